@@ -1,0 +1,40 @@
+/** The exit codes that are costep's own. All others belong to a step. */
+export const EXIT = {
+  notHeld: 1,
+  cannotTell: 2,
+  cannotWrite: 74,
+  unconfirmed: 123,
+  timedOut: 124,
+  refused: 125,
+  notExecutable: 126,
+  notFound: 127,
+} as const;
+
+/** Bad input. The message names the place, the value and the repair, and nothing has been started. */
+export class Refusal extends Error {
+  constructor(
+    message: string,
+    readonly exitCode: number = EXIT.refused,
+  ) {
+    super(message);
+  }
+}
+
+/** Runs `read`, and puts `place` in front of any refusal that it raises. */
+export function at<T>(place: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof Refusal ? new Refusal(`${place}: ${error.message}`, error.exitCode) : error;
+  }
+}
+
+export function errorCode(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+/** A system error without Node's code and call: "no such file or directory". */
+export function reasonOf(error: unknown): string {
+  const message = error instanceof Error ? error.message : String(error);
+  return /^E[A-Z0-9]+: ([^,]+)/.exec(message)?.[1] ?? message;
+}

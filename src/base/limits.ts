@@ -1,0 +1,12 @@
+/** Input past these is refused before it is expanded. docs/reference.md states them. */
+export const LIMITS = {
+  hosts: 1_000_000,
+  hostNameLength: 255,
+  ranks: 10_000_000,
+  perNode: 65_536,
+  steps: 100_000,
+  stepFileBytes: 32 * 2 ** 20,
+  stepFileValues: 5_000_000,
+  sacctBytes: 500 * 2 ** 20,
+  lineBytes: 2 ** 20,
+} as const;

@@ -1,0 +1,45 @@
+export function sum<T>(items: Iterable<T>, value: (item: T) => number): number {
+  let total = 0;
+  for (const item of items) total += value(item);
+  return total;
+}
+
+/** `Math.max(...list)` overflows the stack on long lists. */
+export function most<T>(items: Iterable<T>, value: (item: T) => number): number {
+  let best = -Infinity;
+  for (const item of items) best = Math.max(best, value(item));
+  return best;
+}
+
+export function least<T>(items: Iterable<T>, value: (item: T) => number): number {
+  return -most(items, (item) => -value(item));
+}
+
+export function groupBy<T, K>(items: Iterable<T>, key: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
+  for (const item of items) addTo(groups, key(item), item);
+  return groups;
+}
+
+export function addTo<K, T>(groups: Map<K, T[]>, key: K, item: T): void {
+  const group = groups.get(key);
+  if (group) group.push(item);
+  else groups.set(key, [item]);
+}
+
+export function unique<T>(items: Iterable<T>): T[] {
+  return [...new Set(items)];
+}
+
+export function range(length: number, from = 0): number[] {
+  const numbers: number[] = [];
+  for (let i = 0; i < length; i++) numbers.push(from + i);
+  return numbers;
+}
+
+/** The kernel's and Slurm's lists of numbers: "0-2,5". */
+export function expandNumbers(text: string): number[] {
+  return [...text.matchAll(/(\d+)(?:-(\d+))?/g)].flatMap(([, low, high]) =>
+    range(Number(high ?? low) - Number(low) + 1, Number(low)),
+  );
+}

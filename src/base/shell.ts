@@ -1,0 +1,24 @@
+/** Where ranks find bash. A full path still works when a step's environment has no PATH. */
+export const BASH = '/bin/bash';
+
+/**
+ * `--posix` skips BASH_ENV and `--norc` skips the ~/.bashrc that bash reads when its input is a socket.
+ * Unlike dash, it keeps exported functions such as `module`.
+ */
+export function bashCommand(script: string, ...words: string[]): string[] {
+  return [BASH, '--posix', '--norc', '-c', script, ...words];
+}
+
+/** One word of a shell command, whatever it holds. */
+export function quote(word: string): string {
+  return isPlainWord(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+export function commandLine(words: readonly string[]): string {
+  return words.map(quote).join(' ');
+}
+
+/** True of a word that means itself to a shell, inside any quotes or none. */
+export function isPlainWord(word: string): boolean {
+  return /^[\w.,:+@%/=-]+$/.test(word);
+}
