@@ -1,0 +1,113 @@
+import { isAlias, isMap, isScalar, isSeq, LineCounter, parseDocument, type Node as YamlNode } from 'yaml';
+import { Refusal } from '../base/errors.ts';
+import { LIMITS } from '../base/limits.ts';
+import { sum } from '../base/lists.ts';
+import { number, shown } from '../base/words.ts';
+import type { Problems } from './problems.ts';
+
+/** A YAML or JSON value with its place. Scalars stay as they were typed, so `1.10` and `007` survive. */
+export type Value = { place: string; size: number } & (
+  | { type: 'text'; text: string }
+  | { type: 'empty' }
+  | { type: 'list'; items: Value[] }
+  | { type: 'map'; entries: Entry[] }
+);
+
+export interface Entry {
+  key: string;
+  place: string;
+  value: Value;
+}
+
+export function parseValue(text: string, file: string, problems: Problems): Value {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, {
+    lineCounter,
+    schema: 'failsafe',
+    prettyErrors: false,
+    uniqueKeys: false,
+  });
+  const placeAt = (offset: number) => {
+    const { line, col } = lineCounter.linePos(offset);
+    return `${file}:${line}:${col}`;
+  };
+  for (const error of document.errors) {
+    const message =
+      error.code === 'MULTIPLE_DOCS' ? 'a second YAML document starts here. Remove the "---"' : error.message;
+    problems.add(placeAt(error.pos[0]), `${message}.`);
+  }
+  problems.refuseIfAny();
+
+  // An alias shares its anchor's value, so a bomb is measured without being expanded.
+  const anchors = new Map<string, Value>();
+  const convert = (node: unknown, parentPlace: string): Value => {
+    const start = (node as YamlNode | null)?.range?.[0];
+    const place = start === undefined ? parentPlace : placeAt(start);
+    if (isAlias(node)) {
+      const target = anchors.get(node.source);
+      if (!target)
+        throw new Refusal(`${place}: *${node.source} has no complete anchor &${node.source} above it.`);
+      return target;
+    }
+    const value = convertPlain(node, place);
+    if (value.size > LIMITS.stepFileValues) {
+      throw new Refusal(
+        `${place}: aliases expand this to over ${number(LIMITS.stepFileValues)} values. Use defaults and each instead.`,
+      );
+    }
+    const anchor = (node as YamlNode | null)?.anchor;
+    if (anchor) anchors.set(anchor, value);
+    return value;
+  };
+
+  const convertPlain = (node: unknown, place: string): Value => {
+    if (isSeq(node)) {
+      const items = node.items.map((item) => convert(item, place));
+      return { type: 'list', place, items, size: 1 + sum(items, (item) => item.size) };
+    }
+    if (isMap(node)) {
+      const [pair, second] = node.items;
+      // YAML reads an unquoted {event} as a map with one key. Here it can only be a placeholder.
+      if (node.flow && !second && isScalar(pair?.key) && pair.key.type === 'PLAIN' && pair.value === null) {
+        return { type: 'text', place, size: 1, text: `{${pair.key.value}}` };
+      }
+      const entries = node.items.map(({ key, value }) => {
+        const name = convert(key, place);
+        return {
+          key: name.type === 'text' ? name.text : '',
+          place: name.place,
+          value: convert(value, name.place),
+        };
+      });
+      return {
+        type: 'map',
+        place,
+        entries: merged(entries, problems),
+        size: 1 + sum(entries, (entry) => entry.value.size),
+      };
+    }
+    const isEmpty = !isScalar(node) || (node.type === 'PLAIN' && node.value === '');
+    return isEmpty
+      ? { type: 'empty', place, size: 1 }
+      : { type: 'text', place, size: 1, text: String(node.value) };
+  };
+
+  return convert(document.contents, `${file}:1:1`);
+}
+
+/** Applies YAML's `<<` key: what the map states itself wins. */
+function merged(entries: Entry[], problems: Problems): Entry[] {
+  const byKey = new Map<string, Entry>();
+  for (const entry of entries.filter(({ key }) => key !== '<<')) {
+    if (byKey.has(entry.key))
+      problems.add(entry.place, `the key ${shown(entry.key)} is given twice. Keep one.`);
+    byKey.set(entry.key, entry);
+  }
+  for (const { value } of entries.filter(({ key }) => key === '<<')) {
+    for (const source of value.type === 'list' ? value.items : [value]) {
+      if (source.type !== 'map') problems.add(source.place, '<< takes a map, or an alias of one.');
+      else for (const entry of source.entries) if (!byKey.has(entry.key)) byKey.set(entry.key, entry);
+    }
+  }
+  return [...byKey.values()];
+}

@@ -1,0 +1,184 @@
+import { LIMITS } from '../base/limits.ts';
+import * as is from './values.ts';
+
+/**
+ * Every option is defined here once. Flags, step files, settings, help, completion, the man page, the
+ * reference and the JSON Schema are all read from these tables.
+ */
+export interface Option<T = unknown> {
+  kind: is.Kind<T>;
+  help: string;
+  short?: string;
+  /** The value that applies when none is given, as a user would write it. */
+  fallback?: string;
+  /** It describes one invocation, so no variable or config file sets it. */
+  once?: true;
+  /** Options of one family replace each other: a step's `--mem` drops a default `--mem-per-cpu`. */
+  family?: 'gpus' | 'memory';
+}
+
+export type Table = Record<string, Option>;
+export type Values<T extends Table> = { [K in keyof T]?: ReturnType<T[K]['kind']['parse']> };
+/** The values once fallbacks have been filled in. */
+export type Settled<T extends Table> = Values<T> & {
+  [K in keyof T as T[K] extends { fallback: string } ? K : never]-?: ReturnType<T[K]['kind']['parse']>;
+};
+
+const perNode = is.whole(1, LIMITS.perNode);
+const file = is.text('FILE');
+
+/** Step options that srun has too. */
+export const SRUN_STEP_OPTIONS = {
+  ntasks: { short: 'n', kind: is.whole(1, LIMITS.ranks), help: 'Ranks to start' },
+  nodes: { short: 'N', kind: is.nodeCount, help: 'Spread the ranks over exactly this many nodes' },
+  'ntasks-per-node': { kind: perNode, help: 'Most ranks on one node' },
+  'cpus-per-task': { short: 'c', kind: perNode, help: "CPUs for each rank (default: as the job's tasks)" },
+  'cpus-per-gpu': { kind: perNode, help: "CPUs for each of a rank's GPUs" },
+  'gpus-per-task': {
+    kind: is.gpuCount,
+    family: 'gpus',
+    help: "GPUs for each rank (default: as the job's tasks)",
+  },
+  gpus: { short: 'G', kind: is.gpuCount, family: 'gpus', help: 'GPUs for the whole step' },
+  'gpus-per-node': {
+    kind: is.gpuCount,
+    family: 'gpus',
+    help: "GPUs on each node, shared by the step's ranks there",
+  },
+  gres: { kind: is.gres, family: 'gpus', help: 'Resources on each node: gpu:2, or none for no GPU' },
+  mem: { kind: is.memory, family: 'memory', help: 'Memory on each node (default: none is claimed)' },
+  'mem-per-cpu': { kind: is.memory, family: 'memory', help: 'Memory for each CPU' },
+  'mem-per-gpu': { kind: is.memory, family: 'memory', help: 'Memory for each GPU' },
+  'threads-per-core': { kind: perNode, help: 'Hardware threads to use on each core' },
+  hint: {
+    kind: is.oneOf('nomultithread', 'multithread', 'compute_bound', 'memory_bound'),
+    help: "srun's binding hint",
+  },
+  distribution: {
+    short: 'm',
+    kind: is.distribution,
+    fallback: 'block',
+    help: 'Fill each node, or deal ranks in turn',
+  },
+  nodelist: { short: 'w', kind: is.text('HOSTS'), help: 'Run on these nodes' },
+  exclude: { short: 'x', kind: is.text('HOSTS'), help: 'Keep off these nodes' },
+  overcommit: { short: 'O', kind: is.flag, help: 'Let ranks share CPUs when there are too few' },
+  overlap: { kind: is.flag, help: 'Claim nothing and start at once, as a monitor does' },
+  'job-name': {
+    short: 'J',
+    kind: is.text('NAME'),
+    once: true,
+    help: "The step's name (default: its program's)",
+  },
+  time: { short: 't', kind: is.timeLimit, help: 'Stop the step after this long; a bare number is minutes' },
+  output: {
+    short: 'o',
+    kind: is.text('PATTERN'),
+    help: 'Write output to a file: %x step name, %j job, %t rank',
+  },
+  error: { short: 'e', kind: is.text('PATTERN'), help: 'Write standard error to a file of its own' },
+  'open-mode': {
+    kind: is.oneOf('truncate', 'append'),
+    fallback: 'truncate',
+    help: 'How those files are opened',
+  },
+  chdir: { short: 'D', kind: is.text('DIR'), help: 'Run in this folder' },
+  export: {
+    kind: is.text('LIST'),
+    fallback: 'ALL',
+    help: 'Variables that the ranks get: ALL, NONE or names',
+  },
+} satisfies Table;
+
+export const OWN_STEP_OPTIONS = {
+  launcher: { kind: is.oneOf('srun', 'mpirun'), fallback: 'srun', help: 'What starts the ranks' },
+  mpirun: { kind: is.text('PROGRAM'), fallback: 'mpirun', help: 'The mpirun to use' },
+  'launcher-arg': { kind: is.repeated('WORD'), help: 'Hand a word to srun or mpirun as it is; repeatable' },
+  'gpu-mem': { kind: is.memory, family: 'gpus', help: 'Share GPUs: each rank needs this much memory on one' },
+  'gpu-visibility': {
+    kind: is.oneOf('rank', 'step'),
+    fallback: 'rank',
+    help: "A rank sees its own GPUs, or all its step's on the node",
+  },
+  env: { kind: is.variables, help: 'Set a variable for the ranks; repeatable' },
+  each: {
+    kind: is.sweeps,
+    once: true,
+    help: 'One step for each value (or NAME=1..8), put in for {NAME}; repeatable',
+  },
+  retries: { kind: is.whole(0, 1000), fallback: '0', help: 'Run a failed step again, up to N times' },
+  estimate: { kind: is.time, help: 'Expected run time, to order and backfill steps; it never stops one' },
+  stall: {
+    kind: is.time,
+    help: 'Act after this long with no output and no CPU progress; 0 is never (default: 15m)',
+  },
+  'on-stall': { kind: is.oneOf('warn', 'kill'), fallback: 'warn', help: 'What to do about a stalled step' },
+} satisfies Table;
+
+export const STEP_OPTIONS = { ...SRUN_STEP_OPTIONS, ...OWN_STEP_OPTIONS };
+
+const local = { kind: is.flag, help: 'Use this machine as the allocation, even where Slurm is installed' };
+const json = { kind: is.flag, once: true, help: 'Print the result as JSON' } satisfies Option;
+const html = { kind: file, help: 'Write the timeline and the findings as one HTML page' };
+
+export const RUN_OPTIONS = {
+  file: { short: 'f', kind: file, once: true, help: 'Read the steps from a YAML or JSON file' },
+  commands: { kind: file, once: true, help: 'Read one shell command a line; - is standard input' },
+  separator: { kind: is.text('WORD'), fallback: '--and', help: 'The word that starts the next step' },
+  together: { kind: is.flag, help: 'Start all steps at once, or refuse the run' },
+  'fail-fast': { kind: is.flag, help: 'Stop everything when a step fails' },
+  'max-parallel': { kind: is.whole(1, LIMITS.steps), help: 'Most steps at a time' },
+  'max-wait': {
+    kind: is.time,
+    help: "Give up on a step that waits this long for room (default: 10m; no bound behind costep's own steps)",
+  },
+  stagger: { kind: is.time, fallback: '0', help: 'Least time between two starts' },
+  grace: { kind: is.time, fallback: '10s', help: 'Time that ranks get between the signal and the kill' },
+  verify: {
+    kind: is.oneOf('warn', 'strict', 'off'),
+    fallback: 'warn',
+    help: 'Check the run against the plan; strict exits 123 unless it held',
+  },
+  witness: {
+    kind: is.flag,
+    fallback: 'true',
+    help: 'Have each rank report its host, GPUs and CPUs; --no-witness turns it off',
+  },
+  'run-dir': { kind: is.text('DIR'), help: 'Keep the run record here (default: .costep/JOB/RUN)' },
+  resume: { kind: is.flag, help: 'Skip the steps that succeeded in an earlier run and have not changed' },
+  report: { kind: file, help: 'Write the verdict as JSON' },
+  html,
+  json,
+  local,
+  config: { kind: file, help: 'Read settings from this file' },
+  quiet: { short: 'Q', kind: is.flag, help: 'Report only waits, warnings and failures' },
+  verbose: { short: 'v', kind: is.flag, help: 'Also show each command line' },
+} satisfies Table;
+
+export const PAPER_OPTIONS = {
+  allocation: { kind: is.text('HOSTS'), once: true, help: 'Plan for these nodes, with no job' },
+  'node-cpus': { kind: perNode, once: true, help: 'CPUs on each of them' },
+  'node-gpus': { kind: is.whole(0, 1024), once: true, help: 'GPUs on each of them' },
+  'node-mem': { kind: is.memory, once: true, help: 'Memory on each of them' },
+  scontrol: { kind: file, once: true, help: 'Plan for a saved `scontrol show job -d`' },
+} satisfies Table;
+
+export const VERIFY_OPTIONS = {
+  run: { kind: is.text('DIR'), once: true, help: 'Check the run recorded in this folder' },
+  sacct: { kind: file, once: true, help: 'Read saved sacct output; - is standard input' },
+  format: { kind: is.text('FIELDS'), once: true, help: 'The columns of a saved table that has no header' },
+  expect: { kind: is.oneOf('overlap', 'serial'), once: true, help: 'Exit 1 unless the steps ran this way' },
+  html: { ...html, once: true },
+  json,
+} satisfies Table;
+
+export const HOSTS_OPTIONS = {
+  fold: { kind: is.flag, once: true, help: 'Print one folded list' },
+  json,
+  local,
+} satisfies Table;
+export const QUERY_OPTIONS = { json, local } satisfies Table;
+
+export type StepOptions = Settled<typeof STEP_OPTIONS>;
+export type RunOptions = Settled<typeof RUN_OPTIONS>;
+export type PaperOptions = Values<typeof PAPER_OPTIONS>;

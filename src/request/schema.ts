@@ -1,0 +1,54 @@
+import { STEP_OPTIONS, type Table } from './options.ts';
+
+/** The JSON Schema of step files, as published in schema/steps.schema.json. */
+export function stepFileSchema(): object {
+  const options = Object.fromEntries(
+    Object.entries(STEP_OPTIONS as Table).map(([name, { kind, help }]) => [
+      name,
+      { description: help, ...kind.schema },
+    ]),
+  );
+  const word = { type: ['string', 'number', 'boolean'] };
+  const shared = Object.fromEntries(
+    Object.keys(options).map((name) => [name, { $ref: `#/definitions/${name}` }]),
+  );
+  return {
+    $schema: 'http://json-schema.org/draft-07/schema#',
+    title: 'costep step file',
+    type: 'object',
+    required: ['steps'],
+    additionalProperties: false,
+    patternProperties: { '^x-': { description: 'Free, to hold YAML anchors' } },
+    properties: {
+      $schema: { type: 'string' },
+      defaults: {
+        description: 'Options for every step',
+        type: 'object',
+        additionalProperties: false,
+        properties: shared,
+      },
+      steps: {
+        type: 'array',
+        minItems: 1,
+        items: {
+          type: 'object',
+          required: ['command'],
+          additionalProperties: false,
+          properties: {
+            name: { description: "The step's name", ...word },
+            command: {
+              description: 'A list is run as it is; a string goes to bash',
+              anyOf: [word, { type: 'array', minItems: 1, items: word }],
+            },
+            after: {
+              description: 'Steps that must succeed first',
+              anyOf: [word, { type: 'array', items: word }],
+            },
+            ...shared,
+          },
+        },
+      },
+    },
+    definitions: options,
+  };
+}

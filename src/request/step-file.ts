@@ -1,0 +1,71 @@
+import { parseValue, type Value } from './document.ts';
+import { entriesOf, optionsOf, textOf, unknownKey, wrongType } from './entries.ts';
+import type { Given } from './given.ts';
+import { STEP_OPTIONS } from './options.ts';
+import type { Problems } from './problems.ts';
+import type { Template } from './template.ts';
+
+const TOP_KEYS = ['steps', 'defaults', '$schema'];
+const STEP_KEYS = ['name', 'command', 'after'];
+
+/** Reads a YAML or JSON step file. Keys that start with "x-" are free, to hold anchors. */
+export function parseStepFile(text: string, file: string, problems: Problems): Template[] {
+  const root = parseValue(text, file, problems);
+  if (root.type !== 'map') {
+    const repair =
+      root.type === 'text' ? 'For one command a line, use --commands.' : 'Start it with "steps:".';
+    problems.add(root.place, `a step file is a map with a list of steps. ${repair}`);
+    return [];
+  }
+  for (const entry of root.entries) {
+    if (!TOP_KEYS.includes(entry.key) && !entry.key.startsWith('x-')) unknownKey(entry, TOP_KEYS, problems);
+  }
+  const [steps, defaults] = TOP_KEYS.map((key) => root.entries.find((entry) => entry.key === key)?.value);
+  const common = defaults
+    ? optionsOf(entriesOf(defaults, 'defaults', problems), STEP_OPTIONS, [], problems)
+    : [];
+  if (steps?.type === 'list' && steps.items.length > 0) {
+    return steps.items.flatMap((step) => readStep(step, common, problems));
+  }
+  if (steps?.type === 'map' || steps?.type === 'text') wrongType(steps, 'steps', 'a list', problems);
+  else
+    problems.add((steps ?? root).place, 'there are no steps. List them under "steps:", each with a command.');
+  return [];
+}
+
+function readStep(step: Value, common: Given[], problems: Problems): Template[] {
+  if (step.type !== 'map') {
+    wrongType(step, 'a step', 'a map with a command', problems);
+    return [];
+  }
+  const [name, command, after] = STEP_KEYS.map(
+    (key) => step.entries.find((entry) => entry.key === key)?.value,
+  );
+  const own = optionsOf(step.entries, STEP_OPTIONS, STEP_KEYS, problems);
+  for (const text of name ? textOf(name, 'name', problems) : []) {
+    own.push({ name: 'job-name', text, place: `${name?.place}: name` });
+  }
+  const needs = after?.type === 'list' ? after.items : after && after.type !== 'empty' ? [after] : [];
+  return [
+    {
+      place: step.place,
+      command: readCommand(command, step.place, problems),
+      defaults: common,
+      options: own,
+      after: needs.flatMap((need) =>
+        textOf(need, 'after', problems).map((text) => ({ text, place: need.place })),
+      ),
+    },
+  ];
+}
+
+function readCommand(command: Value | undefined, stepPlace: string, problems: Problems): string | string[] {
+  if (command?.type === 'text' && command.text.trim()) return command.text;
+  if (command?.type === 'list' && command.items.length > 0) {
+    return command.items.flatMap((word) => textOf(word, 'each word of a command', problems));
+  }
+  if (command?.type === 'map')
+    wrongType(command, 'command', 'a single line for the shell, or a list of words', problems);
+  else problems.add(command?.place ?? stepPlace, 'the step has no command. Add "command: ./program".');
+  return '';
+}

@@ -1,0 +1,75 @@
+import { basename, isAbsolute } from 'node:path';
+import { at, Refusal } from '../base/errors.ts';
+import { pathPart } from '../base/hash.ts';
+import { BASH } from '../base/shell.ts';
+import { shown } from '../base/words.ts';
+import type { Given } from './given.ts';
+import { fillShell, fillText, type Swept, sweepVariable } from './shell-text.ts';
+import { type Sweep, sweepAssignment, sweeps } from './values.ts';
+
+const SHELL = /^(ba|da|z|k)?sh$/;
+
+export function sweepsOf(options: Given[]): Sweep[] {
+  const given = options
+    .filter(({ name }) => name === 'each')
+    .flatMap(({ text, list, place }) =>
+      at(place, () => (list ? [{ name: sweepAssignment(text)[0], values: list }] : sweeps.parse(text))),
+    );
+  return [...new Map(given.map((sweep) => [sweep.name, sweep])).values()];
+}
+
+/** Every combination, with the last name changing fastest. With no sweep there is one, which is empty. */
+export function combinations(all: Sweep[]): Swept[] {
+  return all.reduce<Swept[]>(
+    (done, { name, values }) =>
+      done.flatMap((swept) => values.map((value) => new Map([...swept, [name, value]]))),
+    [new Map()],
+  );
+}
+
+export function fillCommand(command: string | string[], swept: Swept): string[] {
+  if (typeof command === 'string') return [BASH, '--norc', '-c', fillShell(command, swept)];
+  const script = swept.size > 0 ? scriptIndex(command) : -1;
+  return command.map((word, index) => (index === script ? fillShell : fillText)(word, swept));
+}
+
+export function fillOptions(options: Given[], swept: Swept): Given[] {
+  const writesFiles = options.some(({ name }) => name === 'output' || name === 'error');
+  const filled = options
+    .filter(({ name }) => name !== 'each')
+    .map((given) => {
+      const text = fillText(given.text, swept, (value) => {
+        if (given.name === 'output' || given.name === 'error') return pathPart(value);
+        if (
+          given.name === 'chdir' &&
+          writesFiles &&
+          (isAbsolute(value) || /^$|(^|\/)\.\.(\/|$)/.test(value))
+        ) {
+          throw new Refusal(
+            `${given.place}: ${shown(value)} would lead the output file out of its folder. Sweep over plain folder names.`,
+          );
+        }
+        return value;
+      });
+      return { ...given, text };
+    });
+  const carried = [...swept].map(([name, value]) => ({
+    name: 'env',
+    text: `${sweepVariable(name)}=${value}`,
+    place: name,
+  }));
+  return [...filled, ...carried];
+}
+
+/** In `bash -c SCRIPT`, wherever it stands in the command, SCRIPT is shell text and no mere argument. */
+function scriptIndex(command: string[]): number {
+  const shell = command.findIndex((word) => SHELL.test(basename(word)));
+  let hasScript = false;
+  for (let i = shell + 1; shell >= 0 && i < command.length; i++) {
+    const word = command[i] ?? '';
+    if (!/^[-+]/.test(word)) return hasScript ? i : -1;
+    hasScript ||= /^-\w*c/.test(word);
+    if (/^[-+]\w*o$/i.test(word)) i++;
+  }
+  return -1;
+}

@@ -1,0 +1,27 @@
+import type { Given } from './given.ts';
+import type { StepOptions } from './options.ts';
+
+/** A step as it was written, which a sweep may turn into many. */
+export interface Template {
+  place: string;
+  /** A list is run as it is; a string goes to the shell. */
+  command: string | string[];
+  options: Given[];
+  /** The `defaults` of its file. */
+  defaults?: Given[];
+  after: { text: string; place: string }[];
+  /** What to call it when it has no name (default: its program). */
+  label?: string;
+}
+
+/** One step that the user asked for. */
+export interface StepRequest {
+  index: number;
+  name: string;
+  /** The user chose the name, so it identifies the step from one run to the next. */
+  named: boolean;
+  command: string[];
+  options: StepOptions;
+  /** The indexes of the steps that must succeed first. */
+  after: number[];
+}

@@ -1,0 +1,198 @@
+import { Refusal } from '../base/errors.ts';
+import { LIMITS } from '../base/limits.ts';
+import { didYouMean } from '../base/suggest.ts';
+import { parseSize, parseTime, parseTimeLimit } from '../base/units.ts';
+import { listed, number, shown } from '../base/words.ts';
+
+/** A kind of value: how it is read from text, named in help, and described in the JSON Schema. */
+export interface Kind<T> {
+  /** Empty for a flag, which takes no value on the command line. */
+  hint: string;
+  parse: (text: string) => T;
+  schema: object;
+  /** Repeats add up. In a file the value is a list, or a map of NAME: VALUE. */
+  many?: 'list' | 'map';
+  choices?: readonly string[];
+}
+
+export interface GpuCount {
+  count: number;
+  type?: string;
+}
+
+export interface Distribution {
+  /** Ranks dealt to a node at each turn: 1 is cyclic, and 0 is block, which fills the node. */
+  plane: number;
+  arbitrary: boolean;
+  /** The levels within a node, with their colon: ":cyclic". */
+  inner: string;
+}
+
+export interface Sweep {
+  name: string;
+  values: string[];
+}
+
+const scalar = { type: ['string', 'number'] };
+
+export const flag: Kind<boolean> = {
+  hint: '',
+  schema: { type: 'boolean' },
+  parse(text) {
+    if (/^(true|yes|on|1)$/i.test(text)) return true;
+    if (/^(false|no|off|0)$/i.test(text)) return false;
+    throw new Refusal(`${shown(text)} is neither true nor false.`);
+  },
+};
+
+export function text(hint: string): Kind<string> {
+  const parse = (value: string) => {
+    if (value === '') throw new Refusal(`the value is empty. Give a ${hint}.`);
+    return value;
+  };
+  return { hint, parse, schema: scalar };
+}
+
+export function whole(minimum: number, maximum: number): Kind<number> {
+  const parse = (value: string) => {
+    if (/^\d+$/.test(value) && Number(value) >= minimum && Number(value) <= maximum) return Number(value);
+    throw new Refusal(`${shown(value)} is not a whole number from ${minimum} to ${number(maximum)}.`);
+  };
+  return {
+    hint: 'N',
+    parse,
+    schema: { type: ['integer', 'string'], minimum, maximum, pattern: '^\\d+$|\\{' },
+  };
+}
+
+export function oneOf<const T extends string>(...choices: T[]): Kind<T> {
+  const parse = (value: string) => {
+    const choice = choices.find((candidate) => candidate === value);
+    if (choice) return choice;
+    throw new Refusal(`${shown(value)} is not ${listed(choices, 9, 'or')}.${didYouMean(value, choices)}`);
+  };
+  return { hint: choices.join('|'), parse, choices, schema: { enum: choices } };
+}
+
+export function repeated(hint: string): Kind<string[]> {
+  return {
+    hint,
+    many: 'list',
+    parse: (value) => [value],
+    schema: { type: ['array', 'string'], items: scalar },
+  };
+}
+
+export const time: Kind<number> = {
+  hint: 'TIME',
+  parse: parseTime,
+  schema: { anyOf: [{ type: 'string' }, { const: 0 }] },
+};
+export const timeLimit: Kind<number> = { hint: 'TIME', parse: parseTimeLimit, schema: scalar };
+export const memory: Kind<number> = { hint: 'SIZE', parse: parseSize, schema: scalar };
+
+export const nodeCount: Kind<{ min: number; max: number }> = {
+  hint: 'N',
+  schema: scalar,
+  parse(value) {
+    const [, low = value, high = low] = /^(\d+)-(\d+)$/.exec(value) ?? [];
+    const min = whole(1, LIMITS.hosts).parse(low);
+    return { min, max: whole(min, LIMITS.hosts).parse(high) };
+  },
+};
+
+export const gpuCount: Kind<GpuCount> = {
+  hint: '[TYPE:]N',
+  schema: scalar,
+  parse(value) {
+    const [, type, amount = value] = /^([\w.+-]+):(.*)$/.exec(value) ?? [];
+    return { count: whole(0, LIMITS.ranks).parse(amount), type };
+  },
+};
+
+/** GPUs on each node, and the other generic resources, which are handed on. */
+export const gres: Kind<{ gpus?: GpuCount; others: string[] }> = {
+  hint: 'LIST',
+  schema: { type: 'string' },
+  parse(value) {
+    if (value.toLowerCase() === 'none') return { gpus: { count: 0 }, others: [] };
+    const entries = value.split(',');
+    const [gpu, second] = entries.filter((entry) => /^gpu(:|$)/.test(entry));
+    const parts = gpu && /^gpu(?::(?!\d+$)([\w.+-]+))?(?::(\d{1,5}))?$/.exec(gpu);
+    if (second || parts === null || entries.some((entry) => !/^[\w.+:/-]+$/.test(entry))) {
+      throw new Refusal(`${shown(value)} is not none, gpu:N or gpu:TYPE:N (one kind of GPU a step).`);
+    }
+    const gpus = parts ? { count: Number(parts[2] ?? 1), type: parts[1] } : undefined;
+    return { gpus, others: entries.filter((entry) => entry !== gpu) };
+  },
+};
+
+export const distribution: Kind<Distribution> = {
+  hint: 'block|cyclic|plane=K',
+  schema: { type: 'string' },
+  parse(value) {
+    const [, outer, plane, inner = ''] =
+      /^(block|cyclic|arbitrary|\*|plane=([1-9]\d{0,6}))((?::(?:block|cyclic|fcyclic|\*)){0,2})(?:,(?:no)?pack)?$/i.exec(
+        value,
+      ) ?? [];
+    if (outer === undefined) {
+      const hint = didYouMean(value, ['block', 'cyclic', 'arbitrary']);
+      throw new Refusal(`${shown(value)} is not block, cyclic, plane=K or arbitrary.${hint}`);
+    }
+    const kind = outer.toLowerCase();
+    return { plane: Number(plane ?? (kind === 'cyclic' ? 1 : 0)), arbitrary: kind === 'arbitrary', inner };
+  },
+};
+
+export const variables: Kind<[name: string, value: string][]> = {
+  hint: 'NAME=VALUE',
+  many: 'map',
+  schema: {
+    type: ['object', 'array'],
+    additionalProperties: { type: ['string', 'number', 'boolean'] },
+    items: { type: 'string' },
+  },
+  parse: (value) => [assignment(value, /^[A-Za-z_]\w*$/, 'OMP_NUM_THREADS=4')],
+};
+
+export const sweeps: Kind<Sweep[]> = {
+  hint: 'NAME=A,B,C',
+  many: 'map',
+  schema: {
+    type: 'object',
+    additionalProperties: {
+      type: ['array', 'string', 'number'],
+      items: { type: ['string', 'number', 'boolean'] },
+      minItems: 1,
+    },
+  },
+  parse(value) {
+    const [name, list] = sweepAssignment(value);
+    if (list === '') throw new Refusal(`${name} has no values. Write ${name}=a,b,c or ${name}=1..8.`);
+    return [{ name, values: numberRange(list) ?? list.split(',') }];
+  },
+};
+
+export function sweepAssignment(value: string): [string, string] {
+  return assignment(value, /^[A-Za-z_][\w-]*$/, 'seed=1..8');
+}
+
+function assignment(value: string, validName: RegExp, example: string): [string, string] {
+  const cut = value.indexOf('=');
+  const name = value.slice(0, cut);
+  if (cut < 0 || !validName.test(name))
+    throw new Refusal(`${shown(value)} is not NAME=VALUE, such as ${example}.`);
+  return [name, value.slice(cut + 1)];
+}
+
+/** "1..8", or "008..012", which keeps its zeros. */
+function numberRange(list: string): string[] | undefined {
+  const [, first, last] = /^(-?\d{1,15})\.\.(-?\d{1,15})$/.exec(list) ?? [];
+  if (first === undefined || last === undefined) return undefined;
+  const length = Number(last) - Number(first) + 1;
+  if (length < 1) throw new Refusal(`${list} runs backwards. Write ${last}..${first}.`);
+  if (length > LIMITS.steps)
+    throw new Refusal(`${list} is more than the limit of ${number(LIMITS.steps)} steps.`);
+  const width = first.startsWith('0') ? first.length : 0;
+  return Array.from({ length }, (_, i) => String(Number(first) + i).padStart(width, '0'));
+}
