@@ -1,0 +1,90 @@
+import type { Release } from './releases.ts';
+
+export interface Gpu {
+  /** Unique on its node. In a job it is the position among the job's GPUs, never scontrol's index. */
+  id: string;
+  type?: string;
+  /** The N of /dev/nvidiaN, where the GPU is known by its device and not by its position. */
+  device?: number;
+}
+
+export interface Node {
+  name: string;
+  /** The CPUs that steps can use. */
+  cpus: number;
+  /** How many of them are on one core. A core belongs to one step. */
+  threads: number;
+  /** The cores have further hardware threads, whether or not the job uses them. */
+  smt?: boolean;
+  /** Absent when memory is not tracked. */
+  memoryMiB?: number;
+  gpus: Gpu[];
+  /** How many GPUs the job has here, where `gpus` is only a step's part of them. */
+  jobGpus?: number;
+  /** All the node's GPUs, other jobs' included. */
+  installedGpus?: number;
+  /** The kernel's numbers for the CPUs, where they are known and not mere positions. */
+  cpuIds?: number[];
+}
+
+/** What the job's header gave each of its tasks. */
+export interface Header {
+  tasks: number;
+  cpusPerTask: number;
+  gpusPerTask?: number;
+  gpuType?: string;
+}
+
+export interface Job {
+  id: string;
+  cluster: string;
+  restarts: number;
+  endsAt?: number;
+  maxStepCount?: number;
+  /** Whether sacct has anything to say, where that is known. */
+  accounting?: boolean;
+  /** Whether Slurm reports the GPUs that a step holds. Many sites do not track them. */
+  tracksGpus?: boolean;
+}
+
+export interface Allocation {
+  /** `local` starts processes on this machine; `paper` starts nothing. */
+  kind: 'slurm' | 'local' | 'paper';
+  nodes: Node[];
+  release: Release;
+  header?: Header;
+  job?: Job;
+  /** The step that costep itself runs in. With `claim`, it is a costep step, and the nodes are its share, or one `rank`'s. */
+  inside?: { stepId?: string; claim?: string; rank?: string };
+  /** What could not be read and was assumed, in words for the user. */
+  assumptions: string[];
+}
+
+export function coresOf(node: Node): number {
+  return Math.ceil(node.cpus / node.threads);
+}
+
+export function gpusOfJob(node: Node | undefined): number {
+  return node?.jobGpus ?? node?.gpus.length ?? 0;
+}
+
+export function numberedGpus(types: (string | undefined)[]): Gpu[] {
+  return types.map((type, position) => ({ id: String(position), type }));
+}
+
+export function plainGpus(count: number): Gpu[] {
+  return numberedGpus(Array(count).fill(undefined));
+}
+
+/** Each of these lists the GPUs that a process may use. Slurm sets the ones that suit the site's hardware. */
+export const GPU_VARIABLES = [
+  'CUDA_VISIBLE_DEVICES',
+  'ROCR_VISIBLE_DEVICES',
+  'ZE_AFFINITY_MASK',
+  'GPU_DEVICE_ORDINAL',
+];
+
+/** The entries of such a variable. "-1" and "NoDevFiles" are ways of saying none. */
+export function gpuEntries(list: string | undefined): string[] {
+  return (list ?? '').split(/[\s,]+/).filter((entry) => entry && !/^(-1|NoDevFiles|none|void)$/.test(entry));
+}

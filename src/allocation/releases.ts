@@ -1,0 +1,51 @@
+import { Refusal } from '../base/errors.ts';
+
+/** Everything that costep does differently from one Slurm release to another. */
+export interface Release {
+  version: string;
+  /** Keeps a step to the CPUs that it asked for. */
+  exactFlag: '--exact' | '--exclusive';
+  /** `--overlap` exists. Before it, steps shared CPUs unless told not to. */
+  hasOverlap: boolean;
+  /** `--gpus-per-task` gives each rank its own. Otherwise every rank sees all its step's GPUs on the node. */
+  bindsGpus: boolean;
+  /** `--overlap` shares memory and GPUs as well as CPUs, and holds nothing against other steps. */
+  sharesAll: boolean;
+  /** A step may not ask for more GPUs a task, or a node, than the job has on its poorest node. */
+  capsGpuRequests: boolean;
+  /** `--external-launcher` gives mpirun's daemons all that the job has on each node. */
+  hasExternalLauncher: boolean;
+}
+
+const OLDEST: Omit<Release, 'version'> = {
+  exactFlag: '--exclusive',
+  hasOverlap: false,
+  bindsGpus: false,
+  sharesAll: false,
+  capsGpuRequests: true,
+  hasExternalLauncher: false,
+};
+
+const CHANGES: [since: string, change: Partial<Release>][] = [
+  ['20.11.0', { hasOverlap: true }],
+  ['20.11.3', { exactFlag: '--exact' }],
+  ['21.08.0', { bindsGpus: true }],
+  ['22.05.0', { sharesAll: true }],
+  ['23.11.0', { hasExternalLauncher: true, capsGpuRequests: false }],
+];
+
+/** Assumed on paper, and where there is no Slurm to ask. */
+export const NEWEST = releaseOf('26.05.0');
+
+/** Reads "24.11.5", "slurm 24.11.5" or Debian's "slurm-wlm 24.11.5". */
+export function releaseOf(text: string): Release {
+  const version = /\d+\.\d+(\.\d+)?/.exec(text)?.[0];
+  if (!version) throw new Refusal(`cannot read a Slurm release in ${JSON.stringify(text)}.`);
+  const changes = CHANGES.filter(([since]) => ordinal(since) <= ordinal(version)).map(([, change]) => change);
+  return Object.assign({ version }, OLDEST, ...changes);
+}
+
+function ordinal(version: string): number {
+  const [year = 0, month = 0, patch = 0] = version.split('.').map(Number);
+  return year * 1e6 + month * 1e3 + patch;
+}
