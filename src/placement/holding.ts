@@ -1,0 +1,61 @@
+import type { Allocation, Node } from '../allocation/allocation.ts';
+import { Refusal } from '../base/errors.ts';
+import { type Shape, usesGpus } from './shape.ts';
+import { isMpirun, type SharedReason, type Step } from './step.ts';
+
+/** Slurm reads a GPU mask as a signed 32-bit number. */
+const WIDEST_MASK = 30;
+
+const UNSHAREABLE: Partial<Record<SharedReason, string>> = {
+  mpirun: "so mpirun's daemons would run one after the other. Use --launcher srun, with --mpi=pmi2 or pmix",
+  'gpu-mem': 'as --gpu-mem needs. In a one-node job, --local does it without job steps',
+  inside: 'and the step that costep runs in holds them. Get the shell from salloc instead of srun --pty',
+};
+
+/** Why an exclusive step cannot serve, if it cannot. */
+export function sharedReason(step: Step, allocation: Allocation): SharedReason | undefined {
+  const { options, shape } = step;
+  if (allocation.kind === 'local' || options.overlap) return undefined;
+  if (isMpirun(step)) return 'mpirun';
+  if (shape.gpuMiB) return 'gpu-mem';
+  if (allocation.inside) return 'inside';
+  if (options.overcommit) return 'overcommit';
+  const unbinds =
+    options['gpu-visibility'] === 'step' && shape.gpusPerRank > 0 && allocation.release.bindsGpus;
+  return unbinds && allocation.release.sharesAll && !fullGpuMask(allocation.nodes) ? 'visibility' : undefined;
+}
+
+export function holdOf(step: Step, allocation: Allocation): Pick<Shape, 'hold' | 'gpuReach'> {
+  const { release } = allocation;
+  if (step.options.overlap) return { hold: 'none' };
+  if (allocation.kind === 'local') return { hold: 'shared' };
+  if (!step.sharedBecause) return { hold: 'exclusive' };
+  if (!release.sharesAll && usesGpus(step.shape)) {
+    const consequence = UNSHAREABLE[step.sharedBecause];
+    // With --overcommit only the CPUs are shared, and Slurm can still pick the GPUs.
+    if (!consequence) return { hold: 'exclusive' };
+    throw new Refusal(
+      `Slurm ${release.version} cannot share GPUs between steps (22.05 can), ${consequence}.`,
+    );
+  }
+  if (isMpirun(step) && release.hasExternalLauncher) return { hold: 'shared' };
+  return { hold: 'shared', gpuReach: release.capsGpuRequests ? 'job' : 'step' };
+}
+
+const masks = new WeakMap<readonly Node[], string | undefined>();
+
+/** A mask of all the GPUs of a node. Slurm rejects a wider one, so there is none where nodes differ. */
+export function fullGpuMask(nodes: readonly Node[]): string | undefined {
+  if (!masks.has(nodes)) {
+    const [installed, other] = new Set(
+      nodes.filter(({ gpus }) => gpus.length > 0).map((node) => node.installedGpus ?? 0),
+    );
+    masks.set(
+      nodes,
+      installed && other === undefined && installed <= WIDEST_MASK
+        ? `0x${(2 ** installed - 1).toString(16)}`
+        : undefined,
+    );
+  }
+  return masks.get(nodes);
+}

@@ -1,0 +1,189 @@
+import { coresOf, type Gpu, type Node } from '../allocation/allocation.ts';
+import { sum, unique } from '../base/lists.ts';
+import type { Held, Hold, Shape, Share } from './shape.ts';
+
+/** The memory that costep's slices may add up to on a GPU. */
+export type GpuBudget = (host: string, gpu: string) => number;
+
+/** How many ranks of a shape a node has room for, by each resource. */
+export interface Room {
+  cpus: number;
+  gpus: number;
+  memory: number;
+  /** 0 while the node carries the other kind of step. */
+  kind: number;
+}
+
+/** The facts about a set of nodes that never change, worked out once for all its pools. */
+export class Ground {
+  readonly index: Map<string, number>;
+  readonly gpuCounts: number[];
+  readonly cpus: number;
+  readonly gpus: number;
+
+  constructor(readonly nodes: readonly Node[]) {
+    this.index = new Map(nodes.map(({ name }, index) => [name, index]));
+    this.gpuCounts = unique(nodes.map(({ gpus }) => gpus.length))
+      .filter(Boolean)
+      .sort((a, b) => a - b);
+    this.cpus = sum(nodes, ({ cpus }) => cpus);
+    this.gpus = sum(nodes, ({ gpus }) => gpus.length);
+  }
+
+  node(host: string): Node | undefined {
+    return this.nodes[this.index.get(host) ?? -1];
+  }
+}
+
+interface Usage {
+  cores: Set<number>;
+  memoryMiB: number;
+  /** MiB claimed on each GPU in use; Infinity when it is held whole. */
+  gpus: Map<string, number>;
+  steps: Record<Hold, number>;
+}
+
+const unused = (): Usage => ({
+  cores: new Set(),
+  memoryMiB: 0,
+  gpus: new Map(),
+  steps: { exclusive: 0, shared: 0, none: 0 },
+});
+const UNUSED = unused();
+
+/** Where GPU memory has not been measured, as on paper, slices always fit and are spread evenly. */
+const UNMEASURED: GpuBudget = () => 2 ** 40;
+
+/** What is free on each node. */
+export class Pool {
+  /** For each shape, a node before which none has room. It spares each search the nodes that are full. */
+  readonly searchFrom = new Map<string, number>();
+  private readonly usage = new Map<string, Usage>();
+  private cpusHeld = 0;
+  private gpusHeld = 0;
+
+  constructor(
+    readonly ground: Ground,
+    held: Iterable<Held> = [],
+    readonly budget: GpuBudget = UNMEASURED,
+  ) {
+    for (const one of held) this.add(one);
+  }
+
+  add({ hold, shares }: Held): void {
+    if (hold !== 'none') for (const share of shares) this.change(share, hold, 1);
+  }
+
+  remove({ hold, shares }: Held): void {
+    if (hold !== 'none') for (const share of shares) this.change(share, hold, -1);
+    this.searchFrom.clear();
+  }
+
+  /** A quick no, from the totals alone. */
+  isPlainlyTooFull(shape: Shape): boolean {
+    const lacksCpus = !shape.overcommit && shape.ranks * shape.cpusPerRank > this.ground.cpus - this.cpusHeld;
+    return lacksCpus || shape.ranks * shape.gpusPerRank > this.ground.gpus - this.gpusHeld;
+  }
+
+  /** `reach` keeps a shared step to the first so many GPUs of a node that has at least that many. */
+  room(node: Node, shape: Shape, reach = Infinity): Room {
+    const used = this.usage.get(node.name) ?? UNUSED;
+    const freeCores = coresOf(node) - used.cores.size;
+    const freeCpus = Math.min(
+      freeCores * threadsFor(node, shape),
+      node.cpus - used.cores.size * node.threads,
+    );
+    const freeMemory = (node.memoryMiB ?? Infinity) - used.memoryMiB - shape.memoryPerNode;
+    return {
+      cpus: Math.max(0, Math.floor(freeCpus / shape.cpusPerRank)),
+      gpus: this.gpuRoom(node, shape, reach),
+      memory:
+        freeMemory < 0 ? 0 : shape.memoryPerRank ? Math.floor(freeMemory / shape.memoryPerRank) : Infinity,
+      kind: used.steps[shape.hold === 'shared' ? 'exclusive' : 'shared'] > 0 ? 0 : Infinity,
+    };
+  }
+
+  /** Chooses the cores and GPUs for `ranks` ranks on a node with room for them. It does not claim them. */
+  choose(node: Node, shape: Shape, ranks: number, reach = Infinity): Share {
+    const used = this.usage.get(node.name) ?? UNUSED;
+    const wanted = Math.ceil((ranks * shape.cpusPerRank) / threadsFor(node, shape));
+    const cores: number[] = [];
+    for (let i = 0; i < coresOf(node) && cores.length < wanted; i++) {
+      const core = node.cpuIds?.[i] ?? i;
+      if (!used.cores.has(core)) cores.push(core);
+    }
+    const share = {
+      host: node.name,
+      ranks,
+      cores,
+      memoryMiB: shape.memoryPerNode + ranks * shape.memoryPerRank,
+    };
+    if (!shape.gpuMiB) {
+      const gpus = this.freeGpus(node, shape, reach).slice(0, shape.gpusPerNode || ranks * shape.gpusPerRank);
+      return { ...share, gpus: gpus.map(({ id }) => id) };
+    }
+    const offers = this.sliceOffers(node, shape, reach);
+    const gpus = Array.from({ length: ranks }, () => {
+      const best = offers.reduce((a, b) => (b.freeMiB > a.freeMiB ? b : a));
+      best.freeMiB -= shape.gpuMiB;
+      return best.id;
+    });
+    return { ...share, gpus, gpuMiB: shape.gpuMiB };
+  }
+
+  /** The memory that slices may still claim on each GPU of a node. */
+  sliceOffers(node: Node, shape: Shape, reach = Infinity): { id: string; freeMiB: number }[] {
+    const { gpus } = this.usage.get(node.name) ?? UNUSED;
+    return suitable(node, shape, reach).map(({ id }) => ({
+      id,
+      freeMiB: Math.max(0, this.budget(node.name, id) - (gpus.get(id) ?? 0)),
+    }));
+  }
+
+  private freeGpus(node: Node, shape: Shape, reach: number): Gpu[] {
+    const { gpus } = this.usage.get(node.name) ?? UNUSED;
+    return gpus.size === node.gpus.length
+      ? []
+      : suitable(node, shape, reach).filter(({ id }) => !gpus.has(id));
+  }
+
+  private gpuRoom(node: Node, shape: Shape, reach: number): number {
+    if (shape.gpuMiB)
+      return sum(this.sliceOffers(node, shape, reach), ({ freeMiB }) => Math.floor(freeMiB / shape.gpuMiB));
+    if (shape.gpusPerRank) return Math.floor(this.freeGpus(node, shape, reach).length / shape.gpusPerRank);
+    return !shape.gpusPerNode || this.freeGpus(node, shape, reach).length >= shape.gpusPerNode ? Infinity : 0;
+  }
+
+  /** Another process may hold cores or GPUs that this one cannot even see. Those do not count here. */
+  private change(share: Share, hold: Hold, sign: 1 | -1): void {
+    const node = this.ground.node(share.host);
+    if (!node) return;
+    const used = this.usage.get(share.host) ?? unused();
+    this.usage.set(share.host, used);
+    const cpusHeld = () => Math.min(node.cpus, used.cores.size * node.threads);
+    this.cpusHeld -= cpusHeld();
+    this.gpusHeld -= used.gpus.size;
+    used.steps[hold] += sign;
+    used.memoryMiB += sign * share.memoryMiB;
+    for (const core of share.cores) {
+      if (sign < 0) used.cores.delete(core);
+      else if (node.cpuIds?.includes(core) ?? core < coresOf(node)) used.cores.add(core);
+    }
+    for (const id of share.gpus) {
+      const claimed = share.gpuMiB ? (used.gpus.get(id) ?? 0) + sign * share.gpuMiB : sign * Infinity;
+      if (claimed > 0 && node.gpus.some((gpu) => gpu.id === id)) used.gpus.set(id, claimed);
+      else used.gpus.delete(id);
+    }
+    this.cpusHeld += cpusHeld();
+    this.gpusHeld += used.gpus.size;
+  }
+}
+
+export function threadsFor(node: Node, shape: Shape): number {
+  return Math.min(node.threads, shape.threadsPerCore ?? Infinity);
+}
+
+function suitable(node: Node, { gpuType }: Shape, reach: number): Gpu[] {
+  const seen = reach === Infinity ? node.gpus : node.gpus.length < reach ? [] : node.gpus.slice(0, reach);
+  return gpuType ? seen.filter(({ type }) => type === undefined || type === gpuType) : seen;
+}

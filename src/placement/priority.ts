@@ -1,0 +1,120 @@
+import { most, sum } from '../base/lists.ts';
+import { dependentsOf, inDependencyOrder } from '../request/dependencies.ts';
+import type { Ground } from './pool.ts';
+import type { Step } from './step.ts';
+
+interface Load {
+  step: Step;
+  /** Its part of the scarcest thing it uses, from 0 to 1. */
+  width: number;
+  seconds: number;
+}
+
+/** What a launch adds to a step's time. */
+const LAUNCH_SECONDS = 0.15;
+/** The search for a better order is bounded by work, not by the clock, so that a plan can be repeated. */
+const SEARCH_WORK = 1_500_000;
+const MOST_SEARCHED = 200;
+
+/**
+ * Each step's place in the queue, by index. Written order stands where it was asked for, or where all
+ * the steps fit at once. Otherwise steps that others wait for go first, and then the widest, or with
+ * estimates the order that packs best.
+ */
+export function queuePositions(
+  steps: readonly Step[],
+  ground: Ground,
+  ordered: boolean,
+  maxParallel = Infinity,
+): number[] {
+  const estimates = steps.flatMap(({ options }) => options.estimate ?? []);
+  const usual = estimates.length > 0 ? sum(estimates, (seconds) => seconds) / estimates.length : 1;
+  const loads = steps.map((step) => ({
+    step,
+    width: widthOf(step, ground),
+    seconds: (step.options.estimate ?? usual) + LAUNCH_SECONDS,
+  }));
+  const allFit = sum(loads, ({ width }) => width) <= 1 + 1e-9 && steps.length <= maxParallel;
+  if ((ordered && estimates.length === 0) || allFit || maxParallel === 1)
+    return steps.map(({ index }) => index);
+
+  const behind = timeBehind(loads);
+  const area = ({ width, seconds }: Load) => width * seconds;
+  let order = loads.toSorted(
+    (a, b) => (behind[b.step.index] ?? 0) - (behind[a.step.index] ?? 0) || area(b) - area(a),
+  );
+  const isSearchable =
+    estimates.length === steps.length && steps.length <= Math.min(MOST_SEARCHED, maxParallel);
+  if (isSearchable && behind.every((seconds) => seconds === 0)) order = improved(order);
+  const positions: number[] = [];
+  positions.length = steps.length;
+  order.forEach(({ step }, position) => {
+    positions[step.index] = position;
+  });
+  return positions;
+}
+
+function widthOf({ shape }: Step, ground: Ground): number {
+  if (shape.hold === 'none') return 0;
+  const gpus = shape.ranks * shape.gpusPerRank + shape.gpusPerNode * (shape.nodeCount ?? 1);
+  return Math.min(1, Math.max((shape.ranks * shape.cpusPerRank) / ground.cpus, gpus / (ground.gpus || 1)));
+}
+
+/** For each step, the length of the longest chain of steps that waits for it. */
+function timeBehind(loads: Load[]): number[] {
+  const steps = loads.map(({ step }) => step);
+  const dependents = dependentsOf(steps);
+  const behind = steps.map(() => 0);
+  for (const { index } of inDependencyOrder(steps).reverse()) {
+    behind[index] = Math.max(
+      0,
+      most(dependents[index] ?? [], (next) => (behind[next] ?? 0) + (loads[next]?.seconds ?? 0)),
+    );
+  }
+  return behind;
+}
+
+/** Moves one step at a time, keeping each move that does not lengthen the run. */
+function improved(first: Load[]): Load[] {
+  let seed = 1;
+  const pick = () => {
+    seed = (seed * 48_271) % 2_147_483_647;
+    return seed % first.length;
+  };
+  let best = rehearse(first);
+  for (let tries = Math.min(3000, SEARCH_WORK / first.length ** 2); tries > 0; tries--) {
+    const order = [...best.order];
+    order.splice(pick(), 0, ...order.splice(pick(), 1));
+    const trial = rehearse(order);
+    if (trial.seconds <= best.seconds + 1e-9) best = trial;
+  }
+  return best.order;
+}
+
+/** Runs the steps on one pool of width 1, each as soon as it fits. Returns the order of their starts. */
+function rehearse(queue: Load[]): { seconds: number; order: Load[] } {
+  const order: Load[] = [];
+  const running: { endsAt: number; width: number }[] = [];
+  let waiting = queue;
+  let [now, free] = [0, 1 + 1e-9];
+  do {
+    const left: Load[] = [];
+    for (const load of waiting) {
+      if (load.width > free) left.push(load);
+      else {
+        free -= load.width;
+        order.push(load);
+        const endsAt = now + load.seconds;
+        running.splice(running.findLastIndex((other) => other.endsAt > endsAt) + 1, 0, {
+          endsAt,
+          width: load.width,
+        });
+      }
+    }
+    waiting = left;
+    now = running.at(-1)?.endsAt ?? now;
+    while (running.length > 0 && (running.at(-1)?.endsAt ?? 0) <= now + 1e-9)
+      free += running.pop()?.width ?? 0;
+  } while (running.length > 0 || waiting.length > 0);
+  return { seconds: now, order };
+}

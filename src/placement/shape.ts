@@ -1,0 +1,77 @@
+/**
+ * How a step holds what it was given. Slurm counts `exclusive` steps and picks their GPUs. It does not
+ * count `shared` ones, for which costep picks, so a node carries one kind at a time. `none` claims nothing.
+ */
+export type Hold = 'exclusive' | 'shared' | 'none';
+
+/** All that placement needs to know of a step. It is plain data, and goes through the ledger. */
+export interface Shape {
+  ranks: number;
+  cpusPerRank: number;
+  gpusPerRank: number;
+  /** GPUs on each node that the ranks there share, instead of `gpusPerRank`. */
+  gpusPerNode: number;
+  /** Each rank needs this much memory on one GPU, instead of the whole GPU. */
+  gpuMiB: number;
+  gpuType?: string;
+  memoryPerRank: number;
+  memoryPerNode: number;
+  threadsPerCore?: number;
+  /** Exactly this many nodes, with the ranks spread over them. */
+  nodeCount?: number;
+  maxPerNode?: number;
+  /** Nodes that must each get a rank. */
+  required?: string[];
+  /** The only nodes that may be used. */
+  only?: string[];
+  excluded?: string[];
+  /** The user's own hostfile. */
+  fixed?: string[];
+  /** Ranks dealt to a node at each turn; 0 fills the node. */
+  plane: number;
+  /** The launcher can only go round its list of nodes, and cannot skip one that is full. */
+  wraps?: boolean;
+  overcommit?: boolean;
+  hold: Hold;
+  /**
+   * A shared step asks for one count of GPUs on all its nodes, and sees only that many on each. Across
+   * nodes the count may be that of the poorest node of the `step`, or on some releases of the `job`.
+   */
+  gpuReach?: 'step' | 'job';
+}
+
+/** What a step holds on one node. */
+export interface Share {
+  host: string;
+  ranks: number;
+  /** Positions among the job's cores on the node, or the kernel's numbers where the node has those. */
+  cores: number[];
+  memoryMiB: number;
+  /** In rank order. Slices of one GPU repeat it. */
+  gpus: string[];
+  /** What each entry of `gpus` stands for, when that is a slice. */
+  gpuMiB?: number;
+}
+
+export interface Held {
+  hold: Hold;
+  shares: Share[];
+}
+
+export interface Placement extends Held {
+  /** One a rank. */
+  hosts: string[];
+}
+
+export function usesGpus(shape: Shape): boolean {
+  return shape.gpusPerRank + shape.gpusPerNode + shape.gpuMiB > 0;
+}
+
+const keys = new WeakMap<Shape, string>();
+
+/** Equal for shapes that fit in the same places. */
+export function keyOf(shape: Shape): string {
+  const key = keys.get(shape) ?? JSON.stringify(shape);
+  keys.set(shape, key);
+  return key;
+}

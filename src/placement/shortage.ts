@@ -1,0 +1,68 @@
+import type { Node } from '../allocation/allocation.ts';
+import { least, most, sum } from '../base/lists.ts';
+import { allowedNodes, place } from './place.ts';
+import { Pool } from './pool.ts';
+import type { Shape } from './shape.ts';
+
+export type Resource = 'cpus' | 'gpus' | 'memory' | 'kind';
+
+/** Why a shape has no room in a pool. */
+export interface Shortage {
+  /** How many of its ranks there is room for. */
+  places: number;
+  /** The resources that fall short, the scarcest first. None when only the layout is at fault. */
+  lacking: Resource[];
+  /** Nodes whose GPUs cannot all be used, because the job has too few CPUs there. */
+  lopsided: Node[];
+  /** Nodes on which CPUs are left over in cores that other ranks hold. */
+  wholeCores: boolean;
+  /** It would fit if a shared step could see all the GPUs of uneven nodes. */
+  outOfReach: boolean;
+  /** It would fit if its ranks could share CPUs. */
+  overcommitHelps: boolean;
+  /** The most that one node has, for a rank that is too large for any. */
+  largest: { cpus: number; gpus: number; memoryMiB: number };
+}
+
+export function shortageOf(pool: Pool, shape: Shape): Shortage {
+  const nodes = allowedNodes(pool, shape);
+  const rooms = nodes.map((node) => {
+    const room = pool.room(node, shape);
+    return shape.overcommit ? { ...room, cpus: Infinity } : room;
+  });
+  const placesBy = (...resources: Resource[]) => {
+    const each = rooms.map((room) =>
+      Math.min(
+        least(resources, (name) => room[name]),
+        shape.maxPerNode ?? Infinity,
+        shape.ranks,
+      ),
+    );
+    return sum(each.sort((a, b) => b - a).slice(0, shape.nodeCount), (n) => n);
+  };
+  const all: Resource[] = ['gpus', 'cpus', 'memory', 'kind'];
+  const places = placesBy(...all);
+  const alone = all.filter((name) => placesBy(name) < shape.ranks);
+  const inCombination = all.filter((name) => placesBy(...all.filter((other) => other !== name)) > places);
+  const empty = new Pool(pool.ground);
+  const isLopsided = (node: Node) => {
+    const { cpus, gpus } = empty.room(node, shape);
+    return gpus !== Infinity && cpus < gpus;
+  };
+  const overcommitHelps = !shape.overcommit && place(pool, { ...shape, overcommit: true }) !== undefined;
+  return {
+    places,
+    lacking: (places >= shape.ranks ? [] : alone.length > 0 ? alone : inCombination).sort(
+      (a, b) => placesBy(a) - placesBy(b),
+    ),
+    lopsided: overcommitHelps && shape.gpusPerRank > 0 ? nodes.filter(isLopsided) : [],
+    wholeCores: overcommitHelps && nodes.some(({ threads }) => shape.cpusPerRank % threads !== 0),
+    outOfReach: shape.gpuReach !== undefined && place(pool, { ...shape, gpuReach: undefined }) !== undefined,
+    overcommitHelps,
+    largest: {
+      cpus: most(nodes, ({ cpus }) => cpus),
+      gpus: most(nodes, ({ gpus }) => gpus.length),
+      memoryMiB: most(nodes, ({ memoryMiB }) => memoryMiB ?? Infinity),
+    },
+  };
+}
