@@ -62,7 +62,7 @@ export function checkOptions(step: Step, { release }: Allocation): void {
  * Finds each step's program, as srun would, and refuses one that is missing. A step with `after` is
  * taken on trust, since the steps before it may make its program or its folder.
  */
-export function withPrograms(steps: readonly Step[], env: Environment): Step[] {
+export function withPrograms(steps: readonly Step[], env: Environment, done?: ReadonlySet<number>): Step[] {
   const found = new Map<string, string>();
   return steps.map((step) =>
     at(step.name, () => {
@@ -71,7 +71,12 @@ export function withPrograms(steps: readonly Step[], env: Environment): Step[] {
         command: [program = '', ...args],
       } = step;
       const isElsewhere = (options['launcher-arg'] ?? []).some((word) => word.startsWith('--container'));
-      if (step.after.length > 0 || isElsewhere || handsOn(options['launcher-arg'] ?? [], 'multi-prog'))
+      if (
+        step.after.length > 0 ||
+        done?.has(step.index) ||
+        isElsewhere ||
+        handsOn(options['launcher-arg'] ?? [], 'multi-prog')
+      )
         return step;
       const { only, assigned } = exportsOf(options);
       const path =

@@ -1,4 +1,5 @@
 import { Refusal } from '../base/errors.ts';
+import { sum } from '../base/lists.ts';
 import type { Witness } from '../launch/reports.ts';
 import { FORMAT, type Header, type Launched, type Line, type Outcome, type RecordedStep } from './entries.ts';
 
@@ -7,6 +8,8 @@ export interface Attempt extends Omit<Launched, 'type'> {
   launchedAt: number;
   /** When the first rank was heard from, by costep's own clock. */
   begunAt?: number;
+  /** When the last one was. */
+  witnessedAt?: number;
   endedAt?: number;
   stepId?: string;
   ranks: Witness[];
@@ -23,6 +26,8 @@ export interface RunRecord extends Omit<Header, 'type' | 'steps'> {
   id: string;
   startedAt: number;
   finishedAt?: number;
+  /** The time of its last line. */
+  lastAt: number;
   steps: StepRecord[];
   /** In the order of their launch. Those that Slurm turned away are left out. */
   attempts: Attempt[];
@@ -57,12 +62,14 @@ export function replay(lines: Iterable<Line>): RunRecord[] {
         ...header,
         id,
         startedAt,
+        lastAt: startedAt,
         attempts: [],
         steps: steps.map((step) => ({ ...step, outcome: step.kept && done })),
       });
       continue;
     }
     const run = runs.get(line.run);
+    if (run) run.lastAt = line.at;
     const step = 'step' in line ? run?.steps[line.step] : undefined;
     const attempt = 'claim' in line ? attempts.get(line.claim ?? '') : undefined;
     switch (line.type) {
@@ -82,7 +89,9 @@ export function replay(lines: Iterable<Line>): RunRecord[] {
         delete run?.steps[attempt.step]?.waiting;
         break;
       case 'witnessed':
-        if (attempt) attempt.ranks = line.ranks;
+        if (!attempt) break;
+        attempt.ranks = line.ranks;
+        if (line.ranks.length === sum(attempt.shares, ({ ranks }) => ranks)) attempt.witnessedAt = line.at;
         break;
       case 'refused':
         turnedAway.add(line.claim);

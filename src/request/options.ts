@@ -121,6 +121,12 @@ const local = { kind: is.flag, help: 'Use this machine as the allocation, even w
 const json = { kind: is.flag, once: true, help: 'Print the result as JSON' } satisfies Option;
 const html = { kind: file, help: 'Write the timeline and the findings as one HTML page' };
 
+const sacctWait = {
+  kind: is.time,
+  fallback: '15s',
+  help: 'Longest wait for sacct to record steps that have ended',
+};
+
 export const RUN_OPTIONS = {
   file: { short: 'f', kind: file, once: true, help: 'Read the steps from a YAML or JSON file' },
   commands: { kind: file, once: true, help: 'Read one shell command a line; - is standard input' },
@@ -139,6 +145,7 @@ export const RUN_OPTIONS = {
     fallback: 'warn',
     help: 'Check the run against the plan; strict exits 123 unless it held',
   },
+  'sacct-wait': sacctWait,
   witness: {
     kind: is.flag,
     fallback: 'true',
@@ -168,6 +175,7 @@ export const VERIFY_OPTIONS = {
   sacct: { kind: file, once: true, help: 'Read saved sacct output; - is standard input' },
   format: { kind: is.text('FIELDS'), once: true, help: 'The columns of a saved table that has no header' },
   expect: { kind: is.oneOf('overlap', 'serial'), once: true, help: 'Exit 1 unless the steps ran this way' },
+  'sacct-wait': sacctWait,
   html: { ...html, once: true },
   json,
 } satisfies Table;

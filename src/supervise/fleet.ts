@@ -72,15 +72,12 @@ export class Fleet {
     const { step, placement, claim } = grant;
     const order = this.orderFor(grant, isRetry);
     const launch = buildLaunch(order);
-    let isWitnessed = !launch.witnessed;
+    let recorded = 0;
     const witnessed = () => {
-      if (!isWitnessed)
-        journal.add({
-          type: 'witnessed',
-          claim: claim.id,
-          ranks: attempt.witnesses.toSorted((a, b) => a.rank - b.rank),
-        });
-      isWitnessed = true;
+      const ranks = attempt.witnesses.toSorted((a, b) => a.rank - b.rank);
+      if (launch.witnessed && ranks.length > recorded)
+        journal.add({ type: 'witnessed', claim: claim.id, ranks });
+      recorded = ranks.length;
     };
     const attempt: Attempt = new Attempt(
       claim.id,
@@ -114,7 +111,7 @@ export class Fleet {
     });
     emit({ type: 'launched', step, launch });
     const result = attempt.start().then((ended) => {
-      if (attempt.witnesses.length > 0) witnessed();
+      witnessed();
       this.attempts.delete(attempt);
       this.stalls.remove(attempt);
       this.reaper.release(attempt.children);

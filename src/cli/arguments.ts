@@ -1,0 +1,50 @@
+import { Refusal } from '../base/errors.ts';
+import { ask } from '../base/tool.ts';
+import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
+import { type Given, layered, settle } from '../request/given.ts';
+import { PAPER_OPTIONS, type PaperOptions, RUN_OPTIONS } from '../request/options.ts';
+import { type Request, readRequest } from '../request/request.ts';
+import { loadSettings } from '../request/settings.ts';
+import { pluginOptions } from '../request/srun-options.ts';
+import { parseInvocation } from './parser.ts';
+
+export interface Asked {
+  request: Request;
+  paper: PaperOptions;
+}
+
+/** Reads the words after `run` or `plan`, with the settings under them. Nothing when they only asked for help. */
+export async function readArguments(command: 'run' | 'plan', words: string[]): Promise<Asked | undefined> {
+  // The settings may change the separator, and the words may name the settings' file, so a first reading only looks for that.
+  const glance = await cut(words, RUN_OPTIONS.separator.fallback).catch(() => undefined);
+  const help = glance?.runWords.find((word) => word === '--help' || word === '--version');
+  if (help) return parseInvocation([command, help]).then(() => undefined);
+  const configOf = (line?: CommandLine) =>
+    line?.runWords.findLast((word) => word.startsWith('--config='))?.slice('--config='.length);
+  const settings = await loadSettings(process.env, configOf(glance));
+  const { separator } = settle(RUN_OPTIONS, settings);
+  const line = glance && separator === RUN_OPTIONS.separator.fallback ? glance : await cut(words, separator);
+
+  const onPaper =
+    command === 'run' &&
+    line.runWords.map((word) => word.slice(2).split('=')[0] ?? '').find((name) => name in PAPER_OPTIONS);
+  if (onPaper)
+    throw new Refusal(
+      `--${onPaper} describes an allocation on paper, where nothing can run. Use costep plan.`,
+    );
+  const flags: Given[] = (await parseInvocation([command, ...line.runWords]))?.options ?? [];
+  const options = settle(RUN_OPTIONS, layered(RUN_OPTIONS, settings, flags));
+  return { request: await readRequest(line.steps, options, settings), paper: settle(PAPER_OPTIONS, flags) };
+}
+
+/** An option that costep does not know may be one that the site's plugins add to srun. */
+async function cut(words: string[], separator: string): Promise<CommandLine> {
+  try {
+    return cutCommandLine(words, separator);
+  } catch (error) {
+    const help =
+      error instanceof UnknownOption ? await ask('srun', ['--help'], { timeoutMs: 5000 }) : undefined;
+    if (!help?.ok) throw error;
+    return cutCommandLine(words, separator, pluginOptions(help.text));
+  }
+}

@@ -1,0 +1,107 @@
+import {
+  HOSTS_OPTIONS,
+  OWN_STEP_OPTIONS,
+  PAPER_OPTIONS,
+  QUERY_OPTIONS,
+  RUN_OPTIONS,
+  SRUN_STEP_OPTIONS,
+  type Table,
+  VERIFY_OPTIONS,
+} from '../request/options.ts';
+
+/** What help, completion, the man page and the reference say of a command. */
+export interface Command {
+  summary: string;
+  /** Its positional argument, if it has one. */
+  argument?: { name: string; help: string; choices?: string[] };
+  usage: string[];
+  groups: Record<string, Table>;
+  examples: [command: string, meaning: string][];
+}
+
+const stepGroups = {
+  'Step options, as srun spells them (other srun options are handed on)': SRUN_STEP_OPTIONS,
+  "Step options, costep's own": OWN_STEP_OPTIONS,
+  'Run options': RUN_OPTIONS,
+};
+const paperGroup = { 'An allocation on paper': PAPER_OPTIONS };
+
+export const COMMANDS = {
+  run: {
+    summary: 'Run steps side by side, and check that they did',
+    usage: [
+      'run [OPTIONS] COMMAND [ARG...] [--and [STEP OPTIONS] COMMAND [ARG...]]...',
+      'run [OPTIONS] -f STEPS.yaml',
+      'run [OPTIONS] --commands FILE|-',
+    ],
+    groups: stepGroups,
+    examples: [
+      [
+        'run -n6 --gpus-per-task=1 ./a --and -n6 --gpus-per-task=1 ./b',
+        'Two steps at once, each rank on a GPU of its own',
+      ],
+      [
+        "run --each seed=1..100 -o 'logs/%x.out' ./sim --seed {seed}",
+        'A sweep, as many at a time as fit, with a file for each',
+      ],
+      ['run -f steps.yaml --resume', 'What an earlier run left unfinished'],
+      ['run --gpu-mem 20G python train.py', 'Wait for a GPU with that much memory free'],
+    ],
+  },
+  plan: {
+    summary: 'Show placement and command lines; start nothing',
+    usage: ['plan [--allocation HOSTS ...] ARGUMENTS AS FOR run'],
+    groups: { ...paperGroup, ...stepGroups },
+    examples: [
+      [
+        "plan --allocation 'n[1-3]' --node-cpus 4 --node-gpus 4 -n6 --gpus-per-task=1 ./a",
+        'Plan on a login node or a laptop',
+      ],
+    ],
+  },
+  verify: {
+    summary: "Say whether a job's steps overlapped, and if not, why",
+    argument: { name: 'job', help: 'Any job that sacct knows (default: the current one)' },
+    usage: ['verify [JOB_ID | --run DIR | --sacct FILE|-] [OPTIONS]'],
+    groups: { Options: VERIFY_OPTIONS },
+    examples: [
+      ['verify 203755 --html job.html', 'Any job, whether or not it used costep'],
+      [
+        'verify --sacct pasted.txt --expect overlap',
+        'Saved sacct output; exit 1 unless the steps overlapped',
+      ],
+    ],
+  },
+  status: {
+    summary: 'Show what runs, what waits, and for what',
+    argument: { name: 'job', help: 'A running job of yours (default: the current one)' },
+    usage: ['status [JOB_ID] [OPTIONS]'],
+    groups: { Options: QUERY_OPTIONS },
+    examples: [['status 203755', 'From a login node']],
+  },
+  doctor: {
+    summary: 'Try this allocation, and say what is in the way',
+    usage: ['doctor [OPTIONS]'],
+    groups: { Options: QUERY_OPTIONS },
+    examples: [['doctor > ticket.txt', "Under your job's own #SBATCH lines, for a support ticket"]],
+  },
+  hosts: {
+    summary: 'Print one host a line',
+    argument: { name: 'nodelist', help: "A Slurm host list (default: the allocation's)" },
+    usage: ['hosts [NODELIST] [OPTIONS]'],
+    groups: { Options: HOSTS_OPTIONS, ...paperGroup },
+    examples: [
+      ["hosts 'n[08-10],gpu1'", 'Expand a list'],
+      ['hosts --json', 'The CPUs, GPUs and memory that the job has on each node'],
+    ],
+  },
+  completion: {
+    summary: 'Print the completion script for bash or zsh',
+    argument: { name: 'shell', help: 'The shell (default: by SHELL)', choices: ['bash', 'zsh'] },
+    usage: ['completion [bash|zsh]'],
+    groups: {},
+    examples: [['completion bash >> ~/.bashrc', 'Complete commands and options with Tab']],
+  },
+} satisfies Record<string, Command>;
+
+export type CommandName = keyof typeof COMMANDS;

@@ -1,0 +1,35 @@
+import { discover } from '../allocation/discover.ts';
+import { Refusal } from '../base/errors.ts';
+import { expandHosts, foldHosts } from '../base/hostlist.ts';
+import { unique } from '../base/lists.ts';
+import { say } from '../base/voice.ts';
+import { settle } from '../request/given.ts';
+import { HOSTS_OPTIONS, PAPER_OPTIONS } from '../request/options.ts';
+import { print, printJson } from './output.ts';
+import type { Invocation } from './parser.ts';
+
+export async function hostsCommand({ argument, options: flags }: Invocation): Promise<number> {
+  const options = settle({ ...HOSTS_OPTIONS, ...PAPER_OPTIONS }, flags);
+  if (argument !== undefined && flags.some(({ name }) => name in PAPER_OPTIONS)) {
+    throw new Refusal(
+      'a host list by itself has no resources. Give it as --allocation to describe its nodes.',
+    );
+  }
+  const allocation =
+    argument === undefined
+      ? await discover({ ...options, wantsGpus: Boolean(options.json) }, process.env)
+      : undefined;
+  const nodes =
+    allocation?.nodes.map(({ name, cpus, threads, gpus, memoryMiB }) => ({
+      ...{ name, cpus, gpus: gpus.length, memoryMiB: memoryMiB ?? null },
+      threadsPerCore: threads,
+      gpuTypes: unique(gpus.flatMap(({ type }) => type ?? [])),
+    })) ?? expandHosts(argument ?? '').map((name) => ({ name, cpus: null, gpus: null, memoryMiB: null }));
+  const names = nodes.map(({ name }) => name);
+  if (!options.json) print(options.fold ? [foldHosts(names)] : names);
+  else {
+    for (const assumption of allocation?.assumptions ?? []) say(assumption);
+    printJson({ version: 1, nodes });
+  }
+  return 0;
+}

@@ -1,0 +1,26 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { EXIT, Refusal, reasonOf } from '../base/errors.ts';
+import type { Verdict } from '../verify/verdict.ts';
+
+/** Standard output holds only the result that was asked for. */
+export function print(lines: string[]): void {
+  process.stdout.write(`${lines.join('\n')}\n`);
+}
+
+export function printJson(value: object): void {
+  print([JSON.stringify(value, null, process.stdout.isTTY ? 2 : 0)]);
+}
+
+export function writeResult(path: string, text: string): void {
+  try {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, text);
+  } catch (error) {
+    throw new Refusal(`cannot write ${path}: ${reasonOf(error)}.`, EXIT.cannotWrite);
+  }
+}
+
+export async function writePage(path: string, verdict: Verdict): Promise<void> {
+  writeResult(path, (await import('../report/html.ts')).verdictPage(verdict));
+}

@@ -1,0 +1,67 @@
+import { resolve } from 'node:path';
+import { Refusal } from '../base/errors.ts';
+import { pathPart } from '../base/hash.ts';
+import { say } from '../base/voice.ts';
+import { count } from '../base/words.ts';
+import { buildLaunch } from '../launch/build.ts';
+import { freePort } from '../launch/ports.ts';
+import { withPrograms } from '../launch/preflight.ts';
+import { makePlan, type Planned } from '../placement/plan.ts';
+import type { Step } from '../placement/step.ts';
+import { screenOf } from '../report/layout.ts';
+import { planJson, planLines } from '../report/plan.ts';
+import type { Asked } from './arguments.ts';
+import { print, printJson } from './output.ts';
+import { prepare } from './prepare.ts';
+
+export async function planCommand(asked: Asked): Promise<number> {
+  const env = { ...process.env };
+  const { request, allocation, ground, positions, hasDebianSrun, notes, steps } = await prepare(asked, env);
+  const { options } = request;
+  for (const note of notes) say(note);
+  const done = options.resume ? (await import('./resume.ts')).stepsDone(request).done : undefined;
+  if (done?.size)
+    say(`${count(done.size, 'step')} succeeded earlier, and ${done.size > 1 ? 'are' : 'is'} left out`);
+  const found = allocation.kind === 'paper' ? steps : located(steps);
+  const plan = makePlan(found, ground, {
+    positions,
+    done,
+    together: options.together,
+    maxParallel: options['max-parallel'],
+  });
+
+  const ports = new Set<number>();
+  const folder = resolve('.costep', 'plan');
+  const launchOf = ({ step, placement }: Planned) => {
+    const port = freePort(`${allocation.job?.id} ${step.name}`, ports);
+    ports.add(port);
+    const stem = `${folder}/${pathPart(step.name)}`;
+    return buildLaunch({
+      step,
+      placement,
+      allocation,
+      ground,
+      env,
+      hasDebianSrun,
+      port,
+      serial: step.index,
+      hostfile: `${stem}.hosts`,
+      scratch: `${folder}/mpi-${step.index}`,
+    });
+  };
+  const view = { plan, allocation, launchOf };
+  if (options.json) printJson(planJson(view));
+  else print(planLines(view, screenOf(process.stdout), options.verbose));
+  return 0;
+}
+
+/** A plan may be made before its programs are built, so what a run would refuse is only a warning. */
+function located(steps: Step[]): Step[] {
+  try {
+    return withPrograms(steps, process.env);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    say(`costep run would refuse this. ${error.message}`);
+    return steps;
+  }
+}

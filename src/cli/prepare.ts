@@ -1,0 +1,129 @@
+import type { Allocation } from '../allocation/allocation.ts';
+import { discover } from '../allocation/discover.ts';
+import { at, Refusal } from '../base/errors.ts';
+import { readText, splitLines } from '../base/files.ts';
+import { expandHosts } from '../base/hostlist.ts';
+import { LIMITS } from '../base/limits.ts';
+import { unique } from '../base/lists.ts';
+import { ask, type Environment } from '../base/tool.ts';
+import { count, listed } from '../base/words.ts';
+import { checkOptions, detectFlavours } from '../launch/preflight.ts';
+import { firstMisfit, makePlan } from '../placement/plan.ts';
+import { type GpuBudget, Ground, Pool } from '../placement/pool.ts';
+import { queuePositions } from '../placement/priority.ts';
+import { asksForGpus, resolveSteps } from '../placement/resolve.ts';
+import { placeTogether } from '../placement/schedule.ts';
+import { usesGpus } from '../placement/shape.ts';
+import { shortageOf } from '../placement/shortage.ts';
+import type { Step } from '../placement/step.ts';
+import { describeAllocation, names } from '../report/resources.ts';
+import { describeMisfit, describeShortage } from '../report/shortage.ts';
+import type { Request } from '../request/request.ts';
+import type { Asked } from './arguments.ts';
+
+/** A request that fits its allocation. Up to here `plan` and `run` are the same. */
+export interface Prepared {
+  request: Request;
+  allocation: Allocation;
+  ground: Ground;
+  steps: Step[];
+  positions: number[];
+  hasDebianSrun: boolean;
+  /** What the user may not expect, to be said before anything starts. */
+  notes: string[];
+}
+
+export async function prepare({ request, paper }: Asked, env: Environment): Promise<Prepared> {
+  const wish = { ...paper, local: request.options.local, wantsGpus: request.steps.some(asksForGpus) };
+  const [allocation, flavours, ownHosts] = await Promise.all([
+    discover(wish, env).then(async (whole) =>
+      env.COSTEP_CLAIM ? (await import('../record/nested.ts')).withinParent(whole, env) : whole,
+    ),
+    detectFlavours(request.steps),
+    readOwnHosts(request, env),
+  ]);
+  const ground = new Ground(allocation.nodes);
+  const steps = resolveSteps(request, { allocation, ground, flavours, ownHosts });
+  for (const step of steps) checkOptions(step, allocation);
+  const empty = new Pool(ground);
+  const misfit = firstMisfit(steps, empty);
+  if (misfit)
+    throw new Refusal(
+      [describeMisfit(misfit, shortageOf(empty, misfit.shape), allocation), ...allocation.assumptions].join(
+        '\n',
+      ),
+    );
+
+  const srun =
+    allocation.kind === 'slurm' && steps.some(({ launcher }) => launcher === 'openmpi5')
+      ? await ask('srun', ['--version'])
+      : undefined;
+  const prepared = {
+    ...{ request, allocation, ground, steps },
+    positions: queuePositions(steps, ground, request.ordered, request.options['max-parallel']),
+    hasDebianSrun: Boolean(srun?.ok && srun.text.startsWith('slurm-wlm')),
+    notes: [...allocation.assumptions, ...notesOn(steps, allocation, ground)],
+  };
+  checkTogether(prepared);
+  return prepared;
+}
+
+/** Refuses `--together` when the steps could not all start at once even with nothing else running. */
+export function checkTogether(
+  { request: { options }, steps, ground, positions, allocation }: Prepared,
+  budget?: GpuBudget,
+): void {
+  if (!options.together) return;
+  const dependent = steps.find(({ after }) => after.length > 0);
+  const conflict = dependent
+    ? `the "after" of ${dependent.name}`
+    : options.stagger
+      ? '--stagger'
+      : steps.length > (options['max-parallel'] ?? Infinity) && '--max-parallel';
+  if (conflict)
+    throw new Refusal(`--together starts all steps at once, which ${conflict} forbids. Drop one of the two.`);
+  if (placeTogether(steps, new Pool(ground, [], budget))) return;
+  const wait = makePlan(steps, ground, { positions, budget }).firstWait;
+  const why = wait
+    ? `${wait.step.name} cannot run beside ${names(wait.beside)}: ${describeShortage(wait.step, wait.shortage)}`
+    : '';
+  throw new Refusal(
+    `--together: the steps do not all fit ${describeAllocation(allocation)}.\n${why}\nWithout --together they run in turn.`,
+  );
+}
+
+async function readOwnHosts(
+  { steps }: Request,
+  { SLURM_HOSTFILE: file }: Environment,
+): Promise<string[] | undefined> {
+  if (!file || !steps.some(({ options }) => options.distribution.arbitrary && !options.nodelist))
+    return undefined;
+  return splitLines(await readText(file, LIMITS.stepFileBytes)).flatMap((line, index) => {
+    const [, list = '', times = 1] = /^(.*?)(?:\*(\d{1,5}))?$/.exec(line.replace(/#.*/, '').trim()) ?? [];
+    return list
+      ? at(`${file}:${index + 1}`, () => expandHosts(list)).flatMap((host) =>
+          Array<string>(Number(times)).fill(host),
+        )
+      : [];
+  });
+}
+
+function notesOn(steps: Step[], { header, kind, inside }: Allocation, ground: Ground): string[] {
+  const bare =
+    header && ground.gpus > 0 && !inside?.claim
+      ? steps.filter(({ defaulted, shape }) => defaulted.gpus && !usesGpus(shape) && shape.hold !== 'none')
+      : [];
+  const ignored = unique(
+    steps.flatMap(({ launcher, options }) => (launcher === 'local' ? (options['launcher-arg'] ?? []) : [])),
+  ).filter((word) => !word.startsWith('--kill-on-bad-exit'));
+  return [
+    ...(bare.length > 0
+      ? [
+          `${names(bare)} ${bare.length > 1 ? 'get' : 'gets'} no GPU: the job has ${count(ground.gpus, 'GPU')} for ${header?.tasks} tasks, which rounds down to none. Ask with --gpus-per-task or --gres, or say --gres=none.`,
+        ]
+      : []),
+    ...(kind === 'local' && ignored.length > 0
+      ? [`there is no srun here, so ${listed(ignored)} ${ignored.length > 1 ? 'have' : 'has'} no effect`]
+      : []),
+  ];
+}

@@ -1,0 +1,39 @@
+import { enclosingStepIn, jobIdIn } from '../allocation/job.ts';
+import { readJobDetail, readRunningSteps } from '../allocation/slurm.ts';
+import { Refusal } from '../base/errors.ts';
+import { findProgram } from '../base/files.ts';
+import { now } from '../base/timers.ts';
+import { foreignSteps } from '../ledger/foreign.ts';
+import { statusJson, statusLines } from '../report/status.ts';
+import { settle } from '../request/given.ts';
+import { QUERY_OPTIONS } from '../request/options.ts';
+import { isAlive } from '../verify/evidence.ts';
+import { print, printJson } from './output.ts';
+import type { Invocation } from './parser.ts';
+import { checkedJobId, findRuns } from './records.ts';
+
+export async function statusCommand({ argument, options: flags }: Invocation): Promise<number> {
+  const options = settle(QUERY_OPTIONS, flags);
+  const current = jobIdIn(process.env);
+  const job = options.local ? undefined : argument ? checkedJobId(argument) : current;
+  if (!job && !options.local && findProgram('srun')) {
+    throw new Refusal('this shell is in no job. Give the ID of a running one, or --local for this machine.');
+  }
+  const [records, running, detail] = await Promise.all([
+    findRuns(job, process.env),
+    job ? readRunningSteps(job) : undefined,
+    job && job !== current ? readJobDetail(job) : undefined,
+  ]);
+  // A record on a shared disk says nothing of a process on another node, but no process outlives its job.
+  const runs = detail && detail.state !== 'RUNNING' ? [] : records.filter(isAlive);
+  const claims = new Set(runs.flatMap(({ attempts }) => attempts.map(({ claim }) => claim)));
+  const foreign = foreignSteps(
+    running ?? [],
+    claims,
+    job === current ? enclosingStepIn(process.env) : undefined,
+  );
+  const status = { job, at: now(), runs, foreign };
+  if (options.json) printJson(statusJson(status));
+  else print(statusLines(status));
+  return 0;
+}

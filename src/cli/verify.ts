@@ -1,0 +1,94 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { jobIdIn } from '../allocation/job.ts';
+import { Refusal } from '../base/errors.ts';
+import { findProgram, isFolder, readText, sourceName } from '../base/files.ts';
+import { LIMITS } from '../base/limits.ts';
+import { say } from '../base/voice.ts';
+import { count } from '../base/words.ts';
+import { checkWritable } from '../launch/preflight.ts';
+import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
+import { screenOf } from '../report/layout.ts';
+import { verdictJson, verdictLines } from '../report/verdict.ts';
+import { layered, settle } from '../request/given.ts';
+import { type Settled, VERIFY_OPTIONS } from '../request/options.ts';
+import { loadSettings } from '../request/settings.ts';
+import { evidenceOnJob, evidenceOnRuns } from '../verify/evidence.ts';
+import { sacctCommand } from '../verify/sacct.ts';
+import { parseSaved } from '../verify/saved.ts';
+import { type Evidence, exitCodeFor, judge } from '../verify/verdict.ts';
+import { print, printJson, writePage } from './output.ts';
+import type { Invocation } from './parser.ts';
+import { checkedJobId, findRuns } from './records.ts';
+
+const MOST_ROWS = 40;
+const MOST_JOBS = 50;
+
+export async function verifyCommand({ argument, options: flags }: Invocation): Promise<number> {
+  const settings = (await loadSettings(process.env)).filter(({ name }) => name === 'sacct-wait');
+  const options = settle(VERIFY_OPTIONS, layered(VERIFY_OPTIONS, settings, flags));
+  if (options.html) checkWritable(options.html);
+  const verdict = judge(await gather(argument, options));
+  const code = exitCodeFor(verdict, options.expect);
+  const screen = screenOf(process.stdout);
+  const { jobs } = verdict;
+  if (options.json) printJson(verdictJson(verdict));
+  else if (jobs.length === 0)
+    print(['Cannot tell: the table has no rows.', `This would settle it: ${sacctCommand('JOB_ID')}`]);
+  else {
+    const shown = jobs.slice(0, MOST_JOBS).map((job) => verdictLines(job, screen, MOST_ROWS).join('\n'));
+    print([
+      [
+        ...shown,
+        ...(jobs.length > MOST_JOBS
+          ? [`... and ${count(jobs.length - MOST_JOBS, 'more job')}; --json shows them all`]
+          : []),
+      ].join('\n\n'),
+    ]);
+  }
+  if (options.expect && code === 1 && verdict.planHeld !== false)
+    say(`--expect ${options.expect} was not met`);
+  if (options.html) await writePage(options.html, verdict);
+  return code;
+}
+
+async function gather(
+  argument: string | undefined,
+  options: Settled<typeof VERIFY_OPTIONS>,
+): Promise<Evidence[]> {
+  const { run, sacct, format, 'sacct-wait': patience } = options;
+  if (run && (sacct || argument))
+    throw new Refusal('--run says by itself what to verify. Drop the job ID or --sacct.');
+  if (format && !sacct) throw new Refusal('--format names the columns of a saved table. Add --sacct FILE.');
+  const asked = argument && checkedJobId(argument);
+  if (sacct) {
+    const jobs = parseSaved(await readText(sacct, LIMITS.sacctBytes), sourceName(sacct), format);
+    const chosen = jobs.filter(({ id }) => !asked || id === asked || id.startsWith(`${asked}_`));
+    if (asked && chosen.length === 0)
+      throw new Refusal(
+        `${sourceName(sacct)} has no job ${asked}. Leave the ID out to see the jobs that it has.`,
+      );
+    return chosen.map((job) => ({ job }));
+  }
+  if (run) return evidenceOnRuns(runsIn(run), patience);
+  const current = jobIdIn(process.env);
+  const id = asked ?? current;
+  if (id) return evidenceOnJob(id, await findRuns(id, process.env), patience, id === current);
+
+  const [latest] = findProgram('sacct') ? [] : runFoldersIn('.', 'local');
+  if (!latest) throw new Refusal('this shell is in no job. Give a job ID, --run DIR or --sacct FILE.');
+  say(`verifying the latest run, ${latest}`);
+  return evidenceOnRuns(readRuns(latest), patience);
+}
+
+/** `.costep/JOB` stands for all that job's runs. */
+function runsIn(folder: string) {
+  if (!isFolder(folder))
+    throw new Refusal(`--run: ${folder} is not a folder. Give one such as .costep/JOB/RUN.`);
+  const runs = readAllRuns([folder, ...readdirSync(folder).map((name) => join(folder, name))]);
+  if (runs.length === 0)
+    throw new Refusal(
+      `--run: ${folder} holds no ${JOURNAL} with a run in it. Give a folder such as .costep/JOB/RUN.`,
+    );
+  return runs;
+}

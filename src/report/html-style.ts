@@ -1,0 +1,34 @@
+/** Failures differ from the rest in pattern as well as in colour. */
+export const STYLE = `
+:root { color-scheme: light dark; --page: light-dark(#fff, #16191d); --ink: light-dark(#1c2128, #dde2e8);
+  --faint: light-dark(#5a6470, #9aa5b1); --line: light-dark(#e1e5ea, #30363d); --bad: light-dark(#b3261e, #ff8a80); }
+body { margin: 0 auto; padding: 1rem 1.5rem 3rem; max-width: 90rem; background: var(--page); color: var(--ink);
+  font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere; }
+section + section { margin-top: 2.5rem; border-top: 1px solid var(--line); }
+h1 { font-size: 1.3rem; }
+h2 { font-size: 1rem; margin: 1.4rem 0 .4rem; }
+.findings { padding: .6rem 1rem .6rem 2rem; border-left: 4px solid #d98e04; background: #d98e0418; }
+.legend, .note, .axis { color: var(--faint); }
+.key { display: inline-block; width: 1.4em; height: .8em; margin: 0 .35em 0 1em; }
+.chart { max-height: 70vh; overflow: hidden auto; border: 1px solid var(--line); font-size: 12px; }
+.row { display: grid; grid-template-columns: minmax(5rem, 16%) 1fr minmax(3rem, 11%); height: 20px; line-height: 20px; }
+.row:hover { background: var(--line); }
+.label, .note { padding: 0 .5rem; overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }
+.bad .label, .bad .note { color: var(--bad); font-weight: 600; }
+.track { position: relative; background: linear-gradient(to right, var(--line) 1px, transparent 1px) 0 0 / var(--tick) 100%; }
+.track span { position: absolute; white-space: nowrap; }
+.axis { position: sticky; top: 0; z-index: 1; background: var(--page); border-bottom: 1px solid var(--line); }
+.axis span { padding-left: 3px; }
+.bar { top: 2px; height: 16px; min-width: 2px; overflow: hidden; color: #fff; line-height: 16px; text-indent: 4px;
+  text-overflow: ellipsis; border-radius: 2px; }
+.track .wait { top: 8px; height: 4px; }
+.wait { background: light-dark(#b9c0c8, #59626c); }
+.ran { background: #2563a8; }
+.shade1 { background: #17756b; }
+.shade2 { background: #6a4fa3; }
+.shade3 { background: #55606e; }
+.running { background: #2e7d32; }
+.failed { background: repeating-linear-gradient(135deg, #c62828 0 5px, #8e1a1a 5px 8px); }
+@media (max-width: 40rem) { .axis span:nth-child(even) { display: none; } }
+@media print { .chart { max-height: none; } * { print-color-adjust: exact; } }
+`;

@@ -1,0 +1,134 @@
+import { range } from '../base/lists.ts';
+import { count, duration, printable } from '../base/words.ts';
+import { hasFailed, intervalOf, type Span } from '../verify/spans.ts';
+import type { JobVerdict, Verdict } from '../verify/verdict.ts';
+import { STYLE } from './html-style.ts';
+import { lanesOf } from './lanes.ts';
+import { timestamp } from './layout.ts';
+import { describeExit, windowOf } from './timeline.ts';
+import { describeClock, describeIdle, describePlanHeld, headline } from './verdict.ts';
+
+/** Past these a browser slows down, and the page says what it left out. */
+const MOST_ROWS = 5000;
+const MOST_BARS = 30_000;
+const TICKS = [
+  0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200,
+  86_400,
+];
+
+/** One page that needs no network and no script. */
+export function verdictPage({ jobs }: Verdict): string {
+  return `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>costep: ${escaped(jobs.length === 1 && jobs[0] ? headline(jobs[0]) : count(jobs.length, 'job'))}</title>
+<style>${STYLE}</style>
+<body>
+${jobs.map(jobSection).join('\n') || '<p>There is no job to show.</p>'}
+</body>
+</html>
+`;
+}
+
+function jobSection(job: JobVerdict): string {
+  const facts = [
+    describePlanHeld(job),
+    describeIdle(job),
+    describeClock(job),
+    job.command && `This would settle it: ${job.command}`,
+  ];
+  const findings = job.findings.map(({ code, message }) => `<li><b>${code}</b> ${escaped(message)}</li>`);
+  return `<section>
+<h1>${escaped(headline(job))}</h1>
+<p>${escaped(facts.filter(Boolean).join(' '))}</p>
+${findings.length > 0 ? `<ul class="findings">${findings.join('')}</ul>` : ''}
+${job.steps.some(intervalOf) ? charts(job.steps.filter(intervalOf)) : ''}
+</section>`;
+}
+
+function charts(steps: Span[]): string {
+  const { from, to } = windowOf(steps);
+  const length = to - from || 1;
+  const percent = (seconds: number) => `${Number(((100 * seconds) / length).toFixed(3))}%`;
+  const box = (start: number, end: number) =>
+    `left:${percent(Math.max(0, start - from))};width:${percent(end - Math.max(from, start))}`;
+  const shades = new Map(steps.map((span, index) => [span, index % 4]));
+  const bar = (span: Span, isLabelled: boolean) => {
+    const { start = 0, end = start, running } = span;
+    const kind = hasFailed(span)
+      ? 'failed'
+      : running
+        ? 'running'
+        : `ran shade${isLabelled ? shades.get(span) : 0}`;
+    const label = isLabelled && (end - start) / length > 0.025 ? escaped(span.name) : '';
+    return `<span class="bar ${kind}" style="${box(start, running ? to : end)}" title="${escaped(tooltip(span))}">${label}</span>`;
+  };
+  const wait = ({ start = 0, waitSeconds = 0 }: Span) =>
+    waitSeconds >= 1
+      ? `<span class="wait" style="${box(start - waitSeconds, start)}" title="waited ${duration(waitSeconds)}"></span>`
+      : '';
+
+  const tick = TICKS.find((seconds) => length / seconds <= 10) ?? Math.ceil(length / 864_000) * 86_400;
+  const axis = range(Math.floor(length / tick) + 1).map(
+    (n) => `<span style="left:${percent(n * tick)}">${duration(n * tick)}</span>`,
+  );
+  const row = (label: string, track: string, note: string, kind = '') =>
+    `<div class="row ${kind}"><div class="label" title="${escaped(label)}">${escaped(label)}</div><div class="track">${track}</div><div class="note">${escaped(note)}</div></div>`;
+  const chart = (title: string, rows: string[], omitted: number) =>
+    `<h2>${title}</h2><div class="chart" tabindex="0" style="--tick:${percent(tick)}">${row('', axis.join(''), '', 'axis')}\n${rows.join('\n')}</div>${omitted > 0 ? `<p>${count(omitted, 'more row is', 'more rows are')} left out; --json has all the steps.</p>` : ''}`;
+  const stepChart = (title: string, spans: Span[]) => {
+    const rows = spans
+      .slice(0, MOST_ROWS)
+      .map((span) =>
+        row(
+          span.name,
+          wait(span) + bar(span, false),
+          `${duration((span.end ?? 0) - (span.start ?? 0))}${hasFailed(span) ? `, exit ${describeExit(span)}` : span.running ? ', running' : ''}`,
+          hasFailed(span) ? 'bad' : '',
+        ),
+      );
+    return chart(title, rows, spans.length - rows.length);
+  };
+
+  const lanes = lanesOf(steps);
+  let bars = 0;
+  const shownLanes = lanes.filter(({ spans }, index) => {
+    bars += spans.length;
+    return bars <= MOST_BARS && index < MOST_ROWS;
+  });
+  const laneRows = shownLanes.map(({ label, spans }, index) =>
+    row(
+      label === shownLanes[index - 1]?.label ? '' : label,
+      spans.map((span) => bar(span, true)).join(''),
+      '',
+    ),
+  );
+  const failed = steps.filter(hasFailed);
+  const key = ['ran', 'wait', 'failed', 'running'].map(
+    (kind) => `<span class="key ${kind}"></span>${kind === 'wait' ? 'waited' : kind}`,
+  );
+  return [
+    `<p class="legend">From ${timestamp(from).replace('T', ' ').slice(0, 19)}. ${key.join(' ')}</p>`,
+    ...(steps.length > 25 && failed.length > 0 ? [stepChart(`Failures (${failed.length})`, failed)] : []),
+    stepChart('By step', steps),
+    ...(lanes.length > 0 ? [chart('By node and GPU', laneRows, lanes.length - laneRows.length)] : []),
+  ].join('\n');
+}
+
+function tooltip(span: Span): string {
+  const { name, id, start = 0, end = start, hosts } = span;
+  return [
+    `${name} (${id})`,
+    `${timestamp(start)} for ${duration(end - start)}`,
+    hosts,
+    describeExit(span) && `exit ${describeExit(span)}`,
+  ]
+    .filter(Boolean)
+    .join('; ');
+}
+
+function escaped(text: string): string {
+  return printable(text).replace(/[&<>"']/g, (char) => `&#${char.charCodeAt(0)};`);
+}

@@ -1,0 +1,51 @@
+import { Chalk, type ChalkInstance, chalkStderr, supportsColor } from 'chalk';
+import { most } from '../base/lists.ts';
+
+/** Where text is going. */
+export interface Screen {
+  width: number;
+  paint: ChalkInstance;
+}
+
+const LOG_WIDTH = 100;
+
+/** Colour only on a terminal, and never under NO_COLOR. */
+export function screenOf(stream: NodeJS.WriteStream): Screen {
+  const level = stream === process.stderr ? chalkStderr.level : supportsColor ? supportsColor.level : 0;
+  return {
+    width: stream.columns || Number(process.env.COLUMNS) || LOG_WIDTH,
+    paint: new Chalk({ level: stream.isTTY && !process.env.NO_COLOR ? level : 0 }),
+  };
+}
+
+const STEP_COLOURS = ['cyan', 'magenta', 'green', 'yellow', 'blue'] as const;
+
+export function stepColour({ paint }: Screen, index: number): ChalkInstance {
+  return paint[STEP_COLOURS[index % STEP_COLOURS.length] ?? 'cyan'];
+}
+
+/** Pads each column to its widest cell. Columns that are empty below their heading are left out. */
+export function columns(rows: string[][]): string[] {
+  const widths = (rows[0] ?? []).map((_, column) =>
+    rows.some((row, index) => index > 0 && row[column]) ? most(rows, (row) => row[column]?.length ?? 0) : 0,
+  );
+  return rows.map((row) =>
+    widths.flatMap((width, column) => (width ? [(row[column] ?? '').padEnd(width)] : [])).join('  '),
+  );
+}
+
+/** Breaks a paragraph at spaces on a terminal. In a log it stays one line, for grep. */
+export function wrapped(text: string, { width, paint }: Screen, indent = 0): string[] {
+  if (paint.level === 0 || width - indent < 20) return [text];
+  return text.match(new RegExp(`\\S.{0,${width - indent - 2}}(?=\\s|$)|\\S+`, 'g')) ?? [];
+}
+
+/** This machine's time, as sacct prints it: 2025-01-31T09:30:00. costep's own times keep their milliseconds. */
+export function timestamp(seconds: number): string {
+  const date = new Date(Math.round(seconds * 1000));
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().replace(/(\.000)?Z$/, '');
+}
+
+export function timeOfDay(seconds: number): string {
+  return timestamp(seconds).slice(11, 19);
+}

@@ -1,0 +1,139 @@
+import { dirname } from 'node:path';
+import type { Allocation } from '../allocation/allocation.ts';
+import { groupBy, unique } from '../base/lists.ts';
+import { commandLine, quote } from '../base/shell.ts';
+import { count, duration, number } from '../base/words.ts';
+import type { Launch } from '../launch/launch.ts';
+import type { Plan, Planned } from '../placement/plan.ts';
+import type { SharedReason } from '../placement/step.ts';
+import { type Screen, stepColour } from './layout.ts';
+import { letterOf, picture } from './picture.ts';
+import { describeAllocation, describeNeed, describePlacement, names } from './resources.ts';
+import { describeShortage } from './shortage.ts';
+
+export interface PlanView {
+  plan: Plan;
+  allocation: Allocation;
+  launchOf: (planned: Planned) => Launch;
+}
+
+const SHARED_BECAUSE: Record<SharedReason, string> = {
+  mpirun: 'mpirun starts it',
+  'gpu-mem': 'it shares GPUs by memory',
+  overcommit: 'it may share CPUs',
+  inside: 'costep runs inside another step',
+  visibility: "its ranks must see all the step's GPUs",
+  sibling: 'another step of this run is shared',
+};
+const MOST_STEPS = 30;
+const MOST_TURNS = 3;
+
+export function planLines(
+  { plan, allocation, launchOf }: PlanView,
+  screen: Screen,
+  showsAll?: boolean,
+): string[] {
+  const turns = [...groupBy(plan.steps, ({ turn }) => turn)].sort(([a], [b]) => a - b);
+  const how =
+    plan.steps.length < 2 ? '' : turns.length === 1 ? ', all at once' : `, in ${number(turns.length)} turns`;
+  const { firstWait: wait } = plan;
+  const shown = showsAll ? plan.steps : plan.steps.slice(0, MOST_STEPS);
+  return [
+    screen.paint.bold(
+      `${count(plan.steps.length, 'step')} on ${describeAllocation(allocation)}${how}${plan.seconds ? `, for about ${duration(plan.seconds)}` : ''}.`,
+    ),
+    ...(wait
+      ? [
+          screen.paint.yellow(
+            `${wait.step.name} cannot run beside ${names(wait.beside)}: ${describeShortage(wait.step, wait.shortage).replaceAll('\n', '\n  ')}`,
+          ),
+        ]
+      : []),
+    ...turns.slice(0, showsAll ? undefined : MOST_TURNS).flatMap(([turn, steps]) => [
+      '',
+      ...(turns.length > 1
+        ? [
+            `Turn ${turn + 1} starts ${names(
+              steps.map(({ step }) => step),
+              8,
+            )}:`,
+          ]
+        : []),
+      ...picture(allocation.nodes, steps, screen).map((line) => `  ${line}`),
+    ]),
+    ...shown.flatMap((planned) => ['', ...stepLines(planned, launchOf(planned), screen)]),
+    ...(shown.length < plan.steps.length
+      ? [
+          '',
+          `... and ${count(plan.steps.length - shown.length, 'more step')}; --verbose and --json show them all`,
+        ]
+      : []),
+  ];
+}
+
+/** What the run record keeps of a step's plan. */
+export function plannedJson({ step, placement, turn, waitsFor }: Planned) {
+  return {
+    name: step.name,
+    command: step.command,
+    hosts: placement.hosts,
+    hold: placement.hold,
+    turn,
+    waitsFor: waitsFor.map(({ name }) => name),
+  };
+}
+
+export function planJson({ plan, launchOf }: PlanView): object {
+  const steps = plan.steps.map((planned) => {
+    const launch = launchOf(planned);
+    const env = Object.fromEntries(Object.entries(launch.env).map(([name, value]) => [name, value ?? null]));
+    return {
+      ...plannedJson(planned),
+      argv: launch.commands[0],
+      env,
+      hostfile: launch.files[0]?.path,
+      shell: pasteable(planned, launch),
+    };
+  });
+  return { version: 1, steps, seconds: plan.seconds };
+}
+
+function stepLines(planned: Planned, launch: Launch, screen: Screen): string[] {
+  const { step, placement, waitsFor } = planned;
+  const hosts = launch.files[0]?.lines ?? [];
+  return [
+    `${stepColour(screen, step.index).bold(`${letterOf(step.index)}  ${step.name}`)}: ${describeNeed(step.shape)}`,
+    ...(waitsFor.length > 0 ? [`   waits for ${names(waitsFor)}`] : []),
+    ...(placement.hold === 'none' ? ['   claims nothing (--overlap)'] : []),
+    ...(placement.hold === 'shared' && step.sharedBecause
+      ? [`   a shared step, because ${SHARED_BECAUSE[step.sharedBecause]}; costep picks its GPUs and cores`]
+      : []),
+    ...(step.launcher === 'local'
+      ? []
+      : [`   hostfile: ${hosts.length <= 64 ? hosts.join(' ') : describePlacement(placement)}`]),
+    `   ${screen.paint.dim(pasteable(planned, launch))}`,
+  ];
+}
+
+/** One line of shell that writes the step's files and runs it, with no costep. */
+function pasteable({ step }: Planned, { commands, env, cwd, files: all }: Launch): string {
+  const files = step.launcher === 'local' ? [] : all;
+  const changes = Object.entries(env);
+  const prefix = [
+    'env',
+    ...changes.flatMap(([name, value]) => (value === undefined ? ['-u', name] : [])),
+    ...changes.flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${value}`])),
+  ];
+  const lines = commands.map((command) => commandLine([...prefix, ...command]));
+  const run = lines.length === 1 ? lines.join() : `(${lines.join(' & ')} & wait)`;
+  return [
+    ...(files.length > 0
+      ? [commandLine(['mkdir', '-p', ...unique(files.map(({ path }) => dirname(path)))])]
+      : []),
+    ...files.flatMap(({ path, lines, executable }) => [
+      `printf '%s\\n' ${commandLine(lines)} > ${quote(path)}`,
+      ...(executable ? [`chmod +x ${quote(path)}`] : []),
+    ]),
+    cwd ? `(cd ${quote(cwd)} && ${run})` : run,
+  ].join(' && ');
+}

@@ -1,0 +1,95 @@
+import type { Allocation, Node } from '../allocation/allocation.ts';
+import { foldHosts } from '../base/hostlist.ts';
+import { groupBy, most, sum } from '../base/lists.ts';
+import { clipped, count, listed, size } from '../base/words.ts';
+import type { Placement, Shape } from '../placement/shape.ts';
+
+/** "job 12 (3 nodes, 12 CPUs, 12 GPUs)". */
+export function describeAllocation({ kind, job, inside, nodes }: Allocation): string {
+  const gpus = sum(nodes, (node) => node.gpus.length);
+  const totals = [
+    ...(kind === 'local' ? [] : [count(nodes.length, 'node')]),
+    count(
+      sum(nodes, ({ cpus }) => cpus),
+      'CPU',
+    ),
+    ...(gpus ? [count(gpus, 'GPU')] : []),
+  ];
+  const whole = inside?.claim
+    ? "the enclosing step's share"
+    : job
+      ? `job ${job.id}`
+      : kind === 'local'
+        ? 'this machine'
+        : 'the allocation';
+  return `${whole} (${totals.join(', ')})`;
+}
+
+/** Equal nodes on one line: "n[1-3]: 4 CPUs, 4 GPUs and 8G of memory each". */
+export function describeNodes(nodes: readonly Node[]): string[] {
+  const holds = ({ cpus, threads, gpus, memoryMiB }: Node) =>
+    listed(
+      [
+        `${count(cpus, 'CPU')}${threads > 1 ? ` (${threads} a core)` : ''}`,
+        ...[...groupBy(gpus, ({ type }) => type)].map(([type, all]) =>
+          count(all.length, type ? `${type} GPU` : 'GPU'),
+        ),
+        ...(memoryMiB ? [`${size(memoryMiB)} of memory`] : []),
+      ],
+      9,
+    );
+  return [...groupBy(nodes, holds)].map(
+    ([text, equal]) =>
+      `${hostList(equal.map(({ name }) => name))}: ${text}${equal.length > 1 ? ' each' : ''}`,
+  );
+}
+
+/** "6 ranks with 1 CPU and 1 GPU each". */
+export function describeNeed(shape: Shape): string {
+  const gpu = shape.gpuType ? `${shape.gpuType} GPU` : 'GPU';
+  const each = [
+    count(shape.cpusPerRank, 'CPU'),
+    ...(shape.gpusPerRank ? [count(shape.gpusPerRank, gpu)] : []),
+    ...(shape.gpuMiB ? [`${shape.gpuMiB} MiB of GPU memory`] : []),
+    ...(shape.memoryPerRank ? [`${size(shape.memoryPerRank)} of memory`] : []),
+  ];
+  const perNode = [
+    ...(shape.gpusPerNode ? [count(shape.gpusPerNode, gpu)] : []),
+    ...(shape.memoryPerNode ? [`${size(shape.memoryPerNode)} of memory`] : []),
+  ];
+  return [
+    `${count(shape.ranks, 'rank')} with ${listed(each)}${shape.ranks > 1 ? ' each' : ''}`,
+    ...(perNode.length > 0 ? [`${listed(perNode)} a node`] : []),
+    ...(shape.only
+      ? [`on ${hostList(shape.only)}`]
+      : shape.nodeCount
+        ? [`on ${count(shape.nodeCount, 'node')}`]
+        : []),
+    ...(shape.maxPerNode ? [`at most ${shape.maxPerNode} a node`] : []),
+    ...(shape.excluded?.length ? [`off ${hostList(shape.excluded)}`] : []),
+  ].join(', ');
+}
+
+/** "4 ranks on n1, 2 on n2". */
+export function describePlacement({ shares, hosts }: Placement): string {
+  const groups = [...groupBy(shares, ({ ranks }) => ranks)];
+  if (groups.length > 3)
+    return `${count(hosts.length, 'rank')} on ${hostList(shares.map(({ host }) => host))}, up to ${most(shares, ({ ranks }) => ranks)} a node`;
+  return groups
+    .map(([ranks, equal], index) => {
+      const where = `${equal.length > 1 ? 'each of ' : ''}${hostList(equal.map(({ host }) => host))}`;
+      return `${index === 0 ? count(ranks, 'rank') : ranks} on ${where}`;
+    })
+    .join(', ');
+}
+
+export function hostList(hosts: Iterable<string>): string {
+  return clipped(foldHosts(hosts), 120);
+}
+
+export function names(steps: readonly { name: string }[], most = 4): string {
+  return listed(
+    steps.map(({ name }) => name),
+    most,
+  );
+}

@@ -1,0 +1,121 @@
+import { count, duration, listed, number, printable } from '../base/words.ts';
+import type { Finding } from '../verify/findings.ts';
+import type { Span } from '../verify/spans.ts';
+import type { JobVerdict, Verdict } from '../verify/verdict.ts';
+import { type Screen, timestamp, wrapped } from './layout.ts';
+import { timeline } from './timeline.ts';
+
+/** The verdict on one job, as lines of text. */
+export function verdictLines(job: JobVerdict, screen: Screen, mostRows: number): string[] {
+  const { paint } = screen;
+  const paragraph = (text: string | undefined, colour: (text: string) => string = String) =>
+    text ? wrapped(text, screen).map((line) => colour(line)) : [];
+  return [
+    ...paragraph(headline(job), paint.bold),
+    ...paragraph(describeClock(job)),
+    ...(job.command ? [`This would settle it: ${job.command}`] : []),
+    ...(job.steps.length > 0 ? timeline(job.steps, screen, mostRows) : []),
+    ...paragraph(describeIdle(job)),
+    ...paragraph(
+      describePlanHeld(job),
+      job.planHeld ? paint.green : job.planHeld === false ? paint.red : paint.yellow,
+    ),
+    ...job.findings.flatMap((finding) => paragraph(describeFinding(finding), paint.yellow)),
+  ];
+}
+
+export function headline({ id, verdict, steps, commonSeconds, peakConcurrency, note }: JobVerdict): string {
+  const subject = id === 'local' ? 'This machine' : `Job ${id}`;
+  const all = steps.length === 2 ? 'both steps' : `all ${number(steps.length)} steps`;
+  const soFar = steps.some(({ running }) => running) ? ' so far' : '';
+  switch (verdict) {
+    case 'overlapped':
+      return `${subject}: overlapped. ${capital(all)} ran at once for ${commonSeconds < 0.1 && !soFar ? 'under 0.1s' : duration(commonSeconds)}${soFar}.`;
+    case 'partial':
+      return `${subject}: partial overlap. Up to ${number(peakConcurrency)} of ${number(steps.length)} steps ran at once${soFar}.`;
+    case 'serial':
+      return `${subject}: serial. The ${number(steps.length)} steps ran one after the other.`;
+    case 'single':
+      return `${subject}: a single step.`;
+    case 'unknown':
+      return `${subject}: cannot tell, because ${note}.`;
+  }
+}
+
+export function describeClock({ clock, note, verdict }: JobVerdict): string | undefined {
+  if (verdict === 'unknown') return undefined;
+  return clock === 'costep' ? `These are costep's own times: ${note}.` : 'The times are from sacct.';
+}
+
+export function describeIdle({ idle: { cpu, gpu } }: JobVerdict): string | undefined {
+  const parts = [
+    [cpu, 'CPU'],
+    [gpu, 'GPU'],
+  ].flatMap(([share, name]) =>
+    typeof share === 'number' ? [`${Math.round(share * 100)}% of the ${name} time`] : [],
+  );
+  return parts.length > 0 ? `Idle: ${listed(parts)} was held by no step.` : undefined;
+}
+
+export function describePlanHeld({ planHeld, steps, witnesses }: JobVerdict): string | undefined {
+  if (!steps.some(({ attempt }) => attempt)) return undefined;
+  if (planHeld === null)
+    return 'There is no evidence on the plan: some steps have neither a record in sacct nor witnesses.';
+  if (!planHeld) return 'The plan did not hold.';
+  if (witnesses.ranks === 0) return "The plan held, by sacct's nodes and rank counts. No rank was witnessed.";
+  return `The plan held: ${count(witnesses.ranks, 'rank')} reported from the planned hosts${witnesses.withGpus ? ', and no GPU was held twice' : ''}.`;
+}
+
+export function describeFinding({ code, message }: Finding): string {
+  return `${code}: ${printable(message)}`;
+}
+
+export function verdictJson({ planHeld, findings, jobs }: Verdict): object {
+  return {
+    version: 1,
+    planHeld,
+    findings: findings.map(({ code, message, steps }) => ({ code, message, steps })),
+    jobs: jobs.map(({ id, verdict, peakConcurrency, commonSeconds, clock, note, command, idle, steps }) => ({
+      ...{ id, verdict, peakConcurrency, commonSeconds, clock, note, command },
+      idle: { cpu: idle.cpu ?? null, gpu: idle.gpu ?? null },
+      steps: steps.map(stepJson),
+    })),
+  };
+}
+
+function stepJson({
+  id,
+  name,
+  start,
+  end,
+  running,
+  state,
+  exitCode,
+  waitSeconds,
+  hosts,
+  ranks,
+  attempt,
+}: Span): object {
+  return {
+    id,
+    name,
+    start: start === undefined ? null : timestamp(start),
+    end: end === undefined || running ? null : timestamp(end),
+    state: state ?? (running ? 'RUNNING' : null),
+    exitCode: running ? null : (exitCode ?? null),
+    waitSeconds: waitSeconds === undefined ? null : Math.round(waitSeconds * 1000) / 1000,
+    nodes: hosts ?? null,
+    ranks: ranks ?? null,
+    witnesses: attempt?.ranks.map(({ rank, host, gpus, cpus, start }) => ({
+      rank,
+      host,
+      gpus: gpus ?? null,
+      cpus,
+      start: start ? timestamp(start) : null,
+    })),
+  };
+}
+
+function capital(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}

@@ -1,0 +1,101 @@
+import { shortHostName } from '../allocation/machine.ts';
+import { readRunningSteps } from '../allocation/slurm.ts';
+import { groupBy } from '../base/lists.ts';
+import { stateOf } from '../base/processes.ts';
+import { claimInStepName } from '../base/step-names.ts';
+import { now } from '../base/timers.ts';
+import type { RunRecord } from '../record/read.ts';
+import type { AccountedJob } from './jobs.ts';
+import { type Accounting, readAccounting } from './sacct.ts';
+import type { Evidence } from './verdict.ts';
+
+/** Past this, a record that sacct lacks is not on its way. */
+const LONGEST_LAG_SECONDS = 600;
+
+/** The evidence on some runs alone. With `skipBecause`, sacct is not asked. */
+export function evidenceOnRuns(
+  records: RunRecord[],
+  patienceSeconds: number,
+  skipBecause?: string,
+): Promise<Evidence[]> {
+  const byJob = groupBy(records, ({ job }) => job && `${job.id} ${job.restarts}`);
+  return Promise.all(
+    [...byJob.values()].map(async (runs) => {
+      const id = runs[0]?.job?.id;
+      const fault = id ? skipBecause : 'there is no Slurm accounting outside a job';
+      const accounting: Accounting =
+        id && !fault
+          ? await readAccounting(id, (jobs) => hasAll(jobs, runs), patienceSeconds)
+          : { jobs: [], fault };
+      const job = accounting.jobs.find((one) => runs.some((run) => ranIn(one, run))) ?? {
+        id: id ?? 'local',
+        steps: [],
+      };
+      return { job, runs: runs.map(withLiveness), onlyRuns: true, fault: accounting.fault };
+    }),
+  );
+}
+
+/** The evidence on all of a job's steps. `isCurrent` says that costep runs in it, so that steps may only just have ended. */
+export async function evidenceOnJob(
+  id: string,
+  records: RunRecord[],
+  patienceSeconds: number,
+  isCurrent: boolean,
+): Promise<Evidence[]> {
+  const numberOf = (step: { id: string }) => step.id.replace(/^.*\./, '');
+  const running = new Set(isCurrent ? (await readRunningSteps(id))?.map(numberOf) : []);
+  // The ID of an array's last task is also that of the whole array.
+  const own = (jobs: AccountedJob[]) =>
+    isCurrent ? jobs.filter(({ row }) => (row?.rawId ?? id) === id).slice(-1) : jobs;
+  let before: number | undefined;
+  const isSettled = (jobs: AccountedJob[]) => {
+    const steps = own(jobs)[0]?.steps;
+    const [isStable, hasEnded] = [
+      before === steps?.length,
+      steps?.every((step) => !step.running || running.has(numberOf(step))),
+    ];
+    before = steps?.length;
+    return Boolean(isStable && hasEnded);
+  };
+  const { jobs: all, fault } = await readAccounting(
+    id,
+    (jobs) => (!isCurrent || isSettled(jobs)) && hasAll(jobs, records),
+    patienceSeconds,
+  );
+  const jobs = own(all).length > 0 ? own(all) : [{ id, steps: [] }];
+  const homeOf = (run: RunRecord) =>
+    jobs.find((job) => ranIn(job, run)) ?? jobs.findLast((job) => (job.row?.rawId ?? job.id) === run.job?.id);
+  const runs = groupBy(records, homeOf);
+  return jobs.map((job) => ({
+    job,
+    runs: runs.get(job)?.map(withLiveness),
+    fault: fault ?? (all.length === 0 ? `sacct knows no job ${id}` : undefined),
+  }));
+}
+
+export function isAlive({ host, process, finishedAt }: RunRecord): boolean {
+  return finishedAt === undefined && (host !== shortHostName() || stateOf(process) !== 'gone');
+}
+
+function withLiveness(record: RunRecord): { record: RunRecord; runningAt?: number } {
+  return { record, runningAt: record.host === shortHostName() && isAlive(record) ? now() : undefined };
+}
+
+function ranIn({ steps }: AccountedJob, { id }: RunRecord): boolean {
+  return steps.some(({ name }) => name?.includes(`${id}-`));
+}
+
+function hasAll(jobs: AccountedJob[], runs: RunRecord[]): boolean {
+  const ended = new Set(
+    jobs.flatMap(({ steps }) =>
+      steps.flatMap(({ name = '', running }) => (running ? [] : [claimInStepName(name)])),
+    ),
+  );
+  return runs.every(({ attempts }) =>
+    attempts.every(({ claim, begunAt, endedAt, launcher, stepId }) => {
+      const madeStep = begunAt !== undefined && (launcher === 'srun' || stepId !== undefined);
+      return !madeStep || endedAt === undefined || now() - endedAt > LONGEST_LAG_SECONDS || ended.has(claim);
+    }),
+  );
+}

@@ -1,0 +1,35 @@
+import type { Holding } from '../allocation/tres.ts';
+import type { Interval } from './overlap.ts';
+import { intervalOf, type Span } from './spans.ts';
+
+/** The part of the job's CPU and GPU time that no step held, from 0 to 1. */
+export interface Idle {
+  cpu?: number;
+  gpu?: number;
+}
+
+export function idleOf(spans: readonly Span[], window: Interval, job: Holding): Idle {
+  const idle = (resource: 'cpus' | 'gpus') => {
+    const total = job[resource];
+    if (!total || window.end <= window.start || spans.some(({ holding }) => holding[resource] === undefined))
+      return undefined;
+    const changes = spans.flatMap((span): [number, number][] => {
+      const [interval, held = 0] = [intervalOf(span), span.holding[resource]];
+      return interval
+        ? [
+            [interval.start, held],
+            [interval.running ? window.end : interval.end, -held],
+          ]
+        : [];
+    });
+    let [level, since, used] = [0, window.start, 0];
+    for (const [time, change] of changes.sort((a, b) => a[0] - b[0])) {
+      const until = Math.min(window.end, Math.max(since, time));
+      // Steps that share their resources cannot use more than there is.
+      used += Math.min(level, total) * (until - since);
+      [level, since] = [level + change, until];
+    }
+    return Math.round(1000 * (1 - used / (total * (window.end - window.start)))) / 1000;
+  };
+  return { cpu: idle('cpus'), gpu: idle('gpus') };
+}

@@ -1,0 +1,70 @@
+import { least, most } from '../base/lists.ts';
+
+export type Overlap = 'overlapped' | 'partial' | 'serial' | 'single' | 'unknown';
+
+/** Half open. The `end` of a running step is the last moment at which it is known to have run. */
+export interface Interval {
+  start: number;
+  end: number;
+  running?: boolean;
+}
+
+export interface Concurrency {
+  verdict: Overlap;
+  peakConcurrency: number;
+  /** How long all the steps ran at once. */
+  commonSeconds: number;
+}
+
+export const UNKNOWN: Concurrency = { verdict: 'unknown', peakConcurrency: 0, commonSeconds: 0 };
+
+export function concurrencyOf(intervals: readonly Interval[]): Concurrency {
+  if (intervals.length === 0) return UNKNOWN;
+  const peak = peakOf(intervals);
+  const asOf = most(intervals, ({ end }) => end);
+  const common =
+    least(intervals, ({ end, running }) => (running ? asOf : end)) - most(intervals, ({ start }) => start);
+  const verdict =
+    intervals.length === 1
+      ? 'single'
+      : peak === intervals.length
+        ? 'overlapped'
+        : peak > 1
+          ? 'partial'
+          : 'serial';
+  return { verdict, peakConcurrency: peak, commonSeconds: Math.max(0, Math.round(common * 1000) / 1000) };
+}
+
+/**
+ * As `concurrencyOf`, for sacct's whole seconds. A step that starts and ends in one second may or may not
+ * have met its neighbours, so steps that short are called serial only beside two that clearly were.
+ */
+export function concurrencyInSeconds(intervals: readonly Interval[]): Concurrency {
+  const plain = concurrencyOf(intervals);
+  if (plain.verdict !== 'serial' || intervals.filter(({ start, end }) => end - start >= 2).length >= 2)
+    return plain;
+  const widened = intervals.map((one) =>
+    one.start === one.end ? { ...one, start: one.start - 0.25, end: one.end + 0.25 } : one,
+  );
+  return peakOf(widened) > 1 ? { ...plain, verdict: 'unknown' } : plain;
+}
+
+/** At one moment, ends come first, then steps of no length, each by itself, and then starts. */
+function peakOf(intervals: readonly Interval[]): number {
+  const changes = intervals.flatMap(({ start, end, running }): [number, -1 | 0 | 1][] =>
+    running
+      ? [[start, 1]]
+      : start === end
+        ? [[start, 0]]
+        : [
+            [start, 1],
+            [end, -1],
+          ],
+  );
+  let [level, peak] = [0, 0];
+  for (const [, change] of changes.sort((a, b) => a[0] - b[0] || a[1] - b[1])) {
+    level += change;
+    peak = Math.max(peak, change === 0 ? level + 1 : level);
+  }
+  return peak;
+}
