@@ -30,5 +30,8 @@ export async function findRuns(jobId: string | undefined, env: Environment): Pro
     ...ledger.runFolders(),
     ...bases.flatMap((base) => runFoldersIn(base, id ?? 'local')),
   ]);
-  return runs.filter(({ job }) => job?.id === id && (!isCurrent || job?.restarts === key.restarts));
+  return runs.filter(
+    ({ job }) =>
+      job?.id === id && (!isCurrent || (job?.restarts === key.restarts && job.cluster === key.cluster)),
+  );
 }

@@ -3,7 +3,7 @@ import type { StepOptions } from '../request/options.ts';
 import type { Order } from './launch.ts';
 
 /** What a job's header, or an enclosing step, leaves in the environment for the next srun to take as options. */
-const LEAKED = new RegExp(
+export const LEAKED = new RegExp(
   `^(SLURM_(${[
     'NTASKS(_PER_(NODE|GPU|TRES|CORE|SOCKET))?',
     'NPROCS|NNODES|JOB_NUM_NODES',

@@ -11,6 +11,8 @@ import type { Evidence } from './verdict.ts';
 
 /** Past this, a record that sacct lacks is not on its way. */
 const LONGEST_LAG_SECONDS = 600;
+/** munge refuses a node whose clock is further off. */
+const CLOCK_SKEW_SECONDS = 300;
 
 /** The evidence on some runs alone. With `skipBecause`, sacct is not asked. */
 export function evidenceOnRuns(
@@ -43,7 +45,6 @@ export async function evidenceOnJob(
   patienceSeconds: number,
   isCurrent: boolean,
 ): Promise<Evidence[]> {
-  const numberOf = (step: { id: string }) => step.id.replace(/^.*\./, '');
   const running = new Set(isCurrent ? (await readRunningSteps(id))?.map(numberOf) : []);
   // The ID of an array's last task is also that of the whole array.
   const own = (jobs: AccountedJob[]) =>
@@ -60,13 +61,13 @@ export async function evidenceOnJob(
   };
   const { jobs: all, fault } = await readAccounting(
     id,
-    (jobs) => (!isCurrent || isSettled(jobs)) && hasAll(jobs, records),
+    (jobs) => (!isCurrent || isSettled(jobs)) && hasAll(jobs, ranAmong(jobs, records)),
     patienceSeconds,
   );
   const jobs = own(all).length > 0 ? own(all) : [{ id, steps: [] }];
   const homeOf = (run: RunRecord) =>
     jobs.find((job) => ranIn(job, run)) ?? jobs.findLast((job) => (job.row?.rawId ?? job.id) === run.job?.id);
-  const runs = groupBy(records, homeOf);
+  const runs = groupBy(ranAmong(jobs, records), homeOf);
   return jobs.map((job) => ({
     job,
     runs: runs.get(job)?.map(withLiveness),
@@ -84,6 +85,24 @@ function withLiveness(record: RunRecord): { record: RunRecord; runningAt?: numbe
 
 function ranIn({ steps }: AccountedJob, { id }: RunRecord): boolean {
   return steps.some(({ name }) => name?.includes(`${id}-`));
+}
+
+/** Clusters that share a home folder number their jobs alike, so a record under this job's ID may be another's. */
+function ranAmong(jobs: AccountedJob[], runs: RunRecord[]): RunRecord[] {
+  const couldHold = (job: AccountedJob, { startedAt, attempts }: RunRecord) => {
+    const { start = -Infinity, end = Infinity, running } = job.row ?? {};
+    const numbers = new Set(job.steps.map(numberOf));
+    const isInTime =
+      startedAt > start - CLOCK_SKEW_SECONDS && (running || startedAt < end + CLOCK_SKEW_SECONDS);
+    return isInTime && !attempts.some(({ stepId }) => stepId && numbers.has(stepId));
+  };
+  return runs.filter(
+    (run) => jobs.length === 0 || jobs.some((job) => ranIn(job, run) || couldHold(job, run)),
+  );
+}
+
+function numberOf({ id }: { id: string }): string {
+  return id.replace(/^.*\./, '');
 }
 
 function hasAll(jobs: AccountedJob[], runs: RunRecord[]): boolean {

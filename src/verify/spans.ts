@@ -66,13 +66,8 @@ export function startedSpans(
       exitCode: outcome?.code ?? row?.exitCode,
       hosts: foldHosts(shares.map(({ host }) => host)),
       ranks: sum(shares, ({ ranks }) => ranks),
-      // sacct charges a shared step with all that it can see.
-      holding:
-        attempt.hold === 'none'
-          ? { cpus: 0, gpus: 0 }
-          : attempt.hold === 'exclusive' && row
-            ? row.holding
-            : claimed,
+      // sacct charges a shared step with all that it can see, and 20.11 miscounts any step's GPUs.
+      holding: attempt.hold === 'none' ? { cpus: 0, gpus: 0 } : claimed,
       waitSeconds: start - since,
       attempt,
       own,

@@ -1,0 +1,39 @@
+import { configValue } from '../allocation/scontrol.ts';
+import type { Environment } from '../base/tool.ts';
+import { clipped, printable } from '../base/words.ts';
+import { LEAKED } from '../launch/environment.ts';
+
+const SETTINGS = [
+  'SelectType',
+  'SelectTypeParameters',
+  'TaskPlugin',
+  'ProctrackType',
+  'LaunchParameters',
+  'MpiDefault',
+  'DefMemPerCPU',
+  'DefMemPerNode',
+  'AccountingStorageType',
+  'MaxStepCount',
+  'WaitTime',
+];
+
+const SHAPING =
+  /^(SLURM_(HINT|THREADS_PER_CORE|JOB_CPUS_PER_NODE|GPUS_ON_NODE|STEP_ID)|(CUDA|ROCR)_VISIBLE_DEVICES)$/;
+
+/** The site's settings that decide whether steps overlap, from `scontrol show config`. */
+export function settingsIn(config: string): Record<string, string> {
+  return Object.fromEntries(
+    SETTINGS.flatMap((key) => {
+      const value = configValue(config, key);
+      return value && value !== '(null)' ? [[key, value]] : [];
+    }),
+  );
+}
+
+/** Only variables that are known to shape a step are shown, so that the report can go into a ticket. */
+export function inheritedIn(env: Environment): Record<string, string> {
+  const shown = Object.entries(env).filter(
+    ([name]) => (LEAKED.test(name) && !/_(PTY|CPU_BIND)_/.test(name)) || SHAPING.test(name),
+  );
+  return Object.fromEntries(shown.sort().map(([name, value = '']) => [name, clipped(printable(value), 80)]));
+}
