@@ -45,6 +45,8 @@ export interface Job {
   accounting?: boolean;
   /** Whether Slurm reports the GPUs that a step holds. Many sites do not track them. */
   tracksGpus?: boolean;
+  /** Whether the site has a plugin that binds ranks to CPUs, where that is known. */
+  bindsCpus?: boolean;
 }
 
 export interface Allocation {

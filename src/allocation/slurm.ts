@@ -45,6 +45,7 @@ export async function readJob(id: string, env: Environment): Promise<Allocation>
           ? Number(env.SLURM_JOB_END_TIME) || undefined
           : now() + detail.secondsLeft,
       maxStepCount: Number(configValue(config, 'MaxStepCount')) || undefined,
+      bindsCpus: config ? /affinity|cgroup/.test(configValue(config, 'TaskPlugin') ?? '') : undefined,
       tracksGpus: /gres\/gpu/.test(configValue(config, 'AccountingStorageTRES') ?? ''),
       accounting: config
         ? /slurmdbd|filetxt|mysql/.test(configValue(config, 'AccountingStorageType') ?? '')

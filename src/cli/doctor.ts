@@ -20,6 +20,7 @@ import { readRequest } from '../request/request.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { type JobVerdict, judge } from '../verify/verdict.ts';
 import { execute } from './execute.ts';
+import { optionsOf } from './options.ts';
 import { print, printJson } from './output.ts';
 import type { Invocation } from './parser.ts';
 import { type Prepared, prepare } from './prepare.ts';
@@ -27,8 +28,8 @@ import { stepsDone } from './resume.ts';
 
 const PATIENCE_SECONDS = 3;
 
-export async function doctorCommand({ options: flags }: Invocation): Promise<number> {
-  const { local, json } = settle(QUERY_OPTIONS, flags);
+export async function doctorCommand(invocation: Invocation): Promise<number> {
+  const { local, json } = await optionsOf(QUERY_OPTIONS, invocation);
   const env = { ...process.env };
   const allocation = await discover({ local, wantsGpus: true }, env);
   const isSlurm = allocation.kind === 'slurm';

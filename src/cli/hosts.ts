@@ -3,14 +3,15 @@ import { Refusal } from '../base/errors.ts';
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { unique } from '../base/lists.ts';
 import { say } from '../base/voice.ts';
-import { settle } from '../request/given.ts';
 import { HOSTS_OPTIONS, PAPER_OPTIONS } from '../request/options.ts';
+import { optionsOf } from './options.ts';
 import { print, printJson } from './output.ts';
 import type { Invocation } from './parser.ts';
 
-export async function hostsCommand({ argument, options: flags }: Invocation): Promise<number> {
-  const options = settle({ ...HOSTS_OPTIONS, ...PAPER_OPTIONS }, flags);
-  if (argument !== undefined && flags.some(({ name }) => name in PAPER_OPTIONS)) {
+export async function hostsCommand(invocation: Invocation): Promise<number> {
+  const { argument } = invocation;
+  const options = await optionsOf({ ...HOSTS_OPTIONS, ...PAPER_OPTIONS }, invocation);
+  if (argument !== undefined && invocation.options.some(({ name }) => name in PAPER_OPTIONS)) {
     throw new Refusal(
       'a host list by itself has no resources. Give it as --allocation to describe its nodes.',
     );

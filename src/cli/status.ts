@@ -5,15 +5,16 @@ import { findProgram } from '../base/files.ts';
 import { now } from '../base/timers.ts';
 import { foreignSteps } from '../ledger/foreign.ts';
 import { statusJson, statusLines } from '../report/status.ts';
-import { settle } from '../request/given.ts';
 import { QUERY_OPTIONS } from '../request/options.ts';
 import { isAlive } from '../verify/evidence.ts';
+import { optionsOf } from './options.ts';
 import { print, printJson } from './output.ts';
 import type { Invocation } from './parser.ts';
 import { checkedJobId, findRuns } from './records.ts';
 
-export async function statusCommand({ argument, options: flags }: Invocation): Promise<number> {
-  const options = settle(QUERY_OPTIONS, flags);
+export async function statusCommand(invocation: Invocation): Promise<number> {
+  const { argument } = invocation;
+  const options = await optionsOf(QUERY_OPTIONS, invocation);
   const current = jobIdIn(process.env);
   const job = options.local ? undefined : argument ? checkedJobId(argument) : current;
   if (!job && !options.local && findProgram('srun')) {

@@ -10,13 +10,12 @@ import { checkWritable } from '../launch/preflight.ts';
 import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
 import { screenOf } from '../report/layout.ts';
 import { verdictJson, verdictLines } from '../report/verdict.ts';
-import { layered, settle } from '../request/given.ts';
 import { type Settled, VERIFY_OPTIONS } from '../request/options.ts';
-import { loadSettings } from '../request/settings.ts';
 import { evidenceOnJob, evidenceOnRuns } from '../verify/evidence.ts';
 import { sacctCommand } from '../verify/sacct.ts';
 import { parseSaved } from '../verify/saved.ts';
 import { type Evidence, exitCodeFor, judge } from '../verify/verdict.ts';
+import { optionsOf } from './options.ts';
 import { print, printJson, writePage } from './output.ts';
 import type { Invocation } from './parser.ts';
 import { checkedJobId, findRuns } from './records.ts';
@@ -24,9 +23,9 @@ import { checkedJobId, findRuns } from './records.ts';
 const MOST_ROWS = 40;
 const MOST_JOBS = 50;
 
-export async function verifyCommand({ argument, options: flags }: Invocation): Promise<number> {
-  const settings = (await loadSettings(process.env)).filter(({ name }) => name === 'sacct-wait');
-  const options = settle(VERIFY_OPTIONS, layered(VERIFY_OPTIONS, settings, flags));
+export async function verifyCommand(invocation: Invocation): Promise<number> {
+  const { argument } = invocation;
+  const options = await optionsOf(VERIFY_OPTIONS, invocation);
   if (options.html) checkWritable(options.html);
   const verdict = judge(await gather(argument, options));
   const code = exitCodeFor(verdict, options.expect);

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { GPU_VARIABLES } from '../allocation/allocation.ts';
-import { foldHosts } from '../base/hostlist.ts';
+import { expandHosts, foldHosts } from '../base/hostlist.ts';
+import { unique } from '../base/lists.ts';
 import { quote } from '../base/shell.ts';
 import { slurmStepName } from '../base/step-names.ts';
 import type { Environment } from '../base/tool.ts';
@@ -12,63 +13,76 @@ import type { Launch, Order } from './launch.ts';
 import { inBusOrder } from './local.ts';
 import { outputsOf, perRankOf } from './outputs.ts';
 import { seatsOf } from './seats.ts';
-import { allGpusFlag, sharedFlags } from './srun.ts';
+import { allGpusFlag, sharedFlags, unboundFlags } from './srun.ts';
 import { hidingGpus, wrap } from './wrapper.ts';
 
 interface Dialect {
   rank: [global: string, local: string];
-  hostLines: (hosts: string[]) => string[];
-  flags: (order: Order, variables: string[]) => string[];
-  /** The variable whose words mpirun adds to the srun that starts its daemons. */
-  srunWords: string;
-  env?: Environment;
+  /** `srunWords` are for the srun that starts mpirun's daemons, and are absent with no Slurm. */
+  speak: (order: Order, hosts: string[], variables: string[], srunWords?: string) => Speech;
 }
 
-const openMpi = (mca: string, prefix: string, inOrder: string[], srunWords: string): Dialect => ({
+interface Speech {
+  hostLines: string[];
+  flags: string[];
+  env: Environment;
+}
+
+const openMpi = (mca: string, prefix: string, inOrder: string[]): Dialect => ({
   rank: ['$OMPI_COMM_WORLD_RANK', '$OMPI_COMM_WORLD_LOCAL_RANK'],
-  hostLines: (hosts) => hosts,
-  srunWords,
-  flags: ({ hostfile, scratch, allocation }, variables) => [
-    ...['--hostfile', hostfile, ...inOrder],
-    ...['--bind-to', 'none'], // or every run is pinned to the same first cores
-    ...[mca, `${prefix}_tmpdir_base`, scratch], // concurrent runs race to create and remove a common session folder
-    // Ranks forked by mpirun itself would be confined to the enclosing step, and unknown to sacct.
-    ...(allocation.kind === 'local' ? [] : [mca, 'ras_base_launch_orted_on_hn', '1']),
-    ...variables.flatMap((name) => ['-x', name]),
-  ],
+  speak: ({ hostfile, scratch, env, ground }, hosts, variables, srunWords) => ({
+    hostLines: hosts,
+    flags: [
+      ...['--hostfile', hostfile, ...inOrder],
+      ...['--bind-to', 'none'], // or every run is pinned to the same first cores
+      ...[mca, `${prefix}_tmpdir_base`, scratch], // concurrent runs race to create and remove a common session folder
+      ...(srunWords ? [mca, 'plm_slurm_args', srunWords] : []), // Open MPI 5 ignores the variable
+      ...variables.flatMap((name) => ['-x', name]),
+    ],
+    // It must know the whole job: with a daemon for every node that it knows, it names none to srun.
+    env: srunWords
+      ? asJob(
+          env.SLURM_JOB_NODELIST ? expandHosts(env.SLURM_JOB_NODELIST) : [...ground.index.keys()],
+          hosts.length,
+        )
+      : {},
+  }),
 });
 
 /** Hydra starts one proxy for each line, so it gets each node once and goes round them. */
-const hydra = (flags: (order: Order) => string[], srunWords: string, env?: Environment): Dialect => ({
+const hydra = (
+  flags: (hostfile: string, inJob: boolean) => string[],
+  srunVariable: string,
+  own?: Environment,
+): Dialect => ({
   rank: ['$PMI_RANK', '$MPI_LOCALRANKID'],
-  hostLines: (hosts) => asRound(hosts)?.map(([host, ranks]) => `${host}:${ranks}`) ?? hosts,
-  flags,
-  srunWords,
-  env,
+  speak: ({ hostfile }, hosts, _variables, srunWords) => ({
+    hostLines: asRound(hosts)?.map(([host, ranks]) => `${host}:${ranks}`) ?? hosts,
+    flags: flags(hostfile, srunWords !== undefined),
+    env: { ...own, ...(srunWords && { ...asJob(unique(hosts), hosts.length), [srunVariable]: srunWords }) },
+  }),
 });
 
 const DIALECTS: Record<MpiFlavour, Dialect> = {
-  openmpi4: openMpi('--mca', 'orte', ['--mca', 'rmaps', 'seq', '--oversubscribe'], 'OMPI_MCA_plm_slurm_args'),
-  openmpi5: openMpi('--prtemca', 'prte', ['--map-by', 'seq:oversubscribe'], 'PRTE_MCA_plm_slurm_args'),
+  openmpi4: openMpi('--mca', 'orte', ['--mca', 'rmaps', 'seq', '--oversubscribe']),
+  openmpi5: openMpi('--prtemca', 'prte', ['--map-by', 'seq:oversubscribe']),
   mpich: hydra(
-    ({ hostfile, allocation }) => [
-      '-f',
-      hostfile,
-      '-launcher',
-      allocation.kind === 'local' ? 'fork' : 'slurm',
-    ],
+    (hostfile, inJob) => ['-f', hostfile, '-launcher', inJob ? 'slurm' : 'fork'],
     'HYDRA_LAUNCHER_EXTRA_ARGS',
   ),
   intel: hydra(
-    ({ hostfile, allocation }) => [
-      '-machinefile',
-      hostfile,
-      ...(allocation.kind === 'local' ? [] : ['-bootstrap', 'slurm']),
-    ],
+    (hostfile, inJob) => ['-machinefile', hostfile, ...(inJob ? ['-bootstrap', 'slurm'] : [])],
     'I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS',
     { I_MPI_PIN: 'off', I_MPI_JOB_RESPECT_PROCESS_PLACEMENT: 'off' },
   ),
 };
+
+const OF_ANY_JOB = /^(SLURMD?_|HYDRA_BOOTSTRAP$|I_MPI_HYDRA_BOOTSTRAP$)/;
+
+/** Hydra would copy this node's values over those that Slurm gives the other nodes. */
+const OF_THIS_NODE = new RegExp(
+  `^(${GPU_VARIABLES.join('|')}|SLURMD_NODENAME|SLURM_STEP_?ID|SLURM_NODEID|SLURM_HINT|.*_MCA_plm_slurm_args)$`,
+);
 
 /** Reads `mpirun --version`. */
 export function flavourOf(version: string): MpiFlavour | undefined {
@@ -99,55 +113,49 @@ export function mpirunLaunch(order: Order, flavour: MpiFlavour): Launch {
     witnessTo: watched ? 2 : undefined,
     keep: watched && 'reporting',
   });
-  const own = [...dialect.flags(order, Object.keys(variables)), ...(step.options['launcher-arg'] ?? [])];
+  const hosts = isLocal ? placement.hosts.map(() => 'localhost') : placement.hosts;
+  const speech = dialect.speak(
+    order,
+    hosts,
+    Object.keys(variables),
+    isLocal ? undefined : daemonFlags(order).join(' '),
+  );
+  const own = [...speech.flags, ...(step.options['launcher-arg'] ?? [])];
   return {
     commands: [[step.options.mpirun, '-n', String(step.shape.ranks), ...own, ...command]],
     env: {
       ...(isLocal
-        ? { ...removing(env, /^(SLURMD?_|HYDRA_BOOTSTRAP$|I_MPI_HYDRA_BOOTSTRAP$)/), ...inBusOrder(order) }
-        : forDaemons(order, dialect)),
-      ...dialect.env,
+        ? { ...removing(env, OF_ANY_JOB), ...inBusOrder(order) }
+        : { ...cleaning(env), ...removing(env, OF_THIS_NODE), SLURM_EXPORT_ENV: 'ALL' }),
+      ...speech.env,
       ...variables,
       ...(shim && { PATH: `${order.scratch}:${variables.PATH ?? env.PATH}` }),
     },
     cwd: step.options.chdir,
-    files: [
-      {
-        path: order.hostfile,
-        lines: dialect.hostLines(isLocal ? placement.hosts.map(() => 'localhost') : placement.hosts),
-      },
-      ...(shim ? [shim] : []),
-    ],
+    files: [{ path: order.hostfile, lines: speech.hostLines }, ...(shim ? [shim] : [])],
     outputs,
     witnessed: Boolean(watched?.witness),
   };
 }
 
 /** mpirun starts its daemons through srun, which must make a shared step that sees the job's GPUs. */
-function forDaemons(
-  { step, placement, watched, allocation, ground, env }: Order,
-  { srunWords }: Dialect,
-): Environment {
+function daemonFlags({ step, placement, watched, allocation, ground }: Order): string[] {
   const hosts = placement.shares.map(({ host }) => host);
   const gpus = usesGpus(step.shape) ? allGpusFlag(hosts, ground, allocation) : '--gres=none';
-  const words = allocation.release.hasExternalLauncher
-    ? ['--external-launcher']
-    : [...sharedFlags(allocation), '--cpu-bind=none', gpus];
+  return [
+    ...(allocation.release.hasExternalLauncher
+      ? ['--external-launcher']
+      : [...sharedFlags(allocation), ...unboundFlags(allocation), gpus]),
+    `--job-name=${slurmStepName(step.name, watched?.claim ?? 'plan')}`,
+  ];
+}
+
+/** The variables by which mpirun knows the job. Inside a step, Slurm's describe only that step. */
+function asJob(hosts: string[], slots: number): Environment {
   return {
-    ...cleaning(env),
-    // Hydra would copy this node's values over those that Slurm gives the other nodes.
-    ...removing(
-      env,
-      new RegExp(
-        `^(${GPU_VARIABLES.join('|')}|SLURMD_NODENAME|SLURM_STEP_?ID|SLURM_NODEID|SLURM_HINT|.*_MCA_plm_slurm_args)$`,
-      ),
-    ),
-    // These are how mpirun knows the job. Inside a step they describe only that step.
     SLURM_NODELIST: foldHosts(hosts),
     SLURM_NNODES: String(hosts.length),
-    SLURM_TASKS_PER_NODE: placement.shares.map(({ ranks }) => ranks).join(','),
-    SLURM_EXPORT_ENV: 'ALL',
-    [srunWords]: [...words, `--job-name=${slurmStepName(step.name, watched?.claim ?? 'plan')}`].join(' '),
+    SLURM_TASKS_PER_NODE: `${slots}(x${hosts.length})`,
   };
 }
 

@@ -33,7 +33,7 @@ export function srunLaunch(order: Order): Launch {
     `--distribution=arbitrary${options.distribution.inner}`, // follows SLURM_HOSTFILE; -N beside it is an error from 23.11
     `--ntasks=${shape.ranks}`,
     ...(shape.hold === 'exclusive' ? exclusiveFlags(order) : sharedFlags(order.allocation)),
-    ...(pins ? ['--cpu-bind=none'] : []), // the rank picks its cores from all the job's
+    ...(pins ? unboundFlags(order.allocation) : []),
     ...gpus.flags,
     `--export=${only ? [...only, ...Object.keys(variables)].join(',') : 'ALL'}`, // overrides sbatch --export=NONE
     '--wait=0', // a site's WaitTime would kill the other ranks soon after one ends
@@ -77,6 +77,11 @@ export function takesWrapper({ options }: Step): boolean {
 /** Slurm does not count such a step. It gets all the job's CPUs on its nodes, so there is no -c, which implies --exact. */
 export function sharedFlags({ release }: Allocation): string[] {
   return [...(release.hasOverlap ? ['--overlap'] : []), '--overcommit', '--mem=0'];
+}
+
+/** Lets a rank pick its cores from all the job's. A site that binds nothing complains of the flag. */
+export function unboundFlags({ job }: Allocation): string[] {
+  return job?.bindsCpus === false ? [] : ['--cpu-bind=none'];
 }
 
 /** Asks for as many of the job's GPUs on `hosts` as one shared step can see. */

@@ -51,12 +51,15 @@ const TAKE_GPUS = oneLine(`
     done; export "$name=\${list#,}";
   done; [[ $found ]] || export CUDA_VISIBLE_DEVICES=\${seat[0]#,}`);
 
-/** Where the step may use more cores than the job has, Slurm confines nothing and the cores are not known to be ours. */
+/**
+ * Where the step may use more cores than the job has, Slurm confines nothing and the cores are not known to be ours.
+ * Nor are they where the kernel's cores lack the threads that Slurm counts, as in some virtual machines.
+ */
 const takeCores = (smt: boolean) =>
   oneLine(`
     list=\${seat[2]#=}; if [[ $list == */* ]]; then ${FIND_CPUS}; all=();
       for p in \${cpus//,/ }; do for ((i = \${p%-*}; i <= \${p#*-}; i++)); do name=$i;
-        ${smt ? 'read -r name </sys/devices/system/cpu/cpu$i/topology/thread_siblings_list;' : ''} all[\${name%%[,-]*}]+=,$i;
+        ${smt ? 'read -r name </sys/devices/system/cpu/cpu$i/topology/thread_siblings_list; [[ $name == *[,-]* ]] || list=0/0;' : ''} all[\${name%%[,-]*}]+=,$i;
       done; done; all=("\${all[@]}"); found=\${list%/*}; name=\${list#*/}; list=;
       for p in \${name//,/ }; do ((\${#all[@]} <= found && p < \${#all[@]})) || { list=; break; }; list+=\${all[p]}; done;
     fi; [[ $list ]] && PATH=/usr/bin:/bin:$PATH taskset -cp "\${list#,}" $BASHPID >/dev/null 2>&1`);

@@ -112,8 +112,10 @@ function hasAll(jobs: AccountedJob[], runs: RunRecord[]): boolean {
     ),
   );
   return runs.every(({ attempts }) =>
-    attempts.every(({ claim, begunAt, endedAt, launcher, stepId }) => {
-      const madeStep = begunAt !== undefined && (launcher === 'srun' || stepId !== undefined);
+    attempts.every(({ claim, begunAt, endedAt, launcher, stepId, shares }) => {
+      // Open MPI makes no step for the ranks on its own node.
+      const madeStep =
+        begunAt !== undefined && (launcher === 'srun' || stepId !== undefined || shares.length > 1);
       return !madeStep || endedAt === undefined || now() - endedAt > LONGEST_LAG_SECONDS || ended.has(claim);
     }),
   );

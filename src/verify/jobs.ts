@@ -13,6 +13,7 @@ export interface AccountedJob {
   hasCutIds?: true;
 }
 
+const MPI_DAEMON = /^([op]rted$|hydra_)/;
 const NOT_A_STEP = /^(batch|extern|interacti(ve|\+))$/;
 
 /** Sorts rows into jobs, in the order in which they first appear. */
@@ -70,7 +71,20 @@ function finished({ id, components, steps, hasCutIds, externCpus = 0 }: Gatherin
   // A step whose node or controller failed can stay RUNNING after its job has ended.
   const ended = (step: Row) =>
     step.running && row?.end && !row.running ? { ...step, running: false, end: row.end } : step;
-  return { id, row, hasCutIds, steps: joinComponents([...steps.values()]).map(ended) };
+  const dated = (step: Row): Row =>
+    step.start !== undefined &&
+    step.start === row?.start &&
+    (step.isBilled ?? MPI_DAEMON.test(step.name ?? ''))
+      ? { ...step, hasJobsStart: true }
+      : step;
+  return {
+    id,
+    row,
+    hasCutIds,
+    steps: joinComponents([...steps.values()])
+      .map(ended)
+      .map(dated),
+  };
 }
 
 /** One `srun a : b` leaves a record for each component: 7+0.0 and 7+1.0, or 7.0+0 and 7.0+1. */

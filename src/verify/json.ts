@@ -52,6 +52,7 @@ function common(record: unknown, id: string, states: unknown): Row {
     state,
     start,
     end: end ?? (start && start + (numberAt(record, 'time', 'elapsed') ?? 0)),
+    isBilled: amount('billing') !== undefined,
     running: start !== undefined && end === undefined,
     exitCode: exitCodeOf(Math.max(0, numberAt(record, 'exit_code', 'return_code') ?? 0), signal ?? 0),
     holding: {

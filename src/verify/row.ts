@@ -18,6 +18,10 @@ export interface Row {
   hosts?: string;
   ranks?: number;
   holding: Holding;
+  /** Its TRES has the billing that belongs to a job. Absent without that column. */
+  isBilled?: boolean;
+  /** Slurm gives a step of mpirun's daemons the job's own start and TRES (`--external-launcher`, from 23.11). */
+  hasJobsStart?: true;
 }
 
 export type Field = keyof typeof COLUMNS;
@@ -83,6 +87,7 @@ export function rowOf(cells: Cells): Row {
     running: statedEnd === undefined && !hasEnded,
     hosts: /^None|\+$|^$/.test(cells.hosts ?? '') ? undefined : cells.hosts,
     ranks: amount(cells.ranks),
+    isBilled: cells.tres?.includes('billing='),
     holding: {
       ...tres,
       cpus: tres.cpus ?? amount(cells.cpus) ?? amount(cells.askedCpus),

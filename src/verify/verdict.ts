@@ -130,12 +130,18 @@ function timingOf(steps: Span[], job: AccountedJob, fault?: string): Timing {
   if (intervals.length < steps.length)
     return unknown("the columns do not give each step's start and end", command);
 
+  const misdated = "sacct dates the steps of mpirun from the job's start";
+  // The job's first step cannot have begun after any other.
+  if (steps.some(({ row, own }) => row?.hasJobsStart && !own && row !== job.steps[0]))
+    return unknown(misdated);
+
   const accounted = concurrencyInSeconds(intervals);
   const byOwnClock = steps.map((span) => ({ ...span, ...span.own }));
   const own = concurrencyOf(byOwnClock.flatMap((span) => intervalOf(span) ?? []));
   const onOwnClock = (note: string): Timing => ({ ...own, steps: byOwnClock, clock: 'costep', note });
   const unrecorded = steps.filter(({ row }) => !row).length;
   if (unrecorded > 0) return onOwnClock(fault ?? `sacct has no record of ${count(unrecorded, 'step')}`);
+  if (steps.some(({ row, own }) => row?.hasJobsStart && own)) return onOwnClock(misdated);
   const seesMore = accounted.verdict === 'unknown' || own.peakConcurrency > accounted.peakConcurrency;
   if (seesMore && steps.every((span) => span.own))
     return onOwnClock("sacct's whole seconds are too coarse for these steps");
