@@ -57,7 +57,7 @@ const hydra = (
 ): Dialect => ({
   rank: ['$PMI_RANK', '$MPI_LOCALRANKID'],
   speak: ({ hostfile }, hosts, _variables, srunWords) => ({
-    hostLines: asRound(hosts)?.map(([host, ranks]) => `${host}:${ranks}`) ?? hosts,
+    hostLines: asRound(hosts)?.map(([host, ranks]) => `${srunWords ? host : 'localhost'}:${ranks}`) ?? hosts,
     flags: flags(hostfile, srunWords !== undefined),
     env: { ...own, ...(srunWords && { ...asJob(unique(hosts), hosts.length), [srunVariable]: srunWords }) },
   }),
@@ -113,10 +113,9 @@ export function mpirunLaunch(order: Order, flavour: MpiFlavour): Launch {
     witnessTo: watched ? 2 : undefined,
     keep: watched && 'reporting',
   });
-  const hosts = isLocal ? placement.hosts.map(() => 'localhost') : placement.hosts;
   const speech = dialect.speak(
     order,
-    hosts,
+    placement.hosts,
     Object.keys(variables),
     isLocal ? undefined : daemonFlags(order).join(' '),
   );

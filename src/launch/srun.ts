@@ -93,8 +93,9 @@ export function allGpusFlag(
   const own = least(hosts, (host) => gpusOfJob(ground.node(host)));
   const type = header?.gpuType ? `${header.gpuType}:` : '';
   if (own === 0) return '--gres=none';
-  if (hosts.length === 1) return `--gpus=${type}${own}`; // the only form that every release grants on a node richer than the rest
-  return `--gres=gpu:${type}${release.capsGpuRequests ? Math.min(own, poorestNode(ground)) : own}`;
+  const granted = release.capsGpuRequests ? Math.min(own, poorestNode(ground)) : own;
+  // A total gets round the cap, but 24.11 finds room for one only on the job's first nodes.
+  return hosts.length === 1 && granted < own ? `--gpus=${type}${own}` : `--gres=gpu:${type}${granted}`;
 }
 
 function poorestNode(ground: Ground): number {
@@ -144,7 +145,8 @@ function gpuRequest({ step: { shape, options }, placement, allocation, ground }:
   if (shape.gpusPerNode || isCapped) {
     const perNode = most(placement.shares, ({ gpus }) => gpus.length);
     const total = sum(placement.shares, ({ gpus }) => gpus.length);
-    const isEven = hosts.length > 1 && perNode * hosts.length === total;
+    const isGranted = hosts.length > 1 || !release.capsGpuRequests || perNode <= poorestNode(ground);
+    const isEven = isGranted && perNode * hosts.length === total;
     return asking(
       isEven ? `--gres=gpu:${type}${perNode}` : `--gpus=${type}${total}`,
       shape.gpusPerNode ? 'bound' : 'granted',
