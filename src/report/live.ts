@@ -25,8 +25,9 @@ export class LiveReport {
   constructor(
     private readonly run: { total: number; lone: boolean; options: RunOptions; resumeCommand: string },
   ) {
+    // On a terminal that was given no size, ora would clear lines for ever.
     this.isLive =
-      Boolean(process.stderr.isTTY) && process.env.TERM !== 'dumb' && !run.lone && !run.options.quiet;
+      process.stderr.columns > 0 && process.env.TERM !== 'dumb' && !run.lone && !run.options.quiet;
   }
 
   start(): void {

@@ -97,6 +97,12 @@ export class Admission {
     return grants;
   }
 
+  /** How many other processes had waited longer, at the last look. */
+  get placeInLine(): number {
+    const since = this.head?.since ?? 0;
+    return Object.values(this.others).filter(({ waiter }) => waiter && waiter.since < since).length;
+  }
+
   noteProcesses(claim: Claim, processes: string[]): void {
     claim.processes = processes;
     this.isDirty = true;

@@ -23,6 +23,7 @@ export interface Campaign extends RunSetting {
 
 /** While steps wait, costep looks this often for what tells no one: a killed process, or memory set free. */
 const POLL_SECONDS = 1;
+const SECONDS_A_PLACE_IN_LINE = 0.04;
 /** Steps that stalled together are not run again together. */
 const STALL_SPACING_SECONDS = 2;
 
@@ -43,6 +44,7 @@ export class Runner {
   private isHalted = false;
   private lastStallRetry = 0;
   private hasWarnedOfStepLimit = false;
+  private heeding?: NodeJS.Timeout;
   private nudge: 'pending' | (() => void) | undefined;
 
   constructor(private readonly campaign: Campaign) {
@@ -63,7 +65,7 @@ export class Runner {
     const { ledger } = this.campaign;
     do {
       await this.pass();
-      if (this.admission.blocked.length > 0) ledger.watch(() => this.wake());
+      if (this.admission.blocked.length > 0) ledger.watch(() => this.heedLedger());
       else ledger.unwatch();
       if (this.hasWork) await this.rest();
     } while (this.hasWork);
@@ -291,6 +293,16 @@ export class Runner {
     if (!this.isHalted)
       this.campaign.emit({ type: 'cannot-write', reason: `cannot write ${what}: ${reasonOf(error)}` });
     this.isHalted = true;
+  }
+
+  /** Were a hundred waiting processes all to look at every change, they would starve the steps of CPU. */
+  private heedLedger(): void {
+    const seconds = this.admission.placeInLine * SECONDS_A_PLACE_IN_LINE;
+    if (seconds >= POLL_SECONDS || this.heeding) return;
+    this.heeding = setTimeout(() => {
+      this.heeding = undefined;
+      this.wake();
+    }, seconds * 1000);
   }
 
   private wake(): void {
