@@ -1,2 +1,2 @@
 #!/usr/bin/env node
-require('../dist/costep.cjs');
+require('./load.cjs').load().run();

@@ -1,6 +1,8 @@
 // Bundles the CLI into one file: cluster file systems are slow at the thousands of look-ups that node_modules costs.
-import { writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
+import { leanDependencies } from './lean.js';
 import { licencesOf } from './licences.js';
 
 const { metafile } = await build({
@@ -15,11 +17,12 @@ const { metafile } = await build({
   minifySyntax: true,
   lineLimit: 200,
   legalComments: 'none',
-  // cosmiconfig's loaders. costep finds files with it, and reads them itself as data.
-  external: ['typescript', 'js-yaml', 'parse-json', 'import-fresh'],
+  plugins: [leanDependencies],
   define: { 'import.meta.url': 'importMetaUrl' },
   banner: { js: "'use strict';const importMetaUrl=require('node:url').pathToFileURL(__filename).href;" },
   metafile: true,
   logLevel: 'warning',
 });
 writeFileSync('dist/THIRD-PARTY-LICENSES.txt', licencesOf(Object.keys(metafile.inputs)));
+rmSync('dist/costep.cache', { force: true });
+execFileSync(process.execPath, ['scripts/warm.cjs'], { env: { PATH: '/usr/bin:/bin' }, stdio: 'ignore' });

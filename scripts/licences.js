@@ -6,7 +6,9 @@ import { join } from 'node:path';
  * @param {string[]} inputs
  */
 export function licencesOf(inputs) {
-  const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []));
+  const folders = new Set(
+    inputs.flatMap((path) => /^[^:]*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []),
+  );
   return [...folders]
     .sort()
     .map((folder) => {

@@ -4,8 +4,8 @@ import { didYouMean } from '../base/suggest.ts';
 import { VERSION } from '../base/version.ts';
 import { listed, shown } from '../base/words.ts';
 import { type Given, optionIn } from '../request/given.ts';
-import type { Table } from '../request/options.ts';
-import { flag } from '../request/values.ts';
+import type { Option, Table } from '../request/options.ts';
+import { flag, oneOf } from '../request/values.ts';
 import { COMMANDS, type Command, type CommandName } from './commands.ts';
 
 export interface Invocation {
@@ -14,66 +14,93 @@ export interface Invocation {
   options: Given[];
 }
 
-export const COMPLETION_FLAG = '--get-yargs-completions';
+const COMPLETION_FLAG = '--get-yargs-completions';
 
 /** Reads a command line with no steps in it. Nothing when it asked for help, the version or completions, which are printed. */
 export async function parseInvocation(words: string[]): Promise<Invocation | undefined> {
-  const [first = '--help'] = words;
-  if (!first.startsWith('-') && first !== 'help' && !isCommand(first)) {
-    const hint =
-      didYouMean(first, Object.keys(COMMANDS)) || ` The commands are ${listed(Object.keys(COMMANDS), 9)}.`;
+  const [first = 'help', ...rest] = words;
+  const asked = words.find((word) => /^(--help|-h|--version|-V)$/.test(word));
+  if (first === COMPLETION_FLAG) await complete(rest);
+  else if (first === 'help') await described().parseAsync([...rest.slice(0, 1), '--help']);
+  else if (asked && (first === asked || isCommand(first))) await described().parseAsync([first, asked]);
+  else if (isCommand(first)) return read(first, rest);
+  else {
+    const hint = first.startsWith('-')
+      ? ' Put the command first, as in costep run -n 2 hostname.'
+      : didYouMean(first, Object.keys(COMMANDS)) || ` The commands are ${listed(Object.keys(COMMANDS), 9)}.`;
     throw new Refusal(`unknown command ${shown(first)}.${hint}`);
   }
-  const table = isCommand(first) ? tableOf(COMMANDS[first]) : {};
-  let invocation: Invocation | undefined;
-  const asksForHelp = first === 'help' || words.length === 0;
-  await parser(
-    words.includes('--help') || words.includes('-h') || first === COMPLETION_FLAG || asksForHelp,
-    (found) => {
-      invocation = found;
-    },
-  ).parseAsync(
-    asksForHelp ? [...words.slice(1, 2), '--help'] : words.map((word) => checked(word, table, first)),
-  );
-  return invocation;
+  return undefined;
 }
 
 export function printCompletion(shell?: string): void {
   // yargs chooses the dialect by these.
   if (shell) Object.assign(process.env, { SHELL: shell, ZSH_NAME: '' });
-  parser(false, () => {}).showCompletionScript();
+  described().showCompletionScript();
+}
+
+/** `words` start with the program's name and end with the word being typed. With no suggestion the shell offers files. */
+async function complete(words: string[]): Promise<void> {
+  const [, command = '', ...rest] = words;
+  const [typing = '', before = ''] = rest.toReversed();
+  const choices = isCommand(command) && optionIn(tableOf(command), before.slice(2))?.kind.choices;
+  if (rest.length > 0 && !typing.startsWith('-'))
+    return void process.stdout.write(choices ? `${choices.join('\n')}\n` : '');
+  // yargs would offer -n as --n.
+  await described({ withShort: false }).parseAsync([COMPLETION_FLAG, 'costep', command, ...rest.slice(-1)]);
+}
+
+function tableOf(command: CommandName): Table {
+  return Object.assign({}, ...Object.values(COMMANDS[command].groups));
 }
 
 function isCommand(word: string): word is CommandName {
   return Object.hasOwn(COMMANDS, word);
 }
 
-function tableOf({ groups }: Command): Table {
-  return Object.assign({}, ...Object.values(groups));
-}
-
-/** yargs would name an unknown option with no repair, and read `--json=yes` as false. */
-function checked(word: string, table: Table, command: string): string {
-  const [, name, value] = /^--([^=]+)(?:=(.*))?$/s.exec(word) ?? [];
-  if (!name || command === COMPLETION_FLAG || name === 'help' || name === 'version') return word;
-  const option = optionIn(table, name) ?? optionIn(table, name.replace(/^no-/, ''));
-  if (option)
+/** Takes in only the options that are used: yargs would lay out the whole help text on every start otherwise. */
+function read(command: CommandName, words: string[]): Invocation {
+  const { argument: expected }: Command = COMMANDS[command];
+  const table = tableOf(command);
+  const parser = plain().help(false).version(false);
+  const used = new Set<string>();
+  const checked = words.map((word) => {
+    const [, dashes, typed = '', value] = /^(--?)([^=]+)(?:=(.*))?$/s.exec(word) ?? [];
+    if (!dashes || word === '--') return word;
+    const name = optionIn(table, typed) ? typed : typed.replace(/^no-/, '');
+    const option = optionIn(table, name);
+    if (!option) {
+      const hint = didYouMean(typed, Object.keys(table), '--') || ` See costep ${command} --help.`;
+      throw new Refusal(`unknown option ${shown(dashes + typed)}.${hint}`);
+    }
+    parser.option(name, typeOf(option));
+    used.add(name);
+    // yargs would read --json=yes as false.
     return option.kind.hint || value === undefined
       ? word
-      : `--${name}=${at(`--${name}`, () => flag.parse(value))}`;
-  const help = isCommand(command)
-    ? ` See costep ${command} --help.`
-    : ' Put the command first, as in costep run -n 2 hostname.';
-  throw new Refusal(
-    `unknown option ${shown(`--${name}`)}.${didYouMean(name, Object.keys(table), '--') || help}`,
-  );
+      : `--${typed}=${at(`--${typed}`, () => flag.parse(value))}`;
+  });
+  const values = parser.parseSync(checked);
+  const [argument, extra] = values._.map(String);
+  const stray = expected ? extra : argument;
+  if (stray !== undefined)
+    throw new Refusal(`${shown(stray)} has no place in costep ${command}. See costep ${command} --help.`);
+  if (argument && expected?.choices) oneOf(...expected.choices).parse(argument);
+  return {
+    command,
+    argument,
+    options: [...used].map((name) => ({ name, text: String(values[name]), place: `--${name}` })),
+  };
 }
 
-/** Without `describes`, the texts that only help needs are left out, since yargs is slow to take them in. */
-function parser(describes: boolean, found: (invocation: Invocation) => void): Argv {
-  const root = yargs()
+function typeOf({ kind }: Option) {
+  return kind.hint ? ({ type: 'string', nargs: 1 } as const) : ({ type: 'boolean' } as const);
+}
+
+function plain(): Argv {
+  return yargs()
     .scriptName('costep')
-    .locale('en')
+    .detectLocale(false)
     .parserConfiguration({
       'parse-numbers': false,
       'parse-positional-numbers': false,
@@ -81,66 +108,55 @@ function parser(describes: boolean, found: (invocation: Invocation) => void): Ar
       'dot-notation': false,
       'duplicate-arguments-array': false,
     })
+    .exitProcess(false)
+    .fail((message) => {
+      throw new Refusal(`${message.replace(/Not enough arguments following: (.*)/, '--$1 needs a value')}.`);
+    });
+}
+
+/** All the commands with their texts, for help and completion. */
+function described({ withShort } = { withShort: true }): Argv {
+  const root = plain()
     .usage(
       'costep runs job steps side by side in a Slurm allocation, and proves that they did.\n\nUsage: costep COMMAND [OPTIONS]',
     )
-    .example('', `costep ${COMMANDS.run.examples[0]?.[0]}`)
-    .epilogue('costep COMMAND --help shows the options of a command. The manual is: man costep')
+    .epilogue(
+      `Example:\n  costep ${COMMANDS.run.examples[0]?.[0]}\n\ncostep COMMAND --help shows a command's options and examples.`,
+    )
     .usageConfiguration({ 'hide-types': true })
     .version(VERSION)
     .alias({ help: 'h', version: 'V' })
-    .wrap(Math.min(110, process.stdout.columns || 110))
-    .demandCommand(1, 'Give a command, as in costep run -n 2 hostname')
-    .strict()
-    .exitProcess(false)
-    .fail((message, error) => {
-      throw error instanceof Refusal || !message
-        ? error
-        : new Refusal(`${message.replace(/\s*\n\s*/g, ' ')}. See --help.`);
-    });
+    .wrap(Math.min(110, process.stdout.columns || 110));
   for (const [name, command] of Object.entries<Command>(COMMANDS)) {
-    const { argument } = command;
-    root.command(
-      argument ? `${name} [${argument.name}]` : name,
-      command.summary,
-      (inner) => define(inner, command, describes),
-      (values) => {
-        const options = Object.keys(tableOf(command)).flatMap((option) =>
-          values[option] === undefined
-            ? []
-            : [{ name: option, text: String(values[option]), place: `--${option}` }],
-        );
-        found({
-          command: name as CommandName,
-          argument: argument && (values[argument.name] as string | undefined),
-          options,
-        });
-      },
+    const { argument, summary } = command;
+    root.command(argument ? `${name} [${argument.name}]` : name, summary, (inner) =>
+      describe(inner, command, withShort),
     );
   }
   return root;
 }
 
-function define(
+function describe(
   inner: Argv,
   { usage, summary, argument, groups, examples }: Command,
-  describes: boolean,
+  withShort: boolean,
 ): Argv {
-  if (argument)
-    inner.positional(argument.name, { type: 'string', describe: argument.help, choices: argument.choices });
+  if (argument) inner.positional(argument.name, { describe: argument.help });
   for (const [group, table] of Object.entries(groups)) {
-    for (const [name, { kind, short, help, fallback }] of Object.entries(table)) {
-      const type = kind.hint ? ({ type: 'string', nargs: 1 } as const) : ({ type: 'boolean' } as const);
-      if (!describes) inner.option(name, type);
-      else {
-        const describe = `${kind.hint ? `${kind.hint}: ` : ''}${help}${fallback && kind.hint ? ` (default: ${fallback})` : ''}`;
-        inner.option(name, { ...type, alias: short, group: `${group}:`, describe });
-      }
+    for (const [name, option] of Object.entries(table)) {
+      const { kind, short, help, fallback } = option;
+      const text = `${kind.hint ? `${kind.hint}: ` : ''}${help}${fallback && kind.hint ? ` (default: ${fallback})` : ''}`;
+      inner.option(name, {
+        ...typeOf(option),
+        alias: withShort ? short : undefined,
+        group: `${group}:`,
+        describe: text,
+      });
     }
   }
-  if (!describes) return inner;
-  const shownExamples = examples.map(([line, meaning]) => `# ${meaning}\ncostep ${line}`);
   return inner
     .usage(`${summary}.\n\n${usage.map((line) => `costep ${line}`).join('\n')}`)
-    .epilogue(`Examples:\n\n${shownExamples.join('\n\n')}`);
+    .epilogue(
+      `Examples:\n\n${examples.map(([line, meaning]) => `# ${meaning}\ncostep ${line}`).join('\n\n')}`,
+    );
 }

@@ -1,0 +1,28 @@
+// Runs two commands, and saves the code that V8 compiled for them. bin/costep.cjs starts from it.
+const { mkdtempSync, rmSync, writeFileSync } = require('node:fs');
+const { tmpdir } = require('node:os');
+const { join } = require('node:path');
+const { CACHE, load } = require('../bin/load.cjs');
+
+const folder = mkdtempSync(join(tmpdir(), 'costep-warm-'));
+process.chdir(folder);
+Object.assign(process.env, { HOME: folder, COSTEP_STATE_DIR: folder });
+const commands = [
+  ['plan', '--allocation', 'n[1-2]', '--node-gpus', '1', '-n2', '--gpus-per-task=1', 'true'],
+  ['run', '--local', 'true', '--and', 'true'],
+];
+
+const { script, run } = load();
+const { exit } = process;
+const next = () => {
+  const words = commands.shift();
+  if (words) {
+    process.argv.splice(2, Infinity, ...words);
+    return run();
+  }
+  writeFileSync(CACHE, script.createCachedData());
+  rmSync(folder, { recursive: true });
+  exit(0);
+};
+Object.assign(process, { exit: next });
+next();
