@@ -47,6 +47,7 @@ function common(record: unknown, id: string, states: unknown): Row {
   };
   const signal =
     numberAt(record, 'exit_code', 'signal', 'id') ?? numberAt(record, 'exit_code', 'signal', 'signal_id');
+  const code = exitCodeOf(Math.max(0, numberAt(record, 'exit_code', 'return_code') ?? 0), signal ?? 0);
   return {
     id,
     state,
@@ -54,7 +55,8 @@ function common(record: unknown, id: string, states: unknown): Row {
     end: end ?? (start && start + (numberAt(record, 'time', 'elapsed') ?? 0)),
     isBilled: amount('billing') !== undefined,
     running: start !== undefined && end === undefined,
-    exitCode: exitCodeOf(Math.max(0, numberAt(record, 'exit_code', 'return_code') ?? 0), signal ?? 0),
+    // 22.05 prints 0 for a step that failed.
+    exitCode: state === 'FAILED' && code === 0 ? undefined : code,
     holding: {
       cpus: amount('cpu'),
       memoryMiB: amount('mem'),
