@@ -1,0 +1,106 @@
+#!/bin/bash
+# The first process of a test cluster, in namespaces of its own. When its input closes it ends, and the
+# kernel ends the cluster with it. cluster.ts has written the configuration into $STATE/etc.
+#   IMAGE    the Debian root          STATE  logs and configuration
+#   SHARED   the shared file system   NODES  names, GPUS  device files on each
+set -euo pipefail
+
+# Outside the root: lay a throw-away layer over the image, and move into it.
+enter() {
+  local layer=$STATE/layer root=$STATE/layer/root
+  mkdir -p "$layer"
+  mount -t tmpfs layer "$layer"
+  mkdir "$layer"/{upper,work,root}
+  mount -t overlay root -o "lowerdir=$IMAGE,upperdir=$layer/upper,workdir=$layer/work" "$root"
+  mkdir -p "$root"/{opt/costep,opt/node,run/munge,run/netns,"$SHARED","$STATE"}
+  mount --bind -o ro "$PROJECT" "$root/opt/costep"
+  mount --bind "$SHARED" "$root/$SHARED"
+  mount --bind "$STATE" "$root/$STATE"
+  touch "$root/opt/node/node"
+  mount --bind -o ro "$NODE" "$root/opt/node/node"
+  ln -s /opt/costep/bin/costep.cjs "$root/usr/local/bin/costep"
+  mount -t proc proc "$root/proc"
+  mount -t tmpfs -o mode=755 dev "$root/dev"
+  cp -a /dev/{null,zero,full,random,urandom,tty,fd,stdin,stdout,stderr} "$root/dev"
+  mkdir -m 1777 "$root/dev/shm"
+  mkdir "$root/dev/pts"
+  mount -t devpts -o newinstance,ptmxmode=666 pts "$root/dev/pts"
+  ln -s pts/ptmx "$root/dev/ptmx"
+  for ((gpu = 0; gpu < GPUS; gpu++)); do mknod -m 666 "$root/dev/nvidia$gpu" c 195 "$gpu"; done
+  cp -r "$STATE/etc" "$root"
+  cd "$root"
+  mkdir .old
+  pivot_root . .old
+  exec chroot . /opt/costep/test/rig/boot.sh login
+}
+
+until_ready() {
+  for _ in {1..1200}; do "$@" &>/dev/null && return; sleep 0.05; done
+  echo "not ready: $*" >&2
+  return 1
+}
+
+is_idle() { [[ $(sinfo -h -o %T) == idle ]]; }
+
+login() {
+  umount -l /.old
+  mount -t sysfs sys /sys
+  hostname login
+  ip link set lo up
+  # Without an address of its own, a bridge changes it as nodes join.
+  ip link add switch up address 02:00:00:00:00:01 type bridge
+  ip address add 10.99.0.1/24 dev switch
+  chown munge /run/munge
+  runuser -u munge -- munged --force --num-threads=4
+  if [[ -e /etc/slurm/slurmdbd.conf ]]; then
+    chmod 600 /etc/slurm/slurmdbd.conf
+    mariadbd --no-defaults --user=mysql --datadir=/var/lib/accounting --socket=/tmp/db --bind-address=127.0.0.1 \
+      --skip-grant-tables --innodb-log-file-size=8M --innodb-buffer-pool-size=32M &
+    until_ready mariadb -S /tmp/db -e 'create database slurm_acct_db'
+    slurmdbd
+    until_ready sacctmgr -i add cluster test
+  fi
+  slurmctld
+  local name address=10
+  for name in $NODES; do
+    address=$((address + 1))
+    ip netns add "$name"
+    ip link add "$name" up master switch type veth peer name eth0 netns "$name"
+    nsenter --net="/run/netns/$name" unshare --mount --uts --ipc --pid --fork "$0" node "$name" "$address" </dev/null &
+    echo $! >"/run/$name.pid"
+  done
+  until_ready is_idle
+  echo ready >&3
+  read -r || true
+}
+
+# A node has its own processes, network, /tmp and device cgroup, as a real one does.
+node() {
+  hostname "$1"
+  mount -t proc proc /proc
+  mount -t sysfs sys /sys
+  mount -t tmpfs tmp /tmp
+  mount -t tmpfs shm /dev/shm
+  ip link set lo up
+  ip link set eth0 up
+  ip address add "10.99.0.$2/24" dev eth0
+  mkdir -p "/var/spool/$1" /tmp/.devices
+  mount -t cgroup -o devices devices /tmp/.devices
+  local own=/tmp/.devices/${STATE##*/}-$1
+  mkdir "$own"
+  echo $$ >"$own/cgroup.procs"
+  umount /tmp/.devices
+  exec unshare --cgroup "$0" slurmd_on "$1"
+}
+
+slurmd_on() {
+  mount -t tmpfs cgroups /sys/fs/cgroup
+  for controller in devices freezer cpuset memory cpuacct; do
+    mkdir "/sys/fs/cgroup/$controller"
+    mount -t cgroup -o "$controller" "$controller" "/sys/fs/cgroup/$controller" || true
+  done
+  slurmd -N "$1"
+  while :; do sleep infinity; done
+}
+
+"$@"

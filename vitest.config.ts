@@ -1,0 +1,13 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    globalSetup: 'test/rig/setup.ts',
+    setupFiles: 'test/rig/seed.ts',
+    testTimeout: 180_000,
+    hookTimeout: 120_000,
+    // The tests mostly wait for other processes.
+    maxWorkers: 3,
+  },
+});
