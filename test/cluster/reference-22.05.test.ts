@@ -1,0 +1,3 @@
+import { testReferenceCase } from './reference.ts';
+
+testReferenceCase('22.05');

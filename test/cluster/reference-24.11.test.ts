@@ -1,0 +1,3 @@
+import { testReferenceCase } from './reference.ts';
+
+testReferenceCase('24.11');
