@@ -1,0 +1,38 @@
+import { expect, test } from 'vitest';
+import { sh } from '../rig/local.ts';
+import { expectCode } from '../rig/ranks.ts';
+
+const STEPS = `steps:
+  - { name: a, command: echo a >>log }
+  - { name: b, after: a, command: echo b >>log }
+  - { name: c, after: b, command: "echo c >>log; test -e mended" }
+`;
+
+test('--resume reruns what failed, what changed and what comes after it', async () => {
+  const ran = await sh(
+    `run() { : >log; costep run -f steps.yaml --resume; xargs <log; }
+     run; touch mended; run; run; sed -i 's/echo b/echo B/' steps.yaml; run`,
+    { 'steps.yaml': STEPS },
+  );
+  expect(ran.out).toBe('a b c\nc\n\nB c\n');
+});
+
+test('a torn last line loses nothing', async () => {
+  const ran = await sh(
+    `run() { costep run -f steps.yaml --run-dir record --resume; }
+     run; printf '{"type":"ended","step":2,"outcome":{"state":"succee' >>record/journal.jsonl; touch mended; run; run`,
+    { 'steps.yaml': STEPS },
+  );
+  expectCode(ran);
+  expect(ran.folder.lines('log')).toEqual(['a', 'b', 'c', 'c']);
+});
+
+test('after kill -9 at any moment, every step is finished and none that was recorded runs again', async () => {
+  const ran =
+    await sh(`run() { exec costep run --resume --each i=1..60 bash -c 'sleep 0.05; echo {i} >>log'; }
+    for pause in 0.05 0.15 0.3 0.35 0.5 0.6; do run 2>>said & sleep $pause; kill -9 $!; wait; done; (run 2>>said)`);
+  expectCode(ran);
+  expect(new Set(ran.folder.lines('log')).size).toBe(60);
+  const succeeded = ran.folder.read('said').match(/\S+ succeeded after/g);
+  expect(new Set(succeeded).size).toBe(succeeded.length);
+});

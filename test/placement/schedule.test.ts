@@ -1,0 +1,71 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Backlog } from '../../src/placement/backlog.ts';
+import { Pool } from '../../src/placement/pool.ts';
+import { decide } from '../../src/placement/schedule.ts';
+import { planOf } from '../rig/steps.ts';
+
+/** Runs steps in their written order, each for its own time, and returns when each started. */
+async function starts(sizes) {
+  const { steps, ground } = await planOf(sizes.map(([ranks]) => `-n${ranks} app`).join(' --and '));
+  const backlog = new Backlog(
+    steps,
+    steps.map(({ index }) => index),
+  );
+  const pool = new Pool(ground);
+  const startedAt = [];
+  let running = [];
+  let head: unknown;
+  for (let now = 0; backlog.hasReady; now = Math.min(...running.map(({ end }) => end))) {
+    for (const tenant of running) if (tenant.end <= now) pool.remove(tenant);
+    running = running.filter(({ end }) => end > now);
+    const decision = decide(backlog, { pool, tenants: running, now, slots: Infinity, head });
+    head = decision.head;
+    for (const { step, placement } of decision.starts) {
+      backlog.take(step);
+      startedAt[step.index] = now;
+      running.push({ ...placement, since: now, end: now + sizes[step.index][1] });
+    }
+  }
+  return startedAt;
+}
+
+test('small steps fill in behind one that has no room', async () => {
+  expect(
+    await starts([
+      [8, 10],
+      [8, 1],
+      [4, 1],
+    ]),
+  ).toEqual([0, 10, 0]);
+});
+
+test('a stream of small steps never starves a large one', async () => {
+  const small = fc.array(fc.tuple(fc.integer({ min: 1, max: 3 }), fc.integer({ min: 1, max: 5 })), {
+    minLength: 80,
+    maxLength: 80,
+  });
+  await fc.assert(
+    fc.asyncProperty(small, async (stream) => {
+      const [, large] = await starts([[5, 3], [12, 1], ...stream]);
+      // It waits for what ran before it came, and then for one round of those that passed it.
+      expect(large).toBeLessThanOrEqual(5 + 5);
+    }),
+    { numRuns: 40 },
+  );
+});
+
+test('a plan says which steps wait for which', async () => {
+  const { plan } = await planOf('-n8 a --and -n8 b');
+  expect(plan.steps.map(({ turn, waitsFor }) => [turn, waitsFor.map(({ name }) => name)])).toEqual([
+    [0, []],
+    [1, ['a']],
+  ]);
+});
+
+test('with estimates, the long step goes first', async () => {
+  const { plan } = await planOf(
+    '-n6 --estimate 1s a --and -n6 --estimate 1s b --and -n6 --estimate 1s c --and -n6 --estimate 3s d',
+  );
+  expect(plan.seconds).toBe(3);
+});
