@@ -5,10 +5,14 @@ suite=$1 root=$2
 packages=slurmctld,slurmd,slurmdbd,slurm-client,munge,mariadb-server,mount,iproute2,procps,parallel
 packages+=,openmpi-bin,libopenmpi-dev,mpich,libmpich-dev,gcc,libc6-dev
 
+# Two test runs may start at once.
+exec {lock}>"$root.lock"
+flock "$lock"
+[[ -e $root ]] && exit
 # Only a finished root gets its name, so an interrupted install starts afresh.
 rm -rf --one-file-system "$root.new"
 # The main archive alone keeps each suite at the Slurm release that it shipped with.
-mmdebstrap --variant=apt --include="$packages" --dpkgopt=force-unsafe-io \
+unshare --mount mmdebstrap --variant=apt --include="$packages" --dpkgopt=force-unsafe-io \
   --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
   --setup-hook='sed -i -e /-security/d -e /-updates/d "$1/etc/apt/sources.list"' \
   --customize-hook='chroot "$1" useradd --uid 1000 --create-home --shell /bin/bash alice' \
