@@ -13,6 +13,8 @@ export interface Release {
   sharesAll: boolean;
   /** A step may not ask for more GPUs a task, or a node, than the job has on its poorest node. */
   capsGpuRequests: boolean;
+  /** A step on K nodes is refused when any K of the job's nodes lack its GPUs, even nodes that it does not use. */
+  countsUnusedNodes: boolean;
   /** `--external-launcher` gives mpirun's daemons all that the job has on each node. */
   hasExternalLauncher: boolean;
 }
@@ -23,6 +25,7 @@ const OLDEST: Omit<Release, 'version'> = {
   bindsGpus: false,
   sharesAll: false,
   capsGpuRequests: true,
+  countsUnusedNodes: false,
   hasExternalLauncher: false,
 };
 
@@ -30,8 +33,9 @@ const CHANGES: [since: string, change: Partial<Release>][] = [
   ['20.11.0', { hasOverlap: true }],
   ['20.11.3', { exactFlag: '--exact' }],
   ['21.08.0', { bindsGpus: true }],
-  ['22.05.0', { sharesAll: true }],
-  ['23.11.0', { hasExternalLauncher: true, capsGpuRequests: false }],
+  ['22.05.0', { sharesAll: true, countsUnusedNodes: true }],
+  ['23.02.0', { capsGpuRequests: false, countsUnusedNodes: false }],
+  ['23.11.0', { hasExternalLauncher: true }],
 ];
 
 /** Assumed on paper, and where there is no Slurm to ask. */

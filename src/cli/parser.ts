@@ -4,7 +4,7 @@ import { didYouMean } from '../base/suggest.ts';
 import { VERSION } from '../base/version.ts';
 import { listed, shown } from '../base/words.ts';
 import { type Given, optionIn } from '../request/given.ts';
-import type { Option, Table } from '../request/options.ts';
+import { describeOption, type Option, type Table } from '../request/options.ts';
 import { flag, oneOf } from '../request/values.ts';
 import { COMMANDS, type Command, type CommandName } from './commands.ts';
 
@@ -144,13 +144,12 @@ function describe(
   if (argument) inner.positional(argument.name, { describe: argument.help });
   for (const [group, table] of Object.entries(groups)) {
     for (const [name, option] of Object.entries(table)) {
-      const { kind, short, help, fallback } = option;
-      const text = `${kind.hint ? `${kind.hint}: ` : ''}${help}${fallback && kind.hint ? ` (default: ${fallback})` : ''}`;
+      const { kind, short } = option;
       inner.option(name, {
         ...typeOf(option),
         alias: withShort ? short : undefined,
         group: `${group}:`,
-        describe: text,
+        describe: `${kind.hint ? `${kind.hint}: ` : ''}${describeOption(option)}`,
       });
     }
   }

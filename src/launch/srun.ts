@@ -93,9 +93,7 @@ export function allGpusFlag(
   const own = least(hosts, (host) => gpusOfJob(ground.node(host)));
   const type = header?.gpuType ? `${header.gpuType}:` : '';
   if (own === 0) return '--gres=none';
-  const granted = release.capsGpuRequests ? Math.min(own, poorestNode(ground)) : own;
-  // A total gets round the cap, but 24.11 finds room for one only on the job's first nodes.
-  return hosts.length === 1 && granted < own ? `--gpus=${type}${own}` : `--gres=gpu:${type}${granted}`;
+  return `--gres=gpu:${type}${release.capsGpuRequests ? Math.min(own, poorestNode(ground)) : own}`;
 }
 
 function poorestNode(ground: Ground): number {
@@ -145,6 +143,7 @@ function gpuRequest({ step: { shape, options }, placement, allocation, ground }:
   if (shape.gpusPerNode || isCapped) {
     const perNode = most(placement.shares, ({ gpus }) => gpus.length);
     const total = sum(placement.shares, ({ gpus }) => gpus.length);
+    // A total gets round the cap, but 24.11 finds room for one only on the job's first nodes.
     const isGranted = hosts.length > 1 || !release.capsGpuRequests || perNode <= poorestNode(ground);
     const isEven = isGranted && perNode * hosts.length === total;
     return asking(

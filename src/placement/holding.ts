@@ -1,5 +1,8 @@
-import type { Allocation, Node } from '../allocation/allocation.ts';
+import { type Allocation, gpusOfJob, type Node } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
+import { foldHosts } from '../base/hostlist.ts';
+import { clipped } from '../base/words.ts';
+import type { Ground } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
 import { isMpirun, type SharedReason, type Step } from './step.ts';
 
@@ -23,6 +26,17 @@ export function sharedReason(step: Step, allocation: Allocation): SharedReason |
   const unbinds =
     options['gpu-visibility'] === 'step' && shape.gpusPerRank > 0 && allocation.release.bindsGpus;
   return unbinds && allocation.release.sharesAll && !fullGpuMask(allocation.nodes) ? 'visibility' : undefined;
+}
+
+/** Refuses a step that fits, but that Slurm would turn down because of the job's other nodes. */
+export function checkAgainstOtherNodes({ shape }: Step, { release }: Allocation, ground: Ground): void {
+  const need = Math.max(shape.gpusPerRank, shape.gpusPerNode);
+  if (!release.countsUnusedNodes || need <= (ground.gpuCounts[0] ?? Infinity)) return;
+  const poor = ground.nodes.filter((node) => gpusOfJob(node) < need).map(({ name }) => name);
+  if (poor.length < (shape.nodeCount ?? shape.ranks) || poor.length === ground.nodes.length) return;
+  throw new Refusal(
+    `Slurm ${release.version} refuses a step with ${need} GPUs on a node while the job has fewer on ${clipped(foldHosts(poor), 200)} (23.02 does not). Ask sbatch for --gpus-per-node=${need}, or use ranks with fewer GPUs each.`,
+  );
 }
 
 export function holdOf(step: Step, allocation: Allocation): Pick<Shape, 'hold' | 'gpuReach'> {

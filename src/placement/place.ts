@@ -43,9 +43,8 @@ export function allowedNodes(pool: Pool, { only, excluded }: Shape): readonly No
 function reachesFor({ ground }: Pool, shape: Shape): { reach: number; oneNode: boolean }[] {
   const isLimited = shape.gpuReach && usesGpus(shape) && ground.gpuCounts.length > 1;
   if (!isLimited) return [{ reach: Infinity, oneNode: false }];
-  const counts = shape.gpuReach === 'job' ? ground.gpuCounts.slice(0, 1) : ground.gpuCounts;
-  const across = counts.map((reach) => ({ reach, oneNode: false }));
-  return [{ reach: Infinity, oneNode: true }, ...across];
+  const across = ground.gpuCounts.map((reach) => ({ reach, oneNode: false }));
+  return shape.gpuReach === 'job' ? across.slice(0, 1) : [{ reach: Infinity, oneNode: true }, ...across];
 }
 
 function attempt(search: Search): Placement | undefined {

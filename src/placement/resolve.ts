@@ -6,7 +6,7 @@ import type { StepOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/template.ts';
 import { asRound } from './deal.ts';
-import { holdOf, sharedReason } from './holding.ts';
+import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
 import { place } from './place.ts';
 import { type Ground, Pool } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
@@ -86,6 +86,7 @@ function draft(request: StepRequest, lone: boolean, around: Surroundings): Step 
       cpus: !options['cpus-per-task'] && !options['cpus-per-gpu'],
     },
   } as const;
+  checkAgainstOtherNodes(step, allocation, ground);
   return { ...step, sharedBecause: sharedReason(step, allocation) };
 }
 

@@ -83,7 +83,7 @@ function obstacles({ shape }: Step, { lopsided, wholeCores, outOfReach }: Shorta
   }
   if (outOfReach)
     return [
-      'A shared step sees the same number of GPUs on all its nodes, and these nodes differ. Ask sbatch for --gpus-per-node.',
+      `A shared step sees only as many GPUs on a node as ${shape.gpuReach === 'job' ? 'the job' : 'it'} has on its poorest one, and these nodes differ. Ask sbatch for --gpus-per-node.`,
     ];
   return wholeCores
     ? [

@@ -54,7 +54,7 @@ export function describeIdle({ idle: { cpu, gpu } }: JobVerdict): string | undef
   ].flatMap(([share, name]) =>
     typeof share === 'number' ? [`${Math.round(share * 100)}% of the ${name} time`] : [],
   );
-  return parts.length > 0 ? `Idle: ${listed(parts)} was held by no step.` : undefined;
+  return parts.length > 0 ? `Idle: ${listed(parts)}.` : undefined;
 }
 
 export function describePlanHeld({ planHeld, steps, witnesses }: JobVerdict): string | undefined {

@@ -24,6 +24,10 @@ export type Settled<T extends Table> = Values<T> & {
   [K in keyof T as T[K] extends { fallback: string } ? K : never]-?: ReturnType<T[K]['kind']['parse']>;
 };
 
+export function describeOption({ help, kind, fallback }: Option): string {
+  return fallback && kind.hint ? `${help} (default: ${fallback})` : help;
+}
+
 const perNode = is.whole(1, LIMITS.perNode);
 const file = is.text('FILE');
 

@@ -36,10 +36,7 @@ export class GpuPool {
     // One shared step sees one count of GPUs, so nodes that differ need a step each.
     const groups = groupBy(
       ground.nodes.filter(({ gpus }) => gpus.length > 0),
-      (node) =>
-        allocation.release.capsGpuRequests && node.gpus.length !== ground.gpuCounts[0]
-          ? node.name
-          : gpusOfJob(node),
+      gpusOfJob,
     );
     this.probes = [...groups.values()].map((nodes) => {
       const hosts = nodes.map(({ name }) => name);

@@ -18,18 +18,6 @@ onCluster({ release: '24.11', conf: ['MaxStepCount=12'] }, (cluster) => {
     expect(folder.lines('ran.log').sort().join('')).toBe('12345566');
   });
 
-  test('--resume goes on in a requeued job', async () => {
-    const script = `#!/bin/bash\n[[ $SLURM_RESTART_COUNT ]] && touch mended\ncostep run -f steps.yaml --resume && touch finished || { touch failed; sleep 100; }`;
-    const ran = await cluster().login(
-      `job=$(sbatch --parsable -n2 --requeue job.sh); await test -e failed; scontrol requeue $job
-       await bash -c "squeue -hj $job -o %T | grep PENDING"; scontrol update job $job StartTime=now; await test -e finished
-       await bash -c '[[ ! $(squeue -h) ]]'; costep verify $job --json`,
-      cluster().folder({ 'steps.yaml': STEPS, 'job.sh': script }),
-    );
-    expect(ran.folder.lines('ran.log').sort().join('')).toBe('12345566');
-    expect(JSON.parse(ran.out).jobs.map(({ steps }) => steps.length)).toEqual([6, 2]);
-  });
-
   test('a passing refusal by Slurm uses up no retry, and a final one is not retried', async () => {
     const srun = `#!/bin/bash\necho >>tries; (($(wc -l <tries) > 2)) && exec /usr/bin/srun "$@"
       echo "srun: error: Unable to create step for job 1: $REASON" >&2; exit 1`;
@@ -103,5 +91,19 @@ onCluster({ release: '22.05', accounting: false }, (cluster) => {
     expect(ran.out).toMatch(/^74 [3-9]\n0\n$/);
     expect(ran.err).toContain('no space left on device');
     expect(folder.lines('ran.log').map(Number)).toEqual(Array.from({ length: 40 }, (_, i) => i + 1));
+  });
+});
+
+// A requeued job waits until its old credential has expired, by default for two minutes.
+onCluster({ release: '24.11', conf: ['AuthInfo=cred_expire=10'] }, (cluster) => {
+  test('--resume goes on in a requeued job', async () => {
+    const script = `#!/bin/bash\n[[ $SLURM_RESTART_COUNT ]] && touch mended\ncostep run -f steps.yaml --resume && touch finished || { touch failed; sleep 100; }`;
+    const ran = await cluster().login(
+      `job=$(sbatch --parsable -n2 --requeue job.sh); await test -e failed; scontrol requeue $job
+       await test -e finished; await bash -c '[[ ! $(squeue -h) ]]'; costep verify $job --json`,
+      cluster().folder({ 'steps.yaml': STEPS, 'job.sh': script }),
+    );
+    expect(ran.folder.lines('ran.log').sort().join('')).toBe('12345566');
+    expect(JSON.parse(ran.out).jobs.map(({ steps }) => steps.length)).toEqual([6, 2]);
   });
 });

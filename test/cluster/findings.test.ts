@@ -80,9 +80,13 @@ onCluster({ release: '24.11' }, (cluster) => {
   });
 
   test('a step that starts late is caught', async () => {
-    expect(await findingsOf('meet 2 --and --task-prolog=$PWD/prolog meet 2', prolog('sleep 8'))).toEqual([
-      'late-start',
-    ]);
+    expect(
+      await findingsOf(
+        'meet 2 --and --task-prolog=$PWD/prolog meet 2',
+        prolog('sleep 8'),
+        'export MEET_STAY=1',
+      ),
+    ).toEqual(['late-start']);
   });
 
   test('steps that Slurm runs in turn are caught', async () => {

@@ -30,31 +30,46 @@ for (const release of RELEASES) {
       },
     );
 
-    test('a job whose nodes hold different numbers of GPUs can use them all', async () => {
-      const folder = cluster().folder();
+    /** The job gets GPUs 2 and 3 of n8, and all four of n9. */
+    const inUnevenJob = async (script) => {
+      const folder = cluster().folder({ gpus: '16384 16000\n'.repeat(4) });
       const other = cluster().salloc('-w n8 --gres=gpu:2 --mem=1G', 'touch held; await test -e go', folder);
       await cluster().login('await test -e held', folder);
-      const runs = kinds.map(
-        (
-          kind,
-        ) => `costep run --max-wait 5s ${kind} -n2 -w n8 --gpus-per-task=1 meet 6 log${kind} --and ${kind} -n4 -w n9 --gpus-per-task=1 meet 6 log${kind} &&
-          costep run --max-wait 5s ${kind} -n1 --gpus-per-task=4 meet 0 whole${kind}`,
-      );
       const ran = await cluster().sbatch(
         '-w n8,n9 -N2 --ntasks-per-node=4 --gpus=6 --mem=1G',
-        runs.join(' &&\n'),
+        `export COSTEP_MAX_WAIT=20s FAKE_GPUS=$PWD PATH=/opt/costep/test/programs/gpus:$PATH\n${script}`,
+        folder,
       );
       folder.write('go', '');
       await other;
+      return ran;
+    };
+    const gpusOf = (ran) =>
+      ranksOf(ran)
+        .map(({ host, gpus }) => `${host}:${gpus}`)
+        .sort();
+
+    test.each(kinds)('%s steps use all the GPUs that Slurm lets them on uneven nodes', async (kind) => {
+      const second = release === '22.05' && kind === '--overcommit' ? 2 : 4;
+      const step = `${kind} --gpus-per-task=1 meet ${2 + second}`;
+      const ran = await inUnevenJob(`costep run -n2 -w n8 ${step} --and -n${second} -w n9 ${step}`);
       expectCode(ran);
-      for (const kind of kinds) {
-        expect(
-          ranksOf(ran, `log${kind}`)
-            .map(({ host, gpus }) => `${host}:${gpus}`)
-            .sort(),
-        ).toEqual(['n8:2', 'n8:3', 'n9:0', 'n9:1', 'n9:2', 'n9:3']);
-        expect(ranksOf(ran, `whole${kind}`)).toMatchObject([{ host: 'n9', gpus: [0, 1, 2, 3] }]);
-      }
+      expect(gpusOf(ran)).toEqual(['n8:2', 'n8:3', 'n9:0', 'n9:1', 'n9:2', 'n9:3'].slice(0, 2 + second));
+    });
+
+    test.each(kinds)('an %s rank takes all of the richer node, or is told why it cannot', async (kind) => {
+      const ran = await inUnevenJob(`costep run ${kind} -n1 --gpus-per-task=4 meet 0`);
+      expectCode(ran, release === '22.05' ? 125 : 0);
+      if (release === '22.05') expect(ran.err).toMatch(/fewer on n8.*--gpus-per-node=4/);
+      else expect(gpusOf(ran)).toEqual(['n9:0,1,2,3']);
+    });
+
+    if (release === '20.11') return;
+    test('--gpu-mem measures uneven nodes', async () => {
+      const ran = await inUnevenJob('costep run --each i=1..4 --gpu-mem 10G meet 4');
+      expectCode(ran);
+      expect(new Set(gpusOf(ran)).size).toBe(4);
+      expect(ran.err).not.toContain('nvidia-smi');
     });
   });
 }
