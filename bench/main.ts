@@ -1,0 +1,48 @@
+// Measures each figure of docs/performance.md beside its baseline. Usage: npm run bench [-- NAME...]
+import { cpus } from 'node:os';
+import { Cluster } from '../test/rig/cluster.ts';
+import { installImages, whyNoCluster } from '../test/rig/images.ts';
+import { campaign } from './campaign.ts';
+import { type Figure, tableRow } from './figure.ts';
+import { output, reference, throughput } from './launching.ts';
+import { scale, start, verify } from './planning.ts';
+import { inJobOf, onThisMachine, type Shell } from './shell.ts';
+import { waiting } from './waiting.ts';
+
+type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
+
+const RELEASE = '24.11';
+const LOCAL: Benchmarks = { start, scale, verify };
+const ON_SLURM: Benchmarks = { reference, campaign, throughput, output, waiting };
+
+const asked = process.argv.slice(2);
+const names = Object.keys({ ...LOCAL, ...ON_SLURM });
+const stranger = asked.find((name) => !names.includes(name));
+if (stranger) {
+  console.error(`There is no benchmark ${stranger}. Choose from ${names.join(', ')}.`);
+  process.exit(2);
+}
+const chosen = (all: Benchmarks) =>
+  Object.entries(all).flatMap(([name, measure]) =>
+    asked.length === 0 || asked.includes(name) ? [measure] : [],
+  );
+
+async function report(benchmarks: Benchmarks[string][], shell: Shell): Promise<void> {
+  for (const measure of benchmarks) {
+    for (const figure of await measure(shell)) {
+      console.log(tableRow(figure));
+      if (figure.goal?.isMet === false) process.exitCode = 1;
+    }
+  }
+}
+
+const noCluster = chosen(ON_SLURM).length > 0 ? whyNoCluster() : 'none was asked for';
+if (!noCluster) await installImages([RELEASE]);
+console.log(`${cpus().length} cores of ${cpus()[0]?.model}, Node.js ${process.versions.node}\n`);
+console.log('| Work | costep | Baseline | Result | Target |\n|---|---|---|---|---|');
+await report(chosen(LOCAL), onThisMachine);
+if (noCluster) console.log(`\nSkipped the benchmarks on Slurm: ${noCluster}.`);
+else {
+  const cluster = await Cluster.start({ release: RELEASE });
+  await report(chosen(ON_SLURM), inJobOf(cluster)).finally(() => cluster.stop());
+}

@@ -1,0 +1,43 @@
+import type { Shell } from './shell.ts';
+
+export interface Race<Name extends string> {
+  /** Lines of bash. One that fails spoils the benchmark. */
+  entrants: Record<Name, string>;
+  rounds: number;
+  files?: Record<string, string>;
+}
+
+export interface Result {
+  /** The median of the rounds. */
+  seconds: number;
+  /** The highest peak of any `weighed` costep. */
+  peakBytes: number;
+}
+
+/** Stands for `costep` where its memory is to be measured. */
+export const WEIGHED = 'node -r $PROJECT/bench/peak.cjs $PROJECT/bin/costep.cjs';
+
+/** Times the entrants in turn, round after round, so that a slow spell of the machine falls on all alike. */
+export async function race<Name extends string>(
+  shell: Shell,
+  { entrants, rounds, files }: Race<Name>,
+): Promise<Record<Name, Result>> {
+  const names = Object.keys(entrants) as Name[];
+  const laps = new Map(names.map((name) => [name, [] as Result[]]));
+  for (let round = 0; round < rounds; round++) {
+    for (const name of names) {
+      const script = `set -o pipefail; export BENCH_PEAKS=$PWD/peaks; echo 0 >peaks
+        from=$EPOCHREALTIME
+        { ${entrants[name]}
+        } >/dev/null 2>said || { tail said >&2; exit 1; }
+        echo $from $EPOCHREALTIME $(sort -n peaks | tail -1)`;
+      const [from = 0, to = 0, peak = 0] = (await shell(script, files)).split(' ').map(Number);
+      laps.get(name)?.push({ seconds: to - from, peakBytes: peak * 1024 });
+    }
+  }
+  const summary = (all: Result[]): Result => ({
+    seconds: all.map(({ seconds }) => seconds).sort((a, b) => a - b)[all.length >> 1] ?? Number.NaN,
+    peakBytes: Math.max(...all.map(({ peakBytes }) => peakBytes)),
+  });
+  return Object.fromEntries([...laps].map(([name, all]) => [name, summary(all)])) as Record<Name, Result>;
+}
