@@ -73,7 +73,10 @@ export function rowOf(cells: Cells): Row {
   const [statedStart, statedEnd] = [readTime(cells.start), readTime(cells.end)];
   const state = cells.state?.split(' ')[0] || undefined;
   const start = statedStart ?? (statedEnd && elapsed !== undefined ? statedEnd - elapsed : undefined);
-  const hasEnded = state ? !/^(RUNNING|SUSPENDED|COMPLETING)/.test(state) : cells.end !== 'Unknown';
+  // For its first seconds sacct shows a running job as PENDING, with its start.
+  const isLive =
+    /^(RUNNING|SUSPENDED|COMPLETING)/.test(state ?? '') || (state === 'PENDING' && start !== undefined);
+  const hasEnded = state ? !isLive : cells.end !== 'Unknown';
   const tres = parseTres(cells.tres ?? '');
   const [, status, signal] = /^(\d+):(\d+)$/.exec(cells.exit ?? '') ?? [];
   return {

@@ -289,3 +289,11 @@ test('the peak is that of the busiest second', () => {
     }),
   );
 });
+
+test('a job that has started runs, although sacct still calls it PENDING', () => {
+  const rows = [
+    ['1', 0, undefined, 'PENDING', 2],
+    ['1.0', 0, undefined, 'RUNNING', 2],
+  ];
+  expect(verdictOf(table(rows, '|State|ElapsedRaw')).jobs[0].steps).toMatchObject([{ running: true }]);
+});
