@@ -1,4 +1,5 @@
 import { type Allocation, gpusOfJob } from '../allocation/allocation.ts';
+import type { Release } from '../allocation/releases.ts';
 import { least, most, sum } from '../base/lists.ts';
 import { slurmStepName } from '../base/step-names.ts';
 import type { Environment } from '../base/tool.ts';
@@ -90,10 +91,14 @@ export function allGpusFlag(
   ground: Ground,
   { release, header }: Allocation,
 ): string {
+  const seen = gpusInReach(hosts, ground, release);
+  return seen === 0 ? '--gres=none' : `--gres=gpu:${header?.gpuType ? `${header.gpuType}:` : ''}${seen}`;
+}
+
+/** How many GPUs a shared step on `hosts` sees on each of them. */
+export function gpusInReach(hosts: readonly string[], ground: Ground, release: Release): number {
   const own = least(hosts, (host) => gpusOfJob(ground.node(host)));
-  const type = header?.gpuType ? `${header.gpuType}:` : '';
-  if (own === 0) return '--gres=none';
-  return `--gres=gpu:${type}${release.capsGpuRequests ? Math.min(own, poorestNode(ground)) : own}`;
+  return release.capsGpuRequests ? Math.min(own, poorestNode(ground)) : own;
 }
 
 function poorestNode(ground: Ground): number {

@@ -1,4 +1,4 @@
-import { gpuEntries, type Node } from '../allocation/allocation.ts';
+import { type Gpu, gpuEntries } from '../allocation/allocation.ts';
 import {
   findNvidiaGpu,
   GPU_QUERY,
@@ -56,8 +56,8 @@ export interface GpuOffer {
   claims: { name: string; claimedMiB: number }[];
 }
 
-/** One node's answer to `MEASURE_GPUS`: a reading for each of its GPUs that has one, and why others have none. */
-export function readGpus(node: Node, lines: string[]): { readings: Map<string, Reading>; fault?: string } {
+/** One node's answer to `MEASURE_GPUS`: a reading for each of `gpus` that has one, and why others have none. */
+export function readGpus(gpus: Gpu[], lines: string[]): { readings: Map<string, Reading>; fault?: string } {
   const tagged = (tag: string) =>
     lines.flatMap((line) => (line.startsWith(`${tag} `) ? [line.slice(tag.length + 1)] : []));
   const readings = new Map<string, Reading>();
@@ -74,7 +74,7 @@ export function readGpus(node: Node, lines: string[]): { readings: Map<string, R
     return parseNvidiaProcesses(row.join('|')).map((process) => ({ ...process, claim, user }));
   });
   let fault: string | undefined;
-  node.gpus.forEach(({ id, device }, position) => {
+  gpus.forEach(({ id, device }, position) => {
     const seenAt = device === undefined ? position : (devices?.indexOf(String(device)) ?? -1);
     const gpu = findNvidiaGpu(installed, visible?.length ? (visible[seenAt] ?? '') : String(seenAt));
     if (gpu?.totalMiB === undefined || gpu.freeMiB === undefined) {

@@ -4,7 +4,7 @@ import { lineage } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
-import { allGpusFlag } from '../launch/srun.ts';
+import { allGpusFlag, gpusInReach } from '../launch/srun.ts';
 import type { Claim } from '../ledger/ledger.ts';
 import { allowedNodes } from '../placement/place.ts';
 import type { GpuBudget, Ground, Pool } from '../placement/pool.ts';
@@ -26,7 +26,7 @@ export class GpuPool {
   /** Why some GPU has no reading. Such a GPU is not offered. */
   fault?: string;
   private readings = new Map<string, Map<string, Reading>>();
-  private readonly probes: { hosts: string[]; probe: Probe }[];
+  private readonly probes: { hosts: string[]; reach: number; probe: Probe }[];
 
   constructor(
     allocation: Allocation,
@@ -40,7 +40,8 @@ export class GpuPool {
     );
     this.probes = [...groups.values()].map((nodes) => {
       const hosts = nodes.map(({ name }) => name);
-      return { hosts, probe: new Probe(allocation, env, allGpusFlag(hosts, ground, allocation)) };
+      const probe = new Probe(allocation, env, allGpusFlag(hosts, ground, allocation));
+      return { hosts, probe, reach: gpusInReach(hosts, ground, allocation.release) };
     });
   }
 
@@ -50,15 +51,19 @@ export class GpuPool {
 
   async measure(): Promise<void> {
     const asking = Promise.all(
-      this.probes.map(async ({ hosts, probe }) => ({ hosts, replies: await probe.ask(hosts, MEASURE_GPUS) })),
+      this.probes.map(async ({ hosts, reach, probe }) => ({
+        hosts,
+        reach,
+        replies: await probe.ask(hosts, MEASURE_GPUS),
+      })),
     );
     const answers = await (this.fault ? asking : sayIfSlow('waiting for nvidia-smi to answer', asking));
     this.readings = new Map();
     this.fault = undefined;
-    for (const { hosts, replies } of answers) {
+    for (const { hosts, reach, replies } of answers) {
       for (const node of hosts.flatMap((host) => this.ground.node(host) ?? [])) {
         const { readings, fault } = replies.ok
-          ? readGpus(node, replies.lines.get(node.name) ?? [])
+          ? readGpus(node.gpus.slice(0, reach), replies.lines.get(node.name) ?? [])
           : { readings: new Map(), fault: replies.reason };
         this.readings.set(node.name, readings);
         if (fault) this.fault ??= `on ${node.name}, ${fault}`;

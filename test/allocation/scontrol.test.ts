@@ -58,3 +58,11 @@ test.each([
 ])('knows what %s can do', (version, traits) => {
   expect(releaseOf(version)).toMatchObject(traits);
 });
+
+test.each([
+  ['21.08.8', { capsGpuRequests: true, countsUnusedNodes: false }],
+  ['22.05.8', { capsGpuRequests: true, countsUnusedNodes: true }],
+  ['23.02.0', { capsGpuRequests: false, countsUnusedNodes: false }],
+])('knows how Slurm %s treats nodes with fewer GPUs', (version, traits) => {
+  expect(releaseOf(version)).toMatchObject(traits);
+});
