@@ -35,7 +35,9 @@ export const FIND_DEVICES =
   'devices=; for p in /dev/nvidia? /dev/nvidia?? /dev/nvidia???; do [[ $p =~ [0-9]$ && -r $p ]] && devices+=,${p#/dev/nvidia}; done';
 
 const FIND_HOST = 'host=$SLURMD_NODENAME; [[ $host ]] || read -r host </proc/sys/kernel/hostname';
-const FIND_CPUS = 'while read -r p cpus; do [[ $p == Cpus_allowed_list: ]] && break; done </proc/self/status';
+/** The file is read in one go: `read` would have the kernel write it anew for each line. */
+const FIND_CPUS =
+  'mapfile -t all </proc/self/status; for p in "${all[@]}"; do [[ $p == Cpus_allowed_list:* ]] && cpus=${p#*:?}; done';
 
 const DEVICES_TO_POSITIONS = oneLine(`
   ${FIND_DEVICES}; all=(\${devices//,/ }); list=;

@@ -4,7 +4,7 @@ import { foldHosts } from '../base/hostlist.ts';
 import { clipped } from '../base/words.ts';
 import type { Ground } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
-import { isMpirun, type SharedReason, type Step } from './step.ts';
+import { type Form, isMpirun, type SharedReason } from './step.ts';
 
 /** Slurm reads a GPU mask as a signed 32-bit number. */
 const WIDEST_MASK = 30;
@@ -16,7 +16,7 @@ const UNSHAREABLE: Partial<Record<SharedReason, string>> = {
 };
 
 /** Why an exclusive step cannot serve, if it cannot. */
-export function sharedReason(step: Step, allocation: Allocation): SharedReason | undefined {
+export function sharedReason(step: Form, allocation: Allocation): SharedReason | undefined {
   const { options, shape } = step;
   if (allocation.kind === 'local' || options.overlap) return undefined;
   if (isMpirun(step)) return 'mpirun';
@@ -29,7 +29,7 @@ export function sharedReason(step: Step, allocation: Allocation): SharedReason |
 }
 
 /** Refuses a step that fits, but that Slurm would turn down because of the job's other nodes. */
-export function checkAgainstOtherNodes({ shape }: Step, { release }: Allocation, ground: Ground): void {
+export function checkAgainstOtherNodes({ shape }: Form, { release }: Allocation, ground: Ground): void {
   const need = Math.max(shape.gpusPerRank, shape.gpusPerNode);
   if (!release.countsUnusedNodes || need <= (ground.gpuCounts[0] ?? Infinity)) return;
   const poor = ground.nodes.filter((node) => gpusOfJob(node) < need).map(({ name }) => name);
@@ -39,7 +39,7 @@ export function checkAgainstOtherNodes({ shape }: Step, { release }: Allocation,
   );
 }
 
-export function holdOf(step: Step, allocation: Allocation): Pick<Shape, 'hold' | 'gpuReach'> {
+export function holdOf(step: Form, allocation: Allocation): Pick<Shape, 'hold' | 'gpuReach'> {
   const { release } = allocation;
   if (step.options.overlap) return { hold: 'none' };
   if (allocation.kind === 'local') return { hold: 'shared' };

@@ -1,6 +1,6 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import { at, Refusal } from '../base/errors.ts';
-import { unique } from '../base/lists.ts';
+import { groupBy, unique } from '../base/lists.ts';
 import { listed } from '../base/words.ts';
 import type { StepOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
@@ -11,7 +11,7 @@ import { place } from './place.ts';
 import { type Ground, Pool } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
 import { sizeOf } from './size.ts';
-import type { MpiFlavour, Step } from './step.ts';
+import type { Form, MpiFlavour, Step } from './step.ts';
 
 export interface Surroundings {
   allocation: Allocation;
@@ -26,14 +26,24 @@ type Gpus = Pick<Shape, 'gpusPerRank' | 'gpusPerNode' | 'gpuMiB' | 'gpuType'>;
 
 /** Gives each requested step its whole shape, with nothing left to inherit from the job. */
 export function resolveSteps(request: Request, around: Surroundings): Step[] {
-  const drafts = request.steps.map((step) => at(step.name, () => draft(step, request.lone, around)));
-  // A node carries one kind of step at a time, so the steps of one run are all of one kind.
-  const anyShared = drafts.some(({ sharedBecause }) => sharedBecause) && around.allocation.release.sharesAll;
-  return drafts.map((step) => {
-    const sharedBecause = step.sharedBecause ?? (anyShared && !step.options.overlap ? 'sibling' : undefined);
-    const holding = at(step.name, () => holdOf({ ...step, sharedBecause }, around.allocation));
-    return { ...step, sharedBecause, shape: { ...step.shape, ...holding } };
+  const { allocation } = around;
+  // Thousands of steps usually ask for the same few things.
+  const alike = [...groupBy(request.steps, ({ options }) => JSON.stringify(shaping(options))).values()];
+  const drafts = alike.map((steps) => {
+    const { name, options } = steps[0] as StepRequest;
+    return { steps, name, form: at(name, () => draft(shaping(options), request.lone, around)) };
   });
+  // A node carries one kind of step at a time, so the steps of one run are all of one kind.
+  const anyShared = drafts.some(({ form }) => form.sharedBecause) && allocation.release.sharesAll;
+  return drafts
+    .flatMap(({ steps, name, form }) => {
+      const { launcher, defaulted } = form;
+      const sharedBecause =
+        form.sharedBecause ?? (anyShared && !form.options.overlap ? 'sibling' : undefined);
+      const shape = { ...form.shape, ...at(name, () => holdOf({ ...form, sharedBecause }, allocation)) };
+      return steps.map((step) => ({ launcher, shape, defaulted, sharedBecause, ...step }));
+    })
+    .sort((a, b) => a.index - b.index);
 }
 
 /** Whether any step mentions GPUs. Without a job, none has any unless it does. */
@@ -41,9 +51,19 @@ export function asksForGpus({ options }: StepRequest): boolean {
   return Boolean(options['gpu-mem'] || (statedGpus(options)?.count ?? 0) > 0);
 }
 
-function draft(request: StepRequest, lone: boolean, around: Surroundings): Step {
+/** The options less those that commonly differ from step to step, none of which bears on the shape. */
+function shaping({
+  'job-name': _name,
+  env: _env,
+  output: _output,
+  error: _error,
+  ...rest
+}: StepOptions): StepOptions {
+  return rest;
+}
+
+function draft(options: StepOptions, lone: boolean, around: Surroundings): Form {
   const { allocation, ground } = around;
-  const { options } = request;
   const { header } = allocation;
   const launcher =
     (options.launcher === 'mpirun' && around.flavours.get(options.mpirun)) ||
@@ -75,7 +95,7 @@ function draft(request: StepRequest, lone: boolean, around: Surroundings): Step 
     );
   }
   const step = {
-    ...request,
+    options,
     launcher,
     shape:
       options.gpus && !usesGpus(shape) && options.gpus.count > 0

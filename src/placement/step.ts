@@ -15,6 +15,9 @@ export interface Step extends StepRequest {
   defaulted: { gpus: boolean; cpus: boolean };
 }
 
+/** What steps with the same options have in common. */
+export type Form = Pick<Step, 'options' | 'shape' | 'launcher' | 'sharedBecause' | 'defaulted'>;
+
 export function isMpirun({ launcher }: Pick<Step, 'launcher'>): boolean {
   return launcher !== 'srun' && launcher !== 'local';
 }

@@ -29,7 +29,8 @@ export function layered(table: Table, ...layers: Given[][]): Given[] {
 
 /** Reads the options that `table` knows, and fills in its fallbacks. Of repeats the last one counts. */
 export function settle<T extends Table>(table: T, givens: Given[]): Settled<T> {
-  const values = { ...fallbacksOf(table) };
+  // V8 is slow to add keys to an object that a spread made.
+  const values: Record<string, unknown> = Object.assign({}, fallbacksOf(table));
   for (const { name, text, place } of givens) {
     const option = optionIn(table, name);
     if (!option) continue;

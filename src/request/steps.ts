@@ -53,8 +53,7 @@ function oneStep(
   problems: Problems,
 ): Unlinked {
   const givens = problems.collect(() => fillOptions(written, swept)) ?? [];
-  const sound = givens.filter((given) => problems.collect(() => settle(STEP_OPTIONS, [given])));
-  const options = settle(STEP_OPTIONS, sound);
+  const options = problems.collect(() => settle(STEP_OPTIONS, givens)) ?? settleSound(givens, problems);
   const command =
     problems.collect(() => at(template.place, () => fillCommand(template.command, swept))) ?? [];
   const conflict = conflictIn(options, command);
@@ -81,6 +80,14 @@ function oneStep(
     place: name?.place ?? template.place,
     needs: template.after.map((need) => ({ ...need, text: printable(fillText(need.text, swept)) })),
   };
+}
+
+/** Notes every option that is wrong, and reads the rest. */
+function settleSound(givens: Given[], problems: Problems): StepOptions {
+  return settle(
+    STEP_OPTIONS,
+    givens.filter((given) => problems.collect(() => settle(STEP_OPTIONS, [given]))),
+  );
 }
 
 function conflictIn(options: StepOptions, command: string[]): string | undefined {
