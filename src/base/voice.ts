@@ -1,17 +1,6 @@
-/** costep's own words go to standard error. A live display takes them over while it is shown. */
-let write = (text: string): void => void process.stderr.write(text);
-
+/** costep's own words go to standard error. */
 export function say(message: string): void {
-  write(`costep: ${message.replaceAll('\n', '\n  ')}\n`);
-}
-
-/** Sends costep's words through `writer`, until the returned function is called. */
-export function speakThrough(writer: (text: string) => void): () => void {
-  const previous = write;
-  write = writer;
-  return () => {
-    write = previous;
-  };
+  process.stderr.write(`costep: ${message.replaceAll('\n', '\n  ')}\n`);
 }
 
 /** Awaits `work`, and says `message` if that takes long enough to be noticed. */

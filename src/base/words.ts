@@ -18,7 +18,7 @@ export function listed(items: readonly string[], most = 4, conjunction = 'and'):
 }
 
 export function duration(seconds: number): string {
-  if (seconds < 9.95) return `${Number(seconds.toFixed(1))}s`;
+  if (seconds < 9.95) return `${Number(seconds.toFixed(seconds < 0.095 ? 2 : 1))}s`;
   const whole = Math.round(seconds);
   if (whole < 60) return `${whole}s`;
   const minutes = Math.floor(whole / 60);

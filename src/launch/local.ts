@@ -21,7 +21,7 @@ export function localLaunch(order: Order): Launch {
       seats: seat.gpus.length > 0 ? [seat] : undefined,
       outputs: watched ? perRankOf(outputs) : outputs,
       witnessTo: watched?.witness ? 3 : undefined,
-      keep: watched && (watched.piped ? 'piping' : 'plain'),
+      keep: watched && 'plain',
     }),
   );
   return {

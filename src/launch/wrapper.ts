@@ -23,8 +23,8 @@ export interface Wrapping {
   outputs: Outputs;
   /** The descriptor on which to report. */
   witnessTo?: 2 | 3;
-  /** Stay as the program's parent: to report how it ended, or to give it real pipes. */
-  keep?: 'reporting' | 'piping' | 'plain';
+  /** Stay as the program's parent: to report how it ended, or only to give that as an exit code. */
+  keep?: 'reporting' | 'plain';
 }
 
 /** Starts each report of a rank, followed by the claim's id. No text has this byte. */
@@ -145,13 +145,8 @@ function report(claim: string | undefined, fields: string): string {
  */
 function kept(script: string, { watched }: Order, { keep, rank }: Wrapping): string {
   if (!keep) return script;
-  // Node.js hands a child sockets, on which `> /dev/stderr` fails. cat stands in between with real pipes.
-  const throughCat = `>(trap '' ${PASSED_SIGNALS}; command -p cat 3>&-)`;
   return [
     `trap : ${PASSED_SIGNALS}`,
-    ...(keep === 'piping'
-      ? [`exec 2> ${throughCat.replace('3>&-', '>&2 3>&-')}`, `exec > ${throughCat}`]
-      : []),
     'exec {_costep_err}>&2 2>/dev/null',
     `(exec 2>&$_costep_err {_costep_err}>&-; ${script})`,
     ...(keep === 'reporting'

@@ -98,12 +98,12 @@ export class Attempt {
 
   private stdio(needsTerminal: boolean): Stdio[] {
     const isLocal = this.step.launcher === 'local';
-    const output = this.order.watched?.piped && !needsTerminal ? 'pipe' : 'inherit';
+    const output = this.order.watched?.piped && !needsTerminal ? 'fifo' : 'inherit';
     const self = this.console.transparent && isatty(0) && statOf(process.pid);
     // In the background, a step must not take what is typed at the shell.
     const hasInput = this.console.transparent && !(self && self.terminalGroup !== self.group);
     const input = !hasInput ? 'ignore' : this.launch.commands.length > 1 ? 'pipe' : 'inherit';
-    return [input, output, output, ...(isLocal && this.launch.witnessed ? (['pipe'] as const) : [])];
+    return [input, output, output, ...(isLocal && this.launch.witnessed ? (['fifo'] as const) : [])];
   }
 
   private connect(child: Child, rank: number): void {

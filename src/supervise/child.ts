@@ -1,11 +1,14 @@
+import { closeSync } from 'node:fs';
 import type { Readable, Writable } from 'node:stream';
 import { execa, type Options } from 'execa';
-import { reasonOf } from '../base/errors.ts';
+import { EXIT, reasonOf } from '../base/errors.ts';
 import { signalIfThere } from '../base/processes.ts';
 import type { Environment } from '../base/tool.ts';
 import { signalCode } from './outcome.ts';
+import { takePipe } from './pipes.ts';
 
-export type Stdio = 'pipe' | 'inherit' | 'ignore';
+/** A `pipe` is one of Node's sockets. A `fifo` is a real pipe, for output only. */
+export type Stdio = 'pipe' | 'fifo' | 'inherit' | 'ignore';
 
 export interface Child {
   pid?: number;
@@ -32,7 +35,14 @@ export function startChild(
   options: { env: Environment; cwd?: string; stdio: Stdio[]; needsTerminal?: boolean },
 ): Child {
   const detached = !options.needsTerminal;
-  const stdio = options.stdio as unknown as Options['stdio'];
+  let fifos: (ReturnType<typeof takePipe> | undefined)[];
+  try {
+    fifos = options.stdio.map((how) => (how === 'fifo' ? takePipe() : undefined));
+  } catch (error) {
+    const exited = Promise.resolve({ code: EXIT.cannotWrite, fault: reasonOf(error) });
+    return { streams: [], exited, drained: Promise.resolve(), signal() {} };
+  }
+  const stdio = options.stdio.map((how, n) => fifos[n]?.writeEnd ?? how) as unknown as Options['stdio'];
   const subprocess = execa(file, args, {
     env: options.env,
     cwd: options.cwd,
@@ -42,10 +52,11 @@ export function startChild(
     buffer: false,
     reject: false,
   });
+  for (const fifo of fifos) if (fifo) closeSync(fifo.writeEnd);
   const { pid } = subprocess;
   const pipes = subprocess.stdio as unknown as (Readable | null)[];
   const streams = options.stdio.map((how, descriptor) =>
-    pid && how === 'pipe' && descriptor > 0 ? (pipes[descriptor] ?? undefined) : undefined,
+    pid && how === 'pipe' && descriptor > 0 ? (pipes[descriptor] ?? undefined) : fifos[descriptor]?.reader,
   );
   const signal = (name: NodeJS.Signals) => void (pid && signalIfThere(detached ? -pid : pid, name));
   const exited = new Promise<{ code: number; fault?: string }>((done) => {

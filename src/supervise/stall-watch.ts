@@ -119,12 +119,8 @@ export class StallWatch {
     if (idleSeconds < watched.threshold) return undefined;
     watched.threshold = idleSeconds * 4;
     const parents = new Set(processes.map(({ host, parent }) => `${host} ${parent}`));
-    const isPlumbing = ({ host, pid, command, parent }: Seen) =>
-      step.launcher !== 'srun' &&
-      witnesses.some(
-        (rank) =>
-          (rank.pid === pid && parents.has(`${host} ${pid}`)) || (rank.pid === parent && command === 'cat'),
-      );
-    return { step, idleSeconds, processes: processes.filter((seen) => !isPlumbing(seen)) };
+    const isWrapper = ({ host, pid }: Seen) =>
+      step.launcher !== 'srun' && parents.has(`${host} ${pid}`) && witnesses.some((rank) => rank.pid === pid);
+    return { step, idleSeconds, processes: processes.filter((seen) => !isWrapper(seen)) };
   }
 }

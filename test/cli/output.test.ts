@@ -12,6 +12,15 @@ test("lines stay whole under each step's name, and steps get no input", async ()
   expect(ran.err).not.toContain('\x1b');
 });
 
+test('a step can open /dev/stdout and /dev/stderr, and no pipe is left in the state folder', async () => {
+  const ran = await sh(
+    `export COSTEP_STATE_DIR=$PWD/state
+     costep run -Q -O --each i=1..9 -J s bash -c 'echo out >/dev/stdout; echo err >/dev/stderr'; find state -type p`,
+  );
+  expect(ran.out).toMatch(/^(\[s-\d] out\n){9}$/);
+  expect(ran.err.match(/\[s-\d] err\n/g)).toHaveLength(9);
+});
+
 test('-o gives a file a step, inside its folder whatever is swept', async () => {
   const ran = await sh(
     `costep run --each 'v=007,../up,a b; touch x' -J 's-{v}' -o 'logs/%x.out' bash -c 'echo {v}'; cat logs/* | sort; ls`,
