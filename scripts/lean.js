@@ -1,5 +1,7 @@
+import { resolve } from 'node:path';
+
 /**
- * Keeps two dependencies from slowing every start.
+ * Keeps dependencies from doing more than costep needs.
  * @type {import('esbuild').Plugin}
  */
 export const leanDependencies = {
@@ -13,6 +15,8 @@ export const leanDependencies = {
       contents: "export default (text, options) => require('string-width').default(text, options);",
       resolveDir: path,
     }));
+    // yaml's build for Node.js looks up LOG_TOKENS and LOG_STREAM at every token, and prints it if a user has one set.
+    build.onResolve({ filter: /^yaml$/ }, () => ({ path: resolve('node_modules/yaml/browser/index.js') }));
     // cosmiconfig only finds the settings' file. costep reads it as data, so the loaders that execute files stay out.
     build.onLoad({ filter: /cosmiconfig[\\/]dist[\\/]loaders\.js$/ }, () => ({ contents: '' }));
   },

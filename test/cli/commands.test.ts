@@ -36,6 +36,14 @@ test('plan and hosts print their JSON', async () => {
   });
 });
 
+test("a user's logging variables put nothing into the JSON", async () => {
+  const ran = await sh(`LOG_STREAM=stdout LOG_TOKENS=1 DEBUG='*' costep plan --json ${PAPER} -f steps.yaml`, {
+    'steps.yaml': 'steps: [{ name: one, command: ./a }]',
+  });
+  expect(JSON.parse(ran.out).steps).toMatchObject([{ name: 'one' }]);
+  expect(ran.err).toBe('');
+});
+
 test('a plan for a saved lopsided job names the node and the cure', async () => {
   const ran = await sh(`costep plan --scontrol $PROJECT/fixtures/slurm-22.05/job-gpus-12.txt ${PAIR}`);
   expect(ran.out).toMatch(
