@@ -19,7 +19,15 @@ export interface Entry {
   value: Value;
 }
 
-export function parseValue(text: string, file: string, problems: Problems): Value {
+/** What a paste leaves on a line. The parser's own words for these name only the damage. */
+const PASTED: [RegExp, string][] = [
+  [/^ *\t/, 'the line is indented with a tab. Use spaces'],
+  [/^ *\u00a0|[:-]\u00a0/, 'the line has a non-breaking space. Type a plain space in its place'],
+  [/^\s*```/, 'the line is a Markdown fence. Remove it'],
+];
+
+export function parseValue(saved: string, file: string, problems: Problems): Value {
+  const text = saved.replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   const document = parseDocument(text, {
     lineCounter,
@@ -31,10 +39,13 @@ export function parseValue(text: string, file: string, problems: Problems): Valu
     const { line, col } = lineCounter.linePos(offset);
     return `${file}:${line}:${col}`;
   };
-  for (const error of document.errors) {
-    const message =
-      error.code === 'MULTIPLE_DOCS' ? 'a second YAML document starts here. Remove the "---"' : error.message;
-    problems.add(placeAt(error.pos[0]), `${message}.`);
+  const lines = document.errors.length > 0 ? text.split('\n') : [];
+  for (const { code, message, pos } of document.errors) {
+    const line = lines[lineCounter.linePos(pos[0]).line - 1] ?? '';
+    // JSON may be indented with tabs.
+    const pasted = PASTED.find(([sign]) => sign.test(text.startsWith('{') ? line.trimStart() : line))?.[1];
+    const second = code === 'MULTIPLE_DOCS' && 'a second YAML document starts here. Remove the "---"';
+    problems.add(placeAt(pos[0]), `${pasted || second || message}.`);
   }
   problems.refuseIfAny();
 

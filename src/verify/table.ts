@@ -57,7 +57,7 @@ function givenLayout(format: string, text: string): Layout {
 
 function headerIn(line: string): Layout | undefined {
   const delimiter = /[|;,]/.exec(line)?.[0] ?? (/^[^ ]*\t[^ ]*$/.test(line) ? '\t' : undefined);
-  const headings = (delimiter ? line.split(delimiter) : line.trim().split(/\s+/)).map((cell) => cell.trim());
+  const headings = cellsIn(line, delimiter).map(unquoted);
   const isHeader = headings.every((heading) => /^([A-Za-z]\w*\+?)?$/.test(heading) && heading !== 'sacct');
   return isHeader ? layoutOf(headings, delimiter) : undefined;
 }
@@ -82,7 +82,7 @@ function cellsOf(line: string, layout: Layout): Cells | undefined {
     });
     return cells;
   }
-  const id = (delimiter ? line.split(delimiter) : line.trim().split(/\s+/))[idAt]?.trim() ?? '';
+  const id = unquoted(cellsIn(line, delimiter)[idAt] ?? '');
   if (!JOB_ID.test(id) || !/\.[\d+]/.test(id)) return undefined;
   throw new Refusal(
     `the row of ${id} does not fit the table's ${fields.length} columns. Save it again with sacct --parsable2.`,
@@ -91,12 +91,22 @@ function cellsOf(line: string, layout: Layout): Cells | undefined {
 
 /** sacct escapes nothing, so cells that are left over belong to the name. */
 function delimited(line: string, { fields }: Layout, delimiter: string): string[] | undefined {
-  const values = line.split(delimiter).map((cell) => cell.trim());
+  const values = cellsIn(line, delimiter);
   if (values.length > fields.length && values.at(-1) === '') values.pop();
   const extra = values.length - fields.length;
   const free = fields.indexOf(delimiter === ',' && fields.includes('tres') ? 'tres' : 'name');
   if (extra > 0 && free >= 0) values.splice(free, 0, values.splice(free, extra + 1).join(delimiter));
-  return values.length === fields.length ? values : undefined;
+  if (values.length !== fields.length) return undefined;
+  return delimiter === '|' && !line.startsWith('"') ? values : values.map(unquoted);
+}
+
+function cellsIn(line: string, delimiter?: string): string[] {
+  return delimiter ? line.split(delimiter).map((cell) => cell.trim()) : line.trim().split(/\s+/);
+}
+
+/** A cell as it was before a spreadsheet saved it. */
+function unquoted(cell: string): string {
+  return /^"(.*)"$/.exec(cell)?.[1]?.replaceAll('""', '"') ?? cell;
 }
 
 /** A row may have lost or gained an indent, so its first cell is also tried against either edge of its column. */

@@ -44,7 +44,24 @@ test('defaults, sweeps and after make the steps, and numbers stay as typed', () 
   expect(steps[5].after).toEqual([1, 2, 3, 4]);
 });
 
-test('CRLF and JSON read the same', () => {
+test.each([
+  ['  - name: mesh', '\t- name: mesh', /steps.yaml:5:1: the line is indented with a tab/],
+  ['name: mesh', 'name:\u00a0mesh', /steps.yaml:5:5: the line has a non-breaking space/],
+  ['# a comment', '```yaml', /steps.yaml:1:1: the line is a Markdown fence/],
+])('a paste that turned %j into %j is told why it fails', (clean, pasted, cause) => {
+  expect(() => stepsOf(FILE.replace(clean, pasted))).toThrow(cause);
+});
+
+test('a fault in JSON is not blamed on its tabs', () => {
+  expect(() => stepsOf('{\n\t"steps": []\n\t"defaults": {}\n}')).toThrow(/steps.yaml:3:2: Missing ,/);
+});
+
+test('a list may close at the indent of its key', () => {
+  expect(stepsOf('steps:\n  - command: [\n      ./sim,\n    ]')[0].command).toEqual(['./sim']);
+});
+
+test('CRLF, CR and JSON read the same', () => {
+  expect(stepsOf(FILE.replaceAll('\n', '\r'))).toEqual(stepsOf(FILE));
   expect(stepsOf(FILE.replaceAll('\n', '\r\n'))).toEqual(stepsOf(FILE));
   expect(stepsOf(JSON.stringify(parse(FILE, { schema: 'failsafe' }), null, '\t'))).toEqual(stepsOf(FILE));
 });

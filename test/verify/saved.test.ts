@@ -57,6 +57,17 @@ test.each(Object.keys(PASTES))('a table with %s reads like a clean one', (kind) 
   }
 });
 
+test.each([
+  [',', (cell) => (cell.includes(',') ? `"${cell}"` : cell)],
+  [',', (cell) => `"${cell}"`],
+  [';', (cell) => `"${cell}"`],
+  ['|', (cell) => `"${cell}"`],
+])('a table that a spreadsheet saved with %j and quotes reads like a clean one', (delimiter, quoted) => {
+  const text = fixture('slurm-24.11/sacct-serial.parsable2.txt');
+  const saved = text.replace(/.+/g, (line) => line.split('|').map(quoted).join(delimiter));
+  expect(verdictOf(saved)).toEqual(verdictOf(text));
+});
+
 test('columns may come in any order, and a name may hold the delimiter', () => {
   const rows = [
     { JobID: '5.0', JobName: 'a|b', Start: T(0), End: T(9), State: 'CANCELLED by 7' },
