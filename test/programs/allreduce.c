@@ -14,10 +14,9 @@ int main(int argc, char **argv) {
   gethostname(host, sizeof host);
   printf("rank %d of %d on %s sum %d\n", rank, size, host, sum);
   fflush(stdout);
+  /* MPICH 4.0 over UCX's TCP can hang when one rank finalizes while another is still in an MPI call.
+     So the command must make the ranks meet outside MPI, and no MPI call but the last may follow it. */
   int failed = argc > 1 && system(argv[1]) != 0;
-  MPI_Barrier(MPI_COMM_WORLD);
-  /* MPICH 4.0 over UCX's TCP hangs when one rank finalizes while another is still in the barrier. */
-  usleep(700000);
   MPI_Finalize();
   return failed;
 }
