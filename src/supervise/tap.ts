@@ -3,6 +3,15 @@ import { MARK } from '../launch/wrapper.ts';
 /** No report or message is longer. Past this, held bytes are the program's after all. */
 const LONGEST_LINE = 16_384;
 
+/** srun --label puts the rank in front. */
+const REPORT = `(?:^ *\\d+: )?${MARK}([\\w.-]+)\\|([^\\n]*)\\n`;
+/** A message may follow a rank's unfinished line. */
+const MESSAGE =
+  '((?:^srun: |srun: error: |(?:slurmstepd\\S*|^\\[[\\d:.T-]+\\]) error: +\\*\\*\\* )[^\\n]*)\\n';
+/** These match any claim: to compile a pattern for each would take longer than to read a short step's output. */
+const REPORTS = new RegExp(REPORT, 'gm');
+const REPORTS_AND_MESSAGES = new RegExp(`${REPORT}|${MESSAGE}`, 'gm');
+
 export interface TapListener {
   /** A rank's report, less its mark. */
   report: (fields: string) => void;
@@ -16,29 +25,23 @@ export interface TapListener {
 export class Tap {
   private held = '';
   private readonly mark: string;
-  private readonly pattern: RegExp;
 
   constructor(
-    claim: string,
+    private readonly claim: string,
     private readonly readsSlurm: boolean,
     private readonly listener: TapListener,
   ) {
     this.mark = `${MARK}${claim}|`;
-    // srun --label puts the rank in front. A message may follow a rank's unfinished line.
-    const report = `(?:^ *\\d+: )?${this.mark.replace(/[.|]/g, '\\$&')}([^\\n]*)\\n`;
-    const slurm =
-      '|((?:^srun: |srun: error: |(?:slurmstepd\\S*|^\\[[\\d:.T-]+\\]) error: +\\*\\*\\* )[^\\n]*)\\n';
-    this.pattern = new RegExp(report + (readsSlurm ? slurm : ''), 'gm');
   }
 
   write(chunk: Buffer): void {
     // latin1 maps each byte to one character and back.
     const text = this.held + chunk.toString('latin1');
     let from = 0;
-    for (const match of text.matchAll(this.pattern)) {
+    for (let match = this.next(text, 0); match; match = this.next(text, from)) {
       this.pass(text.slice(from, match.index));
       from = match.index + match[0].length;
-      const line = Buffer.from(match[1] ?? match[2] ?? '', 'latin1').toString();
+      const line = Buffer.from(match[2] ?? match[3] ?? '', 'latin1').toString();
       if (match[1] === undefined) this.listener.message(line);
       else this.listener.report(line);
     }
@@ -53,6 +56,18 @@ export class Tap {
   end(): void {
     this.pass(this.held);
     this.held = '';
+  }
+
+  /** A report under another claim is the program's output like any other. */
+  private next(text: string, from: number): RegExpExecArray | null {
+    const pattern = this.readsSlurm ? REPORTS_AND_MESSAGES : REPORTS;
+    pattern.lastIndex = from;
+    let match = pattern.exec(text);
+    while (match && (match[1] ?? this.claim) !== this.claim) {
+      pattern.lastIndex = match.index + 1;
+      match = pattern.exec(text);
+    }
+    return match;
   }
 
   /** Where something starts, on the last line, that may yet turn out to be ours. */

@@ -32,6 +32,21 @@ test('reports are taken out, and every other byte passes, however the stream is 
   );
 });
 
+test("another claim's report is output, and hides nothing that follows it on its line", () => {
+  const [reports, messages, output] = [[], [], []];
+  const tap = new Tap('abc123-1', true, {
+    report: (line) => reports.push(line),
+    message: (line) => messages.push(line),
+    output: (bytes) => output.push(bytes),
+  });
+  const other = `${MARK}abc123-10|up|7`;
+  tap.write(Buffer.from(`${other}\n${other}${MARK}abc123-1|up|0\n${other}srun: error: lost\n`));
+  tap.end();
+  expect(reports).toEqual(['up|0']);
+  expect(messages).toEqual(['srun: error: lost']);
+  expect(Buffer.concat(output).toString()).toBe(`${other}\n${other}${other}`);
+});
+
 test('lines come out whole behind their prefix', () => {
   fc.assert(
     fc.property(
