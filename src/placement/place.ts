@@ -23,8 +23,8 @@ interface Search {
 export function place(pool: Pool, shape: Shape, avoid?: ReadonlySet<string>): Placement | undefined {
   if (pool.isPlainlyTooFull(shape)) return undefined;
   for (const sharesCpus of shape.overcommit ? [false, true] : [false]) {
-    for (const limits of reachesFor(pool, shape)) {
-      const placement = attempt({ pool, shape, avoid, sharesCpus, ...limits });
+    for (const { reach, oneNode } of reachesFor(pool, shape)) {
+      const placement = attempt({ pool, shape, avoid, sharesCpus, reach, oneNode });
       if (placement) return placement;
     }
   }
@@ -143,7 +143,7 @@ function evenRound(offers: Offer[], { ranks, plane }: Shape): Offer[] | undefine
 
 function* offersFor({ pool, shape, avoid, sharesCpus, reach, oneNode }: Search): Generator<Offer> {
   const nodes = allowedNodes(pool, shape);
-  const key = `${keyOf(shape)}${sharesCpus}${reach}`;
+  const key = sharesCpus || reach !== Infinity ? `${keyOf(shape)}${sharesCpus}${reach}` : keyOf(shape);
   let allFull = true;
   for (let i = pool.searchFrom.get(key) ?? 0; i < nodes.length; i++) {
     const node = nodes[i] as Node;

@@ -1,4 +1,4 @@
-import { addTo, least, unique } from '../base/lists.ts';
+import { addTo, least, most, unique } from '../base/lists.ts';
 import { Backlog } from './backlog.ts';
 import { place } from './place.ts';
 import { type GpuBudget, type Ground, Pool } from './pool.ts';
@@ -62,6 +62,7 @@ export function makePlan(steps: readonly Step[], ground: Ground, rules: Rules): 
   let justEnded: Start[] = [];
   let head: Decision['head'];
   let now = 0;
+  const toRun = steps.length - (rules.done?.size ?? 0);
   for (let turn = 0; backlog.hasReady || running.size > 0; ) {
     const slots = (rules.maxParallel ?? Infinity) - running.size;
     const decision = decide(backlog, { pool, tenants: running.values(), now, slots, head });
@@ -96,6 +97,10 @@ export function makePlan(steps: readonly Step[], ground: Ground, rules: Rules): 
         shortage: shortageOf(pool, head.step.shape),
       };
     if (running.size === 0) break;
+    if (plan.steps.length === toRun) {
+      now = most(endings.keys(), (time) => time);
+      break;
+    }
 
     now = least(endings.keys(), (time) => time);
     justEnded = endings.get(now) ?? [];

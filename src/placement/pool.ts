@@ -1,6 +1,6 @@
-import { coresOf, type Gpu, type Node } from '../allocation/allocation.ts';
+import { coresOf, type Node } from '../allocation/allocation.ts';
 import { sum, unique } from '../base/lists.ts';
-import type { Held, Hold, Shape, Share } from './shape.ts';
+import type { Held, Shape, Share } from './shape.ts';
 
 /** The memory that costep's slices may add up to on a GPU. */
 export type GpuBudget = (host: string, gpu: string) => number;
@@ -35,19 +35,27 @@ export class Ground {
   }
 }
 
+/** Plain lists: with sets and maps, a plan for thousands of nodes spends its time on growing them. */
 interface Usage {
-  cores: Set<number>;
+  /** Whether each core is held, by its number. */
+  cores: boolean[];
+  coreCount: number;
   memoryMiB: number;
-  /** MiB claimed on each GPU in use; Infinity when it is held whole. */
-  gpus: Map<string, number>;
-  steps: Record<Hold, number>;
+  /** MiB claimed on each GPU, in the node's order; Infinity when it is held whole. */
+  gpus: number[];
+  gpuCount: number;
+  exclusive: number;
+  shared: number;
 }
 
-const unused = (): Usage => ({
-  cores: new Set(),
+const unused = (cores = 0, gpus = 0): Usage => ({
+  cores: Array<boolean>(cores).fill(false),
+  coreCount: 0,
   memoryMiB: 0,
-  gpus: new Map(),
-  steps: { exclusive: 0, shared: 0, none: 0 },
+  gpus: Array<number>(gpus).fill(0),
+  gpuCount: 0,
+  exclusive: 0,
+  shared: 0,
 });
 const UNUSED = unused();
 
@@ -88,18 +96,15 @@ export class Pool {
   /** `reach` keeps a shared step to the first so many GPUs of a node that has at least that many. */
   room(node: Node, shape: Shape, reach = Infinity): Room {
     const used = this.usage.get(node.name) ?? UNUSED;
-    const freeCores = coresOf(node) - used.cores.size;
-    const freeCpus = Math.min(
-      freeCores * threadsFor(node, shape),
-      node.cpus - used.cores.size * node.threads,
-    );
+    const freeCores = coresOf(node) - used.coreCount;
+    const freeCpus = Math.min(freeCores * threadsFor(node, shape), node.cpus - used.coreCount * node.threads);
     const freeMemory = (node.memoryMiB ?? Infinity) - used.memoryMiB - shape.memoryPerNode;
     return {
       cpus: Math.max(0, Math.floor(freeCpus / shape.cpusPerRank)),
       gpus: this.gpuRoom(node, shape, reach),
       memory:
         freeMemory < 0 ? 0 : shape.memoryPerRank ? Math.floor(freeMemory / shape.memoryPerRank) : Infinity,
-      kind: used.steps[shape.hold === 'shared' ? 'exclusive' : 'shared'] > 0 ? 0 : Infinity,
+      kind: (shape.hold === 'shared' ? used.exclusive : used.shared) > 0 ? 0 : Infinity,
     };
   }
 
@@ -110,17 +115,13 @@ export class Pool {
     const cores: number[] = [];
     for (let i = 0; i < coresOf(node) && cores.length < wanted; i++) {
       const core = node.cpuIds?.[i] ?? i;
-      if (!used.cores.has(core)) cores.push(core);
+      if (!used.cores[core]) cores.push(core);
     }
-    const share = {
-      host: node.name,
-      ranks,
-      cores,
-      memoryMiB: shape.memoryPerNode + ranks * shape.memoryPerRank,
-    };
+    const host = node.name;
+    const memoryMiB = shape.memoryPerNode + ranks * shape.memoryPerRank;
     if (!shape.gpuMiB) {
       const gpus = this.freeGpus(node, shape, reach).slice(0, shape.gpusPerNode || ranks * shape.gpusPerRank);
-      return { ...share, gpus: gpus.map(({ id }) => id) };
+      return { host, ranks, cores, memoryMiB, gpus };
     }
     const offers = this.sliceOffers(node, shape, reach);
     const gpus = Array.from({ length: ranks }, () => {
@@ -128,23 +129,27 @@ export class Pool {
       best.freeMiB -= shape.gpuMiB;
       return best.id;
     });
-    return { ...share, gpus, gpuMiB: shape.gpuMiB };
+    return { host, ranks, cores, memoryMiB, gpus, gpuMiB: shape.gpuMiB };
   }
 
   /** The memory that slices may still claim on each GPU of a node. */
   sliceOffers(node: Node, shape: Shape, reach = Infinity): { id: string; freeMiB: number }[] {
     const { gpus } = this.usage.get(node.name) ?? UNUSED;
-    return suitable(node, shape, reach).map(({ id }) => ({
-      id,
-      freeMiB: Math.max(0, this.budget(node.name, id) - (gpus.get(id) ?? 0)),
-    }));
+    return node.gpus.flatMap(({ id }, position) =>
+      suits(node, position, shape, reach)
+        ? [{ id, freeMiB: Math.max(0, this.budget(node.name, id) - (gpus[position] ?? 0)) }]
+        : [],
+    );
   }
 
-  private freeGpus(node: Node, shape: Shape, reach: number): Gpu[] {
-    const { gpus } = this.usage.get(node.name) ?? UNUSED;
-    return gpus.size === node.gpus.length
-      ? []
-      : suitable(node, shape, reach).filter(({ id }) => !gpus.has(id));
+  private freeGpus(node: Node, shape: Shape, reach: number): string[] {
+    const { gpus, gpuCount } = this.usage.get(node.name) ?? UNUSED;
+    const free: string[] = [];
+    if (gpuCount === node.gpus.length) return free;
+    node.gpus.forEach(({ id }, position) => {
+      if (!gpus[position] && suits(node, position, shape, reach)) free.push(id);
+    });
+    return free;
   }
 
   private gpuRoom(node: Node, shape: Shape, reach: number): number {
@@ -155,27 +160,31 @@ export class Pool {
   }
 
   /** Another process may hold cores or GPUs that this one cannot even see. Those do not count here. */
-  private change(share: Share, hold: Hold, sign: 1 | -1): void {
+  private change(share: Share, hold: 'exclusive' | 'shared', sign: 1 | -1): void {
     const node = this.ground.node(share.host);
     if (!node) return;
-    const used = this.usage.get(share.host) ?? unused();
+    const used = this.usage.get(share.host) ?? unused(coresOf(node), node.gpus.length);
     this.usage.set(share.host, used);
-    const cpusHeld = () => Math.min(node.cpus, used.cores.size * node.threads);
-    this.cpusHeld -= cpusHeld();
-    this.gpusHeld -= used.gpus.size;
-    used.steps[hold] += sign;
+    this.cpusHeld -= Math.min(node.cpus, used.coreCount * node.threads);
+    this.gpusHeld -= used.gpuCount;
+    used[hold] += sign;
     used.memoryMiB += sign * share.memoryMiB;
     for (const core of share.cores) {
-      if (sign < 0) used.cores.delete(core);
-      else if (node.cpuIds?.includes(core) ?? core < coresOf(node)) used.cores.add(core);
+      const isSeen = node.cpuIds?.includes(core) ?? core < coresOf(node);
+      if (!isSeen || Boolean(used.cores[core]) === sign > 0) continue;
+      used.cores[core] = sign > 0;
+      used.coreCount += sign;
     }
     for (const id of share.gpus) {
-      const claimed = share.gpuMiB ? (used.gpus.get(id) ?? 0) + sign * share.gpuMiB : sign * Infinity;
-      if (claimed > 0 && node.gpus.some((gpu) => gpu.id === id)) used.gpus.set(id, claimed);
-      else used.gpus.delete(id);
+      const position = node.gpus.findIndex((gpu) => gpu.id === id);
+      if (position < 0) continue;
+      const before = used.gpus[position] ?? 0;
+      const claimed = Math.max(0, share.gpuMiB ? before + sign * share.gpuMiB : sign * Infinity);
+      used.gpus[position] = claimed;
+      used.gpuCount += Math.sign(claimed) - Math.sign(before);
     }
-    this.cpusHeld += cpusHeld();
-    this.gpusHeld += used.gpus.size;
+    this.cpusHeld += Math.min(node.cpus, used.coreCount * node.threads);
+    this.gpusHeld += used.gpuCount;
   }
 }
 
@@ -183,7 +192,7 @@ export function threadsFor(node: Node, shape: Shape): number {
   return Math.min(node.threads, shape.threadsPerCore ?? Infinity);
 }
 
-function suitable(node: Node, { gpuType }: Shape, reach: number): Gpu[] {
-  const seen = reach === Infinity ? node.gpus : node.gpus.length < reach ? [] : node.gpus.slice(0, reach);
-  return gpuType ? seen.filter(({ type }) => type === undefined || type === gpuType) : seen;
+function suits({ gpus }: Node, position: number, { gpuType }: Shape, reach: number): boolean {
+  const isSeen = reach === Infinity || (gpus.length >= reach && position < reach);
+  return isSeen && (!gpuType || (gpus[position]?.type ?? gpuType) === gpuType);
 }

@@ -81,7 +81,7 @@ export function decide(backlog: Backlog, situation: Situation): Decision {
         continue;
       }
       pool.add(placement);
-      started.push({ ...placement, since: now, endsAt });
+      started.push({ hold: placement.hold, shares: placement.shares, since: now, endsAt });
       decision.starts.push({ step, placement });
     }
     if (--lane.next >= 0) {

@@ -1,5 +1,5 @@
 import type { Node } from '../allocation/allocation.ts';
-import { least, most, sum } from '../base/lists.ts';
+import { most, sum } from '../base/lists.ts';
 import { allowedNodes, place } from './place.ts';
 import { Pool } from './pool.ts';
 import type { Shape } from './shape.ts';
@@ -31,14 +31,9 @@ export function shortageOf(pool: Pool, shape: Shape): Shortage {
     return shape.overcommit ? { ...room, cpus: Infinity } : room;
   });
   const placesBy = (...resources: Resource[]) => {
-    const each = rooms.map((room) =>
-      Math.min(
-        least(resources, (name) => room[name]),
-        shape.maxPerNode ?? Infinity,
-        shape.ranks,
-      ),
-    );
-    return sum(each.sort((a, b) => b - a).slice(0, shape.nodeCount), (n) => n);
+    const cap = Math.min(shape.maxPerNode ?? Infinity, shape.ranks);
+    const each = rooms.map((room) => resources.reduce((n, name) => Math.min(n, room[name]), cap));
+    return sum(shape.nodeCount ? each.sort((a, b) => b - a).slice(0, shape.nodeCount) : each, (n) => n);
   };
   const all: Resource[] = ['gpus', 'cpus', 'memory', 'kind'];
   const places = placesBy(...all);

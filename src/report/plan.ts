@@ -84,17 +84,19 @@ export function plannedJson({ step, placement, turn, waitsFor }: Planned) {
 }
 
 export function planJson({ plan, launchOf }: PlanView): object {
-  const steps = plan.steps.map((planned) => {
+  const describe = (planned: Planned) => {
     const launch = launchOf(planned);
-    const env = Object.fromEntries(Object.entries(launch.env).map(([name, value]) => [name, value ?? null]));
-    return {
-      ...plannedJson(planned),
+    const env: Record<string, string | null> = {};
+    for (const name in launch.env) env[name] = launch.env[name] ?? null;
+    return Object.assign(plannedJson(planned), {
       argv: launch.commands[0],
       env,
       hostfile: launch.files[0]?.path,
       shell: pasteable(planned, launch),
-    };
-  });
+    });
+  };
+  // Each step is described only as it is written, so that thousands are never in memory together.
+  const steps = plan.steps.map((planned) => ({ toJSON: () => describe(planned) }));
   return { version: 1, steps, seconds: plan.seconds };
 }
 
@@ -118,22 +120,20 @@ function stepLines(planned: Planned, launch: Launch, screen: Screen): string[] {
 /** One line of shell that writes the step's files and runs it, with no costep. */
 function pasteable({ step }: Planned, { commands, env, cwd, files: all }: Launch): string {
   const files = step.launcher === 'local' ? [] : all;
-  const changes = Object.entries(env);
+  const names = Object.keys(env);
   const prefix = [
     'env',
-    ...changes.flatMap(([name, value]) => (value === undefined ? ['-u', name] : [])),
-    ...changes.flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${value}`])),
-  ];
-  const lines = commands.map((command) => commandLine([...prefix, ...command]));
+    ...names.filter((name) => env[name] === undefined).map((name) => `-u ${quote(name)}`),
+    ...names.filter((name) => env[name] !== undefined).map((name) => quote(`${name}=${env[name]}`)),
+  ].join(' ');
+  const lines = commands.map((command) => `${prefix} ${commandLine(command)}`);
   const run = lines.length === 1 ? lines.join() : `(${lines.join(' & ')} & wait)`;
-  return [
-    ...(files.length > 0
-      ? [commandLine(['mkdir', '-p', ...unique(files.map(({ path }) => dirname(path)))])]
-      : []),
-    ...files.flatMap(({ path, lines, executable }) => [
-      `printf '%s\\n' ${commandLine(lines)} > ${quote(path)}`,
-      ...(executable ? [`chmod +x ${quote(path)}`] : []),
-    ]),
-    cwd ? `(cd ${quote(cwd)} && ${run})` : run,
-  ].join(' && ');
+  const parts =
+    files.length > 0 ? [`mkdir -p ${commandLine(unique(files.map(({ path }) => dirname(path))))}`] : [];
+  for (const { path, lines, executable } of files) {
+    parts.push(`printf '%s\\n' ${commandLine(lines)} > ${quote(path)}`);
+    if (executable) parts.push(`chmod +x ${quote(path)}`);
+  }
+  parts.push(cwd ? `(cd ${quote(cwd)} && ${run})` : run);
+  return parts.join(' && ');
 }

@@ -109,11 +109,13 @@ export function parseValue(saved: string, file: string, problems: Problems): Val
 /** Applies YAML's `<<` key: what the map states itself wins. */
 function merged(entries: Entry[], problems: Problems): Entry[] {
   const byKey = new Map<string, Entry>();
-  for (const entry of entries.filter(({ key }) => key !== '<<')) {
+  for (const entry of entries) {
+    if (entry.key === '<<') continue;
     if (byKey.has(entry.key))
       problems.add(entry.place, `the key ${shown(entry.key)} is given twice. Keep one.`);
     byKey.set(entry.key, entry);
   }
+  if (byKey.size === entries.length) return entries;
   for (const { value } of entries.filter(({ key }) => key === '<<')) {
     for (const source of value.type === 'list' ? value.items : [value]) {
       if (source.type !== 'map') problems.add(source.place, '<< takes a map, or an alias of one.');

@@ -10,29 +10,32 @@ const CALLED = { text: 'a single value', empty: 'nothing', list: 'a list', map: 
 
 /** Reads the keys of a step file or a config file as options. `ownKeys` are left to the caller. */
 export function optionsOf(entries: Entry[], table: Table, ownKeys: string[], problems: Problems): Given[] {
-  return entries.flatMap((entry): Given[] => {
+  const givens: Given[] = [];
+  for (const entry of entries) {
     const { key: name, value } = entry;
-    if (ownKeys.includes(name)) return [];
+    if (ownKeys.includes(name)) continue;
     const option = optionIn(table, name);
-    if (!option) {
-      unknownKey(entry, [...ownKeys, ...Object.keys(table)], problems);
-      return [];
+    const add = (item: Value, prefix = '') => {
+      for (const text of textOf(item, name, problems))
+        givens.push({ name, text: prefix + text, place: `${item.place}: ${name}` });
+    };
+    if (!option) unknownKey(entry, [...ownKeys, ...Object.keys(table)], problems);
+    else if (value.type === 'list' && option.kind.many) for (const item of value.items) add(item);
+    else if (value.type !== 'map' || option.kind.many !== 'map') add(value);
+    else {
+      for (const { key, value: item } of value.entries) {
+        if (name === 'each' && item.type === 'list') givens.push(listedSweep(key, item, problems));
+        else add(item, `${key}=`);
+      }
     }
-    const given = (item: Value, prefix = '') =>
-      textOf(item, name, problems).map((text) => ({
-        name,
-        text: prefix + text,
-        place: `${item.place}: ${name}`,
-      }));
-    if (value.type === 'list' && option.kind.many) return value.items.flatMap((item) => given(item));
-    if (value.type !== 'map' || option.kind.many !== 'map') return given(value);
-    return value.entries.flatMap(({ key, value: item }) => {
-      if (name !== 'each' || item.type !== 'list') return given(item, `${key}=`);
-      const list = item.items.flatMap((one) => textOf(one, key, problems));
-      if (item.items.length === 0) problems.add(item.place, `${key} has no values. List at least one.`);
-      return [{ name, text: `${key}=`, list, place: `${item.place}: ${name}` }];
-    });
-  });
+  }
+  return givens;
+}
+
+function listedSweep(key: string, { items, place }: Value & { type: 'list' }, problems: Problems): Given {
+  const list = items.flatMap((item) => textOf(item, key, problems));
+  if (items.length === 0) problems.add(place, `${key} has no values. List at least one.`);
+  return { name: 'each', text: `${key}=`, list, place: `${place}: each` };
 }
 
 /** The text of a value, as a list of one; none when it is something else. */

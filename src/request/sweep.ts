@@ -34,6 +34,7 @@ export function fillCommand(command: string | string[], swept: Swept): string[] 
 }
 
 export function fillOptions(options: Given[], swept: Swept): Given[] {
+  if (swept.size === 0) return options;
   const writesFiles = options.some(({ name }) => name === 'output' || name === 'error');
   const filled = options
     .filter(({ name }) => name !== 'each')
