@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 
 /**
@@ -17,7 +18,27 @@ export const leanDependencies = {
     }));
     // yaml's build for Node.js looks up LOG_TOKENS and LOG_STREAM at every token, and prints it if a user has one set.
     build.onResolve({ filter: /^yaml$/ }, () => ({ path: resolve('node_modules/yaml/browser/index.js') }));
+    // yaml hands each token up through a stack of generators, which takes longer than parsing it.
+    build.onLoad({ filter: /yaml[\\/]browser[\\/]dist[\\/]parse[\\/](lexer|parser)\.js$/ }, ({ path }) => ({
+      contents: withoutGenerators(readFileSync(path, 'utf8')),
+    }));
     // cosmiconfig only finds the settings' file. costep reads it as data, so the loaders that execute files stay out.
     build.onLoad({ filter: /cosmiconfig[\\/]dist[\\/]loaders\.js$/ }, () => ({ contents: '' }));
   },
 };
+
+/**
+ * Turns a class's generator methods into plain ones that fill one list, which `lex` or `parse` returns.
+ * test/project/lean.test.ts holds the result against the original.
+ * @param {string} source
+ */
+function withoutGenerators(source) {
+  return source
+    .replace(
+      /^ {4}\*(lex|parse)\(/m,
+      '$1(...args) { this.made = []; this.fill(...args); return this.made; } fill(',
+    )
+    .replace(/^ {4}\*(?=\w)/gm, '')
+    .replaceAll('yield* ', '')
+    .replaceAll('yield ', 'this.made[this.made.length] = ');
+}
