@@ -41,14 +41,15 @@ export function cleaning(env: Environment): Environment {
 
 /** The variables that every rank of a step gets, under every launcher. */
 export function stepVariables({ step, placement, port, watched, allocation }: Order): Record<string, string> {
-  return {
-    ...Object.fromEntries([...exportsOf(step.options).assigned, ...(step.options.env ?? [])]),
-    COSTEP_STEP: step.name,
-    COSTEP_SIZE: String(step.shape.ranks),
-    COSTEP_HEAD_HOST: allocation.kind === 'local' ? 'localhost' : (placement.hosts[0] ?? ''),
-    COSTEP_PORT: String(port),
-    ...(watched && { COSTEP_CLAIM: watched.claim, COSTEP_JOURNAL: watched.journal }),
-  };
+  const variables = Object.fromEntries([...exportsOf(step.options).assigned, ...(step.options.env ?? [])]);
+  variables.COSTEP_STEP = step.name;
+  variables.COSTEP_SIZE = String(step.shape.ranks);
+  variables.COSTEP_HEAD_HOST = allocation.kind === 'local' ? 'localhost' : (placement.hosts[0] ?? '');
+  variables.COSTEP_PORT = String(port);
+  return Object.assign(
+    variables,
+    watched && { COSTEP_CLAIM: watched.claim, COSTEP_JOURNAL: watched.journal },
+  );
 }
 
 /**
@@ -56,6 +57,7 @@ export function stepVariables({ step, placement, port, watched, allocation }: Or
  * srun lets an existing X win. `only` is absent when everything is exported.
  */
 export function exportsOf(options: StepOptions): { only?: string[]; assigned: [string, string][] } {
+  if (options.export === 'ALL') return { assigned: [] };
   const entries = options.export.split(/,(?=[A-Za-z_]\w*(?:[=,]|$))/);
   const named = entries.filter((entry) => !/^(ALL|NONE)$/i.test(entry)).map((entry) => entry.split(/=(.*)/s));
   return {

@@ -49,11 +49,11 @@ export function srunLaunch(order: Order): Launch {
   const command = isWrapped
     ? wrap(order, {
         rank: ['$SLURM_PROCID', '$SLURM_LOCALID'],
-        env: {
-          ...restoring(order),
-          ...hidingGpus(order),
-          ...(usesGpus(shape) && !needsSeats ? { COSTEP_GPU: '0' } : {}),
-        },
+        env: Object.assign(
+          restoring(order),
+          hidingGpus(order),
+          usesGpus(shape) && !needsSeats && { COSTEP_GPU: '0' },
+        ),
         seats: needsSeats ? seatsOf(order, { gpus: gpus.choice, pins }) : undefined,
         outputs: witnessed ? perRankOf(outputs) : NO_FILES,
         witnessTo: witnessed ? 2 : undefined,

@@ -30,14 +30,19 @@ export interface Wrapping {
 /** Starts each report of a rank, followed by the claim's id. No text has this byte. */
 export const MARK = '\x1ecostep:';
 
-/** Which GPU device files this process may open. Under device cgroups only these tell GPUs apart. */
-export const FIND_DEVICES =
-  'devices=; for p in /dev/nvidia? /dev/nvidia?? /dev/nvidia???; do [[ $p =~ [0-9]$ && -r $p ]] && devices+=,${p#/dev/nvidia}; done';
+/**
+ * Which GPU device files this process may open. Under device cgroups only these tell GPUs apart.
+ * Grouping them by the length of their names puts 10 after 9.
+ */
+export const FIND_DEVICES = oneLine(`
+  all=(); for p in /dev/nvidia[0-9]*; do [[ $p != */nvidia*[!0-9]* && -r $p ]] && all[\${#p}]+=,\${p#/dev/nvidia}; done;
+  printf -v devices %s "\${all[@]}"`);
 
 const FIND_HOST = 'host=$SLURMD_NODENAME; [[ $host ]] || read -r host </proc/sys/kernel/hostname';
-/** The file is read in one go: `read` would have the kernel write it anew for each line. */
-const FIND_CPUS =
-  'mapfile -t all </proc/self/status; for p in "${all[@]}"; do [[ $p == Cpus_allowed_list:* ]] && cpus=${p#*:?}; done';
+/** The file is read in one go: `read` would have the kernel write it anew for each line. The line is near its end. */
+const FIND_CPUS = oneLine(`
+  mapfile -t all </proc/self/status;
+  for ((i = \${#all[@]}; i--; )); do [[ \${all[i]} == Cpus_allowed_list:* ]] && cpus=\${all[i]#*:?} && break; done`);
 
 const DEVICES_TO_POSITIONS = oneLine(`
   ${FIND_DEVICES}; all=(\${devices//,/ }); list=;
@@ -77,14 +82,15 @@ export function wrap(order: Order, wrapping: Wrapping): string[] {
   const isMasked = command.some(
     (word) => word === ':' || (order.step.launcher.startsWith('openmpi') && word.startsWith('-')),
   );
-  const run = [
-    `_costep() { local p i all list name found seat host cpus devices; ${setUp(order, wrapping).join('; ')}; }`,
-    '_costep "$@"',
+  const lines = setUp(order, wrapping).join('; ');
+  const isTrivial = !wrapping.seats && !wrapping.witnessTo && !wrapping.outputs.out && !wrapping.outputs.err;
+  const script = [
+    isTrivial
+      ? lines
+      : `_costep() { local p i all list name found seat host cpus devices; ${lines}; }; _costep "$@"`,
     ...(seats.length > 0 ? [`shift ${seats.length}`] : []),
     `exec -- "${isMasked ? '${@#+}' : '$@'}"`,
-  ];
-  const isTrivial = !wrapping.seats && !wrapping.witnessTo && !wrapping.outputs.out && !wrapping.outputs.err;
-  const script = (isTrivial ? [...setUp(order, wrapping), run.at(-1)] : run).join('; ');
+  ].join('; ');
   return bashCommand(
     kept(script, order, wrapping),
     'costep',
@@ -95,10 +101,14 @@ export function wrap(order: Order, wrapping: Wrapping): string[] {
 
 function setUp(order: Order, { rank, env, prelude, seats, outputs, witnessTo }: Wrapping): string[] {
   const { step, watched, ground } = order;
-  const changes = Object.entries(env);
-  const removed = changes.flatMap(([name, value]) => (value === undefined ? [name] : []));
-  const set = changes.flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${quote(value)}`]));
-  const lines = [['export', `COSTEP_RANK=${rank[0]}`, `COSTEP_LOCAL_RANK=${rank[1]}`, ...set].join(' ')];
+  const removed: string[] = [];
+  let exported = `export COSTEP_RANK=${rank[0]} COSTEP_LOCAL_RANK=${rank[1]}`;
+  for (const name in env) {
+    const value = env[name];
+    if (value === undefined) removed.push(name);
+    else exported += ` ${name}=${quote(value)}`;
+  }
+  const lines = [exported];
   if (removed.length > 0) lines.push(`unset ${removed.join(' ')}`);
   if (prelude) lines.push(prelude);
   if (seats) {

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, unlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../base/errors.ts';
@@ -32,7 +32,7 @@ export async function withLock<T>(path: string, owner: string, action: () => T):
   try {
     return action();
   } finally {
-    rmSync(join(path, owner), { force: true });
+    attempt(() => unlinkSync(join(path, owner)));
     attempt(() => rmdirSync(path));
   }
 }

@@ -56,7 +56,7 @@ export class Journal {
   }
 
   add(entry: Entry, at = now()): void {
-    const line = { ...entry, run: this.run, at };
+    const line = Object.assign({}, entry, { run: this.run, at });
     this.lines.push(line);
     this.unwritten.push(line);
     this.flush();

@@ -36,6 +36,8 @@ export class LiveReport {
 
   tell(event: RunEvent): void {
     this.count(event);
+    // To quote a whole command line is too much work for a message that is not shown.
+    if (event.type === 'launched' && !this.run.options.verbose) return;
     const message = messageFor(event, this.run.resumeCommand);
     if (!this.isWorthSaying(event, message)) return;
     const { paint } = this.screen;

@@ -86,7 +86,7 @@ export function plannedJson({ step, placement, turn, waitsFor }: Planned) {
 export function planJson({ plan, launchOf }: PlanView): object {
   const describe = (planned: Planned) => {
     const launch = launchOf(planned);
-    const env: Record<string, string | null> = {};
+    const env: Record<string, string | null> = Object.create(null);
     for (const name in launch.env) env[name] = launch.env[name] ?? null;
     return Object.assign(plannedJson(planned), {
       argv: launch.commands[0],

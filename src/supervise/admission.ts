@@ -79,12 +79,14 @@ export class Admission {
       await gpus.measure();
 
     // Most looks of a waiting process change nothing, and need no lock.
-    const glance = this.look(ledger.others(), slots, isHeldBack);
-    if (glance.starts.length === 0 && !this.isDirty && this.waiter(glance)?.since === this.posted) {
-      this.adopt(glance);
-      return [];
+    if (!this.isDirty || this.foreign.isStale) {
+      const glance = this.look(ledger.others(), slots, isHeldBack);
+      if (glance.starts.length === 0 && !this.isDirty && this.waiter(glance)?.since === this.posted) {
+        this.adopt(glance);
+        return [];
+      }
+      if (glance.starts.length > 0 && this.foreign.isStale) await this.foreign.look();
     }
-    if (glance.starts.length > 0) await this.foreign.beforeStart();
     let grants: Grant[] = [];
     await ledger.update((others) => {
       const look = this.look(others, slots, isHeldBack);
@@ -198,7 +200,8 @@ export class Admission {
     const mayTry =
       decision.starts.length === 0 && this.head && decision.head && this.foreign.mayTry && !this.isTogether;
     const trial = mayTry ? choose(this.poolOf(claims), 1).starts : [];
-    return { ...decision, starts: [...decision.starts, ...trial], isTrial: trial.length > 0, at };
+    const { starts, blocked, head } = decision;
+    return { starts: [...starts, ...trial], blocked, head, isTrial: trial.length > 0, at };
   }
 
   private adopt({ head, blocked, isTrial }: Look): void {

@@ -174,7 +174,14 @@ export class Fleet {
     const piped =
       !lone || step.launcher !== 'local' || Boolean(output || error || stall) || onStall === 'kill';
     return {
-      ...{ step, placement, allocation, ground, env, serial, hasDebianSrun, port: claim.port },
+      step,
+      placement,
+      allocation,
+      ground,
+      env,
+      serial,
+      hasDebianSrun,
+      port: claim.port,
       hostfile: join(
         journal.folder,
         'hostfiles',

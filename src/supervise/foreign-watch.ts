@@ -31,6 +31,11 @@ export class ForeignWatch {
     return !this.isShared && this.steps.length > 0 && now() >= this.trialAt;
   }
 
+  /** Whether the last look is too old to start a step on. */
+  get isStale(): boolean {
+    return this.isShared && now() - this.lookedAt > FIRST_PAUSE_SECONDS;
+  }
+
   /** Looks at the start, and then ever more rarely for as long as there are foreign steps. */
   async keepUp(): Promise<void> {
     const isDue =
@@ -38,10 +43,6 @@ export class ForeignWatch {
     if (!isDue) return;
     this.pause = Math.min(LONGEST_PAUSE_SECONDS, this.pause * 1.2);
     await this.look();
-  }
-
-  async beforeStart(): Promise<void> {
-    if (this.isShared && now() - this.lookedAt > FIRST_PAUSE_SECONDS) await this.look();
   }
 
   tried(): void {
@@ -63,7 +64,7 @@ export class ForeignWatch {
     this.lookedAt = -Infinity;
   }
 
-  private async look(): Promise<void> {
+  async look(): Promise<void> {
     const { job, inside, nodes } = this.allocation;
     // A nested costep has its parent's claim to itself.
     if (job && !inside?.claim) {

@@ -22,7 +22,21 @@ let batch = FIRST_BATCH;
 export function takePipe(): { reader: Socket; writeEnd: number } {
   if (stock.length === 0) restock();
   const [fd, writeEnd] = stock.pop() as [number, number];
-  return { reader: new Socket({ fd, writable: false }).on('error', () => {}), writeEnd };
+  const reader = new Socket({ fd, writable: false }).on('error', () => {});
+  return { reader: reader.prependOnceListener('end', () => recycle(fd)), writeEnd };
+}
+
+/** A pipe that has ended is empty and has no writer, so it can serve the next step. */
+function recycle(fd: number): void {
+  try {
+    stock.push(bothEnds(`/proc/self/fd/${fd}`));
+  } catch {
+    // With no descriptor to spare it is not kept.
+  }
+}
+
+function bothEnds(path: string): [read: number, write: number] {
+  return [openSync(path, O_RDONLY | O_NONBLOCK), openSync(path, O_WRONLY)];
 }
 
 /** Named pipes, which lose their names once they are open. */
@@ -33,7 +47,7 @@ function restock(): void {
   try {
     const { failed, stderr } = execaSync(bash, args, { reject: false, extendEnv: false, env: {} });
     if (failed) throw new Error(stderr?.split('\n')[0] || 'mkfifo failed');
-    for (const path of paths) stock.push([openSync(path, O_RDONLY | O_NONBLOCK), openSync(path, O_WRONLY)]);
+    for (const path of paths) stock.push(bothEnds(path));
   } finally {
     for (const path of paths) rmSync(path, { force: true });
   }
