@@ -34,26 +34,21 @@ export function fillCommand(command: string | string[], swept: Swept): string[] 
 }
 
 export function fillOptions(options: Given[], swept: Swept): Given[] {
-  if (swept.size === 0) return options;
+  const plain = options.filter(({ name }) => name !== 'each');
+  if (swept.size === 0) return plain;
   const writesFiles = options.some(({ name }) => name === 'output' || name === 'error');
-  const filled = options
-    .filter(({ name }) => name !== 'each')
-    .map((given) => {
-      const text = fillText(given.text, swept, (value) => {
-        if (given.name === 'output' || given.name === 'error') return pathPart(value);
-        if (
-          given.name === 'chdir' &&
-          writesFiles &&
-          (isAbsolute(value) || /^$|(^|\/)\.\.(\/|$)/.test(value))
-        ) {
-          throw new Refusal(
-            `${given.place}: ${shown(value)} would lead the output file out of its folder. Sweep over plain folder names.`,
-          );
-        }
-        return value;
-      });
-      return { ...given, text };
+  const filled = plain.map((given) => {
+    const text = fillText(given.text, swept, (value) => {
+      if (given.name === 'output' || given.name === 'error') return pathPart(value);
+      if (given.name === 'chdir' && writesFiles && (isAbsolute(value) || /^$|(^|\/)\.\.(\/|$)/.test(value))) {
+        throw new Refusal(
+          `${given.place}: ${shown(value)} would lead the output file out of its folder. Sweep over plain folder names.`,
+        );
+      }
+      return value;
     });
+    return { ...given, text };
+  });
   const carried = [...swept].map(([name, value]) => ({
     name: 'env',
     text: `${sweepVariable(name)}=${value}`,

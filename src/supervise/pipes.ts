@@ -29,7 +29,7 @@ export function takePipe(): { reader: Socket; writeEnd: number } {
 /** A pipe that has ended is empty and has no writer, so it can serve the next step. */
 function recycle(fd: number): void {
   try {
-    stock.push(bothEnds(`/proc/self/fd/${fd}`));
+    if (stock.length < LARGEST_BATCH) stock.push(bothEnds(`/proc/self/fd/${fd}`));
   } catch {
     // With no descriptor to spare it is not kept.
   }

@@ -21,6 +21,15 @@ test('a step can open /dev/stdout and /dev/stderr, and no pipe is left in the st
   expect(ran.err.match(/\[s-\d] err\n/g)).toHaveLength(9);
 });
 
+test('a step that follows another gets none of its output, not even from what that one left behind', async () => {
+  const ran = await sh(
+    `costep run -Q --max-parallel 1 --each i=1..20 -J s bash -c 'echo {i}; echo {i} >&2; (trap "" TERM; echo {i}) &' 2>&1`,
+  );
+  const lines = ran.out.trim().split('\n');
+  expect(lines.length).toBeGreaterThanOrEqual(40);
+  expect(lines.filter((line) => !/^\[s-(\d+)] \1$/.test(line))).toEqual([]);
+});
+
 test('-o gives a file a step, inside its folder whatever is swept', async () => {
   const ran = await sh(
     `costep run --each 'v=007,../up,a b; touch x' -J 's-{v}' -o 'logs/%x.out' bash -c 'echo {v}'; cat logs/* | sort; ls`,

@@ -84,6 +84,12 @@ test('all errors come at once, each with its place', () => {
   for (const message of said) expect(() => stepsOf(text)).toThrow(message);
 });
 
+test('a bad sweep is one problem, and the sound sweep beside it is none', () => {
+  expect(() => stepsOf('steps:\n  - { command: a, each: { good: [1, 2], bad: 9..1 } }')).toThrow(
+    /^steps\.yaml:2:\d+: each: [^\n]*$/,
+  );
+});
+
 test('an alias bomb is refused without being expanded', () => {
   const levels = Array.from({ length: 12 }, (_, i) => `x-${i + 1}: &a${i + 1} [${Array(9).fill(`*a${i}`)}]`);
   expect(() => stepsOf(`x-0: &a0 [boom]\n${levels.join('\n')}\nsteps: [{command: *a12}]`)).toThrow(
