@@ -18,18 +18,23 @@ export const leanDependencies = {
     }));
     // yaml's build for Node.js looks up LOG_TOKENS and LOG_STREAM at every token, and prints it if a user has one set.
     build.onResolve({ filter: /^yaml$/ }, () => ({ path: resolve('node_modules/yaml/browser/index.js') }));
-    // yaml hands each token up through a stack of generators, which takes longer than parsing it.
     build.onLoad({ filter: /yaml[\\/]browser[\\/]dist[\\/]parse[\\/](lexer|parser)\.js$/ }, ({ path }) => ({
-      contents: withoutGenerators(readFileSync(path, 'utf8')),
+      contents: withPlainFields(withoutGenerators(readFileSync(path, 'utf8'))),
     }));
+    build.onLoad(
+      { filter: /yaml[\\/]browser[\\/]dist[\\/]nodes[\\/](Node|Pair|Collection)\.js$/ },
+      ({ path }) => ({
+        contents: withPlainFields(readFileSync(path, 'utf8')),
+      }),
+    );
     // cosmiconfig only finds the settings' file. costep reads it as data, so the loaders that execute files stay out.
     build.onLoad({ filter: /cosmiconfig[\\/]dist[\\/]loaders\.js$/ }, () => ({ contents: '' }));
   },
 };
 
 /**
- * Turns a class's generator methods into plain ones that fill one list, which `lex` or `parse` returns.
- * test/project/lean.test.ts holds the result against the original.
+ * yaml hands each token up through a stack of generators, which takes longer than parsing it. This turns them
+ * into plain methods that fill one list, which `lex` or `parse` returns.
  * @param {string} source
  */
 function withoutGenerators(source) {
@@ -41,4 +46,14 @@ function withoutGenerators(source) {
     .replace(/^ {4}\*(?=\w)/gm, '')
     .replaceAll('yield* ', '')
     .replaceAll('yield ', 'this.made[this.made.length] = ');
+}
+
+/**
+ * To hide a field of every node, or to delete one, takes V8 off its fast path. costep only reads the nodes.
+ * @param {string} source
+ */
+function withPlainFields(source) {
+  return source
+    .replace(/Object\.defineProperty\(this, (\S+), \{\s*value: (\w+)[^}]*\}\)/g, 'this[$1] = $2')
+    .replace(/\bdelete (\w+\.\w+);/g, '$1 = undefined;');
 }

@@ -11,20 +11,42 @@ const PIECES = [
   ...['&a ', '*a', '!!str ', '!<x> ', '\n---\n', '\n...\n', '%YAML 1.2\n'],
 ];
 
-function parsed({ LineCounter, Parser }, text) {
-  const lines = new LineCounter();
-  return { tokens: [...new Parser(lines.addNewLine).parse(text)], lineStarts: lines.lineStarts };
+function parsed({ LineCounter, parseDocument, visit }, text) {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, schema: 'failsafe', prettyErrors: false });
+  const nodes = [];
+  visit(document, (key, node) => {
+    const { range, anchor, type, flow, source } = node ?? {};
+    nodes.push([
+      key,
+      node?.[Symbol.for('yaml.node.type')],
+      range,
+      range && lineCounter.linePos(range[0]),
+      anchor,
+      type,
+      flow,
+      source,
+    ]);
+  });
+  const errors = document.errors.map(({ code, message, pos }) => [
+    code,
+    message,
+    lineCounter.linePos(pos[0]),
+  ]);
+  return { nodes, errors };
 }
 
 test('the yaml in the bundle parses any text, sound or broken, as the published one does', async () => {
   const { outputFiles } = await build({
-    stdin: { contents: "export { LineCounter, Parser } from 'yaml';", resolveDir: PROJECT },
+    stdin: { contents: "export * from 'yaml';", resolveDir: PROJECT },
     bundle: true,
     format: 'esm',
     write: false,
     plugins: [leanDependencies],
   });
-  const lean = await import(`data:text/javascript;base64,${btoa(outputFiles[0].text)}`);
+  const lean = await import(
+    `data:text/javascript;base64,${Buffer.from(outputFiles[0].contents).toString('base64')}`
+  );
   expect(new lean.Parser().parse('a')).toBeInstanceOf(Array);
   const jumble = fc.array(fc.constantFrom(...PIECES), { size: 'medium' }).map((pieces) => pieces.join(''));
   const sound = fc.jsonValue().map((value) => original.stringify(value));
