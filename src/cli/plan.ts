@@ -11,7 +11,7 @@ import type { Step } from '../placement/step.ts';
 import { screenOf } from '../report/layout.ts';
 import { planJson, planLines } from '../report/plan.ts';
 import type { Asked } from './arguments.ts';
-import { print, printJson } from './output.ts';
+import { print, printJsonPieces } from './output.ts';
 import { prepare } from './prepare.ts';
 
 export async function planCommand(asked: Asked): Promise<number> {
@@ -50,7 +50,7 @@ export async function planCommand(asked: Asked): Promise<number> {
     });
   };
   const view = { plan, allocation, launchOf };
-  if (options.json) printJson(planJson(view));
+  if (options.json) printJsonPieces(planJson(view));
   else print(planLines(view, screenOf(process.stdout), options.verbose));
   return 0;
 }

@@ -83,21 +83,22 @@ export function plannedJson({ step, placement, turn, waitsFor }: Planned) {
   };
 }
 
-export function planJson({ plan, launchOf }: PlanView): object {
-  const describe = (planned: Planned) => {
+/** The JSON in pieces, a step each, so that thousands need never be in memory together. */
+export function* planJson({ plan, launchOf }: PlanView): Generator<string> {
+  yield '{"version":1,"steps":[';
+  for (const [index, planned] of plan.steps.entries()) {
     const launch = launchOf(planned);
     const env: Record<string, string | null> = Object.create(null);
     for (const name in launch.env) env[name] = launch.env[name] ?? null;
-    return Object.assign(plannedJson(planned), {
+    const step = Object.assign(plannedJson(planned), {
       argv: launch.commands[0],
       env,
       hostfile: launch.files[0]?.path,
       shell: pasteable(planned, launch),
     });
-  };
-  // Each step is described only as it is written, so that thousands are never in memory together.
-  const steps = plan.steps.map((planned) => ({ toJSON: () => describe(planned) }));
-  return { version: 1, steps, seconds: plan.seconds };
+    yield `${index > 0 ? ',' : ''}${JSON.stringify(step)}`;
+  }
+  yield `]${plan.seconds === undefined ? '' : `,"seconds":${plan.seconds}`}}`;
 }
 
 function stepLines(planned: Planned, launch: Launch, screen: Screen): string[] {

@@ -13,6 +13,16 @@ test('plan draws the nodes and starts nothing', async () => {
   expect(ran.err).toBe('');
 });
 
+test('a long plan is one line of JSON in a pipe, and the same, indented, on a terminal', async () => {
+  const plan = 'costep plan --json --allocation n1 --node-cpus 100 --each i=1..300 --estimate 2s ./a';
+  const piped = await sh(`cd /; ${plan}`);
+  const shown = await sh(`cd /; script -qec '${plan}' /dev/null`);
+  expect(piped.out).toMatch(/^[^\n]+\n$/);
+  expect(JSON.parse(piped.out)).toMatchObject({ version: 1, seconds: 6, steps: { length: 300 } });
+  expect(shown.out).toMatch(/^{\r\n {2}"version": 1/);
+  expect(JSON.parse(shown.out)).toEqual(JSON.parse(piped.out));
+});
+
 test('plan and hosts print their JSON', async () => {
   const [plan, hosts] = (
     await sh(
