@@ -18,13 +18,10 @@ export const leanDependencies = {
     }));
     // yaml's build for Node.js looks up LOG_TOKENS and LOG_STREAM at every token, and prints it if a user has one set.
     build.onResolve({ filter: /^yaml$/ }, () => ({ path: resolve('node_modules/yaml/browser/index.js') }));
-    build.onLoad({ filter: /yaml[\\/]browser[\\/]dist[\\/]parse[\\/](lexer|parser)\.js$/ }, ({ path }) => ({
-      contents: withPlainFields(withoutGenerators(readFileSync(path, 'utf8'))),
-    }));
     build.onLoad(
-      { filter: /yaml[\\/]browser[\\/]dist[\\/]nodes[\\/](Node|Pair|Collection)\.js$/ },
+      { filter: /yaml[\\/]browser[\\/].*[\\/](lexer|parser|Node|Pair|Collection)\.js$/ },
       ({ path }) => ({
-        contents: withPlainFields(readFileSync(path, 'utf8')),
+        contents: withPlainFields(withoutGenerators(readFileSync(path, 'utf8'))),
       }),
     );
     // cosmiconfig only finds the settings' file. costep reads it as data, so the loaders that execute files stay out.

@@ -165,7 +165,7 @@ export class Pool {
     if (!node) return;
     const used = this.usage.get(share.host) ?? unused(coresOf(node), node.gpus.length);
     this.usage.set(share.host, used);
-    this.cpusHeld -= Math.min(node.cpus, used.coreCount * node.threads);
+    this.cpusHeld -= cpusHeldOn(node, used);
     this.gpusHeld -= used.gpuCount;
     used[hold] += sign;
     used.memoryMiB += sign * share.memoryMiB;
@@ -183,13 +183,17 @@ export class Pool {
       used.gpus[position] = claimed;
       used.gpuCount += Math.sign(claimed) - Math.sign(before);
     }
-    this.cpusHeld += Math.min(node.cpus, used.coreCount * node.threads);
+    this.cpusHeld += cpusHeldOn(node, used);
     this.gpusHeld += used.gpuCount;
   }
 }
 
 export function threadsFor(node: Node, shape: Shape): number {
   return Math.min(node.threads, shape.threadsPerCore ?? Infinity);
+}
+
+function cpusHeldOn({ cpus, threads }: Node, { coreCount }: Usage): number {
+  return Math.min(cpus, coreCount * threads);
 }
 
 function suits({ gpus }: Node, position: number, { gpuType }: Shape, reach: number): boolean {

@@ -1,5 +1,6 @@
 import { isAlias, isMap, isScalar, isSeq, LineCounter, parseDocument, type Node as YamlNode } from 'yaml';
 import { Refusal } from '../base/errors.ts';
+import { splitLines } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
 import { sum } from '../base/lists.ts';
 import { number, shown } from '../base/words.ts';
@@ -27,7 +28,8 @@ const PASTED: [RegExp, string][] = [
 ];
 
 export function parseValue(saved: string, file: string, problems: Problems): Value {
-  const text = saved.replace(/\r\n?/g, '\n');
+  const lines = splitLines(saved);
+  const text = lines.join('\n');
   const lineCounter = new LineCounter();
   const document = parseDocument(text, {
     lineCounter,
@@ -39,7 +41,6 @@ export function parseValue(saved: string, file: string, problems: Problems): Val
     const { line, col } = lineCounter.linePos(offset);
     return `${file}:${line}:${col}`;
   };
-  const lines = document.errors.length > 0 ? text.split('\n') : [];
   for (const { code, message, pos } of document.errors) {
     const line = lines[lineCounter.linePos(pos[0]).line - 1] ?? '';
     // JSON may be indented with tabs.

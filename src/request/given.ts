@@ -18,7 +18,8 @@ export function optionIn(table: Table, name: string): Option | undefined {
 /** Lays layers of options over each other, weakest first. */
 export function layered(table: Table, ...layers: Given[][]): Given[] {
   return layers.reduce((under, over) => {
-    if (under.length === 0 || over.length === 0) return under.length === 0 ? over : under;
+    if (under.length === 0) return over;
+    if (over.length === 0) return under;
     const replaced = new Set(over.map(({ name }) => optionIn(table, name)?.family ?? name));
     const stays = ({ name }: Given) => {
       const option = optionIn(table, name);
