@@ -71,22 +71,17 @@ export class Admission {
 
   /** Claims what can start now, and brings the ledger up to date. With no slots it only does that. */
   async admit(slots: number, isHeldBack: (step: Step) => boolean): Promise<Grant[]> {
-    const { ledger, gpus } = this.setting;
-    const wants = slots > 0 && this.backlog.hasReady;
-    if (wants) await this.foreign.keepUp();
-    const wantsMemory = wants && this.backlog.ready.some(([step]) => step?.shape.gpuMiB);
-    if (gpus && wantsMemory && (this.isDirty || now() - gpus.measuredAt >= MEASURE_SECONDS * 0.9))
-      await gpus.measure();
-
+    const { ledger } = this.setting;
+    if (slots > 0 && this.backlog.hasReady) await this.survey();
+    const glance = () => this.look(ledger.others(), slots, isHeldBack);
     // Most looks of a waiting process change nothing, and need no lock.
-    if (!this.isDirty || this.foreign.isStale) {
-      const glance = this.look(ledger.others(), slots, isHeldBack);
-      if (glance.starts.length === 0 && !this.isDirty && this.waiter(glance)?.since === this.posted) {
-        this.adopt(glance);
-        return [];
-      }
-      if (glance.starts.length > 0 && this.foreign.isStale) await this.foreign.look();
+    const quiet = this.isDirty ? undefined : glance();
+    if (quiet?.starts.length === 0 && this.waiter(quiet)?.since === this.posted) {
+      this.adopt(quiet);
+      return [];
     }
+    if (this.foreign.isStale && (quiet ?? glance()).starts.length > 0) await this.foreign.look();
+
     let grants: Grant[] = [];
     await ledger.update((others) => {
       const look = this.look(others, slots, isHeldBack);
@@ -97,6 +92,11 @@ export class Admission {
       return { claims: [...this.claims.values()], waiter };
     });
     return grants;
+  }
+
+  /** Whether another process could make room for a blocked step, as of the last look. */
+  get waitsOnOthers(): boolean {
+    return this.blocked.length > 0 && Object.keys(this.others).length > 0;
   }
 
   /** How many other processes had waited longer, at the last look. */
@@ -152,6 +152,15 @@ export class Admission {
     if (!gpus || !shape.gpuMiB || !shortage.lacking.includes('gpus'))
       return { kind: 'room', shortage, holders: unique(holders) };
     return { kind: 'gpu-memory', best: gpus.bestOffer(pool, shape, claims), fault: gpus.fault, shortage };
+  }
+
+  /** Looks at what the ledger does not know of: foreign steps, and free GPU memory. */
+  private async survey(): Promise<void> {
+    const { gpus } = this.setting;
+    await this.foreign.keepUp();
+    const wantsMemory = this.backlog.ready.some(([step]) => step?.shape.gpuMiB);
+    if (gpus && wantsMemory && (this.isDirty || now() - gpus.measuredAt >= MEASURE_SECONDS * 0.9))
+      await gpus.measure();
   }
 
   /** `--together` binds the first start. A retry goes by itself. */

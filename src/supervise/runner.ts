@@ -65,7 +65,7 @@ export class Runner {
     const { ledger } = this.campaign;
     do {
       await this.pass();
-      if (this.admission.blocked.length > 0) ledger.watch(() => this.heedLedger());
+      if (this.admission.waitsOnOthers) ledger.watch(() => this.heedLedger());
       else ledger.unwatch();
       if (this.hasWork) await this.rest();
     } while (this.hasWork);
