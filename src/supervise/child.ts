@@ -12,6 +12,8 @@ export type Stdio = 'pipe' | 'fifo' | 'inherit' | 'ignore';
 
 export interface Child {
   pid?: number;
+  /** As `kill` takes it: its process group when it has one of its own, or else itself. */
+  target?: number;
   stdin?: Writable;
   /** By descriptor. */
   streams: (Readable | undefined)[];
@@ -19,7 +21,7 @@ export interface Child {
   exited: Promise<{ code: number; fault?: string }>;
   /** Settles when all that it wrote has been read as well. */
   drained: Promise<void>;
-  /** Signals its whole process group, when it has one of its own. */
+  /** Signals its `target`. */
   signal: (signal: NodeJS.Signals) => void;
 }
 
@@ -58,7 +60,8 @@ export function startChild(
   const streams = options.stdio.map((how, descriptor) =>
     pid && how === 'pipe' && descriptor > 0 ? (pipes[descriptor] ?? undefined) : fifos[descriptor]?.reader,
   );
-  const signal = (name: NodeJS.Signals) => void (pid && signalIfThere(detached ? -pid : pid, name));
+  const target = pid && (detached ? -pid : pid);
+  const signal = (name: NodeJS.Signals) => void (target && signalIfThere(target, name));
   const exited = new Promise<{ code: number; fault?: string }>((done) => {
     subprocess.once('exit', (code, name) => done({ code: name ? signalCode(name) : (code ?? 1) }));
     if (!pid)
@@ -72,7 +75,7 @@ export function startChild(
     const wereClosed = await Promise.all(streams.map((stream) => stream && closing(stream)));
     if (wereClosed.includes(false)) signal('SIGKILL');
   });
-  return { pid, stdin: subprocess.stdin ?? undefined, streams, exited, drained, signal };
+  return { pid, target, stdin: subprocess.stdin ?? undefined, streams, exited, drained, signal };
 }
 
 /** Whether the stream ended by itself. */

@@ -43,6 +43,17 @@ for (const site of [{ release: '20.11' }, { release: '22.05' }, { release: '24.1
       expectCode(ran);
       expectReference(ranksOf(ran));
     });
+
+    test('a step that has the terminal ends after kill -9 too', async () => {
+      const inner = `costep run -n1 --pty tidy </dev/tty & await has-lines 1 up.log; kill -9 $!
+        ${NO_STEP}; echo $? >code`;
+      const ran = await cluster().salloc(
+        HEADER,
+        `await test -s code | script -qec 'bash inner' /dev/null`,
+        cluster().folder({ inner }),
+      );
+      expect(ran.folder.read('code')).toBe('0\n');
+    });
   });
 }
 
