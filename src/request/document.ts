@@ -27,7 +27,18 @@ const PASTED: [RegExp, string][] = [
   [/^\s*```/, 'the line is a Markdown fence. Remove it'],
 ];
 
+const TOO_DEEP = 'lists or maps lie hundreds deep inside each other. Close or remove the extra ones';
+
 export function parseValue(saved: string, file: string, problems: Problems): Value {
+  try {
+    return parse(saved, file, problems);
+  } catch (error) {
+    // yaml gives a place for only some overflows of the stack.
+    throw error instanceof RangeError ? new Refusal(`${file}: ${TOO_DEEP}.`) : error;
+  }
+}
+
+function parse(saved: string, file: string, problems: Problems): Value {
   const lines = splitLines(saved);
   const text = lines.join('\n');
   const lineCounter = new LineCounter();
@@ -42,6 +53,7 @@ export function parseValue(saved: string, file: string, problems: Problems): Val
     return `${file}:${line}:${col}`;
   };
   for (const { code, message, pos } of document.errors) {
+    if (code === 'RESOURCE_EXHAUSTION') throw new Refusal(`${placeAt(pos[0])}: ${TOO_DEEP}.`);
     const line = lines[lineCounter.linePos(pos[0]).line - 1] ?? '';
     // JSON may be indented with tabs.
     const pasted = PASTED.find(([sign]) => sign.test(text.startsWith('{') ? line.trimStart() : line))?.[1];

@@ -97,6 +97,14 @@ test('an alias bomb is refused without being expanded', () => {
   );
 });
 
+test.each([
+  ['brackets', `steps: ${'['.repeat(20_000)}${']'.repeat(20_000)}`],
+  ['dashes', `steps:\n${'- '.repeat(20_000)}a`],
+  ['dashes that a later key closes', `steps:\n${'- '.repeat(20_000)}a\ndefaults: {}`],
+])('endless nesting of %s is refused in plain words', (_, text) => {
+  expect(() => stepsOf(text)).toThrow(/^steps.yaml(:\d+:\d+)?: lists or maps lie hundreds deep/);
+});
+
 test('a damaged file is read or refused, and never crashes', () => {
   fc.assert(
     fc.property(
