@@ -1,7 +1,7 @@
 import { NODES } from '../test/rig/config.ts';
 import { allAtOnce, PARALLEL, SRUN, UNSET } from './by-hand.ts';
 import { type Figure, megabytes, time, times } from './figure.ts';
-import { race, WEIGHED } from './race.ts';
+import { lead, race, WEIGHED } from './race.ts';
 import type { Shell } from './shell.ts';
 
 export async function reference(shell: Shell): Promise<Figure[]> {
@@ -36,17 +36,20 @@ export async function throughput(shell: Shell): Promise<Figure[]> {
       srun: `${UNSET}; ${allAtOnce(lanes.map(lane))}`,
       parallel: `${UNSET}; seq ${steps} | ${PARALLEL} -N0 ${SRUN} -n1 -N1 true`,
     },
-    rounds: 7,
+    // The entrants are closer than the machine's swings, so with few rounds luck would decide.
+    rounds: 41,
   });
   const rate = ({ seconds }: { seconds: number }) => `${(steps / seconds).toFixed(1)}/s`;
-  const share = srun.seconds / costep.seconds;
+  const [byHand, byParallel] = [lead(costep, srun), lead(costep, parallel)];
   return [
     {
       work: `${steps} one-rank steps, verified`,
       costep: rate(costep),
       baseline: `hand-placed srun ${rate(srun)}; GNU parallel ${rate(parallel)}`,
-      result: `${times(share)}; ${times(parallel.seconds / costep.seconds)}`,
-      goal: { target: 'at least 0.85×; ahead', isMet: share >= 0.85 && costep.seconds < parallel.seconds },
+      result: [byHand, byParallel]
+        .map(({ ratio, margin }) => `${times(ratio)} ± ${margin.toFixed(2)}`)
+        .join('; '),
+      goal: { target: 'at least 0.85×; ahead', isMet: byHand.ratio >= 0.85 && byParallel.ratio > 1 },
     },
   ];
 }

@@ -1,3 +1,4 @@
+import { sum } from '../src/base/lists.ts';
 import type { Shell } from './shell.ts';
 
 export interface Race<Name extends string> {
@@ -10,9 +11,13 @@ export interface Race<Name extends string> {
 export interface Result {
   /** The median of the rounds. */
   seconds: number;
+  /** The seconds of each round. */
+  laps: number[];
   /** The highest peak of any `weighed` costep. */
   peakBytes: number;
 }
+
+type Lap = Omit<Result, 'laps'>;
 
 /** Stands for `costep` where its memory is to be measured. */
 export const WEIGHED = 'node -r $PROJECT/bench/peak.cjs $PROJECT/bin/costep.cjs';
@@ -23,7 +28,7 @@ export async function race<Name extends string>(
   { entrants, rounds, files }: Race<Name>,
 ): Promise<Record<Name, Result>> {
   const names = Object.keys(entrants) as Name[];
-  const laps = new Map(names.map((name) => [name, [] as Result[]]));
+  const laps = new Map(names.map((name) => [name, [] as Lap[]]));
   for (let round = 0; round < rounds; round++) {
     for (const name of names) {
       const script = `set -o pipefail; export BENCH_PEAKS=$PWD/peaks; echo 0 >peaks
@@ -35,9 +40,18 @@ export async function race<Name extends string>(
       laps.get(name)?.push({ seconds: to - from, peakBytes: peak * 1024 });
     }
   }
-  const summary = (all: Result[]): Result => ({
+  const summary = (all: Lap[]): Result => ({
+    laps: all.map(({ seconds }) => seconds),
     seconds: all.map(({ seconds }) => seconds).sort((a, b) => a - b)[all.length >> 1] ?? Number.NaN,
     peakBytes: Math.max(...all.map(({ peakBytes }) => peakBytes)),
   });
   return Object.fromEntries([...laps].map(([name, all]) => [name, summary(all)])) as Record<Name, Result>;
+}
+
+/** How many times as fast `ours` is: the geometric mean of the rounds' ratios, and twice its standard error. */
+export function lead(ours: Result, theirs: Result): { ratio: number; margin: number } {
+  const logs = ours.laps.map((seconds, round) => Math.log((theirs.laps[round] ?? Number.NaN) / seconds));
+  const mean = sum(logs, (log) => log) / logs.length;
+  const variance = sum(logs, (log) => (log - mean) ** 2) / (logs.length - 1);
+  return { ratio: Math.exp(mean), margin: 2 * Math.exp(mean) * Math.sqrt(variance / logs.length) };
 }
