@@ -5,7 +5,9 @@ import { type Child, startChild } from './child.ts';
 /** Its input closes when costep dies, however that happens. srun and mpirun end their ranks on SIGTERM. */
 const SCRIPT = oneLine(`
   trap '' INT TERM HUP USR1 USR2; targets=();
-  while read -r pid target; do if [[ $target ]]; then targets[pid]=$target; else unset "targets[$pid]"; fi; done;
+  while read -r change target; do pid=\${target#-};
+    if [[ $change == + ]]; then targets[pid]=$target; else unset "targets[$pid]"; fi;
+  done;
   ((\${#targets[@]})) || exit;
   kill -TERM -- "\${targets[@]}";
   for i in {1..10}; do PATH=/usr/bin:/bin:$PATH sleep 0.5; kill -0 -- "\${targets[@]}" || exit; done;
@@ -21,11 +23,11 @@ export class Reaper {
       cwd: '/',
       stdio: ['pipe', 'ignore', 'ignore'],
     });
-    this.tell(children, ({ pid, target }) => `${pid} ${target}\n`);
+    this.tell('+', children);
   }
 
   release(children: readonly Child[]): void {
-    this.tell(children, ({ pid }) => `${pid}\n`);
+    this.tell('-', children);
   }
 
   async close(): Promise<void> {
@@ -34,8 +36,8 @@ export class Reaper {
     );
   }
 
-  private tell(children: readonly Child[], lineOf: (child: Child) => string): void {
-    const lines = children.filter(({ pid }) => pid).map(lineOf);
+  private tell(change: string, children: readonly Child[]): void {
+    const lines = children.flatMap(({ target }) => (target ? [`${change} ${target}\n`] : []));
     if (this.child?.stdin?.writable) this.child.stdin.write(lines.join(''));
   }
 }
