@@ -17,8 +17,6 @@ export interface Result {
   peakBytes: number;
 }
 
-type Lap = Omit<Result, 'laps'>;
-
 /** Stands for `costep` where its memory is to be measured. */
 export const WEIGHED = 'node -r $PROJECT/bench/peak.cjs $PROJECT/bin/costep.cjs';
 
@@ -28,24 +26,24 @@ export async function race<Name extends string>(
   { entrants, rounds, files }: Race<Name>,
 ): Promise<Record<Name, Result>> {
   const names = Object.keys(entrants) as Name[];
-  const laps = new Map(names.map((name) => [name, [] as Lap[]]));
+  const taken = names.map((name) => ({ name, laps: [] as number[], peakBytes: 0 }));
   for (let round = 0; round < rounds; round++) {
-    for (const name of names) {
+    for (const entrant of taken) {
       const script = `set -o pipefail; export BENCH_PEAKS=$PWD/peaks; echo 0 >peaks
         from=$EPOCHREALTIME
-        { ${entrants[name]}
+        { ${entrants[entrant.name]}
         } >/dev/null 2>said || { tail said >&2; exit 1; }
         echo $from $EPOCHREALTIME $(sort -n peaks | tail -1)`;
       const [from = 0, to = 0, peak = 0] = (await shell(script, files)).split(' ').map(Number);
-      laps.get(name)?.push({ seconds: to - from, peakBytes: peak * 1024 });
+      entrant.laps.push(to - from);
+      entrant.peakBytes = Math.max(entrant.peakBytes, peak * 1024);
     }
   }
-  const summary = (all: Lap[]): Result => ({
-    laps: all.map(({ seconds }) => seconds),
-    seconds: all.map(({ seconds }) => seconds).sort((a, b) => a - b)[all.length >> 1] ?? Number.NaN,
-    peakBytes: Math.max(...all.map(({ peakBytes }) => peakBytes)),
-  });
-  return Object.fromEntries([...laps].map(([name, all]) => [name, summary(all)])) as Record<Name, Result>;
+  const results = taken.map(({ name, laps, peakBytes }): [Name, Result] => [
+    name,
+    { seconds: laps.toSorted((a, b) => a - b)[laps.length >> 1] ?? Number.NaN, laps, peakBytes },
+  ]);
+  return Object.fromEntries(results) as Record<Name, Result>;
 }
 
 /** How many times as fast `ours` is: the geometric mean of the rounds' ratios, and twice its standard error. */
