@@ -1,4 +1,4 @@
-import type { Release } from './releases.ts';
+import type { Release } from '../slurm/releases.ts';
 
 export interface Gpu {
   /** Unique on its node. In a job it is the position among the job's GPUs, never scontrol's index. */

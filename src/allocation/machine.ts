@@ -2,9 +2,9 @@ import { hostname, totalmem } from 'node:os';
 import { expandNumbers } from '../base/lists.ts';
 import { allowedCpus } from '../base/processes.ts';
 import { ask, type Environment } from '../base/tool.ts';
+import { NEWEST } from '../slurm/releases.ts';
 import { type Allocation, GPU_VARIABLES, gpuEntries } from './allocation.ts';
 import { findNvidiaGpu, GPU_QUERY, NVIDIA_TIMEOUT_SECONDS, parseNvidiaGpus } from './nvidia.ts';
-import { NEWEST } from './releases.ts';
 
 /** This machine as a one-node allocation. nvidia-smi is slow to start, so it is asked only when GPUs matter. */
 export async function readMachine(env: Environment, wantsGpus: boolean): Promise<Allocation> {

@@ -4,10 +4,10 @@ import { expandHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import type { PaperOptions } from '../request/options.ts';
+import { HETEROGENEOUS, nodesOf } from '../slurm/job.ts';
+import { NEWEST } from '../slurm/releases.ts';
+import { parseJob, parseNodes } from '../slurm/scontrol.ts';
 import { type Allocation, plainGpus } from './allocation.ts';
-import { HETEROGENEOUS, nodesOf } from './job.ts';
-import { NEWEST } from './releases.ts';
-import { parseJob, parseNodes } from './scontrol.ts';
 
 /** The allocation that the options describe, if they describe one. */
 export async function readPaper(options: PaperOptions): Promise<Allocation | undefined> {

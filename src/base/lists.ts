@@ -5,14 +5,14 @@ export function sum<T>(items: Iterable<T>, value: (item: T) => number): number {
 }
 
 /** `Math.max(...list)` overflows the stack on long lists. */
-export function most<T>(items: Iterable<T>, value: (item: T) => number): number {
+export function maxOf<T>(items: Iterable<T>, value: (item: T) => number): number {
   let best = -Infinity;
   for (const item of items) best = Math.max(best, value(item));
   return best;
 }
 
-export function least<T>(items: Iterable<T>, value: (item: T) => number): number {
-  return -most(items, (item) => -value(item));
+export function minOf<T>(items: Iterable<T>, value: (item: T) => number): number {
+  return -maxOf(items, (item) => -value(item));
 }
 
 export function groupBy<T, K>(items: Iterable<T>, key: (item: T) => K): Map<K, T[]> {

@@ -1,20 +1,23 @@
 import { Refusal } from '../base/errors.ts';
 import { ask } from '../base/tool.ts';
 import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
-import { type Given, layered, settle } from '../request/given.ts';
 import { PAPER_OPTIONS, type PaperOptions, RUN_OPTIONS } from '../request/options.ts';
+import { layered, type RawOption, settle } from '../request/raw-options.ts';
 import { type Request, readRequest } from '../request/request.ts';
 import { loadSettings } from '../request/settings.ts';
 import { pluginOptions } from '../request/srun-options.ts';
 import { parseInvocation } from './parser.ts';
 
-export interface Asked {
+export interface ParsedArguments {
   request: Request;
   paper: PaperOptions;
 }
 
 /** Reads the words after `run` or `plan`, with the settings under them. Nothing when they only asked for help. */
-export async function readArguments(command: 'run' | 'plan', words: string[]): Promise<Asked | undefined> {
+export async function readArguments(
+  command: 'run' | 'plan',
+  words: string[],
+): Promise<ParsedArguments | undefined> {
   // The settings may change the separator, and the words may name the settings' file, so a first reading only looks for that.
   const glance = await cut(words, RUN_OPTIONS.separator.fallback).catch(() => undefined);
   const help = glance?.runWords.find((word) => word === '--help' || word === '--version');
@@ -32,7 +35,7 @@ export async function readArguments(command: 'run' | 'plan', words: string[]): P
     throw new Refusal(
       `--${onPaper} describes an allocation on paper, where nothing can run. Use costep plan.`,
     );
-  const flags: Given[] = (await parseInvocation([command, ...line.runWords]))?.options ?? [];
+  const flags: RawOption[] = (await parseInvocation([command, ...line.runWords]))?.options ?? [];
   const options = settle(RUN_OPTIONS, layered(RUN_OPTIONS, settings, flags));
   return { request: await readRequest(line.steps, options, settings), paper: settle(PAPER_OPTIONS, flags) };
 }

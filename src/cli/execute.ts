@@ -1,24 +1,24 @@
-import { readRunningSteps } from '../allocation/slurm.ts';
 import { errorCode, reasonOf } from '../base/errors.ts';
-import { most } from '../base/lists.ts';
+import { maxOf } from '../base/lists.ts';
 import { after, now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { Ledger } from '../ledger/ledger.ts';
-import { ledgerPath } from '../ledger/place.ts';
+import { ledgerPath } from '../ledger/location.ts';
 import type { Step } from '../placement/step.ts';
+import { Sinks } from '../process/sinks.ts';
 import { type RunRecord, replay } from '../record/read.ts';
 import { names } from '../report/resources.ts';
 import { describeWait } from '../report/waits.ts';
+import { readRunningSteps } from '../slurm/queries.ts';
 import type { RunEvent } from '../supervise/events.ts';
 import { Runner } from '../supervise/runner.ts';
-import { Sinks } from '../supervise/sinks.ts';
-import { openGpuPool } from './gpus.ts';
+import { openGpuMeter } from './gpus.ts';
 import type { Prepared } from './prepare.ts';
 import { openRecord } from './record.ts';
 import type { stepsDone } from './resume.ts';
 
-export interface Audience {
+export interface Reporter {
   /** Called once nothing can be refused any more. */
   starting?: () => void;
   tell: (event: RunEvent) => void;
@@ -42,17 +42,17 @@ export async function execute(
   prepared: Prepared,
   { recorded, done }: ReturnType<typeof stepsDone>,
   env: Environment,
-  audience: Audience,
+  reporter: Reporter,
 ): Promise<Executed> {
   const { allocation, request } = prepared;
   const ledger = new Ledger(ledgerPath(env, allocation));
-  const gpus = await openGpuPool(prepared, env);
+  const gpus = await openGpuMeter(prepared, env);
   const journal = openRecord(prepared, recorded, done);
   ledger.noteRun(journal.folder);
   const emit = (event: RunEvent) => {
     if (event.type === 'waiting')
       journal.add({ type: 'waiting', step: event.step.index, reason: describeWait(event.step, event.wait) });
-    audience.tell(event);
+    reporter.tell(event);
   };
   const sinks = new Sinks((error) => {
     if (errorCode(error) !== 'EPIPE') say(`cannot write the steps' output: ${reasonOf(error)}`);
@@ -60,7 +60,7 @@ export async function execute(
   });
   const runner: Runner = new Runner({
     ...prepared,
-    ...{ options: request.options, lone: request.lone, runId: journal.run, prefixOf: audience.prefixOf },
+    ...{ options: request.options, lone: request.lone, runId: journal.run, prefixOf: reporter.prefixOf },
     ...{ ledger, gpus, env, journal, sinks, emit, done },
     describe: (step, wait) => `it waited ${describeWait(step, wait)}`,
   });
@@ -69,7 +69,7 @@ export async function execute(
   const passOn = (signal: NodeJS.Signals) => runner.passOn(signal);
   for (const signal of STOPPING) process.on(signal, stop);
   for (const signal of PASSED_ON) process.on(signal, passOn);
-  audience.starting?.();
+  reporter.starting?.();
   await warnOfStepLimit(prepared, runner);
   const cancelNotice = noticeTimeLimit(prepared, runner, emit);
   try {
@@ -98,7 +98,7 @@ async function warnOfStepLimit({ allocation: { job }, steps }: Prepared, runner:
   runner.checkStepLimit(
     Math.max(
       0,
-      most(running, ({ id }) => Number(id.split('.')[1]) + 1),
+      maxOf(running, ({ id }) => Number(id.split('.')[1]) + 1),
     ),
   );
 }

@@ -1,18 +1,18 @@
 import { Refusal } from '../base/errors.ts';
-import { most } from '../base/lists.ts';
+import { maxOf } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { firstMisfit } from '../placement/plan.ts';
 import { Pool } from '../placement/pool.ts';
 import { shortageOf } from '../placement/shortage.ts';
-import { GpuPool } from '../supervise/gpu-pool.ts';
+import { GpuMeter } from '../probe/gpu-meter.ts';
 import { checkTogether, type Prepared } from './prepare.ts';
 
 /** Measures the GPUs when a step has `--gpu-mem`, and refuses what no GPU could ever hold. */
-export async function openGpuPool(prepared: Prepared, env: Environment): Promise<GpuPool | undefined> {
-  const { steps, allocation, ground } = prepared;
+export async function openGpuMeter(prepared: Prepared, env: Environment): Promise<GpuMeter | undefined> {
+  const { steps, allocation, nodeSet } = prepared;
   if (!steps.some(({ shape }) => shape.gpuMiB)) return undefined;
-  const gpus = new GpuPool(allocation, ground, env);
+  const gpus = new GpuMeter(allocation, nodeSet, env);
   try {
     await gpus.measure();
     if (gpus.isBlind) {
@@ -21,11 +21,13 @@ export async function openGpuPool(prepared: Prepared, env: Environment): Promise
       );
     }
     if (gpus.fault) say(`${gpus.fault}; --gpu-mem uses only the GPUs that can be measured`);
-    const empty = new Pool(ground, [], gpus.totals);
+    const empty = new Pool(nodeSet, [], gpus.totals);
     const misfit = firstMisfit(steps, empty);
     if (misfit) {
       const { gpuMiB, ranks } = misfit.shape;
-      const largest = most(ground.nodes, (node) => most(node.gpus, ({ id }) => gpus.totals(node.name, id)));
+      const largest = maxOf(nodeSet.nodes, (node) =>
+        maxOf(node.gpus, ({ id }) => gpus.totals(node.name, id)),
+      );
       const fact =
         gpuMiB > largest
           ? `on one GPU, and the largest has ${largest} MiB in all`

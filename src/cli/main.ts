@@ -17,11 +17,11 @@ export async function main(words: string[]): Promise<number> {
 async function dispatch(words: string[]): Promise<number> {
   const [first, ...rest] = words;
   if (first === 'run' || first === 'plan') {
-    const asked = await (await import('./arguments.ts')).readArguments(first, rest);
-    if (!asked) return 0;
+    const parsed = await (await import('./arguments.ts')).readArguments(first, rest);
+    if (!parsed) return 0;
     return first === 'run'
-      ? (await import('./run.ts')).runCommand(asked, rest)
-      : (await import('./plan.ts')).planCommand(asked);
+      ? (await import('./run.ts')).runCommand(parsed, rest)
+      : (await import('./plan.ts')).planCommand(parsed);
   }
   const invocation = await parseInvocation(words);
   switch (invocation?.command) {

@@ -1,5 +1,5 @@
-import { layered, optionIn, settle } from '../request/given.ts';
 import type { Settled, Table } from '../request/options.ts';
+import { layered, optionIn, settle } from '../request/raw-options.ts';
 import { loadSettings } from '../request/settings.ts';
 import type { Invocation } from './parser.ts';
 

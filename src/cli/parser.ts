@@ -3,15 +3,15 @@ import { at, Refusal } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { VERSION } from '../base/version.ts';
 import { listed, shown } from '../base/words.ts';
-import { type Given, optionIn } from '../request/given.ts';
 import { describeOption, type Option, type Table } from '../request/options.ts';
+import { optionIn, type RawOption } from '../request/raw-options.ts';
 import { flag, oneOf } from '../request/values.ts';
 import { COMMANDS, type Command, type CommandName } from './commands.ts';
 
 export interface Invocation {
   command: CommandName;
   argument?: string;
-  options: Given[];
+  options: RawOption[];
 }
 
 const COMPLETION_FLAG = '--get-yargs-completions';

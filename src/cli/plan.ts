@@ -3,27 +3,27 @@ import { Refusal } from '../base/errors.ts';
 import { pathPart } from '../base/hash.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
-import { buildLaunch } from '../launch/build.ts';
-import { freePort } from '../launch/ports.ts';
-import { withPrograms } from '../launch/preflight.ts';
+import { withPrograms } from '../launchers/preflight.ts';
+import { buildLaunch } from '../launchers/registry.ts';
 import { makePlan, type Planned } from '../placement/plan.ts';
+import { freePort } from '../placement/ports.ts';
 import type { Step } from '../placement/step.ts';
 import { screenOf } from '../report/layout.ts';
 import { planJson, planLines } from '../report/plan.ts';
-import type { Asked } from './arguments.ts';
+import type { ParsedArguments } from './arguments.ts';
 import { print, printJsonPieces } from './output.ts';
 import { prepare } from './prepare.ts';
 
-export async function planCommand(asked: Asked): Promise<number> {
+export async function planCommand(parsed: ParsedArguments): Promise<number> {
   const env = { ...process.env };
-  const { request, allocation, ground, positions, hasDebianSrun, notes, steps } = await prepare(asked, env);
+  const { request, allocation, nodeSet, positions, hasDebianSrun, notes, steps } = await prepare(parsed, env);
   const { options } = request;
   for (const note of notes) say(note);
   const done = options.resume ? (await import('./resume.ts')).stepsDone(request).done : undefined;
   if (done?.size)
     say(`${count(done.size, 'step')} succeeded earlier, and ${done.size > 1 ? 'are' : 'is'} left out`);
   const found = allocation.kind === 'paper' ? steps : located(steps);
-  const plan = makePlan(found, ground, {
+  const plan = makePlan(found, nodeSet, {
     positions,
     done,
     together: options.together,
@@ -40,7 +40,7 @@ export async function planCommand(asked: Asked): Promise<number> {
       step,
       placement,
       allocation,
-      ground,
+      nodeSet,
       env,
       hasDebianSrun,
       port,

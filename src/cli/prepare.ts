@@ -7,9 +7,9 @@ import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { count, listed } from '../base/words.ts';
-import { checkOptions, detectFlavours } from '../launch/preflight.ts';
+import { checkOptions, detectFlavours } from '../launchers/preflight.ts';
 import { firstMisfit, makePlan } from '../placement/plan.ts';
-import { type GpuBudget, Ground, Pool } from '../placement/pool.ts';
+import { type GpuBudget, NodeSet, Pool } from '../placement/pool.ts';
 import { queuePositions } from '../placement/priority.ts';
 import { asksForGpus, resolveSteps } from '../placement/resolve.ts';
 import { placeTogether } from '../placement/schedule.ts';
@@ -19,13 +19,13 @@ import type { Step } from '../placement/step.ts';
 import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
 import type { Request } from '../request/request.ts';
-import type { Asked } from './arguments.ts';
+import type { ParsedArguments } from './arguments.ts';
 
 /** A request that fits its allocation. Up to here `plan` and `run` are the same. */
 export interface Prepared {
   request: Request;
   allocation: Allocation;
-  ground: Ground;
+  nodeSet: NodeSet;
   steps: Step[];
   positions: number[];
   hasDebianSrun: boolean;
@@ -33,19 +33,19 @@ export interface Prepared {
   notes: string[];
 }
 
-export async function prepare({ request, paper }: Asked, env: Environment): Promise<Prepared> {
-  const wish = { ...paper, local: request.options.local, wantsGpus: request.steps.some(asksForGpus) };
+export async function prepare({ request, paper }: ParsedArguments, env: Environment): Promise<Prepared> {
+  const discovery = { ...paper, local: request.options.local, wantsGpus: request.steps.some(asksForGpus) };
   const [allocation, flavours, ownHosts] = await Promise.all([
-    discover(wish, env).then(async (whole) =>
+    discover(discovery, env).then(async (whole) =>
       env.COSTEP_CLAIM ? (await import('../record/nested.ts')).withinParent(whole, env) : whole,
     ),
     detectFlavours(request.steps),
     readOwnHosts(request, env),
   ]);
-  const ground = new Ground(allocation.nodes);
-  const steps = resolveSteps(request, { allocation, ground, flavours, ownHosts });
+  const nodeSet = new NodeSet(allocation.nodes);
+  const steps = resolveSteps(request, { allocation, nodeSet, flavours, ownHosts });
   for (const step of steps) checkOptions(step, allocation);
-  const empty = new Pool(ground);
+  const empty = new Pool(nodeSet);
   const misfit = firstMisfit(steps, empty);
   if (misfit)
     throw new Refusal(
@@ -59,10 +59,10 @@ export async function prepare({ request, paper }: Asked, env: Environment): Prom
       ? await ask('srun', ['--version'])
       : undefined;
   const prepared = {
-    ...{ request, allocation, ground, steps },
-    positions: queuePositions(steps, ground, request.ordered, request.options['max-parallel']),
+    ...{ request, allocation, nodeSet, steps },
+    positions: queuePositions(steps, nodeSet, request.ordered, request.options['max-parallel']),
     hasDebianSrun: Boolean(srun?.ok && srun.text.startsWith('slurm-wlm')),
-    notes: [...allocation.assumptions, ...notesOn(steps, allocation, ground)],
+    notes: [...allocation.assumptions, ...notesOn(steps, allocation, nodeSet)],
   };
   checkTogether(prepared);
   return prepared;
@@ -70,7 +70,7 @@ export async function prepare({ request, paper }: Asked, env: Environment): Prom
 
 /** Refuses `--together` when the steps could not all start at once even with nothing else running. */
 export function checkTogether(
-  { request: { options }, steps, ground, positions, allocation }: Prepared,
+  { request: { options }, steps, nodeSet, positions, allocation }: Prepared,
   budget?: GpuBudget,
 ): void {
   if (!options.together) return;
@@ -82,8 +82,8 @@ export function checkTogether(
       : steps.length > (options['max-parallel'] ?? Infinity) && '--max-parallel';
   if (conflict)
     throw new Refusal(`--together starts all steps at once, which ${conflict} forbids. Drop one of the two.`);
-  if (placeTogether(steps, new Pool(ground, [], budget))) return;
-  const wait = makePlan(steps, ground, { positions, budget }).firstWait;
+  if (placeTogether(steps, new Pool(nodeSet, [], budget))) return;
+  const wait = makePlan(steps, nodeSet, { positions, budget }).firstWait;
   const why = wait
     ? `${wait.step.name} cannot run beside ${names(wait.beside)}: ${describeShortage(wait.step, wait.shortage)}`
     : '';
@@ -108,9 +108,9 @@ async function readOwnHosts(
   });
 }
 
-function notesOn(steps: Step[], { header, kind, inside }: Allocation, ground: Ground): string[] {
+function notesOn(steps: Step[], { header, kind, inside }: Allocation, nodeSet: NodeSet): string[] {
   const bare =
-    header && ground.gpus > 0 && !inside?.claim
+    header && nodeSet.gpus > 0 && !inside?.claim
       ? steps.filter(({ defaulted, shape }) => defaulted.gpus && !usesGpus(shape) && shape.hold !== 'none')
       : [];
   const ignored = unique(
@@ -119,7 +119,7 @@ function notesOn(steps: Step[], { header, kind, inside }: Allocation, ground: Gr
   return [
     ...(bare.length > 0
       ? [
-          `${names(bare)} ${bare.length > 1 ? 'get' : 'gets'} no GPU: the job has ${count(ground.gpus, 'GPU')} for ${header?.tasks} tasks, which rounds down to none. Ask with --gpus-per-task or --gres, or say --gres=none.`,
+          `${names(bare)} ${bare.length > 1 ? 'get' : 'gets'} no GPU: the job has ${count(nodeSet.gpus, 'GPU')} for ${header?.tasks} tasks, which rounds down to none. Ask with --gpus-per-task or --gres, or say --gres=none.`,
         ]
       : []),
     ...(kind === 'local' && ignored.length > 0

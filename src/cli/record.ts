@@ -6,7 +6,7 @@ import { EXIT, errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { identify } from '../base/processes.ts';
 import { VERSION } from '../base/version.ts';
 import { say } from '../base/voice.ts';
-import { stateFolder } from '../ledger/place.ts';
+import { stateFolder } from '../ledger/location.ts';
 import { makePlan } from '../placement/plan.ts';
 import { FORMAT, type RecordedStep } from '../record/entries.ts';
 import { defaultRunFolder } from '../record/folders.ts';
@@ -16,13 +16,13 @@ import type { Prepared } from './prepare.ts';
 
 /** Opens a run's folder, with its plan and its journal. */
 export function openRecord(prepared: Prepared, steps: RecordedStep[], done: ReadonlySet<number>): Journal {
-  const { allocation, request, ground, positions } = prepared;
+  const { allocation, request, nodeSet, positions } = prepared;
   const { job } = allocation;
   const { 'run-dir': chosen, together, 'max-parallel': maxParallel } = request.options;
   const runId = randomInt(36 ** 6)
     .toString(36)
     .padStart(6, '0');
-  const plan = makePlan(prepared.steps, ground, { positions, done, together, maxParallel });
+  const plan = makePlan(prepared.steps, nodeSet, { positions, done, together, maxParallel });
   const open = (folder: string) => {
     const journal = new Journal(folder, runId, {
       ...{

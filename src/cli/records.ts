@@ -1,12 +1,12 @@
-import { jobIdIn } from '../allocation/job.ts';
-import { jobKeyIn, readJobDetail } from '../allocation/slurm.ts';
 import { Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import { Ledger } from '../ledger/ledger.ts';
-import { ledgerPath } from '../ledger/place.ts';
+import { ledgerPath } from '../ledger/location.ts';
 import { readAllRuns, runFoldersIn } from '../record/folders.ts';
 import type { RunRecord } from '../record/read.ts';
+import { jobIdIn } from '../slurm/job.ts';
+import { jobKeyIn, readJobDetail } from '../slurm/queries.ts';
 
 export function checkedJobId(text: string): string {
   if (/^\d+(_\d+|\+\d+)?$/.test(text)) return text;

@@ -3,7 +3,7 @@ import { EXIT } from '../base/errors.ts';
 import { commandLine } from '../base/shell.ts';
 import { say } from '../base/voice.ts';
 import { count, number } from '../base/words.ts';
-import { checkWritable, withPrograms } from '../launch/preflight.ts';
+import { checkWritable, withPrograms } from '../launchers/preflight.ts';
 import { type Closing, failureLines, tally } from '../report/closing.ts';
 import { screenOf, stepColour } from '../report/layout.ts';
 import { LiveReport } from '../report/live.ts';
@@ -11,7 +11,7 @@ import { describeAllocation } from '../report/resources.ts';
 import { describeFinding, describePlanHeld, verdictJson, verdictLines } from '../report/verdict.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { judge, type Verdict } from '../verify/verdict.ts';
-import type { Asked } from './arguments.ts';
+import type { ParsedArguments } from './arguments.ts';
 import { type Executed, execute } from './execute.ts';
 import { printJson, writePage, writeResult } from './output.ts';
 import { type Prepared, prepare } from './prepare.ts';
@@ -19,12 +19,12 @@ import { stepsDone } from './resume.ts';
 
 const CLOSING_ROWS = 12;
 
-export async function runCommand(asked: Asked, words: string[]): Promise<number> {
+export async function runCommand(parsed: ParsedArguments, words: string[]): Promise<number> {
   const env = { ...process.env };
-  const { request } = asked;
+  const { request } = parsed;
   const { options, lone } = request;
   for (const path of [options.report, options.html]) if (path) checkWritable(path);
-  const fitted = await prepare(asked, env);
+  const fitted = await prepare(parsed, env);
   const history = stepsDone(request);
   const prepared = { ...fitted, steps: withPrograms(fitted.steps, env, history.done) };
   const { steps, allocation } = prepared;

@@ -1,11 +1,11 @@
-import { enclosingStepIn, jobIdIn } from '../allocation/job.ts';
-import { readJobDetail, readRunningSteps } from '../allocation/slurm.ts';
 import { Refusal } from '../base/errors.ts';
 import { findProgram } from '../base/files.ts';
 import { now } from '../base/timers.ts';
 import { foreignSteps } from '../ledger/foreign.ts';
 import { statusJson, statusLines } from '../report/status.ts';
 import { QUERY_OPTIONS } from '../request/options.ts';
+import { enclosingStepIn, jobIdIn } from '../slurm/job.ts';
+import { readJobDetail, readRunningSteps } from '../slurm/queries.ts';
 import { isAlive } from '../verify/evidence.ts';
 import { optionsOf } from './options.ts';
 import { print, printJson } from './output.ts';

@@ -1,5 +1,5 @@
 import type { Allocation } from '../allocation/allocation.ts';
-import { most, sum } from '../base/lists.ts';
+import { maxOf, sum } from '../base/lists.ts';
 import { count, listed } from '../base/words.ts';
 import type { Check } from './check.ts';
 
@@ -26,7 +26,7 @@ export function allocationChecks({ nodes, header, inside, release }: Allocation)
       code: 'lopsided',
       status: 'warning',
       message: `${listed(facts)} in this job, so steps that need all the GPUs run in turn.`,
-      cure: `Add "#SBATCH --ntasks-per-node=${most(starved, ({ gpus }) => tasksOn(gpus))}" to the job, or pass --overcommit to costep run.`,
+      cure: `Add "#SBATCH --ntasks-per-node=${maxOf(starved, ({ gpus }) => tasksOn(gpus))}" to the job, or pass --overcommit to costep run.`,
     });
   }
   return checks;

@@ -1,7 +1,7 @@
-import { configValue } from '../allocation/scontrol.ts';
 import type { Environment } from '../base/tool.ts';
 import { clipped, printable } from '../base/words.ts';
-import { LEAKED } from '../launch/environment.ts';
+import { LEAKED } from '../launchers/environment.ts';
+import { configValue } from '../slurm/scontrol.ts';
 
 const SETTINGS = [
   'SelectType',

@@ -6,7 +6,7 @@ import { PROBE_NAME } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { listed, printable } from '../base/words.ts';
-import { type Child, startChild } from '../supervise/child.ts';
+import { type Child, startChild } from '../process/child.ts';
 import type { Check } from './check.ts';
 import { plainFlags, type Remedy, remediesFor } from './remedies.ts';
 

@@ -1,8 +1,8 @@
 import { coresOf } from '../allocation/allocation.ts';
-import type { RunningStep } from '../allocation/scontrol.ts';
 import { claimInStepName, lineage, PROBE_NAME } from '../base/step-names.ts';
 import type { Pool } from '../placement/pool.ts';
 import type { Shape } from '../placement/shape.ts';
+import type { RunningStep } from '../slurm/scontrol.ts';
 
 /** The running steps that no claim in the ledger accounts for. `enclosing` is the step that costep runs in. */
 export function foreignSteps(
@@ -22,7 +22,7 @@ export function foreignSteps(
  */
 export function addForeign(pool: Pool, { hosts, holding }: RunningStep): void {
   const shares = hosts.flatMap((host) => {
-    const node = pool.ground.node(host);
+    const node = pool.nodeSet.node(host);
     if (!node) return [];
     const cpus = Math.min(coresOf(node) * node.threads, Math.ceil((holding.cpus ?? 0) / hosts.length));
     const gpus = Math.ceil((holding.gpus ?? 0) / hosts.length);

@@ -3,10 +3,10 @@ import { basename, dirname } from 'node:path';
 import { readIfThere } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
 import { identify, stateOf } from '../base/processes.ts';
-import type { Tenant, Waiter } from '../placement/schedule.ts';
+import type { Holder, Waiter } from '../placement/schedule.ts';
 import { withLock } from './lock.ts';
 
-export interface Claim extends Tenant {
+export interface Claim extends Holder {
   id: string;
   name: string;
   port: number;

@@ -8,10 +8,10 @@ export function deal(room: readonly number[], ranks: number, plane: number): num
   const order: number[] = [];
   let open = room.map((left, node) => ({ node, left }));
   while (order.length < ranks && open.length > 0) {
-    for (const seat of open) {
-      const taken = Math.min(seat.left, plane || Infinity, ranks - order.length);
-      for (let i = 0; i < taken; i++) order.push(seat.node);
-      seat.left -= taken;
+    for (const quota of open) {
+      const taken = Math.min(quota.left, plane || Infinity, ranks - order.length);
+      for (let i = 0; i < taken; i++) order.push(quota.node);
+      quota.left -= taken;
     }
     open = open.filter(({ left }) => left > 0);
   }

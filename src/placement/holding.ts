@@ -2,7 +2,7 @@ import { type Allocation, gpusOfJob, type Node } from '../allocation/allocation.
 import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { clipped } from '../base/words.ts';
-import type { Ground } from './pool.ts';
+import type { NodeSet } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
 import { type Form, isMpirun, type SharedReason } from './step.ts';
 
@@ -29,11 +29,11 @@ export function sharedReason(step: Form, allocation: Allocation): SharedReason |
 }
 
 /** Refuses a step that fits, but that Slurm would turn down because of the job's other nodes. */
-export function checkAgainstOtherNodes({ shape }: Form, { release }: Allocation, ground: Ground): void {
+export function checkAgainstOtherNodes({ shape }: Form, { release }: Allocation, nodeSet: NodeSet): void {
   const need = Math.max(shape.gpusPerRank, shape.gpusPerNode);
-  if (!release.countsUnusedNodes || need <= (ground.gpuCounts[0] ?? Infinity)) return;
-  const poor = ground.nodes.filter((node) => gpusOfJob(node) < need).map(({ name }) => name);
-  if (poor.length < (shape.nodeCount ?? shape.ranks) || poor.length === ground.nodes.length) return;
+  if (!release.countsUnusedNodes || need <= (nodeSet.gpuCounts[0] ?? Infinity)) return;
+  const poor = nodeSet.nodes.filter((node) => gpusOfJob(node) < need).map(({ name }) => name);
+  if (poor.length < (shape.nodeCount ?? shape.ranks) || poor.length === nodeSet.nodes.length) return;
   throw new Refusal(
     `Slurm ${release.version} refuses a step with ${need} GPUs on a node while the job has fewer on ${clipped(foldHosts(poor), 200)} (23.02 does not). Ask sbatch for --gpus-per-node=${need}, or use ranks with fewer GPUs each.`,
   );

@@ -24,7 +24,7 @@ export function place(pool: Pool, shape: Shape, avoid?: ReadonlySet<string>): Pl
   if (pool.isPlainlyTooFull(shape)) return undefined;
   for (const sharesCpus of shape.overcommit ? [false, true] : [false]) {
     for (const { reach, oneNode } of reachesFor(pool, shape)) {
-      const placement = attempt({ pool, shape, avoid, sharesCpus, reach, oneNode });
+      const placement = placeBy({ pool, shape, avoid, sharesCpus, reach, oneNode });
       if (placement) return placement;
     }
   }
@@ -33,25 +33,25 @@ export function place(pool: Pool, shape: Shape, avoid?: ReadonlySet<string>): Pl
 
 /** The nodes that a shape may use at all, in the allocation's order. */
 export function allowedNodes(pool: Pool, { only, excluded }: Shape): readonly Node[] {
-  const { index, nodes } = pool.ground;
+  const { index, nodes } = pool.nodeSet;
   const positions = only?.flatMap((host) => index.get(host) ?? []).sort((a, b) => a - b);
   const allowed = positions?.flatMap((position) => nodes[position] ?? []) ?? nodes;
   const barred = excluded && new Set(excluded);
   return barred ? allowed.filter(({ name }) => !barred.has(name)) : allowed;
 }
 
-function reachesFor({ ground }: Pool, shape: Shape): { reach: number; oneNode: boolean }[] {
-  const isLimited = shape.gpuReach && usesGpus(shape) && ground.gpuCounts.length > 1;
+function reachesFor({ nodeSet }: Pool, shape: Shape): { reach: number; oneNode: boolean }[] {
+  const isLimited = shape.gpuReach && usesGpus(shape) && nodeSet.gpuCounts.length > 1;
   if (!isLimited) return [{ reach: Infinity, oneNode: false }];
-  const across = ground.gpuCounts.map((reach) => ({ reach, oneNode: false }));
+  const across = nodeSet.gpuCounts.map((reach) => ({ reach, oneNode: false }));
   return shape.gpuReach === 'job' ? across.slice(0, 1) : [{ reach: Infinity, oneNode: true }, ...across];
 }
 
-function attempt(search: Search): Placement | undefined {
+function placeBy(search: Search): Placement | undefined {
   const { pool, shape, reach } = search;
-  const seats = seatsFor(search);
-  if (!seats) return undefined;
-  const used = seats.filter(({ room }) => room > 0);
+  const quotas = quotasFor(search);
+  if (!quotas) return undefined;
+  const used = quotas.filter(({ room }) => room > 0);
   const order = deal(
     used.map(({ room }) => room),
     shape.ranks,
@@ -66,10 +66,10 @@ function attempt(search: Search): Placement | undefined {
 }
 
 /** The nodes to use, each with its number of ranks as `room`. */
-function seatsFor(search: Search): Offer[] | undefined {
+function quotasFor(search: Search): Offer[] | undefined {
   const { shape, sharesCpus } = search;
   const { ranks, plane, fixed, nodeCount, required } = shape;
-  const seated = (offers: Offer[], counts?: number[]) =>
+  const withCounts = (offers: Offer[], counts?: number[]) =>
     counts && offers.map(({ node }, i) => ({ node, room: counts[i] ?? 0 }));
   const rooms = (offers: Offer[]) => offers.map(({ room }) => room);
 
@@ -79,7 +79,7 @@ function seatsFor(search: Search): Offer[] | undefined {
       ({ node, room }) => room >= (wanted.get(node.name)?.length ?? Infinity),
     );
     return offers.length === wanted.size
-      ? seated(
+      ? withCounts(
           offers,
           offers.map(({ node }) => wanted.get(node.name)?.length ?? 0),
         )
@@ -90,7 +90,7 @@ function seatsFor(search: Search): Offer[] | undefined {
     // -N spreads the ranks, and so does sharing CPUs, which would otherwise pile them on the first node.
     return (
       offers &&
-      seated(offers, atLeastOneEach(rooms(offers), ranks, nodeCount || sharesCpus ? plane || 1 : plane))
+      withCounts(offers, atLeastOneEach(rooms(offers), ranks, nodeCount || sharesCpus ? plane || 1 : plane))
     );
   }
   const spreads = sharesCpus && !usesGpus(shape) && !shape.maxPerNode;
@@ -106,7 +106,7 @@ function seatsFor(search: Search): Offer[] | undefined {
   const order = deal(rooms(offers), ranks, turn);
   return shape.wraps && plane && !asRound(order)
     ? evenRound(offers, shape)
-    : seated(offers, countsOf(order, offers.length));
+    : withCounts(offers, countsOf(order, offers.length));
 }
 
 /** The first `count` nodes that can take an even part, or failing that the roomiest. */
@@ -132,11 +132,12 @@ function evenRound(offers: Offer[], { ranks, plane }: Shape): Offer[] | undefine
     const rounds = Math.floor(ranks / (plane * nodes));
     const part = (i: number) =>
       rounds * plane + Math.max(0, Math.min(plane, ranks - (rounds * nodes + i) * plane));
-    const seats: Offer[] = [];
+    const quotas: Offer[] = [];
     for (const { node, room } of offers) {
-      if (seats.length < nodes && room >= part(seats.length)) seats.push({ node, room: part(seats.length) });
+      if (quotas.length < nodes && room >= part(quotas.length))
+        quotas.push({ node, room: part(quotas.length) });
     }
-    if (seats.length === nodes) return seats;
+    if (quotas.length === nodes) return quotas;
   }
   return undefined;
 }

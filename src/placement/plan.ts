@@ -1,8 +1,8 @@
-import { addTo, least, most, unique } from '../base/lists.ts';
+import { addTo, maxOf, minOf, unique } from '../base/lists.ts';
 import { Backlog } from './backlog.ts';
 import { place } from './place.ts';
-import { type GpuBudget, type Ground, Pool } from './pool.ts';
-import { type Decision, decide, placeTogether, type Start, type Tenant } from './schedule.ts';
+import { type GpuBudget, type NodeSet, Pool } from './pool.ts';
+import { type Decision, decide, type Holder, placeTogether, type Start } from './schedule.ts';
 import { keyOf } from './shape.ts';
 import { type Shortage, shortageOf } from './shortage.ts';
 import type { Step } from './step.ts';
@@ -44,8 +44,8 @@ export function firstMisfit(steps: readonly Step[], pool: Pool): Step | undefine
  * Plays the run through on an idle allocation, with the scheduler that the run itself uses. Steps with
  * no estimate are taken to last equally long. Every step must fit on its own.
  */
-export function makePlan(steps: readonly Step[], ground: Ground, rules: Rules): Plan {
-  const pool = new Pool(ground, [], rules.budget);
+export function makePlan(steps: readonly Step[], nodeSet: NodeSet, rules: Rules): Plan {
+  const pool = new Pool(nodeSet, [], rules.budget);
   const together =
     rules.together &&
     placeTogether(
@@ -57,7 +57,7 @@ export function makePlan(steps: readonly Step[], ground: Ground, rules: Rules): 
 
   const backlog = new Backlog(steps, rules.positions, rules.done);
   const plan: Plan = { steps: [] };
-  const running = new Map<Step, Tenant>();
+  const running = new Map<Step, Holder>();
   const endings = new Map<number, Start[]>();
   let justEnded: Start[] = [];
   let head: Decision['head'];
@@ -65,7 +65,7 @@ export function makePlan(steps: readonly Step[], ground: Ground, rules: Rules): 
   const toRun = steps.length - (rules.done?.size ?? 0);
   for (let turn = 0; backlog.hasReady || running.size > 0; ) {
     const slots = (rules.maxParallel ?? Infinity) - running.size;
-    const decision = decide(backlog, { pool, tenants: running.values(), now, slots, head });
+    const decision = decide(backlog, { pool, holders: running.values(), now, slots, head });
     head = decision.head;
     const leftHost = new Map<string, Step[]>();
     for (const { step, placement } of justEnded)
@@ -98,11 +98,11 @@ export function makePlan(steps: readonly Step[], ground: Ground, rules: Rules): 
       };
     if (running.size === 0) break;
     if (plan.steps.length === toRun) {
-      now = most(endings.keys(), (time) => time);
+      now = maxOf(endings.keys(), (time) => time);
       break;
     }
 
-    now = least(endings.keys(), (time) => time);
+    now = minOf(endings.keys(), (time) => time);
     justEnded = endings.get(now) ?? [];
     endings.delete(now);
     for (const { step, placement } of justEnded) {

@@ -15,7 +15,7 @@ export interface Room {
 }
 
 /** The facts about a set of nodes that never change, worked out once for all its pools. */
-export class Ground {
+export class NodeSet {
   readonly index: Map<string, number>;
   readonly gpuCounts: number[];
   readonly cpus: number;
@@ -71,7 +71,7 @@ export class Pool {
   private gpusHeld = 0;
 
   constructor(
-    readonly ground: Ground,
+    readonly nodeSet: NodeSet,
     held: Iterable<Held> = [],
     readonly budget: GpuBudget = UNMEASURED,
   ) {
@@ -89,8 +89,9 @@ export class Pool {
 
   /** A quick no, from the totals alone. */
   isPlainlyTooFull(shape: Shape): boolean {
-    const lacksCpus = !shape.overcommit && shape.ranks * shape.cpusPerRank > this.ground.cpus - this.cpusHeld;
-    return lacksCpus || shape.ranks * shape.gpusPerRank > this.ground.gpus - this.gpusHeld;
+    const lacksCpus =
+      !shape.overcommit && shape.ranks * shape.cpusPerRank > this.nodeSet.cpus - this.cpusHeld;
+    return lacksCpus || shape.ranks * shape.gpusPerRank > this.nodeSet.gpus - this.gpusHeld;
   }
 
   /** `reach` keeps a shared step to the first so many GPUs of a node that has at least that many. */
@@ -161,7 +162,7 @@ export class Pool {
 
   /** Another process may hold cores or GPUs that this one cannot even see. Those do not count here. */
   private change(share: Share, hold: 'exclusive' | 'shared', sign: 1 | -1): void {
-    const node = this.ground.node(share.host);
+    const node = this.nodeSet.node(share.host);
     if (!node) return;
     const used = this.usage.get(share.host) ?? unused(coresOf(node), node.gpus.length);
     this.usage.set(share.host, used);

@@ -1,6 +1,6 @@
-import { most, sum } from '../base/lists.ts';
+import { maxOf, sum } from '../base/lists.ts';
 import { dependentsOf, inDependencyOrder } from '../request/dependencies.ts';
-import type { Ground } from './pool.ts';
+import type { NodeSet } from './pool.ts';
 import type { Step } from './step.ts';
 
 interface Load {
@@ -23,7 +23,7 @@ const MOST_SEARCHED = 200;
  */
 export function queuePositions(
   steps: readonly Step[],
-  ground: Ground,
+  nodeSet: NodeSet,
   ordered: boolean,
   maxParallel = Infinity,
 ): number[] {
@@ -31,7 +31,7 @@ export function queuePositions(
   const usual = estimates.length > 0 ? sum(estimates, (seconds) => seconds) / estimates.length : 1;
   const loads = steps.map((step) => ({
     step,
-    width: widthOf(step, ground),
+    width: widthOf(step, nodeSet),
     seconds: (step.options.estimate ?? usual) + LAUNCH_SECONDS,
   }));
   const allFit = sum(loads, ({ width }) => width) <= 1 + 1e-9 && steps.length <= maxParallel;
@@ -54,10 +54,10 @@ export function queuePositions(
   return positions;
 }
 
-function widthOf({ shape }: Step, ground: Ground): number {
+function widthOf({ shape }: Step, nodeSet: NodeSet): number {
   if (shape.hold === 'none') return 0;
   const gpus = shape.ranks * shape.gpusPerRank + shape.gpusPerNode * (shape.nodeCount ?? 1);
-  return Math.min(1, Math.max((shape.ranks * shape.cpusPerRank) / ground.cpus, gpus / (ground.gpus || 1)));
+  return Math.min(1, Math.max((shape.ranks * shape.cpusPerRank) / nodeSet.cpus, gpus / (nodeSet.gpus || 1)));
 }
 
 /** For each step, the length of the longest chain of steps that waits for it. */
@@ -68,7 +68,7 @@ function timeBehind(loads: Load[]): number[] {
   for (const { index } of inDependencyOrder(steps).reverse()) {
     behind[index] = Math.max(
       0,
-      most(dependents[index] ?? [], (next) => (behind[next] ?? 0) + (loads[next]?.seconds ?? 0)),
+      maxOf(dependents[index] ?? [], (next) => (behind[next] ?? 0) + (loads[next]?.seconds ?? 0)),
     );
   }
   return behind;

@@ -8,14 +8,14 @@ import type { StepRequest } from '../request/template.ts';
 import { asRound } from './deal.ts';
 import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
 import { place } from './place.ts';
-import { type Ground, Pool } from './pool.ts';
+import { type NodeSet, Pool } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
 import { sizeOf } from './size.ts';
 import type { Form, MpiFlavour, Step } from './step.ts';
 
 export interface Surroundings {
   allocation: Allocation;
-  ground: Ground;
+  nodeSet: NodeSet;
   /** The flavour of each mpirun that a step names. */
   flavours: ReadonlyMap<string, MpiFlavour>;
   /** The lines of the user's own SLURM_HOSTFILE. */
@@ -63,12 +63,12 @@ function shaping({
 }
 
 function draft(options: StepOptions, lone: boolean, around: Surroundings): Form {
-  const { allocation, ground } = around;
+  const { allocation, nodeSet } = around;
   const { header } = allocation;
   const launcher =
     (options.launcher === 'mpirun' && around.flavours.get(options.mpirun)) ||
     (allocation.kind === 'local' ? 'local' : 'srun');
-  const size = sizeOf(options, ground, lone ? (header?.tasks ?? 1) : 1, around.ownHosts);
+  const size = sizeOf(options, nodeSet, lone ? (header?.tasks ?? 1) : 1, around.ownHosts);
   const gpus = gpusOf(options, size.ranks, around);
   const gpusOfRank = gpus.gpuMiB ? 1 : gpus.gpusPerRank;
   if (options['cpus-per-gpu'] && !gpusOfRank)
@@ -99,14 +99,14 @@ function draft(options: StepOptions, lone: boolean, around: Surroundings): Form 
     launcher,
     shape:
       options.gpus && !usesGpus(shape) && options.gpus.count > 0
-        ? withGpuTotal(shape, options.gpus.count, ground)
+        ? withGpuTotal(shape, options.gpus.count, nodeSet)
         : shape,
     defaulted: {
       gpus: !statedGpus(options) && !gpus.gpuMiB,
       cpus: !options['cpus-per-task'] && !options['cpus-per-gpu'],
     },
   } as const;
-  checkAgainstOtherNodes(step, allocation, ground);
+  checkAgainstOtherNodes(step, allocation, nodeSet);
   return { ...step, sharedBecause: sharedReason(step, allocation) };
 }
 
@@ -114,11 +114,15 @@ function statedGpus(options: StepOptions) {
   return options['gpus-per-task'] ?? options['gpus-per-node'] ?? options.gres?.gpus ?? options.gpus;
 }
 
-function gpusOf(options: StepOptions, ranks: number, { allocation: { header }, ground }: Surroundings): Gpus {
+function gpusOf(
+  options: StepOptions,
+  ranks: number,
+  { allocation: { header }, nodeSet }: Surroundings,
+): Gpus {
   const stated = statedGpus(options);
   const gpuType = stated?.type ?? options.gres?.gpus?.type;
   const none = { gpusPerRank: 0, gpusPerNode: 0, gpuMiB: 0, gpuType };
-  if (gpuType) refuseUnknownType(gpuType, ground);
+  if (gpuType) refuseUnknownType(gpuType, nodeSet);
   const { 'gpus-per-task': perTask, gpus: total, 'gpu-mem': gpuMiB } = options;
   if (gpuMiB) {
     if (stated && (stated !== perTask || stated.count !== 1)) {
@@ -136,26 +140,26 @@ function gpusOf(options: StepOptions, ranks: number, { allocation: { header }, g
   if (perTask) return { ...none, gpusPerRank: perTask.count };
   if (stated && stated !== total) return { ...none, gpusPerNode: stated.count };
   if (total) return { ...none, gpusPerRank: total.count % ranks === 0 ? total.count / ranks : 0 };
-  return { ...none, gpusPerRank: header && !options.overlap ? Math.floor(ground.gpus / header.tasks) : 0 };
+  return { ...none, gpusPerRank: header && !options.overlap ? Math.floor(nodeSet.gpus / header.tasks) : 0 };
 }
 
 /** A total that does not divide among the ranks is split evenly over the fewest nodes that can hold it. */
-function withGpuTotal(shape: Shape, total: number, ground: Ground): Shape {
+function withGpuTotal(shape: Shape, total: number, nodeSet: NodeSet): Shape {
   const over = (nodeCount: number) => ({ ...shape, nodeCount, gpusPerNode: total / nodeCount });
   const fixedCount = shape.nodeCount ?? shape.only?.length;
   for (
     let nodes = fixedCount ?? 1;
-    nodes <= (fixedCount ?? Math.min(total, shape.ranks, ground.nodes.length));
+    nodes <= (fixedCount ?? Math.min(total, shape.ranks, nodeSet.nodes.length));
     nodes++
   ) {
-    if (total % nodes === 0 && (fixedCount || place(new Pool(ground), over(nodes)))) return over(nodes);
+    if (total % nodes === 0 && (fixedCount || place(new Pool(nodeSet), over(nodes)))) return over(nodes);
   }
   throw new Refusal(
     `--gpus=${total} divides evenly neither among ${shape.ranks} ranks nor over nodes that could hold them. Use --gpus-per-task or --gpus-per-node.`,
   );
 }
 
-function refuseUnknownType(type: string, { nodes }: Ground): void {
+function refuseUnknownType(type: string, { nodes }: NodeSet): void {
   if (nodes.some(({ gpus }) => gpus.some((gpu) => gpu.type === undefined || gpu.type === type))) return;
   const types = unique(nodes.flatMap(({ gpus }) => gpus.flatMap((gpu) => gpu.type ?? [])));
   if (types.length > 0)

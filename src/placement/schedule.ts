@@ -5,7 +5,7 @@ import type { Held, Placement, Shape } from './shape.ts';
 import type { Step } from './step.ts';
 
 /** Something that holds resources now. */
-export interface Tenant extends Held {
+export interface Holder extends Held {
   since: number;
   /** From its estimate. */
   endsAt?: number;
@@ -25,7 +25,7 @@ export interface Start {
 export interface Situation {
   /** Starts are added to it. */
   pool: Pool;
-  tenants: Iterable<Tenant>;
+  holders: Iterable<Holder>;
   now: number;
   /** Most steps to start. */
   slots: number;
@@ -57,7 +57,7 @@ const SLACK_SECONDS = 0.5;
 export function decide(backlog: Backlog, situation: Situation): Decision {
   const { pool, now, slots, elder, isHeldBack } = situation;
   const decision: Decision = { starts: [], blocked: [] };
-  const started: Tenant[] = [];
+  const started: Holder[] = [];
   const lanes = backlog.ready.map((steps) => ({ steps, next: steps.length - 1 }));
   const upNext = (lane: (typeof lanes)[number]) => lane.steps[lane.next] as Step;
   lanes.sort((a, b) => backlog.compare(upNext(b), upNext(a)));
@@ -68,10 +68,10 @@ export function decide(backlog: Backlog, situation: Situation): Decision {
     const step = upNext(lane);
     if (!isHeldBack?.(step)) {
       const claimsNothing = step.shape.hold === 'none';
-      let placement = place(claimsNothing ? new Pool(pool.ground) : pool, step.shape);
+      let placement = place(claimsNothing ? new Pool(pool.nodeSet) : pool, step.shape);
       const endsAt = step.options.estimate === undefined ? undefined : now + step.options.estimate;
       if (placement && waiter && !claimsNothing) {
-        reservation ??= reserve(waiter, [...situation.tenants, ...started], pool, now);
+        reservation ??= reserve(waiter, [...situation.holders, ...started], pool, now);
         placement = reservation(step.shape, placement, endsAt);
       }
       if (!placement) {
@@ -103,7 +103,7 @@ export function placeTogether(steps: readonly Step[], pool: Pool): Start[] | und
   for (const order of [steps, steps.toSorted((a, b) => width(b) - width(a))]) {
     const starts: Start[] = [];
     for (const step of order) {
-      const placement = place(step.shape.hold === 'none' ? new Pool(pool.ground) : pool, step.shape);
+      const placement = place(step.shape.hold === 'none' ? new Pool(pool.nodeSet) : pool, step.shape);
       if (!placement) break;
       pool.add(placement);
       starts.push({ step, placement });
@@ -114,30 +114,30 @@ export function placeTogether(steps: readonly Step[], pool: Pool): Start[] | und
   return undefined;
 }
 
-function reserve(waiter: Waiter, tenants: Tenant[], pool: Pool, now: number): Reservation {
-  const isTimed = tenants.length > 0 && tenants.every(({ endsAt }) => endsAt !== undefined);
-  return isTimed ? reserveTime(waiter, tenants, pool, now) : reserveNodes(waiter, tenants, pool);
+function reserve(waiter: Waiter, holders: Holder[], pool: Pool, now: number): Reservation {
+  const isTimed = holders.length > 0 && holders.every(({ endsAt }) => endsAt !== undefined);
+  return isTimed ? reserveTime(waiter, holders, pool, now) : reserveNodes(waiter, holders, pool);
 }
 
 /**
  * While steps older than its wait are in its way, the waiter loses little by being passed. Once only
  * the steps that passed it are, its nodes are kept for it.
  */
-function reserveNodes(waiter: Waiter, tenants: Tenant[], pool: Pool): Reservation {
-  const seniors = tenants.filter(({ since }) => since <= waiter.since);
-  const kept = new Set(place(new Pool(pool.ground, seniors, pool.budget), waiter.shape)?.hosts);
+function reserveNodes(waiter: Waiter, holders: Holder[], pool: Pool): Reservation {
+  const seniors = holders.filter(({ since }) => since <= waiter.since);
+  const kept = new Set(place(new Pool(pool.nodeSet, seniors, pool.budget), waiter.shape)?.hosts);
   return (shape, placement) =>
     placement.shares.some(({ host }) => kept.has(host)) ? place(pool, shape, kept) : placement;
 }
 
 /** With estimates, the time at which the waiter will fit is known, and nothing may start that would delay it. */
-function reserveTime(waiter: Waiter, tenants: Tenant[], pool: Pool, now: number): Reservation {
-  const then = new Pool(pool.ground, tenants, pool.budget);
+function reserveTime(waiter: Waiter, holders: Holder[], pool: Pool, now: number): Reservation {
+  const then = new Pool(pool.nodeSet, holders, pool.budget);
   let until = now;
-  for (const tenant of tenants.sort((a, b) => (a.endsAt ?? 0) - (b.endsAt ?? 0))) {
-    if ((tenant.endsAt ?? 0) > until + SLACK_SECONDS && place(then, waiter.shape)) break;
-    then.remove(tenant);
-    until = Math.max(until, tenant.endsAt ?? 0);
+  for (const holder of holders.sort((a, b) => (a.endsAt ?? 0) - (b.endsAt ?? 0))) {
+    if ((holder.endsAt ?? 0) > until + SLACK_SECONDS && place(then, waiter.shape)) break;
+    then.remove(holder);
+    until = Math.max(until, holder.endsAt ?? 0);
   }
   const isHopeless = !place(then, waiter.shape);
   return (_shape, placement, endsAt = Infinity) => {

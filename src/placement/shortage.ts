@@ -1,5 +1,5 @@
 import type { Node } from '../allocation/allocation.ts';
-import { most, sum } from '../base/lists.ts';
+import { maxOf, sum } from '../base/lists.ts';
 import { allowedNodes, place } from './place.ts';
 import { Pool } from './pool.ts';
 import type { Shape } from './shape.ts';
@@ -39,7 +39,7 @@ export function shortageOf(pool: Pool, shape: Shape): Shortage {
   const places = placesBy(...all);
   const alone = all.filter((name) => placesBy(name) < shape.ranks);
   const inCombination = all.filter((name) => placesBy(...all.filter((other) => other !== name)) > places);
-  const empty = new Pool(pool.ground);
+  const empty = new Pool(pool.nodeSet);
   const isLopsided = (node: Node) => {
     const { cpus, gpus } = empty.room(node, shape);
     return gpus !== Infinity && cpus < gpus;
@@ -55,9 +55,9 @@ export function shortageOf(pool: Pool, shape: Shape): Shortage {
     outOfReach: shape.gpuReach !== undefined && place(pool, { ...shape, gpuReach: undefined }) !== undefined,
     overcommitHelps,
     largest: {
-      cpus: most(nodes, ({ cpus }) => cpus),
-      gpus: most(nodes, ({ gpus }) => gpus.length),
-      memoryMiB: most(nodes, ({ memoryMiB }) => memoryMiB ?? Infinity),
+      cpus: maxOf(nodes, ({ cpus }) => cpus),
+      gpus: maxOf(nodes, ({ gpus }) => gpus.length),
+      memoryMiB: maxOf(nodes, ({ memoryMiB }) => memoryMiB ?? Infinity),
     },
   };
 }

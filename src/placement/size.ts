@@ -4,7 +4,7 @@ import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { clipped, count, number } from '../base/words.ts';
 import type { StepOptions } from '../request/options.ts';
-import type { Ground } from './pool.ts';
+import type { NodeSet } from './pool.ts';
 import type { Shape } from './shape.ts';
 
 export type Size = Pick<
@@ -15,7 +15,7 @@ export type Size = Pick<
 /** How many ranks a step has, and on which nodes they may go. `ownHosts` is the user's own hostfile. */
 export function sizeOf(
   options: StepOptions,
-  ground: Ground,
+  nodeSet: NodeSet,
   defaultRanks: number,
   ownHosts?: string[],
 ): Size {
@@ -23,7 +23,7 @@ export function sizeOf(
   const hostsOf = (flag: string, list?: string) =>
     list === undefined ? undefined : at(flag, () => expandHosts(list));
   const named = hostsOf('-w', options.nodelist);
-  const excluded = hostsOf('-x', options.exclude)?.filter((host) => ground.index.has(host));
+  const excluded = hostsOf('-x', options.exclude)?.filter((host) => nodeSet.index.has(host));
 
   if (options.distribution.arbitrary) {
     const hosts = named ?? ownHosts;
@@ -39,15 +39,15 @@ export function sizeOf(
     return {
       ranks: fixed.length,
       fixed,
-      only: inAllocation(unique(fixed), named ? '-w' : 'SLURM_HOSTFILE', ground),
+      only: inAllocation(unique(fixed), named ? '-w' : 'SLURM_HOSTFILE', nodeSet),
     };
   }
 
-  const listed = named && inAllocation(unique(named), '-w', ground);
+  const listed = named && inAllocation(unique(named), '-w', nodeSet);
   const barred = new Set(excluded);
   const both = listed?.find((host) => barred.has(host));
   if (both) throw new Refusal(`${both} is in both -w and -x. Take it out of one.`);
-  const available = ground.nodes.length - barred.size;
+  const available = nodeSet.nodes.length - barred.size;
   if (available === 0) throw new Refusal(`-x ${options.exclude} leaves no node. Exclude fewer.`);
 
   const { min, max } = options.nodes ?? {};
@@ -78,10 +78,10 @@ export function sizeOf(
   };
 }
 
-function inAllocation(hosts: string[], source: string, ground: Ground): string[] {
-  const strangers = hosts.filter((host) => !ground.index.has(host));
+function inAllocation(hosts: string[], source: string, nodeSet: NodeSet): string[] {
+  const strangers = hosts.filter((host) => !nodeSet.index.has(host));
   if (strangers.length === 0) return hosts;
-  const all = clipped(foldHosts(ground.index.keys()), 200);
+  const all = clipped(foldHosts(nodeSet.index.keys()), 200);
   throw new Refusal(
     `${source} names ${clipped(foldHosts(strangers), 200)}, outside this allocation. Choose from ${all}.`,
   );

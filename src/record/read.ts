@@ -1,6 +1,6 @@
 import { Refusal } from '../base/errors.ts';
 import { sum } from '../base/lists.ts';
-import type { Witness } from '../launch/reports.ts';
+import type { Witness } from '../launchers/reports.ts';
 import { FORMAT, type Header, type Launched, type Line, type Outcome, type RecordedStep } from './entries.ts';
 
 export interface Attempt extends Omit<Launched, 'type'> {

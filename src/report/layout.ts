@@ -1,5 +1,5 @@
 import { Chalk, type ChalkInstance, chalkStderr, supportsColor } from 'chalk';
-import { most } from '../base/lists.ts';
+import { maxOf } from '../base/lists.ts';
 
 /** Where text is going. */
 export interface Screen {
@@ -27,7 +27,7 @@ export function stepColour({ paint }: Screen, index: number): ChalkInstance {
 /** Pads each column to its widest cell. Columns that are empty below their heading are left out. */
 export function columns(rows: string[][]): string[] {
   const widths = (rows[0] ?? []).map((_, column) =>
-    rows.some((row, index) => index > 0 && row[column]) ? most(rows, (row) => row[column]?.length ?? 0) : 0,
+    rows.some((row, index) => index > 0 && row[column]) ? maxOf(rows, (row) => row[column]?.length ?? 0) : 0,
   );
   return rows.map((row) =>
     widths.flatMap((width, column) => (width ? [(row[column] ?? '').padEnd(width)] : [])).join('  '),

@@ -3,7 +3,7 @@ import type { Allocation } from '../allocation/allocation.ts';
 import { groupBy, unique } from '../base/lists.ts';
 import { commandLine, quote } from '../base/shell.ts';
 import { count, duration, number } from '../base/words.ts';
-import type { Launch } from '../launch/launch.ts';
+import type { Launch } from '../launchers/launcher.ts';
 import type { Plan, Planned } from '../placement/plan.ts';
 import type { SharedReason } from '../placement/step.ts';
 import { type Screen, stepColour } from './layout.ts';

@@ -1,6 +1,6 @@
 import type { Allocation, Node } from '../allocation/allocation.ts';
 import { foldHosts } from '../base/hostlist.ts';
-import { groupBy, most, sum } from '../base/lists.ts';
+import { groupBy, maxOf, sum } from '../base/lists.ts';
 import { clipped, count, listed, size } from '../base/words.ts';
 import type { Placement, Shape } from '../placement/shape.ts';
 
@@ -74,7 +74,7 @@ export function describeNeed(shape: Shape): string {
 export function describePlacement({ shares, hosts }: Placement): string {
   const groups = [...groupBy(shares, ({ ranks }) => ranks)];
   if (groups.length > 3)
-    return `${count(hosts.length, 'rank')} on ${hostList(shares.map(({ host }) => host))}, up to ${most(shares, ({ ranks }) => ranks)} a node`;
+    return `${count(hosts.length, 'rank')} on ${hostList(shares.map(({ host }) => host))}, up to ${maxOf(shares, ({ ranks }) => ranks)} a node`;
   return groups
     .map(([ranks, equal], index) => {
       const where = `${equal.length > 1 ? 'each of ' : ''}${hostList(equal.map(({ host }) => host))}`;

@@ -1,5 +1,5 @@
 import type { Allocation, Node } from '../allocation/allocation.ts';
-import { groupBy, most } from '../base/lists.ts';
+import { groupBy, maxOf } from '../base/lists.ts';
 import { count, listed, size } from '../base/words.ts';
 import type { Shortage } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
@@ -74,7 +74,7 @@ export function describeMisfit(step: Step, shortage: Shortage, allocation: Alloc
 /** What stands in the way although the totals would do. */
 function obstacles({ shape }: Step, { lopsided, wholeCores, outOfReach }: Shortage): string[] {
   if (lopsided.length > 0) {
-    const tasks = most(lopsided, ({ gpus }) => Math.floor(gpus.length / shape.gpusPerRank));
+    const tasks = maxOf(lopsided, ({ gpus }) => Math.floor(gpus.length / shape.gpusPerRank));
     const header = `--ntasks-per-node=${tasks}${shape.cpusPerRank > 1 ? ` --cpus-per-task=${shape.cpusPerRank}` : ''}`;
     return [
       ...lopsidedLines(lopsided),

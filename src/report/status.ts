@@ -1,8 +1,8 @@
-import type { RunningStep } from '../allocation/scontrol.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { sum } from '../base/lists.ts';
 import { clipped, count, duration, number } from '../base/words.ts';
 import type { RunRecord } from '../record/read.ts';
+import type { RunningStep } from '../slurm/scontrol.ts';
 import { columns, timestamp } from './layout.ts';
 import { hostList } from './resources.ts';
 import { describeForeign } from './waits.ts';

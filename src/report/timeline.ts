@@ -1,4 +1,4 @@
-import { least, most } from '../base/lists.ts';
+import { maxOf, minOf } from '../base/lists.ts';
 import { clipped, duration, number, printable } from '../base/words.ts';
 import { hasFailed, intervalOf, type Span } from '../verify/spans.ts';
 import { columns, type Screen, timeOfDay } from './layout.ts';
@@ -9,10 +9,10 @@ const LONGEST_BAR = 60;
 /** From the first moment that a step was asked for to the last end. */
 export function windowOf(steps: readonly Span[]): { from: number; to: number } {
   const timed = steps.filter(intervalOf);
-  const from = least(timed, ({ start = 0, waitSeconds = 0 }) => start - (waitSeconds >= 1 ? waitSeconds : 0));
-  const first = least(timed, ({ start = 0 }) => start);
+  const from = minOf(timed, ({ start = 0, waitSeconds = 0 }) => start - (waitSeconds >= 1 ? waitSeconds : 0));
+  const first = minOf(timed, ({ start = 0 }) => start);
   // sacct rounds a start down, which would make a wait seem to begin before the run.
-  return { from: first - from < 2 ? first : from, to: most(timed, ({ start = 0, end = start }) => end) };
+  return { from: first - from < 2 ? first : from, to: maxOf(timed, ({ start = 0, end = start }) => end) };
 }
 
 /** A row for each step, with a bar: "#" while it ran, "." while it waited. Of many steps, the failed and the longest are shown. */

@@ -1,9 +1,9 @@
-import type { RunningStep } from '../allocation/scontrol.ts';
 import { withoutClaim } from '../base/step-names.ts';
 import { count, listed, printable } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
+import type { GpuOffer } from '../probe/gpu-memory.ts';
+import type { RunningStep } from '../slurm/scontrol.ts';
 import type { Wait } from '../supervise/events.ts';
-import type { GpuOffer } from '../supervise/gpu-memory.ts';
 import { hostList } from './resources.ts';
 import { describeShortage } from './shortage.ts';
 

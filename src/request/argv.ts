@@ -1,12 +1,12 @@
 import { Refusal } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { shown } from '../base/words.ts';
-import { type Given, optionIn } from './given.ts';
 import { PAPER_OPTIONS, RUN_OPTIONS, SRUN_STEP_OPTIONS, STEP_OPTIONS, type Table } from './options.ts';
+import { optionIn, type RawOption } from './raw-options.ts';
 import { SRUN_OPTIONS, type SrunOption } from './srun-options.ts';
 
 export interface WrittenStep {
-  options: Given[];
+  options: RawOption[];
   command: string[];
 }
 

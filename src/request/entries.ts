@@ -1,38 +1,43 @@
 import { didYouMean } from '../base/suggest.ts';
 import { shown } from '../base/words.ts';
 import type { Entry, Value } from './document.ts';
-import { type Given, optionIn } from './given.ts';
 import { RUN_OPTIONS, type Table } from './options.ts';
 import type { Problems } from './problems.ts';
+import { optionIn, type RawOption } from './raw-options.ts';
 import { SRUN_OPTIONS } from './srun-options.ts';
 
 const CALLED = { text: 'a single value', empty: 'nothing', list: 'a list', map: 'a map' };
 
 /** Reads the keys of a step file or a config file as options. `ownKeys` are left to the caller. */
-export function optionsOf(entries: Entry[], table: Table, ownKeys: string[], problems: Problems): Given[] {
-  const givens: Given[] = [];
+export function optionsOf(
+  entries: Entry[],
+  table: Table,
+  ownKeys: string[],
+  problems: Problems,
+): RawOption[] {
+  const rawOptions: RawOption[] = [];
   for (const entry of entries) {
     const { key: name, value } = entry;
     if (ownKeys.includes(name)) continue;
     const option = optionIn(table, name);
     const add = (item: Value, prefix = '') => {
       for (const text of textOf(item, name, problems))
-        givens.push({ name, text: prefix + text, place: `${item.place}: ${name}` });
+        rawOptions.push({ name, text: prefix + text, place: `${item.place}: ${name}` });
     };
     if (!option) unknownKey(entry, [...ownKeys, ...Object.keys(table)], problems);
     else if (value.type === 'list' && option.kind.many) for (const item of value.items) add(item);
     else if (value.type !== 'map' || option.kind.many !== 'map') add(value);
     else {
       for (const { key, value: item } of value.entries) {
-        if (name === 'each' && item.type === 'list') givens.push(listedSweep(key, item, problems));
+        if (name === 'each' && item.type === 'list') rawOptions.push(listedSweep(key, item, problems));
         else add(item, `${key}=`);
       }
     }
   }
-  return givens;
+  return rawOptions;
 }
 
-function listedSweep(key: string, { items, place }: Value & { type: 'list' }, problems: Problems): Given {
+function listedSweep(key: string, { items, place }: Value & { type: 'list' }, problems: Problems): RawOption {
   const list = items.flatMap((item) => textOf(item, key, problems));
   if (items.length === 0) problems.add(place, `${key} has no values. List at least one.`);
   return { name: 'each', text: `${key}=`, list, place: `${place}: each` };

@@ -4,9 +4,9 @@ import { readText, sourceName, splitLines } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
 import { shown } from '../base/words.ts';
 import type { WrittenStep } from './argv.ts';
-import type { Given } from './given.ts';
 import type { RunOptions } from './options.ts';
 import { Problems } from './problems.ts';
+import type { RawOption } from './raw-options.ts';
 import { expandSteps } from './steps.ts';
 import type { StepRequest, Template } from './template.ts';
 
@@ -25,7 +25,7 @@ export interface Request {
 export async function readRequest(
   written: WrittenStep[],
   options: RunOptions,
-  settings: Given[],
+  settings: RawOption[],
 ): Promise<Request> {
   const problems = new Problems();
   const path = options.file ?? options.commands;

@@ -6,9 +6,9 @@ import { readText } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
 import type { Environment } from '../base/tool.ts';
 import { entriesOf, optionsOf } from './entries.ts';
-import { type Given, layered, settle } from './given.ts';
 import { RUN_OPTIONS, STEP_OPTIONS, type Table } from './options.ts';
 import { Problems } from './problems.ts';
+import { layered, type RawOption, settle } from './raw-options.ts';
 
 const SETTINGS: Table = Object.fromEntries(
   Object.entries<Table[string]>({ ...STEP_OPTIONS, ...RUN_OPTIONS }).filter(([, option]) => !option.once),
@@ -19,7 +19,7 @@ export function variableFor(option: string): string {
 }
 
 /** What the config file and then the `COSTEP_*` variables set. Flags go on top of these. */
-export async function loadSettings(env: Environment, configFlag?: string): Promise<Given[]> {
+export async function loadSettings(env: Environment, configFlag?: string): Promise<RawOption[]> {
   const fromVariables = Object.keys(SETTINGS).flatMap((name) => {
     const text = env[variableFor(name)];
     return text ? [{ name, text, place: variableFor(name) }] : [];
@@ -27,7 +27,7 @@ export async function loadSettings(env: Environment, configFlag?: string): Promi
   const file = configFlag ?? (env.COSTEP_CONFIG || findConfig());
   const problems = new Problems();
   const settings = layered(SETTINGS, file ? await readConfig(file, problems) : [], fromVariables);
-  for (const given of settings) problems.collect(() => settle(SETTINGS, [given]));
+  for (const raw of settings) problems.collect(() => settle(SETTINGS, [raw]));
   problems.refuseIfAny();
   return settings;
 }
@@ -59,7 +59,7 @@ function findConfig(): string | undefined {
   return path;
 }
 
-async function readConfig(file: string, problems: Problems): Promise<Given[]> {
+async function readConfig(file: string, problems: Problems): Promise<RawOption[]> {
   const { parseValue } = await import('./document.ts');
   const root = parseValue(await readText(file, LIMITS.stepFileBytes), file, problems);
   return optionsOf(entriesOf(root, 'a config file', problems), SETTINGS, [], problems);

@@ -1,8 +1,8 @@
 import { parseValue, type Value } from './document.ts';
 import { entriesOf, optionsOf, textOf, unknownKey, wrongType } from './entries.ts';
-import type { Given } from './given.ts';
 import { STEP_OPTIONS } from './options.ts';
 import type { Problems } from './problems.ts';
+import type { RawOption } from './raw-options.ts';
 import type { Template } from './template.ts';
 
 const TOP_KEYS = ['steps', 'defaults', '$schema'];
@@ -33,7 +33,7 @@ export function parseStepFile(text: string, file: string, problems: Problems): T
   return [];
 }
 
-function readStep(step: Value, common: Given[], problems: Problems): Template[] {
+function readStep(step: Value, common: RawOption[], problems: Problems): Template[] {
   if (step.type !== 'map') {
     wrongType(step, 'a step', 'a map with a command', problems);
     return [];

@@ -4,9 +4,9 @@ import { LIMITS } from '../base/limits.ts';
 import { addTo, groupBy } from '../base/lists.ts';
 import { number, printable, shown } from '../base/words.ts';
 import { linkSteps, type Unlinked } from './dependencies.ts';
-import { type Given, layered, settle } from './given.ts';
 import { STEP_OPTIONS, type StepOptions } from './options.ts';
 import type { Problems } from './problems.ts';
+import { layered, type RawOption, settle } from './raw-options.ts';
 import { fillText, type Swept } from './shell-text.ts';
 import { combinations, fillCommand, fillOptions, sweepsOf } from './sweep.ts';
 import type { StepRequest, Template } from './template.ts';
@@ -17,8 +17,8 @@ import type { StepRequest, Template } from './template.ts';
  */
 export function expandSteps(
   templates: Template[],
-  settings: Given[],
-  flags: Given[],
+  settings: RawOption[],
+  flags: RawOption[],
   problems: Problems,
 ): StepRequest[] {
   const steps: Unlinked[] = [];
@@ -47,19 +47,20 @@ export function expandSteps(
 
 function oneStep(
   template: Template,
-  written: Given[],
+  written: RawOption[],
   swept: Swept,
   index: number,
   problems: Problems,
 ): Unlinked {
-  const givens = problems.collect(() => fillOptions(written, swept)) ?? [];
-  const options = problems.collect(() => settle(STEP_OPTIONS, givens)) ?? settleSound(givens, problems);
+  const rawOptions = problems.collect(() => fillOptions(written, swept)) ?? [];
+  const options =
+    problems.collect(() => settle(STEP_OPTIONS, rawOptions)) ?? settleSound(rawOptions, problems);
   const command =
     problems.collect(() => at(template.place, () => fillCommand(template.command, swept))) ?? [];
   const conflict = conflictIn(options, command);
   if (conflict) problems.add(template.place, conflict);
 
-  const name = written.findLast((given) => given.name === 'job-name');
+  const name = written.findLast((raw) => raw.name === 'job-name');
   const program =
     typeof template.command === 'string'
       ? /(?:\w+=\S*\s+)*([^\s;&|]*)/.exec(template.command.trim())?.[1]
@@ -83,10 +84,10 @@ function oneStep(
 }
 
 /** Notes every option that is wrong, and reads the rest. */
-function settleSound(givens: Given[], problems: Problems): StepOptions {
+function settleSound(rawOptions: RawOption[], problems: Problems): StepOptions {
   return settle(
     STEP_OPTIONS,
-    givens.filter((given) => problems.collect(() => settle(STEP_OPTIONS, [given]))),
+    rawOptions.filter((raw) => problems.collect(() => settle(STEP_OPTIONS, [raw]))),
   );
 }
 

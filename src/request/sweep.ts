@@ -3,19 +3,19 @@ import { at, Refusal } from '../base/errors.ts';
 import { pathPart } from '../base/hash.ts';
 import { BASH } from '../base/shell.ts';
 import { shown } from '../base/words.ts';
-import type { Given } from './given.ts';
+import type { RawOption } from './raw-options.ts';
 import { fillShell, fillText, type Swept, sweepVariable } from './shell-text.ts';
 import { type Sweep, sweepAssignment, sweeps } from './values.ts';
 
 const SHELL = /^(ba|da|z|k)?sh$/;
 
-export function sweepsOf(options: Given[]): Sweep[] {
-  const given = options
+export function sweepsOf(options: RawOption[]): Sweep[] {
+  const raw = options
     .filter(({ name }) => name === 'each')
     .flatMap(({ text, list, place }) =>
       at(place, () => (list ? [{ name: sweepAssignment(text)[0], values: list }] : sweeps.parse(text))),
     );
-  return [...new Map(given.map((sweep) => [sweep.name, sweep])).values()];
+  return [...new Map(raw.map((sweep) => [sweep.name, sweep])).values()];
 }
 
 /** Every combination, with the last name changing fastest. With no sweep there is one, which is empty. */
@@ -33,21 +33,21 @@ export function fillCommand(command: string | string[], swept: Swept): string[] 
   return command.map((word, index) => (index === script ? fillShell : fillText)(word, swept));
 }
 
-export function fillOptions(options: Given[], swept: Swept): Given[] {
+export function fillOptions(options: RawOption[], swept: Swept): RawOption[] {
   const plain = options.filter(({ name }) => name !== 'each');
   if (swept.size === 0) return plain;
   const writesFiles = options.some(({ name }) => name === 'output' || name === 'error');
-  const filled = plain.map((given) => {
-    const text = fillText(given.text, swept, (value) => {
-      if (given.name === 'output' || given.name === 'error') return pathPart(value);
-      if (given.name === 'chdir' && writesFiles && (isAbsolute(value) || /^$|(^|\/)\.\.(\/|$)/.test(value))) {
+  const filled = plain.map((raw) => {
+    const text = fillText(raw.text, swept, (value) => {
+      if (raw.name === 'output' || raw.name === 'error') return pathPart(value);
+      if (raw.name === 'chdir' && writesFiles && (isAbsolute(value) || /^$|(^|\/)\.\.(\/|$)/.test(value))) {
         throw new Refusal(
-          `${given.place}: ${shown(value)} would lead the output file out of its folder. Sweep over plain folder names.`,
+          `${raw.place}: ${shown(value)} would lead the output file out of its folder. Sweep over plain folder names.`,
         );
       }
       return value;
     });
-    return { ...given, text };
+    return { ...raw, text };
   });
   const carried = [...swept].map(([name, value]) => ({
     name: 'env',

@@ -1,14 +1,14 @@
-import type { Given } from './given.ts';
 import type { StepOptions } from './options.ts';
+import type { RawOption } from './raw-options.ts';
 
 /** A step as it was written, which a sweep may turn into many. */
 export interface Template {
   place: string;
   /** A list is run as it is; a string goes to the shell. */
   command: string | string[];
-  options: Given[];
+  options: RawOption[];
   /** The `defaults` of its file. */
-  defaults?: Given[];
+  defaults?: RawOption[];
   after: { text: string; place: string }[];
   /** What to call it when it has no name (default: its program). */
   label?: string;

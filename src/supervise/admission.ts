@@ -1,19 +1,19 @@
 import type { Allocation } from '../allocation/allocation.ts';
-import { most, unique } from '../base/lists.ts';
+import { maxOf, unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
-import { freePort } from '../launch/ports.ts';
 import { addForeign } from '../ledger/foreign.ts';
 import { type Account, type Claim, claimsOf, elder, type Ledger, type Others } from '../ledger/ledger.ts';
 import type { Backlog } from '../placement/backlog.ts';
 import { place } from '../placement/place.ts';
-import { type Ground, Pool } from '../placement/pool.ts';
+import { type NodeSet, Pool } from '../placement/pool.ts';
+import { freePort } from '../placement/ports.ts';
 import { type Decision, decide, placeTogether, type Start } from '../placement/schedule.ts';
 import { shortageOf } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
+import type { GpuMeter } from '../probe/gpu-meter.ts';
 import type { RunOptions } from '../request/options.ts';
 import type { Wait } from './events.ts';
 import { ForeignWatch } from './foreign-watch.ts';
-import type { GpuPool } from './gpu-pool.ts';
 
 export interface Grant extends Start {
   claim: Claim;
@@ -28,7 +28,7 @@ export interface Setting {
   options: RunOptions;
   steps: readonly Step[];
   runId: string;
-  gpus?: GpuPool;
+  gpus?: GpuMeter;
 }
 
 type Look = Decision & { isTrial: boolean; at: number };
@@ -59,7 +59,7 @@ export class Admission {
   constructor(
     private readonly setting: Setting,
     private readonly backlog: Backlog,
-    public ground: Ground,
+    public nodeSet: NodeSet,
   ) {
     const isShared = setting.steps.some(({ shape }) => shape.hold === 'shared');
     this.foreign = new ForeignWatch(setting.allocation, isShared, () => [
@@ -120,7 +120,7 @@ export class Admission {
   isBlockedFromOutside({ shape }: Step): boolean {
     if (this.foreign.steps.length === 0 && !shape.gpuMiB) return false;
     return !place(
-      this.withForeign(new Pool(this.ground, [], this.setting.gpus?.budgetAfter(this.allClaims()))),
+      this.withForeign(new Pool(this.nodeSet, [], this.setting.gpus?.budgetAfter(this.allClaims()))),
       shape,
     );
   }
@@ -177,7 +177,7 @@ export class Admission {
     this.notBefore = stagger
       ? Math.max(
           this.lastStart,
-          most(claims, ({ since }) => since),
+          maxOf(claims, ({ since }) => since),
         ) + stagger
       : 0;
     const slots = Math.min(free, !stagger ? BATCH : now() >= this.notBefore ? 1 : 0);
@@ -186,7 +186,7 @@ export class Admission {
         const since = this.head?.since ?? Infinity;
         return decide(this.backlog, {
           pool,
-          tenants: claims,
+          holders: claims,
           now: at,
           slots: limit,
           head: this.head,
@@ -255,7 +255,7 @@ export class Admission {
   }
 
   private poolOf(claims: Claim[]): Pool {
-    return new Pool(this.ground, claims, this.setting.gpus?.budget(claims));
+    return new Pool(this.nodeSet, claims, this.setting.gpus?.budget(claims));
   }
 
   private withForeign(pool: Pool): Pool {

@@ -5,17 +5,17 @@ import { isatty } from 'node:tty';
 import { EXIT, reasonOf } from '../base/errors.ts';
 import { statOf } from '../base/processes.ts';
 import { after, now } from '../base/timers.ts';
-import type { Launch, Order } from '../launch/launch.ts';
-import { parseReport, type Witness } from '../launch/reports.ts';
+import type { Launch, LaunchSpec } from '../launchers/launcher.ts';
+import { parseReport, type Witness } from '../launchers/reports.ts';
 import { isMpirun, type Step } from '../placement/step.ts';
+import { type Child, type Stdio, startChild } from '../process/child.ts';
+import type { Sinks } from '../process/sinks.ts';
+import { StderrFilter } from '../process/stderr-filter.ts';
+import { StepOutput } from '../process/step-output.ts';
 import type { Outcome } from '../record/entries.ts';
 import { handsOn } from '../request/srun-options.ts';
-import { type Child, type Stdio, startChild } from './child.ts';
+import { type RankFailure, readSrunMessage } from '../slurm/messages.ts';
 import { type Ending, outcomeOf } from './outcome.ts';
-import type { Sinks } from './sinks.ts';
-import { type RankFailure, readSrunMessage } from './srun-messages.ts';
-import { StepOutput } from './step-output.ts';
-import { Tap } from './tap.ts';
 
 export type Result = {
   outcome: Outcome;
@@ -51,7 +51,7 @@ export class Attempt {
 
   constructor(
     readonly claim: string,
-    readonly order: Order,
+    readonly order: LaunchSpec,
     readonly launch: Launch,
     private readonly console: { sinks: Sinks; prefix: string; transparent: boolean },
     private readonly listener: AttemptListener,
@@ -124,7 +124,7 @@ export class Attempt {
 
   private tap(stream: Readable): void {
     const writer = this.output.writer('err', stream);
-    const tap = new Tap(this.claim, this.step.launcher === 'srun', {
+    const tap = new StderrFilter(this.claim, this.step.launcher === 'srun', {
       report: (fields) => this.onReport(fields),
       message: (line) => this.onMessage(line),
       output: writer.write,

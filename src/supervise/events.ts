@@ -1,11 +1,11 @@
-import type { RunningStep } from '../allocation/scontrol.ts';
-import type { Launch } from '../launch/launch.ts';
+import type { Launch } from '../launchers/launcher.ts';
 import type { Placement } from '../placement/shape.ts';
 import type { Shortage } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
+import type { GpuOffer } from '../probe/gpu-memory.ts';
+import type { IdleProcess } from '../probe/processes.ts';
 import type { Outcome } from '../record/entries.ts';
-import type { GpuOffer } from './gpu-memory.ts';
-import type { IdleProcess } from './idleness.ts';
+import type { RunningStep } from '../slurm/scontrol.ts';
 
 /** What a step is waiting for. */
 export type Wait =

@@ -6,23 +6,23 @@ import { identify } from '../base/processes.ts';
 import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { duration } from '../base/words.ts';
-import { buildLaunch } from '../launch/build.ts';
-import type { Order } from '../launch/launch.ts';
-import type { Ground } from '../placement/pool.ts';
+import type { LaunchSpec } from '../launchers/launcher.ts';
+import { buildLaunch } from '../launchers/registry.ts';
+import type { NodeSet } from '../placement/pool.ts';
 import type { Step } from '../placement/step.ts';
+import { Probe } from '../probe/probe.ts';
+import { Reaper } from '../process/reaper.ts';
+import type { Sinks } from '../process/sinks.ts';
 import type { Outcome } from '../record/entries.ts';
 import type { Journal } from '../record/journal.ts';
 import type { Grant, Setting } from './admission.ts';
 import { Attempt, type Result } from './attempt.ts';
 import type { RunEvent } from './events.ts';
-import { Probe } from './probe.ts';
-import { Reaper } from './reaper.ts';
 import { kill, signalRanks, stopAttempts } from './signals.ts';
-import type { Sinks } from './sinks.ts';
 import { StallWatch } from './stall-watch.ts';
 
 export interface RunSetting extends Setting {
-  ground: Ground;
+  nodeSet: NodeSet;
   env: Environment;
   journal: Journal;
   sinks: Sinks;
@@ -167,8 +167,8 @@ export class Fleet {
     );
   }
 
-  private orderFor({ step, placement, claim, serial }: Grant, isRetry: boolean): Order {
-    const { allocation, ground, env, journal, options, lone, hasDebianSrun } = this.setting;
+  private orderFor({ step, placement, claim, serial }: Grant, isRetry: boolean): LaunchSpec {
+    const { allocation, nodeSet, env, journal, options, lone, hasDebianSrun } = this.setting;
     const { output, error, stall, 'on-stall': onStall } = step.options;
     // A lone local step keeps costep's own streams, and so its terminal, unless costep has to see its output.
     const piped =
@@ -177,7 +177,7 @@ export class Fleet {
       step,
       placement,
       allocation,
-      ground,
+      nodeSet,
       env,
       serial,
       hasDebianSrun,

@@ -1,9 +1,9 @@
 import type { Allocation } from '../allocation/allocation.ts';
-import type { RunningStep } from '../allocation/scontrol.ts';
-import { readRunningSteps } from '../allocation/slurm.ts';
 import { now } from '../base/timers.ts';
 import { foreignSteps } from '../ledger/foreign.ts';
 import type { Placement } from '../placement/shape.ts';
+import { readRunningSteps } from '../slurm/queries.ts';
+import type { RunningStep } from '../slurm/scontrol.ts';
 
 const FIRST_PAUSE_SECONDS = 0.5;
 const LONGEST_PAUSE_SECONDS = 10;

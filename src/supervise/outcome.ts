@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import type { Outcome } from '../record/entries.ts';
-import type { RankFailure } from './srun-messages.ts';
+import type { RankFailure } from '../slurm/messages.ts';
 
 /** All that was seen of how an attempt ended. */
 export interface Ending {

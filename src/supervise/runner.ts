@@ -1,12 +1,12 @@
-import { readLostHosts } from '../allocation/slurm.ts';
 import { EXIT, reasonOf } from '../base/errors.ts';
 import { after, now } from '../base/timers.ts';
 import { duration } from '../base/words.ts';
 import { Backlog } from '../placement/backlog.ts';
 import { place } from '../placement/place.ts';
-import { Ground, Pool } from '../placement/pool.ts';
+import { NodeSet, Pool } from '../placement/pool.ts';
 import type { Step } from '../placement/step.ts';
 import type { Outcome } from '../record/entries.ts';
+import { readLostHosts } from '../slurm/queries.ts';
 import { Admission, type Grant } from './admission.ts';
 import type { Attempt, Result } from './attempt.ts';
 import type { StopCause, Wait } from './events.ts';
@@ -48,9 +48,9 @@ export class Runner {
   private nudge: 'pending' | (() => void) | undefined;
 
   constructor(private readonly campaign: Campaign) {
-    const { steps, positions, done, ground, options, emit } = campaign;
+    const { steps, positions, done, nodeSet, options, emit } = campaign;
     this.backlog = new Backlog(steps, positions, done);
-    this.admission = new Admission(campaign, this.backlog, ground);
+    this.admission = new Admission(campaign, this.backlog, nodeSet);
     this.waits = new Waits(this.backlog, this.admission, options['max-wait'], emit);
     this.fleet = new Fleet(campaign);
   }
@@ -262,19 +262,19 @@ export class Runner {
   private async dropLostHosts(hosts: string[]): Promise<boolean> {
     const { job } = this.campaign.allocation;
     const lost = new Set(job ? await readLostHosts(job.id, hosts) : []);
-    const { nodes } = this.admission.ground;
+    const { nodes } = this.admission.nodeSet;
     const fresh = nodes.filter(({ name }) => lost.has(name));
     if (fresh.length > 0) {
       this.campaign.emit({ type: 'hosts-lost', hosts: fresh.map(({ name }) => name) });
-      this.admission.ground = new Ground(nodes.filter(({ name }) => !lost.has(name)));
+      this.admission.nodeSet = new NodeSet(nodes.filter(({ name }) => !lost.has(name)));
       for (const step of this.backlog.ready.flat()) this.dropIfTooLarge(step);
     }
     return lost.size > 0;
   }
 
   private dropIfTooLarge(step: Step): void {
-    const { ground } = this.admission;
-    if (ground !== this.campaign.ground && !place(new Pool(ground), step.shape))
+    const { nodeSet } = this.admission;
+    if (nodeSet !== this.campaign.nodeSet && !place(new Pool(nodeSet), step.shape))
       this.giveUp(step, 1, 'it does not fit on the nodes that are left');
   }
 

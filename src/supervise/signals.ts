@@ -1,11 +1,11 @@
-import { readRunningSteps } from '../allocation/slurm.ts';
 import { groupBy } from '../base/lists.ts';
 import { quote } from '../base/shell.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import { ask } from '../base/tool.ts';
 import { isMpirun } from '../placement/step.ts';
+import type { Probe } from '../probe/probe.ts';
+import { readRunningSteps } from '../slurm/queries.ts';
 import type { Attempt } from './attempt.ts';
-import type { Probe } from './probe.ts';
 
 /** After the grace, a launcher gets this long to clear its ranks away before it is killed itself. */
 const LAUNCHER_SECONDS = 10;

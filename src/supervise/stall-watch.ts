@@ -1,7 +1,6 @@
-import { least, most } from '../base/lists.ts';
+import { maxOf, minOf } from '../base/lists.ts';
 import { after, now } from '../base/timers.ts';
-import type { Attempt } from './attempt.ts';
-import type { RunEvent, Stalled } from './events.ts';
+import type { Probe } from '../probe/probe.ts';
 import {
   type Anchor,
   anchorAt,
@@ -10,8 +9,9 @@ import {
   parseProcesses,
   processesOf,
   type Seen,
-} from './idleness.ts';
-import type { Probe } from './probe.ts';
+} from '../probe/processes.ts';
+import type { Attempt } from './attempt.ts';
+import type { RunEvent, Stalled } from './events.ts';
 
 const DEFAULT_SECONDS = 15 * 60;
 const LOOKS_PER_PERIOD = 4;
@@ -61,7 +61,7 @@ export class StallWatch {
       await this.look();
       this.next = undefined;
       if (this.watched.size > 0)
-        this.lookIn(least(this.watched.values(), ({ period }) => period) / LOOKS_PER_PERIOD);
+        this.lookIn(minOf(this.watched.values(), ({ period }) => period) / LOOKS_PER_PERIOD);
     };
     this.next = { at: now() + seconds, cancel: after(Math.max(0.1, seconds), () => void look()) };
   }
@@ -90,7 +90,7 @@ export class StallWatch {
     if (stalled.length === 0) return;
     const began = ({ attempt }: { attempt: Attempt }) => attempt.begunAt ?? 0;
     const beganTogether =
-      stalled.length > 1 && most(stalled, began) - least(stalled, began) < TOGETHER_SECONDS;
+      stalled.length > 1 && maxOf(stalled, began) - minOf(stalled, began) < TOGETHER_SECONDS;
     this.emit({ type: 'stalled', steps: stalled.map(({ found }) => found), beganTogether });
     for (const { attempt, found } of stalled) {
       if (attempt.step.options['on-stall'] !== 'kill') continue;

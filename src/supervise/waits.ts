@@ -1,4 +1,4 @@
-import { least } from '../base/lists.ts';
+import { minOf } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import type { Backlog } from '../placement/backlog.ts';
 import { keyOf } from '../placement/shape.ts';
@@ -54,7 +54,7 @@ export class Waits {
   /** Seconds until a step that is held back may start. */
   nextChangeIn(): number {
     this.holds = this.holds.filter((until) => until > now());
-    return least(this.holds, (until) => until) - now();
+    return minOf(this.holds, (until) => until) - now();
   }
 
   /** Notes that Slurm turned the step away. Returns what it waited for, if it should now be given up. */

@@ -1,6 +1,6 @@
-import type { Holding } from '../allocation/tres.ts';
 import { count, listed, size } from '../base/words.ts';
-import type { Row } from './row.ts';
+import type { Row } from '../slurm/sacct-row.ts';
+import type { Holding } from '../slurm/tres.ts';
 
 export type Holder = Pick<Row, 'id' | 'holding' | 'ranks' | 'hosts'>;
 

@@ -1,8 +1,8 @@
 import { lineage } from '../base/step-names.ts';
 import { duration } from '../base/words.ts';
+import type { Row } from '../slurm/sacct-row.ts';
 import { causeOfTurns } from './causes.ts';
 import type { Finding } from './findings.ts';
-import type { Row } from './row.ts';
 import { intervalOf, type Span, type Started } from './spans.ts';
 
 /** Launches take up to this long on a busy node, so shorter delays prove nothing. */

@@ -1,12 +1,12 @@
 import { shortHostName } from '../allocation/machine.ts';
-import { readRunningSteps } from '../allocation/slurm.ts';
 import { groupBy } from '../base/lists.ts';
 import { stateOf } from '../base/processes.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import type { RunRecord } from '../record/read.ts';
-import type { AccountedJob } from './jobs.ts';
-import { type Accounting, readAccounting } from './sacct.ts';
+import { readRunningSteps } from '../slurm/queries.ts';
+import { type Accounting, readAccounting } from '../slurm/sacct.ts';
+import type { AccountedJob } from '../slurm/sacct-jobs.ts';
 import type { Evidence } from './verdict.ts';
 
 /** Past this, a record that sacct lacks is not on its way. */

@@ -1,4 +1,4 @@
-import type { Holding } from '../allocation/tres.ts';
+import type { Holding } from '../slurm/tres.ts';
 import type { Interval } from './overlap.ts';
 import { intervalOf, type Span } from './spans.ts';
 

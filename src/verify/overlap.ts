@@ -1,4 +1,4 @@
-import { least, most } from '../base/lists.ts';
+import { maxOf, minOf } from '../base/lists.ts';
 
 export type Overlap = 'overlapped' | 'partial' | 'serial' | 'single' | 'unknown';
 
@@ -21,9 +21,9 @@ export const UNKNOWN: Concurrency = { verdict: 'unknown', peakConcurrency: 0, co
 export function concurrencyOf(intervals: readonly Interval[]): Concurrency {
   if (intervals.length === 0) return UNKNOWN;
   const peak = peakOf(intervals);
-  const asOf = most(intervals, ({ end }) => end);
+  const asOf = maxOf(intervals, ({ end }) => end);
   const common =
-    least(intervals, ({ end, running }) => (running ? asOf : end)) - most(intervals, ({ start }) => start);
+    minOf(intervals, ({ end, running }) => (running ? asOf : end)) - maxOf(intervals, ({ start }) => start);
   const verdict =
     intervals.length === 1
       ? 'single'

@@ -3,8 +3,8 @@ import { sum, unique } from '../base/lists.ts';
 import { withoutClaim } from '../base/step-names.ts';
 import type { State } from '../record/entries.ts';
 import type { Attempt, RunRecord } from '../record/read.ts';
+import type { Row } from '../slurm/sacct-row.ts';
 import type { Interval } from './overlap.ts';
-import type { Row } from './row.ts';
 
 /** One step as it ran: what sacct and costep's record say of it, joined. */
 export interface Span extends Row {

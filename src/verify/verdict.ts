@@ -1,16 +1,16 @@
 import { EXIT } from '../base/errors.ts';
-import { least, most, sum } from '../base/lists.ts';
+import { maxOf, minOf, sum } from '../base/lists.ts';
 import { claimInStepName, PROBE_NAME } from '../base/step-names.ts';
 import { count } from '../base/words.ts';
 import type { RunRecord } from '../record/read.ts';
+import { sacctCommand } from '../slurm/sacct.ts';
+import type { AccountedJob } from '../slurm/sacct-jobs.ts';
 import { causeOfTurns } from './causes.ts';
 import { delayFindings } from './delays.ts';
 import { condensed, type Finding } from './findings.ts';
 import { type Idle, idleOf } from './idle.ts';
-import type { AccountedJob } from './jobs.ts';
 import { type Concurrency, concurrencyInSeconds, concurrencyOf, type Interval, UNKNOWN } from './overlap.ts';
 import { rankFindings } from './ranks.ts';
-import { sacctCommand } from './sacct.ts';
 import { sharingFindings } from './sharing.ts';
 import { accountedSpan, intervalOf, type Span, type Started, startedSpans } from './spans.ts';
 
@@ -178,5 +178,5 @@ function isProbe(name: string): boolean {
 }
 
 function hull(intervals: Interval[]): Interval {
-  return { start: least(intervals, ({ start }) => start), end: most(intervals, ({ end }) => end) };
+  return { start: minOf(intervals, ({ start }) => start), end: maxOf(intervals, ({ end }) => end) };
 }

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { asRound } from '../../src/placement/deal.ts';
 import { place } from '../../src/placement/place.ts';
-import { Ground, Pool } from '../../src/placement/pool.ts';
+import { NodeSet, Pool } from '../../src/placement/pool.ts';
 import { node, planOf } from '../rig/steps.ts';
 
 const both = (flags) => `-n6 --gpus-per-task=1 ${flags} a --and -n6 --gpus-per-task=1 ${flags} b`;
@@ -60,7 +60,7 @@ const shapes = fc.record({
 test('placement never overbooks a node or changes a rank count, as steps come and go', () => {
   fc.assert(
     fc.property(nodes, fc.array(fc.tuple(shapes, fc.boolean()), { maxLength: 14 }), (all, arrivals) => {
-      const pool = new Pool(new Ground(all));
+      const pool = new Pool(new NodeSet(all));
       const held = [];
       for (const [shape, oneLeaves] of arrivals) {
         if (oneLeaves && held.length > 0) pool.remove(held.shift().placement);
@@ -125,7 +125,7 @@ test('a step with no constraint is placed whenever the nodes have room for its r
           ),
         0,
       );
-      expect(place(new Pool(new Ground(all)), shape) !== undefined).toBe(room >= shape.ranks);
+      expect(place(new Pool(new NodeSet(all)), shape) !== undefined).toBe(room >= shape.ranks);
     }),
   );
 });

@@ -7,19 +7,19 @@ import { planOf } from '../rig/steps.ts';
 
 /** Runs steps in their written order, each for its own time, and returns when each started. */
 async function starts(sizes) {
-  const { steps, ground } = await planOf(sizes.map(([ranks]) => `-n${ranks} app`).join(' --and '));
+  const { steps, nodeSet } = await planOf(sizes.map(([ranks]) => `-n${ranks} app`).join(' --and '));
   const backlog = new Backlog(
     steps,
     steps.map(({ index }) => index),
   );
-  const pool = new Pool(ground);
+  const pool = new Pool(nodeSet);
   const startedAt = [];
   let running = [];
   let head: unknown;
   for (let now = 0; backlog.hasReady; now = Math.min(...running.map(({ end }) => end))) {
-    for (const tenant of running) if (tenant.end <= now) pool.remove(tenant);
+    for (const holder of running) if (holder.end <= now) pool.remove(holder);
     running = running.filter(({ end }) => end > now);
-    const decision = decide(backlog, { pool, tenants: running, now, slots: Infinity, head });
+    const decision = decide(backlog, { pool, holders: running, now, slots: Infinity, head });
     head = decision.head;
     for (const { step, placement } of decision.starts) {
       backlog.take(step);

@@ -1,13 +1,13 @@
 import { plainGpus } from '../../src/allocation/allocation.ts';
-import { NEWEST } from '../../src/allocation/releases.ts';
 import { makePlan } from '../../src/placement/plan.ts';
-import { Ground } from '../../src/placement/pool.ts';
+import { NodeSet } from '../../src/placement/pool.ts';
 import { queuePositions } from '../../src/placement/priority.ts';
 import { resolveSteps } from '../../src/placement/resolve.ts';
 import { cutCommandLine } from '../../src/request/argv.ts';
-import { settle } from '../../src/request/given.ts';
 import { RUN_OPTIONS } from '../../src/request/options.ts';
+import { settle } from '../../src/request/raw-options.ts';
 import { readRequest } from '../../src/request/request.ts';
+import { NEWEST } from '../../src/slurm/releases.ts';
 
 export function node(name, cpus = 4, gpus = 4, more = {}) {
   return { name, cpus, threads: 1, gpus: plainGpus(gpus), installedGpus: gpus, memoryMiB: 8192, ...more };
@@ -23,13 +23,13 @@ export function requestOf(line) {
 /** Takes a command line as far as its plan. */
 export async function planOf(line, { flavour = 'openmpi4', ...more } = {}) {
   const allocation = { kind: 'slurm', nodes: THREE_NODES, release: NEWEST, assumptions: [], ...more };
-  const ground = new Ground(allocation.nodes);
+  const nodeSet = new NodeSet(allocation.nodes);
   const request = await requestOf(line);
-  const steps = resolveSteps(request, { allocation, ground, flavours: new Map([['mpirun', flavour]]) });
-  const plan = makePlan(steps, ground, { positions: queuePositions(steps, ground, request.ordered) });
+  const steps = resolveSteps(request, { allocation, nodeSet, flavours: new Map([['mpirun', flavour]]) });
+  const plan = makePlan(steps, nodeSet, { positions: queuePositions(steps, nodeSet, request.ordered) });
   return {
     allocation,
-    ground,
+    nodeSet,
     steps,
     plan,
     layouts: plan.steps.map(({ placement }) => placement.hosts.join('')),

@@ -1,0 +1,46 @@
+import { GPU_VARIABLES } from '../../allocation/allocation.ts';
+import type { Environment } from '../../base/tool.ts';
+import { usesGpus } from '../../placement/shape.ts';
+import { bindingsOf } from '../bindings.ts';
+import { exportsOf, removing, stepVariables } from '../environment.ts';
+import type { Launch, LaunchSpec } from '../launcher.ts';
+import { outputsOf, perRankOf } from '../outputs.ts';
+import { hidingGpus, wrap } from '../wrapper.ts';
+
+/** With no Slurm, costep starts each rank itself. Cores are counted but not pinned: other people may use them too. */
+export function localLaunch(spec: LaunchSpec): Launch {
+  const { step, watched, env } = spec;
+  const outputs = outputsOf(spec);
+  const { only } = exportsOf(step.options);
+  const kept = new Set([...(only ?? []), ...GPU_VARIABLES]);
+  const unexported = only ? Object.keys(env).filter((name) => !kept.has(name)) : [];
+  const commands = bindingsOf(spec, { gpus: 'claimed', pins: false }).map((seat, rank) =>
+    wrap(spec, {
+      rank: [String(rank), String(rank)],
+      env: hidingGpus(spec),
+      seats: seat.gpus.length > 0 ? [seat] : undefined,
+      outputs: watched ? perRankOf(outputs) : outputs,
+      witnessTo: watched?.witness ? 3 : undefined,
+      keep: watched && 'plain',
+    }),
+  );
+  return {
+    commands,
+    env: {
+      ...Object.fromEntries(unexported.map((name) => [name, undefined])),
+      ...removing(env, /^(COSTEP_GPU|SLURMD_NODENAME)$/),
+      ...inBusOrder(spec),
+      ...stepVariables(spec),
+    },
+    cwd: step.options.chdir,
+    files: [{ path: spec.hostfile, lines: spec.placement.hosts }],
+    outputs,
+    witnessed: Boolean(watched?.witness),
+  };
+}
+
+/** nvidia-smi numbers GPUs by their bus, and CUDA by their speed unless it is told otherwise. */
+export function inBusOrder({ step, env }: LaunchSpec): Environment {
+  const isNumberedByCostep = step.shape.gpuMiB > 0 || env.CUDA_VISIBLE_DEVICES === undefined;
+  return usesGpus(step.shape) && isNumberedByCostep ? { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } : {};
+}

@@ -1,0 +1,97 @@
+import { resolve } from 'node:path';
+import { pathPart } from '../base/hash.ts';
+import { quote } from '../base/shell.ts';
+import type { LaunchSpec } from './launcher.ts';
+
+/** A file named by `-o` or `-e`. */
+export interface OutputFile {
+  /** Absolute, with all filled in but what only a rank or Slurm can know: %t, %n, %N and %s. */
+  pattern: string;
+  /** The ranks open it themselves, on their own nodes, as Slurm has them do. */
+  perRank: boolean;
+}
+
+export interface Outputs {
+  /** Absent: costep's own standard output. */
+  out?: OutputFile;
+  /** Absent: costep's own standard error. It is `out` itself when only `-o` was given, as with srun. */
+  err?: OutputFile;
+  append: boolean;
+}
+
+export type RankFacts = Partial<Record<'t' | 'n' | 'N' | 's', string | number>>;
+
+const FIELD = /%(\d{0,2})(.)/g;
+
+export function outputsOf(spec: LaunchSpec): Outputs {
+  const { output, error, 'open-mode': mode } = spec.step.options;
+  const [out, own] = [output, error].map((pattern) => fileOf(pattern, spec));
+  const err = error === undefined || own?.pattern === out?.pattern ? out : own;
+  return { out, err, append: mode === 'append' || Boolean(spec.watched?.isRetry) };
+}
+
+export const NO_FILES: Outputs = { append: false };
+
+/** The files that the ranks open themselves. costep writes the others. */
+export function perRankOf({ out, err, append }: Outputs): Outputs {
+  return { out: out?.perRank ? out : undefined, err: err?.perRank ? err : undefined, append };
+}
+
+export function pathOf({ pattern }: OutputFile, facts: RankFacts): string {
+  return fill(pattern, { ...facts, '%': '%' });
+}
+
+/** The path as a word of bash, for a rank to work out. */
+export function pathInShell({ pattern }: OutputFile): string {
+  const values: Record<string, string> = { t: '$COSTEP_RANK', n: '${SLURM_NODEID:-0}', s: '$SLURM_STEP_ID' };
+  return pattern
+    .split(/(%\d{0,2}.)/)
+    .map((part, index) => {
+      const [, width, letter = ''] = (index % 2 && /^%(\d*)(.)$/.exec(part)) || [];
+      if (letter === 'N') return '"${host%%.*}"';
+      if (!values[letter]) return part && quote(letter === '%' ? '%' : part);
+      return width ? `"$(printf %0${Number(width)}d ${values[letter]})"` : `"${values[letter]}"`;
+    })
+    .join('');
+}
+
+function fileOf(
+  written: string | undefined,
+  { step, allocation, env, serial }: LaunchSpec,
+): OutputFile | undefined {
+  if (written === undefined || /^(all|-)$/i.test(written)) return undefined;
+  const literally = (text: string) => text.replaceAll('%', '%%');
+  const job = allocation.job?.id ?? (allocation.kind === 'paper' ? 'JOB' : 'local');
+  const facts = {
+    j: job,
+    A: env.SLURM_ARRAY_JOB_ID ?? job,
+    a: env.SLURM_ARRAY_TASK_ID ?? 4_294_967_294,
+    b: Number(env.SLURM_ARRAY_TASK_ID ?? 0) % 10,
+    r: env.SLURM_RESTART_COUNT ?? 0,
+    u: pathPart(env.SLURM_JOB_USER ?? env.USER ?? 'user'),
+    x: pathPart(step.name),
+    ...(step.launcher === 'srun' ? {} : { s: serial }),
+  };
+  // As in srun, one backslash turns every pattern off.
+  const active = written.includes('\\')
+    ? literally(written.replaceAll('\\', ''))
+    : written.replace(FIELD, (whole, width, letter) => (letter === 'J' ? `%${width}j.%s` : whole));
+  const pattern = /^none$/i.test(written)
+    ? '/dev/null'
+    : resolve(literally(resolve(step.options.chdir ?? '.')), fill(active, facts));
+  return {
+    pattern,
+    perRank: [...pattern.matchAll(FIELD)].some(([, , letter]) => 'tnN'.includes(letter ?? '')),
+  };
+}
+
+function fill(pattern: string, facts: Record<string, string | number | undefined>): string {
+  return pattern.replace(FIELD, (whole, width: string, letter: string) => {
+    const value = facts[letter];
+    return value === undefined
+      ? whole
+      : /^\d+$/.test(String(value))
+        ? String(value).padStart(Number(width), '0')
+        : String(value);
+  });
+}

@@ -1,0 +1,136 @@
+import { constants } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import type { Allocation } from '../allocation/allocation.ts';
+import { at, EXIT, Refusal } from '../base/errors.ts';
+import { findProgram, isAllowed, isFolder, isProgram } from '../base/files.ts';
+import { unique } from '../base/lists.ts';
+import { ask, type Environment } from '../base/tool.ts';
+import { shown } from '../base/words.ts';
+import { usesGpus } from '../placement/shape.ts';
+import { isMpirun, type MpiFlavour, type Step } from '../placement/step.ts';
+import { handsOn, SRUN_OPTIONS } from '../request/srun-options.ts';
+import type { StepRequest } from '../request/template.ts';
+import { exportsOf } from './environment.ts';
+import { flavourOf } from './mpirun/command.ts';
+import { takesWrapper } from './srun/command.ts';
+
+/** The flavour of each mpirun that the steps name. */
+export async function detectFlavours(steps: readonly StepRequest[]): Promise<Map<string, MpiFlavour>> {
+  const programs = unique(
+    steps.flatMap(({ options }) => (options.launcher === 'mpirun' ? [options.mpirun] : [])),
+  );
+  const detect = async (program: string): Promise<[string, MpiFlavour]> => {
+    const answer = await ask(program, ['--version'], { timeoutMs: 10_000 });
+    const flavour = answer.ok && flavourOf(answer.text);
+    if (flavour) return [program, flavour];
+    const repair = 'Load an MPI module, name the program with --mpirun, or use --launcher srun.';
+    if (!answer.ok)
+      throw new Refusal(
+        `--launcher mpirun: ${answer.reason}. ${repair}`,
+        answer.missing ? EXIT.notFound : EXIT.refused,
+      );
+    const first = shown(answer.text.trim().split('\n')[0] ?? '');
+    throw new Refusal(
+      `${program} --version says ${first}, which is none of Open MPI 4 or 5, MPICH and Intel MPI. ${repair}`,
+    );
+  };
+  return new Map(await Promise.all(programs.map(detect)));
+}
+
+/** Refuses combinations that the launcher cannot serve. */
+export function checkOptions(step: Step, { release }: Allocation): void {
+  const handedOn = step.options['launcher-arg'] ?? [];
+  const refuse = (reason: string) => new Refusal(`${step.name}: ${reason}`);
+  if (isMpirun(step)) {
+    const srunOnly = handedOn.find((word) => SRUN_OPTIONS.has(/^--([\w-]+)/.exec(word)?.[1] ?? ''));
+    if (srunOnly) throw refuse(`${srunOnly} is an option of srun. Drop it, or use --launcher srun.`);
+    if (exportsOf(step.options).only)
+      throw refuse('mpirun passes on the whole environment. Drop --export, or use --launcher srun.');
+  } else if (step.launcher === 'srun' && !takesWrapper(step) && usesGpus(step.shape)) {
+    if (
+      step.shape.hold === 'shared' ||
+      (!release.bindsGpus && step.shape.gpusPerRank > 0 && step.shape.ranks > 1)
+    ) {
+      throw refuse(
+        'here each rank needs a shell in front of it to get its own GPU, and --multi-prog and --bcast allow none. Drop them.',
+      );
+    }
+  }
+}
+
+/**
+ * Finds each step's program, as srun would, and refuses one that is missing. A step with `after` is
+ * taken on trust, since the steps before it may make its program or its folder.
+ */
+export function withPrograms(steps: readonly Step[], env: Environment, done?: ReadonlySet<number>): Step[] {
+  const found = new Map<string, string>();
+  return steps.map((step) =>
+    at(step.name, () => {
+      const {
+        options,
+        command: [program = '', ...args],
+      } = step;
+      const isElsewhere = (options['launcher-arg'] ?? []).some((word) => word.startsWith('--container'));
+      if (
+        step.after.length > 0 ||
+        done?.has(step.index) ||
+        isElsewhere ||
+        handsOn(options['launcher-arg'] ?? [], 'multi-prog')
+      )
+        return step;
+      const { only, assigned } = exportsOf(options);
+      const path =
+        [...assigned, ...(options.env ?? [])].findLast(([name]) => name === 'PATH')?.[1] ?? env.PATH;
+      const key = JSON.stringify([
+        program,
+        path,
+        options.chdir,
+        options.output,
+        options.error,
+        Boolean(only),
+      ]);
+      if (!found.has(key)) {
+        checkFolders(step);
+        found.set(key, locate(program, path, options.chdir ?? '.', Boolean(only)));
+      }
+      return { ...step, command: [found.get(key) ?? program, ...args] };
+    }),
+  );
+}
+
+function locate(program: string, path: string | undefined, folder: string, needsFullPath: boolean): string {
+  const onPath = findProgram(program, path, folder);
+  if (onPath) return needsFullPath ? onPath : program;
+  const here = resolve(folder, program);
+  if (isProgram(here)) return `./${program}`;
+  if (isFolder(here)) throw new Refusal(`${shown(program)} is a folder, not a program.`, EXIT.notExecutable);
+  if (isAllowed(here, constants.F_OK))
+    throw new Refusal(`${shown(program)} is not executable. Run chmod +x on it.`, EXIT.notExecutable);
+  const where = program.includes('/') ? `there is no ${here}` : 'it is neither on PATH nor in the folder';
+  const repair = /\s/.test(program)
+    ? "For a line of shell, write: bash -c '...'"
+    : 'Check the name, or load its module.';
+  throw new Refusal(`no such program: ${shown(program)}; ${where}. ${repair}`, EXIT.notFound);
+}
+
+function checkFolders({ options }: Step): void {
+  if (options.chdir && !isFolder(options.chdir))
+    throw new Refusal(`-D ${shown(options.chdir)} is not a folder. Create it first.`);
+  for (const pattern of [options.output, options.error]) {
+    if (pattern === undefined || /^(all|none|-|\d+)$/i.test(pattern)) continue;
+    checkWritable(resolve(options.chdir ?? '.', pattern));
+  }
+}
+
+/** Missing folders on the way are created when the file is opened. */
+export function checkWritable(path: string): void {
+  let nearest = resolve(path);
+  while (!isAllowed(nearest, constants.F_OK)) nearest = dirname(nearest);
+  const isItself = nearest === resolve(path);
+  const fault =
+    isFolder(nearest) === isItself
+      ? `is ${isItself ? 'a' : 'not a'} folder`
+      : !isAllowed(nearest, constants.W_OK) && 'is not writable';
+  if (fault)
+    throw new Refusal(`cannot write ${path}: ${isItself ? 'it' : nearest} ${fault}. Choose another place.`);
+}

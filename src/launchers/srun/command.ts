@@ -1,0 +1,191 @@
+import { type Allocation, gpusOfJob } from '../../allocation/allocation.ts';
+import { maxOf, minOf, sum } from '../../base/lists.ts';
+import { slurmStepName } from '../../base/step-names.ts';
+import type { Environment } from '../../base/tool.ts';
+import { fullGpuMask } from '../../placement/holding.ts';
+import type { NodeSet } from '../../placement/pool.ts';
+import { usesGpus } from '../../placement/shape.ts';
+import type { Step } from '../../placement/step.ts';
+import { handsOn } from '../../request/srun-options.ts';
+import type { Release } from '../../slurm/releases.ts';
+import { bindingsOf, type Choices } from '../bindings.ts';
+import { cleaning, exportsOf, stepVariables } from '../environment.ts';
+import type { Launch, LaunchSpec } from '../launcher.ts';
+import { NO_FILES, type Outputs, outputsOf, perRankOf } from '../outputs.ts';
+import { hidingGpus, wrap } from '../wrapper.ts';
+
+export function srunLaunch(spec: LaunchSpec): Launch {
+  const { step, placement, watched } = spec;
+  const { shape, options } = step;
+  const handedOn = options['launcher-arg'] ?? [];
+  const isWrapped = takesWrapper(step);
+  // A terminal, or a filter on which rank's output is shown, would swallow or show the reports.
+  const picksRank = [options.output, options.error].some((value) => /^\d+$/.test(value ?? ''));
+  const witnessed = Boolean(watched?.witness) && isWrapped && !picksRank && !handsOn(handedOn, 'pty');
+  const outputs = outputsOf(spec);
+  const gpus = gpuRequest(spec);
+  const variables = stepVariables(spec);
+  const { only } = exportsOf(options);
+  const pins = shape.hold === 'shared' && !handsOn(handedOn, 'cpu-bind', 'cpu_bind');
+  const needsSeats =
+    pins || (usesGpus(shape) && (gpus.choice !== 'bound' || options['gpu-visibility'] === 'step'));
+
+  const flags = [
+    `--distribution=arbitrary${options.distribution.inner}`, // follows SLURM_HOSTFILE; -N beside it is an error from 23.11
+    `--ntasks=${shape.ranks}`,
+    ...(shape.hold === 'exclusive' ? exclusiveFlags(spec) : sharedFlags(spec.allocation)),
+    ...(pins ? unboundFlags(spec.allocation) : []),
+    ...gpus.flags,
+    `--export=${only ? [...only, ...Object.keys(variables)].join(',') : 'ALL'}`, // overrides sbatch --export=NONE
+    '--wait=0', // a site's WaitTime would kill the other ranks soon after one ends
+    '--kill-on-bad-exit=1', // or the others would wait for a failed rank for ever
+    ...(watched ? ['--immediate'] : []), // srun gives up after a second, and costep does the waiting aloud
+    `--job-name=${watched ? slurmStepName(step.name, watched.claim) : step.name}`,
+    ...(options.time && !watched ? [`--time=${Math.ceil(options.time / 60)}`] : []),
+    ...(options.chdir ? [`--chdir=${options.chdir}`] : []),
+    ...(witnessed ? [] : outputFlags(outputs, step)),
+    ...handedOn, // last, so that the user's beat costep's
+  ];
+  const command = isWrapped
+    ? wrap(spec, {
+        rank: ['$SLURM_PROCID', '$SLURM_LOCALID'],
+        env: Object.assign(
+          restoring(spec),
+          hidingGpus(spec),
+          usesGpus(shape) && !needsSeats && { COSTEP_GPU: '0' },
+        ),
+        seats: needsSeats ? bindingsOf(spec, { gpus: gpus.choice, pins }) : undefined,
+        outputs: witnessed ? perRankOf(outputs) : NO_FILES,
+        witnessTo: witnessed ? 2 : undefined,
+      })
+    : step.command;
+  // --cpu-bind and a hint exclude each other.
+  const noHint = pins && spec.env.SLURM_HINT ? { SLURM_HINT: undefined } : {};
+  return {
+    commands: [['srun', ...flags, ...command]],
+    env: { ...cleaning(spec.env), ...noHint, ...variables, SLURM_HOSTFILE: spec.hostfile },
+    files: [{ path: spec.hostfile, lines: placement.hosts }],
+    outputs: witnessed ? outputs : NO_FILES,
+    witnessed,
+  };
+}
+
+/** srun reads or copies the program's own file under these options, so no shell can stand in front of it. */
+export function takesWrapper({ options }: Step): boolean {
+  return !handsOn(options['launcher-arg'] ?? [], 'multi-prog', 'bcast');
+}
+
+/** Slurm does not count such a step. It gets all the job's CPUs on its nodes, so there is no -c, which implies --exact. */
+export function sharedFlags({ release }: Allocation): string[] {
+  return [...(release.hasOverlap ? ['--overlap'] : []), '--overcommit', '--mem=0'];
+}
+
+/** Lets a rank pick its cores from all the job's. A site that binds nothing complains of the flag. */
+export function unboundFlags({ job }: Allocation): string[] {
+  return job?.bindsCpus === false ? [] : ['--cpu-bind=none'];
+}
+
+/** Asks for as many of the job's GPUs on `hosts` as one shared step can see. */
+export function allGpusFlag(
+  hosts: readonly string[],
+  nodeSet: NodeSet,
+  { release, header }: Allocation,
+): string {
+  const seen = gpusInReach(hosts, nodeSet, release);
+  return seen === 0 ? '--gres=none' : `--gres=gpu:${header?.gpuType ? `${header.gpuType}:` : ''}${seen}`;
+}
+
+/** How many GPUs a shared step on `hosts` sees on each of them. */
+export function gpusInReach(hosts: readonly string[], nodeSet: NodeSet, release: Release): number {
+  const own = minOf(hosts, (host) => gpusOfJob(nodeSet.node(host)));
+  return release.capsGpuRequests ? Math.min(own, poorestNode(nodeSet)) : own;
+}
+
+function poorestNode(nodeSet: NodeSet): number {
+  return minOf(nodeSet.nodes, (node) => gpusOfJob(node) || Infinity);
+}
+
+function exclusiveFlags({ step: { shape, options }, allocation }: LaunchSpec): string[] {
+  const memory = shape.memoryPerRank
+    ? `--mem-per-cpu=${shape.memoryPerRank / shape.cpusPerRank}M`
+    : `--mem=${shape.memoryPerNode ? `${shape.memoryPerNode}M` : 0}`; // 0 is not charged; the job's own would take it all
+  return [
+    `--cpus-per-task=${shape.cpusPerRank}`,
+    allocation.release.exactFlag, // or the step takes all the job's CPUs on its nodes
+    ...(options.overcommit ? [...(allocation.release.hasOverlap ? ['--overlap'] : []), '--overcommit'] : []),
+    memory,
+    ...(options['threads-per-core'] ? [`--threads-per-core=${options['threads-per-core']}`] : []),
+    ...(options.hint ? [`--hint=${options.hint}`] : []),
+  ];
+}
+
+function gpuRequest({ step: { shape, options }, placement, allocation, nodeSet }: LaunchSpec): {
+  flags: string[];
+  choice: Choices['gpus'];
+} {
+  const { release, header } = allocation;
+  const hosts = placement.shares.map(({ host }) => host);
+  const others = options.gres?.others ?? [];
+  const asking = (flag: string, choice: Choices['gpus'], ...more: string[]) => {
+    const [, gres] = /^--gres=(.*)/.exec(flag) ?? [];
+    const list = [...(gres && (gres !== 'none' || others.length === 0) ? [gres] : []), ...others];
+    return {
+      flags: [...(gres ? [] : [flag]), ...(list.length > 0 ? [`--gres=${list.join(',')}`] : []), ...more],
+      choice,
+    };
+  };
+  if (!usesGpus(shape)) {
+    const looksOn = shape.hold === 'none' && release.sharesAll && !options.gres?.gpus;
+    return asking(looksOn ? allGpusFlag(hosts, nodeSet, allocation) : '--gres=none', 'bound'); // a step that names no GPUs inherits the job's
+  }
+  if (shape.hold === 'shared') return asking(allGpusFlag(hosts, nodeSet, allocation), 'claimed');
+
+  const gpuType = shape.gpuType ?? header?.gpuType; // a job that asked for a type needs it in its steps too
+  const type = gpuType ? `${gpuType}:` : '';
+  const isCapped =
+    release.capsGpuRequests &&
+    shape.gpusPerRank > Math.min(header?.gpusPerTask ?? Infinity, poorestNode(nodeSet));
+  if (shape.gpusPerNode || isCapped) {
+    const perNode = maxOf(placement.shares, ({ gpus }) => gpus.length);
+    const total = sum(placement.shares, ({ gpus }) => gpus.length);
+    // A total gets round the cap, but 24.11 finds room for one only on the job's first nodes.
+    const isGranted = hosts.length > 1 || !release.capsGpuRequests || perNode <= poorestNode(nodeSet);
+    const isEven = isGranted && perNode * hosts.length === total;
+    return asking(
+      isEven ? `--gres=gpu:${type}${perNode}` : `--gpus=${type}${total}`,
+      shape.gpusPerNode ? 'bound' : 'granted',
+    );
+  }
+  const perTask = `--gpus-per-task=${type}${shape.gpusPerRank}`;
+  if (handsOn(options['launcher-arg'] ?? [], 'gpu-bind', 'tres-bind')) return asking(perTask, 'bound');
+  if (!release.bindsGpus) return asking(perTask, 'granted');
+  // --gpu-bind=none would leave CUDA_VISIBLE_DEVICES unset. A mask of all GPUs gives each rank the step's.
+  const mask = options['gpu-visibility'] === 'step' && fullGpuMask(allocation.nodes);
+  return asking(perTask, 'bound', ...(mask ? [`--gpu-bind=mask_gpu:${mask}`] : []));
+}
+
+function outputFlags({ out, err, append }: Outputs, { options }: Step): string[] {
+  const flag = (name: 'output' | 'error', pattern?: string) => {
+    const value = /^\d+$/.test(options[name] ?? '') ? options[name] : pattern;
+    return value ? [`--${name}=${value}`] : [];
+  };
+  return [
+    ...flag('output', out?.pattern),
+    ...(err === out ? [] : flag('error', err?.pattern)),
+    ...(append && (out || err) ? ['--open-mode=append'] : []),
+  ];
+}
+
+/** Gives the ranks the variables that a plain srun would have, and none that would break an srun of their own. */
+function restoring({ step, placement, env, watched }: LaunchSpec): Environment {
+  const jobName = step.named ? step.name : env.SLURM_JOB_NAME;
+  const statesPerNode = step.shape.maxPerNode ?? env.SLURM_NTASKS_PER_NODE;
+  return {
+    SLURM_HOSTFILE: undefined,
+    SLURM_DISTRIBUTION: undefined,
+    ...(watched && { SLURM_ARBITRARY_NODELIST: undefined }),
+    ...(jobName && watched && { SLURM_JOB_NAME: jobName }),
+    ...(statesPerNode && { SLURM_NTASKS_PER_NODE: String(maxOf(placement.shares, ({ ranks }) => ranks)) }),
+    ...(step.shape.hold !== 'exclusive' && { SLURM_CPUS_PER_TASK: String(step.shape.cpusPerRank) }),
+  };
+}
