@@ -117,6 +117,20 @@ export const OWN_STEP_OPTIONS = {
     help: 'Act after this long with no output and no CPU progress; 0 is never (default: 15m)',
   },
   'on-stall': { kind: is.oneOf('warn', 'kill'), fallback: 'warn', help: 'What to do about a stalled step' },
+  'unfinished-code': {
+    kind: is.whole(1, 255),
+    help: 'A step that exits with N has saved its work; --resume runs it again',
+  },
+  reads: {
+    kind: is.repeated('PATH'),
+    help: 'Under --resume, run again when this file has changed; repeatable',
+  },
+  'reads-env': {
+    kind: is.repeated('NAME'),
+    help: 'Under --resume, run again when this variable has changed; repeatable',
+  },
+  pack: { kind: is.flag, help: 'Run one-rank steps inside one Slurm step a node, not an srun each' },
+  torch: { kind: is.flag, help: "Set PyTorch's rendezvous and rank variables" },
 } satisfies Table;
 
 export const STEP_OPTIONS = { ...SRUN_STEP_OPTIONS, ...OWN_STEP_OPTIONS };
@@ -157,6 +171,20 @@ export const RUN_OPTIONS = {
   },
   'run-dir': { kind: is.text('DIR'), help: 'Keep the run record here (default: .costep/JOB/RUN)' },
   resume: { kind: is.flag, help: 'Skip the steps that succeeded in an earlier run and have not changed' },
+  'resume-scope': {
+    kind: is.oneOf('task', 'shared'),
+    help: "In a job array, whose finished steps count: this index's or every index's",
+  },
+  only: { kind: is.repeated('NAME'), once: true, help: 'Run just the steps that match; repeatable' },
+  rerun: {
+    kind: is.repeated('NAME'),
+    once: true,
+    help: 'Take the steps that match, and those after them, as not done; repeatable',
+  },
+  'stop-on': { kind: is.signal, help: 'Pass this signal on, then stop the run with its steps unfinished' },
+  requeue: { kind: is.flag, help: 'Resume, and requeue the job when its time limit cuts the run short' },
+  'max-requeues': { kind: is.whole(0, 10_000), fallback: '20', help: 'Most times that --requeue does so' },
+  'steps-per-node': { kind: perNode, help: 'Most Slurm steps at a time on one node' },
   report: { kind: file, help: 'Write the verdict as JSON' },
   html,
   json,
@@ -182,6 +210,18 @@ export const VERIFY_OPTIONS = {
   'sacct-wait': sacctWait,
   html: { ...html, once: true },
   json,
+} satisfies Table;
+
+export const REPORT_OPTIONS = {
+  csv: { kind: is.flag, once: true, help: 'Print the rows as CSV' },
+  json,
+  html: { kind: file, once: true, help: 'Write the rows and the timeline as one HTML page' },
+  failed: { kind: is.flag, once: true, help: 'Show only the steps that did not succeed' },
+  all: { kind: is.flag, once: true, help: "Show every run's steps, not only the newest run's" },
+} satisfies Table;
+
+export const SHIM_OPTIONS = {
+  csh: { kind: is.flag, once: true, help: 'Print the line for csh or tcsh' },
 } satisfies Table;
 
 export const HOSTS_OPTIONS = {

@@ -83,6 +83,16 @@ export function repeated(hint: string): Kind<string[]> {
   };
 }
 
+const SIGNALS = ['USR1', 'USR2', 'HUP', 'INT', 'TERM', 'QUIT', 'ALRM', 'XCPU', 'URG'] as const;
+
+/** A signal that costep can catch, with or without SIG in front. */
+export const signal: Kind<NodeJS.Signals> = {
+  hint: 'SIGNAL',
+  choices: SIGNALS,
+  schema: { type: 'string' },
+  parse: (value) => `SIG${oneOf(...SIGNALS).parse(value.toUpperCase().replace(/^SIG/, ''))}`,
+};
+
 export const time: Kind<number> = {
   hint: 'TIME',
   parse: parseTime,

@@ -33,6 +33,8 @@ export interface RunningStep {
   name: string;
   hosts: string[];
   holding: Holding;
+  /** The srun that started it. */
+  srun?: { host: string; pid: number };
 }
 
 /** Reads `scontrol show job -d`. Of several jobs, as for an array, it takes the one with `id`, or the first. */
@@ -84,8 +86,10 @@ export function parseSteps(output: string): RunningStep[] {
     if (!/\.\d+$/.test(id) || !hosts || hosts === '(null)' || field(text, 'State') === 'PENDING') return [];
     const holding = parseTres(field(text, 'TRES') ?? '');
     holding.cpus ??= Number(field(text, 'CPUs')) || undefined;
+    const name = /\sName=(.*?)\s+Network=/.exec(text)?.[1] ?? '';
+    const [, host, pid] = /\sSrunHost:Pid=(\S+):(\d+)/.exec(text) ?? [];
     return [
-      { id, name: /\sName=(.*?)\s+Network=/.exec(text)?.[1] ?? '', hosts: expandHosts(hosts), holding },
+      { id, name, hosts: expandHosts(hosts), holding, srun: host ? { host, pid: Number(pid) } : undefined },
     ];
   });
 }
