@@ -17,6 +17,7 @@ const { metafile } = await build({
   minifySyntax: true,
   lineLimit: 200,
   legalComments: 'none',
+  loader: { '.sh': 'text' },
   plugins: [leanDependencies],
   define: { 'import.meta.url': 'importMetaUrl' },
   banner: { js: "'use strict';const importMetaUrl=require('node:url').pathToFileURL(__filename).href;" },

@@ -10,6 +10,7 @@ await build({
   bundle: true,
   platform: 'node',
   format: 'esm',
+  loader: { '.sh': 'text' },
   packages: 'external',
 });
 await import(outfile);

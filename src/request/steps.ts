@@ -75,6 +75,7 @@ function oneStep(
       command,
       options,
       after: [],
+      values: swept.size > 0 ? Object.fromEntries(swept) : undefined,
     },
     family,
     template,

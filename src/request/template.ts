@@ -24,4 +24,6 @@ export interface StepRequest {
   options: StepOptions;
   /** The indexes of the steps that must succeed first. */
   after: number[];
+  /** Its swept values and all the columns of its table row, by name. */
+  values?: Record<string, string>;
 }
