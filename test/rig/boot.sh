@@ -3,6 +3,7 @@
 # kernel ends the cluster with it. cluster.ts has written the configuration into $STATE/etc.
 #   IMAGE    the Debian root          STATE  logs and configuration
 #   SHARED   the shared file system   NODES  names, GPUS  device files on each
+#   VENDOR   nvidia or amd            CONDA  more programs, OLD_BASH  if not empty, replaces /bin/bash
 set -euo pipefail
 
 # Outside the root: lay a throw-away layer over the image, and move into it.
@@ -26,12 +27,29 @@ enter() {
   mkdir "$root/dev/pts"
   mount -t devpts -o newinstance,ptmxmode=666 pts "$root/dev/pts"
   ln -s pts/ptmx "$root/dev/ptmx"
-  for ((gpu = 0; gpu < GPUS; gpu++)); do mknod -m 666 "$root/dev/nvidia$gpu" c 195 "$gpu"; done
+  make_gpus "$root/dev"
+  if [[ -d $CONDA ]]; then
+    mkdir -p "$root/$CONDA"
+    mount --bind -o ro "$CONDA" "$root/$CONDA"
+  fi
+  [[ -z $OLD_BASH ]] || ln -sf "$OLD_BASH" "$root/bin/bash"
   cp -r "$STATE/etc" "$root"
   cd "$root"
   mkdir .old
   pivot_root . .old
   exec chroot . /opt/costep/test/rig/boot.sh login
+}
+
+make_gpus() {
+  for ((gpu = 0; gpu < GPUS; gpu++)); do
+    if [[ $VENDOR == amd ]]; then
+      mkdir -p "$1/dri"
+      mknod -m 666 "$1/dri/renderD$((128 + gpu))" c 226 $((128 + gpu))
+    else
+      mknod -m 666 "$1/nvidia$gpu" c 195 "$gpu"
+    fi
+  done
+  [[ $VENDOR != amd ]] || mknod -m 666 "$1/kfd" c 195 254
 }
 
 until_ready() {

@@ -13,6 +13,7 @@ import {
 import { basename, dirname, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { execa } from 'execa';
+import { CONDA, OLD_BASH } from './conda.ts';
 import { configOf, GPUS, NODES, type Site } from './config.ts';
 import { Folder, type Ran } from './folder.ts';
 import { imageOf } from './images.ts';
@@ -50,6 +51,9 @@ export class Cluster {
       IMAGE: imageOf(site.release),
       NODES: NODES.join(' '),
       GPUS: String(GPUS),
+      VENDOR: site.amd ? 'amd' : 'nvidia',
+      CONDA,
+      OLD_BASH: site.oldBash ? OLD_BASH : '',
       NODE: realpathSync(process.execPath),
     };
     const namespaces = ['--mount', '--uts', '--ipc', '--net', '--pid', '--kill-child'];

@@ -4,6 +4,14 @@ export interface Site {
   release: Release;
   /** Device cgroups hide the GPUs that a step does not hold. */
   confine?: boolean;
+  /** Slurm binds ranks to CPUs. They must be real for that, so each node has two cores, numbered 0 and 1. */
+  affinity?: boolean;
+  /** /bin/bash is 4.4 on every machine. */
+  oldBash?: boolean;
+  /** The GPUs are AMD's: /dev/dri/renderD128 and up. */
+  amd?: boolean;
+  /** So many shards a node, dealt evenly over its GPUs. From 22.05. */
+  shards?: number;
   threads?: number;
   accounting?: boolean;
   /** The type of each of a node's four GPUs. */
@@ -19,63 +27,20 @@ const CORES = 8;
 const MEMORY_MIB = 16_000;
 
 /** The files under /etc, by path. Daemons log into `state`. */
-export function configOf(
-  { release, confine, threads = 1, accounting = true, gpuTypes, conf = [] }: Site,
-  state: string,
-): Record<string, string[]> {
-  const types = [...new Set(gpuTypes)];
-  const gres = gpuTypes
-    ? types.map((type) => `gpu:${type}:${gpuTypes.filter((one) => one === type).length}`).join(',')
-    : `gpu:${GPUS}`;
-  const accounts = [
-    'AccountingStorageType=accounting_storage/slurmdbd',
-    'AccountingStorageHost=login',
-    'AccountingStorageTRES=gres/gpu',
-    'JobAcctGatherType=jobacct_gather/linux',
-  ];
+export function configOf(site: Site, state: string): Record<string, string[]> {
   return {
     hosts: [
       '127.0.0.1 localhost',
       '10.99.0.1 login',
       ...NODES.map((name, index) => `10.99.0.${11 + index} ${name}`),
     ],
-    'slurm/slurm.conf': [
-      ...[
-        'ClusterName=test',
-        'SlurmctldHost=login',
-        'SlurmUser=root',
-        'MailProg=/bin/true',
-        'MpiDefault=none',
-      ],
-      ...['StateSaveLocation=/var/spool', 'SlurmdSpoolDir=/var/spool/%n', 'SlurmdPidFile=/tmp/slurmd.pid'],
-      ...[`SlurmctldLogFile=${state}/slurmctld.log`, `SlurmdLogFile=${state}/%n.log`],
-      // The nodes claim more cores than the machine has.
-      'SlurmdParameters=config_overrides',
-      ...['ProctrackType=proctrack/linuxproc', `TaskPlugin=task/${confine ? 'cgroup' : 'none'}`],
-      ...[
-        'SelectType=select/cons_tres',
-        'SelectTypeParameters=CR_Core_Memory',
-        `DefMemPerCPU=${MEMORY_MIB / CORES / threads}`,
-      ],
-      ...[
-        'SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1',
-        'LaunchParameters=use_interactive_step',
-      ],
-      ...['KillWait=5', 'ReturnToService=2', 'GresTypes=gpu'],
-      `NodeName=${NODES.join(',')} Sockets=1 CoresPerSocket=${CORES} ThreadsPerCore=${threads} RealMemory=${MEMORY_MIB} Gres=${gres}`,
-      'PartitionName=all Nodes=ALL Default=YES',
-      ...(accounting ? accounts : []),
-      ...conf,
-    ],
-    'slurm/gres.conf': Array.from(
-      { length: GPUS },
-      (_, gpu) => `Name=gpu ${gpuTypes ? `Type=${gpuTypes[gpu]} ` : ''}File=/dev/nvidia${gpu}`,
-    ),
+    'slurm/slurm.conf': slurmConf(site, state),
+    'slurm/gres.conf': gresConf(site),
     'slurm/cgroup.conf': [
-      ...(release === '20.11' ? [] : ['CgroupPlugin=cgroup/v1']),
-      `ConstrainDevices=${confine ? 'yes' : 'no'}`,
+      ...(site.release === '20.11' ? [] : ['CgroupPlugin=cgroup/v1']),
+      `ConstrainDevices=${site.confine ? 'yes' : 'no'}`,
     ],
-    ...(accounting && {
+    ...(site.accounting !== false && {
       'slurm/slurmdbd.conf': [
         'DbdHost=login',
         'SlurmUser=root',
@@ -86,4 +51,49 @@ export function configOf(
       ],
     }),
   };
+}
+
+function slurmConf(site: Site, state: string): string[] {
+  const { confine, affinity, shards, threads = 1, accounting = true, conf = [] } = site;
+  const cores = affinity ? 2 : CORES;
+  const taskPlugins = [confine && 'task/cgroup', affinity && 'task/affinity'].filter(Boolean);
+  const accounts = [
+    'AccountingStorageType=accounting_storage/slurmdbd',
+    'AccountingStorageHost=login',
+    'AccountingStorageTRES=gres/gpu',
+    'JobAcctGatherType=jobacct_gather/linux',
+  ];
+  return [
+    ...['ClusterName=test', 'SlurmctldHost=login', 'SlurmUser=root', 'MailProg=/bin/true', 'MpiDefault=none'],
+    ...['StateSaveLocation=/var/spool', 'SlurmdSpoolDir=/var/spool/%n', 'SlurmdPidFile=/tmp/slurmd.pid'],
+    ...[`SlurmctldLogFile=${state}/slurmctld.log`, `SlurmdLogFile=${state}/%n.log`],
+    // The nodes claim more cores than the machine has.
+    'SlurmdParameters=config_overrides',
+    ...['ProctrackType=proctrack/linuxproc', `TaskPlugin=${taskPlugins.join(',') || 'task/none'}`],
+    ...['SelectType=select/cons_tres', 'SelectTypeParameters=CR_Core_Memory'],
+    `DefMemPerCPU=${MEMORY_MIB / CORES / threads}`,
+    'SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1',
+    'LaunchParameters=use_interactive_step',
+    ...['KillWait=5', 'ReturnToService=2', `GresTypes=gpu${shards ? ',shard' : ''}`],
+    `NodeName=${NODES.join(',')} Sockets=1 CoresPerSocket=${cores} ThreadsPerCore=${threads} RealMemory=${MEMORY_MIB} Gres=${gresOf(site)}`,
+    'PartitionName=all Nodes=ALL Default=YES',
+    ...(accounting ? accounts : []),
+    ...conf,
+  ];
+}
+
+function gresOf({ gpuTypes, shards }: Site): string {
+  const gpus = gpuTypes
+    ? [...new Set(gpuTypes)].map((type) => `gpu:${type}:${gpuTypes.filter((one) => one === type).length}`)
+    : [`gpu:${GPUS}`];
+  return [...gpus, ...(shards ? [`shard:${shards}`] : [])].join(',');
+}
+
+function gresConf({ gpuTypes, amd, shards }: Site): string[] {
+  const gpus = Array.from({ length: GPUS }, (_, gpu) => {
+    const type = gpuTypes ? `Type=${gpuTypes[gpu]} ` : '';
+    const file = amd ? `/dev/dri/renderD${128 + gpu} Flags=amd_gpu_env` : `/dev/nvidia${gpu}`;
+    return `Name=gpu ${type}File=${file}`;
+  });
+  return [...gpus, ...(shards ? [`Name=shard Count=${shards}`] : [])];
 }

@@ -9,7 +9,7 @@ const SUITES = { '20.11': 'bullseye', '22.05': 'bookworm', '24.11': 'trixie' };
 export type Release = keyof typeof SUITES;
 export const RELEASES = Object.keys(SUITES) as Release[];
 
-const CACHE = process.env.COSTEP_TEST_CACHE ?? '/var/cache/costep-test';
+export const CACHE = process.env.COSTEP_TEST_CACHE ?? '/var/cache/costep-test';
 
 export function imageOf(release: Release): string {
   return join(CACHE, release);
@@ -38,14 +38,16 @@ export async function installPrograms(...names: string[]): Promise<void> {
   await execa('apt-get', ['install', '--yes', '--no-install-recommends', ...missing], { env });
 }
 
+/** Builds the images that are missing, and adds new packages to the others. */
 export async function installImages(releases: Release[]): Promise<void> {
   const missing = releases.filter((release) => !existsSync(imageOf(release)));
-  if (missing.length === 0) return;
-  await installPrograms('mmdebstrap');
-  console.log(`Installing Slurm ${missing.join(', ')} into ${CACHE}; this takes a few minutes, once`);
+  if (missing.length > 0) {
+    await installPrograms('mmdebstrap');
+    console.log(`Installing Slurm ${missing.join(', ')} into ${CACHE}; this takes a few minutes, once`);
+  }
   mkdirSync(CACHE, { recursive: true });
   await Promise.all(
-    missing.map((release) =>
+    releases.map((release) =>
       execa(join(PROJECT, 'test/rig/install.sh'), [SUITES[release], imageOf(release)]),
     ),
   );

@@ -1,16 +1,25 @@
+import { type CondaName, hasConda, installConda } from './conda.ts';
 import { installImages, installPrograms, isInstalled, RELEASES, whyNoCluster } from './images.ts';
+
+const PROGRAMS = ['chromium', 'zsh', 'tcsh', 'make', 'python3', 'shellcheck'];
+const FROM_CONDA: CondaName[] = ['bash-4.4', 'intel-mpi'];
 
 /** Installs what the tests need where that can be done, and says which tests are skipped where it cannot. */
 export default async function setUp({ provide }) {
   const noCluster = whyNoCluster();
   if (!noCluster) {
-    await installPrograms('mmdebstrap', 'chromium', 'zsh');
+    await installPrograms('mmdebstrap', ...PROGRAMS);
     await installImages(RELEASES);
+    if (isInstalled('micromamba')) for (const name of FROM_CONDA) await installConda(name);
   }
-  const missing = ['chromium', 'zsh'].filter((name) => !isInstalled(name));
   const skipped = [
     ...(noCluster ? [`the tests on real Slurm (test/cluster), because ${noCluster}`] : []),
-    ...missing.map((name) => `the tests that need ${name}, because it is not on PATH`),
+    ...PROGRAMS.filter((name) => !isInstalled(name)).map(
+      (name) => `the tests that need ${name}, because it is not on PATH`,
+    ),
+    ...FROM_CONDA.filter((name) => !hasConda(name)).map(
+      (name) => `the tests that need ${name}, which is installed only as root and with micromamba on PATH`,
+    ),
   ];
   if (skipped.length > 0 && process.env.COSTEP_TEST_ALL)
     throw new Error(`COSTEP_TEST_ALL forbids skipping ${skipped.join('; ')}`);

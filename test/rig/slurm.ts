@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, inject } from 'vitest';
 import { Cluster } from './cluster.ts';
+import { hasConda } from './conda.ts';
 
 export const HEADER = '-N3 --ntasks-per-node=4 --gres=gpu:4 --mem=8G';
 export const LOPSIDED = '-N3 -n12 --gpus=12';
@@ -8,12 +9,16 @@ export const LOPSIDED = '-N3 -n12 --gpus=12';
 export function onCluster(site, tests) {
   const traits = [
     site.confine && 'device cgroups',
+    site.affinity && 'CPU affinity',
+    site.oldBash && 'bash 4.4',
+    site.amd && 'AMD GPUs',
+    site.shards && 'shards',
     site.threads > 1 && 'SMT',
     site.accounting === false && 'no accounting',
     site.gpuTypes && 'GPU types',
     site.conf,
   ];
-  describe.skipIf(!inject('hasCluster'))(
+  describe.skipIf(!inject('hasCluster') || (site.oldBash && !hasConda('bash-4.4')))(
     [`Slurm ${site.release}`, ...traits.filter(Boolean)].join(', '),
     () => {
       let cluster: Cluster;
