@@ -1,59 +1,97 @@
 import { randomInt } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
-import { basename, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { shortHostName } from '../allocation/machine.ts';
-import { EXIT, errorCode, Refusal, reasonOf } from '../base/errors.ts';
+import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { identify } from '../base/processes.ts';
 import { VERSION } from '../base/version.ts';
 import { say } from '../base/voice.ts';
 import { stateFolder } from '../ledger/location.ts';
 import { makePlan } from '../placement/plan.ts';
-import { FORMAT, type RecordedStep } from '../record/entries.ts';
-import { defaultRunFolder } from '../record/folders.ts';
+import { arrayTaskIn } from '../record/arrays.ts';
+import { FORMAT, type Header, type RecordedStep } from '../record/entries.ts';
+import { JOURNAL, recordRoots, runFolderName } from '../record/folders.ts';
 import { Journal } from '../record/journal.ts';
+import { refuseLaterFormat } from '../record/lines.ts';
+import { ownPidNamespace } from '../record/liveness.ts';
 import { plannedJson } from '../report/plan.ts';
 import type { Prepared } from './prepare.ts';
 
+/** srun runs from a read-only folder, so costep must too. A full disk would lose the steps' results as well. */
+const NOT_WRITABLE = ['EACCES', 'EROFS', 'EPERM'];
+
 /** Opens a run's folder, with its plan and its journal. */
 export function openRecord(prepared: Prepared, steps: RecordedStep[], done: ReadonlySet<number>): Journal {
-  const { allocation, request, nodeSet, positions } = prepared;
-  const { job } = allocation;
-  const { 'run-dir': chosen, together, 'max-parallel': maxParallel } = request.options;
+  const { allocation, request } = prepared;
   const runId = randomInt(36 ** 6)
     .toString(36)
     .padStart(6, '0');
-  const plan = makePlan(prepared.steps, nodeSet, { positions, done, together, maxParallel });
+  const header = headerOf(prepared, steps);
   const open = (folder: string) => {
-    const journal = new Journal(folder, runId, {
-      ...{
-        type: 'run',
-        format: FORMAT,
-        costep: VERSION,
-        host: shortHostName(),
-        process: identify(process.pid),
-        steps,
-      },
-      job: job && { id: job.id, cluster: job.cluster, restarts: job.restarts },
-    });
-    writeFileSync(
-      join(folder, 'plan.json'),
-      `${JSON.stringify({ version: 1, steps: plan.steps.map(plannedJson) })}\n`,
-      { mode: 0o600 },
-    );
+    const journal = new Journal(folder, runId, header);
+    writePlan(folder, prepared, done);
     return journal;
   };
-  const folder = chosen ? resolve(chosen) : defaultRunFolder(job?.id, runId, new Date());
+  const chosen = request.options['run-dir'];
+  if (!chosen) return openInFirstRoot(runFolderName(allocation.job?.id, runId, new Date()), open);
+  refuseLaterFormat(resolve(chosen, JOURNAL));
   try {
-    return open(folder);
+    return open(resolve(chosen));
   } catch (error) {
-    const fault = `cannot keep the run record in ${folder}: ${reasonOf(error)}`;
-    // srun runs from a read-only folder, so costep must too. A full disk would lose the steps' results as well.
-    if (chosen || !['EACCES', 'EROFS', 'EPERM'].includes(errorCode(error) ?? '')) {
-      throw new Refusal(`${fault}. Choose another place with --run-dir.`, EXIT.refused);
-    }
-    const spare = join(stateFolder(process.env), 'runs', basename(folder));
-    if (!request.lone)
-      say(`${fault}; using ${spare}, which --resume will not find. Choose a lasting place with --run-dir.`);
-    return open(spare);
+    throw refusal(resolve(chosen), error);
   }
+}
+
+function openInFirstRoot(name: string, open: (folder: string) => Journal): Journal {
+  const [usual, spare, lastResort] = recordRoots('.');
+  let fault: string;
+  try {
+    return open(join(usual, name));
+  } catch (error) {
+    if (!NOT_WRITABLE.includes(errorCode(error) ?? '')) throw refusal(join(usual, name), error);
+    fault = `cannot keep the run record in ${usual}: ${reasonOf(error)}`;
+  }
+  try {
+    const journal = open(join(spare, name));
+    say(`${fault}; it is in ${journal.folder}`);
+    return journal;
+  } catch (error) {
+    if (!errorCode(error)) throw error;
+  }
+  stateFolder(process.env);
+  const journal = open(join(lastResort, name));
+  say(
+    `${fault}, nor in the home folder; it is in ${journal.folder}, which --resume finds only on this node. Choose a lasting place with --run-dir.`,
+  );
+  return journal;
+}
+
+function headerOf({ allocation: { job }, request }: Prepared, steps: RecordedStep[]): Header {
+  const task = arrayTaskIn(process.env);
+  return {
+    type: 'run',
+    format: FORMAT,
+    costep: VERSION,
+    host: shortHostName(),
+    process: identify(process.pid),
+    pidNamespace: ownPidNamespace(),
+    job: job && { id: job.id, cluster: job.cluster, restarts: job.restarts },
+    array: task && { ...task, scope: request.options['resume-scope'] ?? 'task' },
+    steps,
+  };
+}
+
+function writePlan(folder: string, prepared: Prepared, done: ReadonlySet<number>): void {
+  const { request, steps, nodeSet, positions } = prepared;
+  const { together, 'max-parallel': maxParallel } = request.options;
+  const plan = makePlan(steps, nodeSet, { positions, done, together, maxParallel });
+  const text = JSON.stringify({ version: 1, steps: plan.steps.map(plannedJson) });
+  writeFileSync(join(folder, 'plan.json'), `${text}\n`, { mode: 0o600 });
+}
+
+function refusal(folder: string, error: unknown): unknown {
+  if (!errorCode(error)) return error;
+  return new Refusal(
+    `cannot keep the run record in ${folder}: ${reasonOf(error)}. Choose another place with --run-dir.`,
+  );
 }

@@ -9,21 +9,56 @@ export const FORMAT = 1;
 
 export type State = 'succeeded' | 'failed' | 'timed-out' | 'stalled' | 'stopped' | 'skipped' | 'not-started';
 
+/** A tagged value of the engine's. A later release may write kinds that this one does not know. */
+export interface RecordedCause {
+  kind: string;
+  [key: string]: unknown;
+}
+
 export interface Outcome {
   state: State;
   code: number;
   /** In words for the user: "rank 3 on n02 exited with code 3". */
   detail?: string;
+  cause?: RecordedCause;
+  /** It exited 0 soon after a signal that was passed on, so it may only have saved its work. */
+  doubtful?: true;
 }
 
-export interface RecordedStep {
+/** What a file held. `hash` is absent where a large file appeared too late to be read. */
+export interface FileStamp {
+  bytes: number;
+  /** Nanoseconds since 1970, which a JSON number cannot hold. */
+  modified: string;
+  hash?: string;
+}
+
+/** What a step found as it started. */
+export interface Inputs {
+  /** By the path in `--reads`. Null for a file that was not there. */
+  files?: Record<string, FileStamp | null>;
+  /** A hash of each variable that `--reads-env` or the command names. */
+  variables?: Record<string, string>;
+}
+
+export interface RecordedStep extends Inputs {
   name: string;
   /** Says which step of a later run this is. */
   key: string;
   /** Says whether that step has changed. */
   fingerprint: string;
+  /** Its swept values and table columns. */
+  values?: Record<string, string>;
   /** It succeeded in an earlier run, and was not run again. */
   kept?: true;
+  /** It is no part of this run, by `--only` or because it is cancelled, and keeps its earlier state. */
+  leftOut?: true;
+  /** It is left out, and an earlier success no longer counts, since a step before it runs again. */
+  outdated?: true;
+  /** It goes on from work that it saved in an earlier run. */
+  continues?: true;
+  /** The job in which `--rerun` last took it as not done. */
+  rerunIn?: string;
 }
 
 export interface Header {
@@ -33,7 +68,13 @@ export interface Header {
   host: string;
   /** The process, as `identify` names it. */
   process: string;
+  /** A process can be looked up by its number only from within this namespace. */
+  pidNamespace?: string;
   job?: { id: string; cluster: string; restarts: number };
+  /** The job's place in its array, and whose finished steps counted. */
+  array?: { id: string; index: string; scope: 'task' | 'shared' };
+  /** A job's runs of one series, such as its `costep srun` lines, are reported as one run. */
+  series?: string;
   steps: RecordedStep[];
 }
 
@@ -55,15 +96,30 @@ export interface Launched {
   witnessed: boolean;
 }
 
+export interface Ended {
+  type: 'ended';
+  step: number;
+  claim?: string;
+  outcome: Outcome;
+  retried?: true;
+  /** The end of its output, or of the failed rank's. */
+  lastLines?: string[];
+  /** The file that its standard output went to. */
+  output?: string;
+}
+
 /** One line of the journal, less the `run` and `at` that every line has. */
 export type Entry =
   | Header
   | Launched
-  | { type: 'waiting'; step: number; reason: string }
-  | { type: 'begun'; claim: string; stepId?: string }
+  | Ended
+  /** Steps that join the run after its header. They take the next indexes. */
+  | { type: 'added'; steps: RecordedStep[] }
+  | { type: 'waiting'; step: number; reason: string; cause?: RecordedCause }
+  | { type: 'read'; step: number; files: Inputs['files'] }
+  | { type: 'begun'; claim: string; stepId?: string; output?: string }
   | { type: 'witnessed'; claim: string; ranks: Witness[] }
-  | { type: 'refused'; claim: string; reason: string }
-  | { type: 'ended'; step: number; claim?: string; outcome: Outcome; retried?: true }
+  | { type: 'refused'; claim: string; reason: string; cause?: RecordedCause }
   | { type: 'finished'; code: number };
 
 export type Line = Entry & { run: string; at: number };

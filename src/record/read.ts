@@ -1,9 +1,9 @@
-import { Refusal } from '../base/errors.ts';
 import { sum } from '../base/lists.ts';
 import type { Witness } from '../launchers/reports.ts';
-import { FORMAT, type Header, type Launched, type Line, type Outcome, type RecordedStep } from './entries.ts';
+import type { Ended, Header, Launched, Line, Outcome, RecordedCause, RecordedStep } from './entries.ts';
+import { parseLines } from './lines.ts';
 
-export interface Attempt extends Omit<Launched, 'type'> {
+export interface Attempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines' | 'output'> {
   name: string;
   launchedAt: number;
   /** When the first rank was heard from, by costep's own clock. */
@@ -19,7 +19,7 @@ export interface Attempt extends Omit<Launched, 'type'> {
 export interface StepRecord extends RecordedStep {
   /** Absent while the step has yet to end for good. */
   outcome?: Outcome;
-  waiting?: { since: number; reason: string };
+  waiting?: { since: number; reason: string; cause?: RecordedCause };
 }
 
 export interface RunRecord extends Omit<Header, 'type' | 'steps'> {
@@ -28,85 +28,109 @@ export interface RunRecord extends Omit<Header, 'type' | 'steps'> {
   finishedAt?: number;
   /** The time of its last line. */
   lastAt: number;
+  /** The folder that it was read from. */
+  folder?: string;
   steps: StepRecord[];
   /** In the order of their launch. Those that Slurm turned away are left out. */
   attempts: Attempt[];
 }
 
+type LineOf<Type> = Extract<Line, { type: Type }>;
+
+const DONE_EARLIER: Outcome = { state: 'succeeded', code: 0 };
+
 /** The runs in a journal, oldest first. A line torn by a crash or a full disk is passed over. */
 export function parseJournal(text: string, file: string): RunRecord[] {
-  const lines = text.split('\n').flatMap((line): Line[] => {
-    try {
-      return line.trim().startsWith('{') ? [JSON.parse(line)] : [];
-    } catch {
-      return [];
-    }
-  });
-  const newer = lines.find((line) => line.type === 'run' && line.format > FORMAT);
-  if (newer?.type === 'run')
-    throw new Refusal(
-      `${file} has format ${newer.format}, from costep ${newer.costep}. Use that release or a later one.`,
-    );
-  return replay(lines);
+  return replay(parseLines(text.split('\n'), file));
 }
 
-export function replay(lines: Iterable<Line>): RunRecord[] {
-  const runs = new Map<string, RunRecord>();
-  const attempts = new Map<string, Attempt>();
-  const turnedAway = new Set<string>();
+/** `onStray` hears of each line whose run has no header. */
+export function replay(lines: Iterable<Line>, onStray?: (line: Line) => void): RunRecord[] {
+  const replays = new Map<string, Replay>();
   for (const line of lines) {
-    if (line.type === 'run') {
-      const { type: _, run: id, at: startedAt, steps, ...header } = line;
-      const done = { state: 'succeeded', code: 0 } as const;
-      runs.set(id, {
-        ...header,
-        id,
-        startedAt,
-        lastAt: startedAt,
-        attempts: [],
-        steps: steps.map((step) => ({ ...step, outcome: step.kept && done })),
-      });
-      continue;
-    }
-    const run = runs.get(line.run);
-    if (run) run.lastAt = line.at;
-    const step = 'step' in line ? run?.steps[line.step] : undefined;
-    const attempt = 'claim' in line ? attempts.get(line.claim ?? '') : undefined;
-    switch (line.type) {
-      case 'waiting':
-        if (step) step.waiting = { since: step.waiting?.since ?? line.at, reason: line.reason };
-        break;
-      case 'launched': {
-        const { type: _, run: __, at: launchedAt, ...launched } = line;
-        const fresh = { ...launched, name: step?.name ?? '', launchedAt, ranks: [] };
-        attempts.set(line.claim, fresh);
-        run?.attempts.push(fresh);
-        break;
-      }
-      case 'begun':
-        if (!attempt) break;
-        Object.assign(attempt, { begunAt: line.at, stepId: line.stepId });
-        delete run?.steps[attempt.step]?.waiting;
-        break;
-      case 'witnessed':
-        if (!attempt) break;
-        attempt.ranks = line.ranks;
-        if (line.ranks.length === sum(attempt.shares, ({ ranks }) => ranks)) attempt.witnessedAt = line.at;
-        break;
-      case 'refused':
-        turnedAway.add(line.claim);
-        break;
-      case 'ended':
-        if (attempt) Object.assign(attempt, { endedAt: line.at, outcome: line.outcome });
-        if (step && !line.retried) Object.assign(step, { outcome: line.outcome, waiting: undefined });
-        break;
-      case 'finished':
-        if (run) run.finishedAt = line.at;
-        break;
-    }
+    if (line.type === 'run') replays.set(line.run, new Replay(line));
+    else if (replays.has(line.run)) replays.get(line.run)?.add(line);
+    else onStray?.(line);
   }
-  return [...runs.values()].map((run) => ({
-    ...run,
-    attempts: run.attempts.filter(({ claim }) => !turnedAway.has(claim)),
-  }));
+  return [...replays.values()].map((one) => one.record());
+}
+
+class Replay {
+  private readonly run: RunRecord;
+  private readonly attempts = new Map<string | undefined, Attempt>();
+
+  constructor({ type: _, run: id, at, steps, ...header }: LineOf<'run'>) {
+    this.run = { ...header, id, startedAt: at, lastAt: at, attempts: [], steps: [] };
+    this.addSteps(steps);
+  }
+
+  record(): RunRecord {
+    return { ...this.run, attempts: [...this.attempts.values()] };
+  }
+
+  add(line: Line): void {
+    this.run.lastAt = line.at;
+    const step = 'step' in line ? this.run.steps[line.step] : undefined;
+    const attempt = 'claim' in line ? this.attempts.get(line.claim) : undefined;
+    if (step) updateStep(step, line);
+    if (attempt) updateAttempt(attempt, line);
+    if (line.type === 'added') this.addSteps(line.steps);
+    if (line.type === 'launched') this.attempts.set(line.claim, attemptOf(line, step?.name ?? ''));
+    if (line.type === 'refused') this.attempts.delete(line.claim);
+    if (line.type === 'finished') this.run.finishedAt = line.at;
+    const begun = line.type === 'begun' && attempt && this.run.steps[attempt.step];
+    if (begun && begun.waiting) begun.waiting = undefined;
+  }
+
+  private addSteps(steps: RecordedStep[]): void {
+    for (const step of steps) this.run.steps.push({ ...step, outcome: step.kept && DONE_EARLIER });
+  }
+}
+
+function updateStep(step: StepRecord, line: Line): void {
+  if (line.type === 'waiting')
+    step.waiting = { since: step.waiting?.since ?? line.at, reason: line.reason, cause: line.cause };
+  if (line.type === 'read') step.files = line.files;
+  if (line.type !== 'ended' || line.retried) return;
+  step.outcome = line.outcome;
+  if (step.waiting) step.waiting = undefined;
+}
+
+function attemptOf(line: LineOf<'launched'>, name: string): Attempt {
+  return {
+    name,
+    step: line.step,
+    claim: line.claim,
+    due: line.due ?? line.at,
+    launchedAt: line.at,
+    launcher: line.launcher,
+    hosts: line.hosts,
+    shares: line.shares,
+    hold: line.hold ?? 'exclusive',
+    cpusPerRank: line.cpusPerRank ?? 1,
+    gpusPerRank: line.gpusPerRank ?? 0,
+    sharesCpus: line.sharesCpus ?? false,
+    witnessed: line.witnessed ?? false,
+    ranks: [],
+  };
+}
+
+function updateAttempt(attempt: Attempt, line: Line): void {
+  switch (line.type) {
+    case 'begun':
+      attempt.begunAt = line.at;
+      attempt.stepId = line.stepId;
+      attempt.output = line.output;
+      break;
+    case 'witnessed':
+      attempt.ranks = line.ranks;
+      if (line.ranks.length === sum(attempt.shares, ({ ranks }) => ranks)) attempt.witnessedAt = line.at;
+      break;
+    case 'ended':
+      attempt.endedAt = line.at;
+      attempt.outcome = line.outcome;
+      attempt.lastLines = line.lastLines;
+      attempt.output = line.output ?? attempt.output;
+      break;
+  }
 }

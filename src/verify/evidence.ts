@@ -1,8 +1,7 @@
-import { shortHostName } from '../allocation/machine.ts';
 import { groupBy } from '../base/lists.ts';
-import { stateOf } from '../base/processes.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
+import { livenessOf } from '../record/liveness.ts';
 import type { RunRecord } from '../record/read.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import { type Accounting, readAccounting } from '../slurm/sacct.ts';
@@ -75,12 +74,13 @@ export async function evidenceOnJob(
   }));
 }
 
-export function isAlive({ host, process, finishedAt }: RunRecord): boolean {
-  return finishedAt === undefined && (host !== shortHostName() || stateOf(process) !== 'gone');
+/** It may be: a process on another node cannot be looked up. */
+export function isAlive(record: RunRecord): boolean {
+  return livenessOf(record) !== 'gone';
 }
 
 function withLiveness(record: RunRecord): { record: RunRecord; runningAt?: number } {
-  return { record, runningAt: record.host === shortHostName() && isAlive(record) ? now() : undefined };
+  return { record, runningAt: livenessOf(record) === 'alive' ? now() : undefined };
 }
 
 function ranIn({ steps }: AccountedJob, { id }: RunRecord): boolean {

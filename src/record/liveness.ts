@@ -1,0 +1,20 @@
+import { readlinkSync } from 'node:fs';
+import { shortHostName } from '../allocation/machine.ts';
+import { stateOf } from '../base/processes.ts';
+import type { RunRecord } from './read.ts';
+
+/** Whether the costep of a run still runs. That is unknown for one on another node, or in another container. */
+export function livenessOf({
+  host,
+  process,
+  pidNamespace,
+  finishedAt,
+}: RunRecord): 'alive' | 'gone' | 'unknown' {
+  if (finishedAt !== undefined) return 'gone';
+  if (host !== shortHostName() || (pidNamespace && pidNamespace !== ownPidNamespace())) return 'unknown';
+  return stateOf(process) === 'gone' ? 'gone' : 'alive';
+}
+
+export function ownPidNamespace(): string {
+  return readlinkSync('/proc/self/ns/pid').replace(/\D/g, '');
+}
