@@ -3,6 +3,8 @@ import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { shortHostName } from '../allocation/machine.ts';
 import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
+import { isFolder } from '../base/files.ts';
+import { pathPart } from '../base/hash.ts';
 import { identify } from '../base/processes.ts';
 import { VERSION } from '../base/version.ts';
 import { say } from '../base/voice.ts';
@@ -20,20 +22,26 @@ import type { Prepared } from './prepare.ts';
 /** srun runs from a read-only folder, so costep must too. A full disk would lose the steps' results as well. */
 const NOT_WRITABLE = ['EACCES', 'EROFS', 'EPERM'];
 
-/** Opens a run's folder, with its plan and its journal. */
-export function openRecord(prepared: Prepared, steps: RecordedStep[], done: ReadonlySet<number>): Journal {
+/** Opens a run's folder, with its plan and its journal. A job's runs of one `series` share a folder, with no plan. */
+export function openRecord(
+  prepared: Prepared,
+  steps: RecordedStep[],
+  done: ReadonlySet<number>,
+  series?: string,
+): Journal {
   const { allocation, request } = prepared;
   const runId = randomInt(36 ** 6)
     .toString(36)
     .padStart(6, '0');
-  const header = headerOf(prepared, steps);
+  const header = headerOf(prepared, steps, series);
   const open = (folder: string) => {
     const journal = new Journal(folder, runId, header);
-    writePlan(folder, prepared, done);
+    if (!series) writePlan(folder, prepared, done);
     return journal;
   };
   const chosen = request.options['run-dir'];
-  if (!chosen) return openInFirstRoot(runFolderName(allocation.job?.id, runId, new Date()), open);
+  const name = join(pathPart(allocation.job?.id ?? 'local'), series ?? runFolderName(runId, new Date()));
+  if (!chosen) return openInFirstRoot(name, open);
   refuseLaterFormat(resolve(chosen, JOURNAL));
   try {
     return open(resolve(chosen));
@@ -52,8 +60,9 @@ function openInFirstRoot(name: string, open: (folder: string) => Journal): Journ
     fault = `cannot keep the run record in ${usual}: ${reasonOf(error)}`;
   }
   try {
+    const isNew = !isFolder(join(spare, name));
     const journal = open(join(spare, name));
-    say(`${fault}; it is in ${journal.folder}`);
+    if (isNew) say(`${fault}; it is in ${journal.folder}`);
     return journal;
   } catch (error) {
     if (!errorCode(error)) throw error;
@@ -66,7 +75,11 @@ function openInFirstRoot(name: string, open: (folder: string) => Journal): Journ
   return journal;
 }
 
-function headerOf({ allocation: { job }, request }: Prepared, steps: RecordedStep[]): Header {
+function headerOf(
+  { allocation: { job }, request }: Prepared,
+  steps: RecordedStep[],
+  series?: string,
+): Header {
   const task = arrayTaskIn(process.env);
   return {
     type: 'run',
@@ -77,6 +90,7 @@ function headerOf({ allocation: { job }, request }: Prepared, steps: RecordedSte
     pidNamespace: ownPidNamespace(),
     job: job && { id: job.id, cluster: job.cluster, restarts: job.restarts },
     array: task && { ...task, scope: request.options['resume-scope'] ?? 'task' },
+    series,
     steps,
   };
 }

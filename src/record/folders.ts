@@ -36,9 +36,9 @@ export function recordRoots(base: string): [usual: string, spare: string, lastRe
   ];
 }
 
-/** `JOB/RUN`. A run's name starts with its time in UTC, so names sort by age. */
-export function runFolderName(jobId: string | undefined, runId: string, at: Date): string {
-  return join(pathPart(jobId ?? 'local'), `${at.toISOString().replace(/[-:Z]/g, '')}-${runId}`);
+/** A run's name starts with its time in UTC, so names sort by age. */
+export function runFolderName(runId: string, at: Date): string {
+  return `${at.toISOString().replace(/[-:Z]/g, '')}-${runId}`;
 }
 
 /** The run folders of `base`, of one job or of all, newest first. */

@@ -17,6 +17,7 @@ import { JournalCopy } from './copy.ts';
 import type { Entry, Header, Line } from './entries.ts';
 import { JOURNAL } from './folders.ts';
 import { parseLines } from './lines.ts';
+import { shortened } from './short.ts';
 
 /** Disk space held back, so that the ends of running steps can still be recorded on a full disk. */
 const RESERVE_BYTES = 256 * 1024;
@@ -66,7 +67,7 @@ export class Journal {
   }
 
   add(entry: Entry, at = now()): void {
-    const text = `${JSON.stringify(Object.assign({}, entry, { run: this.run, at }))}\n`;
+    const text = `${JSON.stringify(Object.assign(shortened(entry), { run: this.run, at }))}\n`;
     this.copy.add(text);
     this.unwritten.push(text);
     this.flush();

@@ -2,6 +2,7 @@ import { sum } from '../base/lists.ts';
 import type { Witness } from '../launchers/reports.ts';
 import type { Ended, Header, Launched, Line, Outcome, RecordedCause, RecordedStep } from './entries.ts';
 import { parseLines } from './lines.ts';
+import { USUAL } from './short.ts';
 
 export interface Attempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines' | 'output'> {
   name: string;
@@ -78,8 +79,8 @@ class Replay {
     if (line.type === 'launched') this.attempts.set(line.claim, attemptOf(line, step?.name ?? ''));
     if (line.type === 'refused') this.attempts.delete(line.claim);
     if (line.type === 'finished') this.run.finishedAt = line.at;
-    const begun = line.type === 'begun' && attempt && this.run.steps[attempt.step];
-    if (begun && begun.waiting) begun.waiting = undefined;
+    const begun = line.type === 'begun' ? this.run.steps[attempt?.step ?? -1] : undefined;
+    if (begun?.waiting) begun.waiting = undefined;
   }
 
   private addSteps(steps: RecordedStep[]): void {
@@ -106,11 +107,11 @@ function attemptOf(line: LineOf<'launched'>, name: string): Attempt {
     launcher: line.launcher,
     hosts: line.hosts,
     shares: line.shares,
-    hold: line.hold ?? 'exclusive',
-    cpusPerRank: line.cpusPerRank ?? 1,
-    gpusPerRank: line.gpusPerRank ?? 0,
-    sharesCpus: line.sharesCpus ?? false,
-    witnessed: line.witnessed ?? false,
+    hold: line.hold ?? USUAL.hold,
+    cpusPerRank: line.cpusPerRank ?? USUAL.cpusPerRank,
+    gpusPerRank: line.gpusPerRank ?? USUAL.gpusPerRank,
+    sharesCpus: line.sharesCpus ?? USUAL.sharesCpus,
+    witnessed: line.witnessed ?? USUAL.witnessed,
     ranks: [],
   };
 }
