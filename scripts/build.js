@@ -2,7 +2,6 @@
 import { execFileSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
-import { leanDependencies } from './lean.js';
 import { licencesOf } from './licences.js';
 
 const { metafile } = await build({
@@ -18,7 +17,10 @@ const { metafile } = await build({
   lineLimit: 200,
   legalComments: 'none',
   loader: { '.sh': 'text' },
-  plugins: [leanDependencies],
+  // yaml's entry point for Node.js prints every token when a user has LOG_TOKENS or LOG_STREAM set.
+  alias: { yaml: './node_modules/yaml/browser/index.js' },
+  // cosmiconfig only finds the settings' file, so the packages that its loaders would require are never called.
+  external: ['typescript', 'import-fresh', 'js-yaml', 'parse-json'],
   define: { 'import.meta.url': 'importMetaUrl' },
   banner: { js: "'use strict';const importMetaUrl=require('node:url').pathToFileURL(__filename).href;" },
   metafile: true,

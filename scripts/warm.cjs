@@ -1,8 +1,8 @@
 // Runs two commands, and saves the code that V8 compiled for them. bin/costep.cjs starts from it.
-const { mkdtempSync, rmSync, writeFileSync } = require('node:fs');
+const { mkdtempSync, rmSync } = require('node:fs');
 const { tmpdir } = require('node:os');
 const { join } = require('node:path');
-const { CACHE, load } = require('../bin/load.cjs');
+const { load } = require('../bin/load.cjs');
 
 const folder = mkdtempSync(join(tmpdir(), 'costep-warm-'));
 process.chdir(folder);
@@ -12,7 +12,7 @@ const commands = [
   ['run', '--local', 'true', '--and', 'true'],
 ];
 
-const { script, run } = load();
+const { run, saveCache } = load();
 const { exit } = process;
 const next = () => {
   const words = commands.shift();
@@ -20,7 +20,7 @@ const next = () => {
     process.argv.splice(2, Infinity, ...words);
     return run();
   }
-  writeFileSync(CACHE, script.createCachedData());
+  saveCache();
   rmSync(folder, { recursive: true });
   exit(0);
 };

@@ -2,7 +2,7 @@ import { Refusal } from '../base/errors.ts';
 import { ask } from '../base/tool.ts';
 import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
 import { PAPER_OPTIONS, type PaperOptions, RUN_OPTIONS } from '../request/options.ts';
-import { layered, type RawOption, settle } from '../request/raw-options.ts';
+import { layered, settle } from '../request/raw-options.ts';
 import { type Request, readRequest } from '../request/request.ts';
 import { loadSettings } from '../request/settings.ts';
 import { pluginOptions } from '../request/srun-options.ts';
@@ -19,23 +19,20 @@ export async function readArguments(
   words: string[],
 ): Promise<ParsedArguments | undefined> {
   // The settings may change the separator, and the words may name the settings' file, so a first reading only looks for that.
-  const glance = await cut(words, RUN_OPTIONS.separator.fallback).catch(() => undefined);
-  const help = glance?.runWords.find((word) => word === '--help' || word === '--version');
-  if (help) return parseInvocation([command, help]).then(() => undefined);
-  const configOf = (line?: CommandLine) =>
-    line?.runWords.findLast((word) => word.startsWith('--config='))?.slice('--config='.length);
-  const settings = await loadSettings(process.env, configOf(glance));
+  const first = await cut(words, RUN_OPTIONS.separator.fallback).catch(() => undefined);
+  const help = first?.runOptions.find(({ name }) => name === 'help' || name === 'version');
+  if (help) return parseInvocation([command, `--${help.name}`]).then(() => undefined);
+  const config = first?.runOptions.findLast(({ name }) => name === 'config')?.text;
+  const settings = await loadSettings(process.env, config);
   const { separator } = settle(RUN_OPTIONS, settings);
-  const line = glance && separator === RUN_OPTIONS.separator.fallback ? glance : await cut(words, separator);
+  const line = first && separator === RUN_OPTIONS.separator.fallback ? first : await cut(words, separator);
 
-  const onPaper =
-    command === 'run' &&
-    line.runWords.map((word) => word.slice(2).split('=')[0] ?? '').find((name) => name in PAPER_OPTIONS);
+  const flags = line.runOptions;
+  const onPaper = command === 'run' && flags.find(({ name }) => name in PAPER_OPTIONS);
   if (onPaper)
     throw new Refusal(
-      `--${onPaper} describes an allocation on paper, where nothing can run. Use costep plan.`,
+      `${onPaper.place} describes an allocation on paper, where nothing can run. Use costep plan.`,
     );
-  const flags: RawOption[] = (await parseInvocation([command, ...line.runWords]))?.options ?? [];
   const options = settle(RUN_OPTIONS, layered(RUN_OPTIONS, settings, flags));
   return { request: await readRequest(line.steps, options, settings), paper: settle(PAPER_OPTIONS, flags) };
 }

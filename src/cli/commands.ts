@@ -3,7 +3,9 @@ import {
   OWN_STEP_OPTIONS,
   PAPER_OPTIONS,
   QUERY_OPTIONS,
+  REPORT_OPTIONS,
   RUN_OPTIONS,
+  SHIM_OPTIONS,
   SRUN_STEP_OPTIONS,
   type Table,
   VERIFY_OPTIONS,
@@ -13,11 +15,15 @@ import {
 export interface Command {
   summary: string;
   /** Its positional argument, if it has one. */
-  argument?: { name: string; help: string; choices?: string[] };
+  argument?: { name: string; help: string; choices?: string[]; many?: true };
   usage: string[];
   groups: Record<string, Table>;
+  /** The options that help leads with. */
+  mostUsed?: string[];
   examples: [command: string, meaning: string][];
 }
+
+export const COMPLETION_FLAG = '--get-yargs-completions';
 
 const stepGroups = {
   'Step options, as srun spells them (other srun options are handed on)': SRUN_STEP_OPTIONS,
@@ -35,6 +41,18 @@ export const COMMANDS = {
       'run [OPTIONS] --commands FILE|-',
     ],
     groups: stepGroups,
+    mostUsed: [
+      'ntasks',
+      'cpus-per-task',
+      'gpus-per-task',
+      'time',
+      'output',
+      'each',
+      'commands',
+      'file',
+      'pack',
+      'resume',
+    ],
     examples: [
       [
         'run -n6 --gpus-per-task=1 ./a --and -n6 --gpus-per-task=1 ./b',
@@ -57,6 +75,28 @@ export const COMMANDS = {
         "plan --allocation 'n[1-3]' --node-cpus 4 --node-gpus 4 -n6 --gpus-per-task=1 ./a",
         'Plan on a login node or a laptop',
       ],
+    ],
+  },
+  srun: {
+    summary: 'Stand in for srun: its options and its meaning, but steps run side by side',
+    usage: ['srun [SRUN OPTIONS] PROGRAM [ARG...]'],
+    groups: {},
+    examples: [['srun -n6 --gpus-per-task=1 ./solver a &', 'One line of a batch script']],
+  },
+  shim: {
+    summary: "Print the line that puts costep's srun first on PATH",
+    usage: ['shim [--csh]'],
+    groups: { Options: SHIM_OPTIONS },
+    examples: [['shim', 'Write eval "$(costep shim)" above the srun lines of a script']],
+  },
+  report: {
+    summary: 'Print one row a step: its values, state, times and last error',
+    argument: { name: 'dir', help: "The folder that costep ran in, or a run's record (default: this one)" },
+    usage: ['report [DIR] [--csv | --json | --html FILE] [--failed] [--all]'],
+    groups: { Options: REPORT_OPTIONS },
+    examples: [
+      ['report --failed', 'What went wrong in the newest run'],
+      ['report --csv > results.csv', 'For a spreadsheet, pandas or R'],
     ],
   },
   verify: {
@@ -105,3 +145,11 @@ export const COMMANDS = {
 } satisfies Record<string, Command>;
 
 export type CommandName = keyof typeof COMMANDS;
+
+export function isCommand(word: string): word is CommandName {
+  return Object.hasOwn(COMMANDS, word);
+}
+
+export function tableOf(command: CommandName): Table {
+  return Object.assign({}, ...Object.values(COMMANDS[command].groups));
+}

@@ -1,7 +1,8 @@
 import { Refusal } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { shown } from '../base/words.ts';
-import { PAPER_OPTIONS, RUN_OPTIONS, SRUN_STEP_OPTIONS, STEP_OPTIONS, type Table } from './options.ts';
+import { negationOf, readOption, type Spelling, spellingsOf, type TypedOption } from './option-words.ts';
+import { PAPER_OPTIONS, RUN_OPTIONS, SRUN_STEP_OPTIONS, STEP_OPTIONS } from './options.ts';
 import { optionIn, type RawOption } from './raw-options.ts';
 import { SRUN_OPTIONS, type SrunOption } from './srun-options.ts';
 
@@ -11,54 +12,45 @@ export interface WrittenStep {
 }
 
 export interface CommandLine {
-  /** The options of the whole run, each as `--name=value`, for yargs. */
-  runWords: string[];
+  /** The options of the whole run, with `help` and `version`. */
+  runOptions: RawOption[];
   steps: WrittenStep[];
 }
 
 export class UnknownOption extends Refusal {}
 
-type Spelling = SrunOption & { scope: 'run' | 'step' | 'srun' };
+type ScopedSpelling = Spelling & SrunOption & { scope: 'run' | 'step' | 'srun' };
 
-const SPELLINGS = new Map<string, Spelling>([
-  ...[...SRUN_OPTIONS].map(([name, option]): [string, Spelling] => [name, { ...option, scope: 'srun' }]),
-  ...spellingsOf(STEP_OPTIONS, 'step'),
-  ...spellingsOf({ ...RUN_OPTIONS, ...PAPER_OPTIONS }, 'run'),
-  ['help', { value: 'none', short: 'h', scope: 'run' }],
-  ['version', { value: 'none', short: 'V', scope: 'run' }],
-]);
+const SPELLINGS = new Map(
+  [
+    ...[...SRUN_OPTIONS].map(([name, option]) => ({ ...option, name, scope: 'srun' }) as const),
+    ...spellingsOf(STEP_OPTIONS).map((spelling) => ({ ...spelling, scope: 'step' }) as const),
+    ...spellingsOf({ ...RUN_OPTIONS, ...PAPER_OPTIONS }).map((one) => ({ ...one, scope: 'run' }) as const),
+    { name: 'help', value: 'none', short: 'h', scope: 'run' } as const,
+    { name: 'version', value: 'none', short: 'V', scope: 'run' } as const,
+  ].map((spelling): [string, ScopedSpelling] => [spelling.name, spelling]),
+);
 
-/**
- * Cuts the words after `run` into steps, reading options as srun does. yargs cannot do this part: it
- * would read `-wnode1` as six flags, and a command's `1.10` as 1.1.
- */
+/** Cuts the words after `run` into steps, reading options as srun does. */
 export function cutCommandLine(
   words: readonly string[],
-  separator: string,
+  firstSeparator: string,
   plugins = new Map<string, SrunOption>(),
 ): CommandLine {
   const rest = words.toReversed();
-  const runWords: string[] = [];
+  const spellings = {
+    long: (typed: string) => usable(findLong(typed, plugins), `--${typed}`),
+    short: (letter: string) => usable(findShort(letter), `-${letter}`),
+  };
+  const runOptions: RawOption[] = [];
+  const separator = () => runOptions.findLast(({ name }) => name === 'separator')?.text || firstSeparator;
+  const isValue = (word: string, { name }: Spelling) => word !== separator() || name === 'separator';
   let step: WrittenStep = { options: [], command: [] };
   const steps = [step];
   let inCommand = false;
 
-  const take = (name: string, typed: string, spelling: Spelling, attached: string | undefined) => {
-    if (spelling.refused) throw new Refusal(`${typed} ${spelling.refused}.`);
-    const needsWord = attached === undefined && spelling.value === 'required';
-    const value = needsWord ? rest.pop() : attached;
-    if (needsWord && (value === undefined || (value === separator && name !== 'separator'))) {
-      throw new Refusal(`${typed} needs a value.`);
-    }
-    const word = value === undefined ? `--${name}` : `--${name}=${value}`;
-    if (name === 'separator' && value) separator = value;
-    if (spelling.scope === 'run') runWords.push(word);
-    else if (spelling.scope === 'step') step.options.push({ name, text: value ?? 'true', place: typed });
-    else if (!spelling.implied) step.options.push({ name: 'launcher-arg', text: word, place: typed });
-  };
-
   for (let word = rest.pop(); word !== undefined; word = rest.pop()) {
-    if (word === separator) {
+    if (word === separator()) {
       step = { options: [], command: [] };
       steps.push(step);
       inCommand = false;
@@ -66,45 +58,45 @@ export function cutCommandLine(
       step.command.push(word);
       inCommand = true;
     } else if (word === '--') inCommand = true;
-    else if (word.startsWith('--')) {
-      const [, typed = '', attached] = /^--([^=]*)(?:=(.*))?$/s.exec(word) ?? [];
-      const [name, spelling, negated] = findLong(typed, plugins);
-      take(name, `--${typed}`, spelling, negated ? 'false' : attached);
-    } else {
-      const [name, spelling] = findShort(word);
-      const tail = word.slice(2) || undefined;
-      if (spelling.value === 'none' && tail) rest.push(`-${tail}`);
-      take(name, word.slice(0, 2), spelling, spelling.value === 'none' ? undefined : tail);
+    else {
+      const option = readOption(word, rest, spellings, isValue);
+      (option.spelling.scope === 'run' ? runOptions : step.options).push(...rawOptionsOf(option));
     }
   }
-  return { runWords, steps };
+  return { runOptions, steps };
 }
 
-function findLong(typed: string, plugins: Map<string, SrunOption>): [string, Spelling, negated?: true] {
+function rawOptionsOf({ spelling, typed, value }: TypedOption<ScopedSpelling>): RawOption[] {
+  const { name, scope, implied } = spelling;
+  if (scope !== 'srun') return [{ name, text: value ?? 'true', place: typed }];
+  const text = value === undefined ? `--${name}` : `--${name}=${value}`;
+  return implied ? [] : [{ name: 'launcher-arg', text, place: typed }];
+}
+
+function usable(spelling: ScopedSpelling, typed: string): ScopedSpelling {
+  if (spelling.refused) throw new Refusal(`${typed} ${spelling.refused}.`);
+  return spelling;
+}
+
+function findLong(typed: string, plugins: Map<string, SrunOption>): ScopedSpelling {
   const plugin = plugins.get(typed);
-  const exact = SPELLINGS.get(typed) ?? (plugin && { ...plugin, scope: 'srun' });
-  if (exact) return [typed, exact];
+  const exact = SPELLINGS.get(typed) ?? (plugin && { ...plugin, name: typed, scope: 'srun' });
+  if (exact) return exact;
   const positive = typed.startsWith('no-') ? SPELLINGS.get(typed.slice(3)) : undefined;
-  if (positive?.value === 'none' && positive.scope !== 'srun') return [typed.slice(3), positive, true];
+  const negated = negationOf(positive?.scope === 'srun' ? undefined : positive);
+  if (negated) return negated;
   // srun takes any unambiguous start of one of its options, and scripts rely on it: --job=x, --dist=cyclic.
-  const starts = [...SPELLINGS].filter(
-    ([name, { scope, refused }]) =>
+  const [only, another] = [...SPELLINGS.values()].filter(
+    ({ name, scope, refused }) =>
       name.startsWith(typed) && !refused && (scope === 'srun' || optionIn(SRUN_STEP_OPTIONS, name)),
   );
-  if (starts.length === 1 && starts[0]) return starts[0];
+  if (only && !another) return only;
   const hint = didYouMean(typed, SPELLINGS.keys(), '--') || ' See costep run --help.';
   throw new UnknownOption(`unknown option ${shown(`--${typed}`)}.${hint}`);
 }
 
-function findShort(word: string): [string, Spelling] {
-  const found = [...SPELLINGS].find(([, { short }]) => short === word[1]);
+function findShort(letter: string): ScopedSpelling {
+  const found = [...SPELLINGS.values()].find(({ short }) => short === letter);
   if (found) return found;
-  throw new Refusal(`unknown option ${shown(word.slice(0, 2))}. See costep run --help.`);
-}
-
-function spellingsOf(table: Table, scope: Spelling['scope']): [string, Spelling][] {
-  return Object.entries(table).map(([name, { kind, short }]) => [
-    name,
-    { scope, short, value: kind.hint ? 'required' : 'none' },
-  ]);
+  throw new Refusal(`unknown option ${shown(`-${letter}`)}. See costep run --help.`);
 }

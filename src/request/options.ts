@@ -11,6 +11,8 @@ export interface Option<T = unknown> {
   short?: string;
   /** The value that applies when none is given, as a user would write it. */
   fallback?: string;
+  /** What help calls the fallback, if not that. */
+  fallbackName?: string;
   /** It describes one invocation, so no variable or config file sets it. */
   once?: true;
   /** Options of one family replace each other: a step's `--mem` drops a default `--mem-per-cpu`. */
@@ -24,8 +26,8 @@ export type Settled<T extends Table> = Values<T> & {
   [K in keyof T as T[K] extends { fallback: string } ? K : never]-?: ReturnType<T[K]['kind']['parse']>;
 };
 
-export function describeOption({ help, kind, fallback }: Option): string {
-  return fallback && kind.hint ? `${help} (default: ${fallback})` : help;
+export function describeOption({ help, kind, fallback, fallbackName = fallback }: Option): string {
+  return fallback && kind.hint ? `${help} (default: ${fallbackName})` : help;
 }
 
 const perNode = is.whole(1, LIMITS.perNode);
@@ -61,7 +63,8 @@ export const SRUN_STEP_OPTIONS = {
   distribution: {
     short: 'm',
     kind: is.distribution,
-    fallback: 'block',
+    fallback: '*',
+    fallbackName: 'block',
     help: 'Fill each node, or deal ranks in turn',
   },
   nodelist: { short: 'w', kind: is.text('HOSTS'), help: 'Run on these nodes' },

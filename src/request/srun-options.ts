@@ -63,6 +63,8 @@ export const SRUN_OPTIONS = new Map<string, SrunOption>([
   ],
 ]);
 
+const VALUE_AFTER: Record<string, SrunOption['value']> = { '=': 'required', '[=': 'optional' };
+
 /** Whether one of `names` is among the options to hand on. */
 export function handsOn(words: readonly string[], ...names: string[]): boolean {
   return words.some((word) => names.some((name) => word === `--${name}` || word.startsWith(`--${name}=`)));
@@ -74,7 +76,7 @@ export function pluginOptions(help: string): Map<string, SrunOption> {
   return new Map(
     [...section.matchAll(/^ {1,8}(?:-\w, )?--([\w-]+)(\[?=)?/gm)].map(([, name = '', equals]) => [
       name,
-      { value: equals === '=' ? 'required' : equals ? 'optional' : 'none' },
+      { value: VALUE_AFTER[equals ?? ''] ?? 'none' },
     ]),
   );
 }

@@ -20,6 +20,8 @@ export interface StepRequest {
   name: string;
   /** The user chose the name, so it identifies the step from one run to the next. */
   named: boolean;
+  /** A table's row is known by what it does and by this, its `-J`, since other rows can change its name. */
+  knownAs?: string;
   command: string[];
   options: StepOptions;
   /** The indexes of the steps that must succeed first. */

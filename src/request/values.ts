@@ -26,6 +26,8 @@ export interface Distribution {
   arbitrary: boolean;
   /** The levels within a node, with their colon: ":cyclic". */
   inner: string;
+  /** The user chose the layout among nodes. */
+  isStated: boolean;
 }
 
 export interface Sweep {
@@ -150,7 +152,12 @@ export const distribution: Kind<Distribution> = {
       throw new Refusal(`${shown(value)} is not block, cyclic, plane=K or arbitrary.${hint}`);
     }
     const kind = outer.toLowerCase();
-    return { plane: Number(plane ?? (kind === 'cyclic' ? 1 : 0)), arbitrary: kind === 'arbitrary', inner };
+    return {
+      plane: Number(plane ?? (kind === 'cyclic' ? 1 : 0)),
+      arbitrary: kind === 'arbitrary',
+      inner,
+      isStated: kind !== '*',
+    };
   },
 };
 
