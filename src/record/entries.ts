@@ -117,7 +117,7 @@ export type Entry =
   | { type: 'added'; steps: RecordedStep[] }
   | { type: 'waiting'; step: number; reason: string; cause?: RecordedCause }
   | { type: 'read'; step: number; files: Inputs['files'] }
-  | { type: 'begun'; claim: string; stepId?: string; output?: string }
+  | { type: 'begun'; claim: string; stepId?: string; output?: string; waited?: number }
   | { type: 'witnessed'; claim: string; ranks: Witness[] }
   | { type: 'refused'; claim: string; reason: string; cause?: RecordedCause }
   | { type: 'finished'; code: number };

@@ -12,6 +12,8 @@ export interface Attempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines'
   /** When the last one was. */
   witnessedAt?: number;
   endedAt?: number;
+  /** From when the steps that it comes after had ended, until it began. */
+  waitedSeconds?: number;
   stepId?: string;
   ranks: Witness[];
   outcome?: Outcome;
@@ -121,6 +123,7 @@ function updateAttempt(attempt: Attempt, line: Line): void {
     case 'begun':
       attempt.begunAt = line.at;
       attempt.stepId = line.stepId;
+      attempt.waitedSeconds = line.waited;
       attempt.output = line.output;
       break;
     case 'witnessed':

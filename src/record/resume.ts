@@ -1,8 +1,9 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { resolve } from 'node:path';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { StepOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
+import type { StepRequest } from '../request/template.ts';
 import type { RecordedStep } from './entries.ts';
 import type { RunRecord, StepRecord } from './read.ts';
 
@@ -27,23 +28,28 @@ const SIGNIFICANT = [
   'launcher-arg',
 ] satisfies (keyof StepOptions)[];
 
-/** A named step is known by its name and its file; any other by what it does, and how many did the same before it. */
 export function identifySteps({ steps, source }: Request, cwd: string): RecordedStep[] {
+  return steps.map(stepIdentifier(source, cwd));
+}
+
+/**
+ * Returns the function that identifies a run's steps, to be called for each in order. A named step is known
+ * by its name and its file; any other by what it does, and how many did the same before it.
+ */
+export function stepIdentifier(source: string | undefined, cwd: string): (step: StepRequest) => RecordedStep {
   const repeats = new Map<string, number>();
-  return steps.map(({ name, named, command, options }) => {
+  const here = resolve(cwd);
+  return ({ name, named, command, options, values }) => {
     const fingerprint = digest([
       command,
-      resolve(cwd, options.chdir ?? '.'),
+      options.chdir ? resolve(cwd, options.chdir) : here,
       SIGNIFICANT.map((option) => options[option]),
     ]);
     const repeat = repeats.get(fingerprint) ?? 0;
     repeats.set(fingerprint, repeat + 1);
-    return {
-      name,
-      fingerprint,
-      key: digest(named && source ? [source, name] : [fingerprint, named ? name : repeat]),
-    };
-  });
+    const key = digest(named && source ? [source, name] : [fingerprint, named ? name : repeat]);
+    return { name, fingerprint, key, values };
+  };
 }
 
 /**
@@ -71,6 +77,6 @@ export function finishedSteps(
   return finished;
 }
 
-function digest(value: unknown): string {
-  return createHash('sha256').update(JSON.stringify(value)).digest('base64url').slice(0, 16);
+export function digest(value: unknown): string {
+  return hash('sha256', JSON.stringify(value), 'base64url').slice(0, 16);
 }

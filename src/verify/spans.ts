@@ -68,7 +68,7 @@ export function startedSpans(
       ranks: sum(shares, ({ ranks }) => ranks),
       // sacct charges a shared step with all that it can see, and 20.11 miscounts any step's GPUs.
       holding: attempt.hold === 'none' ? { cpus: 0, gpus: 0 } : claimed,
-      waitSeconds: start - since,
+      waitSeconds: attempt.waitedSeconds ?? start - since,
       attempt,
       own,
     };
