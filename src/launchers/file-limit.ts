@@ -1,0 +1,26 @@
+import { statSync } from 'node:fs';
+import { findProgram, readIfThere } from '../base/files.ts';
+import type { Environment } from '../base/tool.ts';
+
+/** Where the shim notes `ulimit -n` before Node.js starts. */
+export const OPEN_FILES = 'COSTEP_OPEN_FILES';
+
+/**
+ * The words that start a program under the user's own `ulimit -n`. Node.js raises that limit as it starts,
+ * and srun hands its own to the ranks. Without the shim's note, the limit is that of the user's shell.
+ */
+export function underUsersFileLimit(env: Environment): string[] {
+  const limit = Number(env[OPEN_FILES]) || parentsLimit();
+  const prlimit = limit < limitOf('self') && findProgram('prlimit', '/usr/bin:/bin');
+  return prlimit ? [prlimit, `--nofile=${limit}:`, '--'] : [];
+}
+
+/** After `exec costep` the parent is slurmstepd or sshd, whose limit says nothing. */
+function parentsLimit(): number {
+  const isOwn = statSync(`/proc/${process.ppid}`, { throwIfNoEntry: false })?.uid === process.getuid?.();
+  return isOwn ? limitOf(process.ppid) : Infinity;
+}
+
+function limitOf(pid: number | 'self'): number {
+  return Number(/^Max open files +(\d+)/m.exec(readIfThere(`/proc/${pid}/limits`) ?? '')?.[1] ?? Infinity);
+}

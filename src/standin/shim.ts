@@ -1,0 +1,58 @@
+import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { Refusal, reasonOf } from '../base/errors.ts';
+import { isProgram, readIfThere } from '../base/files.ts';
+import { smallHash } from '../base/hash.ts';
+import { BASH, commandLine, quote } from '../base/shell.ts';
+import type { Environment } from '../base/tool.ts';
+// @ts-ignore
+import become from './become.sh';
+// @ts-ignore
+import body from './shim.sh';
+import { SHIM_PREFIX } from './shim-path.ts';
+
+/**
+ * Writes an executable named srun that runs `command`, and returns its folder. That is never under /tmp:
+ * PATH travels to other nodes, where anyone could make a folder of that name and put programs in it.
+ */
+export function writeShim(command: string[], env: Environment): string {
+  const script = `#!${BASH} -p\n_costep_command=(${commandLine(command)})\n${become}\n${body}`;
+  // Each installation and release has a folder of its own, so a running job's shim never changes.
+  const name = `${SHIM_PREFIX}${smallHash(script).toString(36)}`;
+  const cache = env.XDG_CACHE_HOME || (env.HOME && join(env.HOME, '.cache'));
+  const faults: string[] = [];
+  for (const parent of [...(cache ? [join(cache, 'costep')] : []), '.costep']) {
+    const folder = resolve(parent, name);
+    const fault = install(folder, script);
+    if (!fault) return folder;
+    faults.push(`${parent}: ${fault}`);
+  }
+  throw new Refusal(
+    `cannot write the shim (${faults.join('; ')}). Set XDG_CACHE_HOME to a folder of your own.`,
+  );
+}
+
+/** The line of shell that puts `folder` first on PATH. */
+export function pathLine(folder: string, shell: 'sh' | 'csh'): string {
+  const word = quote(folder);
+  if (shell === 'csh') return `if ( "$path[1]" != ${word} ) set path = ( ${word} $path:q ); rehash`;
+  return `case "$PATH" in ${word}:*) ;; *) PATH=${word}:"$PATH" ;; esac; export PATH`;
+}
+
+/** Returns why the folder cannot serve, if it cannot. */
+function install(folder: string, script: string): string | undefined {
+  if (folder.includes(':')) return 'PATH cannot hold a name with a colon';
+  const path = join(folder, 'srun');
+  try {
+    if (readIfThere(path) !== script || !isProgram(path)) {
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      // The jobs of an array may all write it at once, from many nodes.
+      const draft = join(folder, `.${process.pid}-${Math.random().toString(36).slice(2)}`);
+      writeFileSync(draft, script, { mode: 0o700 });
+      renameSync(draft, path);
+    }
+  } catch (error) {
+    return reasonOf(error);
+  }
+  return isProgram(path) ? undefined : 'programs may not run from there';
+}
