@@ -39,7 +39,7 @@ export function identifySteps({ steps, source }: Request, cwd: string): Recorded
 export function stepIdentifier(source: string | undefined, cwd: string): (step: StepRequest) => RecordedStep {
   const repeats = new Map<string, number>();
   const here = resolve(cwd);
-  return ({ name, named, command, options, values }) => {
+  return ({ name, named, knownAs, command, options, values }) => {
     const fingerprint = digest([
       command,
       options.chdir ? resolve(cwd, options.chdir) : here,
@@ -47,7 +47,8 @@ export function stepIdentifier(source: string | undefined, cwd: string): (step: 
     ]);
     const repeat = repeats.get(fingerprint) ?? 0;
     repeats.set(fingerprint, repeat + 1);
-    const key = digest(named && source ? [source, name] : [fingerprint, named ? name : repeat]);
+    const byNameOrTurn = named && source ? [source, name] : [fingerprint, named ? name : repeat];
+    const key = digest(knownAs === undefined ? byNameOrTurn : [fingerprint, knownAs, repeat]);
     return { name, fingerprint, key, values };
   };
 }

@@ -26,26 +26,16 @@ export function jobsOf(rows: readonly Row[]): AccountedJob[] {
     latest.set(id, job);
     return job;
   };
-  for (const row of rows) {
-    const id = row.id.endsWith('+') && row.rawId && !row.rawId.endsWith('+') ? row.rawId : row.id;
+  for (const printed of rows) {
+    const id = fullestId(printed);
     const [, jobId = id, component = '', step] = /^([^.+]+)(\+\d+)?(?:\.(.*))?/.exec(id) ?? [];
-    let job = latest.get(jobId) ?? open(jobId);
-    const isCut = id.endsWith('+');
+    const job = latest.get(jobId) ?? open(jobId);
+    const reopen = () => open(jobId);
     // "1234567_100+" is a step of 1234567_100 if that job came before it; otherwise the job's own ID is cut.
-    const isStep = step !== undefined || (isCut && job.components.has(component) && !job.hasCutIds);
-    if (!isStep) {
-      if (isCut) job.hasCutIds = true;
-      if (!isCut && isAnotherRun(job.components.get(component), row)) job = open(jobId);
-      job.components.set(component, row);
-    } else if (/^[a-z]/i.test(step ?? '') || (!/^\d/.test(step ?? '') && NOT_A_STEP.test(row.name ?? ''))) {
-      // In ReqCPUS only the extern step shows all the CPUs that the job was given.
-      if (step?.startsWith('e')) job.externCpus = row.holding.cpus;
-    } else {
-      if (!/^\d/.test(step ?? '') && !row.name) job.hasCutIds = true;
-      const key = isCut ? `${id} ${job.steps.size}` : id;
-      if (isAnotherRun(job.steps.get(key), row)) job = open(jobId);
-      job.steps.set(key, { ...row, id });
-    }
+    const isStep =
+      step !== undefined || (id.endsWith('+') && job.components.has(component) && !job.hasCutIds);
+    if (isStep) addStep(job, { ...printed, id }, step ?? '', reopen);
+    else addComponent(job, printed, component, reopen);
   }
   return jobs.map(finished);
 }
@@ -55,6 +45,31 @@ interface Gathering extends Pick<AccountedJob, 'id' | 'hasCutIds'> {
   /** By ID, so that a table pasted twice counts once. */
   steps: Map<string, Row>;
   externCpus?: number;
+}
+
+function fullestId({ id, rawId }: Row): string {
+  return id.endsWith('+') && rawId && !rawId.endsWith('+') ? rawId : id;
+}
+
+/** `reopen` starts the record of the job's next time. */
+function addComponent(job: Gathering, row: Row, component: string, reopen: () => Gathering): void {
+  const isCut = fullestId(row).endsWith('+');
+  if (isCut) job.hasCutIds = true;
+  const home = !isCut && isAnotherRun(job.components.get(component), row) ? reopen() : job;
+  home.components.set(component, row);
+}
+
+function addStep(job: Gathering, row: Row, step: string, reopen: () => Gathering): void {
+  const isNumbered = /^\d/.test(step);
+  if (/^[a-z]/i.test(step) || (!isNumbered && NOT_A_STEP.test(row.name ?? ''))) {
+    // In ReqCPUS only the extern step shows all the CPUs that the job was given.
+    if (step.startsWith('e')) job.externCpus = row.holding.cpus;
+    return;
+  }
+  if (!isNumbered && !row.name) job.hasCutIds = true;
+  const key = row.id.endsWith('+') ? `${row.id} ${job.steps.size}` : row.id;
+  const home = isAnotherRun(job.steps.get(key), row) ? reopen() : job;
+  home.steps.set(key, row);
 }
 
 function isAnotherRun(before: Row | undefined, row: Row): boolean {

@@ -24,6 +24,7 @@ export function parseSacctJson(text: string, source: string): Row[] {
       name: wordAt(step, 'step', 'name'),
       hosts: wordAt(step, 'nodes', 'range'),
       ranks: numberAt(step, 'tasks', 'count'),
+      submitLine: wordAt(step, 'step', 'submit_line') ?? wordAt(step, 'submit_line'),
     }));
     return [
       {

@@ -1,5 +1,5 @@
 import { Refusal } from '../base/errors.ts';
-import { parseClock } from '../base/units.ts';
+import { parseClock, readSize } from '../base/units.ts';
 import { shown } from '../base/words.ts';
 import { type Holding, parseTres } from './tres.ts';
 
@@ -18,6 +18,11 @@ export interface Row {
   hosts?: string;
   ranks?: number;
   holding: Holding;
+  /** The srun or sbatch that started it, from Slurm 21.08 on. */
+  submitLine?: string;
+  /** Of all its ranks, and the most memory that one of them had. */
+  cpuSeconds?: number;
+  maxRssMiB?: number;
   /** Its TRES has the billing that belongs to a job. Absent without that column. */
   isBilled?: boolean;
   /** Slurm gives a step of mpirun's daemons the job's own start and TRES (`--external-launcher`, from 23.11). */
@@ -44,6 +49,9 @@ const COLUMNS = {
   cpus: ['alloccpus', 'ncpus'],
   askedCpus: ['reqcpus'],
   tres: ['alloctres'],
+  submitLine: ['submitline'],
+  cpuTime: ['totalcpu'],
+  maxRss: ['maxrss'],
 };
 
 const FIELDS = new Map(
@@ -57,6 +65,8 @@ export function fieldOf(heading: string): Field | undefined {
     .toLowerCase()
     .replace(/%-?\d*$|\+$/, '');
   const [only, other] = name.length < 4 ? [] : [...FIELDS].filter(([whole]) => whole.startsWith(name));
+  // Submit is a column of its own.
+  if (name === 'submit') return undefined;
   return FIELDS.get(name) ?? (other ? undefined : only?.[1]);
 }
 
@@ -68,15 +78,8 @@ export const YEARLESS_CAUSE =
   'has no year, so it cannot be put in order. SLURM_TIME_FORMAT does that: run sacct again with SLURM_TIME_FORMAT=standard';
 
 export function rowOf(cells: Cells): Row {
-  const amount = (text = '') => (/^\d+$/.test(text) ? Number(text) : undefined);
-  const elapsed = amount(cells.seconds) ?? parseClock(cells.elapsed ?? '');
-  const [statedStart, statedEnd] = [readTime(cells.start), readTime(cells.end)];
   const state = cells.state?.split(' ')[0] || undefined;
-  const start = statedStart ?? (statedEnd && elapsed !== undefined ? statedEnd - elapsed : undefined);
-  // For its first seconds sacct shows a running job as PENDING, with its start.
-  const isLive =
-    /^(RUNNING|SUSPENDED|COMPLETING)/.test(state ?? '') || (state === 'PENDING' && start !== undefined);
-  const hasEnded = state ? !isLive : cells.end !== 'Unknown';
+  const { start, end, running } = timesOf(cells, state);
   const tres = parseTres(cells.tres ?? '');
   const [, status, signal] = /^(\d+):(\d+)$/.exec(cells.exit ?? '') ?? [];
   return {
@@ -86,8 +89,8 @@ export function rowOf(cells: Cells): Row {
     state,
     exitCode: status === undefined ? undefined : exitCodeOf(Number(status), Number(signal)),
     start,
-    end: statedEnd ?? (start !== undefined && elapsed !== undefined ? start + elapsed : undefined),
-    running: statedEnd === undefined && !hasEnded,
+    end,
+    running,
     hosts: /^None|\+$|^$/.test(cells.hosts ?? '') ? undefined : cells.hosts,
     ranks: amount(cells.ranks),
     isBilled: cells.tres?.includes('billing='),
@@ -96,7 +99,40 @@ export function rowOf(cells: Cells): Row {
       cpus: tres.cpus ?? amount(cells.cpus) ?? amount(cells.askedCpus),
       nodes: tres.nodes ?? amount(cells.nodes),
     },
+    submitLine: cells.submitLine || undefined,
+    cpuSeconds: readCpuTime(cells.cpuTime),
+    maxRssMiB: readMemory(cells.maxRss),
   };
+}
+
+function timesOf(cells: Cells, state = ''): Pick<Row, 'start' | 'end' | 'running'> {
+  const elapsed = amount(cells.seconds) ?? parseClock(cells.elapsed ?? '');
+  const [statedStart, statedEnd] = [readTime(cells.start), readTime(cells.end)];
+  const start = statedStart ?? (statedEnd && elapsed !== undefined ? statedEnd - elapsed : undefined);
+  // For its first seconds sacct shows a running job as PENDING, with its start.
+  const isLive =
+    /^(RUNNING|SUSPENDED|COMPLETING)/.test(state) || (state === 'PENDING' && start !== undefined);
+  const hasEnded = state ? !isLive : cells.end !== 'Unknown';
+  return {
+    start,
+    end: statedEnd ?? (start !== undefined && elapsed !== undefined ? start + elapsed : undefined),
+    running: statedEnd === undefined && !hasEnded,
+  };
+}
+
+function amount(text = ''): number | undefined {
+  return /^\d+$/.test(text) ? Number(text) : undefined;
+}
+
+/** "1-02:03:04", or under an hour "03:04.567". A site that gathers no usage has "00:00:00" for every step. */
+function readCpuTime(text = ''): number | undefined {
+  const [clock = '', milliseconds = '0'] = text.split('.');
+  return (parseClock(clock) ?? Number.NaN) + Number(`0.${milliseconds}`) || undefined;
+}
+
+/** "5120K", or bytes under `--noconvert`. It is 0 for a step that ended before the first sample. */
+function readMemory(text = ''): number | undefined {
+  return (/^\d+$/.test(text) ? Math.ceil(Number(text) / 2 ** 20) : readSize(text)) || undefined;
 }
 
 export function exitCodeOf(status: number, signal: number): number {

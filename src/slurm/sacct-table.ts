@@ -1,6 +1,7 @@
 import { at, Refusal } from '../base/errors.ts';
 import { splitLines } from '../base/files.ts';
 import { shown } from '../base/words.ts';
+import { regrouped } from './sacct-cells.ts';
 import {
   type Cells,
   type Field,
@@ -17,6 +18,8 @@ interface Layout {
   fields: (Field | undefined)[];
   /** Of `--parsable`. Absent for columns. */
   delimiter?: string;
+  /** As `--parsable` does, and `--parsable2` does not. */
+  mayEndInDelimiter: boolean;
   /** Where each column stands, from the line of dashes. */
   spans?: [from: number, to: number][];
 }
@@ -24,6 +27,7 @@ interface Layout {
 /** Columns that a step's row leaves blank, which matters once a paste has lost its alignment. */
 const JOB_ONLY = /^(partition|user|uid|group|gid|qos|timelimit|reqmem|reqtres|priority|reason|workdir)/i;
 const STEP_ONLY = /^(max|ave|min|ntasks|tresusage)/i;
+const MOST_LINES_A_ROW = 500;
 
 /**
  * Reads sacct's column or parsable output as people paste it. Lines that are no part of a table, such as
@@ -31,37 +35,67 @@ const STEP_ONLY = /^(max|ave|min|ntasks|tresusage)/i;
  */
 export function parseTable(text: string, source: string, format?: string): Row[] {
   const lines = splitLines(text).map((line) => line.replace(/^\s*(?:> ?)+/, '').replaceAll('\u00a0', ' '));
-  let layout = format === undefined ? undefined : givenLayout(format, text);
+  let layout = format === undefined ? undefined : givenLayout(format, lines);
   const rows: Row[] = [];
-  lines.forEach((line, index) => {
-    const heading = /jobid/i.test(line) ? headerIn(line) : undefined;
-    // The queue's table, pasted alongside, has the same first column.
-    if (heading) layout = heading.headings.includes('ST') ? undefined : heading;
-    else if (layout && /^\s*-[-\s]*$/.test(line)) {
-      const spans = [...line.matchAll(/-+/g)].map(({ 0: dashes, index: from }): [number, number] => [
-        from,
-        from + dashes.length,
-      ]);
-      if (spans.length === layout.fields.length) layout.spans = spans;
-    } else if (layout && /\d/.test(line)) {
-      const known = layout;
-      at(`${source}:${index + 1}`, () => {
-        const cells = cellsOf(line, known);
-        if (cells) rows.push(rowOf(cells));
-      });
-    }
-  });
+  for (const [index, line] of lines.entries()) {
+    layout = layoutAfter(line, layout);
+    if (layout && /\d/.test(line)) rows.push(...rowAt(lines, index, layout, source));
+  }
   if (rows.length === 0 && (!layout || format !== undefined))
     throw new Refusal(`${source} ${faultOf(lines)}.`);
   return rows;
 }
 
-function givenLayout(format: string, text: string): Layout {
-  const layout = layoutOf(format.trim().split(/[\s,|]+/), text.includes('|') ? '|' : undefined);
-  if (layout) return layout;
-  throw new Refusal(
-    `--format ${shown(format)} has no JobID. Give the fields that sacct was given, in their order.`,
-  );
+/** A header starts a new layout, and the dashes under it say where its columns stand. */
+function layoutAfter(line: string, layout?: Layout): Layout | undefined {
+  const heading = /jobid/i.test(line) ? headerIn(line) : undefined;
+  // The queue's table, pasted alongside, has the same first column.
+  if (heading) return heading.headings.includes('ST') ? undefined : heading;
+  if (!layout || !/^\s*-[-\s]*$/.test(line)) return layout;
+  const spans = [...line.matchAll(/-+/g)].map(({ 0: run, index }): [number, number] => [
+    index,
+    index + run.length,
+  ]);
+  return spans.length === layout.fields.length ? { ...layout, spans } : layout;
+}
+
+function rowAt(lines: string[], index: number, layout: Layout, source: string): Row[] {
+  return at(`${source}:${index + 1}`, () => {
+    const cells = cellsOf(unbroken(lines, index, layout), layout);
+    return cells ? [rowOf(cells)] : [];
+  });
+}
+
+/** A SubmitLine may hold line ends, and its row then goes on in the next lines. */
+function unbroken(lines: string[], index: number, { fields, delimiter }: Layout): string {
+  let line = lines[index] ?? '';
+  if (!delimiter || !fields.includes('submitLine') || !hasId(line, fields, delimiter)) return line;
+  const isWhole = (text: string) => text.split(delimiter).length >= fields.length;
+  for (const next of lines.slice(index + 1, index + MOST_LINES_A_ROW)) {
+    if (isWhole(line) || (isWhole(next) && hasId(next, fields, delimiter))) break;
+    line += ` ${next}`;
+  }
+  return line;
+}
+
+function hasId(line: string, fields: Layout['fields'], delimiter: string): boolean {
+  return line.includes(delimiter) && JOB_ID.test(unquoted(cellsIn(line, delimiter)[idColumn(fields)] ?? ''));
+}
+
+function idColumn(fields: Layout['fields']): number {
+  return fields.indexOf(fields.includes('id') ? 'id' : 'rawId');
+}
+
+/** The delimiter is the one that sets a job ID apart. Others may stand within a cell. */
+function givenLayout(format: string, lines: string[]): Layout {
+  const layout = layoutOf(format.trim().split(/[\s,|]+/));
+  if (!layout) {
+    throw new Refusal(
+      `--format ${shown(format)} has no JobID. Give the fields that sacct was given, in their order.`,
+    );
+  }
+  const delimiter = ['|', ';', ','].find((one) => lines.some((line) => hasId(line, layout.fields, one)));
+  return { ...layout, delimiter, mayEndInDelimiter: true };
 }
 
 function headerIn(line: string): Layout | undefined {
@@ -72,9 +106,12 @@ function headerIn(line: string): Layout | undefined {
 }
 
 function layoutOf(headings: string[], delimiter?: string): Layout | undefined {
-  if (headings.at(-1) === '') headings.pop();
+  const mayEndInDelimiter = headings.at(-1) === '';
+  if (mayEndInDelimiter) headings.pop();
   const fields = headings.map(fieldOf);
-  return fields.includes('id') || fields.includes('rawId') ? { headings, fields, delimiter } : undefined;
+  return fields.includes('id') || fields.includes('rawId')
+    ? { headings, fields, delimiter, mayEndInDelimiter }
+    : undefined;
 }
 
 /** Nothing for a line that is no row. A row that cannot be read is refused, since leaving it out could change the verdict. */
@@ -83,7 +120,7 @@ function cellsOf(line: string, layout: Layout): Cells | undefined {
   const values = delimiter
     ? delimited(line, layout, delimiter)
     : (aligned(line, layout) ?? loose(line, layout));
-  const idAt = fields.indexOf(fields.includes('id') ? 'id' : 'rawId');
+  const idAt = idColumn(fields);
   if (values && JOB_ID.test(values[idAt] ?? '')) {
     const cells: Cells = {};
     fields.forEach((field, column) => {
@@ -98,15 +135,20 @@ function cellsOf(line: string, layout: Layout): Cells | undefined {
   );
 }
 
-/** sacct escapes nothing, so cells that are left over belong to the name. */
-function delimited(line: string, { fields }: Layout, delimiter: string): string[] | undefined {
-  const values = cellsIn(line, delimiter);
-  if (values.length > fields.length && values.at(-1) === '') values.pop();
-  const extra = values.length - fields.length;
-  const free = fields.indexOf(delimiter === ',' && fields.includes('tres') ? 'tres' : 'name');
-  if (extra > 0 && free >= 0) values.splice(free, 0, values.splice(free, extra + 1).join(delimiter));
-  if (values.length !== fields.length) return undefined;
-  return delimiter === '|' && !line.startsWith('"') ? values : values.map(unquoted);
+function delimited(
+  line: string,
+  { headings, fields, mayEndInDelimiter }: Layout,
+  delimiter: string,
+): string[] | undefined {
+  const pieces = line.split(delimiter);
+  const hasSpareEnd = pieces.length > fields.length && pieces.at(-1)?.trim() === '';
+  const readings = hasSpareEnd ? [pieces.slice(0, -1), pieces] : [pieces];
+  if (!mayEndInDelimiter) readings.reverse();
+  for (const reading of readings) {
+    const values = regrouped(reading, headings, fields, delimiter)?.map((cell) => cell.trim());
+    if (values) return delimiter === '|' && !line.startsWith('"') ? values : values.map(unquoted);
+  }
+  return undefined;
 }
 
 function cellsIn(line: string, delimiter?: string): string[] {

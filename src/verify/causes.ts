@@ -1,11 +1,14 @@
+import { claimInStepName } from '../base/step-names.ts';
 import { count, listed, size } from '../base/words.ts';
 import type { Row } from '../slurm/sacct-row.ts';
 import type { Holding } from '../slurm/tres.ts';
+import type { Span } from './spans.ts';
 
-export type Holder = Pick<Row, 'id' | 'holding' | 'ranks' | 'hosts'>;
+type Holder = Pick<Span, 'id' | 'holding' | 'ranks' | 'hosts' | 'submitLine' | 'attempt' | 'row'>;
+type Resource = 'memoryMiB' | 'cpus' | 'gpus';
 
-export interface Cause {
-  resource: 'memoryMiB' | 'cpus' | 'gpus';
+interface Cause {
+  resource: Resource;
   /** "all 8G of memory on each node". */
   held: string;
   cure: string;
@@ -15,50 +18,76 @@ export interface Cause {
 export function causeOfTurns(first: Holder, next: Holder, job?: Pick<Row, 'holding'>): string | undefined {
   if (!job) return undefined;
   const name = `step ${first.id.replace(/^.*\./, '')}`;
-  const causes = heldWhole(first, job.holding).filter(({ resource }) => next.holding[resource] !== 0);
+  const claims = [claimsMemory(first), claimsMemory(next)];
+  const resources: Resource[] = claims.includes(false) ? ['cpus', 'gpus'] : ['memoryMiB', 'cpus', 'gpus'];
+  const causes = resources.flatMap((resource) =>
+    next.holding[resource] === 0 ? [] : heldWhole(first, job.holding, resource),
+  );
   const mayShareNodes =
     (first.holding.nodes ?? 1) + (next.holding.nodes ?? 1) > (job.holding.nodes ?? 1) ||
     first.hosts === next.hosts;
-  if (causes.length > 0 && mayShareNodes) {
-    return `Likely cause: ${name} held ${listed(causes.map(({ held }) => held))}. Cure: ${causes.map(({ cure }) => cure).join('; ')}. costep run does this for you.`;
-  }
-  const short = (['gpus', 'cpus', 'memoryMiB'] as const).find(
-    (resource) =>
-      (first.holding[resource] ?? 0) + (next.holding[resource] ?? 0) > (job.holding[resource] || Infinity),
-  );
+  if (causes.length > 0 && mayShareNodes) return describe(name, causes, claims[0] === undefined);
+  const short = resources
+    .toReversed()
+    .find(
+      (resource) =>
+        (first.holding[resource] ?? 0) + (next.holding[resource] ?? 0) > (job.holding[resource] || Infinity),
+    );
   if (!short) return undefined;
   const [a, b, all] = [first, next, job].map(({ holding }) => amount(short, holding[short] ?? 0));
   return `Likely cause: ${name} held ${a} and the next needed ${b}, but the job had ${all}. Cure: make the steps smaller, or the job larger.`;
 }
 
-/** The resources of which a step held all that the job had on its nodes. */
-export function heldWhole({ holding, ranks }: Holder, job: Holding): Cause[] {
-  const [nodes, jobNodes] = holding.nodes && job.nodes ? [holding.nodes, job.nodes] : [1, 1];
-  const cures = {
-    memoryMiB: 'give each srun its share with --mem-per-cpu, or --mem=0',
-    cpus:
-      job.cpus === 1 || (ranks ?? 0) >= (job.cpus ?? 0)
-        ? 'ask sbatch for enough tasks for all the steps, and give each srun its own -n with --exact'
-        : 'give each srun --exact with -n and -c (--exclusive before Slurm 20.11.3)',
-    gpus: 'give each srun its own GPUs with --gpus-per-task, or --gres=none',
-  };
-  return (['memoryMiB', 'cpus', 'gpus'] as const).flatMap((resource) => {
-    const [held, had] = [holding[resource], job[resource]];
-    if (!held || !had || held / nodes < had / jobNodes) return [];
-    const isEven = jobNodes > 1 && Number.isInteger(held / nodes);
-    const where = !isEven
-      ? ''
-      : nodes === jobNodes
-        ? ' on each node'
-        : ` on ${nodes === 1 ? 'its node' : 'each of its nodes'}`;
-    const all =
-      had === 1
-        ? `the job's only ${amount(resource, 1).slice(2)}`
-        : `all ${amount(resource, isEven ? held / nodes : held)}${where}`;
-    return [{ resource, held: all, cure: cures[resource] }];
-  });
+/** sacct records a step with `--mem=0`, which holds no memory, as holding all. Absent where nothing tells the two apart. */
+function claimsMemory({ attempt, row, submitLine = row?.submitLine }: Holder): boolean | undefined {
+  if (attempt) return attempt.shares.some(({ memoryMiB }) => memoryMiB > 0);
+  if (submitLine && /\s--mem[= ]0[KMGT]?(\s|$)/i.test(submitLine)) return false;
+  // costep gives a step its own share or --mem=0, and never takes all by default.
+  if (!submitLine && claimInStepName(row?.name ?? '')) return false;
+  // A narrow column ends a cut value in "+".
+  return submitLine && !submitLine.endsWith('+') ? true : undefined;
 }
 
-function amount(resource: Cause['resource'], n: number): string {
+function describe(name: string, causes: Cause[], isMemoryInDoubt: boolean): string {
+  const doubtful = causes.find(({ resource }) => isMemoryInDoubt && resource === 'memoryMiB');
+  const shown = causes.filter((cause) => cause !== doubtful);
+  const sentences = [
+    shown.length > 0 &&
+      `Likely cause: ${name} held ${listed(shown.map(({ held }) => held))}. Cure: ${shown.map(({ cure }) => cure).join('; ')}.`,
+    doubtful &&
+      `Either ${name} ran with --mem=0 or it held ${doubtful.held}: only sacct's SubmitLine column (from Slurm 21.08) tells which. If it did hold that, ${doubtful.cure}.`,
+    'costep run does this for you.',
+  ];
+  return sentences.filter(Boolean).join(' ');
+}
+
+/** The cause, if the step held all of `resource` that the job had on its nodes. */
+function heldWhole({ holding, ranks }: Holder, job: Holding, resource: Resource): Cause[] {
+  const [nodes, jobNodes] = holding.nodes && job.nodes ? [holding.nodes, job.nodes] : [1, 1];
+  const [held, had] = [holding[resource], job[resource]];
+  if (!held || !had || held / nodes < had / jobNodes) return [];
+  const cure = cureFor(resource, job.cpus === 1 || (ranks ?? 0) >= (job.cpus ?? 0));
+  if (had === 1) return [{ resource, cure, held: `the job's only ${amount(resource, 1).slice(2)}` }];
+  const isEven = jobNodes > 1 && Number.isInteger(held / nodes);
+  const share = isEven
+    ? `${amount(resource, held / nodes)} on ${where(nodes, jobNodes)}`
+    : amount(resource, held);
+  return [{ resource, cure, held: `all ${share}` }];
+}
+
+function where(nodes: number, jobNodes: number): string {
+  if (nodes === jobNodes) return 'each node';
+  return nodes === 1 ? 'its node' : 'each of its nodes';
+}
+
+function cureFor(resource: Resource, usesEveryTask: boolean): string {
+  if (resource === 'memoryMiB') return 'give each srun its share with --mem-per-cpu, or --mem=0';
+  if (resource === 'gpus') return 'give each srun its own GPUs with --gpus-per-task, or --gres=none';
+  return usesEveryTask
+    ? 'ask sbatch for enough tasks for all the steps, and give each srun its own -n with --exact'
+    : 'give each srun --exact with -n and -c (--exclusive before Slurm 20.11.3)';
+}
+
+function amount(resource: Resource, n: number): string {
   return resource === 'memoryMiB' ? `${size(n)} of memory` : count(n, resource === 'cpus' ? 'CPU' : 'GPU');
 }

@@ -7,6 +7,8 @@ import { intervalOf, type Span, type Started } from './spans.ts';
 
 /** Launches take up to this long on a busy node, so shorter delays prove nothing. */
 const HELD_UP_SECONDS = 1.5;
+/** Where Slurm did not turn a step away, only a wait this long behind one other step shows that it had to. */
+const UNSEEN_WAIT_SECONDS = 2.5;
 const LATE_SECONDS = 5;
 /** Steps that costep had room for within this time of each other were meant to start together. */
 const TOGETHER_SECONDS = 0.5;
@@ -15,47 +17,55 @@ const MOST_EXPLAINED = 100;
 
 /** Steps that began long after costep had room for them. `all` has the job's other steps too. */
 export function delayFindings(started: readonly Started[], all: readonly Span[], job?: Row): Finding[] {
-  const delayOf = ({ attempt, own }: Started) => Math.max(own.start, attempt.witnessedAt ?? 0) - attempt.due;
-  const delayed = started.filter((span) => delayOf(span) > HELD_UP_SECONDS);
-  return delayed
+  return started
+    .filter((span) => delayOf(span) > HELD_UP_SECONDS)
     .sort((a, b) => delayOf(b) - delayOf(a))
     .slice(0, MOST_EXPLAINED)
-    .flatMap((span): Finding[] => {
-      const { name, attempt } = span;
-      const isCompanion = (other: Span) =>
-        other.attempt?.claim.startsWith(attempt.claim.replace(/\d+$/, '')) &&
-        Math.abs(other.attempt.due - attempt.due) < TOGETHER_SECONDS;
-      // srun is never left to queue. Only a step that Slurm turned away, or mpirun's, can have waited for a stranger.
-      const mayHaveQueued =
-        attempt.launchedAt - attempt.due > 1 || !['srun', 'local'].includes(attempt.launcher);
-      const blocker = all.findLast(
-        (other) => other !== span && (mayHaveQueued || isCompanion(other)) && ranBefore(other, span),
-      );
-      if (blocker) {
-        const cause = blocker.attempt
-          ? 'A slow prolog, or an option handed on to the launcher, can do that.'
-          : (causeOfTurns(blocker, span, job) ?? 'Start that step with costep too, so that both are placed.');
-        const message = `${name} was to run beside ${blocker.name}, but began only after that ended, ${duration(delayOf(span))} late. ${cause}`;
-        return [{ code: 'serialised', message, steps: [blocker.name, name], breaksPlan: true }];
-      }
-      if (delayOf(span) < LATE_SECONDS) return [];
-      const message = `${name} began ${duration(delayOf(span))} after costep had room for it. A slow prolog, a busy controller or a slow file system can do that.`;
-      // A site that is slow to start every step alike still runs them side by side.
-      const breaksPlan = started.some(
-        (other) => isCompanion(other) && delayOf(span) - delayOf(other) >= LATE_SECONDS,
-      );
-      return [{ code: 'late-start', message, steps: [name], breaksPlan }];
+    .flatMap((span) => {
+      const blocker = all.findLast((other) => other !== span && heldUp(other, span));
+      return blocker ? serialised(blocker, span, job) : late(span, started);
     });
 }
 
-/** Whether `other` ran for much of the time that `span` was held up, and ended before it began. */
-function ranBefore(other: Span, { attempt, own }: Started): boolean {
+function serialised(blocker: Span, span: Started, job?: Row): Finding[] {
+  const cause = blocker.attempt
+    ? 'A slow prolog, or an option handed on to the launcher, can do that.'
+    : (causeOfTurns(blocker, span, job) ?? 'Start that step with costep too, so that both are placed.');
+  const message = `${span.name} was to run beside ${blocker.name}, but began only after that ended, ${duration(delayOf(span))} late. ${cause}`;
+  return [{ code: 'serialised', message, steps: [blocker.name, span.name], breaksPlan: true }];
+}
+
+function late(span: Started, started: readonly Started[]): Finding[] {
+  if (delayOf(span) < LATE_SECONDS) return [];
+  const message = `${span.name} began ${duration(delayOf(span))} after costep had room for it. A slow prolog, a busy controller or a slow file system can do that.`;
+  // A site that is slow to start every step alike still runs them side by side.
+  const breaksPlan = started.some(
+    (other) => isCompanion(other, span) && delayOf(span) - delayOf(other) >= LATE_SECONDS,
+  );
+  return [{ code: 'late-start', message, steps: [span.name], breaksPlan }];
+}
+
+function delayOf({ attempt, own }: Started): number {
+  return Math.max(own.start, attempt.witnessedAt ?? 0) - attempt.due;
+}
+
+function isCompanion({ attempt: other }: Span, { attempt }: Started): boolean {
+  const run = attempt.claim.replace(/\d+$/, '');
+  return Boolean(other?.claim.startsWith(run) && Math.abs(other.due - attempt.due) < TOGETHER_SECONDS);
+}
+
+/** Whether `span` had to wait for the end of `other`, and was not merely slow to start. */
+function heldUp(other: Span, span: Started): boolean {
+  const { attempt, own } = span;
   const interval = other.own ?? intervalOf(other);
-  if (!interval || interval.running || lineage(attempt.claim).includes(other.attempt?.claim ?? ''))
-    return false;
+  if (!interval || interval.running || interval.end > own.start + 0.1) return false;
+  if (lineage(attempt.claim).includes(other.attempt?.claim ?? '')) return false;
   // sacct rounds an end down.
   const end = other.own ? interval.end : interval.end + 0.999;
-  return (
-    interval.end <= own.start + 0.1 && end - Math.max(interval.start, attempt.due) >= HELD_UP_SECONDS * 0.6
-  );
+  const secondsInTheWay = end - Math.max(interval.start, attempt.due);
+  const wasTurnedAway = attempt.launchedAt - attempt.due > 1;
+  if (wasTurnedAway) return secondsInTheWay >= HELD_UP_SECONDS * 0.6;
+  // srun is never left to queue, so of the others only mpirun's steps can have waited for a stranger.
+  const mayHaveWaited = isCompanion(other, span) || !['srun', 'local', 'packed'].includes(attempt.launcher);
+  return mayHaveWaited && secondsInTheWay >= UNSEEN_WAIT_SECONDS && own.start - end < secondsInTheWay;
 }

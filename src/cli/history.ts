@@ -1,0 +1,120 @@
+import type { Job } from '../allocation/allocation.ts';
+import type { Environment } from '../base/tool.ts';
+import { KeptOutput } from '../record/appending.ts';
+import { arrayTaskIn, namesIndex, type Scope } from '../record/arrays.ts';
+import { EarlierSteps, earlierRuns } from '../record/earlier.ts';
+import type { RecordedStep } from '../record/entries.ts';
+import { type Decision, decide, type Rules } from '../record/history.ts';
+import { InputFiles, variableHasher } from '../record/inputs.ts';
+import { stepIdentifier } from '../record/resume.ts';
+import { nameTest } from '../record/selection.ts';
+import { resumeNotes } from '../report/resuming.ts';
+import { inDependencyOrder } from '../request/dependencies.ts';
+import type { Request } from '../request/request.ts';
+import type { StepRequest } from '../request/template.ts';
+import { readBatchJob } from '../slurm/batch.ts';
+
+/** What the earlier runs, `--only` and `--rerun` make of a request's steps. */
+export class History {
+  /** By index. */
+  readonly decisions: Decision[] = [];
+  readonly recorded: RecordedStep[] = [];
+  /** The indexes of the steps that will not run, whether they succeeded earlier or are left out. */
+  readonly done = new Set<number>();
+  private readonly output = new KeptOutput();
+  private readonly identify: (step: StepRequest) => RecordedStep;
+
+  private constructor(
+    request: Request,
+    private readonly env: Environment,
+    private readonly rules: Rules,
+    readonly scope: Scope | undefined,
+  ) {
+    this.identify = stepIdentifier(request.source, process.cwd());
+  }
+
+  static async read(request: Request, env: Environment, job?: Job): Promise<History> {
+    const scope = await scopeOf(request, env, job);
+    const history = new History(request, env, await rulesOf(request, env, job, scope), scope);
+    const identities = request.steps.map(history.identify);
+    history.decisions.length = history.recorded.length = identities.length;
+    for (const step of inDependencyOrder(request.steps))
+      await history.decide(step, identities[step.index] as RecordedStep);
+    return history;
+  }
+
+  get files(): InputFiles {
+    return this.rules.files;
+  }
+
+  get notes(): string[] {
+    return resumeNotes(this.decisions, this.rules.resume, arrayTaskIn(this.env)?.index);
+  }
+
+  /** For a step that joins the run later. Call it for each in the order of their indexes. */
+  async add<T extends StepRequest>(step: T): Promise<{ step: T; recorded: RecordedStep; runs: boolean }> {
+    const decision = await this.decide(step, this.identify(step));
+    await this.awaitOrphans([decision], 0);
+    return { step: this.adapted(step), recorded: decision.recorded, runs: decision.fate === 'runs' };
+  }
+
+  /** The step as this run must take it. One that does not run waits for nothing, so that no end sets it free. */
+  adapted<T extends StepRequest>(step: T): T {
+    if (!this.done.has(step.index)) return this.output.protecting(step);
+    return this.recorded[step.index]?.leftOut ? { ...step, after: [] } : step;
+  }
+
+  /** Returns once nothing is left of a killed run's attempts at the steps that will run. */
+  async awaitOrphans(decisions: readonly Decision[], graceSeconds: number): Promise<void> {
+    const cut = decisions.filter(
+      ({ fate, earlier }) =>
+        fate === 'runs' && earlier && !earlier.step.outcome && earlier.run.finishedAt === undefined,
+    );
+    if (cut.length === 0) return;
+    const runs = new Set(cut.flatMap(({ earlier }) => earlier?.run ?? []));
+    const keys = new Set(cut.map(({ recorded }) => recorded.key));
+    await (await import('../record/orphans.ts')).awaitOrphans(runs, keys, graceSeconds, this.env);
+  }
+
+  private async decide(step: StepRequest, identity: RecordedStep): Promise<Decision> {
+    const needs = step.after.map((index) => this.decisions[index] as Decision);
+    const decision = await decide(step, identity, needs, this.rules);
+    const { fate, earlier, recorded } = decision;
+    this.decisions[step.index] = decision;
+    this.recorded[step.index] = recorded;
+    if (fate !== 'runs') this.done.add(step.index);
+    if (fate === 'runs' ? recorded.continues : earlier) this.output.keep(step);
+    return decision;
+  }
+}
+
+async function rulesOf(
+  { options, steps, ordered }: Request,
+  env: Environment,
+  job?: Job,
+  scope?: Scope,
+): Promise<Rules> {
+  const resume = Boolean(options.resume || options.requeue || options.rerun);
+  const task = arrayTaskIn(env);
+  // Steps that are streamed in have yet to be named.
+  const names = steps.length > 0 ? steps.map(({ name }) => name) : undefined;
+  const runs = earlierRuns(options['run-dir'], { index: task?.index, scope });
+  return {
+    resume,
+    inTurn: ordered && options['max-parallel'] === 1,
+    only: options.only && (await nameTest('only', options.only, names)),
+    rerun: options.rerun && (await nameTest('rerun', options.rerun, names)),
+    job: task?.id || job?.id,
+    earlier: resume || options.only ? new EarlierSteps(runs) : undefined,
+    files: new InputFiles(),
+    variablesOf: variableHasher(env),
+  };
+}
+
+/** An array that runs one task at a time is often a chain of jobs over one campaign. */
+async function scopeOf({ options, steps }: Request, env: Environment, job?: Job): Promise<Scope | undefined> {
+  if (options['resume-scope'] || !arrayTaskIn(env)) return options['resume-scope'];
+  if (!job || steps.some(namesIndex)) return 'task';
+  const batch = await readBatchJob(job.id);
+  return 'state' in batch && batch.tasksAtOnce === 1 ? 'shared' : 'task';
+}
