@@ -1,5 +1,6 @@
 import { Refusal } from '../base/errors.ts';
 import { ask } from '../base/tool.ts';
+import { say } from '../base/voice.ts';
 import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
 import { PAPER_OPTIONS, type PaperOptions, RUN_OPTIONS } from '../request/options.ts';
 import { layered, settle } from '../request/raw-options.ts';
@@ -34,7 +35,9 @@ export async function readArguments(
       `${onPaper.place} describes an allocation on paper, where nothing can run. Use costep plan.`,
     );
   const options = settle(RUN_OPTIONS, layered(RUN_OPTIONS, settings, flags));
-  return { request: await readRequest(line.steps, options, settings), paper: settle(PAPER_OPTIONS, flags) };
+  const request = await readRequest(line.steps, options, settings);
+  for (const warning of request.warnings ?? []) say(warning);
+  return { request, paper: settle(PAPER_OPTIONS, flags) };
 }
 
 /** An option that costep does not know may be one that the site's plugins add to srun. */

@@ -16,7 +16,8 @@ export async function statusCommand(invocation: Invocation): Promise<number> {
   const { argument } = invocation;
   const options = await optionsOf(QUERY_OPTIONS, invocation);
   const current = jobIdIn(process.env);
-  const job = options.local ? undefined : argument ? checkedJobId(argument) : current;
+  const named = argument ? checkedJobId(argument) : current;
+  const job = options.local ? undefined : named;
   if (!job && !options.local && findProgram('srun')) {
     throw new Refusal('this shell is in no job. Give the ID of a running one, or --local for this machine.');
   }

@@ -11,6 +11,9 @@ export interface Unlinked {
   template: Template;
   /** The name before a sweep filled it in. In `after` it stands for all the sweep's steps. */
   family: string;
+  /** Its name with all its values, should the shorter one be taken. */
+  fullName: string;
+  isNamedInFile: boolean;
   place: string;
   needs: Template['after'];
 }

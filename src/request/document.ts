@@ -38,6 +38,11 @@ export function parseValue(saved: string, file: string, problems: Problems): Val
   }
 }
 
+/** A single value stands for a list of one. */
+export function itemsOf(value: Value): Value[] {
+  return value.type === 'list' ? value.items : [value];
+}
+
 function parse(saved: string, file: string, problems: Problems): Value {
   const lines = splitLines(saved);
   const text = lines.join('\n');
@@ -129,11 +134,14 @@ function merged(entries: Entry[], problems: Problems): Entry[] {
     byKey.set(entry.key, entry);
   }
   if (byKey.size === entries.length) return entries;
-  for (const { value } of entries.filter(({ key }) => key === '<<')) {
-    for (const source of value.type === 'list' ? value.items : [value]) {
-      if (source.type !== 'map') problems.add(source.place, '<< takes a map, or an alias of one.');
-      else for (const entry of source.entries) if (!byKey.has(entry.key)) byKey.set(entry.key, entry);
-    }
-  }
+  const sources = entries.filter(({ key }) => key === '<<').flatMap(({ value }) => itemsOf(value));
+  for (const entry of sources.flatMap((source) => mergedEntries(source, problems)))
+    if (!byKey.has(entry.key)) byKey.set(entry.key, entry);
   return [...byKey.values()];
+}
+
+function mergedEntries(source: Value, problems: Problems): Entry[] {
+  if (source.type === 'map') return source.entries;
+  problems.add(source.place, '<< takes a map, or an alias of one.');
+  return [];
 }

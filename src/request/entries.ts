@@ -1,9 +1,10 @@
 import { didYouMean } from '../base/suggest.ts';
 import { shown } from '../base/words.ts';
 import type { Entry, Value } from './document.ts';
-import { RUN_OPTIONS, type Table } from './options.ts';
+import { type Option, RUN_OPTIONS, type Table } from './options.ts';
 import type { Problems } from './problems.ts';
 import { optionIn, type RawOption } from './raw-options.ts';
+import { rowsOfMaps } from './rows.ts';
 import { SRUN_OPTIONS } from './srun-options.ts';
 
 const CALLED = { text: 'a single value', empty: 'nothing', list: 'a list', map: 'a map' };
@@ -15,26 +16,44 @@ export function optionsOf(
   ownKeys: string[],
   problems: Problems,
 ): RawOption[] {
-  const rawOptions: RawOption[] = [];
-  for (const entry of entries) {
-    const { key: name, value } = entry;
-    if (ownKeys.includes(name)) continue;
-    const option = optionIn(table, name);
-    const add = (item: Value, prefix = '') => {
-      for (const text of textOf(item, name, problems))
-        rawOptions.push({ name, text: prefix + text, place: `${item.place}: ${name}` });
-    };
-    if (!option) unknownKey(entry, [...ownKeys, ...Object.keys(table)], problems);
-    else if (value.type === 'list' && option.kind.many) for (const item of value.items) add(item);
-    else if (value.type !== 'map' || option.kind.many !== 'map') add(value);
-    else {
-      for (const { key, value: item } of value.entries) {
-        if (name === 'each' && item.type === 'list') rawOptions.push(listedSweep(key, item, problems));
-        else add(item, `${key}=`);
-      }
-    }
-  }
+  const options = entries.filter(({ key }) => !ownKeys.includes(key));
+  const rawOptions = options.flatMap((entry) => {
+    const option = optionIn(table, entry.key);
+    if (option) return rawOptionsOf(entry, option, problems);
+    unknownKey(entry, [...ownKeys, ...Object.keys(table)], problems);
+    return [];
+  });
+  const [, second] = rawOptions.filter(({ name }) => name === 'table');
+  if (second) problems.add(second.place, 'table and a list of maps under each exclude each other. Keep one.');
   return rawOptions;
+}
+
+function rawOptionsOf({ key: name, value }: Entry, { kind }: Option, problems: Problems): RawOption[] {
+  const single = (item: Value, prefix = '') =>
+    textOf(item, name, problems).map((text) => ({
+      name,
+      text: prefix + text,
+      place: `${item.place}: ${name}`,
+    }));
+  if (value.type === 'list' && kind.many) {
+    const isRows = name === 'each' && value.items.some(({ type }) => type === 'map');
+    return isRows ? [listedRows(value, problems)] : value.items.flatMap((item) => single(item));
+  }
+  if (value.type !== 'map' || kind.many !== 'map') return single(value);
+  return value.entries.flatMap(({ key, value: item }) =>
+    name === 'each' && item.type === 'list' ? listedSweep(key, item, problems) : single(item, `${key}=`),
+  );
+}
+
+/** `each` as a list of maps is a table. */
+function listedRows({ items, place }: Value & { type: 'list' }, problems: Problems): RawOption {
+  const cellOf = ({ key, value }: Entry) =>
+    [key, value.type === 'empty' ? '' : (textOf(value, key, problems)[0] ?? '')] as const;
+  const maps = items.map((item) => ({
+    place: item.place,
+    values: new Map(entriesOf(item, 'a row of each', problems).map(cellOf)),
+  }));
+  return { name: 'table', text: '', rows: rowsOfMaps(`the list at ${place}`, maps), place: `${place}: each` };
 }
 
 function listedSweep(key: string, { items, place }: Value & { type: 'list' }, problems: Problems): RawOption {

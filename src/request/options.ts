@@ -86,8 +86,7 @@ export const SRUN_STEP_OPTIONS = {
   error: { short: 'e', kind: is.text('PATTERN'), help: 'Write standard error to a file of its own' },
   'open-mode': {
     kind: is.oneOf('truncate', 'append'),
-    fallback: 'truncate',
-    help: 'How those files are opened',
+    help: 'How those files are opened (default: truncate)',
   },
   chdir: { short: 'D', kind: is.text('DIR'), help: 'Run in this folder' },
   export: {
@@ -111,7 +110,18 @@ export const OWN_STEP_OPTIONS = {
   each: {
     kind: is.sweeps,
     once: true,
-    help: 'One step for each value (or NAME=1..8), put in for {NAME}; repeatable',
+    help: 'One step for each value (or NAME=1..8, 0..100..25), put in for {NAME}; repeatable',
+  },
+  'each-file': { kind: is.pathSweeps, once: true, help: 'One step for each path that matches; repeatable' },
+  'each-json': {
+    kind: is.jsonSweeps,
+    once: true,
+    help: 'One step for each item of a JSON list, for values with commas; repeatable',
+  },
+  table: {
+    kind: file,
+    once: true,
+    help: 'One step for each row of CSV, TSV or JSON Lines; a column is a {NAME}',
   },
   retries: { kind: is.whole(0, 1000), fallback: '0', help: 'Run a failed step again, up to N times' },
   estimate: { kind: is.time, help: 'Expected run time, to order and backfill steps; it never stops one' },
@@ -135,6 +145,9 @@ export const OWN_STEP_OPTIONS = {
   pack: { kind: is.flag, help: 'Run one-rank steps inside one Slurm step a node, not an srun each' },
   torch: { kind: is.flag, help: "Set PyTorch's rendezvous and rank variables" },
 } satisfies Table;
+
+/** The options that turn one written step into many. */
+export const SWEEP_OPTIONS = new Set(['each', 'each-file', 'each-json', 'table']);
 
 export const STEP_OPTIONS = { ...SRUN_STEP_OPTIONS, ...OWN_STEP_OPTIONS };
 

@@ -1,5 +1,6 @@
 import { at, Refusal } from '../base/errors.ts';
 import type { Option, Settled, Table } from './options.ts';
+import type { Rows } from './rows.ts';
 
 /** An option as it was written, wherever that was. It is still text: a sweep may have to fill it in. */
 export interface RawOption {
@@ -9,6 +10,8 @@ export interface RawOption {
   place: string;
   /** A sweep's values, where a file lists them one by one. */
   list?: string[];
+  /** A table's rows, once they have been read. */
+  rows?: Rows;
 }
 
 export function optionIn(table: Table, name: string): Option | undefined {

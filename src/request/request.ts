@@ -4,10 +4,11 @@ import { readText, sourceName, splitLines } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
 import { shown } from '../base/words.ts';
 import type { WrittenStep } from './argv.ts';
-import type { RunOptions } from './options.ts';
+import { type RunOptions, SWEEP_OPTIONS } from './options.ts';
 import { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
 import { expandSteps } from './steps.ts';
+import { readSweepFiles } from './sweep-files.ts';
 import type { StepRequest, Template } from './template.ts';
 
 export interface Request {
@@ -19,6 +20,8 @@ export interface Request {
   ordered: boolean;
   /** The file that the steps came from, if they did. */
   source?: string;
+  /** What is allowed, but probably not meant. */
+  warnings?: string[];
 }
 
 /** Reads the steps from wherever the command line says they are. */
@@ -28,11 +31,16 @@ export async function readRequest(
   settings: RawOption[],
 ): Promise<Request> {
   const problems = new Problems();
+  const expand = async (templates: Template[], flags: RawOption[]) => {
+    await readSweepFiles(templates, flags, problems);
+    const steps = expandSteps(templates, settings, flags, problems);
+    return { options, steps, warnings: [...problems.warnings] };
+  };
   const path = options.file ?? options.commands;
   if (path === undefined) {
-    const steps = expandSteps(fromCommandLine(written, options.separator), settings, [], problems);
-    const ordered = written.every((step) => step.options.every(({ name }) => name !== 'each'));
-    return { options, steps, ordered, lone: ordered && steps.length === 1 };
+    const expanded = await expand(fromCommandLine(written, options.separator), []);
+    const ordered = written.every((step) => step.options.every(({ name }) => !SWEEP_OPTIONS.has(name)));
+    return { ...expanded, ordered, lone: ordered && expanded.steps.length === 1 };
   }
   if (options.file && options.commands) throw new Refusal('-f and --commands exclude each other. Keep one.');
   const stray = written[0]?.command[0] ?? (written.length > 1 ? options.separator : undefined);
@@ -45,8 +53,8 @@ export async function readRequest(
   const templates = options.file
     ? (await import('./step-file.ts')).parseStepFile(text, sourceName(path), problems)
     : fromCommandList(text, sourceName(path));
-  const steps = expandSteps(templates, settings, written[0]?.options ?? [], problems);
-  return { options, steps, lone: false, ordered: false, source: path === '-' ? undefined : resolve(path) };
+  const expanded = await expand(templates, written[0]?.options ?? []);
+  return { ...expanded, lone: false, ordered: false, source: path === '-' ? undefined : resolve(path) };
 }
 
 function fromCommandLine(written: WrittenStep[], separator: string): Template[] {

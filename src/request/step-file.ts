@@ -1,4 +1,4 @@
-import { parseValue, type Value } from './document.ts';
+import { itemsOf, parseValue, type Value } from './document.ts';
 import { entriesOf, optionsOf, textOf, unknownKey, wrongType } from './entries.ts';
 import { STEP_OPTIONS } from './options.ts';
 import type { Problems } from './problems.ts';
@@ -45,7 +45,7 @@ function readStep(step: Value, common: RawOption[], problems: Problems): Templat
   for (const text of name ? textOf(name, 'name', problems) : []) {
     own.push({ name: 'job-name', text, place: `${name?.place}: name` });
   }
-  const needs = after?.type === 'list' ? after.items : after && after.type !== 'empty' ? [after] : [];
+  const needs = after && after.type !== 'empty' ? itemsOf(after) : [];
   return [
     {
       place: step.place,

@@ -1,15 +1,24 @@
-import { basename } from 'node:path';
 import { at, Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
-import { addTo, groupBy } from '../base/lists.ts';
-import { number, printable, shown } from '../base/words.ts';
+import { addTo } from '../base/lists.ts';
+import { number, printable } from '../base/words.ts';
+import { type Combination, combinations, type Grid, gridOf, sizeOf, valuesOf } from './combinations.ts';
 import { linkSteps, type Unlinked } from './dependencies.ts';
+import { defaultName, makeNamesDistinct, namesOf } from './names.ts';
 import { STEP_OPTIONS, type StepOptions } from './options.ts';
 import type { Problems } from './problems.ts';
 import { layered, type RawOption, settle } from './raw-options.ts';
-import { fillText, type Swept } from './shell-text.ts';
-import { combinations, fillCommand, fillOptions, sweepsOf } from './sweep.ts';
+import { fillText } from './shell-text.ts';
+import { fillCommand, fillOptions } from './sweep.ts';
+import { checkGrid } from './sweep-checks.ts';
 import type { StepRequest, Template } from './template.ts';
+
+/** A template with all its options, and what it is swept over. */
+interface Expansion {
+  template: Template;
+  options: RawOption[];
+  grid: Grid;
+}
 
 /**
  * Turns what was written into steps: sweeps expanded, options read, names made distinct, `after` linked.
@@ -24,14 +33,17 @@ export function expandSteps(
   const steps: Unlinked[] = [];
   for (const template of templates) {
     const options = layered(STEP_OPTIONS, settings, template.defaults ?? [], flags, template.options);
-    const sweeps = problems.collect(() => sweepsOf(options)) ?? [];
-    if (steps.length + sweeps.reduce((n, { values }) => n * values.length, 1) > LIMITS.steps) {
+    const grid = problems.collect(() => gridOf(template, options)) ?? { sweeps: [] };
+    if (steps.length + sizeOf(grid) > LIMITS.steps) {
       throw new Refusal(
         `${template.place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
       );
     }
-    for (const swept of combinations(sweeps)) {
-      steps.push(oneStep(template, options, swept, steps.length, problems));
+    checkGrid(grid, template, options, problems);
+    // A cell that is missing would be reported again by the option that needs it.
+    if (grid.table) problems.refuseIfAny();
+    for (const combination of combinations(grid)) {
+      steps.push(oneStep({ template, options, grid }, combination, steps.length, problems));
       if (problems.plenty) break;
     }
   }
@@ -46,40 +58,41 @@ export function expandSteps(
 }
 
 function oneStep(
-  template: Template,
-  written: RawOption[],
-  swept: Swept,
+  { template, options: written, grid }: Expansion,
+  combination: Combination,
   index: number,
   problems: Problems,
 ): Unlinked {
-  const rawOptions = problems.collect(() => fillOptions(written, swept)) ?? [];
+  const { swept, row } = combination;
+  const rawOptions = problems.collect(() => fillOptions(written, swept, row?.place)) ?? [];
   const options =
     problems.collect(() => settle(STEP_OPTIONS, rawOptions)) ?? settleSound(rawOptions, problems);
   const command =
-    problems.collect(() => at(template.place, () => fillCommand(template.command, swept))) ?? [];
+    problems.collect(() => at(row?.place ?? template.place, () => fillCommand(template.command, swept))) ??
+    [];
   const conflict = conflictIn(options, command);
   if (conflict) problems.add(template.place, conflict);
 
-  const name = written.findLast((raw) => raw.name === 'job-name');
-  const program =
-    typeof template.command === 'string'
-      ? /(?:\w+=\S*\s+)*([^\s;&|]*)/.exec(template.command.trim())?.[1]
-      : template.command[0];
-  const family = name?.text ?? template.label ?? (basename(program ?? '') || 'step');
-  const unnamed = [...swept].filter(([key]) => !family.includes(`{${key}}`)).map(([, value]) => value);
+  const chosen = written.findLast((raw) => raw.name === 'job-name');
+  const family = chosen?.text ?? defaultName(template);
+  const { name, fullName } = namesOf(family, Boolean(chosen), grid, combination);
+  const inFile = template.defaults ? [...template.defaults, ...template.options] : [];
   return {
     request: {
       index,
-      name: printable([fillText(family, swept), ...unnamed].join('-')),
-      named: !!name,
+      name,
+      named: Boolean(chosen),
+      knownAs: row && (chosen?.text ?? ''),
       command,
       options,
       after: [],
-      values: swept.size > 0 ? Object.fromEntries(swept) : undefined,
+      values: valuesOf(grid, combination),
     },
     family,
+    fullName,
+    isNamedInFile: inFile.some((raw) => raw === chosen),
     template,
-    place: name?.place ?? template.place,
+    place: chosen?.place ?? template.place,
     needs: template.after.map((need) => ({ ...need, text: printable(fillText(need.text, swept)) })),
   };
 }
@@ -105,29 +118,4 @@ function conflictIn(options: StepOptions, command: string[]): string | undefined
   return command.some((word) => word.includes('\0'))
     ? 'the command holds a NUL character. Remove it.'
     : undefined;
-}
-
-/** Repeats get -1, -2 and so on. Two steps of a file may not share a name, since `after` refers to it. */
-function makeNamesDistinct(steps: Unlinked[], problems: Problems): void {
-  const groups = groupBy(steps, ({ request }) => request.name);
-  const taken = new Set(groups.keys());
-  for (const [name, group] of groups) {
-    if (group.length === 1) continue;
-    const [first, ...others] = group.filter(
-      ({ request, place }) => request.named && /:\d+:\d+: /.test(place),
-    );
-    for (const { place, template } of others) {
-      if (template === first?.template) continue;
-      problems.add(
-        place,
-        `${shown(name)} is also the name of the step at ${first?.template.place}. Rename one.`,
-      );
-    }
-    let n = 0;
-    for (const { request } of group) {
-      do request.name = `${name}-${++n}`;
-      while (taken.has(request.name));
-      taken.add(request.name);
-    }
-  }
 }

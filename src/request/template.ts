@@ -1,5 +1,6 @@
 import type { StepOptions } from './options.ts';
 import type { RawOption } from './raw-options.ts';
+import { PLACEHOLDER, sweepVariable } from './shell-text.ts';
 
 /** A step as it was written, which a sweep may turn into many. */
 export interface Template {
@@ -28,4 +29,24 @@ export interface StepRequest {
   after: number[];
   /** Its swept values and all the columns of its table row, by name. */
   values?: Record<string, string>;
+}
+
+/** All that stands in braces in a step with these options. */
+export function placeholdersOf(template: Template, options: RawOption[]): string[] {
+  return textsOf(template, options).flatMap((text) =>
+    [...text.matchAll(PLACEHOLDER)].map(([, name]) => name ?? ''),
+  );
+}
+
+/** Whether the step has `{name}`, or the variable that carries it. */
+export function isNamedIn(template: Template, options: RawOption[], name: string): boolean {
+  const variable = new RegExp(`${sweepVariable(name)}\\b`);
+  return (
+    placeholdersOf(template, options).includes(name) ||
+    textsOf(template, options).some((text) => variable.test(text))
+  );
+}
+
+function textsOf({ command, after }: Template, options: RawOption[]): string[] {
+  return [command, [...options, ...after].map(({ text }) => text)].flat();
 }

@@ -3,6 +3,8 @@ import { LIMITS } from '../base/limits.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { parseSize, parseTime, parseTimeLimit } from '../base/units.ts';
 import { listed, number, shown } from '../base/words.ts';
+import { jsonMembers } from './json-text.ts';
+import { numberRange } from './range.ts';
 
 /** A kind of value: how it is read from text, named in help, and described in the JSON Schema. */
 export interface Kind<T> {
@@ -172,16 +174,17 @@ export const variables: Kind<[name: string, value: string][]> = {
   parse: (value) => [assignment(value, /^[A-Za-z_]\w*$/, 'OMP_NUM_THREADS=4')],
 };
 
+export const SWEEP_NAME = /^[A-Za-z_][\w.-]*$/;
+
+const word = { type: ['string', 'number', 'boolean'] };
+
 export const sweeps: Kind<Sweep[]> = {
   hint: 'NAME=A,B,C',
   many: 'map',
   schema: {
-    type: 'object',
-    additionalProperties: {
-      type: ['array', 'string', 'number'],
-      items: { type: ['string', 'number', 'boolean'] },
-      minItems: 1,
-    },
+    type: ['object', 'array'],
+    additionalProperties: { type: ['array', 'string', 'number'], items: word, minItems: 1 },
+    items: { type: ['object', 'string'], additionalProperties: { type: [...word.type, 'null'] } },
   },
   parse(value) {
     const [name, list] = sweepAssignment(value);
@@ -190,8 +193,32 @@ export const sweeps: Kind<Sweep[]> = {
   },
 };
 
+const assignments = { type: ['object', 'string'], additionalProperties: { type: 'string' } };
+
+export const jsonSweeps: Kind<Sweep[]> = {
+  hint: 'NAME=LIST',
+  many: 'map',
+  schema: assignments,
+  parse(value) {
+    const [name, list] = sweepAssignment(value);
+    const values = jsonMembers(list, '[');
+    if (values?.length) return [{ name, values }];
+    throw new Refusal(
+      `${shown(list)} is not a JSON list with items. Write '${name}=[[64,64],"a,b"]', in quotes.`,
+    );
+  },
+};
+
+/** The paths are filled in by `readSweepFiles`. */
+export const pathSweeps: Kind<Sweep[]> = {
+  hint: 'NAME=GLOB',
+  many: 'map',
+  schema: assignments,
+  parse: (value) => [{ name: sweepAssignment(value)[0], values: [] }],
+};
+
 export function sweepAssignment(value: string): [string, string] {
-  return assignment(value, /^[A-Za-z_][\w-]*$/, 'seed=1..8');
+  return assignment(value, SWEEP_NAME, 'seed=1..8');
 }
 
 function assignment(value: string, validName: RegExp, example: string): [string, string] {
@@ -200,16 +227,4 @@ function assignment(value: string, validName: RegExp, example: string): [string,
   if (cut < 0 || !validName.test(name))
     throw new Refusal(`${shown(value)} is not NAME=VALUE, such as ${example}.`);
   return [name, value.slice(cut + 1)];
-}
-
-/** "1..8", or "008..012", which keeps its zeros. */
-function numberRange(list: string): string[] | undefined {
-  const [, first, last] = /^(-?\d{1,15})\.\.(-?\d{1,15})$/.exec(list) ?? [];
-  if (first === undefined || last === undefined) return undefined;
-  const length = Number(last) - Number(first) + 1;
-  if (length < 1) throw new Refusal(`${list} runs backwards. Write ${last}..${first}.`);
-  if (length > LIMITS.steps)
-    throw new Refusal(`${list} is more than the limit of ${number(LIMITS.steps)} steps.`);
-  const width = first.startsWith('0') ? first.length : 0;
-  return Array.from({ length }, (_, i) => String(Number(first) + i).padStart(width, '0'));
 }

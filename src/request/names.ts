@@ -1,0 +1,74 @@
+import { basename } from 'node:path';
+import { groupBy } from '../base/lists.ts';
+import { printable, shown } from '../base/words.ts';
+import { type Combination, type Grid, NAME_COLUMN } from './combinations.ts';
+import type { Unlinked } from './dependencies.ts';
+import type { Problems } from './problems.ts';
+import { fillText } from './shell-text.ts';
+import type { Template } from './template.ts';
+
+/** What a step is called when the user gives no name: its label, or its program. */
+export function defaultName({ command, label }: Template): string {
+  const program =
+    typeof command === 'string' ? /(?:\w+=\S*\s+)*([^\s;&|]*)/.exec(command.trim())?.[1] : command[0];
+  return label ?? (basename(program ?? '') || 'step');
+}
+
+/** `family` filled in, then the values that it lacks. A row may have a shorter name, which serves unless it is repeated. */
+export function namesOf(
+  family: string,
+  isChosen: boolean,
+  { sweeps, table }: Grid,
+  { swept }: Combination,
+): { name: string; fullName: string } {
+  const isLacking = (name: string) => !family.includes(`{${name}}`);
+  const join = (start: string[], columns: string[]) => {
+    const keys = [...columns, ...sweeps.map(({ name }) => name)].filter(isLacking);
+    return printable([...start, ...keys.map((key) => swept.get(key))].join('-'));
+  };
+  const [filled, used] = [fillText(family, swept), table?.used ?? []];
+  const own = table && swept.get(NAME_COLUMN);
+  const others = used.filter((column) => column !== NAME_COLUMN);
+  if (isChosen && !used.every(isLacking)) return { name: join([filled], []), fullName: join([filled], used) };
+  if (own && used.includes(NAME_COLUMN)) {
+    const start = isChosen ? [filled, own] : [own];
+    return { name: join(start, []), fullName: join(start, others) };
+  }
+  const name = join([filled], others);
+  return { name, fullName: name };
+}
+
+/** Repeats get their values, or else -1, -2 and so on. */
+export function makeNamesDistinct(steps: Unlinked[], problems: Problems): void {
+  let groups = groupBy(steps, ({ request }) => request.name);
+  if (groups.size === steps.length) return;
+  for (const group of groups.values()) {
+    if (group.length === 1) continue;
+    noteSharedName(group, problems);
+    for (const { request, fullName } of group) request.name = fullName;
+  }
+  groups = groupBy(steps, ({ request }) => request.name);
+  const taken = new Set(groups.keys());
+  for (const [name, group] of groups) if (group.length > 1) numberRepeats(name, group, taken);
+}
+
+/** Two steps of a file may not share a name, since `after` refers to it. */
+function noteSharedName(group: Unlinked[], problems: Problems): void {
+  const [first, ...others] = group.filter(({ isNamedInFile }) => isNamedInFile);
+  for (const { request, place, template } of others) {
+    if (template === first?.template) continue;
+    problems.add(
+      place,
+      `${shown(request.name)} is also the name of the step at ${first?.template.place}. Rename one.`,
+    );
+  }
+}
+
+function numberRepeats(name: string, group: Unlinked[], taken: Set<string>): void {
+  let n = 0;
+  for (const { request } of group) {
+    do request.name = `${name}-${++n}`;
+    while (taken.has(request.name));
+    taken.add(request.name);
+  }
+}
