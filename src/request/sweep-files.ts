@@ -34,7 +34,12 @@ export async function readSweepFiles(
 
 function matchingPaths(text: string, glob: typeof import('tinyglobby').globSync): string[] {
   const [, pattern] = sweepAssignment(text);
-  const options = { onlyFiles: false, expandDirectories: false, absolute: isAbsolute(pattern) };
+  const options = {
+    onlyFiles: false,
+    onlyDirectories: pattern.endsWith('/'),
+    expandDirectories: false,
+    absolute: isAbsolute(pattern),
+  };
   const paths = pattern === '' ? [] : glob(pattern, options);
   if (paths.length === 0)
     throw new Refusal(`no path matches ${shown(pattern)}, seen from ${process.cwd()}. Correct the pattern.`);

@@ -14,7 +14,7 @@ test('plan draws the nodes and starts nothing', async () => {
 });
 
 test('a long plan is one line of JSON in a pipe, and the same, indented, on a terminal', async () => {
-  const plan = 'costep plan --json --allocation n1 --node-cpus 100 --each i=1..300 --estimate 2s ./a';
+  const plan = 'costep plan --json --allocation n1 --node-cpus 100 --each i=1..300 --estimate 2s ./a {i}';
   const piped = await sh(`cd /; ${plan}`);
   const shown = await sh(`cd /; script -qec '${plan}' /dev/null`);
   expect(piped.out).toMatch(/^[^\n]+\n$/);
