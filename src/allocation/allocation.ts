@@ -4,8 +4,15 @@ export interface Gpu {
   /** Unique on its node. In a job it is the position among the job's GPUs, never scontrol's index. */
   id: string;
   type?: string;
-  /** The N of /dev/nvidiaN, where the GPU is known by its device and not by its position. */
+  /** The N of /dev/nvidiaN or /dev/dri/renderDN, where the GPU is known by its device and not by its position. */
   device?: number;
+}
+
+/** Parts of GPUs that Slurm hands out: `--gres=shard:2` or `--gres=mps:50`. */
+export interface GpuParts {
+  name: 'shard' | 'mps';
+  type?: string;
+  count: number;
 }
 
 export interface Node {
@@ -19,12 +26,15 @@ export interface Node {
   /** Absent when memory is not tracked. */
   memoryMiB?: number;
   gpus: Gpu[];
+  gpuParts?: GpuParts;
   /** How many GPUs the job has here, where `gpus` is only a step's part of them. */
   jobGpus?: number;
   /** All the node's GPUs, other jobs' included. */
   installedGpus?: number;
   /** The kernel's numbers for the CPUs, where they are known and not mere positions. */
   cpuIds?: number[];
+  /** Its component, in a heterogeneous job. */
+  hetGroup?: number;
 }
 
 /** What the job's header gave each of its tasks. */
@@ -33,6 +43,16 @@ export interface Header {
   cpusPerTask: number;
   gpusPerTask?: number;
   gpuType?: string;
+  /** The generic resources on each node that are not GPUs, such as "nic:1". */
+  otherGres?: string[];
+  /** In a heterogeneous job, the GPUs of this header's component. */
+  gpus?: number;
+}
+
+/** One component of a heterogeneous job. To Slurm it is a job of its own, with its own steps. */
+export interface Component {
+  jobId: string;
+  header?: Header;
 }
 
 export interface Job {
@@ -47,6 +67,8 @@ export interface Job {
   tracksGpus?: boolean;
   /** Whether the site has a plugin that binds ranks to CPUs, where that is known. */
   bindsCpus?: boolean;
+  /** srun fills one node before the next (CR_Pack_Nodes). */
+  packsNodes?: boolean;
 }
 
 export interface Allocation {
@@ -54,8 +76,11 @@ export interface Allocation {
   kind: 'slurm' | 'local' | 'paper';
   nodes: Node[];
   release: Release;
+  /** In a heterogeneous job, that of the first component, as for srun. */
   header?: Header;
   job?: Job;
+  /** Only a heterogeneous job has these. `Node.hetGroup` is an index into them. */
+  components?: Component[];
   /** The step that costep itself runs in. With `claim`, it is a costep step, and the nodes are its share, or one `rank`'s. */
   inside?: { stepId?: string; claim?: string; rank?: string };
   /** What could not be read and was assumed, in words for the user. */

@@ -3,8 +3,9 @@ import { readText, sourceName } from '../base/files.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
+import { count } from '../base/words.ts';
 import type { PaperOptions } from '../request/options.ts';
-import { HETEROGENEOUS, nodesOf } from '../slurm/job.ts';
+import { resourcesOf } from '../slurm/job.ts';
 import { NEWEST } from '../slurm/releases.ts';
 import { parseJob, parseNodes } from '../slurm/scontrol.ts';
 import { type Allocation, plainGpus } from './allocation.ts';
@@ -37,17 +38,17 @@ export async function readPaper(options: PaperOptions): Promise<Allocation | und
 /** `scontrol show node` may follow the job in the same text, to give the threads a core. */
 export function fromScontrol(text: string, name: string): Allocation {
   const detail = at(name, () => parseJob(text));
-  if (detail.heterogeneous) throw new Refusal(`${name}: ${HETEROGENEOUS}`);
   if (detail.nodes.length === 0) {
     throw new Refusal(
       `${name} has no "Nodes=... CPU_IDs=..." line. Save the output of: scontrol show job -d JOB_ID, while the job runs.`,
     );
   }
-  return {
-    kind: 'paper',
-    nodes: nodesOf({}, detail, parseNodes(text)),
-    header: detail.header,
-    release: NEWEST,
-    assumptions: [],
-  };
+  const hardware = parseNodes(text);
+  const mayCountThreads = detail.threadsPerCore && !detail.nodes.every((node) => hardware.has(node.name));
+  const assumptions = mayCountThreads
+    ? [
+        `the job uses ${count(detail.threadsPerCore ?? 1, 'thread')} a core, but ${name} does not say how many a core has; assuming that every listed CPU is usable. Append the output of: scontrol show node`,
+      ]
+    : [];
+  return { kind: 'paper', ...resourcesOf({}, detail, hardware), release: NEWEST, assumptions };
 }

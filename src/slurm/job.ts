@@ -1,15 +1,14 @@
-import { gpuEntries, type Header, type Node, plainGpus } from '../allocation/allocation.ts';
+import { type Allocation, gpuEntries, type Header, type Node, plainGpus } from '../allocation/allocation.ts';
 import { at, Refusal } from '../base/errors.ts';
 import { expandHosts } from '../base/hostlist.ts';
-import { sum } from '../base/lists.ts';
+import { range, sum } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { readSize } from '../base/units.ts';
 import { count, shown } from '../base/words.ts';
 import type { Hardware, JobDetail } from './scontrol.ts';
 
-export const HETEROGENEOUS =
-  'this is a heterogeneous job. Each of its components is an allocation of its own, and costep places steps in one.\n' +
-  'Submit the components as separate jobs, or start these steps with srun --het-group.';
+/** Slurm's own limit. */
+const MOST_COMPONENTS = 128;
 
 export function jobIdIn(env: Environment): string | undefined {
   return env.SLURM_JOB_ID || env.SLURM_JOBID || undefined;
@@ -44,25 +43,86 @@ export function parseCpusPerNode(text: string, nodes: number): number[] {
   return runs.flatMap(({ cpus, times }) => Array<number>(times).fill(cpus));
 }
 
+/** The variables of each component of a heterogeneous job, as an ordinary job would have them. Nothing in any other job. */
+export function componentsIn(env: Environment): Environment[] | undefined {
+  const size = Math.min(MOST_COMPONENTS, Number(env.SLURM_HET_SIZE ?? env.SLURM_PACK_SIZE));
+  if (!(size > 1)) return undefined;
+  return range(size).map((group) =>
+    Object.fromEntries(
+      Object.entries(env).flatMap(([name, value]) => {
+        const [, plain, number] = /^(.*)_(?:HET|PACK)_GROUP_(\d+)$/.exec(name) ?? [];
+        return Number(number) === group ? [[plain, value]] : [];
+      }),
+    ),
+  );
+}
+
+export type Resources = Pick<Allocation, 'nodes' | 'header' | 'components'>;
+
 /** Joins what the variables and scontrol say. A node that the job has lost is not in `detail`. */
-export function nodesOf(env: Environment, detail: JobDetail, hardware: Map<string, Hardware>): Node[] {
+export function resourcesOf(env: Environment, detail: JobDetail, hardware: Map<string, Hardware>): Resources {
+  if (!detail.components) return { nodes: nodesOf(env, detail, hardware), header: detail.header };
+  const variables = componentsIn(env);
+  return asOnePool(
+    detail.components.map((component, group) => ({
+      jobId: component.id ?? '',
+      header: component.header,
+      nodes: nodesOf(variables?.[group] ?? {}, component, hardware),
+    })),
+  );
+}
+
+/** Slurm starts the components of a heterogeneous job on different nodes. */
+function asOnePool(parts: { jobId: string; header?: Header; nodes: Node[] }[]): Resources {
+  const components = parts.map(({ jobId, header, nodes }) => ({
+    jobId,
+    header: header && { ...header, gpus: sum(nodes, ({ gpus }) => gpus.length) },
+  }));
+  return {
+    nodes: parts.flatMap(({ nodes }, hetGroup) => nodes.map((node) => ({ ...node, hetGroup }))),
+    header: components[0]?.header,
+    components,
+  };
+}
+
+function nodesOf(env: Environment, detail: JobDetail, hardware: Map<string, Hardware>): Node[] {
   const stated = new Map(hostsIn(env).map(({ name, cpus }) => [name, cpus]));
   const uncounted = detail.nodes.filter(({ cpus }) => cpus === undefined).length;
   const remainder = Math.floor(((detail.cpus ?? 0) - sum(detail.nodes, ({ cpus }) => cpus ?? 0)) / uncounted);
   const threadLimit =
-    Number(env.SLURM_THREADS_PER_CORE) || (env.SLURM_HINT === 'nomultithread' ? 1 : Infinity);
-  return detail.nodes.map(({ name, cpus: counted, memoryMiB, gpus }) => {
-    const { threads: all = 1, smt, installedGpus } = hardware.get(name) ?? {};
-    const threads = Math.min(all, threadLimit);
-    // CPU_IDs counts every thread of a core, also where the job may use only one.
-    const usable = counted === undefined ? Infinity : Math.ceil((counted * threads) / all);
-    const cpus = Math.min(stated.get(name) ?? counted ?? Math.max(1, remainder), usable);
-    return { name, cpus, threads, smt, memoryMiB, gpus, installedGpus };
+    Number(env.SLURM_THREADS_PER_CORE) ||
+    (env.SLURM_HINT === 'nomultithread' ? 1 : (detail.threadsPerCore ?? Infinity));
+  return detail.nodes.map(({ name, cpus: counted, ...resources }) => {
+    const { threads: installedThreads = 1, smt, installedGpus } = hardware.get(name) ?? {};
+    const threads = Math.min(installedThreads, threadLimit);
+    // CPU_IDs and NumCPUs count every thread of a core, also where the job may use only one.
+    const usable = (listed: number) => Math.ceil((listed * threads) / installedThreads);
+    const cpus = Math.min(
+      stated.get(name) ?? usable(counted ?? Math.max(1, remainder)),
+      usable(counted ?? Infinity),
+    );
+    return { name, cpus, threads, smt, ...resources, installedGpus };
   });
 }
 
-/** The job as its variables alone describe it. They tell of this node's GPUs and memory only. */
-export function assumeFromVariables(env: Environment): { nodes: Node[]; header: Header; assumed: string } {
+/** The job as its variables alone describe it, and what had to be assumed for that. */
+export function assumeFromVariables(env: Environment): Resources & { assumed: string } {
+  const variables = componentsIn(env);
+  if (!variables) return assumeOneJob(env);
+  const parts = variables.map((own) => {
+    const isHere = hostsIn(own).some(({ name }) => name === env.SLURMD_NODENAME);
+    const local = isHere && { SLURM_GPUS_ON_NODE: env.SLURM_GPUS_ON_NODE };
+    return { jobId: own.SLURM_JOB_ID ?? '', ...assumeOneJob({ ...local, ...own }) };
+  });
+  return {
+    ...asOnePool(parts),
+    assumed:
+      'assuming that other components have only the GPUs of their --gpus-per-node, and one thread a core',
+  };
+}
+
+/** The variables tell of this node's GPUs and memory only. */
+function assumeOneJob(env: Environment): { nodes: Node[]; header: Header; assumed: string } {
   const hosts = hostsIn(env);
   const lastNumber = (text = '') => Number(/\d+$/.exec(text)?.[0]) || undefined;
   const gpus = plainGpus(

@@ -17,6 +17,12 @@ export interface Release {
   countsUnusedNodes: boolean;
   /** `--external-launcher` gives mpirun's daemons all that the job has on each node. */
   hasExternalLauncher: boolean;
+  /** `-c` on an srun line implies `--exact`. */
+  cpusImplyExact: boolean;
+  /** srun takes the header's `--cpus-per-task` from the environment. */
+  inheritsCpusPerTask: boolean;
+  /** With `-N` on an srun line, `--ntasks-per-node` decides the rank count, and not SLURM_NTASKS. */
+  perNodeBeatsJobTasks: boolean;
 }
 
 const OLDEST: Omit<Release, 'version'> = {
@@ -27,19 +33,24 @@ const OLDEST: Omit<Release, 'version'> = {
   capsGpuRequests: true,
   countsUnusedNodes: false,
   hasExternalLauncher: false,
+  cpusImplyExact: false,
+  inheritsCpusPerTask: true,
+  perNodeBeatsJobTasks: false,
 };
 
+/** A new release gets a row even if nothing changes: the last row is the newest that costep knows. */
 const CHANGES: [since: string, change: Partial<Release>][] = [
   ['20.11.0', { hasOverlap: true }],
   ['20.11.3', { exactFlag: '--exact' }],
-  ['21.08.0', { bindsGpus: true }],
-  ['22.05.0', { sharesAll: true, countsUnusedNodes: true }],
-  ['23.02.0', { capsGpuRequests: false, countsUnusedNodes: false }],
-  ['23.11.0', { hasExternalLauncher: true }],
+  ['21.08.0', { bindsGpus: true, cpusImplyExact: true }],
+  ['22.05.0', { sharesAll: true, countsUnusedNodes: true, inheritsCpusPerTask: false }],
+  ['23.02.0', { capsGpuRequests: false, countsUnusedNodes: false, perNodeBeatsJobTasks: true }],
+  ['23.11.0', { hasExternalLauncher: true, inheritsCpusPerTask: true }],
+  ['26.05.0', {}],
 ];
 
 /** Assumed on paper, and where there is no Slurm to ask. */
-export const NEWEST = releaseOf('26.05.0');
+export const NEWEST = releaseOf(CHANGES.at(-1)?.[0] ?? '');
 
 /** Reads "24.11.5", "slurm 24.11.5" or Debian's "slurm-wlm 24.11.5". */
 export function releaseOf(text: string): Release {
@@ -47,6 +58,15 @@ export function releaseOf(text: string): Release {
   if (!version) throw new Refusal(`cannot read a Slurm release in ${JSON.stringify(text)}.`);
   const changes = CHANGES.filter(([since]) => ordinal(since) <= ordinal(version)).map(([, change]) => change);
   return Object.assign({ version }, OLDEST, ...changes);
+}
+
+/** "24.11" of "24.11.5". */
+export function seriesOf({ version }: Release): string {
+  return version.split('.').slice(0, 2).join('.');
+}
+
+export function isNewerThanKnown(release: Release): boolean {
+  return ordinal(seriesOf(release)) > ordinal(seriesOf(NEWEST));
 }
 
 function ordinal(version: string): number {

@@ -1,11 +1,9 @@
-import type { Gpu, Header } from '../allocation/allocation.ts';
-import { numberedGpus } from '../allocation/allocation.ts';
-import { Refusal } from '../base/errors.ts';
+import type { Gpu, GpuParts, Header } from '../allocation/allocation.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
-import { expandNumbers, sum, unique } from '../base/lists.ts';
+import { sum } from '../base/lists.ts';
 import { parseClock } from '../base/units.ts';
-import { number, shown } from '../base/words.ts';
+import { parseGpuParts, parseGpus } from './gres.ts';
 import { type Holding, parseTres } from './tres.ts';
 
 export interface JobDetail {
@@ -13,11 +11,23 @@ export interface JobDetail {
   state?: string;
   header?: Header;
   cpus?: number;
+  /** How many threads of each core the job may use, where it has said. */
+  threadsPerCore?: number;
   secondsLeft?: number;
   workDir?: string;
-  heterogeneous: boolean;
-  /** `cpus` is absent where CPU_IDs is cut short. */
-  nodes: { name: string; cpus?: number; memoryMiB?: number; gpus: Gpu[] }[];
+  /** In a heterogeneous job, those of all its components. */
+  nodes: NodeDetail[];
+  /** Only a heterogeneous job has these, in the order of `--het-group`. */
+  components?: JobDetail[];
+}
+
+export interface NodeDetail {
+  name: string;
+  /** Absent where CPU_IDs is cut short. */
+  cpus?: number;
+  memoryMiB?: number;
+  gpus: Gpu[];
+  gpuParts?: GpuParts;
 }
 
 export interface Hardware {
@@ -37,27 +47,24 @@ export interface RunningStep {
   srun?: { host: string; pid: number };
 }
 
+const JOB_START = /(?=^\s*JobId=\d+ (?:Array|Het|Pack)?Job(?:Id|Name)=)/m;
+
 /** Reads `scontrol show job -d`. Of several jobs, as for an array, it takes the one with `id`, or the first. */
 export function parseJob(output: string, id?: string): JobDetail {
-  const records = output.split(/(?=^\s*JobId=)/m).filter((record) => /\bJobId=|\bCPU_IDs=/.test(record));
-  const text = records.find((record) => field(record, 'JobId') === id) ?? records[0] ?? '';
-  const [runTime, timeLimit] = ['RunTime', 'TimeLimit'].map((key) => parseClock(field(text, key) ?? ''));
-  const nodes = [
-    ...text.matchAll(/\bNodes=(\S+)\s+CPU_IDs=(\S*)\s+Mem=(\d+)(?:[ \t]+GRES(?:_IDX)?=(\S*))?/g),
-  ].flatMap(([, hosts = '', cpuIds = '', memory, gres = '']) => {
-    const share = { cpus: countIds(cpuIds), memoryMiB: Number(memory) || undefined, gpus: parseGpus(gres) };
-    return expandHosts(hosts).map((name) => ({ name, ...share }));
-  });
-  return {
-    id: field(text, 'JobId'),
-    state: field(text, 'JobState'),
-    header: headerOf(text, nodes.length),
-    cpus: Number(field(text, 'NumCPUs')) || undefined,
-    secondsLeft: timeLimit === undefined ? undefined : timeLimit - (runTime ?? 0),
-    workDir: /^\s*WorkDir=(.*)$/m.exec(text)?.[1],
-    heterogeneous: /^\s*JobId=\d+ (Het|Pack)JobId=/m.test(text),
-    nodes,
-  };
+  const records = output
+    .split(JOB_START)
+    .filter((record) => /\bJobId=|\bCPU_IDs=/.test(record))
+    .map(withoutJobName);
+  const chosen = records.find((record) => field(record, 'JobId') === id) ?? records[0] ?? '';
+  const leaderOf = (record: string) => /^\s*JobId=\d+ (?:Het|Pack)JobId=(\d+)/.exec(record)?.[1];
+  const leader = leaderOf(chosen);
+  if (!leader) return parseRecord(chosen);
+  const offsetOf = (record: string) => Number(field(record, '(?:Het|Pack)JobOffset'));
+  const components = records
+    .filter((record) => leaderOf(record) === leader)
+    .sort((a, b) => offsetOf(a) - offsetOf(b))
+    .map(parseRecord);
+  return { ...parseRecord(chosen), nodes: components.flatMap(({ nodes }) => nodes), components };
 }
 
 /** Reads `scontrol --oneliner show node`. */
@@ -80,13 +87,15 @@ export function parseNodes(output: string): Map<string, Hardware> {
 
 /** Reads `scontrol show step JOB`. The batch, extern and interactive steps hold nothing and are left out. */
 export function parseSteps(output: string): RunningStep[] {
-  return output.split(/(?=^StepId=)/m).flatMap((text) => {
+  return output.split(/(?=^StepId=\S+ UserId=)/m).flatMap((record) => {
+    // The name is free text, and may look like fields.
+    const [withName = '', name = ''] = / Name=(.*) Network=\S*(?=\s*$|\s+TRES=)/ms.exec(record) ?? [];
+    const text = record.replace(withName, '');
     const id = field(text, 'StepId') ?? '';
     const hosts = field(text, 'NodeList');
     if (!/\.\d+$/.test(id) || !hosts || hosts === '(null)' || field(text, 'State') === 'PENDING') return [];
     const holding = parseTres(field(text, 'TRES') ?? '');
     holding.cpus ??= Number(field(text, 'CPUs')) || undefined;
-    const name = /\sName=(.*?)\s+Network=/.exec(text)?.[1] ?? '';
     const [, host, pid] = /\sSrunHost:Pid=(\S+):(\d+)/.exec(text) ?? [];
     return [
       { id, name, hosts: expandHosts(hosts), holding, srun: host ? { host, pid: Number(pid) } : undefined },
@@ -103,19 +112,57 @@ function field(text: string, key: string): string | undefined {
   return new RegExp(`(?:^|\\s)${key}=(\\S*)`).exec(text)?.[1];
 }
 
-function headerOf(text: string, nodeCount: number): Header | undefined {
+/** The name is free text, and may look like fields. It ends where the user's line begins. */
+function withoutJobName(record: string): string {
+  const name = /\bJobName=.*?(?=\n\s+UserId=\S*\(\d+\))/s.exec(record) ??
+    /\bJobName=.*?(?= UserId=\S*\(\d+\) GroupId=|$)/m.exec(record) ?? [''];
+  return record.replace(name[0], '');
+}
+
+function parseRecord(record: string): JobDetail {
+  // From the command on come paths and comments, which are free text too.
+  const [text = ''] = record.split(/\sCommand=/, 1);
+  const [runTime, timeLimit] = ['RunTime', 'TimeLimit'].map((key) => parseClock(field(text, key) ?? ''));
+  const nodes = [
+    ...text.matchAll(/\bNodes=(\S+)\s+CPU_IDs=(\S*)\s+Mem=(\d+)(?:[ \t]+GRES(?:_IDX)?=(\S*))?/g),
+  ].flatMap(([, hosts = '', cpuIds = '', memory, gres = '']) => {
+    const share = {
+      cpus: countIds(cpuIds),
+      memoryMiB: Number(memory) || undefined,
+      gpus: parseGpus(gres),
+      gpuParts: parseGpuParts(gres),
+    };
+    return expandHosts(hosts).map((name) => ({ name, ...share }));
+  });
+  return {
+    id: field(text, 'JobId'),
+    state: field(text, 'JobState'),
+    header: headerOf(text, record, nodes.length),
+    cpus: Number(field(text, 'NumCPUs')) || undefined,
+    threadsPerCore: Number(field(text, 'ReqB:S:C:T')?.split(':')[3]) || undefined,
+    secondsLeft: timeLimit === undefined ? undefined : timeLimit - (runTime ?? 0),
+    workDir: /^\s*WorkDir=(.*)$/m.exec(record)?.[1],
+    nodes,
+  };
+}
+
+function headerOf(text: string, record: string, nodeCount: number): Header | undefined {
   if (field(text, 'NumTasks') === undefined) return undefined;
   const tasksPerNode = Number(/NtasksPerN:B:S:C=(\d+)/.exec(text)?.[1]) || 1;
-  const asked = [...text.matchAll(/^\s*TresPer(\w+)=(.*)/gm)].map(([, per, list = '']) => {
+  const requests = [...record.matchAll(/^\s*TresPer(\w+)=(\S*)/gm)].map(([, per, list = '']) => {
     const [found, type, amount = 1] =
-      /(?:^|[,/:])gpu(?::(?!\d+(?:,|$))([^:=,]+))?(?:[:=](\d+))?(?=,|$)/.exec(list.trim()) ?? [];
-    return { per, type, amount: found ? Number(amount) : undefined };
+      /(?:^|[,/:])gpu(?::(?!\d+(?:,|$))([^:=,]+))?(?:[:=](\d+))?(?=,|$)/.exec(list) ?? [];
+    return { per, list, type, amount: found ? Number(amount) : undefined };
   });
+  const otherGres = (requests.find(({ per }) => per === 'Node')?.list.split(',') ?? [])
+    .map((entry) => entry.replace(/^gres[/:]/, '').replace('=', ':'))
+    .filter((entry) => !/^(gpu(:|$)|none$|$)/.test(entry));
   return {
     tasks: Number(field(text, 'NumTasks')) || tasksPerNode * nodeCount,
     cpusPerTask: Number(field(text, 'CPUs/Task')) || 1,
-    gpusPerTask: asked.find(({ per }) => per === 'Task')?.amount,
-    gpuType: asked.find(({ type }) => type)?.type,
+    gpusPerTask: requests.find(({ per }) => per === 'Task')?.amount,
+    gpuType: requests.find(({ type }) => type)?.type,
+    ...(otherGres.length > 0 && { otherGres }),
   };
 }
 
@@ -127,20 +174,4 @@ function countIds(ids: string): number | undefined {
     return high - low + 1;
   });
   return total >= 1 && total <= LIMITS.perNode ? total : undefined;
-}
-
-/** "gpu:a100:2(IDX:0,2),gpu:1g.10gb:1(IDX:3)", beside other resources. The result is in index order. */
-function parseGpus(gres: string): Gpu[] {
-  const found = [...gres.matchAll(/(?:^|,)gpu((?::(?:\(null\)|[^:,()]+))*)(?:\(([^)]*)\))?(?=,|$)/g)].flatMap(
-    ([entry, middle = '', detail = '']) => {
-      const parts = middle.split(':').filter((part) => part && part !== '(null)');
-      const stated = /^\d+$/.test(parts.at(-1) ?? '') ? parts.pop() : /CNT:(\d+)/.exec(detail)?.[1];
-      if (/\d{5}/.test(`${stated} ${detail}`))
-        throw new Refusal(`${shown(entry)} is past the limit of ${number(9999)} GPUs a node.`);
-      const indices = detail.startsWith('IDX:') ? unique(expandNumbers(detail)) : [];
-      const length = stated === undefined ? indices.length : Number(stated);
-      return Array.from({ length }, (_, i) => ({ index: indices[i] ?? 0, type: parts[0] }));
-    },
-  );
-  return numberedGpus(found.sort((a, b) => a.index - b.index).map(({ type }) => type));
 }

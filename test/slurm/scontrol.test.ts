@@ -1,8 +1,9 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fromScontrol } from '../../src/allocation/paper.ts';
 import { parseCpusPerNode } from '../../src/slurm/job.ts';
-import { releaseOf } from '../../src/slurm/releases.ts';
-import { parseSteps } from '../../src/slurm/scontrol.ts';
+import { isNewerThanKnown, NEWEST, releaseOf } from '../../src/slurm/releases.ts';
+import { parseJob, parseSteps } from '../../src/slurm/scontrol.ts';
 import { fixture } from '../rig/fixtures.ts';
 import { RELEASES } from '../rig/images.ts';
 
@@ -43,6 +44,93 @@ test('reads types, MIG, other resources and a CPU list that is cut short', () =>
   expect(nodes.map(({ cpus, memoryMiB }) => [cpus, memoryMiB])).toEqual([
     [4, undefined],
     [36, 100],
+  ]);
+});
+
+test('reads the job, its nodes and its steps from Slurm 26.05', () => {
+  const text = fixture('slurm-26.05/scontrol-job.txt') + fixture('slurm-26.05/scontrol-node.txt');
+  expect(shares(text)).toEqual(['n8', 'n9', 'n10'].map((name) => [name, 4, 4, 8192]));
+  expect(fromScontrol(text, 'job.txt').nodes[0].installedGpus).toBe(4);
+  expect(parseSteps(fixture('slurm-26.05/scontrol-step.txt'))).toMatchObject([
+    { id: '1.2', name: 'bash', hosts: ['n8', 'n9'], holding: { gpus: 2 }, srun: { host: 'n8', pid: 471 } },
+  ]);
+});
+
+const textLikeFields = fc
+  .array(
+    fc.constantFrom(
+      ...['x', 'Nodes=n9 CPU_IDs=0 Mem=1', 'JobState=PENDING', 'NumTasks=99', 'TimeLimit=00:01:00'],
+      ...['JobId=7', 'HetJobId=7', 'UserId=bob', 'Command=y', 'WorkDir=/z', 'TresPerTask=gres/gpu:8'],
+      ...['NodeList=n3', 'State=PENDING', 'Network=x', 'TRES=cpu=64', 'SrunHost:Pid=n1:2', 'Name=z', '$&'],
+    ),
+    { minLength: 1 },
+  )
+  .map((words) => words.join(' '));
+
+test.each([...RELEASES.map((release) => `${release}/job-even`), '26.05/scontrol-job'])(
+  "a job's name and comment are never read as fields (%s)",
+  (file) => {
+    const text = fixture(`slurm-${file}.txt`);
+    fc.assert(
+      fc.property(textLikeFields, (words) => {
+        const named = text
+          .replace(/JobName=.*/, () => `JobName=${words}`)
+          .replace(/ +StdErr=/, (line) => `   Comment=${words}\n${line}`);
+        expect(parseJob(named)).toEqual(parseJob(text));
+      }),
+    );
+  },
+);
+
+test("a step's name is never read as fields", () => {
+  const text = fixture('slurm-26.05/scontrol-step.txt');
+  fc.assert(
+    fc.property(textLikeFields, (name) => {
+      expect(parseSteps(text.replace('Name=bash', () => `Name=${name}`))).toEqual([
+        { ...parseSteps(text)[0], name },
+      ]);
+    }),
+  );
+});
+
+test('a saved job that uses one thread a core has one CPU a core', () => {
+  const text = fixture('slurm-24.11/job-one-thread.txt');
+  expect(fromScontrol(text, 'job.txt').nodes).toMatchObject([{ cpus: 4, threads: 1, smt: true }]);
+  expect(fromScontrol(text.split('NodeName=')[0], 'job.txt').assumptions).toEqual([
+    expect.stringContaining('scontrol show node'),
+  ]);
+});
+
+test.each([
+  ['shard:2(2/2,0/2,0/2,0/2)', { name: 'shard', count: 2 }],
+  ['nic:1(CNT:1),shard:a100:3(3/8)', { name: 'shard', type: 'a100', count: 3 }],
+  ['mps:50(IDX:0)', { name: 'mps', count: 50 }],
+  ['gpu:1(IDX:0)', undefined],
+])('reads the parts of GPUs in %s', (gres, parts) => {
+  expect(parseJob(`JobId=1\n Nodes=a CPU_IDs=0 Mem=0 GRES=${gres}`).nodes[0].gpuParts).toEqual(parts);
+});
+
+test("a heterogeneous job's components are one pool", () => {
+  const { nodes, header, components } = fromScontrol(fixture('slurm-24.11/job-heterogeneous.txt'), 'job.txt');
+  expect(nodes.map(({ name, hetGroup, cpus, gpus }) => [name, hetGroup, cpus, gpus.length])).toEqual([
+    ['n8', 0, 2, 0],
+    ['n9', 1, 4, 4],
+    ['n10', 1, 4, 4],
+  ]);
+  expect(components.map((component) => component.header)).toMatchObject([
+    { tasks: 2, gpus: 0 },
+    { tasks: 8, gpus: 8 },
+  ]);
+  expect(header).toBe(components[0].header);
+});
+
+test('a release that is newer than the table is taken for the newest in it', () => {
+  const future = releaseOf('slurm 31.11.2');
+  expect({ ...future, version: NEWEST.version }).toEqual(NEWEST);
+  expect([future, releaseOf('26.05.9'), releaseOf('24.11.5')].map(isNewerThanKnown)).toEqual([
+    true,
+    false,
+    false,
   ]);
 });
 

@@ -1,0 +1,28 @@
+import type { Allocation, Header } from './allocation.ts';
+
+const groups = new WeakMap<Allocation, Map<string, number | undefined>>();
+
+/** The component of a heterogeneous job that a node belongs to. Nothing in any other job. */
+export function hetGroupOf(allocation: Allocation, host = ''): number | undefined {
+  if (!allocation.components) return undefined;
+  const byHost =
+    groups.get(allocation) ?? new Map(allocation.nodes.map((node) => [node.name, node.hetGroup]));
+  groups.set(allocation, byHost);
+  return byHost.get(host);
+}
+
+/** Without this flag, an srun in a heterogeneous job goes to the first component. */
+export function hetGroupFlags(allocation: Allocation, host: string | undefined): string[] {
+  const group = hetGroupOf(allocation, host);
+  return group === undefined ? [] : [`--het-group=${group}`];
+}
+
+/** The job that scancel and scontrol know a step on `host` by. The ranks' own SLURM_JOB_ID is the first component's. */
+export function jobIdOn(allocation: Allocation, host: string | undefined): string | undefined {
+  return allocation.components?.[hetGroupOf(allocation, host) ?? 0]?.jobId ?? allocation.job?.id;
+}
+
+/** The header that asked for `host`. */
+export function headerOn(allocation: Allocation, host: string | undefined): Header | undefined {
+  return allocation.components?.[hetGroupOf(allocation, host) ?? 0]?.header ?? allocation.header;
+}

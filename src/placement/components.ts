@@ -1,0 +1,67 @@
+import type { Allocation, Node } from '../allocation/allocation.ts';
+import { hetGroupOf } from '../allocation/components.ts';
+import { at, Refusal } from '../base/errors.ts';
+import { expandHosts, foldHosts } from '../base/hostlist.ts';
+import { groupBy, unique } from '../base/lists.ts';
+import { clipped } from '../base/words.ts';
+import type { StepOptions } from '../request/options.ts';
+import type { Shape } from './shape.ts';
+
+type Options = StepOptions & { 'het-group'?: number };
+
+/**
+ * Keeps a step to the component of a heterogeneous job that its options name, and gives it that component's header.
+ * A step that names none may go to any, and has the first one's header, as with srun.
+ */
+export function forComponent(
+  options: Options,
+  allocation: Allocation,
+): { options: StepOptions; allocation: Allocation } {
+  const group = chosenGroup(options, allocation);
+  if (group === undefined || !allocation.components) return { options, allocation };
+  const others = allocation.nodes.filter(({ hetGroup }) => hetGroup !== group).map(({ name }) => name);
+  return {
+    options: { ...options, exclude: [foldHosts(others), options.exclude].filter(Boolean).join(',') },
+    allocation: { ...allocation, header: allocation.components[group]?.header },
+  };
+}
+
+const variants = new WeakMap<Shape, { nodes: readonly Node[]; shapes: Shape[] }>();
+
+/** A step cannot span components, so it is tried in each in turn. In an ordinary job this is the shape itself. */
+export function shapesByComponent(shape: Shape, nodes: readonly Node[]): Shape[] {
+  if (nodes[0]?.hetGroup === undefined) return [shape];
+  const known = variants.get(shape);
+  if (known?.nodes === nodes) return known.shapes;
+  const allowed = shape.only && new Set(shape.only);
+  const components = groupBy(
+    nodes.filter(({ name }) => allowed?.has(name) ?? true),
+    ({ hetGroup }) => hetGroup,
+  );
+  const shapes = [...components.values()].map((own) => ({ ...shape, only: own.map(({ name }) => name) }));
+  variants.set(shape, { nodes, shapes });
+  return shapes;
+}
+
+function chosenGroup(options: Options, allocation: Allocation): number | undefined {
+  const { 'het-group': stated, nodelist } = options;
+  const last = (allocation.components?.length ?? 1) - 1;
+  if (stated !== undefined && stated > last) {
+    const repair = last > 0 ? `Choose from 0 to ${last}.` : 'The job is not heterogeneous, so drop it.';
+    throw new Refusal(`--het-group=${stated} names no component of this job. ${repair}`);
+  }
+  if (last === 0) return undefined;
+  const named = nodelist === undefined ? [] : at('-w', () => expandHosts(nodelist));
+  const [group, other] = unique([stated, ...named.map((host) => hetGroupOf(allocation, host))]).filter(
+    (one) => one !== undefined,
+  );
+  if (other !== undefined) {
+    const own = allocation.nodes.filter(({ hetGroup }) => hetGroup === group).map(({ name }) => name);
+    throw new Refusal(
+      `-w names a node of component ${other}, and the step is in component ${group}. A step stays within one component: choose from ${clipped(foldHosts(own), 200)}.`,
+    );
+  }
+  // Such a step fills every node, which can only mean those of one component.
+  const takesAllNodes = options['ntasks-per-node'] && !options.ntasks && !options.nodes;
+  return group ?? (takesAllNodes ? 0 : undefined);
+}
