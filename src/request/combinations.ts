@@ -1,10 +1,11 @@
 import { at, Refusal } from '../base/errors.ts';
+import { unique } from '../base/lists.ts';
 import { listed, shown } from '../base/words.ts';
 import { STEP_OPTIONS } from './options.ts';
 import type { RawOption } from './raw-options.ts';
 import type { Row, Rows } from './rows.ts';
 import { type Swept, sweepVariable } from './shell-text.ts';
-import { isNamedIn, type Template } from './template.ts';
+import { isNamedIn, placeholdersOf, type Template } from './template.ts';
 import { type Sweep, sweepAssignment } from './values.ts';
 
 /** All that one written step is swept over. */
@@ -14,7 +15,7 @@ export interface Grid {
 }
 
 export interface UsedTable extends Rows {
-  /** The columns that the step uses, in the table's order. The others are only reported. */
+  /** The columns that the step uses, in the order in which it names them. The others are only reported. */
   used: string[];
   /** The step names no column, so it gets them all as variables. */
   isUnnamed: boolean;
@@ -80,10 +81,9 @@ function withUsedColumns(rows: Rows, template: Template, options: RawOption[]): 
   if (named.length === 0) return { ...rows, used: rows.columns, isUnnamed: true };
   const jobName = options.findLast(({ name }) => name === 'job-name')?.text ?? '';
   const needsName = !named.some((column) => jobName.includes(`{${column}}`));
-  const used = rows.columns.filter(
-    (column) => named.includes(column) || (column === NAME_COLUMN && needsName),
-  );
-  return { ...rows, used, isUnnamed: false };
+  const mentioned = placeholdersOf(template, options).filter((name) => named.includes(name));
+  const own = needsName && rows.columns.includes(NAME_COLUMN) ? [NAME_COLUMN] : [];
+  return { ...rows, used: unique([...mentioned, ...named.toSorted(), ...own]), isUnnamed: false };
 }
 
 function refuseCollisions(names: string[]): void {

@@ -63,10 +63,18 @@ function checkList({ text, place }: RawOption, problems: Problems): void {
 
 function checkTable(table: UsedTable, strays: Stray[], options: RawOption[], problems: Problems): void {
   const { source, columns, isUnnamed } = table;
-  const missing = isUnnamed && strays.find(({ isExposed }) => isExposed);
-  if (missing)
-    throw new Refusal(
-      `${source} has no column for {${missing.name}}. There ${offered(columns)}.${didYouMean(missing.name, columns)}\nThe first line must name the columns, with commas, semicolons or tabs between them.`,
+  const inOtherCase = (name: string) => columns.some((column) => column.toLowerCase() === name.toLowerCase());
+  const missing = strays.find(({ name, isExposed }) => isExposed && (isUnnamed || inOtherCase(name)));
+  if (missing) {
+    const repair =
+      didYouMean(missing.name, columns) ||
+      ' The first line must name the columns, with commas, semicolons or tabs between them.';
+    throw new Refusal(`${source} has no column for {${missing.name}}. There ${offered(columns)}.${repair}`);
+  }
+  const last = table.rows.at(-1);
+  if (/^(grand )?(totals?|sum):?$/i.test(last?.cells[0] ?? ''))
+    problems.warn(
+      `${last?.place}: the last row looks like a sum, and is run as a step. Remove it if it is one.`,
     );
   if (isUnnamed)
     problems.warn(
@@ -84,11 +92,14 @@ function checkCells(
 ): void {
   const index = columns.indexOf(column);
   const needer = options.find(({ name, text }) => name !== 'env' && text.includes(`{${column}}`));
-  for (const { place, cells } of rows) {
+  const empty = rows.filter(({ cells }) => !cells[index]);
+  if (!empty[0] || (column === NAME_COLUMN && !needer)) return;
+  problems.warn(`${empty[0].place}: the cell ${shown(column)} is empty, so the step gets an empty word.`);
+  for (const { place, cells } of empty) {
     if (problems.plenty) return;
-    if (needer && !cells[index])
+    if (needer)
       problems.add(place, `the cell ${shown(column)} is empty, and ${needer.place} needs it. Fill it in.`);
-    else if (cells[index] === undefined && column !== NAME_COLUMN)
+    else if (cells[index] === undefined)
       problems.add(place, `the row has no ${shown(column)}, which the step uses. Add it.`);
   }
 }

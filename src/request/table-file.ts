@@ -20,9 +20,10 @@ export async function readTable(
   if (/^\s*\[\s*\{/.test(text))
     throw new Refusal(`${file} is a JSON list. Write one object a line, as jq -c '.[]' does.`);
   const lines = splitLines(text);
-  const table = /^\s*\{/.test(text)
-    ? parseJsonLines(lines, file, problems)
-    : parseCsvTable(lines, file, wanted, problems);
+  const table =
+    /^\s*\{/.test(text) || /\.(jsonl|ndjson)$/i.test(path)
+      ? parseJsonLines(lines, file, problems)
+      : parseCsvTable(lines, file, wanted, problems);
   problems.refuseIfAny();
   if (table.rows.length === 0)
     throw new Refusal(`${file} has no rows. Write the columns' names, then one line for each step.`);

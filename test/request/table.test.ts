@@ -22,8 +22,8 @@ function withStepFile(text) {
 const summary = ({ steps }) => steps.map(({ name, command, options }) => [name, options.ntasks, ...command]);
 const names = ({ steps }) => steps.map(({ name }) => name);
 const EXPECTED = [
-  ['app-007-2-1,5', 2, 'app', '007', '1,5'],
-  ['app-a b-4-1.10', 4, 'app', 'a b', '1.10'],
+  ['app-007-1,5-2', 2, 'app', '007', '1,5'],
+  ['app-a b-1.10-4', 4, 'app', 'a b', '1.10'],
 ];
 
 describe('a table gives the same steps', () => {
@@ -31,6 +31,7 @@ describe('a table gives the same steps', () => {
     Object.entries({
       clean: 'case,ranks,dt\n007,2,"1,5"\na b,4,1.10\n',
       'from Excel in Germany': '\uFEFFcase;ranks;dt;;\r\n007;2;1,5;;\r\n;;;;\r\na b;4;1.10;;\r\n;;;;\r\n',
+      'with its columns moved': 'dt,ranks,case\n"1,5",2,007\n1.10,4,a b',
       'with a sep= line': 'sep=|\ncase|ranks|dt\n007|2|1,5\na b|4|1.10',
       'with tabs': 'case\tranks\tdt\tnote\r"007"\t2\t1,5\t\r\ra b\t4\t1.10\t5" pipe',
       'from pandas': ',case,ranks,dt\n0,007,2,"1,5"\n1,,,\n2,a b,4,1.10\n',
@@ -88,6 +89,7 @@ test.each([
   ['case,ranks,dt\na,1,2\n"b,1,2\nc,1,2', 'cases.csv:3: a quote on this line is not closed'],
   ['case ranks dt\na 1 2', 'has no column for {case}. There is only {case ranks dt}'],
   ['a,1,2\nb,1,2', 'The first line must name the columns'],
+  ['Case,ranks,dt\na,1,2', 'Did you mean Case?'],
   ['case,ranks,dt\n', 'has no rows'],
   ['', 'has no rows'],
   ['{"case":1,"ranks":1,"dt":1}\n{"case":1,', 'cases.csv:2: "{\\"case\\":1," is not a JSON object'],
@@ -127,6 +129,15 @@ test('a step that names no column gets them all as variables', async () => {
 test('rows that differ only in an unused column get a warning', async () => {
   const { warnings } = await withTable('a,mesh\n1,fine\n1,coarse', 'app {a}');
   expect(warnings).toEqual([expect.stringMatching(/:2 and .*:3 make the same step: it does not use "mesh"/)]);
+});
+
+test('so do an empty cell in the command, and a row of sums', async () => {
+  const { warnings } = await withTable('case,ranks,dt\na,1,\nTotal,1,2');
+  expect(warnings).toEqual(
+    [/:3: the last row looks like a sum/, /:2: the cell "dt" is empty/].map((one) =>
+      expect.stringMatching(one),
+    ),
+  );
 });
 
 test('a cell is never run as shell', async () => {
