@@ -1,0 +1,47 @@
+# shellcheck shell=bash disable=SC2154,SC2034 # shared with the other worker*.sh files
+# What a worker can tell of its node.
+
+w_greet() {
+  local w_path w_line w_name w_devices=()
+  w_read_cpus
+  w_report "fact cpus $w_cpus"
+  read -r w_line </sys/devices/system/cpu/online && w_report "fact online $w_line"
+  for w_path in /sys/devices/system/cpu/cpu[0-9]*/topology/thread_siblings_list; do
+    read -r w_line <"$w_path" && [[ $w_line == *[,-]* ]] && w_report "fact siblings $w_line"
+  done
+  # Under device cgroups only the files that may be opened tell GPUs apart.
+  for w_path in /dev/nvidia[0-9]*; do
+    [[ $w_path != */nvidia*[!0-9]* && -r $w_path ]] && w_devices+=("${w_path#/dev/nvidia}")
+  done
+  w_report "fact devices ${w_devices[*]}"
+  for w_name in "${w_asked[@]}"; do [[ ${!w_name+set} ]] && w_report "fact $w_name ${!w_name}"; done
+  w_line=$("$w_date" +%s.%N)
+  w_read_clock
+  w_report "ready $w_line $w_now"
+}
+
+# Before bash 5 the time of day costs a process, so the time since boot stands in. The greeting has both.
+w_read_clock() {
+  w_now=$EPOCHREALTIME
+  [[ $w_now ]] || read -r w_now _ </proc/uptime
+}
+
+w_read_cpus() {
+  local w_lines w_line
+  mapfile -t w_lines </proc/self/status
+  for w_line in "${w_lines[@]}"; do [[ $w_line == Cpus_allowed_list:* ]] && w_cpus=${w_line#*:?}; done
+}
+
+# How many processes of this step the kernel has killed for lack of memory, under either version of cgroups.
+w_count_memory_kills() {
+  local w_controllers w_path w_file w_key w_value
+  w_memory_kills=0
+  while IFS=: read -r _ w_controllers w_path; do
+    case ,$w_controllers, in
+      ,,) w_file=/sys/fs/cgroup$w_path/memory.events ;;
+      *,memory,*) w_file=/sys/fs/cgroup/memory$w_path/memory.oom_control ;;
+      *) continue ;;
+    esac
+    while read -r w_key w_value; do [[ $w_key == oom_kill ]] && w_memory_kills=$w_value; done <"$w_file"
+  done </proc/self/cgroup
+}
