@@ -16,11 +16,15 @@ import { JOURNAL, recordRoots, runFolderName } from '../record/folders.ts';
 import { Journal } from '../record/journal.ts';
 import { refuseLaterFormat } from '../record/lines.ts';
 import { ownPidNamespace } from '../record/liveness.ts';
+import { isPacked } from '../record/packed.ts';
 import { plannedJson } from '../report/plan.ts';
 import type { Prepared } from './prepare.ts';
 
 /** srun runs from a read-only folder, so costep must too. A full disk would lose the steps' results as well. */
 const NOT_WRITABLE = ['EACCES', 'EROFS', 'EPERM'];
+
+/** Playing a large packed run through would delay its start, and make a file larger than its journal. */
+const MOST_PLANNED_PACKED = 1000;
 
 /** Opens a run's folder, with its plan and its journal. A job's runs of one `series` share a folder, with no plan. */
 export function openRecord(
@@ -98,8 +102,22 @@ function headerOf(
 function writePlan(folder: string, prepared: Prepared, done: ReadonlySet<number>): void {
   const { request, steps, nodeSet, positions } = prepared;
   const { together, 'max-parallel': maxParallel } = request.options;
-  const plan = makePlan(steps, nodeSet, { positions, done, together, maxParallel });
-  const text = JSON.stringify({ version: 1, steps: plan.steps.map(plannedJson) });
+  const toRun = steps.filter(({ index }) => !done.has(index));
+  const omitted = toRun
+    .filter(isPacked)
+    .slice(MOST_PLANNED_PACKED)
+    .map(({ index }) => index);
+  const plan = makePlan(steps, nodeSet, {
+    positions,
+    done: new Set([...done, ...omitted]),
+    together,
+    maxParallel,
+  });
+  const text = JSON.stringify({
+    version: 1,
+    steps: plan.steps.map(plannedJson),
+    omitted: omitted.length || undefined,
+  });
   writeFileSync(join(folder, 'plan.json'), `${text}\n`, { mode: 0o600 });
 }
 

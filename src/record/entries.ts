@@ -25,6 +25,11 @@ export interface Outcome {
   doubtful?: true;
 }
 
+export interface RecordedWitness extends Witness {
+  /** By the same clock as `start`. Only a worker sees a rank end. */
+  end?: number;
+}
+
 /** What a file held. `hash` is absent where a large file appeared too late to be read. */
 export interface FileStamp {
   bytes: number;
@@ -118,7 +123,7 @@ export type Entry =
   | { type: 'waiting'; step: number; reason: string; cause?: RecordedCause }
   | { type: 'read'; step: number; files: Inputs['files'] }
   | { type: 'begun'; claim: string; stepId?: string; output?: string; waited?: number }
-  | { type: 'witnessed'; claim: string; ranks: Witness[] }
+  | { type: 'witnessed'; claim: string; ranks: RecordedWitness[] }
   | { type: 'refused'; claim: string; reason: string; cause?: RecordedCause }
   | { type: 'finished'; code: number };
 

@@ -67,7 +67,7 @@ export class Journal {
   }
 
   add(entry: Entry, at = now()): void {
-    const text = `${JSON.stringify(Object.assign(shortened(entry), { run: this.run, at }))}\n`;
+    const text = `${JSON.stringify(Object.assign(shortened(entry, at), { run: this.run, at }))}\n`;
     this.copy.add(text);
     this.unwritten.push(text);
     this.flush();

@@ -3,6 +3,7 @@ import { StringDecoder } from 'node:string_decoder';
 import { Refusal } from '../base/errors.ts';
 import { isAllowed } from '../base/files.ts';
 import { FORMAT, type Line } from './entries.ts';
+import { restore } from './short.ts';
 
 export interface Reading {
   /** Types of line to pass over unparsed, which is most of the work for a large run. */
@@ -65,7 +66,9 @@ export function* linesOf(file: string): Generator<string> {
 
 function parsed(text: string): Line | undefined {
   try {
-    return JSON.parse(text) ?? undefined;
+    const line = JSON.parse(text) ?? undefined;
+    if (line) restore(line);
+    return line;
   } catch {
     return undefined;
   }

@@ -1,7 +1,16 @@
 import { sum } from '../base/lists.ts';
-import type { Witness } from '../launchers/reports.ts';
-import type { Ended, Header, Launched, Line, Outcome, RecordedCause, RecordedStep } from './entries.ts';
+import type {
+  Ended,
+  Header,
+  Launched,
+  Line,
+  Outcome,
+  RecordedCause,
+  RecordedStep,
+  RecordedWitness,
+} from './entries.ts';
 import { parseLines } from './lines.ts';
+import { isPacked } from './packed.ts';
 import { USUAL } from './short.ts';
 
 export interface Attempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines' | 'output'> {
@@ -15,7 +24,7 @@ export interface Attempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines'
   /** From when the steps that it comes after had ended, until it began. */
   waitedSeconds?: number;
   stepId?: string;
-  ranks: Witness[];
+  ranks: RecordedWitness[];
   outcome?: Outcome;
 }
 
@@ -128,7 +137,9 @@ function updateAttempt(attempt: Attempt, line: Line): void {
       break;
     case 'witnessed':
       attempt.ranks = line.ranks;
-      if (line.ranks.length === sum(attempt.shares, ({ ranks }) => ranks)) attempt.witnessedAt = line.at;
+      // A worker reports its witness when the step ends.
+      if (!isPacked(attempt) && line.ranks.length === sum(attempt.shares, ({ ranks }) => ranks))
+        attempt.witnessedAt = line.at;
       break;
     case 'ended':
       attempt.endedAt = line.at;

@@ -1,4 +1,6 @@
-import type { Entry } from './entries.ts';
+// A packed run has so many steps that their lines are written short. Each can still be read by itself.
+import type { Entry, Launched, Line, RecordedWitness } from './entries.ts';
+import { isPacked } from './packed.ts';
 
 /** What a `launched` line means where it has no such key. */
 export const USUAL = {
@@ -9,9 +11,67 @@ export const USUAL = {
   witnessed: false,
 } as const;
 
-/** A copy of the entry to write. A packed run has so many steps that their launches leave out what is usual. */
-export function shortened(entry: Entry): object {
-  if (entry.type !== 'launched' || entry.launcher !== 'packed') return Object.assign({}, entry);
-  const usual: Record<string, unknown> = USUAL;
-  return Object.fromEntries(Object.entries(entry).filter(([key, value]) => usual[key] !== value));
+const USUAL_WHEN_PACKED: Record<string, unknown> = { ...USUAL, hold: 'shared', witnessed: true };
+
+/** A packed step's one witness: it ran from `start` for `seconds`. */
+type Seen = [
+  host: string,
+  pid: number,
+  start: number,
+  seconds: number,
+  cpus: string,
+  onlineCpus: string,
+  gpus?: string[] | null,
+];
+
+/** What stands in a short line for `shares` and `ranks`. */
+interface Short {
+  cores?: number[];
+  gpus?: string[];
+  memoryMiB?: number;
+  gpuMiB?: number;
+  seen?: Seen;
+}
+
+/** A copy of the entry to write at the time `at`. */
+export function shortened(entry: Entry, at: number): object {
+  if (entry.type === 'launched' && isPacked(entry)) return shortLaunch(entry, at);
+  const [witness] = entry.type === 'witnessed' ? entry.ranks : [];
+  if (entry.type !== 'witnessed' || witness?.end === undefined) return Object.assign({}, entry);
+  return { type: entry.type, claim: entry.claim, seen: seenOf(witness, witness.end) };
+}
+
+/** Gives a line that was read all that `shortened` left out. */
+export function restore(line: Line & Short): void {
+  if (line.type === 'witnessed' && Array.isArray(line.seen)) line.ranks = [witnessOf(line.seen)];
+  if (line.type !== 'launched' || !line.cores) return;
+  const { hosts: host, cores, gpus = [], memoryMiB = 0, gpuMiB } = line;
+  line.shares = [{ host, ranks: 1, cores, memoryMiB, gpus, gpuMiB }];
+  line.due ??= line.at;
+  Object.assign(line, { ...USUAL_WHEN_PACKED, ...line });
+}
+
+function shortLaunch({ shares: [share], due, ...launched }: Launched, at: number): object {
+  const short: Record<string, unknown> = {};
+  for (const [key, value] of Object.entries(launched))
+    if (USUAL_WHEN_PACKED[key] !== value) short[key] = value;
+  return Object.assign(short, {
+    due: at - due < 0.1 ? undefined : due,
+    cores: share?.cores ?? [],
+    gpus: share?.gpus.length ? share.gpus : undefined,
+    memoryMiB: share?.memoryMiB || undefined,
+    gpuMiB: share?.gpuMiB,
+  });
+}
+
+function seenOf({ host, pid, start, cpus, onlineCpus, gpus }: RecordedWitness, end: number): Seen {
+  const [from, to] = [Math.round(start * 1000), Math.round(end * 1000)];
+  const seen: Seen = [host, pid, from / 1000, (to - from) / 1000, cpus, onlineCpus];
+  if (gpus?.length !== 0) seen.push(gpus ?? null);
+  return seen;
+}
+
+function witnessOf([host, pid, start, seconds, cpus, onlineCpus, gpus = []]: Seen): RecordedWitness {
+  const end = Math.round((start + seconds) * 1000) / 1000;
+  return { rank: 0, host, pid, start, end, cpus, onlineCpus, gpus: gpus ?? undefined };
 }

@@ -8,6 +8,7 @@ import { timeline } from './timeline.ts';
 /** The verdict on one job, as lines of text. */
 export function verdictLines(job: JobVerdict, screen: Screen, mostRows: number): string[] {
   const { paint } = screen;
+  const heldColour = job.planHeld ? paint.green : paint.red;
   const paragraph = (text: string | undefined, colour: (text: string) => string = String) =>
     text ? wrapped(text, screen).map((line) => colour(line)) : [];
   return [
@@ -16,10 +17,7 @@ export function verdictLines(job: JobVerdict, screen: Screen, mostRows: number):
     ...(job.command ? [`This would settle it: ${job.command}`] : []),
     ...(job.steps.length > 0 ? timeline(job.steps, screen, mostRows) : []),
     ...paragraph(describeIdle(job)),
-    ...paragraph(
-      describePlanHeld(job),
-      job.planHeld ? paint.green : job.planHeld === false ? paint.red : paint.yellow,
-    ),
+    ...paragraph(describePlanHeld(job), job.planHeld === null ? paint.yellow : heldColour),
     ...job.findings.flatMap((finding) => paragraph(describeFinding(finding), paint.yellow)),
   ];
 }
@@ -44,6 +42,7 @@ export function headline({ id, verdict, steps, commonSeconds, peakConcurrency, n
 
 export function describeClock({ clock, note, verdict }: JobVerdict): string | undefined {
   if (verdict === 'unknown') return undefined;
+  if (clock === 'workers') return `Packed steps are timed by their workers' own clocks; ${note}.`;
   return clock === 'costep' ? `These are costep's own times: ${note}.` : 'The times are from sacct.';
 }
 

@@ -1,17 +1,16 @@
 import { groupBy } from '../base/lists.ts';
-import { claimInStepName } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import { livenessOf } from '../record/liveness.ts';
-import type { RunRecord } from '../record/read.ts';
+import { isPacked } from '../record/packed.ts';
+import type { Attempt, RunRecord } from '../record/read.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import { type Accounting, readAccounting } from '../slurm/sacct.ts';
 import type { AccountedJob } from '../slurm/sacct-jobs.ts';
+import { CLOCK_SKEW_SECONDS, isWorkerOf, numberOf, Rows } from './rows.ts';
 import type { Evidence } from './verdict.ts';
 
 /** Past this, a record that sacct lacks is not on its way. */
 const LONGEST_LAG_SECONDS = 600;
-/** munge refuses a node whose clock is further off. */
-const CLOCK_SKEW_SECONDS = 300;
 
 /** The evidence on some runs alone. With `skipBecause`, sacct is not asked. */
 export function evidenceOnRuns(
@@ -28,7 +27,7 @@ export function evidenceOnRuns(
         id && !fault
           ? await readAccounting(id, (jobs) => hasAll(jobs, runs), patienceSeconds)
           : { jobs: [], fault };
-      const job = accounting.jobs.find((one) => runs.some((run) => ranIn(one, run))) ?? {
+      const job = accounting.jobs.findLast((one) => runs.some((run) => ranIn(one, run))) ?? {
         id: id ?? 'local',
         steps: [],
       };
@@ -65,7 +64,8 @@ export async function evidenceOnJob(
   );
   const jobs = own(all).length > 0 ? own(all) : [{ id, steps: [] }];
   const homeOf = (run: RunRecord) =>
-    jobs.find((job) => ranIn(job, run)) ?? jobs.findLast((job) => (job.row?.rawId ?? job.id) === run.job?.id);
+    jobs.findLast((job) => ranIn(job, run)) ??
+    jobs.findLast((job) => (job.row?.rawId ?? job.id) === run.job?.id);
   const runs = groupBy(ranAmong(jobs, records), homeOf);
   return jobs.map((job) => ({
     job,
@@ -83,8 +83,13 @@ function withLiveness(record: RunRecord): { record: RunRecord; runningAt?: numbe
   return { record, runningAt: livenessOf(record) === 'alive' ? now() : undefined };
 }
 
-function ranIn({ steps }: AccountedJob, { id }: RunRecord): boolean {
-  return steps.some(({ name }) => name?.includes(`${id}-`));
+function ranIn({ steps, row, id }: AccountedJob, run: RunRecord): boolean {
+  if (steps.some((step) => step.name?.includes(`${run.id}-`) || isWorkerOf(step, [run]))) return true;
+  if (run.series === undefined || (row?.rawId ?? id) !== run.job?.id) return false;
+  // A requeued job keeps its ID, so the run belongs to the last start before it.
+  if ((row?.start ?? 0) > run.lastAt + 1) return false;
+  const rows = new Rows(steps);
+  return run.attempts.some((attempt) => rows.of(attempt, run));
 }
 
 /** Clusters that share a home folder number their jobs alike, so a record under this job's ID may be another's. */
@@ -101,22 +106,21 @@ function ranAmong(jobs: AccountedJob[], runs: RunRecord[]): RunRecord[] {
   );
 }
 
-function numberOf({ id }: { id: string }): string {
-  return id.replace(/^.*\./, '');
-}
-
 function hasAll(jobs: AccountedJob[], runs: RunRecord[]): boolean {
-  const ended = new Set(
-    jobs.flatMap(({ steps }) =>
-      steps.flatMap(({ name = '', running }) => (running ? [] : [claimInStepName(name)])),
+  const ended = new Rows(jobs.flatMap(({ steps }) => steps.filter(({ running }) => !running)));
+  return runs.every((run) =>
+    run.attempts.every(
+      (attempt) => !isAwaited(attempt, run) || ended.of(attempt, run) || ended.ofWorker(attempt, run),
     ),
   );
-  return runs.every(({ attempts }) =>
-    attempts.every(({ claim, begunAt, endedAt, launcher, stepId, shares }) => {
-      // Open MPI makes no step for the ranks on its own node.
-      const madeStep =
-        begunAt !== undefined && (launcher === 'srun' || stepId !== undefined || shares.length > 1);
-      return !madeStep || endedAt === undefined || now() - endedAt > LONGEST_LAG_SECONDS || ended.has(claim);
-    }),
-  );
+}
+
+/** Whether the attempt's Slurm step has ended, and so lately that its record may be on its way. */
+function isAwaited(attempt: Attempt, run: RunRecord): boolean {
+  const { begunAt, launcher, stepId, shares } = attempt;
+  // Open MPI makes no step for the ranks on its own node.
+  const madeStep =
+    begunAt !== undefined && (launcher === 'srun' || stepId !== undefined || shares.length > 1);
+  const endedAt = isPacked(attempt) ? run.finishedAt : attempt.endedAt;
+  return madeStep && endedAt !== undefined && now() - endedAt <= LONGEST_LAG_SECONDS;
 }

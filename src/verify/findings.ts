@@ -2,7 +2,14 @@ import { groupBy } from '../base/lists.ts';
 import { number } from '../base/words.ts';
 
 export type FindingCode =
-  'serialised' | 'late-start' | 'wrong-host' | 'wrong-rank-count' | 'gpu-shared' | 'core-shared' | 'no-gpu';
+  | 'serialised'
+  | 'late-start'
+  | 'wrong-host'
+  | 'wrong-rank-count'
+  | 'gpu-shared'
+  | 'core-shared'
+  | 'no-gpu'
+  | 'wrong-worker';
 
 export interface Finding {
   code: FindingCode;

@@ -24,14 +24,7 @@ export function concurrencyOf(intervals: readonly Interval[]): Concurrency {
   const asOf = maxOf(intervals, ({ end }) => end);
   const common =
     minOf(intervals, ({ end, running }) => (running ? asOf : end)) - maxOf(intervals, ({ start }) => start);
-  const verdict =
-    intervals.length === 1
-      ? 'single'
-      : peak === intervals.length
-        ? 'overlapped'
-        : peak > 1
-          ? 'partial'
-          : 'serial';
+  const verdict = overlapOf(intervals.length, peak);
   return { verdict, peakConcurrency: peak, commonSeconds: Math.max(0, Math.round(common * 1000) / 1000) };
 }
 
@@ -49,22 +42,28 @@ export function concurrencyInSeconds(intervals: readonly Interval[]): Concurrenc
   return peakOf(widened) > 1 ? { ...plain, verdict: 'unknown' } : plain;
 }
 
+function overlapOf(steps: number, peak: number): Overlap {
+  if (steps === 1) return 'single';
+  if (peak === steps) return 'overlapped';
+  return peak > 1 ? 'partial' : 'serial';
+}
+
 /** At one moment, ends come first, then steps of no length, each by itself, and then starts. */
 function peakOf(intervals: readonly Interval[]): number {
-  const changes = intervals.flatMap(({ start, end, running }): [number, -1 | 0 | 1][] =>
-    running
-      ? [[start, 1]]
-      : start === end
-        ? [[start, 0]]
-        : [
-            [start, 1],
-            [end, -1],
-          ],
-  );
+  const changes = intervals.flatMap(changesOf).sort((a, b) => a[0] - b[0] || a[1] - b[1]);
   let [level, peak] = [0, 0];
-  for (const [, change] of changes.sort((a, b) => a[0] - b[0] || a[1] - b[1])) {
+  for (const [, change] of changes) {
     level += change;
     peak = Math.max(peak, change === 0 ? level + 1 : level);
   }
   return peak;
+}
+
+function changesOf({ start, end, running }: Interval): [time: number, change: -1 | 0 | 1][] {
+  if (running) return [[start, 1]];
+  if (start === end) return [[start, 0]];
+  return [
+    [start, 1],
+    [end, -1],
+  ];
 }

@@ -50,6 +50,6 @@ export function rankFindings({ name, attempt, row, ranks: planned = 0 }: Started
   return findings;
 }
 
-function isSameHost(a: string, b: string): boolean {
+export function isSameHost(a: string, b: string): boolean {
   return a === b || a.startsWith(`${b}.`) || b.startsWith(`${a}.`);
 }

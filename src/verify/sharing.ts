@@ -24,18 +24,28 @@ const HANDOVER_SECONDS = 1;
 
 /** GPUs and cores that two ranks held at once. All times are from one clock, so those of the nodes do not matter. */
 export function sharingFindings(spans: readonly Started[]): Finding[] {
-  const stays = spans.filter(({ attempt }) => attempt.hold !== 'none').flatMap(staysOf);
-  const findings = stays.flatMap(withinStep);
-  for (const onHost of groupBy(stays, ({ host }) => host).values()) {
-    let present: Stay[] = [];
-    for (const stay of onHost.sort((a, b) => a.span.own.start - b.span.own.start)) {
-      present = present.filter(({ span: { own } }) => own.running || own.end > stay.span.own.start);
-      for (const earlier of present)
-        if (haveMet(earlier.span, stay.span)) findings.push(...betweenSteps(earlier, stay));
-      present.push(stay);
+  const findings: Finding[] = [];
+  // Only the stays that are under way are kept, since a run may have 100,000.
+  const presentOn = new Map<string, Stay[]>();
+  const holders = spans.filter(({ attempt }) => attempt.hold !== 'none');
+  for (const span of holders.sort((a, b) => a.own.start - b.own.start)) {
+    for (const stay of staysOf(span)) {
+      const present = (presentOn.get(stay.host) ?? []).filter(
+        ({ span: { own } }) => own.running || own.end > span.own.start,
+      );
+      const met = present.filter((earlier) => mayClash(earlier, stay) && haveMet(earlier.span, span));
+      findings.push(...withinStep(stay), ...met.flatMap((earlier) => betweenSteps(earlier, stay)));
+      presentOn.set(stay.host, [...present, stay]);
     }
   }
   return findings;
+}
+
+/** A quick no for the many neighbours on a large node. */
+function mayClash(a: Stay, b: Stay): boolean {
+  for (const gpu of a.gpus) if (b.gpus.has(gpu)) return true;
+  for (const cpu of a.cpus ?? []) if (b.cpus?.has(cpu)) return true;
+  return false;
 }
 
 function staysOf(span: Started): Stay[] {

@@ -4,7 +4,10 @@ import { withoutClaim } from '../base/step-names.ts';
 import type { State } from '../record/entries.ts';
 import type { Attempt, RunRecord } from '../record/read.ts';
 import type { Row } from '../slurm/sacct-row.ts';
+import type { Holding } from '../slurm/tres.ts';
 import type { Interval } from './overlap.ts';
+import type { Rows } from './rows.ts';
+import { workerClock } from './workers.ts';
 
 /** One step as it ran: what sacct and costep's record say of it, joined. */
 export interface Span extends Row {
@@ -12,7 +15,7 @@ export interface Span extends Row {
   /** From when it was asked for. sacct cannot see this. */
   waitSeconds?: number;
   attempt?: Attempt;
-  /** By costep's own clock. */
+  /** By costep's own clock, or for a packed step by its worker's. */
   own?: Interval;
   /** Absent when sacct has no record of it. */
   row?: Row;
@@ -36,43 +39,69 @@ export function accountedSpan(row: Row): Span {
 }
 
 /** The steps that a run started. `runningAt` is the time now, if the run is still going. */
-export function startedSpans(
-  run: RunRecord,
-  rows: ReadonlyMap<string | undefined, Row>,
-  runningAt?: number,
-): Started[] {
+export function startedSpans(run: RunRecord, rows: Rows, runningAt?: number): Started[] {
   const readySince = new Map<number, number>();
+  const byWorker = workerClock(run);
   return run.attempts.flatMap((attempt) => {
-    const { claim, begunAt, endedAt, outcome, shares } = attempt;
-    const row = rows.get(claim);
+    const row = rows.of(attempt, run);
     const since = readySince.get(attempt.step) ?? run.startedAt;
-    readySince.set(attempt.step, endedAt ?? since);
-    const start = begunAt ?? (row && attempt.launchedAt);
-    if (start === undefined) return [];
-    const running = !outcome && (row?.running ?? runningAt !== undefined);
-    const own = { start, end: Math.max(start, endedAt ?? row?.end ?? runningAt ?? run.lastAt), running };
-    const claimed = {
-      cpus: sum(shares, ({ ranks }) => ranks) * attempt.cpusPerRank,
-      gpus: sum(shares, ({ gpus }) => unique(gpus).length),
-      nodes: shares.length,
-    };
-    const ownState = outcome ? (STATES[outcome.state] ?? 'FAILED') : running ? 'RUNNING' : 'UNKNOWN';
-    const isCurrent = row !== undefined && !(row.running && outcome);
-    return {
-      ...(isCurrent ? { start: row.start, end: row.end, running, row } : own),
-      id: row?.id ?? (run.job && attempt.stepId ? `${run.job.id}.${attempt.stepId}` : claim),
-      name: attempt.name,
-      state: (isCurrent && row.state) || ownState,
-      exitCode: outcome?.code ?? row?.exitCode,
-      hosts: foldHosts(shares.map(({ host }) => host)),
-      ranks: sum(shares, ({ ranks }) => ranks),
-      // sacct charges a shared step with all that it can see, and 20.11 miscounts any step's GPUs.
-      holding: attempt.hold === 'none' ? { cpus: 0, gpus: 0 } : claimed,
-      waitSeconds: attempt.waitedSeconds ?? start - since,
-      attempt,
-      own,
-    };
+    readySince.set(attempt.step, attempt.endedAt ?? since);
+    const own = byWorker(attempt) ?? ownInterval(attempt, row, run, runningAt);
+    return own ? startedSpan(attempt, row, run, own, own.start - since) : [];
   });
+}
+
+function ownInterval(
+  { begunAt, launchedAt, endedAt, outcome }: Attempt,
+  row: Row | undefined,
+  run: RunRecord,
+  runningAt?: number,
+): Interval | undefined {
+  const start = begunAt ?? (row && launchedAt);
+  if (start === undefined) return undefined;
+  const running = !outcome && (row?.running ?? runningAt !== undefined);
+  return { start, end: Math.max(start, endedAt ?? row?.end ?? runningAt ?? run.lastAt), running };
+}
+
+function startedSpan(
+  attempt: Attempt,
+  row: Row | undefined,
+  { job }: RunRecord,
+  own: Interval,
+  waitSeconds: number,
+): Started {
+  const { claim, outcome, shares, stepId } = attempt;
+  // sacct may not have heard of the end yet.
+  const current = row?.running && outcome ? undefined : row;
+  const ranks = sum(shares, (share) => share.ranks);
+  return {
+    id: row?.id ?? (job && stepId ? `${job.id}.${stepId}` : claim),
+    name: attempt.name,
+    start: (current ?? own).start,
+    end: (current ?? own).end,
+    running: Boolean(own.running),
+    state: current?.state || ownState(attempt, own),
+    exitCode: outcome?.code ?? row?.exitCode,
+    hosts: shares.length === 1 ? shares[0]?.host : foldHosts(shares.map(({ host }) => host)),
+    ranks,
+    holding: claimedBy(attempt, ranks),
+    waitSeconds,
+    attempt,
+    own,
+    row: current,
+  };
+}
+
+function ownState({ outcome }: Attempt, { running }: Interval): string {
+  if (outcome) return STATES[outcome.state] ?? 'FAILED';
+  return running ? 'RUNNING' : 'UNKNOWN';
+}
+
+/** sacct charges a shared step with all that it can see, and 20.11 miscounts any step's GPUs. */
+function claimedBy({ hold, shares, cpusPerRank }: Attempt, ranks: number): Holding {
+  if (hold === 'none') return { cpus: 0, gpus: 0 };
+  const gpus = sum(shares, (share) => unique(share.gpus).length);
+  return { cpus: ranks * cpusPerRank, gpus, nodes: shares.length };
 }
 
 export function intervalOf({ start, end, running }: Row): Interval | undefined {

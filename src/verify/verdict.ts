@@ -1,7 +1,7 @@
 import { EXIT } from '../base/errors.ts';
 import { maxOf, minOf, sum } from '../base/lists.ts';
-import { claimInStepName, PROBE_NAME } from '../base/step-names.ts';
 import { count } from '../base/words.ts';
+import { isPacked } from '../record/packed.ts';
 import type { RunRecord } from '../record/read.ts';
 import { sacctCommand } from '../slurm/sacct.ts';
 import type { AccountedJob } from '../slurm/sacct-jobs.ts';
@@ -11,8 +11,10 @@ import { condensed, type Finding } from './findings.ts';
 import { type Idle, idleOf } from './idle.ts';
 import { type Concurrency, concurrencyInSeconds, concurrencyOf, type Interval, UNKNOWN } from './overlap.ts';
 import { rankFindings } from './ranks.ts';
+import { isProbe, isWorkerOf, Rows } from './rows.ts';
 import { sharingFindings } from './sharing.ts';
 import { accountedSpan, intervalOf, type Span, type Started, startedSpans } from './spans.ts';
+import { describeWorkers, type Worker, workerFindings, workersOf } from './workers.ts';
 
 /** All that is known of one job. */
 export interface Evidence {
@@ -28,8 +30,8 @@ export interface JobVerdict extends Concurrency {
   id: string;
   steps: Span[];
   /** Whose times the verdict rests on. */
-  clock: 'sacct' | 'costep';
-  /** Why the verdict is unknown, or why it rests on costep's clock. */
+  clock: 'sacct' | 'costep' | 'workers';
+  /** Why the verdict is unknown, or why it rests on another clock than sacct's. */
   note?: string;
   /** The command that would settle it. */
   command?: string;
@@ -51,11 +53,8 @@ export interface Verdict {
 export function judge(evidence: readonly Evidence[]): Verdict {
   const jobs = evidence.map(judgeJob);
   const planned = jobs.filter((_, index) => evidence[index]?.runs?.length).map(({ planHeld }) => planHeld);
-  const planHeld = planned.includes(false)
-    ? false
-    : planned.length === 0 || planned.includes(null)
-      ? null
-      : true;
+  const isOpen = planned.length === 0 || planned.includes(null);
+  const planHeld = planned.includes(false) ? false : !isOpen || null;
   return { planHeld, hasPlan: planned.length > 0, findings: jobs.flatMap(({ findings }) => findings), jobs };
 }
 
@@ -71,18 +70,26 @@ export function exitCodeFor({ planHeld, hasPlan, jobs }: Verdict, expect?: 'over
 }
 
 function judgeJob({ job, runs = [], onlyRuns, fault }: Evidence): JobVerdict {
-  const rows = new Map(job.steps.map((row) => [claimInStepName(row.name ?? ''), row]));
+  const rows = new Rows(job.steps);
+  const records = runs.map(({ record }) => record);
   const started = runs.flatMap(({ record, runningAt }) => startedSpans(record, rows, runningAt));
-  const claims = new Set<string | undefined>(started.map(({ attempt }) => attempt.claim));
+  const workers = records.flatMap((record) => workersOf(record, rows));
+  const ownRows = new Set(records.flatMap((run) => run.attempts.flatMap((one) => rows.of(one, run) ?? [])));
   const others = job.steps
-    .filter(({ name = '' }) => !claims.has(claimInStepName(name)) && !isProbe(name))
+    .filter((row) => !ownRows.has(row) && !isProbe(row) && !isWorkerOf(row, records))
     .map(accountedSpan);
   const judged = [...started, ...(onlyRuns ? [] : others)].sort(
     (a, b) => (a.start ?? 0) - (b.start ?? 0) || (a.attempt?.launchedAt ?? 0) - (b.attempt?.launchedAt ?? 0),
   );
-  const timing = timingOf(judged, job, fault);
+  const timing = workers.length > 0 ? packedTiming(judged, workers, fault) : timingOf(judged, job, fault);
   const findings = condensed([
-    ...delayFindings(started, [...started, ...others], job.row),
+    // A packed step waits for no one but its worker.
+    ...delayFindings(
+      started.filter(({ attempt }) => !isPacked(attempt)),
+      [...started, ...others],
+      job.row,
+    ),
+    ...workers.flatMap(workerFindings),
     ...started.flatMap(rankFindings),
     ...sharingFindings(started),
     ...(timing.verdict === 'serial' && !onlyRuns && others.length > 1 ? [serialFinding(others, job)] : []),
@@ -109,6 +116,13 @@ function judgeJob({ job, runs = [], onlyRuns, fault }: Evidence): JobVerdict {
 }
 
 type Timing = Concurrency & Pick<JobVerdict, 'steps' | 'clock' | 'note' | 'command'>;
+
+/** sacct has no row for a packed step, so the others are put on costep's clock too. */
+function packedTiming(spans: Span[], workers: Worker[], fault?: string): Timing {
+  const steps = spans.map((span) => (span.row ? { ...span, ...span.own } : span));
+  const concurrency = concurrencyOf(steps.flatMap((span) => span.own ?? intervalOf(span) ?? []));
+  return { ...concurrency, steps, clock: 'workers', note: describeWorkers(workers, fault) };
+}
 
 /** sacct decides, unless it has missed steps, or an overlap that was too short for it. */
 function timingOf(steps: Span[], job: AccountedJob, fault?: string): Timing {
@@ -170,11 +184,6 @@ function serialFinding(steps: Span[], job: AccountedJob): Finding {
     steps: inOrder.slice(0, 100).map(({ name }) => name),
     breaksPlan: false,
   };
-}
-
-/** A column of sacct's default width cuts the name to "costep-pr+". */
-function isProbe(name: string): boolean {
-  return name.startsWith(PROBE_NAME.slice(0, 9));
 }
 
 function hull(intervals: Interval[]): Interval {

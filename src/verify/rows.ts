@@ -1,0 +1,51 @@
+import { claimInStepName, PROBE_NAME } from '../base/step-names.ts';
+import { isPacked, isWorkerName, workerName } from '../record/packed.ts';
+import type { Attempt, RunRecord } from '../record/read.ts';
+import type { Row } from '../slurm/sacct-row.ts';
+
+/** munge refuses a node whose clock is further off. */
+export const CLOCK_SKEW_SECONDS = 300;
+
+/** Finds a run's steps among a job's rows in sacct. */
+export class Rows {
+  private readonly byClaim = new Map<string, Row>();
+  /** Those with no claim in their name. */
+  private readonly byNumber = new Map<string, Row>();
+
+  constructor(rows: readonly Row[]) {
+    for (const row of rows) {
+      const claim = claimInStepName(row.name ?? '');
+      if (claim) this.byClaim.set(claim, row);
+      else this.byNumber.set(numberOf(row), row);
+    }
+  }
+
+  /** The attempt's own row. A line of `costep srun` keeps srun's name, and is known by its number and its time. */
+  of(attempt: Attempt, run: RunRecord): Row | undefined {
+    if (isPacked(attempt)) return undefined;
+    const named = this.byClaim.get(attempt.claim);
+    if (named || run.series === undefined) return named;
+    const row = this.byNumber.get(attempt.stepId ?? '');
+    const begunAt = attempt.begunAt ?? attempt.launchedAt;
+    return Math.abs((row?.start ?? begunAt) - begunAt) < CLOCK_SKEW_SECONDS ? row : undefined;
+  }
+
+  /** The row of the worker that a packed attempt ran in. */
+  ofWorker(attempt: Attempt, run: RunRecord): Row | undefined {
+    const row = isPacked(attempt) ? this.byNumber.get(attempt.stepId ?? '') : undefined;
+    return row?.name === workerName(run.id) ? row : undefined;
+  }
+}
+
+export function numberOf({ id }: { id: string }): string {
+  return id.replace(/^.*\./, '');
+}
+
+/** A column of sacct's default width cuts the name to "costep-pr+". */
+export function isProbe({ name = '' }: Row): boolean {
+  return name.startsWith(PROBE_NAME.slice(0, 9));
+}
+
+export function isWorkerOf({ name = '' }: Row, runs: readonly RunRecord[]): boolean {
+  return isWorkerName(name) && runs.some(({ id }) => name === workerName(id));
+}

@@ -1,0 +1,72 @@
+import { groupBy, maxOf, minOf } from '../base/lists.ts';
+import { count, duration } from '../base/words.ts';
+import { isPacked } from '../record/packed.ts';
+import type { Attempt, RunRecord } from '../record/read.ts';
+import type { Row } from '../slurm/sacct-row.ts';
+import type { Finding } from './findings.ts';
+import type { Interval } from './overlap.ts';
+import { isSameHost } from './ranks.ts';
+import type { Rows } from './rows.ts';
+
+/** The Slurm step that some packed steps ran in. */
+export interface Worker {
+  stepId: string;
+  host: string;
+  attempts: Attempt[];
+  row?: Row;
+}
+
+/** sacct counts in whole seconds at either end. */
+const ROUNDING_SECONDS = 2;
+
+export function workersOf(run: RunRecord, rows: Rows): Worker[] {
+  const packed = run.attempts.filter((attempt) => isPacked(attempt) && attempt.stepId !== undefined);
+  return [...groupBy(packed, ({ stepId = '' }) => stepId)].map(([stepId, attempts]) => {
+    const first = attempts[0] as Attempt;
+    return { stepId, host: first.hosts, attempts, row: rows.ofWorker(first, run) };
+  });
+}
+
+/** Where sacct contradicts what a worker told of its steps. Lengths are compared, so the clocks need not agree. */
+export function workerFindings({ stepId, host, attempts, row }: Worker): Finding[] {
+  const found = (what: string): Finding[] => [
+    {
+      code: 'wrong-worker',
+      message: `sacct has the worker of ${count(attempts.length, 'packed step')}, step ${stepId}, ${what}.`,
+      steps: attempts.slice(0, 100).map(({ name }) => name),
+      breaksPlan: true,
+    },
+  ];
+  if (row?.hosts && !isSameHost(row.hosts, host)) return found(`on ${row.hosts} instead of ${host}`);
+  if (row?.start === undefined || row.end === undefined || row.running) return [];
+  const ended = attempts.flatMap(({ ranks: [witness] }) => (witness?.end ? witness : []));
+  const busy = maxOf(ended, ({ end = 0 }) => end) - minOf(ended, ({ start }) => start);
+  if (busy <= row.end - row.start + ROUNDING_SECONDS) return [];
+  return found(`running for ${duration(row.end - row.start)}, and those steps took ${duration(busy)}`);
+}
+
+/** Says how far sacct bears the workers out. */
+export function describeWorkers(workers: readonly Worker[], fault?: string): string {
+  const missing = workers.filter(({ row }) => !row).length;
+  if (missing > 0) return fault ?? `sacct has no record of ${count(missing, 'worker')}`;
+  return `${count(workers.length, 'worker')} ${workers.length === 1 ? 'was' : 'were'} checked against sacct`;
+}
+
+/**
+ * Gives the times that a worker took of a packed attempt, moved to costep's clock. A node's clock is set by the
+ * report that reached costep soonest.
+ */
+export function workerClock({ attempts }: RunRecord): (attempt: Attempt) => Interval | undefined {
+  const lags = new Map<string, number>();
+  for (const attempt of attempts) {
+    const { hosts, begunAt = Infinity, ranks } = attempt;
+    if (isPacked(attempt) && ranks[0])
+      lags.set(hosts, Math.min(lags.get(hosts) ?? Infinity, begunAt - ranks[0].start));
+  }
+  return ({ hosts, launchedAt, endedAt = Infinity, ranks: [witness] }) => {
+    const lag = lags.get(hosts) ?? Infinity;
+    if (witness?.end === undefined || lag === Infinity) return undefined;
+    const within = (time: number) => Math.min(endedAt, Math.max(launchedAt, time + lag));
+    return { start: within(witness.start), end: within(witness.end), running: false };
+  };
+}
