@@ -23,6 +23,10 @@ export interface Release {
   inheritsCpusPerTask: boolean;
   /** With `-N` on an srun line, `--ntasks-per-node` decides the rank count, and not SLURM_NTASKS. */
   perNodeBeatsJobTasks: boolean;
+  /** `--cpus-per-gpu` implies `--exact`. */
+  cpusPerGpuImplyExact: boolean;
+  /** `--ntasks-per-node` is a cap. Before, srun dropped it unless it gave the very rank count. */
+  perNodeIsCap: boolean;
 }
 
 const OLDEST: Omit<Release, 'version'> = {
@@ -36,6 +40,8 @@ const OLDEST: Omit<Release, 'version'> = {
   cpusImplyExact: false,
   inheritsCpusPerTask: true,
   perNodeBeatsJobTasks: false,
+  cpusPerGpuImplyExact: false,
+  perNodeIsCap: false,
 };
 
 /** A new release gets a row even if nothing changes: the last row is the newest that costep knows. */
@@ -44,8 +50,11 @@ const CHANGES: [since: string, change: Partial<Release>][] = [
   ['20.11.3', { exactFlag: '--exact' }],
   ['21.08.0', { bindsGpus: true, cpusImplyExact: true }],
   ['22.05.0', { sharesAll: true, countsUnusedNodes: true, inheritsCpusPerTask: false }],
-  ['23.02.0', { capsGpuRequests: false, countsUnusedNodes: false, perNodeBeatsJobTasks: true }],
-  ['23.11.0', { hasExternalLauncher: true, inheritsCpusPerTask: true }],
+  [
+    '23.02.0',
+    { capsGpuRequests: false, countsUnusedNodes: false, perNodeBeatsJobTasks: true, perNodeIsCap: true },
+  ],
+  ['23.11.0', { hasExternalLauncher: true, inheritsCpusPerTask: true, cpusPerGpuImplyExact: true }],
   ['26.05.0', {}],
 ];
 
