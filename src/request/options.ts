@@ -69,6 +69,7 @@ export const SRUN_STEP_OPTIONS = {
   },
   nodelist: { short: 'w', kind: is.text('HOSTS'), help: 'Run on these nodes' },
   exclude: { short: 'x', kind: is.text('HOSTS'), help: 'Keep off these nodes' },
+  'het-group': { kind: is.component, help: 'The component of a heterogeneous job to run in' },
   overcommit: { short: 'O', kind: is.flag, help: 'Let ranks share CPUs when there are too few' },
   overlap: { kind: is.flag, help: 'Claim nothing and start at once, as a monitor does' },
   'job-name': {
@@ -242,6 +243,7 @@ export const SHIM_OPTIONS = {
 
 export const HOSTS_OPTIONS = {
   fold: { kind: is.flag, once: true, help: 'Print one folded list' },
+  'het-group': { kind: is.component, once: true, help: 'Only this component of a heterogeneous job' },
   json,
   local,
 } satisfies Table;

@@ -44,11 +44,8 @@ export const SRUN_OPTIONS = new Map<string, SrunOption>([
     'ntasks-per-gpu',
     { value: 'required', refused: 'would put ranks on one GPU uncounted. Use --gpu-mem to share GPUs' },
   ],
-  ['het-group', { value: 'required', refused: 'belongs to heterogeneous jobs, which costep does not place' }],
-  [
-    'pack-group',
-    { value: 'required', refused: 'belongs to heterogeneous jobs, which costep does not place' },
-  ],
+  ['het-group', { value: 'required' }],
+  ['pack-group', { value: 'required', refused: 'is the old name of --het-group. Use that' }],
   [
     'jobid',
     { value: 'required', refused: 'would leave the allocation of the plan. Run costep inside that job' },

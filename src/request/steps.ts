@@ -67,6 +67,8 @@ function oneStep(
   const rawOptions = problems.collect(() => fillOptions(written, swept, row?.place)) ?? [];
   const options =
     problems.collect(() => settle(STEP_OPTIONS, rawOptions)) ?? settleSound(rawOptions, problems);
+  if (options.torch && !written.some(({ name }) => name === 'gpu-visibility'))
+    options['gpu-visibility'] = 'step';
   const command =
     problems.collect(() => at(row?.place ?? template.place, () => fillCommand(template.command, swept))) ??
     [];

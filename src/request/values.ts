@@ -115,6 +115,16 @@ export const nodeCount: Kind<{ min: number; max: number }> = {
   },
 };
 
+export const component: Kind<number> = {
+  ...whole(0, 127),
+  parse(value) {
+    if (!/^\d+[,-]/.test(value)) return whole(0, 127).parse(value);
+    throw new Refusal(
+      `${shown(value)} is not one number. A step stays within one component; use srun itself for one that spans several.`,
+    );
+  },
+};
+
 export const gpuCount: Kind<GpuCount> = {
   hint: '[TYPE:]N',
   schema: scalar,
