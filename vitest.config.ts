@@ -1,6 +1,13 @@
 import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
+  // As the build does.
+  plugins: [
+    {
+      name: 'shell-as-text',
+      transform: (text, id) => (id.endsWith('.sh') ? `export default ${JSON.stringify(text)};` : undefined),
+    },
+  ],
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: 'test/rig/setup.ts',

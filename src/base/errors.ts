@@ -2,6 +2,7 @@
 export const EXIT = {
   notHeld: 1,
   cannotTell: 2,
+  bug: 70,
   cannotWrite: 74,
   unconfirmed: 123,
   timedOut: 124,
@@ -31,6 +32,11 @@ export function at<T>(place: string, read: () => T): T {
 
 export function errorCode(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+/** A failed system call, as against a mistake in costep, to which Node.js also gives a `code`. */
+export function isSystemError(error: unknown): error is NodeJS.ErrnoException {
+  return error instanceof Error && 'syscall' in error;
 }
 
 /** A system error without Node's code and call: "no such file or directory". */

@@ -3,6 +3,8 @@ export const LIMITS = {
   hosts: 1_000_000,
   hostNameLength: 255,
   ranks: 10_000_000,
+  /** Each rank's cores and GPUs are a word of the command line, whose length the kernel limits. */
+  boundRanks: 100_000,
   perNode: 65_536,
   steps: 100_000,
   stepFileBytes: 32 * 2 ** 20,

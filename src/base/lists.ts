@@ -15,6 +15,17 @@ export function minOf<T>(items: Iterable<T>, value: (item: T) => number): number
   return -maxOf(items, (item) => -value(item));
 }
 
+/** The first index at which `isReached` holds, in a list where it holds for all later items too. */
+export function firstIndex<T>(items: readonly T[], isReached: (item: T) => boolean): number {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (isReached(items[middle] as T)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
 export function groupBy<T, K>(items: Iterable<T>, key: (item: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>();
   for (const item of items) addTo(groups, key(item), item);

@@ -22,3 +22,5 @@ export function lineage(claim: string): string[] {
 
 /** costep's own helper steps. They hold nothing, and count in no verdict. */
 export const PROBE_NAME = 'costep-probe';
+/** The steps that run packed steps. Those hold the claims. */
+export const WORKER_NAME = 'costep-worker';

@@ -1,14 +1,20 @@
 /** " Did you mean X?" for the choice that is nearest in spelling, or nothing when none is near. */
 export function didYouMean(word: string, choices: Iterable<string>, prefix = ''): string {
-  const typed = word.toLowerCase();
-  let best: string | undefined;
-  let least = Math.max(2, Math.floor(typed.length / 3)) + 1;
+  const mostEdits = Math.max(2, Math.floor(word.length / 3));
+  const near = word.length > 100 ? undefined : nearest(word, choices, mostEdits);
+  return near === undefined ? '' : ` Did you mean ${prefix}${near}?`;
+}
+
+/** The choice that is nearest in spelling. */
+export function nearest(word: string, choices: Iterable<string>, mostEdits = Infinity): string | undefined {
+  const typed = word.toLowerCase().slice(0, 100);
+  let [best, fewest]: [string | undefined, number] = [undefined, mostEdits + 1];
   for (const choice of choices) {
-    if (Math.abs(choice.length - typed.length) >= least || typed.length > 100) continue;
+    if (Math.abs(choice.length - typed.length) >= fewest) continue;
     const edits = editDistance(typed, choice.toLowerCase());
-    if (edits < least) [best, least] = [choice, edits];
+    if (edits < fewest) [best, fewest] = [choice, edits];
   }
-  return best === undefined ? '' : ` Did you mean ${prefix}${best}?`;
+  return best;
 }
 
 function editDistance(a: string, b: string): number {

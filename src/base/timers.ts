@@ -14,3 +14,5 @@ export function after(seconds: number, action: () => void): () => void {
 export function now(): number {
   return Date.now() / 1000;
 }
+
+export const systemClock = { now, after, settle: () => new Promise<void>((done) => setImmediate(done)) };

@@ -1,119 +1,182 @@
-import { errorCode, reasonOf } from '../base/errors.ts';
-import { maxOf } from '../base/lists.ts';
-import { after, now } from '../base/timers.ts';
+import { reasonOf } from '../base/errors.ts';
+import { systemClock } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
+import type { StopCause } from '../engine/causes.ts';
+import { Engine } from '../engine/engine.ts';
+import type { Emit } from '../engine/events.ts';
+import type { EngineSettings } from '../engine/settings.ts';
+import type { Launcher } from '../launchers/launcher.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
+import { inQueueOrder } from '../placement/priority.ts';
 import type { Step } from '../placement/step.ts';
-import { Sinks } from '../process/sinks.ts';
+import type { RecordedStep } from '../record/entries.ts';
+import type { Journal } from '../record/journal.ts';
 import { type RunRecord, replay } from '../record/read.ts';
+import { entriesFor } from '../record/recorder.ts';
 import { names } from '../report/resources.ts';
-import { describeWait } from '../report/waits.ts';
-import { readRunningSteps } from '../slurm/queries.ts';
-import type { RunEvent } from '../supervise/events.ts';
-import { Runner } from '../supervise/runner.ts';
+import { Tally } from '../report/tally.ts';
 import { openGpuMeter } from './gpus.ts';
+import { openLaunching } from './launching.ts';
+import { warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
 import type { Prepared } from './prepare.ts';
 import { openRecord } from './record.ts';
-import type { stepsDone } from './resume.ts';
+import { handleSignals } from './signals.ts';
+import { siteOf } from './site.ts';
+
+export interface History {
+  recorded: RecordedStep[];
+  /** The steps that are not to run. */
+  done: ReadonlySet<number>;
+  series?: string;
+}
 
 export interface Reporter {
   /** Called once nothing can be refused any more. */
-  starting?: () => void;
-  tell: (event: RunEvent) => void;
+  starting?: (tally: Tally) => void;
+  tell: Emit;
+  /** For a warning that is none of the engine's events. */
+  say?: (text: string) => void;
   prefixOf: (step: Step) => string;
+  /** Without one, nothing is said as the job's time limit nears. */
+  resumeCommand?: string;
+}
+
+export interface Extras {
+  attachments?: Attachment[];
+  /** In place of the registry's. */
+  launchers?: Launcher[];
+  settings?: Partial<EngineSettings>;
+}
+
+/** Joins a run just before its steps are submitted. It may return the function that detaches it. */
+export type Attachment = (run: LiveRun) => Detach | Promise<Detach>;
+type Detach = (() => void) | undefined;
+
+export interface LiveRun {
+  engine: Engine;
+  journal: Journal;
+  prepared: Prepared;
+  reporter: Reporter;
+  tally: Tally;
+  /** The first steps, the most urgent first. */
+  queue: readonly Step[];
+  subscribe: (listener: Emit) => void;
+  /** Submits further steps, which the journal must have been told of. */
+  submit: (steps: Step[]) => Promise<void>;
+  /** Keeps the run from ending with its last step, until the function that it returns is called. */
+  keepOpen: () => () => void;
 }
 
 export interface Executed {
   code: number;
-  runner: Runner;
-  record: RunRecord;
+  stoppedBy?: StopCause;
+  tally: Tally;
+  /** Read from the journal when it is first asked for. */
+  readonly record: RunRecord;
   folder: string;
+  runner: Engine;
 }
 
-const STOPPING = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
-const PASSED_ON = ['SIGUSR1', 'SIGUSR2'] as const;
-/** Slurm acts on a time limit up to half a minute late, and never early. */
-const TIME_LIMIT_NOTICE_SECONDS = 60;
-
-/** Connects the engine to the ledger, the record, the clock and this process's signals, and runs it. */
+/** Connects the engine to the ledger, the launchers, the record and this process's signals, and runs it. */
 export async function execute(
   prepared: Prepared,
-  { recorded, done }: ReturnType<typeof stepsDone>,
+  { recorded, done, series }: History,
   env: Environment,
   reporter: Reporter,
+  extras: Extras = {},
 ): Promise<Executed> {
-  const { allocation, request } = prepared;
+  const { allocation, nodeSet } = prepared;
   const ledger = new Ledger(ledgerPath(env, allocation));
-  const gpus = await openGpuMeter(prepared, env);
-  const journal = openRecord(prepared, recorded, done);
+  const gpuMemory = await openGpuMeter(prepared, env);
+  const journal = openRecord(prepared, recorded, done, series);
   ledger.noteRun(journal.folder);
-  const emit = (event: RunEvent) => {
-    if (event.type === 'waiting')
-      journal.add({ type: 'waiting', step: event.step.index, reason: describeWait(event.step, event.wait) });
-    reporter.tell(event);
+  const tally = new Tally();
+  const record: Emit = (event) => {
+    for (const entry of entriesFor(event)) journal.add(entry, event.type === 'ended' ? event.at : undefined);
+    if (journal.fault) engine.halt(journal.file, reasonOf(journal.fault));
   };
-  const sinks = new Sinks((error) => {
-    if (errorCode(error) !== 'EPIPE') say(`cannot write the steps' output: ${reasonOf(error)}`);
-    runner.stop({ kind: 'closed-pipe' });
-  });
-  const runner: Runner = new Runner({
-    ...prepared,
-    ...{ options: request.options, lone: request.lone, runId: journal.run, prefixOf: reporter.prefixOf },
-    ...{ ledger, gpus, env, journal, sinks, emit, done },
-    describe: (step, wait) => `it waited ${describeWait(step, wait)}`,
-  });
+  const listeners: Emit[] = [record, (event) => tally.hear(event), reporter.tell];
+  const launching = openLaunching(prepared, { env, journal, reporter, ...extras }, (cause) =>
+    engine.stop(cause),
+  );
+  const engine: Engine = new Engine(
+    nodeSet,
+    { ...settingsOf(prepared, journal.run), ...extras.settings },
+    { clock: systemClock, ledger, site: siteOf(allocation, ledger), gpuMemory, launch: launching.launch },
+    (event) => {
+      for (const listener of listeners) listener(event);
+    },
+  );
 
-  const stop = (signal: NodeJS.Signals) => runner.stop({ kind: 'signal', signal });
-  const passOn = (signal: NodeJS.Signals) => runner.passOn(signal);
-  for (const signal of STOPPING) process.on(signal, stop);
-  for (const signal of PASSED_ON) process.on(signal, passOn);
-  reporter.starting?.();
-  await warnOfStepLimit(prepared, runner);
-  const cancelNotice = noticeTimeLimit(prepared, runner, emit);
+  let holds = 0;
+  const run: LiveRun = {
+    ...{ engine, journal, prepared, reporter, tally },
+    queue: inQueueOrder(
+      prepared.steps.filter(({ index }) => !done.has(index)),
+      prepared.positions,
+    ),
+    subscribe: (listener) => listeners.push(listener),
+    submit: (steps) => launching.prepare(steps).then(() => engine.submit(steps)),
+    keepOpen() {
+      holds++;
+      return () => --holds === 0 && engine.seal();
+    },
+  };
+  const detachers: Detach[] = [];
   try {
-    const code = await runner.run();
+    const letGo = run.keepOpen();
+    detachers.push(await handleSignals(run));
+    reporter.starting?.(tally);
+    for (const attach of [warnOfStepLimit, warnOfTimeLimit, ...(extras.attachments ?? [])])
+      detachers.push(await attach(run));
+    await run.submit([...run.queue]);
+    letGo();
+    const code = await engine.run();
+    await launching.close();
     journal.add({ type: 'finished', code });
-    return { code, runner, record: replay(journal.lines)[0] as RunRecord, folder: journal.folder };
+    return executed(
+      { code, stoppedBy: engine.stoppedBy, tally, folder: journal.folder, runner: engine },
+      journal,
+    );
   } finally {
-    cancelNotice();
-    await gpus?.close();
-    for (const signal of STOPPING) process.off(signal, stop);
-    for (const signal of PASSED_ON) process.off(signal, passOn);
-    const lost = journal
-      .close()
-      .flatMap((line) =>
-        line.type === 'ended' && line.outcome.state === 'succeeded' ? (recorded[line.step] ?? []) : [],
-      );
-    if (lost.length > 0)
-      say(`${names(lost, 50)} succeeded, but that could not be recorded, so --resume would run them again`);
+    await gpuMemory?.close();
+    for (const detach of detachers) detach?.();
+    ledger.close();
+    closeJournal(journal, recorded);
   }
 }
 
-/** Before the start only running steps show how many the job has had. The first step's own number settles it. */
-async function warnOfStepLimit({ allocation: { job }, steps }: Prepared, runner: Runner): Promise<void> {
-  if (!job?.maxStepCount || steps.length < job.maxStepCount / 4) return;
-  const running = (await readRunningSteps(job.id)) ?? [];
-  runner.checkStepLimit(
-    Math.max(
-      0,
-      maxOf(running, ({ id }) => Number(id.split('.')[1]) + 1),
-    ),
-  );
+function settingsOf({ request: { options }, allocation }: Prepared, runId: string): EngineSettings {
+  const { grace, together, stagger } = options;
+  return {
+    ...{ grace, together, stagger },
+    claimPrefix: allocation.inside?.claim ? `${allocation.inside.claim}.${runId}` : runId,
+    failFast: options['fail-fast'],
+    maxParallel: options['max-parallel'],
+    maxWait: options['max-wait'],
+    jobEndsAt: allocation.job?.endsAt,
+  };
 }
 
-function noticeTimeLimit(
-  { allocation: { job }, request }: Prepared,
-  runner: Runner,
-  emit: (event: RunEvent) => void,
-): () => void {
-  const endsAt = job?.endsAt;
-  if (endsAt === undefined) return () => {};
-  // In a very short job the notice comes half way, so that a run which ends in time does not get it.
-  const left = endsAt - now();
-  const delay = Math.max(left - TIME_LIMIT_NOTICE_SECONDS, request.lone ? left - 10 : left / 2, 1);
-  return after(delay, () =>
-    emit({ type: 'time-limit-near', seconds: Math.max(0, endsAt - now()), unfinished: runner.unfinished }),
-  );
+function executed(result: Omit<Executed, 'record'>, journal: Journal): Executed {
+  let record: RunRecord | undefined;
+  return {
+    ...result,
+    get record() {
+      record ??= replay(journal.lines)[0] as RunRecord;
+      return record;
+    },
+  };
+}
+
+function closeJournal(journal: Journal, recorded: RecordedStep[]): void {
+  const lost = journal
+    .close()
+    .flatMap((line) =>
+      line.type === 'ended' && line.outcome.state === 'succeeded' ? (recorded[line.step] ?? []) : [],
+    );
+  if (lost.length > 0)
+    say(`${names(lost, 50)} succeeded, but that could not be recorded, so --resume would run them again`);
 }

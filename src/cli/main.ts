@@ -1,21 +1,30 @@
-import { EXIT, errorCode, Refusal } from '../base/errors.ts';
+import { EXIT, isSystemError, Refusal } from '../base/errors.ts';
 import { say } from '../base/voice.ts';
-import { parseInvocation, printCompletion } from './parser.ts';
+import { hideShim } from '../standin/shim-path.ts';
 
 /** Runs one command line, and returns its exit code. Each command loads only what it needs. */
 export async function main(words: string[]): Promise<number> {
   try {
     return await dispatch(words);
   } catch (error) {
-    if (error instanceof Refusal) say(error.message);
-    else if (errorCode(error)) say(String((error as Error).message));
-    else say(`internal error; please report it.\n${(error as Error).stack}`);
+    if (!(error instanceof Refusal) && !isSystemError(error)) return reportBug(error);
+    say(error.message);
     return error instanceof Refusal ? error.exitCode : EXIT.refused;
   }
 }
 
+/** Returns the exit code. The reaper ends any running steps once costep has gone. */
+export function reportBug(error: unknown): number {
+  say(
+    `internal error; any running steps are being ended. Please report it.\n${(error as Error | undefined)?.stack ?? error}`,
+  );
+  return EXIT.bug;
+}
+
 async function dispatch(words: string[]): Promise<number> {
   const [first, ...rest] = words;
+  if (first === 'srun') return (await import('./srun.ts')).srunCommand(rest);
+  if (first !== 'shim') hideShim(process.env);
   if (first === 'run' || first === 'plan') {
     const parsed = await (await import('./arguments.ts')).readArguments(first, rest);
     if (!parsed) return 0;
@@ -23,7 +32,7 @@ async function dispatch(words: string[]): Promise<number> {
       ? (await import('./run.ts')).runCommand(parsed, rest)
       : (await import('./plan.ts')).planCommand(parsed);
   }
-  const invocation = await parseInvocation(words);
+  const invocation = await (await import('./parser.ts')).parseInvocation(words);
   switch (invocation?.command) {
     case 'verify':
       return (await import('./verify.ts')).verifyCommand(invocation);
@@ -33,9 +42,8 @@ async function dispatch(words: string[]): Promise<number> {
       return (await import('./doctor.ts')).doctorCommand(invocation);
     case 'hosts':
       return (await import('./hosts.ts')).hostsCommand(invocation);
-    case 'completion':
-      printCompletion(invocation.argument);
-      return 0;
+    case 'shim':
+      return (await import('./shim.ts')).shimCommand(invocation);
     default:
       return 0;
   }

@@ -4,7 +4,7 @@ import { pathPart } from '../base/hash.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
 import { withPrograms } from '../launchers/preflight.ts';
-import { buildLaunch } from '../launchers/registry.ts';
+import { launcherOf } from '../launchers/registry.ts';
 import { makePlan, type Planned } from '../placement/plan.ts';
 import { freePort } from '../placement/ports.ts';
 import type { Step } from '../placement/step.ts';
@@ -36,7 +36,7 @@ export async function planCommand(parsed: ParsedArguments): Promise<number> {
     const port = freePort(`${allocation.job?.id} ${step.name}`, ports);
     ports.add(port);
     const stem = `${folder}/${pathPart(step.name)}`;
-    return buildLaunch({
+    return launcherOf(step).describe({
       step,
       placement,
       allocation,
@@ -46,7 +46,7 @@ export async function planCommand(parsed: ParsedArguments): Promise<number> {
       port,
       serial: step.index,
       hostfile: `${stem}.hosts`,
-      scratch: `${folder}/mpi-${step.index}`,
+      lone: request.lone,
     });
   };
   const view = { plan, allocation, launchOf };

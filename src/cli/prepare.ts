@@ -8,10 +8,11 @@ import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { count, listed } from '../base/words.ts';
 import { checkOptions, detectFlavours } from '../launchers/preflight.ts';
+import { chooseLauncher } from '../launchers/registry.ts';
 import { firstMisfit, makePlan } from '../placement/plan.ts';
 import { type GpuBudget, NodeSet, Pool } from '../placement/pool.ts';
 import { queuePositions } from '../placement/priority.ts';
-import { asksForGpus, resolveSteps } from '../placement/resolve.ts';
+import { asksForGpus, resolveSteps, type Surroundings } from '../placement/resolve.ts';
 import { placeTogether } from '../placement/schedule.ts';
 import { usesGpus } from '../placement/shape.ts';
 import { shortageOf } from '../placement/shortage.ts';
@@ -19,6 +20,7 @@ import type { Step } from '../placement/step.ts';
 import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
 import type { Request } from '../request/request.ts';
+import type { StepRequest } from '../request/template.ts';
 import type { ParsedArguments } from './arguments.ts';
 
 /** A request that fits its allocation. Up to here `plan` and `run` are the same. */
@@ -31,6 +33,8 @@ export interface Prepared {
   hasDebianSrun: boolean;
   /** What the user may not expect, to be said before anything starts. */
   notes: string[];
+  /** Measures further steps against the allocation, and refuses one that can never fit. */
+  admit?: (requests: StepRequest[]) => Step[];
 }
 
 export async function prepare({ request, paper }: ParsedArguments, env: Environment): Promise<Prepared> {
@@ -42,30 +46,40 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
     detectFlavours(request.steps),
     readOwnHosts(request, env),
   ]);
-  const nodeSet = new NodeSet(allocation.nodes);
-  const steps = resolveSteps(request, { allocation, nodeSet, flavours, ownHosts });
-  for (const step of steps) checkOptions(step, allocation);
-  const empty = new Pool(nodeSet);
-  const misfit = firstMisfit(steps, empty);
-  if (misfit)
-    throw new Refusal(
-      [describeMisfit(misfit, shortageOf(empty, misfit.shape), allocation), ...allocation.assumptions].join(
-        '\n',
-      ),
+  const nodeSet = new NodeSet(
+    allocation.nodes,
+    allocation.kind === 'local' ? undefined : request.options['steps-per-node'],
+  );
+  const launcherFor: Surroundings['launcherFor'] = (question) =>
+    chooseLauncher({ ...question, allocation, flavours });
+  const admit = (requests: StepRequest[]) =>
+    fitting(
+      resolveSteps({ ...request, steps: requests }, { allocation, nodeSet, launcherFor, ownHosts }),
+      allocation,
+      nodeSet,
     );
-
+  const steps = admit(request.steps);
   const srun =
     allocation.kind === 'slurm' && steps.some(({ launcher }) => launcher === 'openmpi5')
       ? await ask('srun', ['--version'])
       : undefined;
   const prepared = {
-    ...{ request, allocation, nodeSet, steps },
+    ...{ request, allocation, nodeSet, steps, admit },
     positions: queuePositions(steps, nodeSet, request.ordered, request.options['max-parallel']),
     hasDebianSrun: Boolean(srun?.ok && srun.text.startsWith('slurm-wlm')),
     notes: [...allocation.assumptions, ...notesOn(steps, allocation, nodeSet)],
   };
   checkTogether(prepared);
   return prepared;
+}
+
+function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[] {
+  for (const step of steps) checkOptions(step, allocation);
+  const empty = new Pool(nodeSet);
+  const misfit = firstMisfit(steps, empty);
+  if (!misfit) return steps;
+  const why = describeMisfit(misfit, shortageOf(empty, misfit.shape), allocation);
+  throw new Refusal([why, ...allocation.assumptions].join('\n'));
 }
 
 /** Refuses `--together` when the steps could not all start at once even with nothing else running. */
@@ -75,11 +89,11 @@ export function checkTogether(
 ): void {
   if (!options.together) return;
   const dependent = steps.find(({ after }) => after.length > 0);
-  const conflict = dependent
-    ? `the "after" of ${dependent.name}`
-    : options.stagger
-      ? '--stagger'
-      : steps.length > (options['max-parallel'] ?? Infinity) && '--max-parallel';
+  const conflict = [
+    dependent && `the "after" of ${dependent.name}`,
+    options.stagger && '--stagger',
+    steps.length > (options['max-parallel'] ?? Infinity) && '--max-parallel',
+  ].find(Boolean);
   if (conflict)
     throw new Refusal(`--together starts all steps at once, which ${conflict} forbids. Drop one of the two.`);
   if (placeTogether(steps, new Pool(nodeSet, [], budget))) return;
@@ -109,8 +123,9 @@ async function readOwnHosts(
 }
 
 function notesOn(steps: Step[], { header, kind, inside }: Allocation, nodeSet: NodeSet): string[] {
+  const gpus = header?.gpus ?? nodeSet.gpus;
   const bare =
-    header && nodeSet.gpus > 0 && !inside?.claim
+    header && gpus > 0 && !inside?.claim
       ? steps.filter(({ defaulted, shape }) => defaulted.gpus && !usesGpus(shape) && shape.hold !== 'none')
       : [];
   const ignored = unique(
@@ -119,7 +134,7 @@ function notesOn(steps: Step[], { header, kind, inside }: Allocation, nodeSet: N
   return [
     ...(bare.length > 0
       ? [
-          `${names(bare)} ${bare.length > 1 ? 'get' : 'gets'} no GPU: the job has ${count(nodeSet.gpus, 'GPU')} for ${header?.tasks} tasks, which rounds down to none. Ask with --gpus-per-task or --gres, or say --gres=none.`,
+          `${names(bare)} ${bare.length > 1 ? 'get' : 'gets'} no GPU: the job has ${count(gpus, 'GPU')} for ${header?.tasks} tasks, which rounds down to none. Ask with --gpus-per-task or --gres, or say --gres=none.`,
         ]
       : []),
     ...(kind === 'local' && ignored.length > 0

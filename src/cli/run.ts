@@ -4,7 +4,7 @@ import { commandLine } from '../base/shell.ts';
 import { say } from '../base/voice.ts';
 import { count, number } from '../base/words.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
-import { type Closing, failureLines, tally } from '../report/closing.ts';
+import { type Closing, failureLines, tallyLine } from '../report/closing.ts';
 import { screenOf, stepColour } from '../report/layout.ts';
 import { LiveReport } from '../report/live.ts';
 import { describeAllocation } from '../report/resources.ts';
@@ -31,12 +31,14 @@ export async function runCommand(parsed: ParsedArguments, words: string[]): Prom
   const kept = history.done.size;
 
   const resumeCommand = commandLine(['costep', 'run', ...(options.resume ? [] : ['--resume']), ...words]);
-  const live = new LiveReport({ total: steps.length - kept, lone, options, resumeCommand });
+  const live = new LiveReport({ lone, options, resumeCommand });
   const outputScreen = screenOf(process.stdout);
   const executed = await execute(prepared, history, env, {
     tell: (event) => live.tell(event),
     prefixOf: (step) => `${stepColour(outputScreen, step.index)(`[${step.name}]`)} `,
-    starting() {
+    say: (text) => live.say(text),
+    resumeCommand,
+    starting(tally) {
       for (const note of prepared.notes) say(note);
       if (options.resume)
         say(
@@ -44,16 +46,15 @@ export async function runCommand(parsed: ParsedArguments, words: string[]): Prom
         );
       if (!lone && !options.quiet && kept < steps.length)
         say(`running ${count(steps.length - kept, 'step')} on ${describeAllocation(allocation)}`);
-      live.start();
+      live.start(tally);
     },
   }).finally(() => live.close());
-  const { runner } = executed;
-  if (runner.stoppedBy?.kind === 'closed-pipe') return executed.code;
+  if (executed.stoppedBy?.kind === 'closed-pipe') return executed.code;
 
   const verdict = await verdictOn(executed, prepared);
   const isUnconfirmed =
     executed.code === 0 && options.verify === 'strict' && kept < steps.length && verdict?.planHeld !== true;
-  const closing = { steps, kept, outcomes: runner.outcomes, lastLines: live.lastLines, resumeCommand };
+  const closing = { tally: executed.tally, kept, resumeCommand };
   const lines = closingLines(
     closing,
     options.verify === 'off' ? undefined : verdict,
@@ -71,7 +72,7 @@ export async function runCommand(parsed: ParsedArguments, words: string[]): Prom
 }
 
 async function verdictOn(
-  { record, runner }: Executed,
+  executed: Executed,
   { request: { options, lone }, allocation }: Prepared,
 ): Promise<Verdict | undefined> {
   const isAskedFor = Boolean(options.report || options.html || options.json);
@@ -80,9 +81,9 @@ async function verdictOn(
     options.verify === 'off' && '--verify is off, so sacct was not asked',
     allocation.job?.accounting === false && 'this cluster keeps no accounting',
     lone && options.verify !== 'strict' && 'a lone step waits for sacct only with --verify=strict',
-    runner.stoppedBy?.kind === 'signal' && 'a run that is stopped does not wait for sacct',
+    executed.stoppedBy?.kind === 'signal' && 'a run that is stopped does not wait for sacct',
   ].find((reason) => reason !== false);
-  return judge(await evidenceOnRuns([record], options['sacct-wait'], skipBecause));
+  return judge(await evidenceOnRuns([executed.record], options['sacct-wait'], skipBecause));
 }
 
 function closingLines(
@@ -105,7 +106,7 @@ function closingLines(
   if ((lone && !options.verbose) || options.quiet) {
     const held = job?.planHeld === false ? [describePlanHeld(job) ?? ''] : [];
     return [
-      ...(failures.length > 0 ? [tally(closing), ...failures] : []),
+      ...(failures.length > 0 ? [tallyLine(closing), ...failures] : []),
       ...held,
       ...findings,
       ...unconfirmed,
@@ -113,7 +114,7 @@ function closingLines(
   }
   const near = relative('.', folder);
   return [
-    screen.paint.bold(tally(closing)),
+    screen.paint.bold(tallyLine(closing)),
     ...(job?.steps.length ? verdictLines(job, { ...screen, width: screen.width - 2 }, CLOSING_ROWS) : []),
     ...failures,
     ...unconfirmed,

@@ -3,7 +3,8 @@ for (const signal of ['SIGUSR1', 'SIGUSR2']) process.on(signal, () => {});
 // A reader that has left is no fault of a command that only prints. A run notices it by itself.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-void import('./main.ts').then(async ({ main }) => {
+void import('./main.ts').then(async ({ main, reportBug }) => {
+  process.on('uncaughtException', (error) => process.exit(reportBug(error)));
   const code = await main(process.argv.slice(2));
   // Something may still hold the event loop open, such as a hung nvidia-smi, so costep leaves once its output has.
   await Promise.all(

@@ -22,13 +22,13 @@ export interface Choices {
 
 export function bindingsOf({ step, placement, nodeSet }: LaunchSpec, choices: Choices): RankBinding[] {
   const { shape, options } = step;
-  const shares = new Map(placement.shares.map((share) => [share.host, { share, seated: 0 }]));
+  const shares = new Map(placement.shares.map((share) => [share.host, { share, bound: 0 }]));
   const each = shape.gpuMiB ? 1 : shape.gpusPerRank;
   return placement.hosts.map((host) => {
     const [entry, node] = [shares.get(host), nodeSet.node(host)];
     if (!entry || !node) throw new Error(`${host} is in the hostfile but not in the placement`);
     const { share } = entry;
-    const localRank = entry.seated++;
+    const localRank = entry.bound++;
     const all =
       choices.gpus === 'claimed'
         ? share.gpus.map((id) => addressOf(node, id))

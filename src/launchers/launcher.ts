@@ -1,33 +1,74 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import type { Environment } from '../base/tool.ts';
+import type { Assignment, AttemptEvent, AttemptHandle } from '../engine/ports.ts';
 import type { NodeSet } from '../placement/pool.ts';
-import type { Start } from '../placement/schedule.ts';
+import type { LauncherChoice, LauncherQuestion, Step } from '../placement/step.ts';
+import type { Probe } from '../probe/probe.ts';
+import type { Headroom } from '../process/headroom.ts';
+import type { Reaper } from '../process/reaper.ts';
+import type { Sinks } from '../process/sinks.ts';
 import type { Outputs } from './outputs.ts';
 
-/** One attempt at a step: all that is needed to build its command line. */
-export interface LaunchSpec extends Start {
+/** One way of starting ranks. It owns its command line, its signals and its reading of failures. */
+export interface Launcher {
+  /** The values of `Step.launcher` that it answers to. They go into the journal. */
+  names: readonly string[];
+  /** Takes steps with these options, or leaves them to the next launcher in the registry. */
+  choose(question: LauncherQuestion): LauncherChoice | undefined;
+  /** Refuses, before anything starts, a step that it has taken and cannot serve. */
+  check?(step: Step, allocation: Allocation): void;
+  /** What `plan` shows. */
+  describe(spec: LaunchSpec): Launch;
+  /** Gets ready for one run. A plan never calls it, so it imports what only a run needs. */
+  open(context: RunContext): Promise<Starter>;
+}
+
+export interface Starter {
+  /** It may throw a system error when nothing has been started. It never emits before it has returned. */
+  start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle;
+  /** Called once all its attempts have ended. */
+  close(): Promise<void>;
+}
+
+/** What the attempts of one run share. */
+export interface RunContext {
+  runId: string;
+  /** As known at the start. */
+  steps: readonly Step[];
+  /** For a launcher's own notice. */
+  say: (text: string) => void;
   allocation: Allocation;
   nodeSet: NodeSet;
   env: Environment;
-  /** Counts this run's launches. It stands for the step's number where Slurm gives none. */
-  serial: number;
-  port: number;
+  sinks: Sinks;
+  reaper: Reaper;
+  headroom: Headroom;
+  probe: Probe;
+  /** The only step of a command line, which gets costep's input and has no prefix on its output. */
+  lone: boolean;
+  prefixOf: (step: Step) => string;
+}
+
+/** All that is needed to build one attempt's command line. */
+export interface LaunchSpec extends Pick<Assignment, 'step' | 'placement' | 'port' | 'serial'> {
+  allocation: Allocation;
+  nodeSet: NodeSet;
+  env: Environment;
   hostfile: string;
-  /** A folder of this attempt's own, for what mpirun keeps while it runs. */
-  scratch: string;
-  /** mpirun needs help to read this srun's release. */
+  /** The only step of a command line. */
+  lone?: boolean;
+  /** Debian's srun gives its release in words that Open MPI 5 misreads. */
   hasDebianSrun?: boolean;
   /** Absent in a plan, whose command lines must work with no costep to watch them. */
-  watched?: {
-    claim: string;
-    journal: string;
-    witness: boolean;
-    /** costep reads the step's output, rather than letting it pass. */
-    piped: boolean;
-    /** An earlier attempt has written to the output files. */
-    isRetry: boolean;
-  };
+  watched?: Watched;
 }
+
+export interface Watched extends Pick<Assignment, 'claim' | 'isRetry' | 'interruptions'> {
+  journal: string;
+  witness: boolean;
+}
+
+export type RunSpec = LaunchSpec & { watched: Watched };
 
 export interface Launch {
   /** One for srun or mpirun; one a rank where costep starts the ranks itself. */
@@ -35,13 +76,10 @@ export interface Launch {
   /** Changes to costep's own environment. `undefined` removes a variable. */
   env: Environment;
   cwd?: string;
-  /** To be written first. The first is the hostfile. */
+  /** To be written first. */
   files: { path: string; lines: string[]; executable?: true }[];
+  /** The files that `-o` and `-e` name, unless the launcher's own program opens them. */
   outputs: Outputs;
-  witnessed: boolean;
-}
-
-/** Shell code that is written over several lines for its readers, as the one line that ps and sacct show. */
-export function oneLine(script: string): string {
-  return script.trim().replace(/\s*\n\s*/g, ' ');
+  /** What each rank tells costep as it starts: all that it sees, only that it runs, or nothing. */
+  reports: 'witness' | 'start' | 'none';
 }

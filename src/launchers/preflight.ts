@@ -6,13 +6,12 @@ import { findProgram, isAllowed, isFolder, isProgram } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
-import { usesGpus } from '../placement/shape.ts';
-import { isMpirun, type MpiFlavour, type Step } from '../placement/step.ts';
-import { handsOn, SRUN_OPTIONS } from '../request/srun-options.ts';
+import type { Step } from '../placement/step.ts';
+import { handsOn } from '../request/srun-options.ts';
 import type { StepRequest } from '../request/template.ts';
 import { exportsOf } from './environment.ts';
-import { flavourOf } from './mpirun/command.ts';
-import { takesWrapper } from './srun/command.ts';
+import { flavourOf, type MpiFlavour } from './mpirun/command.ts';
+import { launcherOf } from './registry.ts';
 
 /** The flavour of each mpirun that the steps name. */
 export async function detectFlavours(steps: readonly StepRequest[]): Promise<Map<string, MpiFlavour>> {
@@ -37,25 +36,9 @@ export async function detectFlavours(steps: readonly StepRequest[]): Promise<Map
   return new Map(await Promise.all(programs.map(detect)));
 }
 
-/** Refuses combinations that the launcher cannot serve. */
-export function checkOptions(step: Step, { release }: Allocation): void {
-  const handedOn = step.options['launcher-arg'] ?? [];
-  const refuse = (reason: string) => new Refusal(`${step.name}: ${reason}`);
-  if (isMpirun(step)) {
-    const srunOnly = handedOn.find((word) => SRUN_OPTIONS.has(/^--([\w-]+)/.exec(word)?.[1] ?? ''));
-    if (srunOnly) throw refuse(`${srunOnly} is an option of srun. Drop it, or use --launcher srun.`);
-    if (exportsOf(step.options).only)
-      throw refuse('mpirun passes on the whole environment. Drop --export, or use --launcher srun.');
-  } else if (step.launcher === 'srun' && !takesWrapper(step) && usesGpus(step.shape)) {
-    if (
-      step.shape.hold === 'shared' ||
-      (!release.bindsGpus && step.shape.gpusPerRank > 0 && step.shape.ranks > 1)
-    ) {
-      throw refuse(
-        'here each rank needs a shell in front of it to get its own GPU, and --multi-prog and --bcast allow none. Drop them.',
-      );
-    }
-  }
+/** Refuses combinations that the step's launcher cannot serve. */
+export function checkOptions(step: Step, allocation: Allocation): void {
+  at(step.name, () => launcherOf(step).check?.(step, allocation));
 }
 
 /**

@@ -1,11 +1,26 @@
-import type { Launch, LaunchSpec } from './launcher.ts';
-import { localLaunch } from './local/command.ts';
-import { mpirunLaunch } from './mpirun/command.ts';
-import { srunLaunch } from './srun/command.ts';
+import type { LauncherChoice, LauncherQuestion, Step } from '../placement/step.ts';
+import type { Launcher } from './launcher.ts';
+import { local } from './local/launcher.ts';
+import { mpirun } from './mpirun/launcher.ts';
+import { srun } from './srun/launcher.ts';
 
-/** The command lines, environment and files of one attempt. `plan` shows this, and `run` starts it. */
-export function buildLaunch(order: LaunchSpec): Launch {
-  const { launcher } = order.step;
-  if (launcher === 'srun') return srunLaunch(order);
-  return launcher === 'local' ? localLaunch(order) : mpirunLaunch(order, launcher);
+/** A step goes to the first of these that takes it. */
+const LAUNCHERS: readonly Launcher[] = [
+  mpirun,
+  local,
+  srun, // takes every step
+];
+
+export function chooseLauncher(question: LauncherQuestion): LauncherChoice {
+  for (const launcher of LAUNCHERS) {
+    const choice = launcher.choose(question);
+    if (choice) return choice;
+  }
+  throw new Error('no launcher takes the step');
+}
+
+export function launcherOf({ launcher: name }: Pick<Step, 'launcher'>, among = LAUNCHERS): Launcher {
+  const launcher = among.find(({ names }) => names.includes(name));
+  if (!launcher) throw new Error(`there is no launcher ${name}`);
+  return launcher;
 }

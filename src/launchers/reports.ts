@@ -1,44 +1,30 @@
 import { gpuEntries } from '../allocation/allocation.ts';
+import type { Witness } from '../engine/ports.ts';
 import { type Shape, usesGpus } from '../placement/shape.ts';
 
-/** What a rank saw of itself as it started. */
-export interface Witness {
-  rank: number;
-  host: string;
-  pid: number;
-  /** By the node's own clock. */
-  start: number;
-  /** The CPUs it may run on, and all the node's, as the kernel lists them. */
-  cpus: string;
-  onlineCpus: string;
-  /** Its own GPUs, named so that two ranks of a node agree: "nvidia2", or a UUID. Absent when that cannot be known. */
-  gpus?: string[];
-}
+export type { Witness };
 
 export type RankReport =
-  { type: 'up'; witness: Witness; stepId?: string } | { type: 'exit'; rank: number; code: number };
+  | { type: 'up'; rank: number; pid: number; stepId?: string; witness?: Witness }
+  | { type: 'exit'; rank: number; code: number };
 
 /** Reads a report, less its mark. With `plainIndices`, nothing renumbers the GPUs, as on a workstation. */
 export function parseReport(line: string, shape: Shape, plainIndices: boolean): RankReport | undefined {
-  const [type, rank, ...fields] = line.split('|');
-  if (type === 'exit') return { type, rank: Number(rank), code: Number(fields[0]) };
-  if (type !== 'up' || fields.length !== 9) return undefined;
-  const [host = '', pid, stepId, start = '', cpus = '', onlineCpus = '', visible = '', devices = '', own] =
-    fields;
+  const [type, rank, pid, stepId, ...seen] = line.split('|');
+  if (type === 'exit') return { type, rank: Number(rank), code: Number(pid) };
+  if (type !== 'up' || stepId === undefined) return undefined;
+  const up = { rank: Number(rank), pid: Number(pid) };
+  const witness = seen.length === 7 ? { ...up, ...sightOf(seen, shape, plainIndices) } : undefined;
+  return { type, ...up, stepId: stepId || undefined, witness };
+}
+
+function sightOf(fields: string[], shape: Shape, plainIndices: boolean): Omit<Witness, 'rank' | 'pid'> {
+  const [host = '', start = '', cpus = '', onlineCpus = '', visible = '', devices = '', own] = fields;
   const seen = usesGpus(shape) ? physicalGpus(visible, gpuEntries(devices), plainIndices) : [];
   const each = shape.gpuMiB ? 1 : shape.gpusPerRank;
   // A rank that was told of no GPU in particular, or sees more than it should, takes the first ones.
   const gpus = each ? seen?.slice(Number(own), Number(own) + each) : seen;
-  const witness = {
-    rank: Number(rank),
-    host,
-    pid: Number(pid),
-    start: Number(start.replace(',', '.')),
-    cpus,
-    onlineCpus,
-    gpus,
-  };
-  return { type, witness, stepId: stepId || undefined };
+  return { host, start: Number(start.replace(',', '.')), cpus, onlineCpus, gpus };
 }
 
 /**
@@ -55,7 +41,8 @@ export function physicalGpus(
   const isIndex = (entry: string) => /^[\d.]+$/.test(entry);
   if (plainIndices) return entries.map((entry) => (isIndex(entry) ? `gpu${entry}` : entry));
   if (devices.length === 0) return entries.some(isIndex) ? undefined : entries;
-  return entries.flatMap((entry) =>
-    !isIndex(entry) ? entry : devices[Number(entry)] ? `nvidia${devices[Number(entry)]}` : [],
-  );
+  return entries.flatMap((entry) => {
+    if (!isIndex(entry)) return entry;
+    return devices[Number(entry)] ? `nvidia${devices[Number(entry)]}` : [];
+  });
 }

@@ -1,91 +1,98 @@
-import { appendFileSync, type FSWatcher, renameSync, rmSync, watch, writeFileSync } from 'node:fs';
+import { appendFileSync, type FSWatcher, watch } from 'node:fs';
 import { basename, dirname } from 'node:path';
+import { isSystemError, Refusal, reasonOf } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
 import { identify, stateOf } from '../base/processes.ts';
-import type { Holder, Waiter } from '../placement/schedule.ts';
+import type { LedgerChange, Ledger as LedgerPort, NamedWaiter } from '../engine/ports.ts';
+import { Accounts, type LedgerLine } from './accounts.ts';
 import { withLock } from './lock.ts';
+import { SharedLog } from './shared-log.ts';
 
-export interface Claim extends Holder {
-  id: string;
-  name: string;
-  port: number;
-  /** Its launcher, or its ranks. They keep the claim alive when its owner has been killed. */
-  processes: string[];
-}
-
-/** What one costep process holds and wants. */
-export interface Account {
-  claims: Claim[];
-  waiter?: Waiter & { name: string };
-}
-
-/** The other processes' accounts, by the identity of each. */
-export type Others = Record<string, Account>;
+const CHECK_MS = 1000;
 
 /** All costep processes of a job claim from one file, with no daemon. A dead process's claims count for nothing. */
-export class Ledger {
+export class Ledger implements LedgerPort {
   private readonly me = identify(process.pid);
-  private readonly file: string;
+  private readonly accounts = new Accounts(this.me);
+  private readonly log: SharedLog<LedgerLine>;
+  private readonly notedRuns: string[] = [];
+  /** The file may lack this process's account: it is a new file, or a write to it failed. */
+  private mustRestate = false;
+  private isRestoring = false;
+  private listener = () => {};
   private watcher?: FSWatcher;
+  private checker?: NodeJS.Timeout;
 
   constructor(private readonly path: string) {
-    this.file = `${path}.json`;
+    this.log = new SharedLog(`${path}.jsonl`);
   }
 
-  /** The file is replaced whole, so reading needs no lock. */
-  others(): Others {
-    const others: Others = {};
-    for (const [owner, account] of Object.entries(this.read())) {
-      if (owner === this.me) continue;
-      // Of a hundred waiting processes only the first in line matters, and `elder` checks that one.
-      const hasLeft = account.claims.length > 0 && stateOf(owner) === 'gone';
-      const claims = hasLeft
-        ? account.claims.filter(({ processes }) => processes.some((one) => stateOf(one) !== 'gone'))
-        : account.claims;
-      if (claims.length > 0 || !hasLeft) others[owner] = hasLeft ? { claims } : account;
-    }
-    return others;
+  read(): ReturnType<LedgerPort['read']> {
+    this.catchUp();
+    this.accounts.dropDead();
+    return this.accounts.takeNews();
   }
 
-  /** Lets `change` look at the others and state this process's account, with no one else in between. */
-  update(change: (others: Others) => Account): Promise<void> {
-    return withLock(`${this.path}.lock`, this.me, () => {
-      const others = this.others();
-      const mine = change(others);
-      const isIdle = mine.claims.length === 0 && !mine.waiter;
-      const accounts = isIdle
-        ? Object.fromEntries(
-            Object.entries(others).filter(
-              ([owner, { claims }]) => claims.length > 0 || stateOf(owner) !== 'gone',
-            ),
-          )
-        : { ...others, [this.me]: mine };
-      if (Object.keys(accounts).length === 0) return rmSync(this.file, { force: true });
-      writeFileSync(`${this.path}.new`, JSON.stringify(accounts), { mode: 0o600 });
-      renameSync(`${this.path}.new`, this.file);
-    });
-  }
-
-  /** Calls `changed` when the ledger is written. It is a shortcut only: callers also look from time to time. */
-  watch(changed: () => void): void {
+  async locked(action: () => void): ReturnType<LedgerPort['locked']> {
     try {
-      this.watcher ??= watch(dirname(this.file), (_, name) => name === basename(this.file) && changed()).on(
-        'error',
-        () => {},
-      );
-    } catch {
-      // The user's inotify instances are used up.
+      await withLock(`${this.path}.lock`, this.me, action);
+      return undefined;
+    } catch (error) {
+      if (!isSystemError(error) && !(error instanceof Refusal)) throw error;
+      this.mustRestate = true;
+      return { path: this.log.file, reason: reasonOf(error) };
     }
   }
 
-  unwatch(): void {
-    this.watcher?.close();
-    this.watcher = undefined;
+  post(change: LedgerChange): void {
+    this.catchUp();
+    const line = { ...change, owner: this.me };
+    this.accounts.apply(line);
+    if (this.accounts.isIdle()) this.log.remove();
+    else if (!this.log.exists || this.log.entries > 4 * this.accounts.size + 1024)
+      this.log.replace(this.accounts.statements());
+    else this.log.append(this.mustRestate ? this.accounts.statementOf(this.me) : line);
+    if (this.mustRestate) this.afterNewFile();
+    this.watch();
+  }
+
+  oldestWaiter(since: number): NamedWaiter | undefined {
+    // Of a hundred waiting processes only the first in line matters, so only that one is checked.
+    return this.accounts
+      .waitersBefore(since)
+      .sort((a, b) => a.waiter.since - b.waiter.since)
+      .find(({ owner }) => stateOf(owner) === 'running')?.waiter;
+  }
+
+  placeInLine(since: number): number {
+    return this.accounts.waitersBefore(since).length;
+  }
+
+  onChange(listener: () => void): void {
+    this.listener = listener;
+  }
+
+  /** Whether some process holds this claim, or did a moment ago. */
+  knowsClaim(id: string): boolean {
+    return this.accounts.knowsClaim(id);
+  }
+
+  /** Whether this process of this node is the launcher of such a claim. */
+  knowsProcess(pid: number): boolean {
+    return this.accounts.knowsProcess(pid);
+  }
+
+  /** Takes in the lines that other processes have added. */
+  catchUp(): void {
+    const { lines, isNewFile } = this.log.read();
+    this.mustRestate ||= isNewFile;
+    for (const line of lines) if (line.owner !== this.me) this.accounts.apply(line);
   }
 
   /** Notes a run's folder, so that `status` and `verify` find it from any other folder. */
   noteRun(folder: string): void {
+    this.notedRuns.push(folder);
     appendFileSync(`${this.path}.runs`, `${folder}\n`, { mode: 0o600 });
   }
 
@@ -93,19 +100,49 @@ export class Ledger {
     return unique((readIfThere(`${this.path}.runs`) ?? '').split('\n').filter(Boolean));
   }
 
-  private read(): Others {
-    return JSON.parse(readIfThere(this.file) || '{}');
+  close(): void {
+    clearInterval(this.checker);
+    this.watcher?.close();
+    this.log.close();
   }
-}
 
-export function claimsOf(others: Others): Claim[] {
-  return Object.values(others).flatMap(({ claims }) => claims);
-}
+  /** Watches for other processes' writes, and for the file's deletion, after which a newcomer would find no claim. */
+  private watch(): void {
+    this.checker ??= setInterval(() => this.restoreIfDeleted(), CHECK_MS).unref();
+    if (this.watcher) return;
+    const changed = (kind: string, name: string | null) => {
+      if (kind === 'rename' && name !== null && !name.includes('.lock')) this.restoreIfDeleted();
+      if (name === basename(this.log.file) && this.accounts.hasOthers) this.listener();
+    };
+    try {
+      this.watcher = watch(dirname(this.path), { persistent: false }, changed).on('error', () => {});
+    } catch {
+      // The user's inotify instances are used up.
+    }
+  }
 
-/** The step of another process that has waited longest, if that is since before `since`. */
-export function elder(others: Others, since: number): Account['waiter'] {
-  return Object.entries(others)
-    .flatMap(([owner, { waiter }]) => (waiter && waiter.since < since ? [{ owner, waiter }] : []))
-    .sort((a, b) => a.waiter.since - b.waiter.since)
-    .find(({ owner }) => stateOf(owner) === 'running')?.waiter;
+  private restoreIfDeleted(): void {
+    if (this.isRestoring || !this.accounts.isBusy(this.me) || (this.log.isCurrent && !this.mustRestate))
+      return;
+    this.isRestoring = true;
+    const restore = () => {
+      this.isRestoring = false;
+      this.post({ added: [], removed: [], processes: {}, waiter: this.accounts.statementOf(this.me).waiter });
+    };
+    void this.locked(restore).then(() => {
+      this.isRestoring = false;
+    });
+  }
+
+  /** The whole folder may be new, too. */
+  private afterNewFile(): void {
+    this.mustRestate = false;
+    this.watcher?.close();
+    this.watcher = undefined;
+    const noted = this.runFolders();
+    for (const folder of this.notedRuns.splice(0)) {
+      if (noted.includes(folder)) this.notedRuns.push(folder);
+      else this.noteRun(folder);
+    }
+  }
 }

@@ -14,8 +14,12 @@ export interface Scope {
 
 /** The user's private folder on this machine. It is not under TMPDIR, which differs from shell to shell. */
 export function stateFolder(env: Environment): string {
+  return privateFolder(env.COSTEP_STATE_DIR || `/tmp/costep-${process.getuid?.()}`);
+}
+
+/** Makes the folder if it is missing, and refuses one that another user could write to. */
+export function privateFolder(folder: string): string {
   const user = process.getuid?.();
-  const folder = env.COSTEP_STATE_DIR || `/tmp/costep-${user}`;
   const refuse = (fault: string) =>
     new Refusal(
       `cannot keep the ledger in ${folder}: ${fault}. Set COSTEP_STATE_DIR to a private folder on this node.`,

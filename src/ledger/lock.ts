@@ -1,9 +1,19 @@
-import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, unlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../base/errors.ts';
 import { stateOf } from '../base/processes.ts';
 import { say } from '../base/voice.ts';
+import { privateFolder } from './location.ts';
 
 const NOTICE_MS = 5000;
 
@@ -14,11 +24,9 @@ const NOTICE_MS = 5000;
  */
 export async function withLock<T>(path: string, owner: string, action: () => T): Promise<T> {
   const offer = `${path}.${owner}`;
-  mkdirSync(offer, { recursive: true, mode: 0o700 });
-  writeFileSync(join(offer, owner), '');
   let noticeAt = Date.now() + NOTICE_MS;
-  for (let pause = 1; !attempt(() => renameSync(offer, path)); pause = Math.min(pause * 2, 50)) {
-    const [holder] = attempt(() => readdirSync(path)) ?? [];
+  for (let pause = 1; !take(offer, path, owner); pause = Math.min(pause * 2, 50)) {
+    const [holder] = unlessRaced(() => readdirSync(path)) ?? [];
     const state = holder && stateOf(holder);
     if (holder && state === 'gone') rmSync(join(path, holder), { force: true });
     else if (holder) await sleep(pause * (0.5 + Math.random()));
@@ -32,13 +40,27 @@ export async function withLock<T>(path: string, owner: string, action: () => T):
   try {
     return action();
   } finally {
-    attempt(() => unlinkSync(join(path, owner)));
-    attempt(() => rmdirSync(path));
+    unlessRaced(() => unlinkSync(join(path, owner)));
+    unlessRaced(() => rmdirSync(path));
   }
 }
 
+/** The offer is made anew each time, since the whole folder may have been deleted. */
+function take(offer: string, path: string, owner: string): boolean {
+  const makeOffer = () => {
+    mkdirSync(offer, { mode: 0o700 });
+    writeFileSync(join(offer, owner), '');
+  };
+  if (!unlessRaced(makeOffer) && !existsSync(join(offer, owner))) {
+    privateFolder(dirname(path));
+    rmSync(offer, { recursive: true, force: true });
+    return false;
+  }
+  return Boolean(unlessRaced(() => renameSync(offer, path)));
+}
+
 /** The result, or nothing when another process got there first. */
-function attempt<T>(action: () => T): NonNullable<T> | [] | undefined {
+function unlessRaced<T>(action: () => T): NonNullable<T> | [] | undefined {
   try {
     return action() ?? [];
   } catch (error) {

@@ -1,10 +1,11 @@
 import { type Allocation, gpusOfJob, type Node } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
-import { clipped } from '../base/words.ts';
+import { LIMITS } from '../base/limits.ts';
+import { clipped, number } from '../base/words.ts';
 import type { NodeSet } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
-import { type Form, isMpirun, type SharedReason } from './step.ts';
+import type { Form, SharedReason } from './step.ts';
 
 /** Slurm reads a GPU mask as a signed 32-bit number. */
 const WIDEST_MASK = 30;
@@ -19,7 +20,7 @@ const UNSHAREABLE: Partial<Record<SharedReason, string>> = {
 export function sharedReason(step: Form, allocation: Allocation): SharedReason | undefined {
   const { options, shape } = step;
   if (allocation.kind === 'local' || options.overlap) return undefined;
-  if (isMpirun(step)) return 'mpirun';
+  if (step.sharedBecause) return step.sharedBecause;
   if (shape.gpuMiB) return 'gpu-mem';
   if (allocation.inside) return 'inside';
   if (options.overcommit) return 'overcommit';
@@ -42,6 +43,10 @@ export function checkAgainstOtherNodes({ shape }: Form, { release }: Allocation,
 export function holdOf(step: Form, allocation: Allocation): Pick<Shape, 'hold' | 'gpuReach'> {
   const { release } = allocation;
   if (step.options.overlap) return { hold: 'none' };
+  if (step.shape.ranks > LIMITS.boundRanks && (step.sharedBecause || allocation.kind === 'local'))
+    throw new Refusal(
+      `${number(step.shape.ranks)} ranks are more than the limit of ${number(LIMITS.boundRanks)} for a step whose cores costep picks. Lower -n.`,
+    );
   if (allocation.kind === 'local') return { hold: 'shared' };
   if (!step.sharedBecause) return { hold: 'exclusive' };
   if (!release.sharesAll && usesGpus(step.shape)) {
@@ -52,7 +57,7 @@ export function holdOf(step: Form, allocation: Allocation): Pick<Shape, 'hold' |
       `Slurm ${release.version} cannot share GPUs between steps (22.05 can), ${consequence}.`,
     );
   }
-  if (isMpirun(step) && release.hasExternalLauncher) return { hold: 'shared' };
+  if (step.sharedBecause === 'mpirun' && release.hasExternalLauncher) return { hold: 'shared' };
   return { hold: 'shared', gpuReach: release.capsGpuRequests ? 'job' : 'step' };
 }
 

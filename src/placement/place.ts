@@ -1,7 +1,9 @@
 import type { Node } from '../allocation/allocation.ts';
+import { LIMITS } from '../base/limits.ts';
 import { groupBy, sum } from '../base/lists.ts';
+import { shapesByComponent } from './components.ts';
 import { asRound, atLeastOneEach, countsOf, deal } from './deal.ts';
-import type { Pool } from './pool.ts';
+import { Pool } from './pool.ts';
 import { keyOf, type Placement, type Shape, usesGpus } from './shape.ts';
 
 interface Offer {
@@ -20,15 +22,58 @@ interface Search {
 }
 
 /** Where a step can go now, keeping off the nodes in `avoid`. The pool is not changed. */
-export function place(pool: Pool, shape: Shape, avoid?: ReadonlySet<string>): Placement | undefined {
+export function place(actual: Pool, shape: Shape, avoid?: ReadonlySet<string>): Placement | undefined {
+  // Nothing is in the way of a step that claims nothing.
+  const pool = shape.hold === 'none' ? new Pool(actual.nodeSet) : actual;
   if (pool.isPlainlyTooFull(shape)) return undefined;
+  for (const inComponent of shapesByComponent(shape, pool.nodeSet.nodes)) {
+    const placement = placeWithin(pool, inComponent, avoid);
+    if (placement) return placement;
+  }
+  return undefined;
+}
+
+function placeWithin(pool: Pool, shape: Shape, avoid?: ReadonlySet<string>): Placement | undefined {
   for (const sharesCpus of shape.overcommit ? [false, true] : [false]) {
-    for (const { reach, oneNode } of reachesFor(pool, shape)) {
+    for (const { reach, oneNode } of reachesFor(pool, shape, sharesCpus)) {
       const placement = placeBy({ pool, shape, avoid, sharesCpus, reach, oneNode });
       if (placement) return placement;
     }
   }
   return undefined;
+}
+
+/** Where each of the shapes would go if they started together, in their own order or else widest first. */
+export function placeAll(pool: Pool, shapes: readonly Shape[]): Placement[] | undefined {
+  const [first, second] = shapes;
+  if (first && !second) return placeInOrder(pool, shapes, [0]);
+  const width = (index: number) => {
+    const { ranks, cpusPerRank, gpusPerRank, only } = shapes[index] as Shape;
+    return ranks * (cpusPerRank + gpusPerRank) + (only ? 2 ** 40 : 0);
+  };
+  const written = [...shapes.keys()];
+  return (
+    placeInOrder(pool, shapes, written) ??
+    placeInOrder(
+      pool,
+      shapes,
+      written.toSorted((a, b) => width(b) - width(a)),
+    )
+  );
+}
+
+function placeInOrder(pool: Pool, shapes: readonly Shape[], order: number[]): Placement[] | undefined {
+  const placements: Placement[] = [];
+  const added: Placement[] = [];
+  for (const index of order) {
+    const placement = place(pool, shapes[index] as Shape);
+    if (!placement) break;
+    placements[index] = placement;
+    added.push(placement);
+    pool.add(placement);
+  }
+  for (const placement of added) pool.remove(placement);
+  return added.length === shapes.length ? placements : undefined;
 }
 
 /** The nodes that a shape may use at all, in the allocation's order. */
@@ -40,11 +85,21 @@ export function allowedNodes(pool: Pool, { only, excluded }: Shape): readonly No
   return barred ? allowed.filter(({ name }) => !barred.has(name)) : allowed;
 }
 
-function reachesFor({ nodeSet }: Pool, shape: Shape): { reach: number; oneNode: boolean }[] {
+function reachesFor(
+  { nodeSet }: Pool,
+  shape: Shape,
+  sharesCpus: boolean,
+): { reach: number; oneNode: boolean }[] {
   const isLimited = shape.gpuReach && usesGpus(shape) && nodeSet.gpuCounts.length > 1;
-  if (!isLimited) return [{ reach: Infinity, oneNode: false }];
-  const across = nodeSet.gpuCounts.map((reach) => ({ reach, oneNode: false }));
-  return shape.gpuReach === 'job' ? across.slice(0, 1) : [{ reach: Infinity, oneNode: true }, ...across];
+  if (isLimited && shape.gpuReach === 'step') {
+    const across = nodeSet.gpuCounts.map((reach) => ({ reach, oneNode: false }));
+    return [{ reach: Infinity, oneNode: true }, ...across];
+  }
+  const reach = (isLimited && nodeSet.gpuCounts[0]) || Infinity;
+  return (shape.prefersOneNode && !sharesCpus ? [true, false] : [false]).map((oneNode) => ({
+    reach,
+    oneNode,
+  }));
 }
 
 function placeBy(search: Search): Placement | undefined {
@@ -67,33 +122,32 @@ function placeBy(search: Search): Placement | undefined {
 
 /** The nodes to use, each with its number of ranks as `room`. */
 function quotasFor(search: Search): Offer[] | undefined {
-  const { shape, sharesCpus } = search;
-  const { ranks, plane, fixed, nodeCount, required } = shape;
-  const withCounts = (offers: Offer[], counts?: number[]) =>
-    counts && offers.map(({ node }, i) => ({ node, room: counts[i] ?? 0 }));
-  const rooms = (offers: Offer[]) => offers.map(({ room }) => room);
+  const { fixed, nodeCount, required } = search.shape;
+  if (fixed) return asListed(search, fixed);
+  return nodeCount || required ? overNodes(search, nodeCount ?? required?.length ?? 0) : firstFit(search);
+}
 
-  if (fixed) {
-    const wanted = groupBy(fixed, (host) => host);
-    const offers = [...offersFor(search)].filter(
-      ({ node, room }) => room >= (wanted.get(node.name)?.length ?? Infinity),
-    );
-    return offers.length === wanted.size
-      ? withCounts(
-          offers,
-          offers.map(({ node }) => wanted.get(node.name)?.length ?? 0),
-        )
-      : undefined;
-  }
-  if (nodeCount || required) {
-    const offers = chooseNodes(search, nodeCount ?? required?.length ?? 0);
-    // -N spreads the ranks, and so does sharing CPUs, which would otherwise pile them on the first node.
-    return (
-      offers &&
-      withCounts(offers, atLeastOneEach(rooms(offers), ranks, nodeCount || sharesCpus ? plane || 1 : plane))
-    );
-  }
-  const spreads = sharesCpus && !usesGpus(shape) && !shape.maxPerNode;
+function asListed(search: Search, hosts: string[]): Offer[] | undefined {
+  const wanted = groupBy(hosts, (host) => host);
+  const quotas = [...offersFor(search)].flatMap(({ node, room }) => {
+    const ranks = wanted.get(node.name)?.length ?? Infinity;
+    return room >= ranks ? [{ node, room: ranks }] : [];
+  });
+  return quotas.length === wanted.size ? quotas : undefined;
+}
+
+function overNodes(search: Search, count: number): Offer[] | undefined {
+  const { ranks, plane, nodeCount } = search.shape;
+  const offers = chooseNodes(search, count);
+  // -N spreads the ranks, and so does sharing CPUs, which would otherwise pile them on the first node.
+  const turn = nodeCount || search.sharesCpus ? plane || 1 : plane;
+  return offers && withCounts(offers, atLeastOneEach(roomsOf(offers), ranks, turn));
+}
+
+function firstFit(search: Search): Offer[] | undefined {
+  const { shape, sharesCpus } = search;
+  const { ranks, plane } = shape;
+  const spreads = shape.spreads || (sharesCpus && !usesGpus(shape) && !shape.maxPerNode);
   const turn = spreads ? plane || 1 : plane;
   const offers: Offer[] = [];
   let firstTurn = 0;
@@ -103,10 +157,18 @@ function quotasFor(search: Search): Offer[] | undefined {
     if (firstTurn >= ranks) break;
   }
   if (sum(offers, ({ room }) => room) < ranks) return undefined;
-  const order = deal(rooms(offers), ranks, turn);
+  const order = deal(roomsOf(offers), ranks, turn);
   return shape.wraps && plane && !asRound(order)
     ? evenRound(offers, shape)
     : withCounts(offers, countsOf(order, offers.length));
+}
+
+function roomsOf(offers: Offer[]): number[] {
+  return offers.map(({ room }) => room);
+}
+
+function withCounts(offers: Offer[], counts?: number[]): Offer[] | undefined {
+  return counts && offers.map(({ node }, i) => ({ node, room: counts[i] ?? 0 }));
 }
 
 /** The first `count` nodes that can take an even part, or failing that the roomiest. */
@@ -119,8 +181,10 @@ function chooseNodes(search: Search, count: number): Offer[] | undefined {
     offers.push(offer);
     if (offer.room >= even && ++ample === count && required.size === 0) break;
   }
-  const worth = ({ node, room }: Offer) =>
-    required.has(node.name) ? 2 ** 40 : ample >= count ? Math.min(room, even) : room;
+  const worth = ({ node, room }: Offer) => {
+    if (required.has(node.name)) return 2 ** 40;
+    return ample >= count ? Math.min(room, even) : room;
+  };
   const chosen = new Set(offers.toSorted((a, b) => worth(b) - worth(a)).slice(0, count));
   const hasRequired = sum(chosen, ({ node }) => Number(required.has(node.name))) === required.size;
   return chosen.size === count && hasRequired ? offers.filter((offer) => chosen.has(offer)) : undefined;
@@ -143,25 +207,23 @@ function evenRound(offers: Offer[], { ranks, plane }: Shape): Offer[] | undefine
 }
 
 function* offersFor({ pool, shape, avoid, sharesCpus, reach, oneNode }: Search): Generator<Offer> {
-  const nodes = allowedNodes(pool, shape);
-  const key = sharesCpus || reach !== Infinity ? `${keyOf(shape)}${sharesCpus}${reach}` : keyOf(shape);
-  let allFull = true;
-  for (let i = pool.searchFrom.get(key) ?? 0; i < nodes.length; i++) {
-    const node = nodes[i] as Node;
-    const { cpus, gpus, memory, kind } = pool.room(node, shape, reach);
-    const room = Math.min(
-      sharesCpus ? Infinity : cpus,
-      gpus,
-      memory,
-      kind,
-      shape.maxPerNode ?? Infinity,
-      shape.ranks,
-    );
-    if (room === 0) continue;
-    if (allFull) pool.searchFrom.set(key, i);
-    allFull = false;
-    if (avoid?.has(node.name) || (oneNode && room < shape.ranks)) continue;
-    yield { node, room };
+  const cap = Math.min(shape.maxPerNode ?? Infinity, shape.ranks, LIMITS.perNode);
+  const offerOf = (node: Node) => {
+    const { cpus, gpus, memory, kind, steps } = pool.room(node, shape, reach);
+    const room = Math.min(sharesCpus ? Infinity : cpus, gpus, memory, kind, steps, cap);
+    return room >= (oneNode ? shape.ranks : 1) ? { node, room } : undefined;
+  };
+  const isPlain = !sharesCpus && !oneNode && reach === Infinity;
+  const key = isPlain ? keyOf(shape) : `${keyOf(shape)}${sharesCpus}${oneNode}${reach}`;
+  const offers = shape.only
+    ? allowedNodes(pool, shape).flatMap((node) => offerOf(node) ?? [])
+    : pool.openNodes.offers(key, (index) => {
+        const node = pool.nodeSet.nodes[index] as Node;
+        return shape.excluded?.includes(node.name) ? undefined : offerOf(node);
+      });
+  for (const offer of offers) {
+    if (avoid?.has(offer.node.name)) continue;
+    yield offer;
     if (oneNode) return;
   }
 }

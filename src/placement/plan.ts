@@ -1,8 +1,10 @@
 import { addTo, maxOf, minOf, unique } from '../base/lists.ts';
 import { Backlog } from './backlog.ts';
+import { Occupancy } from './occupancy.ts';
 import { place } from './place.ts';
 import { type GpuBudget, type NodeSet, Pool } from './pool.ts';
-import { type Decision, decide, type Holder, placeTogether, type Start } from './schedule.ts';
+import { inQueueOrder } from './priority.ts';
+import { type Decision, decide, type Head, placeTogether, type Start } from './schedule.ts';
 import { keyOf } from './shape.ts';
 import { type Shortage, shortageOf } from './shortage.ts';
 import type { Step } from './step.ts';
@@ -45,74 +47,92 @@ export function firstMisfit(steps: readonly Step[], pool: Pool): Step | undefine
  * no estimate are taken to last equally long. Every step must fit on its own.
  */
 export function makePlan(steps: readonly Step[], nodeSet: NodeSet, rules: Rules): Plan {
-  const pool = new Pool(nodeSet, [], rules.budget);
-  const together =
-    rules.together &&
-    placeTogether(
-      steps.filter(({ index }) => !rules.done?.has(index)),
-      pool,
-    );
-  if (together)
-    return { steps: inRequestOrder(together.map((start) => ({ ...start, turn: 0, waitsFor: [] }))) };
+  const toRun = steps.filter(({ index }) => !rules.done?.has(index));
+  const together = rules.together && placeTogether(toRun, new Pool(nodeSet, [], rules.budget));
+  if (together) return { steps: together.map((start) => ({ ...start, turn: 0, waitsFor: [] })) };
+  const plan = new Rehearsal(steps, nodeSet, rules).play(inQueueOrder(toRun, rules.positions));
+  const isTimed = steps.every(({ options }) => options.estimate !== undefined);
+  return { ...plan, steps: inRequestOrder(plan.steps), seconds: isTimed ? plan.seconds : undefined };
+}
 
-  const backlog = new Backlog(steps, rules.positions, rules.done);
-  const plan: Plan = { steps: [] };
-  const running = new Map<Step, Holder>();
-  const endings = new Map<number, Start[]>();
-  let justEnded: Start[] = [];
-  let head: Decision['head'];
-  let now = 0;
-  const toRun = steps.length - (rules.done?.size ?? 0);
-  for (let turn = 0; backlog.hasReady || running.size > 0; ) {
-    const slots = (rules.maxParallel ?? Infinity) - running.size;
-    const decision = decide(backlog, { pool, holders: running.values(), now, slots, head });
-    head = decision.head;
-    const leftHost = new Map<string, Step[]>();
-    for (const { step, placement } of justEnded)
-      for (const { host } of placement.shares) addTo(leftHost, host, step);
-    for (const { step, placement } of decision.starts) {
-      const { estimate } = step.options;
-      backlog.take(step);
-      running.set(step, {
-        hold: placement.hold,
-        shares: placement.shares,
-        since: now,
-        endsAt: estimate === undefined ? undefined : now + estimate,
-      });
-      addTo(endings, now + (estimate || 1), { step, placement });
-      const needs = step.after.flatMap((index) => (rules.done?.has(index) ? [] : (steps[index] ?? [])));
-      const before = unique([...needs, ...placement.shares.flatMap(({ host }) => leftHost.get(host) ?? [])]);
-      plan.steps.push({
-        step,
-        placement,
-        turn,
-        waitsFor: before.length > 0 ? before : justEnded.slice(0, 1).map((start) => start.step),
-      });
+class Rehearsal {
+  private readonly plan: Plan = { steps: [] };
+  private readonly backlog = new Backlog();
+  private readonly occupancy: Occupancy;
+  private readonly running = new Set<Step>();
+  private readonly endings = new Map<number, Decision['starts']>();
+  private justEnded: Start[] = [];
+  private head?: Head;
+  private now = 0;
+  private turn = 0;
+
+  constructor(
+    private readonly steps: readonly Step[],
+    nodeSet: NodeSet,
+    private readonly rules: Rules,
+  ) {
+    this.occupancy = new Occupancy(nodeSet, [], rules.budget);
+  }
+
+  play(queue: Step[]): Plan {
+    this.backlog.submit(queue);
+    this.startWhatFits();
+    while (this.running.size > 0 && this.plan.steps.length < queue.length) {
+      this.endNext();
+      this.startWhatFits();
     }
-    if (decision.starts.length > 0) turn++;
+    return {
+      ...this.plan,
+      seconds: Math.max(
+        this.now,
+        maxOf(this.endings.keys(), (time) => time),
+      ),
+    };
+  }
+
+  private startWhatFits(): void {
+    const { occupancy, now, running, plan } = this;
+    const slots = (this.rules.maxParallel ?? Infinity) - running.size;
+    const { starts, head } = decide(this.backlog, { occupancy, now, slots, head: this.head });
+    this.head = head;
+    const leftHost = new Map<string, Step[]>();
+    for (const { step, placement } of this.justEnded)
+      for (const { host } of placement.shares) addTo(leftHost, host, step);
+    for (const start of starts) {
+      const { step, placement } = start;
+      this.backlog.take(step);
+      running.add(step);
+      addTo(this.endings, now + (step.options.estimate || 1), start);
+      plan.steps.push({ step, placement, turn: this.turn, waitsFor: this.waitsFor(start, leftHost) });
+    }
+    if (starts.length > 0) this.turn++;
     if (head)
       plan.firstWait ??= {
         step: head.step,
-        beside: [...running.keys()],
-        shortage: shortageOf(pool, head.step.shape),
+        beside: [...running],
+        shortage: shortageOf(occupancy.pool, head.step.shape),
       };
-    if (running.size === 0) break;
-    if (plan.steps.length === toRun) {
-      now = maxOf(endings.keys(), (time) => time);
-      break;
-    }
-
-    now = minOf(endings.keys(), (time) => time);
-    justEnded = endings.get(now) ?? [];
-    endings.delete(now);
-    for (const { step, placement } of justEnded) {
-      running.delete(step);
-      pool.remove(placement);
-      backlog.succeeded(step);
-    }
   }
-  if (steps.every(({ options }) => options.estimate !== undefined)) plan.seconds = now;
-  return { ...plan, steps: inRequestOrder(plan.steps) };
+
+  private waitsFor({ step, placement }: Start, leftHost: Map<string, Step[]>): Step[] {
+    const needs = step.after.flatMap((index) =>
+      this.rules.done?.has(index) ? [] : (this.steps[index] ?? []),
+    );
+    const before = unique([...needs, ...placement.shares.flatMap(({ host }) => leftHost.get(host) ?? [])]);
+    return before.length > 0 ? before : this.justEnded.slice(0, 1).map((start) => start.step);
+  }
+
+  private endNext(): void {
+    this.now = minOf(this.endings.keys(), (time) => time);
+    const ended = this.endings.get(this.now) ?? [];
+    this.endings.delete(this.now);
+    for (const { step, holder } of ended) {
+      this.running.delete(step);
+      this.occupancy.remove(holder);
+      this.backlog.succeeded(step);
+    }
+    this.justEnded = ended;
+  }
 }
 
 function inRequestOrder(planned: Planned[]): Planned[] {

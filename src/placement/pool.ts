@@ -1,6 +1,10 @@
 import { coresOf, type Node } from '../allocation/allocation.ts';
-import { sum, unique } from '../base/lists.ts';
+import { sum } from '../base/lists.ts';
+import type { NodeSet } from './node-set.ts';
+import { OpenNodes } from './open-nodes.ts';
 import type { Held, Shape, Share } from './shape.ts';
+
+export { NodeSet } from './node-set.ts';
 
 /** The memory that costep's slices may add up to on a GPU. */
 export type GpuBudget = (host: string, gpu: string) => number;
@@ -12,36 +16,17 @@ export interface Room {
   memory: number;
   /** 0 while the node carries the other kind of step. */
   kind: number;
-}
-
-/** The facts about a set of nodes that never change, worked out once for all its pools. */
-export class NodeSet {
-  readonly index: Map<string, number>;
-  readonly gpuCounts: number[];
-  readonly cpus: number;
-  readonly gpus: number;
-
-  constructor(readonly nodes: readonly Node[]) {
-    this.index = new Map(nodes.map(({ name }, index) => [name, index]));
-    this.gpuCounts = unique(nodes.map(({ gpus }) => gpus.length))
-      .filter(Boolean)
-      .sort((a, b) => a - b);
-    this.cpus = sum(nodes, ({ cpus }) => cpus);
-    this.gpus = sum(nodes, ({ gpus }) => gpus.length);
-  }
-
-  node(host: string): Node | undefined {
-    return this.nodes[this.index.get(host) ?? -1];
-  }
+  /** 0 while the node has all the steps that it may. */
+  steps: number;
 }
 
 /** Plain lists: with sets and maps, a plan for thousands of nodes spends its time on growing them. */
 interface Usage {
-  /** Whether each core is held, by its number. */
-  cores: boolean[];
+  /** How many hold each core, by its number. */
+  cores: number[];
   coreCount: number;
   memoryMiB: number;
-  /** MiB claimed on each GPU, in the node's order; Infinity when it is held whole. */
+  /** MiB claimed on each GPU, in the node's order. */
   gpus: number[];
   gpuCount: number;
   exclusive: number;
@@ -49,7 +34,7 @@ interface Usage {
 }
 
 const unused = (cores = 0, gpus = 0): Usage => ({
-  cores: Array<boolean>(cores).fill(false),
+  cores: Array<number>(cores).fill(0),
   coreCount: 0,
   memoryMiB: 0,
   gpus: Array<number>(gpus).fill(0),
@@ -59,22 +44,26 @@ const unused = (cores = 0, gpus = 0): Usage => ({
 });
 const UNUSED = unused();
 
+/** What holding a whole GPU counts for: more than any has. */
+const WHOLE_GPU_MIB = 2 ** 40;
+
 /** Where GPU memory has not been measured, as on paper, slices always fit and are spread evenly. */
-const UNMEASURED: GpuBudget = () => 2 ** 40;
+const UNMEASURED: GpuBudget = () => WHOLE_GPU_MIB;
 
 /** What is free on each node. */
 export class Pool {
-  /** For each shape, a node before which none has room. It spares each search the nodes that are full. */
-  readonly searchFrom = new Map<string, number>();
+  readonly openNodes: OpenNodes;
   private readonly usage = new Map<string, Usage>();
   private cpusHeld = 0;
   private gpusHeld = 0;
+  private idleThreads = 0;
 
   constructor(
     readonly nodeSet: NodeSet,
     held: Iterable<Held> = [],
-    readonly budget: GpuBudget = UNMEASURED,
+    private budget: GpuBudget = UNMEASURED,
   ) {
+    this.openNodes = new OpenNodes(nodeSet.nodes.length);
     for (const one of held) this.add(one);
   }
 
@@ -84,7 +73,21 @@ export class Pool {
 
   remove({ hold, shares }: Held): void {
     if (hold !== 'none') for (const share of shares) this.change(share, hold, -1);
-    this.searchFrom.clear();
+  }
+
+  setBudget(budget: GpuBudget): void {
+    this.budget = budget;
+    this.openNodes.forget();
+  }
+
+  /** Some step holds a core whose threads it does not all use. */
+  get hasIdleThreads(): boolean {
+    return this.idleThreads > 0;
+  }
+
+  stepsOn(host: string): number {
+    const { exclusive, shared } = this.usage.get(host) ?? UNUSED;
+    return exclusive + shared;
   }
 
   /** A quick no, from the totals alone. */
@@ -101,18 +104,20 @@ export class Pool {
     const freeCpus = Math.min(freeCores * threadsFor(node, shape), node.cpus - used.coreCount * node.threads);
     const freeMemory = (node.memoryMiB ?? Infinity) - used.memoryMiB - shape.memoryPerNode;
     return {
-      cpus: Math.max(0, Math.floor(freeCpus / shape.cpusPerRank)),
+      cpus: shape.allCpus && used.coreCount > 0 ? 0 : Math.max(0, Math.floor(freeCpus / shape.cpusPerRank)),
       gpus: this.gpuRoom(node, shape, reach),
-      memory:
-        freeMemory < 0 ? 0 : shape.memoryPerRank ? Math.floor(freeMemory / shape.memoryPerRank) : Infinity,
+      memory: memoryRoom(freeMemory, shape),
       kind: (shape.hold === 'shared' ? used.exclusive : used.shared) > 0 ? 0 : Infinity,
+      steps: shape.inWorker || used.exclusive + used.shared < this.nodeSet.stepsPerNode ? Infinity : 0,
     };
   }
 
   /** Chooses the cores and GPUs for `ranks` ranks on a node with room for them. It does not claim them. */
   choose(node: Node, shape: Shape, ranks: number, reach = Infinity): Share {
     const used = this.usage.get(node.name) ?? UNUSED;
-    const wanted = Math.ceil((ranks * shape.cpusPerRank) / threadsFor(node, shape));
+    const wanted = shape.allCpus
+      ? Infinity
+      : Math.ceil((ranks * shape.cpusPerRank) / threadsFor(node, shape));
     const cores: number[] = [];
     for (let i = 0; i < coresOf(node) && cores.length < wanted; i++) {
       const core = node.cpuIds?.[i] ?? i;
@@ -120,9 +125,12 @@ export class Pool {
     }
     const host = node.name;
     const memoryMiB = shape.memoryPerNode + ranks * shape.memoryPerRank;
+    const spare = cores.length * threadsFor(node, shape) - ranks * shape.cpusPerRank;
+    const idleThreads = spare > 0 && !shape.allCpus ? spare : undefined;
     if (!shape.gpuMiB) {
-      const gpus = this.freeGpus(node, shape, reach).slice(0, shape.gpusPerNode || ranks * shape.gpusPerRank);
-      return { host, ranks, cores, memoryMiB, gpus };
+      const count = shape.allGpus ? Infinity : shape.gpusPerNode || ranks * shape.gpusPerRank;
+      const gpus = this.freeGpus(node, shape, reach).slice(0, count);
+      return { host, ranks, cores, idleThreads, memoryMiB, gpus };
     }
     const offers = this.sliceOffers(node, shape, reach);
     const gpus = Array.from({ length: ranks }, () => {
@@ -130,7 +138,7 @@ export class Pool {
       best.freeMiB -= shape.gpuMiB;
       return best.id;
     });
-    return { host, ranks, cores, memoryMiB, gpus, gpuMiB: shape.gpuMiB };
+    return { host, ranks, cores, idleThreads, memoryMiB, gpus, gpuMiB: shape.gpuMiB };
   }
 
   /** The memory that slices may still claim on each GPU of a node. */
@@ -154,6 +162,7 @@ export class Pool {
   }
 
   private gpuRoom(node: Node, shape: Shape, reach: number): number {
+    if (shape.allGpus) return this.usage.get(node.name)?.gpuCount ? 0 : Infinity;
     if (shape.gpuMiB)
       return sum(this.sliceOffers(node, shape, reach), ({ freeMiB }) => Math.floor(freeMiB / shape.gpuMiB));
     if (shape.gpusPerRank) return Math.floor(this.freeGpus(node, shape, reach).length / shape.gpusPerRank);
@@ -162,31 +171,40 @@ export class Pool {
 
   /** Another process may hold cores or GPUs that this one cannot even see. Those do not count here. */
   private change(share: Share, hold: 'exclusive' | 'shared', sign: 1 | -1): void {
-    const node = this.nodeSet.node(share.host);
+    const index = this.nodeSet.index.get(share.host) ?? -1;
+    const node = this.nodeSet.nodes[index];
     if (!node) return;
     const used = this.usage.get(share.host) ?? unused(coresOf(node), node.gpus.length);
     this.usage.set(share.host, used);
     this.cpusHeld -= cpusHeldOn(node, used);
     this.gpusHeld -= used.gpuCount;
+    this.idleThreads += sign * (share.idleThreads ?? 0);
     used[hold] += sign;
     used.memoryMiB += sign * share.memoryMiB;
     for (const core of share.cores) {
-      const isSeen = node.cpuIds?.includes(core) ?? core < coresOf(node);
-      if (!isSeen || Boolean(used.cores[core]) === sign > 0) continue;
-      used.cores[core] = sign > 0;
-      used.coreCount += sign;
+      if (node.cpuIds?.includes(core) ?? core < coresOf(node))
+        used.coreCount += tally(used.cores, core, sign);
     }
     for (const id of share.gpus) {
       const position = node.gpus.findIndex((gpu) => gpu.id === id);
-      if (position < 0) continue;
-      const before = used.gpus[position] ?? 0;
-      const claimed = Math.max(0, share.gpuMiB ? before + sign * share.gpuMiB : sign * Infinity);
-      used.gpus[position] = claimed;
-      used.gpuCount += Math.sign(claimed) - Math.sign(before);
+      if (position >= 0) used.gpuCount += tally(used.gpus, position, sign * (share.gpuMiB || WHOLE_GPU_MIB));
     }
     this.cpusHeld += cpusHeldOn(node, used);
     this.gpusHeld += used.gpuCount;
+    if (sign < 0) this.openNodes.free(index);
   }
+}
+
+/** Adds to one entry. Returns 1 if it was free and is now held, and -1 for the reverse. */
+function tally(held: number[], index: number, amount: number): number {
+  const before = held[index] ?? 0;
+  held[index] = before + amount;
+  return Math.sign(before + amount) - Math.sign(before);
+}
+
+function memoryRoom(freeMiB: number, { memoryPerRank }: Shape): number {
+  if (freeMiB < 0) return 0;
+  return memoryPerRank ? Math.floor(freeMiB / memoryPerRank) : Infinity;
 }
 
 export function threadsFor(node: Node, shape: Shape): number {

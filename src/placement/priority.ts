@@ -54,6 +54,11 @@ export function queuePositions(
   return positions;
 }
 
+/** The most urgent first. */
+export function inQueueOrder(steps: readonly Step[], positions: readonly number[]): Step[] {
+  return steps.toSorted((a, b) => (positions[a.index] ?? 0) - (positions[b.index] ?? 0));
+}
+
 function widthOf({ shape }: Step, nodeSet: NodeSet): number {
   if (shape.hold === 'none') return 0;
   const gpus = shape.ranks * shape.gpusPerRank + shape.gpusPerNode * (shape.nodeCount ?? 1);

@@ -10,14 +10,13 @@ import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
 import { place } from './place.ts';
 import { type NodeSet, Pool } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
-import { sizeOf } from './size.ts';
-import type { Form, MpiFlavour, Step } from './step.ts';
+import { type Size, sizeOf } from './size.ts';
+import type { Form, LauncherChoice, LauncherQuestion, Step } from './step.ts';
 
 export interface Surroundings {
   allocation: Allocation;
   nodeSet: NodeSet;
-  /** The flavour of each mpirun that a step names. */
-  flavours: ReadonlyMap<string, MpiFlavour>;
+  launcherFor: (question: Pick<LauncherQuestion, 'options' | 'ranks' | 'lone'>) => LauncherChoice;
   /** The lines of the user's own SLURM_HOSTFILE. */
   ownHosts?: string[];
 }
@@ -64,50 +63,62 @@ function shaping({
 
 function draft(options: StepOptions, lone: boolean, around: Surroundings): Form {
   const { allocation, nodeSet } = around;
-  const { header } = allocation;
-  const launcher =
-    (options.launcher === 'mpirun' && around.flavours.get(options.mpirun)) ||
-    (allocation.kind === 'local' ? 'local' : 'srun');
-  const size = sizeOf(options, nodeSet, lone ? (header?.tasks ?? 1) : 1, around.ownHosts);
+  const size = sizeOf(options, nodeSet, lone ? (allocation.header?.tasks ?? 1) : 1, around.ownHosts);
+  const { launcher, wraps, inWorker, sharedBecause } = around.launcherFor({
+    options,
+    ranks: size.ranks,
+    lone,
+  });
+  if (wraps && size.fixed && !asRound(size.fixed)) {
+    throw new Refusal(
+      'this mpirun can only go round a list of nodes, and the hostfile is no such round. Use --launcher srun.',
+    );
+  }
   const gpus = gpusOf(options, size.ranks, around);
+  const shape: Shape = {
+    ...size,
+    ...gpus,
+    ...cpusAndMemory(options, gpus, allocation),
+    plane: options.distribution.plane,
+    wraps,
+    inWorker,
+    overcommit: options.overcommit || options.overlap || undefined,
+    prefersOneNode: prefersOneNode(options, size) || undefined,
+    hold: 'exclusive',
+  };
+  const hasLooseTotal = options.gpus && !usesGpus(shape) && options.gpus.count > 0;
+  const step = {
+    options,
+    launcher,
+    sharedBecause,
+    shape: hasLooseTotal ? withGpuTotal(shape, options.gpus?.count ?? 0, nodeSet) : shape,
+    defaulted: {
+      gpus: !statedGpus(options) && !gpus.gpuMiB,
+      cpus: !options['cpus-per-task'] && !options['cpus-per-gpu'],
+    },
+  };
+  checkAgainstOtherNodes(step, allocation, nodeSet);
+  return { ...step, sharedBecause: sharedReason(step, allocation) };
+}
+
+function prefersOneNode({ distribution }: StepOptions, { ranks, nodeCount, required, fixed }: Size): boolean {
+  return !distribution.isStated && ranks > 1 && !nodeCount && !required && !fixed;
+}
+
+function cpusAndMemory(options: StepOptions, gpus: Gpus, { header }: Allocation) {
   const gpusOfRank = gpus.gpuMiB ? 1 : gpus.gpusPerRank;
   if (options['cpus-per-gpu'] && !gpusOfRank)
     throw new Refusal("--cpus-per-gpu needs each rank's GPUs. Add --gpus-per-task, or use -c.");
   const cpusPerRank =
     options['cpus-per-task'] ?? ((options['cpus-per-gpu'] ?? 0) * gpusOfRank || (header?.cpusPerTask ?? 1));
   const perGpu = options['mem-per-gpu'] ?? 0;
-  const shape: Shape = {
-    ...size,
-    ...gpus,
+  return {
     cpusPerRank,
     memoryPerRank: cpusPerRank * (options['mem-per-cpu'] ?? Math.ceil((perGpu * gpusOfRank) / cpusPerRank)),
     memoryPerNode: options.mem ?? perGpu * gpus.gpusPerNode,
     threadsPerCore:
       options['threads-per-core'] ?? (options.hint && options.hint !== 'multithread' ? 1 : undefined),
-    plane: options.distribution.plane,
-    wraps: launcher === 'mpich' || launcher === 'intel' || undefined,
-    overcommit: options.overcommit || options.overlap || undefined,
-    hold: 'exclusive',
   };
-  if (shape.wraps && shape.fixed && !asRound(shape.fixed)) {
-    throw new Refusal(
-      'this mpirun can only go round a list of nodes, and the hostfile is no such round. Use --launcher srun.',
-    );
-  }
-  const step = {
-    options,
-    launcher,
-    shape:
-      options.gpus && !usesGpus(shape) && options.gpus.count > 0
-        ? withGpuTotal(shape, options.gpus.count, nodeSet)
-        : shape,
-    defaulted: {
-      gpus: !statedGpus(options) && !gpus.gpuMiB,
-      cpus: !options['cpus-per-task'] && !options['cpus-per-gpu'],
-    },
-  } as const;
-  checkAgainstOtherNodes(step, allocation, nodeSet);
-  return { ...step, sharedBecause: sharedReason(step, allocation) };
 }
 
 function statedGpus(options: StepOptions) {
@@ -123,29 +134,38 @@ function gpusOf(
   const gpuType = stated?.type ?? options.gres?.gpus?.type;
   const none = { gpusPerRank: 0, gpusPerNode: 0, gpuMiB: 0, gpuType };
   if (gpuType) refuseUnknownType(gpuType, nodeSet);
+  checkGpuCounts(options, ranks);
   const { 'gpus-per-task': perTask, gpus: total, 'gpu-mem': gpuMiB } = options;
-  if (gpuMiB) {
-    if (stated && (stated !== perTask || stated.count !== 1)) {
-      throw new Refusal(
-        '--gpu-mem gives each rank a part of one GPU, so it cannot go with another count of GPUs. Keep one.',
-      );
-    }
-    return { ...none, gpuMiB };
-  }
-  if (perTask && total && perTask.count * ranks !== total.count) {
-    throw new Refusal(
-      `--gpus=${total.count} is not ${ranks} ranks at --gpus-per-task=${perTask.count}. Keep one of the two.`,
-    );
-  }
+  if (gpuMiB) return { ...none, gpuMiB };
   if (perTask) return { ...none, gpusPerRank: perTask.count };
   if (stated && stated !== total) return { ...none, gpusPerNode: stated.count };
   if (total) return { ...none, gpusPerRank: total.count % ranks === 0 ? total.count / ranks : 0 };
   return { ...none, gpusPerRank: header && !options.overlap ? Math.floor(nodeSet.gpus / header.tasks) : 0 };
 }
 
+function checkGpuCounts(options: StepOptions, ranks: number): void {
+  const stated = statedGpus(options);
+  const { 'gpus-per-task': perTask, gpus: total } = options;
+  if (options['gpu-mem'] && stated && (stated !== perTask || stated.count !== 1)) {
+    throw new Refusal(
+      '--gpu-mem gives each rank a part of one GPU, so it cannot go with another count of GPUs. Keep one.',
+    );
+  }
+  if (perTask && total && perTask.count * ranks !== total.count) {
+    throw new Refusal(
+      `--gpus=${total.count} is not ${ranks} ranks at --gpus-per-task=${perTask.count}. Keep one of the two.`,
+    );
+  }
+}
+
 /** A total that does not divide among the ranks is split evenly over the fewest nodes that can hold it. */
 function withGpuTotal(shape: Shape, total: number, nodeSet: NodeSet): Shape {
-  const over = (nodeCount: number) => ({ ...shape, nodeCount, gpusPerNode: total / nodeCount });
+  const over = (nodeCount: number) => ({
+    ...shape,
+    nodeCount,
+    prefersOneNode: undefined,
+    gpusPerNode: total / nodeCount,
+  });
   const fixedCount = shape.nodeCount ?? shape.only?.length;
   for (
     let nodes = fixedCount ?? 1;

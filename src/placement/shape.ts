@@ -32,6 +32,15 @@ export interface Shape {
   /** The launcher can only go round its list of nodes, and cannot skip one that is full. */
   wraps?: boolean;
   overcommit?: boolean;
+  /** It takes all the job's CPUs, or GPUs, on each of its nodes, as plain srun does. */
+  allCpus?: boolean;
+  allGpus?: boolean;
+  /** Its ranks are counted out one a turn over the nodes with room, as in srun's block. Their order still follows `plane`. */
+  spreads?: boolean;
+  /** No layout was asked for, so it goes to one node where one has room for it all. */
+  prefersOneNode?: boolean;
+  /** It is no Slurm step of its own, so a limit on a node's steps does not hold it back. */
+  inWorker?: boolean;
   hold: Hold;
   /**
    * A shared step asks for one count of GPUs on all its nodes, and sees only that many on each. Across
@@ -47,6 +56,8 @@ export interface Share {
   /** Positions among the job's cores on the node, or the kernel's numbers where the node has those. */
   cores: number[];
   memoryMiB: number;
+  /** The hardware threads of those cores that its ranks did not ask for. */
+  idleThreads?: number;
   /** In rank order. Slices of one GPU repeat it. */
   gpus: string[];
   /** What each entry of `gpus` stands for, when that is a slice. */
@@ -64,7 +75,7 @@ export interface Placement extends Held {
 }
 
 export function usesGpus(shape: Shape): boolean {
-  return shape.gpusPerRank + shape.gpusPerNode + shape.gpuMiB > 0;
+  return shape.gpusPerRank + shape.gpusPerNode + shape.gpuMiB > 0 || shape.allGpus === true;
 }
 
 const keys = new WeakMap<Shape, string>();

@@ -4,7 +4,7 @@ import { allowedNodes, place } from './place.ts';
 import { Pool } from './pool.ts';
 import type { Shape } from './shape.ts';
 
-export type Resource = 'cpus' | 'gpus' | 'memory' | 'kind';
+export type Resource = 'cpus' | 'gpus' | 'memory' | 'kind' | 'steps';
 
 /** Why a shape has no room in a pool. */
 export interface Shortage {
@@ -35,23 +35,23 @@ export function shortageOf(pool: Pool, shape: Shape): Shortage {
     const each = rooms.map((room) => resources.reduce((n, name) => Math.min(n, room[name]), cap));
     return sum(shape.nodeCount ? each.sort((a, b) => b - a).slice(0, shape.nodeCount) : each, (n) => n);
   };
-  const all: Resource[] = ['gpus', 'cpus', 'memory', 'kind'];
+  const all: Resource[] = ['gpus', 'cpus', 'memory', 'kind', 'steps'];
   const places = placesBy(...all);
   const alone = all.filter((name) => placesBy(name) < shape.ranks);
   const inCombination = all.filter((name) => placesBy(...all.filter((other) => other !== name)) > places);
+  const scarce = alone.length > 0 ? alone : inCombination;
   const empty = new Pool(pool.nodeSet);
   const isLopsided = (node: Node) => {
     const { cpus, gpus } = empty.room(node, shape);
     return gpus !== Infinity && cpus < gpus;
   };
+  const isOdd = nodes.some(({ threads }) => shape.cpusPerRank % threads !== 0);
   const overcommitHelps = !shape.overcommit && place(pool, { ...shape, overcommit: true }) !== undefined;
   return {
     places,
-    lacking: (places >= shape.ranks ? [] : alone.length > 0 ? alone : inCombination).sort(
-      (a, b) => placesBy(a) - placesBy(b),
-    ),
+    lacking: (places >= shape.ranks ? [] : scarce).sort((a, b) => placesBy(a) - placesBy(b)),
     lopsided: overcommitHelps && shape.gpusPerRank > 0 ? nodes.filter(isLopsided) : [],
-    wholeCores: overcommitHelps && nodes.some(({ threads }) => shape.cpusPerRank % threads !== 0),
+    wholeCores: overcommitHelps && nodes.some(({ threads }) => threads > 1) && (isOdd || pool.hasIdleThreads),
     outOfReach: shape.gpuReach !== undefined && place(pool, { ...shape, gpuReach: undefined }) !== undefined,
     overcommitHelps,
     largest: {

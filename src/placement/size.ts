@@ -19,54 +19,19 @@ export function sizeOf(
   defaultRanks: number,
   ownHosts?: string[],
 ): Size {
-  const { ntasks, 'ntasks-per-node': maxPerNode } = options;
   const hostsOf = (flag: string, list?: string) =>
     list === undefined ? undefined : at(flag, () => expandHosts(list));
   const named = hostsOf('-w', options.nodelist);
   const excluded = hostsOf('-x', options.exclude)?.filter((host) => nodeSet.index.has(host));
-
-  if (options.distribution.arbitrary) {
-    const hosts = named ?? ownHosts;
-    if (!hosts)
-      throw new Refusal(
-        '-m arbitrary takes its placement from SLURM_HOSTFILE or -w, and neither is set. Set one, or use -m block.',
-      );
-    if ((ntasks ?? 0) > hosts.length)
-      throw new Refusal(
-        `-n ${ntasks} needs a host for each rank, but only ${hosts.length} are listed. Add the rest.`,
-      );
-    const fixed = hosts.slice(0, ntasks);
-    return {
-      ranks: fixed.length,
-      fixed,
-      only: inAllocation(unique(fixed), named ? '-w' : 'SLURM_HOSTFILE', nodeSet),
-    };
-  }
+  if (options.distribution.arbitrary) return listedSize(options, nodeSet, named, ownHosts);
 
   const listed = named && inAllocation(unique(named), '-w', nodeSet);
-  const barred = new Set(excluded);
-  const both = listed?.find((host) => barred.has(host));
-  if (both) throw new Refusal(`${both} is in both -w and -x. Take it out of one.`);
-  const available = nodeSet.nodes.length - barred.size;
-  if (available === 0) throw new Refusal(`-x ${options.exclude} leaves no node. Exclude fewer.`);
-
-  const { min, max } = options.nodes ?? {};
-  if (min && min > available)
-    throw new Refusal(
-      `-N ${min} asks for more than the ${count(available, 'node')} that the step can use. Lower it, or ask for a larger allocation.`,
-    );
-  if (min && ntasks && min > ntasks)
-    throw new Refusal(`-N ${min} needs a rank for each node, but -n is ${ntasks}. Lower -N or raise -n.`);
-  const nodeCount = max && Math.min(max, available, ntasks ?? Infinity);
+  const available = nodesLeft(options, nodeSet, listed, excluded);
+  const { ntasks, 'ntasks-per-node': maxPerNode } = options;
+  const nodeCount = nodeCountOf(options, available);
   const nodes = nodeCount ?? listed?.length;
   const ranks = ntasks ?? (maxPerNode ? maxPerNode * (nodes ?? available) : (nodes ?? defaultRanks));
-  if (ranks > LIMITS.ranks)
-    throw new Refusal(`${number(ranks)} ranks are more than the limit of ${number(LIMITS.ranks)}.`);
-  if (maxPerNode && ranks > maxPerNode * (nodes ?? available)) {
-    throw new Refusal(
-      `${ranks} ranks do not go on ${count(nodes ?? available, 'node')} at --ntasks-per-node=${maxPerNode}. Raise that, or lower -n.`,
-    );
-  }
+  checkRanks(ranks, nodes ?? available, options);
   return {
     ranks,
     nodeCount,
@@ -76,6 +41,67 @@ export function sizeOf(
     required: listed && listed.length <= (nodeCount ?? ranks) ? listed : undefined,
     only: listed && listed.length >= (nodeCount ?? 0) ? listed : undefined,
   };
+}
+
+function listedSize(
+  { ntasks, overcommit, overlap }: StepOptions,
+  nodeSet: NodeSet,
+  named?: string[],
+  ownHosts?: string[],
+): Size {
+  const hosts = named ?? ownHosts;
+  if (!hosts)
+    throw new Refusal(
+      '-m arbitrary takes its placement from SLURM_HOSTFILE or -w, and neither is set. Set one, or use -m block.',
+    );
+  if ((ntasks ?? 0) > hosts.length)
+    throw new Refusal(
+      `-n ${ntasks} needs a host for each rank, but only ${hosts.length} are listed. Add the rest.`,
+    );
+  const fixed = hosts.slice(0, ntasks);
+  const only = inAllocation(unique(fixed), named ? '-w' : 'SLURM_HOSTFILE', nodeSet);
+  checkRanks(fixed.length, only.length, { overcommit, overlap });
+  return { ranks: fixed.length, fixed, only };
+}
+
+function nodesLeft(
+  { exclude }: StepOptions,
+  nodeSet: NodeSet,
+  listed?: string[],
+  excluded?: string[],
+): number {
+  const barred = new Set(excluded);
+  const both = listed?.find((host) => barred.has(host));
+  if (both) throw new Refusal(`${both} is in both -w and -x. Take it out of one.`);
+  if (barred.size === nodeSet.nodes.length) throw new Refusal(`-x ${exclude} leaves no node. Exclude fewer.`);
+  return nodeSet.nodes.length - barred.size;
+}
+
+function nodeCountOf({ nodes, ntasks = Infinity }: StepOptions, available: number): number | undefined {
+  if (!nodes) return undefined;
+  const { min, max } = nodes;
+  if (min > available)
+    throw new Refusal(
+      `-N ${min} asks for more than the ${count(available, 'node')} that the step can use. Lower it, or ask for a larger allocation.`,
+    );
+  if (min > ntasks)
+    throw new Refusal(`-N ${min} needs a rank for each node, but -n is ${ntasks}. Lower -N or raise -n.`);
+  return Math.min(max, available, ntasks);
+}
+
+function checkRanks(ranks: number, nodes: number, options: Partial<StepOptions>): void {
+  const { 'ntasks-per-node': maxPerNode = Infinity, overcommit, overlap } = options;
+  if (ranks > LIMITS.ranks)
+    throw new Refusal(`${number(ranks)} ranks are more than the limit of ${number(LIMITS.ranks)}.`);
+  if (ranks > maxPerNode * nodes)
+    throw new Refusal(
+      `${ranks} ranks do not go on ${count(nodes, 'node')} at --ntasks-per-node=${maxPerNode}. Raise that, or lower -n.`,
+    );
+  // Ranks that do not share CPUs run out of those first.
+  if ((overcommit || overlap) && ranks > LIMITS.perNode * nodes)
+    throw new Refusal(
+      `${number(ranks)} ranks on ${count(nodes, 'node')} are more than the limit of ${number(LIMITS.perNode)} a node. Lower -n.`,
+    );
 }
 
 function inAllocation(hosts: string[], source: string, nodeSet: NodeSet): string[] {

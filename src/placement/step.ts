@@ -1,15 +1,17 @@
+import type { Allocation } from '../allocation/allocation.ts';
+import type { StepOptions } from '../request/options.ts';
 import type { StepRequest } from '../request/template.ts';
 import type { Shape } from './shape.ts';
 
-export type MpiFlavour = 'openmpi4' | 'openmpi5' | 'mpich' | 'intel';
-
 /** Why costep, and not Slurm, picks a step's GPUs and cores. */
-export type SharedReason = 'mpirun' | 'gpu-mem' | 'overcommit' | 'inside' | 'visibility' | 'sibling';
+export type SharedReason =
+  'mpirun' | 'packed' | 'gpu-mem' | 'overcommit' | 'inside' | 'visibility' | 'sibling';
 
 /** A request, measured against an allocation. */
 export interface Step extends StepRequest {
   shape: Shape;
-  launcher: 'srun' | 'local' | MpiFlavour;
+  /** A name in the registry of launchers. */
+  launcher: string;
   sharedBecause?: SharedReason;
   /** The GPUs and CPUs of a rank that the user left to the job's header. */
   defaulted: { gpus: boolean; cpus: boolean };
@@ -18,6 +20,23 @@ export interface Step extends StepRequest {
 /** What steps with the same options have in common. */
 export type Form = Pick<Step, 'options' | 'shape' | 'launcher' | 'sharedBecause' | 'defaulted'>;
 
-export function isMpirun({ launcher }: Pick<Step, 'launcher'>): boolean {
-  return launcher !== 'srun' && launcher !== 'local';
+/** What a launcher decides by, when asked whether it takes a step. */
+export interface LauncherQuestion {
+  options: StepOptions;
+  ranks: number;
+  lone: boolean;
+  allocation: Allocation;
+  /** What each mpirun that a step names turned out to be. */
+  flavours: ReadonlyMap<string, string>;
+}
+
+/** What placement must know of the launcher that takes a step. */
+export interface LauncherChoice {
+  launcher: string;
+  /** It can only go round its list of nodes. */
+  wraps?: true;
+  /** Its steps are shared ones. */
+  sharedBecause?: SharedReason;
+  /** Its steps are no Slurm steps of their own, so Slurm's limits on steps do not count them. */
+  inWorker?: true;
 }

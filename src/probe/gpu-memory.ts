@@ -11,23 +11,15 @@ import { sum } from '../base/lists.ts';
 import { commandLine } from '../base/shell.ts';
 import { lineage } from '../base/step-names.ts';
 import { printable } from '../base/words.ts';
-import { oneLine } from '../launchers/launcher.ts';
-import { FIND_DEVICES } from '../launchers/wrapper.ts';
-import type { Claim } from '../ledger/ledger.ts';
+import type { Claim } from '../engine/ports.ts';
+import { piece } from '../shell/scripts.ts';
 
-const nvidiaSmi = (query: string[]) =>
-  `timeout -s KILL ${NVIDIA_TIMEOUT_SECONDS} nvidia-smi ${commandLine(query)} 2>&1`;
-
-/** Processes are listed before free memory, so that what grows in between is counted twice and not missed. */
-export const MEASURE_GPUS = oneLine(`
-  ${FIND_DEVICES}; echo "devices $devices"; echo "visible $CUDA_VISIBLE_DEVICES";
-  apps=$(${nvidiaSmi(PROCESS_QUERY)}); status=$?;
-  ((status == 137)) || { gpus=$(${nvidiaSmi(GPU_QUERY)}); status=$?; };
-  echo "status $status"; printf '%s\\n' "$gpus" | while read -r line; do echo "gpu $line"; done;
-  printf '%s\\n' "$apps" | while IFS=', ' read -r uuid pid rest; do [[ $pid =~ ^[0-9]+$ ]] || continue;
-    claim=$(grep -saz '^COSTEP_CLAIM=' /proc/$pid/environ | tr -d '\\0'); user=$(stat -c %U /proc/$pid 2>/dev/null);
-    echo "app \${claim#*=}|$user|$uuid, $pid, $rest";
-  done`);
+export const MEASURE_GPUS = [
+  `patience=${NVIDIA_TIMEOUT_SECONDS}`,
+  `process_query=(${commandLine(PROCESS_QUERY)})`,
+  `gpu_query=(${commandLine(GPU_QUERY)})`,
+  piece('measure_gpus'),
+].join('; ');
 
 export interface GpuUser {
   pid: number;
@@ -43,17 +35,6 @@ export interface Reading {
   /** nvidia-smi's number for it. */
   index: string;
   users: GpuUser[];
-}
-
-/** The GPU with the most to offer, and who has the rest of it. */
-export interface GpuOffer {
-  host: string;
-  index: string;
-  roomMiB: number;
-  totalMiB: number;
-  /** Processes that are not costep's, largest first. */
-  strangers: GpuUser[];
-  claims: { name: string; claimedMiB: number }[];
 }
 
 /** One node's answer to `MEASURE_GPUS`: a reading for each of `gpus` that has one, and why others have none. */

@@ -1,11 +1,10 @@
 import { type Allocation, gpusOfJob } from '../allocation/allocation.ts';
 import { groupBy, sum } from '../base/lists.ts';
 import { lineage } from '../base/step-names.ts';
-import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
+import type { Claim, GpuMemory, GpuOffer } from '../engine/ports.ts';
 import { allGpusFlag, gpusInReach } from '../launchers/srun/command.ts';
-import type { Claim } from '../ledger/ledger.ts';
 import { allowedNodes } from '../placement/place.ts';
 import type { GpuBudget, NodeSet, Pool } from '../placement/pool.ts';
 import type { Shape } from '../placement/shape.ts';
@@ -13,7 +12,6 @@ import {
   budgetOf,
   type ClaimOnGpu,
   claimsOnGpu,
-  type GpuOffer,
   MEASURE_GPUS,
   type Reading,
   readGpus,
@@ -21,8 +19,7 @@ import {
 import { Probe } from './probe.ts';
 
 /** Measures the free memory of the allocation's GPUs, on the nodes that have them. */
-export class GpuMeter {
-  measuredAt = 0;
+export class GpuMeter implements GpuMemory {
   /** Why some GPU has no reading. Such a GPU is not offered. */
   fault?: string;
   private readings = new Map<string, Map<string, Reading>>();
@@ -49,27 +46,26 @@ export class GpuMeter {
     return sum(this.readings.values(), ({ size }) => size) === 0;
   }
 
-  async measure(): Promise<void> {
+  async measure(usableHosts?: ReadonlySet<string>): Promise<void> {
     const asking = Promise.all(
-      this.probes.map(async ({ hosts, reach, probe }) => ({
-        hosts,
-        reach,
-        replies: await probe.ask(hosts, MEASURE_GPUS),
-      })),
+      this.probes.map(async ({ hosts: all, reach, probe }) => {
+        const hosts = all.filter((host) => usableHosts?.has(host) ?? true);
+        return { hosts, reach, replies: await probe.ask(hosts, MEASURE_GPUS) };
+      }),
     );
     const answers = await (this.fault ? asking : sayIfSlow('waiting for nvidia-smi to answer', asking));
     this.readings = new Map();
     this.fault = undefined;
     for (const { hosts, reach, replies } of answers) {
       for (const node of hosts.flatMap((host) => this.nodeSet.node(host) ?? [])) {
-        const { readings, fault } = replies.ok
-          ? readGpus(node.gpus.slice(0, reach), replies.lines.get(node.name) ?? [])
-          : { readings: new Map(), fault: replies.reason };
+        const lines = replies.answers.get(node.name);
+        const { readings, fault } = lines
+          ? readGpus(node.gpus.slice(0, reach), lines)
+          : { readings: new Map(), fault: replies.failures.get(node.name) };
         this.readings.set(node.name, readings);
         if (fault) this.fault ??= `on ${node.name}, ${fault}`;
       }
     }
-    this.measuredAt = now();
   }
 
   /** As if every GPU were empty. */

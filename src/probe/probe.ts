@@ -1,38 +1,37 @@
-import { createInterface } from 'node:readline';
 import type { Allocation } from '../allocation/allocation.ts';
+import { batched } from '../base/batch.ts';
 import { foldHosts } from '../base/hostlist.ts';
-import { addTo, unique } from '../base/lists.ts';
+import { unique } from '../base/lists.ts';
 import { bashCommand, quote } from '../base/shell.ts';
 import { PROBE_NAME } from '../base/step-names.ts';
+import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
-import { duration, printable } from '../base/words.ts';
 import { cleaning } from '../launchers/environment.ts';
-import { oneLine } from '../launchers/launcher.ts';
 import { sharedFlags } from '../launchers/srun/command.ts';
-import { type Child, startChild } from '../process/child.ts';
+import { piece } from '../shell/scripts.ts';
+import { readHealth } from '../slurm/health.ts';
+import { readSrunMessage } from '../slurm/messages.ts';
+import { parseProcesses, type Seen } from './processes.ts';
+import { type Round, Session } from './session.ts';
 
-export type Replies = { ok: true; lines: Map<string, string[]> } | { ok: false; reason: string };
+/** Each node that was asked has its answer, or the reason why it has none. */
+export interface Replies<T = string[]> {
+  answers: Map<string, T>;
+  failures: Map<string, string>;
+}
 
-const END = '\x04';
-
-/** Runs each line of its input, and answers under the node's name. */
-const agent = (host: string) =>
-  oneLine(`
-    trap '' USR1 USR2; host=${host};
-    while IFS= read -r question; do
-      eval "$question" </dev/null 2>&1 | while IFS= read -r line || [[ $line ]]; do printf '%s %s\\n' "$host" "$line"; done;
-      printf '%s \\004\\n' "$host";
-    done`);
+/** A node that did not answer is left out for this long, so that it does not keep the others from answering. */
+const LEFT_OUT_SECONDS = 60;
+const MOST_ROUNDS = 3;
 
 /**
  * A shell on each of some nodes, for looking at processes and GPUs there. It is one shared step that
  * stays open, so that asking again costs the controller nothing. On this node it is no step at all.
  */
 export class Probe {
-  private child?: Child;
-  private hosts: string[] = [];
-  private hear?: (line: string) => void;
-  private complaint = '';
+  private session?: Session;
+  private isClosed = false;
+  private readonly leftOut = new Map<string, { until: number; reason: string }>();
   private queue: Promise<unknown> = Promise.resolve();
 
   /** With `gpuFlag`, the shells see GPUs as a step with that flag does. */
@@ -49,95 +48,108 @@ export class Probe {
     return replies;
   }
 
-  /** An idle shell ends with its input. A busy one, whose answer is no longer wanted, is killed. */
+  /** The user's processes on at least these nodes. */
+  readonly processesOn = batched(async (lists: string[][]): Promise<Replies<Seen[]>> => {
+    const { answers, failures } = await this.ask(lists.flat(), piece('list_processes'));
+    return {
+      answers: new Map([...answers].map(([host, lines]) => [host, parseProcesses(host, lines)])),
+      failures,
+    };
+  });
+
   async close(): Promise<void> {
-    const { child } = this;
-    this.child = undefined;
-    child?.stdin?.end();
-    const timer = setTimeout(() => child?.signal('SIGKILL'), this.hear ? 0 : 2000);
-    if (this.hear) child?.signal('SIGTERM');
-    await child?.exited;
-    clearTimeout(timer);
+    this.isClosed = true;
+    await this.session?.close();
   }
 
   private async askNow(hosts: string[], script: string, timeoutSeconds: number): Promise<Replies> {
-    const covered = new Set(this.hosts);
-    if (this.child && hosts.some((host) => !covered.has(host))) {
-      await this.close();
-      hosts = unique([...this.hosts, ...hosts]);
+    const answers = new Map<string, string[]>();
+    const unanswered = () => hosts.filter((host) => !answers.has(host) && !this.isLeftOut(host));
+    let reason = 'the run has ended';
+    for (let rounds = 0; rounds < MOST_ROUNDS && unanswered().length > 0 && !this.isClosed; rounds++) {
+      const session = await this.sessionOn(unanswered());
+      const round = await session.ask(script, timeoutSeconds);
+      for (const [host, lines] of round.lines) answers.set(host, lines);
+      // Before 22.05 a shared step keeps exclusive ones off its cores.
+      if (round.fault || !this.allocation.release.sharesAll) await this.drop(session);
+      if (!round.fault) break;
+      reason = round.fault.reason;
+      const culprits = await this.culpritsOf(session, round);
+      for (const host of culprits) this.leftOut.set(host, { until: now() + LEFT_OUT_SECONDS, reason });
+      if (culprits.length === 0 && round.fault.isTimeout) break;
     }
-    const child = this.child ?? this.open(hosts);
-    const lines = new Map<string, string[]>();
-    let timer: NodeJS.Timeout | undefined;
-    const replies = await new Promise<Replies>((done) => {
-      let awaited = this.hosts.length;
-      this.hear = (line) => {
-        const cut = line.indexOf(' ');
-        if (line.slice(cut + 1) !== END) addTo(lines, line.slice(0, cut), line.slice(cut + 1));
-        else if (--awaited === 0) done({ ok: true, lines });
-      };
-      timer = setTimeout(done, timeoutSeconds * 1000, {
-        ok: false,
-        reason: `no answer in ${duration(timeoutSeconds)}`,
-      });
-      this.gone = () => done({ ok: false, reason: this.complaint || 'the shell there ended' });
-      child.stdin?.write(`${script}\n`);
-    });
-    clearTimeout(timer);
-    if (replies.ok) this.hear = undefined;
-    // Before 22.05 a shared step keeps exclusive ones off its cores.
-    if (!replies.ok || !this.allocation.release.sharesAll) await this.close();
-    return replies;
+    const failed = hosts.filter((host) => !answers.has(host));
+    return {
+      answers,
+      failures: new Map(failed.map((host) => [host, this.leftOut.get(host)?.reason ?? reason])),
+    };
   }
 
-  private gone = (): void => {};
+  private isLeftOut(host: string): boolean {
+    return (this.leftOut.get(host)?.until ?? 0) > now();
+  }
 
-  private open(hosts: string[]): Child {
-    const [only = '', other] = hosts;
-    const isHere =
-      this.allocation.kind === 'local' ||
-      (!this.gpuFlag && other === undefined && only === this.env.SLURMD_NODENAME);
-    const srun = [
-      'srun',
-      ...sharedFlags(this.allocation),
-      this.gpuFlag ?? '--gres=none',
-      ...[
-        `--nodes=${hosts.length}`,
-        `--ntasks=${hosts.length}`,
-        '--distribution=cyclic',
-        `--nodelist=${foldHosts(hosts)}`,
-      ],
-      ...[
-        '--mpi=none',
-        '--export=ALL',
-        '--input=all',
-        '--kill-on-bad-exit=1',
-        '--immediate=10',
-        `--job-name=${PROBE_NAME}`,
-      ],
-    ];
-    const command = isHere
-      ? bashCommand(agent(quote(only)), PROBE_NAME)
-      : [...srun, ...bashCommand(agent('$SLURMD_NODENAME'), PROBE_NAME)];
+  /** The nodes that srun names, that Slurm knows to be lost, or that alone kept silent. */
+  private async culpritsOf({ hosts, complaints }: Session, { lines, fault }: Round): Promise<string[]> {
+    const { job } = this.allocation;
+    if (!job || this.isClosed) return [];
+    const silent = hosts.filter((host) => !lines.has(host));
+    if (fault?.isTimeout && lines.size > 0) return silent;
+    const named = complaints
+      .map(readSrunMessage)
+      .flatMap((message) =>
+        message.type === 'unreachable' || message.type === 'node-failure' ? (message.host ?? []) : [],
+      );
+    return unique([...named, ...(await readHealth(job.id, silent)).lostHosts]);
+  }
+
+  private async sessionOn(hosts: string[]): Promise<Session> {
+    const { session } = this;
+    const covered = new Set(session?.hosts);
+    if (session && !session.isOver && hosts.every((host) => covered.has(host))) return session;
+    if (session) await this.drop(session);
+    const all = unique([...(session?.isOver ? [] : covered), ...hosts]);
     const env = {
       ...this.env,
       ...cleaning(this.env),
       SLURM_LABELIO: undefined,
       SLURM_UNBUFFEREDIO: undefined,
     };
-    const child = startChild(command, { env, stdio: ['pipe', 'pipe', 'pipe'] });
-    const [, out, err] = child.streams;
-    [this.child, this.hosts, this.complaint] = [child, hosts, ''];
-    child.stdin?.on('error', () => {});
-    if (out) createInterface(out).on('line', (line) => this.child === child && this.hear?.(line));
-    err?.on('data', (bytes: Buffer) => {
-      this.complaint ||= printable(bytes.toString().split('\n')[0] ?? '');
-    });
-    void child.drained.then(() => {
-      if (this.child && this.child !== child) return;
-      this.child = undefined;
-      this.gone();
-    });
-    return child;
+    this.session = new Session(all, this.commandOn(all), env);
+    return this.session;
   }
+
+  private async drop(session: Session): Promise<void> {
+    this.session = undefined;
+    await session.close();
+  }
+
+  private commandOn(hosts: string[]): string[] {
+    const [only = '', other] = hosts;
+    const shell = (host: string) => bashCommand(`host=${host}; ${piece('answer')}`, PROBE_NAME);
+    const isHere = !this.gpuFlag && other === undefined && only === this.env.SLURMD_NODENAME;
+    if (isHere || this.allocation.kind === 'local') return shell(quote(only));
+    return [...onEachNode(hosts, this.allocation, this.gpuFlag), ...shell('$SLURMD_NODENAME')];
+  }
+}
+
+/** An srun that starts a helper on each of `hosts`, holding nothing. */
+export function onEachNode(hosts: string[], allocation: Allocation, gpuFlag = '--gres=none'): string[] {
+  return [
+    ...['srun', ...sharedFlags(allocation), gpuFlag],
+    ...[
+      `--nodes=${hosts.length}`,
+      `--ntasks=${hosts.length}`,
+      '--distribution=cyclic',
+      `--nodelist=${foldHosts(hosts)}`,
+    ],
+    ...[
+      '--mpi=none',
+      '--export=ALL',
+      '--input=all',
+      '--kill-on-bad-exit=1',
+      '--immediate=10',
+      `--job-name=${PROBE_NAME}`,
+    ],
+  ];
 }

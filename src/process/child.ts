@@ -3,12 +3,18 @@ import type { Readable, Writable } from 'node:stream';
 import { execa, type Options } from 'execa';
 import { EXIT, reasonOf } from '../base/errors.ts';
 import { signalIfThere } from '../base/processes.ts';
+import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
-import { signalCode } from '../supervise/outcome.ts';
 import { takePipe } from './pipes.ts';
 
 /** A `pipe` is one of Node's sockets. A `fifo` is a real pipe, for output only. */
 export type Stdio = 'pipe' | 'fifo' | 'inherit' | 'ignore';
+
+export interface Exit {
+  code: number;
+  /** Why it could not be started, with the system's name for that. */
+  fault?: { reason: string; code?: string };
+}
 
 export interface Child {
   pid?: number;
@@ -17,33 +23,29 @@ export interface Child {
   stdin?: Writable;
   /** By descriptor. */
   streams: (Readable | undefined)[];
-  /** Settles when the process exits. `fault` says why it could not be started. */
-  exited: Promise<{ code: number; fault?: string }>;
+  exited: Promise<Exit>;
   /** Settles when all that it wrote has been read as well. */
   drained: Promise<void>;
   /** Signals its `target`. */
   signal: (signal: NodeJS.Signals) => void;
 }
 
-/** How long a finished child's pipes may stay open and silent, held by something that it left behind. */
+/** How long a finished child's pipes may stay open, held by something that it left behind. */
 const LINGER_MS = 1000;
+/** No pipe holds this much, so what comes past it was written after the child's end. */
+const MOST_LEFT_BYTES = 4 * 2 ** 20;
 
 /**
  * Starts a process. Unless it needs the terminal it gets a session of its own, so that Ctrl-C reaches
  * only costep, which then stops each step in the way that lets its ranks tidy up.
+ * Throws a system error when it can make no pipe.
  */
 export function startChild(
   [file = '', ...args]: string[],
   options: { env: Environment; cwd?: string; stdio: Stdio[]; needsTerminal?: boolean },
 ): Child {
   const detached = !options.needsTerminal;
-  let fifos: (ReturnType<typeof takePipe> | undefined)[];
-  try {
-    fifos = options.stdio.map((how) => (how === 'fifo' ? takePipe() : undefined));
-  } catch (error) {
-    const exited = Promise.resolve({ code: EXIT.cannotWrite, fault: reasonOf(error) });
-    return { streams: [], exited, drained: Promise.resolve(), signal() {} };
-  }
+  const fifos = takePipes(options.stdio);
   const stdio = options.stdio.map((how, n) => fifos[n]?.writeEnd ?? how) as unknown as Options['stdio'];
   const subprocess = execa(file, args, {
     env: options.env,
@@ -56,18 +58,19 @@ export function startChild(
   });
   for (const fifo of fifos) if (fifo) closeSync(fifo.writeEnd);
   const { pid } = subprocess;
-  const pipes = subprocess.stdio as unknown as (Readable | null)[];
+  const pipes = (subprocess.stdio ?? []) as unknown as (Readable | null)[];
   const streams = options.stdio.map((how, descriptor) =>
     pid && how === 'pipe' && descriptor > 0 ? (pipes[descriptor] ?? undefined) : fifos[descriptor]?.reader,
   );
   const target = pid && (detached ? -pid : pid);
   const signal = (name: NodeJS.Signals) => void (target && signalIfThere(target, name));
-  const exited = new Promise<{ code: number; fault?: string }>((done) => {
+  const exited = new Promise<Exit>((done) => {
     subprocess.once('exit', (code, name) => done({ code: name ? signalCode(name) : (code ?? 1) }));
-    if (!pid)
-      void subprocess.then((result) =>
-        done({ code: result.code === 'ENOENT' ? 127 : 126, fault: reasonOf(result.originalMessage) }),
-      );
+    if (pid) return;
+    void subprocess.then(({ code, originalMessage }) => {
+      const fault = { reason: reasonOf(originalMessage), code };
+      done({ code: code === 'ENOENT' ? EXIT.notFound : EXIT.notExecutable, fault });
+    });
   });
   const drained = exited.then(async () => {
     // As Slurm does at the end of a step, end what the program left running.
@@ -78,22 +81,44 @@ export function startChild(
   return { pid, target, stdin: subprocess.stdin ?? undefined, streams, exited, drained, signal };
 }
 
-/** Whether the stream ended by itself. */
-function closing(stream: Readable): Promise<boolean> {
+function takePipes(stdio: Stdio[]): (ReturnType<typeof takePipe> | undefined)[] {
+  const fifos: ReturnType<typeof takePipes> = [];
+  try {
+    for (const how of stdio) fifos.push(how === 'fifo' ? takePipe() : undefined);
+    return fifos;
+  } catch (error) {
+    for (const fifo of fifos) if (fifo) closeSync(fifo.writeEnd);
+    throw error;
+  }
+}
+
+/**
+ * Reads what is left in a finished child's stream, and says whether it then ended by itself. Time in which
+ * a slow reader keeps it paused does not count.
+ */
+export function closing(stream: Readable): Promise<boolean> {
   return new Promise((done) => {
     if (stream.closed) return done(true);
-    let [isQuiet, gaveUp] = [false, false];
+    let [wasPaused, bytes] = [stream.isPaused(), 0];
+    const giveUp = () => {
+      done(false);
+      stream.destroy();
+    };
     const timer = setInterval(() => {
-      gaveUp = isQuiet && !stream.isPaused();
-      if (gaveUp) stream.destroy();
-      isQuiet = !stream.isPaused();
-    }, LINGER_MS / 2);
-    stream.prependListener('data', () => {
-      isQuiet = false;
+      // A timer can run before the pipe has been polled, as when costep itself was suspended.
+      if (!wasPaused) setImmediate(() => stream.isPaused() || stream.closed || giveUp());
+      wasPaused = stream.isPaused();
+    }, LINGER_MS);
+    stream.on('pause', () => {
+      wasPaused = true;
+    });
+    stream.prependListener('data', (chunk: Buffer) => {
+      bytes += chunk.length;
+      if (bytes > MOST_LEFT_BYTES) giveUp();
     });
     stream.once('close', () => {
       clearInterval(timer);
-      done(!gaveUp);
+      done(true);
     });
   });
 }

@@ -1,33 +1,59 @@
 import { createWriteStream, fstatSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Readable, Writable } from 'node:stream';
+import { Writable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+
+/** Where output comes from. */
+export interface Source {
+  pause(): void;
+  resume(): void;
+  isPaused(): boolean;
+}
 
 /** Where output goes. While it is full, its sources are paused, so a slow reader slows the steps. */
 export class Sink {
-  private readonly paused = new Set<Readable>();
-  private isBroken = false;
+  /** The first error. From then on all is dropped. */
+  error?: Error;
+  private readonly paused = new Set<Source>();
 
   constructor(
+    readonly path: string,
     private readonly stream: Writable,
-    onError: (error: Error) => void,
+    private readonly onError: (error: Error, path: string) => void,
   ) {
     stream.on('drain', () => this.resumeAll());
-    stream.on('error', (error) => {
-      if (!this.isBroken) onError(error);
-      this.isBroken = true;
-      this.resumeAll();
-    });
+    stream.on('error', (error) => this.fail(error));
   }
 
-  /** Text is latin1. After an error, all is dropped. */
-  write(data: Buffer | string, source?: Readable): void {
-    if (this.isBroken || data.length === 0 || this.stream.write(data, 'latin1') || !source) return;
+  /** Text is latin1. */
+  write(data: Buffer | string, source?: Source): void {
+    if (this.error || data.length === 0 || this.stream.write(data, 'latin1', this.written) || !source) return;
     source.pause();
     this.paused.add(source);
   }
 
-  close(): Promise<void> {
-    return new Promise((done) => this.stream.end(() => done()));
+  /** Settles once all that was written so far has left costep, or has failed to. */
+  flushed(): Promise<void> {
+    return new Promise((done) => {
+      if (this.error) done();
+      else this.stream.write('', () => done());
+    });
+  }
+
+  /** A file system may report a full disk only when the file is closed. */
+  async close(): Promise<void> {
+    await finished(this.stream.end()).catch((error) => this.fail(error));
+  }
+
+  private readonly written = (error?: Error | null) => {
+    if (error) this.fail(error);
+  };
+
+  private fail(error: Error): void {
+    if (this.error) return;
+    this.error = error;
+    this.onError(error, this.path);
+    this.resumeAll();
   }
 
   private resumeAll(): void {
@@ -42,15 +68,20 @@ export class Sinks {
   readonly err: Sink;
   private readonly emptied = new Set<string>();
 
-  constructor(onError: (error: Error) => void) {
-    this.err = new Sink(process.stderr, onError);
+  constructor(onError: (error: Error, path: string) => void) {
     // Two streams into one pipe would cut into each other's lines.
-    this.out = sharesOutput() ? this.err : new Sink(process.stdout, onError);
+    const isShared = sharesOutput();
+    this.err = new Sink(isShared ? 'standard output' : 'standard error', ownStream(process.stderr), onError);
+    this.out = isShared ? this.err : new Sink('standard output', ownStream(process.stdout), onError);
   }
 
-  openFile(path: string, append: boolean, onError: (error: Error) => void): Sink {
+  openFile(path: string, append: boolean, onError: (error: Error, path: string) => void): Sink {
     this.prepare(path, append);
-    return new Sink(createWriteStream(path, { fd: openSync(path, 'a'), highWaterMark: 2 ** 18 }), onError);
+    return new Sink(
+      path,
+      createWriteStream(path, { fd: openSync(path, 'a'), highWaterMark: 2 ** 18 }),
+      onError,
+    );
   }
 
   /** Empties a file once in a run, however many steps and ranks go on to append to it. */
@@ -65,4 +96,19 @@ export class Sinks {
 export function sharesOutput(): boolean {
   const [out, err] = [fstatSync(1), fstatSync(2)];
   return out.dev === err.dev && out.ino === err.ino;
+}
+
+/** Into a file, Node's own stream takes a write that a full disk cut short for a whole one. */
+function ownStream(stream: Writable & { fd: number }): Writable {
+  if (!fstatSync(stream.fd).isFile()) return stream;
+  return new Writable({
+    write(bytes: Buffer, _encoding, done) {
+      try {
+        writeFileSync(stream.fd, bytes);
+      } catch (error) {
+        return done(error as Error);
+      }
+      done();
+    },
+  });
 }

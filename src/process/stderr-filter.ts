@@ -1,18 +1,24 @@
-import { MARK } from '../launchers/wrapper.ts';
+/** Starts each report of a rank, followed by the claim's ID. No text has this byte. */
+export const MARK = '\x1ecostep:';
 
 /** No report or message is longer. Past this, held bytes are the program's after all. */
 const LONGEST_LINE = 16_384;
 
 /** srun --label puts the rank in front. */
 const REPORT = `(?:^ *\\d+: )?${MARK}([\\w.-]+)\\|([^\\n]*)\\n`;
-/** A message may follow a rank's unfinished line. */
-const MESSAGE =
-  '((?:^srun: |srun: error: |(?:slurmstepd\\S*|^\\[[\\d:.T-]+\\]) error: +\\*\\*\\* )[^\\n]*)\\n';
+/** slurmstepd writes into a rank's standard error, perhaps after an unfinished line. From 25.05 it starts with the time. */
+const OF_SLURMSTEPD = '(?:slurmstepd\\S*|\\[[\\d:.T-]+\\]) error: +\\*\\*\\* ';
 /** These match any claim: to compile a pattern for each would take longer than to read a short step's output. */
-const REPORTS = new RegExp(REPORT, 'gm');
-const REPORTS_AND_MESSAGES = new RegExp(`${REPORT}|${MESSAGE}`, 'gm');
+const PATTERNS = {
+  none: new RegExp(REPORT, 'gm'),
+  slurmstepd: new RegExp(`${REPORT}|(${OF_SLURMSTEPD}[^\\n]*)\\n`, 'gm'),
+  srun: new RegExp(`${REPORT}|((?:^srun: |srun: error: |${OF_SLURMSTEPD})[^\\n]*)\\n`, 'gm'),
+};
 
-export interface TapListener {
+/** Whose messages a stream may carry. */
+export type Speaker = keyof typeof PATTERNS;
+
+export interface FilterListener {
   /** A rank's report, less its mark. */
   report: (fields: string) => void;
   /** A line from srun or slurmstepd. */
@@ -28,8 +34,8 @@ export class StderrFilter {
 
   constructor(
     private readonly claim: string,
-    private readonly readsSlurm: boolean,
-    private readonly listener: TapListener,
+    private readonly speaker: Speaker,
+    private readonly listener: FilterListener,
   ) {
     this.mark = `${MARK}${claim}|`;
   }
@@ -60,7 +66,7 @@ export class StderrFilter {
 
   /** A report under another claim is the program's output like any other. */
   private next(text: string, from: number): RegExpExecArray | null {
-    const pattern = this.readsSlurm ? REPORTS_AND_MESSAGES : REPORTS;
+    const pattern = PATTERNS[this.speaker];
     pattern.lastIndex = from;
     let match = pattern.exec(text);
     while (match && (match[1] ?? this.claim) !== this.claim) {
@@ -75,7 +81,7 @@ export class StderrFilter {
     for (let at = text.indexOf(MARK.charAt(0), from); at >= 0; at = text.indexOf(MARK.charAt(0), at + 1)) {
       if (this.mark.startsWith(text.slice(at, at + this.mark.length))) return at;
     }
-    const message = this.readsSlurm ? text.indexOf('srun: ', from) : -1;
+    const message = this.speaker === 'srun' ? text.indexOf('srun: ', from) : -1;
     return message < 0 ? text.length : message;
   }
 

@@ -1,9 +1,9 @@
-import type { Readable } from 'node:stream';
+import { reasonOf } from '../base/errors.ts';
 import { now } from '../base/timers.ts';
-import type { LaunchSpec } from '../launchers/launcher.ts';
 import { type OutputFile, type Outputs, pathOf } from '../launchers/outputs.ts';
+import type { Placement } from '../placement/shape.ts';
 import { Prefixer, Tail } from './lines.ts';
-import type { Sink, Sinks } from './sinks.ts';
+import type { Sink, Sinks, Source } from './sinks.ts';
 
 export interface Writer {
   write: (bytes: Buffer) => void;
@@ -13,9 +13,12 @@ export interface Writer {
 /** Carries one attempt's output to the console, under its prefix, or to its files. */
 export class StepOutput {
   readonly tail = new Tail();
+  /** The first place that some of the output did not reach. */
+  lost?: { path: string; reason: string };
   private lastWrite = now();
-  private readonly sources = new Set<Readable>();
+  private readonly sources = new Set<Source>();
   private readonly files = new Map<OutputFile, Sink>();
+  private readonly consoles = new Set<Sink>();
   /** Bytes for files that are named after a step number which is not known yet. */
   private early: (() => void)[] | undefined = [];
 
@@ -23,7 +26,7 @@ export class StepOutput {
     private readonly sinks: Sinks,
     private readonly outputs: Outputs,
     private readonly prefix: string,
-    private readonly onError: (path: string, error: unknown) => void,
+    private readonly onLost: () => void,
   ) {}
 
   /** A step held up by a slow reader is not silent by its own fault. */
@@ -32,10 +35,10 @@ export class StepOutput {
   }
 
   /** Empties the files that several ranks will open by themselves. */
-  prepare({ placement }: LaunchSpec): void {
+  prepare({ shares }: Placement): void {
     for (const file of [this.outputs.out, this.outputs.err]) {
       if (!file?.perRank || /%\d*[ts]/.test(file.pattern)) continue;
-      placement.shares.forEach(({ host }, n) => {
+      shares.forEach(({ host }, n) => {
         const path = pathOf(file, { n, N: host.replace(/\..*/, '') });
         this.guarded(path, () => this.sinks.prepare(path, this.outputs.append));
       });
@@ -49,10 +52,7 @@ export class StepOutput {
       if (!file || file.perRank) continue;
       const path = pathOf(file, { s: stepId });
       this.guarded(path, () =>
-        this.files.set(
-          file,
-          this.sinks.openFile(path, this.outputs.append, (error) => this.onError(path, error)),
-        ),
+        this.files.set(file, this.sinks.openFile(path, this.outputs.append, this.lose)),
       );
     }
     const writes = this.early;
@@ -61,40 +61,65 @@ export class StepOutput {
     for (const write of writes) write();
   }
 
-  writer(name: 'out' | 'err', source: Readable): Writer {
-    const file = this.outputs[name]?.perRank ? undefined : this.outputs[name];
-    const prefixer = this.prefix && !file ? new Prefixer(this.prefix) : undefined;
+  /** `launcher` is for the launcher's own words. As with srun, they go to the console even when the ranks' go to a file. */
+  writer(stream: 'out' | 'err' | 'launcher', source: Source): Writer {
+    const file = stream === 'launcher' ? undefined : this.outputs[stream];
+    const inner =
+      file && !file.perRank ? this.toFile(file, source, stream === 'out') : this.toConsole(stream, source);
     this.sources.add(source);
-    const write = (bytes: Buffer) => {
-      this.lastWrite = now();
-      this.tail.push(bytes);
-      if (!file) return this.sinks[name].write(prefixer ? prefixer.push(bytes) : bytes, source);
-      if (!this.early) return this.files.get(file)?.write(bytes, source);
-      this.early.push(() => this.files.get(file)?.write(bytes, source));
-      if (name === 'out') source.pause();
+    return {
+      write: (bytes) => {
+        this.lastWrite = now();
+        if (stream !== 'launcher') this.tail.push(bytes);
+        inner.write(bytes);
+      },
+      end: () => {
+        this.sources.delete(source);
+        inner.end();
+      },
     };
-    const end = () => {
-      this.sources.delete(source);
-      if (prefixer) this.sinks[name].write(prefixer.end());
-    };
-    return { write, end };
   }
 
-  /** A line of the launcher's own. As with srun, it goes to the console even when the ranks' go to a file. */
-  remark(line: string): void {
-    this.sinks.err.write(Buffer.from(`${this.prefix}${line}\n`));
-  }
-
+  /** Settles once all the output is written, or `lost` says where it was not. */
   async close(): Promise<void> {
     if (this.early?.length) this.open();
-    await Promise.all([...this.files.values()].map((sink) => sink.close()));
+    await Promise.all([
+      ...[...this.files.values()].map((sink) => sink.close()),
+      ...[...this.consoles].map((sink) => sink.flushed()),
+    ]);
+    for (const { error, path } of this.consoles) if (error) this.lost ??= { path, reason: reasonOf(error) };
   }
+
+  private toFile(file: OutputFile, source: Source, mayPause: boolean): Writer {
+    const write = (bytes: Buffer) => {
+      if (!this.early) return this.files.get(file)?.write(bytes, source);
+      this.early.push(() => this.files.get(file)?.write(bytes, source));
+      if (mayPause) source.pause();
+    };
+    return { write, end() {} };
+  }
+
+  private toConsole(stream: 'out' | 'err' | 'launcher', source: Source): Writer {
+    const sink = stream === 'out' ? this.sinks.out : this.sinks.err;
+    const prefixer = this.prefix ? new Prefixer(this.prefix) : undefined;
+    const write = (bytes: Buffer) => {
+      if (stream !== 'launcher') this.consoles.add(sink);
+      sink.write(prefixer ? prefixer.push(bytes) : bytes, source);
+    };
+    return { write, end: () => prefixer && sink.write(prefixer.end()) };
+  }
+
+  private readonly lose = (error: unknown, path: string): void => {
+    if (this.lost) return;
+    this.lost = { path, reason: reasonOf(error) };
+    queueMicrotask(this.onLost);
+  };
 
   private guarded(path: string, action: () => void): void {
     try {
       action();
     } catch (error) {
-      this.onError(path, error);
+      this.lose(error, path);
     }
   }
 }

@@ -1,112 +1,147 @@
 import { commandLine } from '../base/shell.ts';
-import { count, duration, listed, number, printable } from '../base/words.ts';
-import type { RunEvent, Stalled, StopCause } from '../supervise/events.ts';
+import { count, duration, listed, printable } from '../base/words.ts';
+import type { State } from '../engine/causes.ts';
+import type { Ended, EngineEvent, Stalled } from '../engine/events.ts';
+import { describeCause, describeEnd, describeStop, ULIMITS } from './causes.ts';
 import { describePlacement, hostList, names } from './resources.ts';
 import { describeWait } from './waits.ts';
 
-/** `routine` is for logs; `notice` is a wait or a warning; `failure` is a step's. */
-export interface Message {
-  level: 'detail' | 'routine' | 'notice' | 'failure';
-  text: string;
-}
+/** `detail` is for --verbose, and `routine` for logs. `notice` is a wait or a warning, and `failure` a step's. */
+export type Level = 'detail' | 'routine' | 'notice' | 'failure';
 
-export function messageFor(event: RunEvent, resumeCommand: string): Message {
-  const notice = (...lines: string[]): Message => ({ level: 'notice', text: lines.join('\n') });
+type Event<Type extends EngineEvent['type']> = Extract<EngineEvent, { type: Type }>;
+
+/** Nothing for an event that is never told. */
+export function levelOf(event: EngineEvent): Level | undefined {
   switch (event.type) {
+    case 'submitted':
+    case 'witnessed':
+      return undefined;
     case 'launched':
-      return {
-        level: 'detail',
-        text: event.launch.commands
-          .slice(0, 1)
-          .map((words) => `${event.step.name}: ${commandLine(words)}`)
-          .join(),
-      };
-    case 'begun': {
-      const again = event.attempt > 1 ? ` again (attempt ${event.attempt})` : '';
-      const waited = event.waitedSeconds >= 1 ? `, after waiting ${duration(event.waitedSeconds)}` : '';
-      return {
-        level: 'routine',
-        text: `${event.step.name} started${again}: ${describePlacement(event.placement)}${waited}`,
-      };
-    }
-    case 'waiting':
-      return notice(
-        `${event.step.name} waits ${describeWait(event.step, event.wait)}`,
-        ...(event.others > 0 ? [`${count(event.others, 'more step waits', 'more steps wait')} too.`] : []),
-        ...(event.limitSeconds === undefined
-          ? []
-          : [`costep gives up after ${duration(event.limitSeconds)} (--max-wait).`]),
-      );
-    case 'ended': {
-      const { step, outcome, seconds, retry } = event;
-      const after = seconds === undefined ? '' : ` after ${duration(seconds)}`;
-      if (outcome.state === 'succeeded') return { level: 'routine', text: `${step.name} succeeded${after}` };
-      if (outcome.state === 'stopped') return { level: 'routine', text: `${step.name} was stopped${after}` };
-      const verb =
-        outcome.state === 'not-started'
-          ? 'did not start'
-          : outcome.state === 'failed'
-            ? 'failed'
-            : 'was stopped';
-      const again = retry ? `; retry ${retry} of ${step.options.retries} follows` : '';
-      return { level: 'failure', text: `${step.name} ${verb}${after}: ${outcome.detail}${again}` };
-    }
-    case 'skipped':
-      return notice(`skipping ${names(event.steps)}, because ${event.because.name} did not succeed`);
-    case 'stalled':
-      return notice(
-        ...event.steps.slice(0, 5).flatMap(describeStall),
-        ...(event.steps.length > 5
-          ? [`${names(event.steps.slice(5).map(({ step }) => step))} stalled too.`]
-          : []),
-        ...(event.beganTogether
-          ? [
-              'These steps began together and stalled together, so they may block each other at start-up. Try --stagger 30s.',
-            ]
-          : []),
-        ...(event.steps.some(({ step }) => step.options['on-stall'] === 'warn')
-          ? ['--on-stall kill stops such a step, and --retries runs it again.']
-          : []),
-      );
-    case 'unwatched':
-      return notice(`cannot look for stalled steps: ${event.reason}`);
-    case 'stopping': {
-      const what =
-        event.running > 0
-          ? `stopping ${count(event.running, 'step')}, with ${duration(event.graceSeconds)} to tidy up`
-          : 'starting nothing more';
-      return {
-        level: event.cause.kind === 'closed-pipe' ? 'detail' : 'notice',
-        text: `${describeCause(event.cause)}; ${what}`,
-      };
-    }
+      return 'detail';
+    case 'begun':
     case 'passed-on':
-      return { level: 'routine', text: `passing ${event.signal} on to ${count(event.running, 'step')}` };
-    case 'hosts-lost':
-      return notice(`lost ${hostList(event.hosts)}; no more steps go there`);
-    case 'time-limit-near':
-      return notice(
-        `the job reaches its time limit in ${duration(event.seconds)}, with ${count(event.unfinished.length, 'step')} unfinished: ${names(event.unfinished, 6)}.`,
-        `To finish in a new job, run: ${resumeCommand}`,
-      );
-    case 'step-limit-near':
-      return notice(
-        `this run takes the job to ${number(event.needed)} steps, and Slurm's MaxStepCount is ${number(event.limit)}, so the last ones will be refused.`,
-        'Put several commands in one step, or finish in a new job with --resume.',
-      );
-    case 'cannot-write':
-      return {
-        level: 'failure',
-        text: `${event.reason}. Running steps go on, but no more are started. Make room, then run: ${resumeCommand}`,
-      };
+      return 'routine';
+    case 'requeued':
+      return event.hadBegun || event.cause.kind === 'interrupted' ? 'notice' : 'detail';
+    case 'ended':
+      return levelOfEnd(event);
+    case 'stopping':
+      return event.cause.kind === 'closed-pipe' ? 'detail' : 'notice';
+    case 'halted':
+      return 'failure';
+    default:
+      return 'notice';
   }
 }
 
-function describeCause(cause: StopCause): string {
-  if (cause.kind === 'signal') return `got ${cause.signal}`;
-  return cause.kind === 'fail-fast'
-    ? `${cause.step.name} failed under --fail-fast`
-    : 'the output pipe was closed';
+export function describeEvent(event: EngineEvent, resumeCommand: string): string {
+  switch (event.type) {
+    case 'submitted':
+    case 'witnessed':
+      return '';
+    case 'launched':
+      return `${event.assignment.step.name}: ${commandLine(event.command)}`;
+    case 'begun':
+      return describeBegun(event);
+    case 'requeued':
+      return `${event.assignment.step.name} is queued again, using no retry: ${describeCause(event.cause)}`;
+    case 'waiting':
+      return describeWaiting(event);
+    case 'ended':
+      return describeEnded(event);
+    case 'skipped':
+      return `skipping ${names(event.steps)}, because ${event.because.name} did not succeed`;
+    case 'slow':
+      return describeSlow(event);
+    case 'abandoned':
+      return `${event.step.name} is still there ${duration(event.seconds)} after it was killed, perhaps stuck in a driver or a file system; going on without it`;
+    case 'stalled':
+      return describeStalls(event);
+    case 'unwatched':
+      return `cannot look for stalled steps: ${event.reason}`;
+    case 'stopping':
+      return event.running > 0
+        ? `${describeStop(event.cause)}; stopping ${count(event.running, 'step')}, with ${duration(event.graceSeconds)} to tidy up`
+        : `${describeStop(event.cause)}; starting nothing more`;
+    case 'passed-on':
+      return `passing ${event.signal} on to ${count(event.running, 'step')}`;
+    case 'hosts-lost':
+      return `lost ${hostList(event.hosts)}; no more steps go there`;
+    case 'hosts-set-aside':
+      return `steps keep failing to launch on ${hostList(event.hosts)}, so it is set aside for ${duration(event.seconds)}; its steps go elsewhere`;
+    case 'steps-per-node':
+      return `the network turned away a step, so costep keeps to ${count(event.limit, 'step')} a node at a time. --steps-per-node says so in advance.`;
+    case 'throttled':
+      return `running fewer steps at once (${event.running} for now), to stay within the limit on ${ULIMITS[event.resource]}`;
+    case 'halted':
+      return `cannot write ${event.path}: ${event.reason}. Running steps go on, but no more are started. Make room, then run: ${resumeCommand}`;
+  }
+}
+
+function levelOfEnd({ outcome: { state, cause, doubtful } }: Ended): Level {
+  if (doubtful || cause.kind === 'cancelled') return 'notice';
+  return state === 'succeeded' || state === 'stopped' ? 'routine' : 'failure';
+}
+
+function describeBegun({ assignment: { step, placement }, attempt, waitedSeconds }: Event<'begun'>): string {
+  const again = attempt > 1 ? ` again (attempt ${attempt})` : '';
+  const waited = waitedSeconds >= 1 ? `, after waiting ${duration(waitedSeconds)}` : '';
+  return `${step.name} started${again}: ${describePlacement(placement)}${waited}`;
+}
+
+function describeWaiting({ step, wait, others, limitSeconds, waitedSeconds }: Event<'waiting'>): string {
+  const waits = waitedSeconds === undefined ? 'waits' : `still waits, after ${duration(waitedSeconds)},`;
+  return [
+    `${step.name} ${waits} ${describeWait(step, wait)}`,
+    ...(others > 0 ? [`${count(others, 'more step waits', 'more steps wait')} too.`] : []),
+    ...(limitSeconds === undefined ? [] : [`costep gives up after ${duration(limitSeconds)} (--max-wait).`]),
+  ].join('\n');
+}
+
+const VERBS: Partial<Record<State, string>> = {
+  succeeded: 'succeeded',
+  failed: 'failed',
+  'not-started': 'did not start',
+};
+
+function describeEnded(event: Ended): string {
+  const { step, outcome, seconds, retry } = event;
+  const after = seconds === undefined ? '' : ` after ${duration(seconds)}`;
+  if (outcome.cause.kind === 'cancelled') return `${step.name} was cancelled${after}`;
+  const verb =
+    outcome.cause.kind === 'saved-work' ? 'is unfinished' : (VERBS[outcome.state] ?? 'was stopped');
+  const detail = describeEnd(event);
+  return [
+    `${step.name} ${verb}${after}`,
+    detail && `: ${detail}`,
+    retry && `; retry ${retry} of ${step.options.retries} follows`,
+    outcome.doubtful &&
+      ', soon after a signal. It may only have saved its work, so --resume will run it again.',
+  ]
+    .filter(Boolean)
+    .join('');
+}
+
+function describeSlow({ step, state, seconds, limitSeconds = 0 }: Event<'slow'>): string {
+  return state === 'draining'
+    ? `${step.name} ended ${duration(seconds)} ago, and waits for its output to be read or written`
+    : `${step.name} was launched ${duration(seconds)} ago, and no rank has started. A prolog, a node or a file system may be slow.\ncostep gives up after ${duration(limitSeconds)}.`;
+}
+
+function describeStalls({ steps, beganTogether }: Event<'stalled'>): string {
+  return [
+    ...steps.slice(0, 5).flatMap(describeStall),
+    ...(steps.length > 5 ? [`${names(steps.slice(5).map(({ step }) => step))} stalled too.`] : []),
+    ...(beganTogether
+      ? [
+          'These steps began together and stalled together, so they may block each other at start-up. Try --stagger 30s.',
+        ]
+      : []),
+    ...(steps.some(({ step }) => step.options['on-stall'] === 'warn')
+      ? ['--on-stall kill stops such a step, and --retries runs it again.']
+      : []),
+  ].join('\n');
 }
 
 const STATES: Record<string, string> = {

@@ -1,4 +1,4 @@
-import { Chalk, type ChalkInstance, chalkStderr, supportsColor } from 'chalk';
+import chalk, { Chalk, type ChalkInstance, chalkStderr } from 'chalk';
 import { maxOf } from '../base/lists.ts';
 
 /** Where text is going. */
@@ -11,7 +11,7 @@ const LOG_WIDTH = 100;
 
 /** Colour only on a terminal, and never under NO_COLOR. */
 export function screenOf(stream: NodeJS.WriteStream): Screen {
-  const level = stream === process.stderr ? chalkStderr.level : supportsColor ? supportsColor.level : 0;
+  const { level } = stream === process.stderr ? chalkStderr : chalk;
   return {
     width: stream.columns || Number(process.env.COLUMNS) || LOG_WIDTH,
     paint: new Chalk({ level: stream.isTTY && !process.env.NO_COLOR ? level : 0 }),

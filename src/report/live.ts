@@ -1,21 +1,21 @@
 import type { Ora } from 'ora';
+import { statOf } from '../base/processes.ts';
 import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import { duration, number } from '../base/words.ts';
+import type { EngineEvent } from '../engine/events.ts';
 import type { Step } from '../placement/step.ts';
 import type { RunOptions } from '../request/options.ts';
-import type { RunEvent } from '../supervise/events.ts';
-import { type Message, messageFor } from './events.ts';
+import { describeEvent, type Level, levelOf } from './events.ts';
 import { type Screen, screenOf } from './layout.ts';
+import type { Tally } from './tally.ts';
+
+const FRAME_MS = 200;
 
 /** Tells of a run as it goes: live progress on a terminal, and a line an event in a log. */
 export class LiveReport {
-  /** The last output of each step that did not succeed. */
-  readonly lastLines = new Map<Step, string[]>();
   readonly screen: Screen = screenOf(process.stderr);
-  private readonly running = new Set<Step>();
   private readonly waited = new Set<Step>();
-  private readonly ended = { done: 0, failed: 0 };
   private readonly startedAt = now();
   private readonly isLive: boolean;
   private spinner?: Ora;
@@ -23,84 +23,80 @@ export class LiveReport {
   private isClosed = false;
 
   constructor(
-    private readonly run: { total: number; lone: boolean; options: RunOptions; resumeCommand: string },
+    private readonly run: {
+      lone: boolean;
+      options: Pick<RunOptions, 'quiet' | 'verbose'>;
+      resumeCommand: string;
+    },
   ) {
     // On a terminal that was given no size, ora would clear lines for ever.
     this.isLive =
       process.stderr.columns > 0 && process.env.TERM !== 'dumb' && !run.lone && !run.options.quiet;
   }
 
-  start(): void {
-    if (this.isLive) void this.spin();
+  start(tally: Tally): void {
+    if (this.isLive) void this.spin(tally);
   }
 
-  tell(event: RunEvent): void {
-    this.count(event);
-    // To quote a whole command line is too much work for a message that is not shown.
-    if (event.type === 'launched' && !this.run.options.verbose) return;
-    const message = messageFor(event, this.run.resumeCommand);
-    if (!this.isWorthSaying(event, message)) return;
+  tell(event: EngineEvent): void {
+    const level = levelOf(event);
+    if (level && this.isWorthSaying(event, level))
+      this.say(describeEvent(event, this.run.resumeCommand), level);
+  }
+
+  say(text: string, level: Level = 'notice'): void {
     const { paint } = this.screen;
-    say(
-      { detail: paint.dim, routine: String, notice: paint.yellow, failure: paint.red }[message.level](
-        message.text,
-      ),
-    );
+    say({ detail: paint.dim, routine: String, notice: paint.yellow, failure: paint.red }[level](text));
   }
 
   close(): void {
     this.isClosed = true;
     clearInterval(this.ticker);
-    this.spinner?.stop();
+    if (this.spinner?.isSpinning) this.spinner.stop();
   }
 
-  private isWorthSaying(event: RunEvent, { level }: Message): boolean {
+  private isWorthSaying(event: EngineEvent, level: Level): boolean {
     const { lone, options } = this.run;
+    if (lone && event.type === 'waiting') this.waited.add(event.step);
     if (options.verbose || level === 'notice') return true;
     // Whoever was told of a wait is told of its end.
-    if (event.type === 'begun' && this.waited.delete(event.step) && lone) return true;
+    if (event.type === 'begun' && this.waited.delete(event.assignment.step)) return true;
     if (level !== 'failure') return level === 'routine' && !lone && !this.isLive && !options.quiet;
     if (!lone || event.type !== 'ended' || event.retry) return true;
     // A lone program's own failure speaks for itself, through its exit code.
-    return !event.outcome.detail?.startsWith('it exited');
+    const { cause } = event.outcome;
+    return cause.kind !== 'exited' || cause.rank !== undefined;
   }
 
-  private count(event: RunEvent): void {
-    if (event.type === 'waiting') this.waited.add(event.step);
-    if (event.type === 'begun') this.running.add(event.step);
-    if (event.type === 'skipped') this.ended.failed += event.steps.length;
-    if (event.type !== 'ended') return;
-    this.running.delete(event.step);
-    if (event.outcome.state !== 'succeeded') this.lastLines.set(event.step, event.lastLines);
-    if (!event.retry) this.ended[event.outcome.state === 'succeeded' ? 'done' : 'failed']++;
-  }
-
-  private progress(): string {
-    const { done, failed } = this.ended;
-    const waiting = this.run.total - done - failed - this.running.size;
+  private progress({ submitted, succeeded, shortfalls, running }: Tally): string {
     const parts = [
-      `${number(done)} done`,
-      ...(failed ? [this.screen.paint.red(`${number(failed)} failed`)] : []),
-      `${this.running.size} running`,
-      `${number(waiting)} waiting`,
+      `${number(succeeded)} done`,
+      ...(shortfalls.size > 0 ? [this.screen.paint.red(`${number(shortfalls.size)} failed`)] : []),
+      `${number(running.size)} running`,
+      `${number(submitted - succeeded - shortfalls.size - running.size)} waiting`,
     ];
     return `${parts.join(', ')} (${duration(Math.floor(now() - this.startedAt))})`;
   }
 
   /** ora steps aside by itself whenever something else is written to the terminal. */
-  private async spin(): Promise<void> {
+  private async spin(tally: Tally): Promise<void> {
     const { default: ora } = await import('ora');
     if (this.isClosed) return;
-    const spinner = ora({
-      text: this.progress(),
-      discardStdin: false,
-      hideCursor: false,
-      isEnabled: true,
-      interval: 200,
-    }).start();
+    const spinner = ora({ discardStdin: false, hideCursor: false, isEnabled: true, interval: FRAME_MS });
     this.spinner = spinner;
-    this.ticker = setInterval(() => {
-      spinner.text = this.progress();
-    }, 200);
+    // This timer is shorter than ora's own, so after Ctrl-Z and bg it runs first.
+    const draw = () => {
+      spinner.text = this.progress(tally);
+      if (isInForeground() === spinner.isSpinning) return;
+      if (spinner.isSpinning) spinner.stop();
+      else spinner.start();
+    };
+    this.ticker = setInterval(draw, FRAME_MS / 2);
+    draw();
   }
+}
+
+function isInForeground(): boolean {
+  const self = statOf(process.pid);
+  return !self || self.terminalGroup < 0 || self.terminalGroup === self.group;
 }

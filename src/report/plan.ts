@@ -19,6 +19,7 @@ export interface PlanView {
 
 const SHARED_BECAUSE: Record<SharedReason, string> = {
   mpirun: 'mpirun starts it',
+  packed: 'it runs in a worker (--pack)',
   'gpu-mem': 'it shares GPUs by memory',
   overcommit: 'it may share CPUs',
   inside: 'costep runs inside another step',
@@ -34,8 +35,8 @@ export function planLines(
   showsAll?: boolean,
 ): string[] {
   const turns = [...groupBy(plan.steps, ({ turn }) => turn)].sort(([a], [b]) => a - b);
-  const how =
-    plan.steps.length < 2 ? '' : turns.length === 1 ? ', all at once' : `, in ${number(turns.length)} turns`;
+  const inTurns = turns.length === 1 ? ', all at once' : `, in ${number(turns.length)} turns`;
+  const how = plan.steps.length < 2 ? '' : inTurns;
   const { firstWait: wait } = plan;
   const shown = showsAll ? plan.steps : plan.steps.slice(0, MOST_STEPS);
   return [

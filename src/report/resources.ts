@@ -15,13 +15,9 @@ export function describeAllocation({ kind, job, inside, nodes }: Allocation): st
     ),
     ...(gpus ? [count(gpus, 'GPU')] : []),
   ];
-  const whole = inside?.claim
-    ? "the enclosing step's share"
-    : job
-      ? `job ${job.id}`
-      : kind === 'local'
-        ? 'this machine'
-        : 'the allocation';
+  const withoutJob = kind === 'local' ? 'this machine' : 'the allocation';
+  const outermost = job ? `job ${job.id}` : withoutJob;
+  const whole = inside?.claim ? "the enclosing step's share" : outermost;
   return `${whole} (${totals.join(', ')})`;
 }
 
@@ -60,11 +56,10 @@ export function describeNeed(shape: Shape): string {
   return [
     `${count(shape.ranks, 'rank')} with ${listed(each)}${shape.ranks > 1 ? ' each' : ''}`,
     ...(perNode.length > 0 ? [`${listed(perNode)} a node`] : []),
-    ...(shape.only
-      ? [`on ${hostList(shape.only)}`]
-      : shape.nodeCount
-        ? [`on ${count(shape.nodeCount, 'node')}`]
-        : []),
+    ...(shape.only ? [`on ${hostList(shape.only)}`] : []),
+    ...(shape.nodeCount && !shape.only ? [`on ${count(shape.nodeCount, 'node')}`] : []),
+    ...(shape.allCpus ? ['all the CPUs of its nodes'] : []),
+    ...(shape.allGpus ? ['all the GPUs of its nodes'] : []),
     ...(shape.maxPerNode ? [`at most ${shape.maxPerNode} a node`] : []),
     ...(shape.excluded?.length ? [`off ${hostList(shape.excluded)}`] : []),
   ].join(', ');

@@ -10,15 +10,14 @@ const LACKS = {
   gpus: 'GPUs',
   memory: 'memory',
   kind: 'nodes that carry no step of the other kind (shared or exclusive)',
+  steps: 'nodes that may take one more step',
 };
 
 /** "it needs 6 ranks with 1 CPU and 1 GPU each, and 2 such places are free (short of GPUs)", then any cure. */
 export function describeShortage(step: Step, shortage: Shortage): string {
   const { places, lacking } = shortage;
-  const free =
-    places >= step.shape.ranks
-      ? 'the free places are not laid out that way'
-      : `${places === 0 ? 'no such place is' : count(places, 'such place is', 'such places are')} free`;
+  const counted = places === 0 ? 'no such place is' : count(places, 'such place is', 'such places are');
+  const free = places >= step.shape.ranks ? 'the free places are not laid out that way' : `${counted} free`;
   const short = lacking.length > 0 ? ` (short of ${listed(lacking.map((resource) => LACKS[resource]))})` : '';
   return [`it needs ${describeNeed(step.shape)}, and ${free}${short}.`, ...obstacles(step, shortage)].join(
     '\n',
@@ -28,47 +27,60 @@ export function describeShortage(step: Step, shortage: Shortage): string {
 /** Why a step would not fit even if nothing else ran, and what to change. */
 export function describeMisfit(step: Step, shortage: Shortage, allocation: Allocation): string {
   const { shape, defaulted } = step;
-  const { largest, places, lacking } = shortage;
-  const isLocal = allocation.kind === 'local';
-  const memory = shape.memoryPerRank + shape.memoryPerNode;
-  const gpus = Math.max(shape.gpusPerRank, shape.gpusPerNode, shape.gpuMiB && 1);
-  const noNode = (limit: string) =>
-    allocation.nodes.length > 1
-      ? `no node has more than ${limit}`
-      : `there ${/^1 |memory/.test(limit) ? 'is' : 'are'} only ${limit}`;
-  const larger = isLocal ? '' : ', or for a larger allocation';
   const [fact, repair] =
-    gpus > 0 && largest.gpus === 0
-      ? [
-          'there is no GPU',
-          isLocal
-            ? 'costep finds GPUs in CUDA_VISIBLE_DEVICES, or else with nvidia-smi, which is missing or lists none.'
-            : allocation.kind === 'paper'
-              ? 'Add --node-gpus.'
-              : 'Ask sbatch for GPUs, such as with --gres=gpu:4.',
-        ]
-      : gpus > largest.gpus
-        ? [noNode(count(largest.gpus, 'GPU')), `Ask for fewer${larger}.`]
-        : memory > largest.memoryMiB
-          ? [noNode(`${size(largest.memoryMiB)} of memory`), `Ask for less${larger}.`]
-          : shape.cpusPerRank > largest.cpus && !shape.overcommit
-            ? [noNode(count(largest.cpus, 'CPU')), `Lower -c, or pass --overcommit.`]
-            : places >= shape.ranks
-              ? ['the nodes cannot hold them in that layout', 'Loosen -N, -w or -m.']
-              : [
-                  `there is room for ${places} (short of ${listed(lacking.map((resource) => LACKS[resource])) || 'nodes'})`,
-                  `Ask for fewer ranks${larger}${shortage.overcommitHelps ? '; or pass --overcommit to share CPUs' : ''}.`,
-                ];
+    tooLargeForAnyNode(step, shortage, allocation) ?? tooLargeInAll(step, shortage, allocation);
   const cures = obstacles(step, shortage);
-  const inherited =
-    defaulted.gpus && shape.gpusPerRank > 0 && lacking.includes('gpus')
-      ? ["A rank gets as many GPUs as one of the job's tasks; --gres=none asks for none."]
-      : [];
+  const inheritsGpus = defaulted.gpus && shape.gpusPerRank > 0 && shortage.lacking.includes('gpus');
   return [
     `${step.name} can never fit ${describeAllocation(allocation)}: it needs ${describeNeed(shape)}, and ${fact}.`,
     ...(cures.length > 0 ? cures : [repair]),
-    ...inherited,
+    ...(inheritsGpus
+      ? ["A rank gets as many GPUs as one of the job's tasks; --gres=none asks for none."]
+      : []),
+    ...(allocation.components ? ['A step stays within one component of a heterogeneous job.'] : []),
   ].join('\n');
+}
+
+type Diagnosis = [fact: string, repair: string];
+
+const WHERE_GPUS_COME_FROM: Record<Allocation['kind'], string> = {
+  local:
+    'costep finds GPUs in CUDA_VISIBLE_DEVICES, or else with nvidia-smi, which is missing or lists none.',
+  paper: 'Add --node-gpus.',
+  slurm: 'Ask sbatch for GPUs, such as with --gres=gpu:4.',
+};
+
+function tooLargeForAnyNode(
+  { shape }: Step,
+  { largest }: Shortage,
+  allocation: Allocation,
+): Diagnosis | undefined {
+  const gpus = Math.max(shape.gpusPerRank, shape.gpusPerNode, shape.gpuMiB && 1);
+  const only = (limit: string, isOne: boolean) =>
+    allocation.nodes.length > 1
+      ? `no node has more than ${limit}`
+      : `there ${isOne ? 'is' : 'are'} only ${limit}`;
+  if (gpus > 0 && largest.gpus === 0) return ['there is no GPU', WHERE_GPUS_COME_FROM[allocation.kind]];
+  if (gpus > largest.gpus)
+    return [only(count(largest.gpus, 'GPU'), largest.gpus === 1), `Ask for fewer${orLarger(allocation)}.`];
+  if (shape.memoryPerRank + shape.memoryPerNode > largest.memoryMiB)
+    return [only(`${size(largest.memoryMiB)} of memory`, true), `Ask for less${orLarger(allocation)}.`];
+  if (shape.cpusPerRank > largest.cpus && !shape.overcommit)
+    return [only(count(largest.cpus, 'CPU'), largest.cpus === 1), 'Lower -c, or pass --overcommit.'];
+  return undefined;
+}
+
+function tooLargeInAll({ shape }: Step, shortage: Shortage, allocation: Allocation): Diagnosis {
+  const { places, lacking, overcommitHelps } = shortage;
+  if (places >= shape.ranks) return ['the nodes cannot hold them in that layout', 'Loosen -N, -w or -m.'];
+  return [
+    `there is room for ${places} (short of ${listed(lacking.map((resource) => LACKS[resource])) || 'nodes'})`,
+    `Ask for fewer ranks${orLarger(allocation)}${overcommitHelps ? '; or pass --overcommit to share CPUs' : ''}.`,
+  ];
+}
+
+function orLarger({ kind }: Allocation): string {
+  return kind === 'local' ? '' : ', or for a larger allocation';
 }
 
 /** What stands in the way although the totals would do. */
@@ -87,7 +99,7 @@ function obstacles({ shape }: Step, { lopsided, wholeCores, outOfReach }: Shorta
     ];
   return wholeCores
     ? [
-        'A core belongs to one step, so the threads that others leave on theirs cannot be used. Ask sbatch for --hint=nomultithread, or pass --overcommit.',
+        'Slurm hands out whole cores: a core belongs to one step, so the threads that others leave on theirs cannot be used. Ask sbatch for --hint=nomultithread, or pass --overcommit.',
       ]
     : [];
 }

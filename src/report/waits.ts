@@ -1,9 +1,8 @@
 import { withoutClaim } from '../base/step-names.ts';
 import { count, listed, printable } from '../base/words.ts';
+import type { Wait } from '../engine/causes.ts';
+import type { ForeignStep, GpuOffer } from '../engine/ports.ts';
 import type { Step } from '../placement/step.ts';
-import type { GpuOffer } from '../probe/gpu-memory.ts';
-import type { RunningStep } from '../slurm/scontrol.ts';
-import type { Wait } from '../supervise/events.ts';
 import { hostList } from './resources.ts';
 import { describeShortage } from './shortage.ts';
 
@@ -36,7 +35,12 @@ export function describeWait(step: Step, wait: Wait): string {
   }
 }
 
-export function describeForeign({ id, name, hosts, holding: { cpus, gpus } }: RunningStep): string {
+export function describeForeign({
+  id,
+  name,
+  hosts,
+  holding: { cpus, gpus },
+}: Omit<ForeignStep, 'mayHoldGpus'>): string {
   const held = [...(cpus ? [count(cpus, 'CPU')] : []), ...(gpus ? [count(gpus, 'GPU')] : [])];
   return `${id} (${printable(withoutClaim(name))}) ${held.length > 0 ? `holds ${listed(held)}` : 'runs'} on ${hostList(hosts)}`;
 }

@@ -1,7 +1,7 @@
-import { constants } from 'node:os';
+import { signalCode } from '../base/signals.ts';
 
 export interface RankFailure {
-  rank: string;
+  rank: number;
   host?: string;
   code: number;
   /** srun's words for the signal that ended it. */
@@ -10,19 +10,28 @@ export interface RankFailure {
 
 /** What a line of srun's or slurmstepd's means. `routine` lines only retell what costep reports anyway. */
 export type SrunMessage =
-  | { type: 'refused'; reason: string; passing: boolean }
+  | { type: 'refused'; reason: string; isTransient: boolean }
+  | { type: 'interconnect-full'; reason: string }
   | ({ type: 'rank-failed' } & RankFailure)
-  | { type: 'cancelled'; step: string; why?: string }
-  | { type: 'node-trouble'; reason: string }
+  /** With no `why`, scancel did it, or before 25.05 `--kill-on-bad-exit`. */
+  | { type: 'cancelled'; job: string; step: string; why?: string; isForFailedRank: boolean }
+  /** The controller has ended the step. */
+  | { type: 'aborted' }
+  | { type: 'unreachable'; host: string; reason: string }
+  | { type: 'node-failure'; host?: string; reason: string }
   | { type: 'routine' }
   | { type: 'other' };
 
 /** Refusals that say "not now" rather than "never". 24.11 gives the memory one to a step that only has to wait. */
-const PASSING =
+const TRANSIENT =
   /busy|ports|prolog|disabled|temporar|timed out|try again|Unable to contact|Memory required by task|Zero Bytes|connect failure|backoff|in standby/i;
+/** A launch that failed for one of these never got through to slurmd. */
+const NO_CONTACT = /connect|communication|timed out|Zero Bytes|forward|find an address/i;
+const ROUTINE =
+  /^srun: (.*Terminating (StepId|job step)|Force Terminated|forcing job termination|Step created|Job \d+ step creation|error: Application launch failed)/;
 
 /** The C library's words for signals. */
-const SIGNALS: Record<string, keyof typeof constants.signals> = {
+const SIGNALS: Record<string, NodeJS.Signals> = {
   Hangup: 'SIGHUP',
   Interrupt: 'SIGINT',
   Quit: 'SIGQUIT',
@@ -46,26 +55,52 @@ const FIRST_REAL_TIME_SIGNAL = 34;
 const OUT_OF_MEMORY = 253;
 
 export function readSrunMessage(line: string): SrunMessage {
+  const message =
+    readRefusal(line) ?? readRankFailure(line) ?? readCancellation(line) ?? readNodeTrouble(line);
+  if (message) return message;
+  if (line.startsWith('srun: Job step aborted')) return { type: 'aborted' };
+  return { type: ROUTINE.test(line) ? 'routine' : 'other' };
+}
+
+function readRefusal(line: string): SrunMessage | undefined {
+  const [, interconnect] = /^srun: error: .*(Error configuring interconnect)/.exec(line) ?? [];
+  if (interconnect) return { type: 'interconnect-full', reason: interconnect };
+  // From 25.11 the job is "JobId=1", perhaps with a SLUID after it.
   const [, reason] =
-    /^srun: error: Unable to (?:create step|confirm allocation) for job \d+: (.*)/.exec(line) ?? [];
-  if (reason) return { type: 'refused', reason, passing: PASSING.test(reason) };
-  const [, host, rank, how] =
-    /^srun: error: (\S+): tasks? (\d+)[\d,-]*: (.*?)(?: \(core dumped\))?$/.exec(line) ?? [];
-  const code = how === undefined ? undefined : codeOf(how);
-  if (rank && code)
-    return { type: 'rank-failed', rank, host, code, signal: how?.startsWith('Exited') ? undefined : how };
-  const [, step, why] =
-    /\*\*\* STEP \d+\.(\d+) ON \S+ CANCELLED AT \S+(?: DUE TO ([A-Z ]+?)[,(].*| DUE TO (.*))? \*\*\*/
-      .exec(line)
-      ?.filter(Boolean) ?? [];
-  if (step) return { type: 'cancelled', step, why: why?.trim().toLowerCase() };
-  const [, trouble] = /^srun: error: (Node failure on .*|Task launch for .* failed.*)/.exec(line) ?? [];
-  if (trouble) return { type: 'node-trouble', reason: trouble };
-  const isRoutine =
-    /^srun: (.*Terminating (StepId|job step)|Force Terminated|Job step aborted|forcing job termination|Step created|Job \d+ step creation)/.test(
+    /^srun: error: Unable to (?:create step|confirm allocation) for (?:job \d+|JobId=[^:]*): (.*)/.exec(
       line,
-    );
-  return { type: isRoutine ? 'routine' : 'other' };
+    ) ??
+    /^srun: error: (Slurm job \d+ has expired)/.exec(line) ??
+    [];
+  return reason ? { type: 'refused', reason, isTransient: TRANSIENT.test(reason) } : undefined;
+}
+
+function readRankFailure(line: string): SrunMessage | undefined {
+  const [, host, rank, how = ''] =
+    /^srun: error: (\S+): tasks? (\d+)[\d,-]*: (.*?)(?: \(core dumped\))?$/.exec(line) ?? [];
+  const code = codeOf(how);
+  const signal = how.startsWith('Exited') ? undefined : how;
+  return rank && code ? { type: 'rank-failed', rank: Number(rank), host, code, signal } : undefined;
+}
+
+function readCancellation(line: string): SrunMessage | undefined {
+  const [, job, step, cause = ''] =
+    /\*\*\* STEP (\d+)\.(\d+)\S* ON \S+ CANCELLED AT \S+(?: DUE TO ([^,(]*?)(?: ?[,(].*)?)? \*\*\*/i.exec(
+      line,
+    ) ?? [];
+  if (!job || !step) return undefined;
+  const isForFailedRank = cause === 'TASK FAILURE';
+  const why = isForFailedRank || cause.startsWith('SIGNAL') ? undefined : cause.toLowerCase() || undefined;
+  return { type: 'cancelled', job, step, why, isForFailedRank };
+}
+
+function readNodeTrouble(line: string): SrunMessage | undefined {
+  const [, launch, target, why = ''] =
+    /^srun: error: (Task launch for .* failed on node (\S+): (.*))/.exec(line) ?? [];
+  if (launch && target && NO_CONTACT.test(why)) return { type: 'unreachable', host: target, reason: launch };
+  const [, reason, host] =
+    /^srun: error: (Node failure on (\S+).*|Task launch for .* failed.*)/.exec(line) ?? [];
+  return reason ? { type: 'node-failure', host, reason } : undefined;
 }
 
 function codeOf(how: string): number | undefined {
@@ -74,5 +109,6 @@ function codeOf(how: string): number | undefined {
   const signal = SIGNALS[how];
   if (exit) return Number(exit);
   if (realTime) return 128 + FIRST_REAL_TIME_SIGNAL + Number(realTime);
-  return signal ? 128 + constants.signals[signal] : how === 'Out Of Memory' ? OUT_OF_MEMORY : undefined;
+  if (signal) return signalCode(signal);
+  return how === 'Out Of Memory' ? OUT_OF_MEMORY : undefined;
 }

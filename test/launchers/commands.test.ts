@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
 import { flavourOf } from '../../src/launchers/mpirun/command.ts';
-import { buildLaunch } from '../../src/launchers/registry.ts';
+import { launcherOf } from '../../src/launchers/registry.ts';
 import { physicalGpus } from '../../src/launchers/reports.ts';
 import { releaseOf } from '../../src/slurm/releases.ts';
 import { planOf } from '../rig/steps.ts';
 
 async function launchOf(line, { version = '24.11.5', env = {}, ...more } = {}) {
   const { plan, allocation, nodeSet } = await planOf(line, { release: releaseOf(version), ...more });
-  const launch = buildLaunch({
+  const launch = launcherOf(plan.steps[0].step).describe({
     ...plan.steps[0],
     allocation,
     nodeSet,
@@ -15,7 +15,6 @@ async function launchOf(line, { version = '24.11.5', env = {}, ...more } = {}) {
     serial: 0,
     port: 15_000,
     hostfile: '/h',
-    scratch: '/s',
   });
   const [words] = launch.commands;
   return { ...launch, flags: words.slice(0, words.indexOf('/bin/bash')) };

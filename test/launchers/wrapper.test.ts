@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { FIND_DEVICES } from '../../src/launchers/wrapper.ts';
+import { piece } from '../../src/shell/scripts.ts';
 import { sh } from '../rig/local.ts';
 
 test.each([
@@ -7,7 +7,7 @@ test.each([
   ['nvidia1 nvidiactl nvidia-uvm nvidia0.old nvidia2x3', ',1'],
   ['nvidiactl', ''],
 ])('among %s the GPUs are "%s"', async (names, devices) => {
-  const find = FIND_DEVICES.replaceAll('/dev/', './');
+  const find = piece('find_devices').replaceAll('/dev/', './');
   const ran = await sh(`touch ${names}; devices=stale; ${find}; printf %s "$devices"`);
   expect(ran.out).toBe(devices);
 });

@@ -1,30 +1,28 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Backlog } from '../../src/placement/backlog.ts';
-import { Pool } from '../../src/placement/pool.ts';
+import { Occupancy } from '../../src/placement/occupancy.ts';
 import { decide } from '../../src/placement/schedule.ts';
 import { planOf } from '../rig/steps.ts';
 
 /** Runs steps in their written order, each for its own time, and returns when each started. */
 async function starts(sizes) {
   const { steps, nodeSet } = await planOf(sizes.map(([ranks]) => `-n${ranks} app`).join(' --and '));
-  const backlog = new Backlog(
-    steps,
-    steps.map(({ index }) => index),
-  );
-  const pool = new Pool(nodeSet);
+  const backlog = new Backlog();
+  backlog.submit(steps);
+  const occupancy = new Occupancy(nodeSet);
   const startedAt = [];
   let running = [];
   let head: unknown;
   for (let now = 0; backlog.hasReady; now = Math.min(...running.map(({ end }) => end))) {
-    for (const holder of running) if (holder.end <= now) pool.remove(holder);
+    for (const { holder, end } of running) if (end <= now) occupancy.remove(holder);
     running = running.filter(({ end }) => end > now);
-    const decision = decide(backlog, { pool, holders: running, now, slots: Infinity, head });
+    const decision = decide(backlog, { occupancy, now, slots: Infinity, head });
     head = decision.head;
-    for (const { step, placement } of decision.starts) {
+    for (const { step, holder } of decision.starts) {
       backlog.take(step);
       startedAt[step.index] = now;
-      running.push({ ...placement, since: now, end: now + sizes[step.index][1] });
+      running.push({ holder, end: now + sizes[step.index][1] });
     }
   }
   return startedAt;

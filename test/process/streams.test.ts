@@ -1,8 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { MARK } from '../../src/launchers/wrapper.ts';
 import { Prefixer } from '../../src/process/lines.ts';
-import { StderrFilter } from '../../src/process/stderr-filter.ts';
+import { MARK, StderrFilter } from '../../src/process/stderr-filter.ts';
 
 function chunked(bytes, sizes) {
   const chunks = [];
@@ -16,7 +15,7 @@ test('reports are taken out, and every other byte passes, however the stream is 
   fc.assert(
     fc.property(fc.array(fc.oneof(fc.uint8Array(), fc.nat(99))), sizes, (parts, cuts) => {
       const [reports, output] = [[], []];
-      const tap = new StderrFilter('abc123-0', true, {
+      const filter = new StderrFilter('abc123-0', 'srun', {
         report: (line) => reports.push(line),
         message() {},
         output: (bytes) => output.push(bytes),
@@ -24,8 +23,8 @@ test('reports are taken out, and every other byte passes, however the stream is 
       const stream = parts.map((part) =>
         Buffer.from(typeof part === 'number' ? `${MARK}abc123-0|up|${part}\n` : part),
       );
-      for (const chunk of chunked(Buffer.concat(stream), cuts)) tap.write(chunk);
-      tap.end();
+      for (const chunk of chunked(Buffer.concat(stream), cuts)) filter.write(chunk);
+      filter.end();
       expect(reports).toEqual(parts.filter((part) => typeof part === 'number').map((rank) => `up|${rank}`));
       expect(Buffer.concat(output)).toEqual(Buffer.concat(parts.filter((part) => typeof part !== 'number')));
     }),
@@ -34,14 +33,14 @@ test('reports are taken out, and every other byte passes, however the stream is 
 
 test("another claim's report is output, and hides nothing that follows it on its line", () => {
   const [reports, messages, output] = [[], [], []];
-  const tap = new StderrFilter('abc123-1', true, {
+  const filter = new StderrFilter('abc123-1', 'srun', {
     report: (line) => reports.push(line),
     message: (line) => messages.push(line),
     output: (bytes) => output.push(bytes),
   });
   const other = `${MARK}abc123-10|up|7`;
-  tap.write(Buffer.from(`${other}\n${other}${MARK}abc123-1|up|0\n${other}srun: error: lost\n`));
-  tap.end();
+  filter.write(Buffer.from(`${other}\n${other}${MARK}abc123-1|up|0\n${other}srun: error: lost\n`));
+  filter.end();
   expect(reports).toEqual(['up|0']);
   expect(messages).toEqual(['srun: error: lost']);
   expect(Buffer.concat(output).toString()).toBe(`${other}\n${other}${other}`);

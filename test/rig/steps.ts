@@ -1,4 +1,5 @@
 import { plainGpus } from '../../src/allocation/allocation.ts';
+import { chooseLauncher } from '../../src/launchers/registry.ts';
 import { makePlan } from '../../src/placement/plan.ts';
 import { NodeSet } from '../../src/placement/pool.ts';
 import { queuePositions } from '../../src/placement/priority.ts';
@@ -25,7 +26,9 @@ export async function planOf(line, { flavour = 'openmpi4', ...more } = {}) {
   const allocation = { kind: 'slurm', nodes: THREE_NODES, release: NEWEST, assumptions: [], ...more };
   const nodeSet = new NodeSet(allocation.nodes);
   const request = await requestOf(line);
-  const steps = resolveSteps(request, { allocation, nodeSet, flavours: new Map([['mpirun', flavour]]) });
+  const flavours = new Map([['mpirun', flavour]]);
+  const launcherFor = (question) => chooseLauncher({ ...question, allocation, flavours });
+  const steps = resolveSteps(request, { allocation, nodeSet, launcherFor });
   const plan = makePlan(steps, nodeSet, { positions: queuePositions(steps, nodeSet, request.ordered) });
   return {
     allocation,

@@ -7,20 +7,22 @@ import type { Launch, LaunchSpec } from '../launcher.ts';
 import { outputsOf, perRankOf } from '../outputs.ts';
 import { hidingGpus, wrap } from '../wrapper.ts';
 
-/** With no Slurm, costep starts each rank itself. Cores are counted but not pinned: other people may use them too. */
+/** Cores are counted but not pinned: other people may use them too. */
 export function localLaunch(spec: LaunchSpec): Launch {
   const { step, watched, env } = spec;
+  const reports = watched?.witness ? 'witness' : 'none';
   const outputs = outputsOf(spec);
   const { only } = exportsOf(step.options);
   const kept = new Set([...(only ?? []), ...GPU_VARIABLES]);
   const unexported = only ? Object.keys(env).filter((name) => !kept.has(name)) : [];
-  const commands = bindingsOf(spec, { gpus: 'claimed', pins: false }).map((seat, rank) =>
+  const commands = bindingsOf(spec, { gpus: 'claimed', pins: false }).map((binding, rank) =>
     wrap(spec, {
       rank: [String(rank), String(rank)],
       env: hidingGpus(spec),
-      seats: seat.gpus.length > 0 ? [seat] : undefined,
+      bindings: binding.gpus.length > 0 ? [binding] : undefined,
       outputs: watched ? perRankOf(outputs) : outputs,
-      witnessTo: watched?.witness ? 3 : undefined,
+      reports,
+      reportTo: 3,
       keep: watched && 'plain',
     }),
   );
@@ -35,7 +37,7 @@ export function localLaunch(spec: LaunchSpec): Launch {
     cwd: step.options.chdir,
     files: [{ path: spec.hostfile, lines: spec.placement.hosts }],
     outputs,
-    witnessed: Boolean(watched?.witness),
+    reports,
   };
 }
 

@@ -7,19 +7,25 @@ import { slurmStepName } from '../../base/step-names.ts';
 import type { Environment } from '../../base/tool.ts';
 import { asRound } from '../../placement/deal.ts';
 import { usesGpus } from '../../placement/shape.ts';
-import type { MpiFlavour } from '../../placement/step.ts';
+import versionScript from '../../shell/srun-version.sh';
 import { bindingsOf } from '../bindings.ts';
 import { cleaning, removing, stepVariables } from '../environment.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { inBusOrder } from '../local/command.ts';
 import { outputsOf, perRankOf } from '../outputs.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../srun/command.ts';
-import { hidingGpus, wrap } from '../wrapper.ts';
+import { hidingGpus, reportsFor, wrap } from '../wrapper.ts';
+
+export const FLAVOURS = ['openmpi4', 'openmpi5', 'mpich', 'intel'] as const;
+export type MpiFlavour = (typeof FLAVOURS)[number];
+
+/** `scratch` is a folder of the attempt's own. */
+type MpiSpec = LaunchSpec & { scratch: string };
 
 interface Dialect {
   rank: [global: string, local: string];
   /** `srunWords` are for the srun that starts mpirun's daemons, and are absent with no Slurm. */
-  speak: (spec: LaunchSpec, hosts: string[], variables: string[], srunWords?: string) => Speech;
+  speak: (spec: MpiSpec, hosts: string[], variables: string[], srunWords?: string) => Speech;
 }
 
 interface Speech {
@@ -89,28 +95,36 @@ export function flavourOf(version: string): MpiFlavour | undefined {
   if (/Intel\(R\) MPI/.test(version)) return 'intel';
   if (/HYDRA build details/.test(version)) return 'mpich';
   const major = Number(/\((?:Open MPI|OpenRTE)\) (\d+)\./.exec(version)?.[1]);
-  return major >= 5 ? 'openmpi5' : major === 4 ? 'openmpi4' : undefined;
+  if (major >= 5) return 'openmpi5';
+  return major === 4 ? 'openmpi4' : undefined;
 }
 
-export function mpirunLaunch(spec: LaunchSpec, flavour: MpiFlavour): Launch {
+export function mpirunLaunch(launchSpec: LaunchSpec, scratch: string): Launch {
+  const spec = { ...launchSpec, scratch };
+  const flavour = spec.step.launcher as MpiFlavour;
   const { step, placement, watched, allocation, env } = spec;
   const dialect = DIALECTS[flavour];
   const isLocal = allocation.kind === 'local';
   const variables = stepVariables(spec);
   const outputs = outputsOf(spec);
-  const shim = flavour === 'openmpi5' && spec.hasDebianSrun ? versionShim(spec) : undefined;
+  const shim = flavour === 'openmpi5' && spec.hasDebianSrun ? versionShim(scratch) : undefined;
   const ownGpus = GPU_VARIABLES.flatMap((name) => (env[name] ? [`${name}=${quote(env[name])}`] : []));
   const command = wrap(spec, {
     rank: dialect.rank,
-    env: { ...hidingGpus(spec), ...(shim && { PATH: variables.PATH ?? env.PATH }) },
+    env: {
+      ...hidingGpus(spec),
+      ...(shim && { PATH: variables.PATH ?? env.PATH, COSTEP_SLURM_VERSION: undefined }),
+    },
     // A rank that mpirun forked, with no step around it, sees what costep sees.
     prelude:
       !isLocal && usesGpus(step.shape) && ownGpus.length > 0
         ? `[[ $SLURM_STEP_ID ]] || export ${ownGpus.join(' ')}`
         : undefined,
-    seats: bindingsOf(spec, { gpus: 'claimed', pins: step.shape.hold !== 'none' }),
+    bindings: bindingsOf(spec, { gpus: 'claimed', pins: step.shape.hold !== 'none' }),
     outputs: watched ? perRankOf(outputs) : outputs,
-    witnessTo: watched ? 2 : undefined,
+    reports: reportsFor(spec),
+    // Open MPI takes "-mca" wherever it stands.
+    isLauncherWord: (word) => flavour.startsWith('openmpi') && word.startsWith('-'),
     keep: watched && 'reporting',
   });
   const speech = dialect.speak(
@@ -128,12 +142,15 @@ export function mpirunLaunch(spec: LaunchSpec, flavour: MpiFlavour): Launch {
         : { ...cleaning(env), ...removing(env, OF_THIS_NODE), SLURM_EXPORT_ENV: 'ALL' }),
       ...speech.env,
       ...variables,
-      ...(shim && { PATH: `${spec.scratch}:${variables.PATH ?? env.PATH}` }),
+      ...(shim && {
+        PATH: `${scratch}:${variables.PATH ?? env.PATH}`,
+        COSTEP_SLURM_VERSION: allocation.release.version,
+      }),
     },
     cwd: step.options.chdir,
     files: [{ path: spec.hostfile, lines: speech.hostLines }, ...(shim ? [shim] : [])],
     outputs,
-    witnessed: Boolean(watched?.witness),
+    reports: reportsFor(spec),
   };
 }
 
@@ -158,13 +175,7 @@ function asJob(hosts: string[], slots: number): Environment {
   };
 }
 
-/** Open MPI 5 reads Debian's "slurm-wlm 24.11.5" as release 0 and refuses to start, so it gets an srun that speaks as upstream's. */
-function versionShim({ scratch, allocation }: LaunchSpec): Launch['files'][number] {
-  const lines = [
-    '#!/bin/sh',
-    `[ "$1" = --version ] && exec echo slurm ${allocation.release.version}`,
-    `PATH=$(echo "$PATH" | sed 's|${scratch}:||')`,
-    'exec srun "$@"',
-  ];
+function versionShim(scratch: string): Launch['files'][number] {
+  const lines = versionScript.split('\n').filter((line) => line && !line.startsWith('# '));
   return { path: join(scratch, 'srun'), lines, executable: true };
 }

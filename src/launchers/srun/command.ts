@@ -1,4 +1,5 @@
 import { type Allocation, gpusOfJob } from '../../allocation/allocation.ts';
+import { hetGroupFlags } from '../../allocation/components.ts';
 import { maxOf, minOf, sum } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
 import type { Environment } from '../../base/tool.ts';
@@ -12,52 +13,39 @@ import { bindingsOf, type Choices } from '../bindings.ts';
 import { cleaning, exportsOf, stepVariables } from '../environment.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { NO_FILES, type Outputs, outputsOf, perRankOf } from '../outputs.ts';
-import { hidingGpus, wrap } from '../wrapper.ts';
+import { hidingGpus, reportsFor, wrap } from '../wrapper.ts';
 
-export function srunLaunch(spec: LaunchSpec): Launch {
-  const { step, placement, watched } = spec;
+/** With `ranksStderr`, srun writes the ranks' standard error to that path, and only its own words to its own. */
+export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
+  const { step, placement } = spec;
   const { shape, options } = step;
   const handedOn = options['launcher-arg'] ?? [];
-  const isWrapped = takesWrapper(step);
   // A terminal, or a filter on which rank's output is shown, would swallow or show the reports.
   const picksRank = [options.output, options.error].some((value) => /^\d+$/.test(value ?? ''));
-  const witnessed = Boolean(watched?.witness) && isWrapped && !picksRank && !handsOn(handedOn, 'pty');
+  const isFiltered = picksRank || handsOn(handedOn, 'pty');
+  const reports = takesWrapper(step) && !isFiltered ? reportsFor(spec) : 'none';
   const outputs = outputsOf(spec);
+  const needsRanks = [outputs.out, outputs.err].some(
+    (file) => file && (file.perRank || /%\d*s/.test(file.pattern)),
+  );
+  const isCarried = spec.watched && !isFiltered && (reports !== 'none' || !needsRanks);
   const gpus = gpuRequest(spec);
   const variables = stepVariables(spec);
-  const { only } = exportsOf(options);
   const pins = shape.hold === 'shared' && !handsOn(handedOn, 'cpu-bind', 'cpu_bind');
-  const needsSeats =
-    pins || (usesGpus(shape) && (gpus.choice !== 'bound' || options['gpu-visibility'] === 'step'));
-
   const flags = [
+    ...hetGroupFlags(spec.allocation, placement.hosts[0]),
     `--distribution=arbitrary${options.distribution.inner}`, // follows SLURM_HOSTFILE; -N beside it is an error from 23.11
     `--ntasks=${shape.ranks}`,
     ...(shape.hold === 'exclusive' ? exclusiveFlags(spec) : sharedFlags(spec.allocation)),
     ...(pins ? unboundFlags(spec.allocation) : []),
     ...gpus.flags,
-    `--export=${only ? [...only, ...Object.keys(variables)].join(',') : 'ALL'}`, // overrides sbatch --export=NONE
-    '--wait=0', // a site's WaitTime would kill the other ranks soon after one ends
-    '--kill-on-bad-exit=1', // or the others would wait for a failed rank for ever
-    ...(watched ? ['--immediate'] : []), // srun gives up after a second, and costep does the waiting aloud
-    `--job-name=${watched ? slurmStepName(step.name, watched.claim) : step.name}`,
-    ...(options.time && !watched ? [`--time=${Math.ceil(options.time / 60)}`] : []),
-    ...(options.chdir ? [`--chdir=${options.chdir}`] : []),
-    ...(witnessed ? [] : outputFlags(outputs, step)),
+    ...conductFlags(spec, Object.keys(variables)),
+    ...(isCarried ? [`--error=${ranksStderr}`] : outputFlags(outputs, step)),
     ...handedOn, // last, so that the user's beat costep's
   ];
-  const command = isWrapped
-    ? wrap(spec, {
-        rank: ['$SLURM_PROCID', '$SLURM_LOCALID'],
-        env: Object.assign(
-          restoring(spec),
-          hidingGpus(spec),
-          usesGpus(shape) && !needsSeats && { COSTEP_GPU: '0' },
-        ),
-        seats: needsSeats ? bindingsOf(spec, { gpus: gpus.choice, pins }) : undefined,
-        outputs: witnessed ? perRankOf(outputs) : NO_FILES,
-        witnessTo: witnessed ? 2 : undefined,
-      })
+  const own = reports === 'none' ? NO_FILES : perRankOf(outputs);
+  const command = takesWrapper(step)
+    ? wrapped(spec, { gpus: gpus.choice, pins }, reports, own)
     : step.command;
   // --cpu-bind and a hint exclude each other.
   const noHint = pins && spec.env.SLURM_HINT ? { SLURM_HINT: undefined } : {};
@@ -65,9 +53,37 @@ export function srunLaunch(spec: LaunchSpec): Launch {
     commands: [['srun', ...flags, ...command]],
     env: { ...cleaning(spec.env), ...noHint, ...variables, SLURM_HOSTFILE: spec.hostfile },
     files: [{ path: spec.hostfile, lines: placement.hosts }],
-    outputs: witnessed ? outputs : NO_FILES,
-    witnessed,
+    outputs: isCarried ? outputs : NO_FILES,
+    reports,
   };
+}
+
+function conductFlags({ step: { name, options }, watched }: LaunchSpec, variables: string[]): string[] {
+  const { only } = exportsOf(options);
+  // A failed rank must end the others, or they would wait for it for ever. One that saved its work must not, so there costep does it.
+  const killsOnBadExit = watched && options['unfinished-code'] ? 0 : 1;
+  return [
+    `--export=${only ? [...only, ...variables].join(',') : 'ALL'}`, // overrides sbatch --export=NONE
+    '--wait=0', // a site's WaitTime would kill the other ranks soon after one ends
+    `--kill-on-bad-exit=${killsOnBadExit}`,
+    ...(watched ? ['--immediate'] : []), // srun gives up after a second, and costep does the waiting aloud
+    `--job-name=${watched ? slurmStepName(name, watched.claim) : name}`,
+    ...(options.time && !watched ? [`--time=${Math.ceil(options.time / 60)}`] : []),
+    ...(options.chdir ? [`--chdir=${options.chdir}`] : []),
+  ];
+}
+
+function wrapped(spec: LaunchSpec, choices: Choices, reports: Launch['reports'], outputs: Outputs): string[] {
+  const { shape, options } = spec.step;
+  const picksGpus = usesGpus(shape) && (choices.gpus !== 'bound' || options['gpu-visibility'] === 'step');
+  const isBound = choices.pins || picksGpus;
+  return wrap(spec, {
+    rank: ['$SLURM_PROCID', '$SLURM_LOCALID'],
+    env: Object.assign(restoring(spec), hidingGpus(spec), usesGpus(shape) && !isBound && { COSTEP_GPU: '0' }),
+    bindings: isBound ? bindingsOf(spec, choices) : undefined,
+    outputs,
+    reports,
+  });
 }
 
 /** srun reads or copies the program's own file under these options, so no shell can stand in front of it. */

@@ -1,0 +1,135 @@
+import type { Backlog } from '../placement/backlog.ts';
+import { type Decision, decide, decideTogether, type Head, type Start } from '../placement/schedule.ts';
+import type { Step } from '../placement/step.ts';
+import type { Claims } from './claims.ts';
+import type { ForeignSteps } from './foreign-steps.ts';
+import type { Obstacles } from './obstacles.ts';
+import type { Claim, NamedWaiter, Ports } from './ports.ts';
+import type { EngineSettings } from './settings.ts';
+
+export interface Grant extends Start {
+  claim: Claim;
+  serial: number;
+  /** A foreign step seems to be in its way, and Slurm is to decide. */
+  isTrial: boolean;
+}
+
+export interface Admitted {
+  grants: Grant[];
+  /** The ledger could not be written. */
+  fault?: { path: string; reason: string };
+}
+
+type Pass = Decision & { isTrial: boolean };
+
+/** Starting a process takes milliseconds, and between batches costep must read output and hear signals. */
+const BATCH = 32;
+const MEASURE_SECONDS = 1;
+
+/** Decides, with the ledger, which of this run's steps may start. */
+export class Admission {
+  /** For each shape that has no room, its most urgent step. */
+  blocked: Step[] = [];
+  head?: Head;
+  /** Some step needs GPU memory to be measured. */
+  wantsGpuMemory = false;
+  private serial = 0;
+  private measuredAt = -Infinity;
+
+  constructor(
+    private readonly settings: EngineSettings,
+    private readonly ports: Ports,
+    private readonly parts: { backlog: Backlog; claims: Claims; foreign: ForeignSteps; obstacles: Obstacles },
+  ) {}
+
+  /** `--together` binds the first start. A retry goes by itself. */
+  get isTogether(): boolean {
+    return Boolean(this.settings.together) && this.serial === 0;
+  }
+
+  /** When `--stagger` allows the next start. It counts other processes' starts too. */
+  get notBefore(): number {
+    return this.settings.stagger ? this.parts.claims.lastStart + this.settings.stagger : -Infinity;
+  }
+
+  /** Claims what can start now, and brings the ledger up to date. With no slots it only does that. */
+  async admit(slots: () => number, isHeldBack: (step: Step) => boolean): Promise<Admitted> {
+    const { backlog, claims, foreign } = this.parts;
+    if (slots() > 0 && backlog.hasReady) await this.refresh();
+    // Most passes of a waiting process change nothing, and need no lock.
+    if (!claims.isDirty || foreign.isStale) {
+      const dryRun = this.schedulingPass(slots(), isHeldBack);
+      for (const { holder } of dryRun.starts) claims.occupancy.remove(holder);
+      if (dryRun.starts.length === 0 && claims.isPosted(this.waiterOf(dryRun))) {
+        this.adopt(dryRun);
+        return { grants: [] };
+      }
+      if (dryRun.starts.length > 0 && foreign.isStale) await foreign.refresh();
+    }
+    let grants: Grant[] = [];
+    const fault = await this.ports.ledger.locked(() => {
+      const pass = this.schedulingPass(slots(), isHeldBack);
+      this.adopt(pass);
+      grants = this.grant(pass);
+      claims.post(this.waiterOf(pass));
+    });
+    return { grants, fault };
+  }
+
+  /** Asks for what the ledger does not know of: foreign steps, and free GPU memory. */
+  private async refresh(): Promise<void> {
+    const { clock, gpuMemory } = this.ports;
+    const { claims, foreign } = this.parts;
+    await foreign.keepUp();
+    const isDue = claims.isDirty || clock.now() - this.measuredAt >= MEASURE_SECONDS * 0.9;
+    if (!gpuMemory || !this.wantsGpuMemory || !isDue) return;
+    await gpuMemory.measure(new Set(claims.occupancy.nodeSet.index.keys()));
+    this.measuredAt = clock.now();
+  }
+
+  private schedulingPass(freeSlots: number, isHeldBack: (step: Step) => boolean): Pass {
+    const { backlog, claims, foreign } = this.parts;
+    const { clock, gpuMemory, ledger } = this.ports;
+    const now = clock.now();
+    claims.refresh();
+    const slots = now < this.notBefore ? 0 : Math.min(freeSlots, this.settings.stagger ? 1 : BATCH);
+    if (slots <= 0 || !backlog.hasReady || foreign.isUnknown)
+      return { starts: [], blocked: [], isTrial: false };
+    if (gpuMemory) claims.setBudget(gpuMemory.budget(claims.all));
+
+    const { occupancy } = claims;
+    const oldestWaiter = ledger.oldestWaiter(this.head?.since ?? Infinity);
+    const situation = { occupancy, now, slots, head: this.head, oldestWaiter, isHeldBack };
+    const decision = foreign.within(occupancy.pool, () =>
+      this.isTogether ? decideTogether(backlog.ready, situation) : decide(backlog, situation),
+    );
+    const mayTry = decision.starts.length === 0 && decision.head && foreign.mayTry && !this.isTogether;
+    const trial = mayTry ? decide(backlog, { ...situation, slots: 1 }).starts : [];
+    return trial.length > 0 ? { starts: trial, blocked: [], isTrial: true } : { ...decision, isTrial: false };
+  }
+
+  private adopt({ head, blocked }: Pass): void {
+    [this.head, this.blocked] = [head, blocked];
+  }
+
+  private grant({ starts, isTrial }: Pass): Grant[] {
+    const { backlog, claims, foreign } = this.parts;
+    if (isTrial) foreign.startedTrial();
+    return starts.map((start) => {
+      const serial = this.serial++;
+      const claim = claims.claim(`${this.settings.claimPrefix}-${serial}`, start);
+      backlog.take(start.step);
+      return { step: start.step, placement: start.placement, claim, serial, isTrial };
+    });
+  }
+
+  /** Other processes give way only to a step that could start once they have. */
+  private waiterOf({ head }: Pass): NamedWaiter | undefined {
+    if (!head) return undefined;
+    const { backlog, foreign, obstacles } = this.parts;
+    const shapes = (this.isTogether ? backlog.ready : [head.step]).map(({ shape }) => shape);
+    const awaitsTrial = foreign.steps.length > 0 && foreign.areUnproven && !this.isTogether;
+    const isInLine = awaitsTrial || !obstacles.isBlockedFromOutside(shapes);
+    return isInLine ? { name: head.step.name, shapes, since: head.since } : undefined;
+  }
+}

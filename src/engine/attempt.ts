@@ -1,0 +1,165 @@
+import type { Step } from '../placement/step.ts';
+import type { StopReason } from './causes.ts';
+import type { Emit } from './events.ts';
+import type { JobTime } from './job-time.ts';
+import type { Assignment, AttemptEvent, AttemptHandle, Clock, Ending, Ports, Signal } from './ports.ts';
+import { OUTSIDE_WAIT_SECONDS } from './waits.ts';
+
+export type AttemptState = 'launching' | 'running' | 'stopping' | 'draining' | 'ended';
+
+export type Begun = Extract<AttemptEvent, { type: 'begun' }>;
+
+export interface AttemptContext {
+  clock: Clock;
+  jobTime: JobTime;
+  launch: Ports['launch'];
+  emit: Emit;
+  grace: number;
+  begun: (attempt: Attempt, event: Begun) => void;
+  ended: (attempt: Attempt, ending: Ending) => void;
+}
+
+/** A launch or a drain that takes this long is reported. No launch is given up sooner. */
+const SLOW_SECONDS = 10;
+/** srun gets ten seconds to clear its ranks away. What is there long after that, no signal can end. */
+const ABANDON_SECONDS = 60;
+
+export function isForClosedPipe(reason: StopReason | undefined): boolean {
+  return reason?.kind === 'run-stopped' && reason.by === 'closed-pipe';
+}
+
+/** One launch of a step, as a state machine in which every state but `running` has a deadline or a message. */
+export class Attempt {
+  state: AttemptState = 'launching';
+  readonly step: Step;
+  readonly handle: AttemptHandle;
+  readonly launchedAt: number;
+  begunAt?: number;
+  /** Why costep ended it. The first reason stands. */
+  stopReason?: StopReason;
+  /** A rank had failed before costep had any reason to stop it. */
+  hasFailedFirst = false;
+  /** When a signal was last passed on to it. */
+  signalledAt?: number;
+  private isStopping = false;
+  private isKilled = false;
+  /** These end with the state that they were set in. */
+  private stateTimers: (() => void)[] = [];
+  private readonly stopTimers: (() => void)[] = [];
+
+  constructor(
+    readonly assignment: Assignment,
+    private readonly context: AttemptContext,
+  ) {
+    this.step = assignment.step;
+    this.launchedAt = context.clock.now();
+    this.handle = context.launch(assignment, (event) => this.hear(event));
+    this.boundLaunch();
+  }
+
+  /** Signals the ranks, and kills them after the grace. With no reason, a rank has failed. */
+  stop(reason: StopReason | undefined, signal: Signal = 'SIGTERM', grace = this.context.grace): void {
+    if (this.isStopping || this.state === 'ended') return;
+    this.isStopping = true;
+    this.stopTimers.push(this.context.clock.after(grace, () => this.kill(reason)));
+    // Its ranks have ended by themselves, so it still succeeds if its output is written in time.
+    if (this.state === 'draining' && !isForClosedPipe(reason)) return;
+    this.stopReason = reason;
+    this.enter('stopping');
+    if (grace > 0) this.handle.signal(signal);
+  }
+
+  kill(reason: StopReason | undefined): void {
+    if (this.isKilled || this.state === 'ended') return;
+    this.isKilled = true;
+    this.stopReason ??= reason;
+    this.stopTimers.push(this.context.clock.after(ABANDON_SECONDS, () => this.abandon()));
+    this.handle.kill();
+  }
+
+  passOn(signal: Signal): void {
+    if (this.state !== 'running') return;
+    this.signalledAt = this.context.clock.now();
+    this.handle.signal(signal);
+  }
+
+  private hear(event: AttemptEvent): void {
+    if (this.state === 'ended') return;
+    switch (event.type) {
+      case 'begun':
+        this.begin(event);
+        break;
+      case 'witnessed':
+        this.context.emit({ type: 'witnessed', assignment: this.assignment, ranks: event.ranks });
+        break;
+      case 'rank-failed':
+        this.hasFailedFirst ||= !this.stopReason;
+        if (event.stopIn !== undefined)
+          this.stateTimers.push(this.context.clock.after(event.stopIn, () => this.stop(undefined)));
+        break;
+      case 'output-lost':
+        this.stop(undefined);
+        break;
+      case 'exited':
+        this.enter('draining');
+        this.reportAfter(SLOW_SECONDS, 'draining');
+        break;
+      case 'ended':
+        this.end(event);
+    }
+  }
+
+  private begin(event: Begun): void {
+    if (this.begunAt !== undefined) return;
+    this.begunAt = this.context.clock.now();
+    if (this.state === 'launching') {
+      this.enter('running');
+      const { time } = this.step.options;
+      if (time)
+        this.stopAfter(time - (event.secondsAgo ?? 0), () =>
+          this.stop({ kind: 'time-limit', seconds: time }),
+        );
+    }
+    this.context.begun(this, event);
+  }
+
+  /** A step that may run for only so long, or stall for only so long, may not take longer to start. */
+  private boundLaunch(): void {
+    const { time, stall, 'on-stall': onStall } = this.step.options;
+    const asked = Math.min(time || Infinity, (onStall === 'kill' && stall) || Infinity);
+    const seconds = Math.max(SLOW_SECONDS, Math.min(asked, OUTSIDE_WAIT_SECONDS));
+    this.reportAfter(
+      Math.min(SLOW_SECONDS, seconds / 2, Math.max(2, stall || Infinity)),
+      'launching',
+      seconds,
+    );
+    // There is no rank to tidy up.
+    this.stopAfter(seconds, () => this.stop({ kind: 'launch-timeout', seconds }, 'SIGTERM', 0));
+  }
+
+  private stopAfter(seconds: number, stop: () => void): void {
+    this.stateTimers.push(this.context.jobTime.after(seconds, stop));
+  }
+
+  private reportAfter(seconds: number, state: 'launching' | 'draining', limitSeconds?: number): void {
+    const report = () => this.context.emit({ type: 'slow', step: this.step, state, seconds, limitSeconds });
+    this.stateTimers.push(this.context.clock.after(seconds, report));
+  }
+
+  private abandon(): void {
+    this.context.emit({ type: 'abandoned', step: this.step, seconds: ABANDON_SECONDS });
+    this.end({ code: 137, cause: { kind: 'exited', code: 137 }, lastLines: [], suspectsNode: true });
+  }
+
+  private end(ending: Ending): void {
+    this.enter('ended');
+    for (const cancel of this.stopTimers) cancel();
+    this.context.ended(this, ending);
+  }
+
+  private enter(state: AttemptState): void {
+    this.state = state;
+    for (const cancel of this.stateTimers) cancel();
+    this.stateTimers = [];
+  }
+}

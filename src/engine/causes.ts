@@ -1,0 +1,72 @@
+import type { Shortage } from '../placement/shortage.ts';
+import type { ForeignStep, GpuOffer, Signal } from './ports.ts';
+
+/** Why an attempt ended, as its launcher saw it. */
+export type LaunchCause =
+  /** Every rank ran to its own end with code 0, and the output is written. */
+  | { kind: 'completed' }
+  /** `rank` and `host` are those of the rank that failed first, in a step of several. */
+  | { kind: 'exited'; code: number; signal?: string; rank?: number; host?: string }
+  | { kind: 'not-executed'; reason: string }
+  /** Someone ended it with scancel, or with `why` Slurm did so itself. */
+  | { kind: 'scancel'; why?: string }
+  | { kind: 'node-failure'; reason: string }
+  | { kind: 'output-lost'; path: string; reason: string }
+  /** A transient refusal says "not now" rather than "never". */
+  | { kind: 'refused'; reason: string; isTransient: boolean }
+  /** The node's network has room for no further step. */
+  | { kind: 'interconnect-full'; reason: string }
+  /** Another program has its port. The next attempt gets another. */
+  | { kind: 'port-taken'; reason: string }
+  | { kind: 'unreachable'; hosts: string[]; reason: string }
+  /** It was cut short by no known fault of its own, as when its worker died. */
+  | { kind: 'interrupted'; reason: string }
+  | { kind: 'ulimit'; resource: 'files' | 'processes' }
+  /** A file that the launch needs, such as the hostfile. */
+  | { kind: 'cannot-write'; path: string; reason: string };
+
+/** Why costep ended an attempt. */
+export type StopReason =
+  | { kind: 'time-limit'; seconds: number }
+  | { kind: 'launch-timeout'; seconds: number }
+  | { kind: 'stalled'; idleSeconds: number }
+  | { kind: 'cancelled' }
+  /** `exitCode` is what the ranks made of the signal: 0 when they tidied up and left. */
+  | { kind: 'run-stopped'; by: StopCause['kind']; signal: Signal; exitCode?: number };
+
+/** Why a step ended. It is plain data, and goes into the journal. */
+export type Cause =
+  | LaunchCause
+  | StopReason
+  /** It exited with its `--unfinished-code`. */
+  | { kind: 'saved-work'; code: number }
+  | { kind: 'dependency'; step: string }
+  | { kind: 'gave-up'; seconds: number; waitedFor: Wait['kind'] }
+  | { kind: 'too-few-nodes' };
+
+export type State = 'succeeded' | 'failed' | 'timed-out' | 'stalled' | 'stopped' | 'skipped' | 'not-started';
+
+export interface Outcome {
+  state: State;
+  code: number;
+  cause: Cause;
+  /** It exited 0 soon after a signal that was passed on, so it may only have saved its work. */
+  doubtful?: true;
+}
+
+/** Why a whole run stops. */
+export type StopCause =
+  | { kind: 'signal'; signal: Signal }
+  | { kind: 'fail-fast'; step: string }
+  | { kind: 'closed-pipe' }
+  | { kind: 'output-lost'; path: string; reason: string }
+  | { kind: 'job-ended'; state: string };
+
+/** What a step is waiting for. */
+export type Wait =
+  | { kind: 'room'; shortage: Shortage; holders: string[] }
+  | { kind: 'turn'; behind: string }
+  | { kind: 'together'; holders: string[] }
+  | { kind: 'foreign'; steps: readonly ForeignStep[] }
+  | { kind: 'refused'; reason: string }
+  | { kind: 'gpu-memory'; best?: GpuOffer; fault?: string; shortage: Shortage };

@@ -1,0 +1,100 @@
+import type { NodeSet } from '../placement/node-set.ts';
+import { Occupancy } from '../placement/occupancy.ts';
+import type { GpuBudget } from '../placement/pool.ts';
+import { freePort } from '../placement/ports.ts';
+import type { Decision } from '../placement/schedule.ts';
+import type { Claim, Ledger, LedgerChange, NamedWaiter } from './ports.ts';
+
+/** This run's claims and the other processes', kept in step with the ledger. */
+export class Claims {
+  occupancy: Occupancy;
+  /** When any process last started a step. */
+  lastStart = -Infinity;
+  private readonly byId = new Map<string, Claim>();
+  private readonly ports = new Set<number>();
+  private unposted = noChange();
+  private postedWait?: number;
+  private budget?: GpuBudget;
+
+  constructor(
+    private readonly ledger: Ledger,
+    nodeSet: NodeSet,
+  ) {
+    this.occupancy = new Occupancy(nodeSet);
+  }
+
+  get all(): Claim[] {
+    return [...this.byId.values()];
+  }
+
+  /** Whether the ledger lacks a change of this run's. */
+  get isDirty(): boolean {
+    const { added, removed, processes } = this.unposted;
+    return added.length + removed.length + Object.keys(processes).length > 0;
+  }
+
+  isPosted(waiter: NamedWaiter | undefined): boolean {
+    return !this.isDirty && waiter?.since === this.postedWait;
+  }
+
+  /** Takes in what the other processes have done. */
+  refresh(): void {
+    const { added, removed } = this.ledger.read();
+    for (const id of removed) this.forget(id);
+    for (const claim of added) {
+      this.occupancy.add(claim);
+      this.remember(claim);
+    }
+  }
+
+  /** Makes a claim of a start, whose room is held already. */
+  claim(id: string, { step, holder }: Decision['starts'][number]): Claim {
+    const claim = Object.assign(holder, { id, name: step.name, port: freePort(id, this.ports) });
+    this.remember(claim);
+    this.unposted.added.push(claim);
+    return claim;
+  }
+
+  noteProcesses(id: string, processes: string[]): void {
+    if (processes.length > 0) this.unposted.processes[id] = processes;
+  }
+
+  release(id: string): void {
+    this.forget(id);
+    this.unposted.removed.push(id);
+  }
+
+  /** Only while the ledger is locked. */
+  post(waiter: NamedWaiter | undefined): void {
+    const change = { ...this.unposted, waiter };
+    [this.unposted, this.postedWait] = [noChange(), waiter?.since];
+    this.ledger.post(change);
+  }
+
+  setNodes(nodeSet: NodeSet): void {
+    this.occupancy = new Occupancy(nodeSet, this.byId.values(), this.budget);
+  }
+
+  setBudget(budget: GpuBudget): void {
+    this.budget = budget;
+    this.occupancy.setBudget(budget);
+  }
+
+  private remember(claim: Claim): void {
+    this.byId.set(claim.id, claim);
+    this.ports.add(claim.port);
+    this.lastStart = Math.max(this.lastStart, claim.since);
+  }
+
+  private forget(id: string): void {
+    const claim = this.byId.get(id);
+    if (!claim) return;
+    this.byId.delete(id);
+    this.ports.delete(claim.port);
+    this.occupancy.remove(claim);
+  }
+}
+
+function noChange(): LedgerChange {
+  return { added: [], removed: [], processes: {} };
+}

@@ -1,0 +1,219 @@
+import { EXIT } from '../base/errors.ts';
+import { signalCode } from '../base/signals.ts';
+import { Backlog } from '../placement/backlog.ts';
+import type { NodeSet } from '../placement/node-set.ts';
+import type { Step } from '../placement/step.ts';
+import { Admission } from './admission.ts';
+import { Alarm } from './alarm.ts';
+import type { StopCause, StopReason } from './causes.ts';
+import { Claims } from './claims.ts';
+import type { Emit } from './events.ts';
+import { ForeignSteps } from './foreign-steps.ts';
+import { Nodes } from './nodes.ts';
+import { Obstacles } from './obstacles.ts';
+import { stopped } from './outcome.ts';
+import type { Ports, Signal } from './ports.ts';
+import { RunningAttempts } from './running-attempts.ts';
+import type { EngineSettings } from './settings.ts';
+import { Steps } from './steps.ts';
+import { Waits } from './waits.ts';
+
+/** While steps wait, costep checks this often for what tells no one: a killed process, or memory set free. */
+const POLL_SECONDS = 1;
+const SECONDS_A_PLACE_IN_LINE = 0.04;
+
+/** Runs steps to their end. It knows no file, process, launcher or wording, and tells all through events. */
+export class Engine {
+  stoppedBy?: StopCause;
+  private readonly backlog = new Backlog();
+  private readonly alarm: Alarm;
+  private readonly claims: Claims;
+  private readonly foreign: ForeignSteps;
+  private readonly nodes: Nodes;
+  private readonly admission: Admission;
+  private readonly waits: Waits;
+  private readonly steps: Steps;
+  private readonly attempts: RunningAttempts;
+  private isSealed = false;
+  private isHalted = false;
+  private bug?: { error: unknown };
+
+  constructor(
+    nodeSet: NodeSet,
+    private readonly settings: EngineSettings,
+    private readonly ports: Ports,
+    private readonly emit: Emit,
+  ) {
+    const { clock, ledger, site } = ports;
+    const { backlog } = this;
+    const mayStart = () => this.mayStart;
+    const claims = new Claims(ledger, nodeSet);
+    const foreign = new ForeignSteps(site, clock, settings.trustsLedger);
+    const nodes = new Nodes(nodeSet, clock, emit, (usable) => this.onNodesChange(usable));
+    const obstacles = new Obstacles(ports, claims, foreign);
+    const admission = new Admission(settings, ports, { backlog, claims, foreign, obstacles });
+    const waits = new Waits(settings, clock, emit, { backlog, admission, obstacles });
+    const failed = ({ name }: Step) => settings.failFast && this.stop({ kind: 'fail-fast', step: name });
+    const steps = new Steps(clock, emit, { backlog, waits, nodes, mayStart, failed });
+    const run = {
+      mayStart,
+      wake: () => this.alarm.wake(),
+      stop: (cause: StopCause) => this.stop(cause),
+      halt: (path: string, reason: string) => this.halt(path, reason),
+      crash: (error: unknown) => this.crash(error),
+    };
+    this.alarm = new Alarm(clock);
+    this.attempts = new RunningAttempts(settings, ports, emit, { steps, waits, claims, foreign, nodes, run });
+    [this.claims, this.foreign, this.nodes] = [claims, foreign, nodes];
+    [this.admission, this.waits, this.steps] = [admission, waits, steps];
+    ledger.onChange(() => this.onLedgerChange());
+  }
+
+  /** How many steps are ready and have not started. */
+  get queued(): number {
+    return this.backlog.readyCount;
+  }
+
+  /** Queues steps, the most urgent first. Each must fit the allocation, and have an index of its own. */
+  submit(steps: readonly Step[]): void {
+    this.foreign.isShared ||= steps.some(({ shape }) => shape.hold === 'shared' && !shape.inWorker);
+    this.admission.wantsGpuMemory ||= steps.some(({ shape }) => shape.gpuMiB);
+    this.emit({ type: 'submitted', steps });
+    this.steps.submit(steps);
+    this.alarm.wake();
+  }
+
+  /** No more steps will come, so the run ends with the last one. */
+  seal(): void {
+    this.isSealed = true;
+    this.alarm.wake();
+  }
+
+  /** Ends or unqueues the step with this index, with no retry. Returns whether it had yet to end. */
+  cancel(index: number): boolean {
+    const step = this.backlog.find(index);
+    if (step && !this.attempts.cancel(step)) this.steps.drop(step, stopped({ kind: 'cancelled' }));
+    this.alarm.wake();
+    return step !== undefined;
+  }
+
+  /** Starts nothing more, and gives the running steps their grace. A second Ctrl-C ends the grace. */
+  stop(cause: StopCause): void {
+    const signal = cause.kind === 'signal' ? cause.signal : 'SIGTERM';
+    const reason: StopReason = { kind: 'run-stopped', by: cause.kind, signal };
+    if (this.stoppedBy) {
+      if (signal === 'SIGINT') for (const attempt of this.attempts.all) attempt.kill(reason);
+      if (cause.kind === 'signal' && this.stoppedBy.kind !== 'signal') this.stoppedBy = cause;
+      return;
+    }
+    this.stoppedBy = cause;
+    const running = this.attempts.all.filter(({ state }) => state !== 'ended');
+    this.emit({ type: 'stopping', cause, running: running.length, graceSeconds: this.settings.grace });
+    for (const attempt of running) attempt.stop(reason, signal);
+    this.alarm.wake();
+  }
+
+  passOn(signal: Signal): void {
+    const running = this.attempts.all.filter(({ state }) => state === 'running');
+    this.emit({ type: 'passed-on', signal, running: running.length });
+    for (const attempt of running) attempt.passOn(signal);
+  }
+
+  /** What cannot be recorded could not be resumed, so nothing more is started. Running steps go on. */
+  halt(path: string, reason: string): void {
+    if (this.isHalted) return;
+    this.isHalted = true;
+    this.emit({ type: 'halted', path, reason });
+    this.alarm.wake();
+  }
+
+  /** Returns the exit code, once the run is sealed or stopped and its last attempt has ended. */
+  async run(): Promise<number> {
+    do {
+      await this.pass();
+      if (this.hasWork) await this.alarm.sleep(this.secondsToNextPass());
+      if (this.bug) throw this.bug.error;
+    } while (this.hasWork);
+    await this.admission.admit(() => 0, this.waits.isHeldBack);
+    this.alarm.close();
+    this.nodes.close();
+    return this.exitCode();
+  }
+
+  private get mayStart(): boolean {
+    return !this.stoppedBy && !this.isHalted;
+  }
+
+  private get hasWork(): boolean {
+    return this.attempts.size > 0 || (this.mayStart && (this.backlog.hasReady || !this.isSealed));
+  }
+
+  private async pass(): Promise<void> {
+    const { maxParallel = Infinity } = this.settings;
+    const { attempts } = this;
+    const slots = () =>
+      this.mayStart ? Math.min(maxParallel, attempts.throttle.mostRunning) - attempts.size : 0;
+    const { grants, fault } = await this.admission.admit(slots, this.waits.isHeldBack);
+    if (fault) this.halt(fault.path, fault.reason);
+    for (const grant of grants) {
+      if (!this.backlog.find(grant.step.index)) this.claims.release(grant.claim.id);
+      else if (this.mayStart) attempts.launch(grant);
+      else {
+        this.claims.release(grant.claim.id);
+        this.backlog.add(grant.step);
+      }
+    }
+    if (grants.length > 0) this.alarm.wake();
+    if (this.mayStart) this.giveUpOverdue();
+  }
+
+  private giveUpOverdue(): void {
+    for (const overdue of this.waits.review()) {
+      const steps = this.settings.together && !this.attempts.hasBegun ? this.backlog.ready : [overdue.step];
+      for (const step of steps) this.steps.giveUp({ ...overdue, step });
+      this.alarm.wake();
+    }
+  }
+
+  private secondsToNextPass(): number {
+    if (!this.mayStart || !this.backlog.hasReady) return Infinity;
+    const now = this.ports.clock.now();
+    const staggered = this.admission.notBefore > now ? this.admission.notBefore : Infinity;
+    return Math.min(POLL_SECONDS, staggered - now, this.waits.nextRelease() - now);
+  }
+
+  /** Were a hundred waiting processes all to act on every change, they would starve the steps of CPU. */
+  private onLedgerChange(): void {
+    const { head } = this.admission;
+    if (!head) return;
+    const seconds = this.ports.ledger.placeInLine(head.since) * SECONDS_A_PLACE_IN_LINE;
+    if (seconds < POLL_SECONDS) this.alarm.wakeIn(seconds);
+  }
+
+  private onNodesChange(usable: NodeSet): void {
+    this.claims.setNodes(usable);
+    for (const step of this.backlog.ready) this.steps.dropIfTooLarge(step);
+    this.alarm.wake();
+  }
+
+  private crash(error: unknown): void {
+    this.bug ??= { error };
+    this.alarm.wake();
+  }
+
+  private exitCode(): number {
+    const { firstFailure, firstSaved } = this.steps;
+    switch (this.stoppedBy?.kind) {
+      case 'signal':
+        return signalCode(this.stoppedBy.signal);
+      case 'closed-pipe':
+        return signalCode('SIGPIPE');
+      case 'output-lost':
+        return EXIT.cannotWrite;
+      case 'job-ended':
+        return firstFailure ?? signalCode('SIGTERM');
+      default:
+        return firstFailure ?? (this.isHalted ? EXIT.cannotWrite : (firstSaved ?? 0));
+    }
+  }
+}

@@ -1,0 +1,68 @@
+import type { Step } from '../placement/step.ts';
+import type { LaunchCause, Outcome, StopCause, Wait } from './causes.ts';
+import type { Assignment, Signal, StepProcess, Witness } from './ports.ts';
+
+export interface Stalled {
+  step: Step;
+  idleSeconds: number;
+  processes: StepProcess[];
+}
+
+export interface Ended {
+  type: 'ended';
+  step: Step;
+  outcome: Outcome;
+  at: number;
+  /** Absent when the step ends with no attempt under way. */
+  claim?: string;
+  /** How long its ranks ran. */
+  seconds?: number;
+  lastLines: string[];
+  output?: string;
+  /** The number of the retry that follows. Without one, this is the step's last event. */
+  retry?: number;
+  /** What it was waiting for when it was given up. */
+  wait?: Wait;
+}
+
+/** All that a run has to tell. The journal, the terminal and the closing lines each subscribe to these. */
+export type EngineEvent =
+  | { type: 'submitted'; steps: readonly Step[] }
+  /** `due` is when costep first had room for the step. */
+  | {
+      type: 'launched';
+      assignment: Assignment;
+      due: number;
+      command: string[];
+      isWitnessed: boolean;
+      processes: string[];
+    }
+  | {
+      type: 'begun';
+      assignment: Assignment;
+      stepId?: string;
+      output?: string;
+      waitedSeconds: number;
+      attempt: number;
+    }
+  | { type: 'witnessed'; assignment: Assignment; ranks: Witness[] }
+  /** The attempt does not count, and the step is queued again. */
+  | { type: 'requeued'; assignment: Assignment; cause: LaunchCause; hadBegun: boolean }
+  | { type: 'waiting'; step: Step; wait: Wait; others: number; limitSeconds?: number; waitedSeconds?: number }
+  | Ended
+  | { type: 'skipped'; steps: Step[]; because: Step }
+  /** An attempt has been this long in a state that usually passes at once. */
+  | { type: 'slow'; step: Step; state: 'launching' | 'draining'; seconds: number; limitSeconds?: number }
+  /** Its processes outlived the kill, and costep waits no longer. */
+  | { type: 'abandoned'; step: Step; seconds: number }
+  | { type: 'stalled'; steps: Stalled[]; beganTogether: boolean }
+  | { type: 'unwatched'; reason: string }
+  | { type: 'stopping'; cause: StopCause; running: number; graceSeconds: number }
+  | { type: 'passed-on'; signal: Signal; running: number }
+  | { type: 'hosts-lost'; hosts: string[] }
+  | { type: 'hosts-set-aside'; hosts: string[]; seconds: number }
+  | { type: 'steps-per-node'; limit: number }
+  | { type: 'throttled'; resource: 'files' | 'processes'; running: number }
+  | { type: 'halted'; path: string; reason: string };
+
+export type Emit = (event: EngineEvent) => void;

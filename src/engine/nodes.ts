@@ -1,0 +1,82 @@
+import { NodeSet } from '../placement/node-set.ts';
+import { place } from '../placement/place.ts';
+import { Pool } from '../placement/pool.ts';
+import type { Shape } from '../placement/shape.ts';
+import type { Emit } from './events.ts';
+import type { Clock } from './ports.ts';
+
+const FAILURES_TO_SET_ASIDE = 3;
+/** Twice Slurm's default SlurmdTimeout: by then the node is back, or Slurm has given it up. */
+const SET_ASIDE_SECONDS = 600;
+
+/** The one owner of the set of nodes that steps may use. */
+export class Nodes {
+  usable: NodeSet;
+  private stepsPerNode: number;
+  private readonly lost = new Set<string>();
+  /** With the function that cancels each one's return. */
+  private readonly setAside = new Map<string, () => void>();
+  private readonly failures = new Map<string, number>();
+
+  constructor(
+    private readonly all: NodeSet,
+    private readonly clock: Clock,
+    private readonly emit: Emit,
+    private readonly changed: (usable: NodeSet) => void,
+  ) {
+    this.usable = all;
+    this.stepsPerNode = all.stepsPerNode;
+  }
+
+  /** Every step fitted the whole allocation, or it would have been refused. */
+  couldHold(shape: Shape): boolean {
+    return this.usable.nodes.length === this.all.nodes.length || Boolean(place(new Pool(this.usable), shape));
+  }
+
+  lose(hosts: readonly string[]): void {
+    const fresh = hosts.filter((host) => !this.lost.has(host));
+    if (fresh.length === 0) return;
+    for (const host of fresh) this.lost.add(host);
+    this.emit({ type: 'hosts-lost', hosts: fresh });
+    this.update();
+  }
+
+  /** A node may be dead for minutes before Slurm notices. */
+  failedToLaunchOn(hosts: readonly string[]): void {
+    for (const host of hosts) this.failures.set(host, (this.failures.get(host) ?? 0) + 1);
+    const failing = hosts.filter(
+      (host) => this.usable.index.has(host) && (this.failures.get(host) ?? 0) >= FAILURES_TO_SET_ASIDE,
+    );
+    if (failing.length === 0) return;
+    for (const host of failing) {
+      const bringBack = () => {
+        this.setAside.delete(host);
+        this.update();
+      };
+      this.setAside.set(host, this.clock.after(SET_ASIDE_SECONDS, bringBack));
+    }
+    this.emit({ type: 'hosts-set-aside', hosts: failing, seconds: SET_ASIDE_SECONDS });
+    this.update();
+  }
+
+  ranOn(hosts: readonly string[]): void {
+    if (this.failures.size > 0) for (const host of hosts) this.failures.delete(host);
+  }
+
+  limitSteps(limit: number): void {
+    if (limit >= this.stepsPerNode) return;
+    this.stepsPerNode = limit;
+    this.emit({ type: 'steps-per-node', limit });
+    this.update();
+  }
+
+  close(): void {
+    for (const cancel of this.setAside.values()) cancel();
+  }
+
+  private update(): void {
+    const nodes = this.all.nodes.filter(({ name }) => !this.lost.has(name) && !this.setAside.has(name));
+    this.usable = new NodeSet(nodes, this.stepsPerNode);
+    this.changed(this.usable);
+  }
+}

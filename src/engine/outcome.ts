@@ -1,0 +1,54 @@
+import { EXIT } from '../base/errors.ts';
+import { signalCode } from '../base/signals.ts';
+import { type Attempt, isForClosedPipe } from './attempt.ts';
+import type { Outcome, StopReason } from './causes.ts';
+import type { Ending } from './ports.ts';
+
+/** A program that exits this soon after a signal has probably only saved its work. */
+const DOUBT_SECONDS = 120;
+/** A signal this near the job's end is its warning, however long the program then takes. */
+const LAST_SECONDS = 15 * 60;
+
+type Seen = Pick<Attempt, 'step' | 'stopReason' | 'hasFailedFirst' | 'signalledAt'>;
+
+/** An attempt succeeds only if it ran to its own end. A failed rank is blamed before costep's own reason to stop. */
+export function outcomeOf(
+  attempt: Seen,
+  { code, cause }: Ending,
+  now: number,
+  jobEndsAt = Infinity,
+): Outcome {
+  const { step, stopReason, hasFailedFirst, signalledAt } = attempt;
+  if (cause.kind === 'output-lost' && !isForClosedPipe(stopReason))
+    return { state: 'failed', code: EXIT.cannotWrite, cause };
+  const hasSaved = cause.kind === 'exited' && code === step.options['unfinished-code'];
+  if (hasSaved && stopReason?.kind !== 'cancelled')
+    return { state: 'stopped', code, cause: { kind: 'saved-work', code } };
+  if (stopReason && !(hasFailedFirst && cause.kind === 'exited')) return stopped(stopReason, code);
+  if (cause.kind !== 'completed') return { state: 'failed', code: code || 1, cause };
+  if (hasFailedFirst) return { state: 'failed', code: 1, cause: { kind: 'exited', code: 1 } };
+  const isDoubtful =
+    signalledAt !== undefined &&
+    (now - signalledAt <= DOUBT_SECONDS || jobEndsAt - signalledAt <= LAST_SECONDS);
+  return { state: 'succeeded', code: 0, cause, ...(isDoubtful && { doubtful: true }) };
+}
+
+export function stopped(cause: StopReason, exitCode?: number): Outcome {
+  switch (cause.kind) {
+    case 'time-limit':
+    case 'launch-timeout':
+      return { state: 'timed-out', code: EXIT.timedOut, cause };
+    case 'stalled':
+      return { state: 'stalled', code: EXIT.timedOut, cause };
+    case 'cancelled':
+      return { state: 'stopped', code: signalCode('SIGTERM'), cause };
+    case 'run-stopped':
+      return { state: 'stopped', code: signalCode(cause.signal), cause: { ...cause, exitCode } };
+  }
+}
+
+/** Whether `--retries` applies. */
+export function isRetriable({ state, cause }: Outcome): boolean {
+  const wasOnPurpose = cause.kind === 'scancel' && !cause.why;
+  return state !== 'succeeded' && state !== 'stopped' && cause.kind !== 'refused' && !wasOnPurpose;
+}

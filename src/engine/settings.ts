@@ -1,0 +1,18 @@
+/** How one run is to be carried out. Times are in seconds. */
+export interface EngineSettings {
+  /** Starts each claim's ID. */
+  claimPrefix: string;
+  grace: number;
+  together?: boolean;
+  failFast?: boolean;
+  maxParallel?: number;
+  /** The longest wait for anything. By default there is none behind costep's own steps. `Infinity` is no bound at all. */
+  maxWait?: number;
+  stagger?: number;
+  /** Say again, at growing intervals, what a step waits for. */
+  repeatsWaits?: boolean;
+  /** Start without a look at the job's foreign steps, and look only once Slurm turns a step away. */
+  trustsLedger?: boolean;
+  /** When the job reaches its time limit. */
+  jobEndsAt?: number;
+}

@@ -1,0 +1,181 @@
+import { minOf } from '../base/lists.ts';
+import type { Backlog } from '../placement/backlog.ts';
+import { keyOf } from '../placement/shape.ts';
+import type { Step } from '../placement/step.ts';
+import type { Admission } from './admission.ts';
+import type { Wait } from './causes.ts';
+import type { Emit } from './events.ts';
+import type { Obstacles } from './obstacles.ts';
+import type { Clock } from './ports.ts';
+import type { EngineSettings } from './settings.ts';
+
+/** The default bound on a wait for anything but costep's own steps. */
+export const OUTSIDE_WAIT_SECONDS = 600;
+/** In a busy run most waits are over at once. Those that cost nothing are not worth a line. */
+const NOTICEABLE_SECONDS = 1;
+const FIRST_REPEAT_SECONDS = 60;
+const MOST_TOLD = 5;
+
+/** One step's wait, from when it became ready until it ends or is retried. */
+interface Waiting {
+  readyAt: number;
+  /** When costep first had room for it. */
+  due?: number;
+  refusals?: { since: number; count: number };
+  notBefore?: number;
+  told?: { wait: Wait; at: number };
+}
+
+export interface Overdue {
+  step: Step;
+  wait: Wait;
+  seconds: number;
+}
+
+/** Keeps each waiting step's clock, says why it waits, and knows when it has waited too long. */
+export class Waits {
+  private readonly waiting = new Map<Step, Waiting>();
+  /** By shape. */
+  private readonly outsideSince = new Map<string, number>();
+  private readonly checkedAt = new Map<string, number>();
+  private first?: { step: Step; since: number };
+  private hasTold = false;
+  private holds: number[] = [];
+
+  constructor(
+    private readonly settings: EngineSettings,
+    private readonly clock: Clock,
+    private readonly emit: Emit,
+    private readonly parts: { backlog: Backlog; admission: Admission; obstacles: Obstacles },
+  ) {}
+
+  /** The step is ready, or ready again, from now or from `notBefore`. */
+  begin(step: Step, notBefore?: number): void {
+    this.waiting.set(step, { readyAt: notBefore ?? this.clock.now(), notBefore });
+    if (notBefore) this.holds.push(notBefore);
+  }
+
+  end(step: Step): void {
+    this.waiting.delete(step);
+  }
+
+  /** Notes that the step has been given room. */
+  granted(step: Step): { readyAt: number; due: number } {
+    const waiting = this.of(step);
+    waiting.due ??= this.clock.now();
+    return { readyAt: waiting.readyAt, due: waiting.due };
+  }
+
+  readonly isHeldBack = (step: Step): boolean => (this.waiting.get(step)?.notBefore ?? 0) > this.clock.now();
+
+  /** When the next step that is held back may start. */
+  nextRelease(): number {
+    this.holds = this.holds.filter((until) => until > this.clock.now());
+    return minOf(this.holds, (until) => until);
+  }
+
+  /** Holds back a step that was turned away, ever longer. Returns it if it should now be given up. */
+  refused(step: Step, wait: Wait): Overdue | undefined {
+    const now = this.clock.now();
+    const waiting = this.of(step);
+    const { since = now, count = 0 } = waiting.refusals ?? {};
+    waiting.refusals = { since, count: count + 1 };
+    waiting.notBefore = now + Math.min(30, 0.1 * 2 ** count - 0.1);
+    this.holds.push(waiting.notBefore);
+    // The first refusal usually has a foreign step behind it, which the next pass will name.
+    if (count > 0) this.tell(step, wait, 0, true);
+    const { maxWait } = this.settings;
+    const seconds = now - (maxWait === undefined ? since : waiting.readyAt);
+    return seconds >= (maxWait ?? OUTSIDE_WAIT_SECONDS) ? { step, wait, seconds } : undefined;
+  }
+
+  /** After a scheduling pass: tells of new waits, and returns the steps to give up. */
+  review(): Overdue[] {
+    const { admission, backlog, obstacles } = this.parts;
+    const { blocked, isTogether, head } = admission;
+    if (this.first?.step !== blocked[0])
+      this.first = blocked[0] && { step: blocked[0], since: this.clock.now() };
+    return blocked.flatMap((step, position) => {
+      const shapes = (isTogether ? backlog.ready : [step]).map(({ shape }) => shape);
+      const isOutside = obstacles.isBlockedFromOutside(shapes);
+      const explain = () => obstacles.explain(shapes, isTogether, head);
+      if (this.isWorthExplaining(step, position, isOutside))
+        this.tell(step, explain(), backlog.readyCount - 1, isOutside);
+      const late = this.lateInLane(step, isOutside);
+      const wait = late.length > 0 && explain();
+      return wait ? late.map((one) => ({ ...one, wait })) : [];
+    });
+  }
+
+  private of(step: Step): Waiting {
+    const waiting = this.waiting.get(step) ?? { readyAt: this.clock.now() };
+    this.waiting.set(step, waiting);
+    return waiting;
+  }
+
+  private isWorthExplaining(step: Step, position: number, isOutside: boolean): boolean {
+    if (isOutside) return position < MOST_TOLD;
+    const waited = this.clock.now() - (this.first?.since ?? 0);
+    const isNoticed = position === 0 && (!this.hasTold || waited >= NOTICEABLE_SECONDS);
+    const waiting = this.of(step);
+    return isNoticed && (waiting.told?.wait.kind !== 'room' || this.isRepeatDue(waiting));
+  }
+
+  /** A lane can be long, so it is gone through at most twice a second. */
+  private lateInLane(step: Step, isOutside: boolean): Omit<Overdue, 'wait'>[] {
+    const now = this.clock.now();
+    const { maxWait } = this.settings;
+    const key = keyOf(step.shape);
+    const since = isOutside ? (this.outsideSince.get(key) ?? now) : undefined;
+    if (since === undefined) this.outsideSince.delete(key);
+    else this.outsideSince.set(key, since);
+    const isBound = maxWait === undefined ? now - (since ?? now) >= OUTSIDE_WAIT_SECONDS : maxWait < Infinity;
+    if (!isBound || now - (this.checkedAt.get(key) ?? -Infinity) < Math.min(0.5, maxWait ?? 0)) return [];
+    this.checkedAt.set(key, now);
+    return this.parts.backlog
+      .laneOf(step)
+      .map((one) => ({
+        step: one,
+        seconds: now - (maxWait === undefined ? (since ?? now) : this.of(one).readyAt),
+      }))
+      .filter(({ seconds }) => seconds >= (maxWait ?? 0))
+      .reverse();
+  }
+
+  private isRepeatDue({ told, readyAt }: Waiting): boolean {
+    if (!told || !this.settings.repeatsWaits) return false;
+    return this.clock.now() - told.at >= Math.max(FIRST_REPEAT_SECONDS, 2 * (told.at - readyAt));
+  }
+
+  private tell(step: Step, wait: Wait, others: number, isOutside: boolean): void {
+    const now = this.clock.now();
+    const waiting = this.of(step);
+    if (wait.kind === 'foreign') waiting.due ??= now;
+    const isRepeat = this.isRepeatDue(waiting);
+    if (waiting.told && !isRepeat && !differs(waiting.told.wait, wait, step)) return;
+    [waiting.told, this.hasTold] = [{ wait, at: now }, true];
+    const limit = this.settings.maxWait ?? (isOutside ? OUTSIDE_WAIT_SECONDS : Infinity);
+    this.emit({
+      type: 'waiting',
+      step,
+      wait,
+      others,
+      limitSeconds: limit < Infinity ? limit : undefined,
+      waitedSeconds: isRepeat ? now - waiting.readyAt : undefined,
+    });
+  }
+}
+
+/** Whether the user would care about the change. For GPU memory that is a fifth of what the step needs. */
+function differs(before: Wait, wait: Wait, { shape }: Step): boolean {
+  if (before.kind === 'gpu-memory' && wait.kind === 'gpu-memory') {
+    return (
+      before.fault !== wait.fault ||
+      Math.abs((before.best?.roomMiB ?? 0) - (wait.best?.roomMiB ?? 0)) >= shape.gpuMiB / 5
+    );
+  }
+  if (before.kind === 'foreign' && wait.kind === 'foreign')
+    return !wait.steps.some(({ id }) => before.steps.some((one) => one.id === id));
+  const isQueue = ({ kind }: Wait) => kind === 'room' || kind === 'turn';
+  return before.kind !== wait.kind && !(isQueue(before) && isQueue(wait));
+}

@@ -1,0 +1,38 @@
+import { signalOfCode } from '../base/signals.ts';
+import type { Ending } from '../engine/ports.ts';
+import type { RankFailure } from '../slurm/messages.ts';
+
+export type Verdict = Pick<Ending, 'code' | 'cause' | 'suspectsNode'>;
+
+export interface Exits {
+  ranks: number;
+  /** The launcher's own exit code, or 128+n. */
+  code: number;
+  /** In the order in which they were heard of. */
+  failures: readonly RankFailure[];
+  /** A rank that exits with this has saved its work, so a real failure is blamed before it. */
+  unfinishedCode?: number;
+}
+
+const TERMINATED = 143;
+const KILLED = 137;
+
+/** Blames the rank that failed by itself, never those that were killed in consequence. */
+export function blame({ ranks, code, failures, unfinishedCode }: Exits): Verdict {
+  if (code === 0) return { code, cause: { kind: 'completed' } };
+  const first = failures.find((failure) => failure.code !== unfinishedCode) ?? failures[0];
+  const wasKilled = (exit: number) => exit === TERMINATED || exit === KILLED;
+  const isConsequence = first && wasKilled(first.code) && !wasKilled(code);
+  if (!first || isConsequence || (ranks === 1 && first.code !== code))
+    return {
+      code,
+      cause: { kind: 'exited', code, signal: signalOfCode(code) },
+      suspectsNode: !first || code === KILLED,
+    };
+  const who = ranks > 1 && { rank: first.rank, host: first.host };
+  return {
+    code: first.code,
+    cause: { kind: 'exited', code: first.code, signal: first.signal ?? signalOfCode(first.code), ...who },
+    suspectsNode: first.code === KILLED,
+  };
+}

@@ -1,0 +1,240 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { Readable } from 'node:stream';
+import { isatty } from 'node:tty';
+import { identify, statOf } from '../base/processes.ts';
+import type { LaunchCause } from '../engine/causes.ts';
+import type { AttemptEvent, AttemptHandle, Witness } from '../engine/ports.ts';
+import { inspect } from '../probe/inspect.ts';
+import { type Child, type Exit, type Stdio, startChild } from '../process/child.ts';
+import type { Cost } from '../process/headroom.ts';
+import { type Speaker, StderrFilter } from '../process/stderr-filter.ts';
+import { StepOutput } from '../process/step-output.ts';
+import type { Verdict } from './blame.ts';
+import type { Launch, RunContext, RunSpec } from './launcher.ts';
+import { pathOf } from './outputs.ts';
+import { parseReport, type RankReport } from './reports.ts';
+
+export interface Wiring {
+  /** Of standard output and error, and any descriptor after them. */
+  stdio: Stdio[];
+  needsTerminal?: boolean;
+  /** Of one command. */
+  cost: Cost;
+  /** Each rank's process is costep's shell, with the program under it. */
+  isKept: boolean;
+}
+
+/** What the launchers that start processes have in common: the children, their output, and the ranks' reports. */
+export class Ranks {
+  readonly output: StepOutput;
+  children: Child[] = [];
+  /** Those that have reported. */
+  readonly started: { rank: number; pid: number }[] = [];
+  stepId?: string;
+  hasBegun = false;
+  /** Hears each report after it has been noted here. */
+  onReport: (report: RankReport) => void = () => {};
+  private readonly witnesses: Witness[] = [];
+  private toldWitnesses = 0;
+  private readonly streams: Readable[] = [];
+  private readonly timers: NodeJS.Timeout[] = [];
+  private giveBack = () => {};
+  private stopWaiting = () => {};
+  private readonly dropped = new Promise<void>((done) => {
+    this.stopWaiting = done;
+  });
+
+  constructor(
+    readonly spec: RunSpec,
+    readonly launch: Launch,
+    private readonly context: RunContext,
+    private readonly emit: (event: AttemptEvent) => void,
+  ) {
+    const prefix = context.lone ? '' : context.prefixOf(spec.step);
+    this.output = new StepOutput(context.sinks, launch.outputs, prefix, () => emit({ type: 'output-lost' }));
+  }
+
+  /** Throws a system error when nothing could be started. Standard output is carried; the caller reads the rest. */
+  start({ stdio, needsTerminal, cost }: Wiring): void {
+    const { launch, context } = this;
+    const count = launch.commands.length;
+    this.giveBack = context.headroom.reserve({
+      files: cost.files * count,
+      processes: cost.processes * count,
+    });
+    try {
+      for (const { path, lines, executable } of launch.files) {
+        mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+        writeFileSync(path, `${lines.join('\n')}\n`, { mode: executable ? 0o700 : 0o600 });
+      }
+      context.reaper.start();
+      const options = {
+        env: { ...this.spec.env, ...launch.env },
+        cwd: launch.cwd,
+        stdio: [this.input(), ...stdio],
+        needsTerminal,
+      };
+      for (const command of launch.commands) this.adopt(startChild(command, options));
+    } catch (error) {
+      this.signalChildren('SIGKILL');
+      context.reaper.release(this.children);
+      this.giveBack();
+      throw error;
+    }
+    this.output.prepare(this.spec.placement);
+  }
+
+  /** Reads a stream that may carry reports, and lines of `speaker`. `isTaken` says which of those are not output. */
+  listen(
+    stream: Readable | undefined,
+    to: 'err' | 'launcher',
+    speaker: Speaker = 'none',
+    isTaken = (_: string) => false,
+  ): void {
+    if (!stream) return;
+    this.streams.push(stream);
+    const writer = this.output.writer(to, stream);
+    const filter = new StderrFilter(this.spec.watched.claim, speaker, {
+      report: (fields) => this.report(fields),
+      message: (line) => isTaken(line) || writer.write(Buffer.from(`${line}\n`)),
+      output: writer.write,
+    });
+    stream.on('data', (bytes: Buffer) => filter.write(bytes));
+    stream.on('close', () => {
+      filter.end();
+      writer.end();
+    });
+  }
+
+  begin(secondsAgo?: number): void {
+    if (this.hasBegun) return;
+    this.hasBegun = true;
+    this.output.open(this.stepId);
+    this.emit({ type: 'begun', stepId: this.stepId, secondsAgo, output: this.outputPath(0) });
+  }
+
+  /** Runs `action` later, unless the attempt has ended by then. */
+  later(seconds: number, action: () => void): void {
+    this.timers.push(setTimeout(action, seconds * 1000));
+  }
+
+  signalChildren(signal: NodeJS.Signals): void {
+    for (const child of this.children) child.signal(signal);
+  }
+
+  /** The handle, with the two things that only the launcher knows how to do. */
+  handle({ stdio, isKept }: Wiring, own: Pick<AttemptHandle, 'signal' | 'kill'>): AttemptHandle {
+    const { spec, launch, output } = this;
+    const { out, err } = launch.outputs;
+    const isLeftToLauncher = Boolean(spec.step.options.output ?? spec.step.options.error) && !out && !err;
+    const countsWrites = stdio[0] !== 'fifo' || isLeftToLauncher || Boolean(out?.perRank || err?.perRank);
+    const subject = {
+      claim: spec.watched.claim,
+      placement: spec.placement,
+      ranks: this.started,
+      isKept,
+      countsWrites,
+    };
+    return {
+      processes: this.children.flatMap(({ pid }) => (pid ? [identify(pid)] : [])),
+      isWitnessed: launch.reports === 'witness',
+      command: launch.commands[0] ?? [],
+      signal: own.signal,
+      kill: () => {
+        own.kill();
+        void this.exits().then(() => this.later(1, () => this.dropOutput()));
+      },
+      lastOutputAt: () => output.lastActive,
+      inspect: () => inspect(this.context.probe, subject),
+    };
+  }
+
+  exits(): Promise<Exit[]> {
+    return Promise.all(this.children.map(({ exited }) => exited));
+  }
+
+  /** Waits for the children and all their output, and ends the attempt as `judge` says. */
+  async finish(judge: (exits: Exit[]) => Verdict, alsoDrained?: Promise<unknown>): Promise<void> {
+    const exits = await this.exits();
+    this.emit({ type: 'exited' });
+    await Promise.all([alsoDrained, ...this.children.map(({ drained }) => drained)]);
+    const fault = exits.find((exit) => exit.fault);
+    const verdict = fault ? { code: fault.code, cause: causeOfFault(fault) } : judge(exits);
+    if (verdict.cause.kind === 'completed' || 'rank' in verdict.cause) this.begin();
+    await Promise.race([this.output.close(), this.dropped]);
+    for (const timer of this.timers) clearTimeout(timer);
+    for (const { stdin } of this.children) if (stdin) process.stdin.unpipe(stdin);
+    this.context.reaper.release(this.children);
+    this.giveBack();
+    this.tellWitnesses();
+    const { lost, tail } = this.output;
+    const rank = (verdict.cause.kind === 'exited' && verdict.cause.rank) || 0;
+    const cause = lost ? ({ kind: 'output-lost', ...lost } as const) : verdict.cause;
+    this.emit({ type: 'ended', ...verdict, cause, lastLines: tail.lines(), output: this.outputPath(rank) });
+  }
+
+  private input(): Stdio {
+    const self = this.context.lone && isatty(0) && statOf(process.pid);
+    // In the background, a step must not take what is typed at the shell.
+    if (!this.context.lone || (self && self.terminalGroup !== self.group)) return 'ignore';
+    return this.launch.commands.length > 1 ? 'pipe' : 'inherit';
+  }
+
+  private adopt(child: Child): void {
+    this.children.push(child);
+    this.context.reaper.guard([child]);
+    if (child.stdin) process.stdin.pipe(child.stdin.on('error', () => {}));
+    const [, out] = child.streams;
+    if (!out) return;
+    this.streams.push(out);
+    const writer = this.output.writer('out', out);
+    out.on('data', (bytes: Buffer) => {
+      if (this.launch.reports === 'none') this.begin();
+      writer.write(bytes);
+    });
+    out.on('close', writer.end);
+  }
+
+  private report(fields: string): void {
+    const { step, allocation } = this.spec;
+    const report = parseReport(fields, step.shape, allocation.kind === 'local');
+    if (!report) return;
+    if (report.type === 'up') {
+      this.started.push(report);
+      if (report.witness) this.witnesses.push(report.witness);
+      if (allocation.kind === 'slurm') this.stepId ??= report.stepId;
+      this.begin();
+      if (this.witnesses.length === step.shape.ranks) this.tellWitnesses();
+    }
+    this.onReport(report);
+  }
+
+  private tellWitnesses(): void {
+    if (this.witnesses.length === this.toldWitnesses) return;
+    this.toldWitnesses = this.witnesses.length;
+    this.emit({ type: 'witnessed', ranks: this.witnesses.toSorted((a, b) => a.rank - b.rank) });
+  }
+
+  private dropOutput(): void {
+    for (const stream of this.streams) stream.destroy();
+    this.stopWaiting();
+  }
+
+  private outputPath(rank: number): string | undefined {
+    const { out } = this.launch.outputs;
+    const { hosts, shares } = this.spec.placement;
+    const host = hosts[rank] ?? '';
+    const n = shares.findIndex((share) => share.host === host);
+    return out && pathOf(out, { t: rank, n, N: host.replace(/\..*/, ''), s: this.stepId });
+  }
+}
+
+function causeOfFault({ fault }: Exit): LaunchCause {
+  return ulimitCause(fault?.code) ?? { kind: 'not-executed', reason: fault?.reason ?? '' };
+}
+
+export function ulimitCause(code: string | undefined): LaunchCause | undefined {
+  if (code === 'EMFILE' || code === 'ENFILE') return { kind: 'ulimit', resource: 'files' };
+  return code === 'EAGAIN' ? { kind: 'ulimit', resource: 'processes' } : undefined;
+}

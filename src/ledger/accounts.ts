@@ -1,0 +1,133 @@
+import { sum } from '../base/lists.ts';
+import { stateOf } from '../base/processes.ts';
+import type { Claim, LedgerChange, NamedWaiter } from '../engine/ports.ts';
+
+/** One process's change to its account. A statement gives the whole account instead. */
+export interface LedgerLine extends LedgerChange {
+  owner: string;
+  isStatement?: true;
+}
+
+/** What one costep process holds and wants. */
+interface Account {
+  /** A claim's processes keep it alive when its owner has been killed. */
+  claims: Map<string, { claim: Claim; processes: string[] }>;
+  waiter?: NamedWaiter;
+}
+
+/** A step can stay in Slurm's list for a moment after its srun has exited. */
+const REMEMBERED_CLAIMS = 256;
+
+/** Every process's account, by its identity. An account outlives the file that it was read from. */
+export class Accounts {
+  private readonly byOwner = new Map<string, Account>();
+  private readonly added = new Map<string, Claim>();
+  private removed: string[] = [];
+  private readonly released: { id: string; processes: string[] }[] = [];
+
+  constructor(private readonly me: string) {}
+
+  /** Counts accounts and claims. */
+  get size(): number {
+    return sum(this.byOwner.values(), ({ claims }) => 1 + claims.size);
+  }
+
+  get hasOthers(): boolean {
+    return this.byOwner.size > Number(this.byOwner.has(this.me));
+  }
+
+  isBusy(owner: string): boolean {
+    const account = this.byOwner.get(owner);
+    return Boolean(account && (account.claims.size > 0 || account.waiter));
+  }
+
+  /** This process holds and wants nothing, and all the others are gone. */
+  isIdle(): boolean {
+    if (this.isBusy(this.me)) return false;
+    this.dropDead(true);
+    return !this.hasOthers;
+  }
+
+  apply({ owner, added, removed, processes, waiter, isStatement }: LedgerLine): void {
+    const account: Account = this.byOwner.get(owner) ?? { claims: new Map() };
+    this.byOwner.set(owner, account);
+    account.waiter = waiter;
+    for (const claim of added) {
+      if (account.claims.has(claim.id)) continue;
+      account.claims.set(claim.id, { claim, processes: [] });
+      if (owner !== this.me) this.added.set(claim.id, claim);
+    }
+    for (const [id, list] of Object.entries(processes))
+      Object.assign(account.claims.get(id) ?? {}, { processes: list });
+    const stated = isStatement && new Set(added.map(({ id }) => id));
+    const gone = stated ? [...account.claims.keys()].filter((id) => !stated.has(id)) : removed;
+    for (const id of gone) this.release(owner, account, id);
+  }
+
+  /** Only owners that hold something are checked, unless `isThorough`. */
+  dropDead(isThorough = false): void {
+    for (const [owner, account] of this.byOwner) {
+      if (owner === this.me || (account.claims.size === 0 && !isThorough) || stateOf(owner) !== 'gone')
+        continue;
+      account.waiter = undefined;
+      for (const [id, { processes }] of account.claims)
+        if (processes.every((one) => stateOf(one) === 'gone')) this.release(owner, account, id);
+      if (account.claims.size === 0) this.byOwner.delete(owner);
+    }
+  }
+
+  takeNews(): { added: Claim[]; removed: string[] } {
+    const news = { added: [...this.added.values()], removed: this.removed };
+    this.added.clear();
+    this.removed = [];
+    return news;
+  }
+
+  waitersBefore(since: number): { owner: string; waiter: NamedWaiter }[] {
+    return [...this.byOwner].flatMap(([owner, { waiter }]) =>
+      owner !== this.me && waiter && waiter.since < since ? [{ owner, waiter }] : [],
+    );
+  }
+
+  knowsClaim(id: string): boolean {
+    return (
+      [...this.byOwner.values()].some(({ claims }) => claims.has(id)) ||
+      this.released.some((one) => one.id === id)
+    );
+  }
+
+  knowsProcess(pid: number): boolean {
+    const held = [...this.byOwner.values()].flatMap(({ claims }) => [...claims.values()]);
+    return [...held, ...this.released].some(({ processes }) =>
+      processes.some((one) => one.startsWith(`${pid}-`)),
+    );
+  }
+
+  /** One for each living process, so that a reader who has missed a whole file is put right. */
+  statements(): LedgerLine[] {
+    this.dropDead(true);
+    return [...this.byOwner.keys()].map((owner) => this.statementOf(owner));
+  }
+
+  statementOf(owner: string): LedgerLine {
+    const { claims, waiter } = this.byOwner.get(owner) ?? {};
+    const held = [...(claims?.values() ?? [])];
+    const processes = Object.fromEntries(held.map(({ claim, processes }) => [claim.id, processes]));
+    return {
+      owner,
+      isStatement: true,
+      added: held.map(({ claim }) => claim),
+      removed: [],
+      processes,
+      waiter,
+    };
+  }
+
+  private release(owner: string, { claims }: Account, id: string): void {
+    const held = claims.get(id);
+    if (!held) return;
+    claims.delete(id);
+    if (this.released.push({ id, processes: held.processes }) > REMEMBERED_CLAIMS) this.released.shift();
+    if (owner !== this.me && !this.added.delete(id)) this.removed.push(id);
+  }
+}

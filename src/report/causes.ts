@@ -1,0 +1,81 @@
+import { duration } from '../base/words.ts';
+import type { Cause, StopCause } from '../engine/causes.ts';
+import type { Ended } from '../engine/events.ts';
+import { describeWait } from './waits.ts';
+
+export const ULIMITS = { files: 'open files (ulimit -n)', processes: 'processes (ulimit -u)' };
+
+/** Why a step ended, in words. Nothing where its state says it all. */
+export function describeEnd({
+  step,
+  outcome: { cause },
+  wait,
+}: Pick<Ended, 'step' | 'outcome' | 'wait'>): string | undefined {
+  if (cause.kind === 'completed' || cause.kind === 'run-stopped') return undefined;
+  return wait ? `${describeCause(cause)}: it waited ${describeWait(step, wait)}` : describeCause(cause);
+}
+
+export function describeCause(cause: Cause): string {
+  switch (cause.kind) {
+    case 'completed':
+      return 'it ran to its end';
+    case 'exited':
+      return describeExit(cause);
+    case 'not-executed':
+      return `it could not be started: ${cause.reason}`;
+    case 'scancel':
+      return `Slurm cancelled it${cause.why ? `: ${cause.why}` : ''}`;
+    case 'output-lost':
+    case 'cannot-write':
+      return `cannot write ${cause.path}: ${cause.reason}`;
+    case 'refused':
+    case 'interconnect-full':
+      return `Slurm refused it: ${cause.reason}`;
+    case 'unreachable':
+      return cause.reason || 'its node failed';
+    case 'node-failure':
+    case 'interrupted':
+    case 'port-taken':
+      return cause.reason;
+    case 'ulimit':
+      return `it could not be started within the limit on ${ULIMITS[cause.resource]}`;
+    case 'time-limit':
+      return `it reached its time limit of ${duration(cause.seconds)}`;
+    case 'launch-timeout':
+      return `no rank had started ${duration(cause.seconds)} after its launch`;
+    case 'stalled':
+      return `no output and no CPU progress for ${duration(cause.idleSeconds)}`;
+    case 'cancelled':
+      return 'it was cancelled';
+    case 'run-stopped':
+      return 'the run was stopped';
+    case 'saved-work':
+      return `it saved its work and exited with code ${cause.code}`;
+    case 'dependency':
+      return `it comes after ${cause.step}, which did not succeed`;
+    case 'gave-up':
+      return `gave up after ${duration(cause.seconds)}`;
+    case 'too-few-nodes':
+      return 'it does not fit on the nodes that are left';
+  }
+}
+
+export function describeStop(cause: StopCause): string {
+  switch (cause.kind) {
+    case 'signal':
+      return `got ${cause.signal}`;
+    case 'fail-fast':
+      return `${cause.step} failed under --fail-fast`;
+    case 'closed-pipe':
+      return 'the output pipe was closed';
+    case 'output-lost':
+      return `cannot write ${cause.path}: ${cause.reason}`;
+    case 'job-ended':
+      return `the job has ended (${cause.state})`;
+  }
+}
+
+function describeExit({ rank, host, code, signal }: Extract<Cause, { kind: 'exited' }>): string {
+  const where = host ? ` on ${host}` : '';
+  return `${rank === undefined ? 'it' : `rank ${rank}${where}`} exited with code ${code}${signal ? ` (${signal})` : ''}`;
+}

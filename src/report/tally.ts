@@ -1,0 +1,53 @@
+import type { Outcome } from '../engine/causes.ts';
+import type { EngineEvent } from '../engine/events.ts';
+import type { Step } from '../placement/step.ts';
+import { describeCause, describeEnd } from './causes.ts';
+
+export interface Shortfall {
+  outcome: Outcome;
+  detail?: string;
+  lastLines: string[];
+}
+
+/** What has become of a run's steps so far. Of a step that succeeded it keeps only the count. */
+export class Tally {
+  submitted = 0;
+  succeeded = 0;
+  /** Of those, the ones that may only have saved their work. */
+  readonly doubtful: Step[] = [];
+  /** The steps that have ended in any other way, in the order in which they did. */
+  readonly shortfalls = new Map<Step, Shortfall>();
+  /** All that have not succeeded, ended or not. */
+  readonly unfinished = new Set<Step>();
+  readonly running = new Set<Step>();
+
+  hear(event: EngineEvent): void {
+    if (event.type === 'submitted') {
+      this.submitted += event.steps.length;
+      for (const step of event.steps) this.unfinished.add(step);
+    } else if (event.type === 'begun') this.running.add(event.assignment.step);
+    else if (event.type === 'requeued') this.running.delete(event.assignment.step);
+    else if (event.type === 'skipped') {
+      const outcome = skippedAfter(event.because);
+      const shortfall = { outcome, detail: describeCause(outcome.cause), lastLines: [] };
+      for (const step of event.steps) this.shortfalls.set(step, shortfall);
+    } else if (event.type === 'ended') this.ended(event);
+  }
+
+  private ended(event: Extract<EngineEvent, { type: 'ended' }>): void {
+    const { step, outcome, lastLines, retry } = event;
+    this.running.delete(step);
+    if (retry) return;
+    if (outcome.state !== 'succeeded') {
+      this.shortfalls.set(step, { outcome, detail: describeEnd(event), lastLines });
+      return;
+    }
+    this.succeeded++;
+    this.unfinished.delete(step);
+    if (outcome.doubtful) this.doubtful.push(step);
+  }
+}
+
+export function skippedAfter({ name }: Step): Outcome {
+  return { state: 'skipped', code: 0, cause: { kind: 'dependency', step: name } };
+}

@@ -1,0 +1,116 @@
+# shellcheck shell=bash disable=SC2034,SC2154,SC2206
+# What runs in front of each rank. launchers/wrapper.ts takes only the pieces that a step needs, and makes their
+# variables local. A binding is GPUS:OWN_GPU:CORES, as launchers/bindings.ts describes.
+
+own_binding() {
+  binding=(${1//:/ })
+}
+
+binding_by_rank() {
+  i=$((COSTEP_RANK + 1))
+  p=${!i}
+  binding=(${p//:/ })
+}
+
+find_host() {
+  host=$SLURMD_NODENAME
+  [[ $host ]] || read -r host </proc/sys/kernel/hostname
+}
+
+# The file is read in one go: `read` would have the kernel write it anew for each line. The line is near its end.
+find_cpus() {
+  mapfile -t all </proc/self/status
+  for ((i = ${#all[@]}; i--; )); do [[ ${all[i]} == Cpus_allowed_list:* ]] && cpus=${all[i]#*:?} && break; done
+}
+
+devices_to_positions() {
+  find_devices
+  all=(${devices//,/ })
+  list=
+  for p in ${binding[0]//,/ }; do
+    for i in "${!all[@]}"; do [[ d${all[i]} == "$p" ]] && p=$i; done
+    list+=,$p
+  done
+  binding[0]=$list
+}
+
+# Narrows each of the variables named in $variables to the rank's own GPUs.
+take_gpus() {
+  found=
+  for name in $variables; do
+    [[ ${!name} ]] || continue
+    list=${!name}
+    all=(${list//,/ })
+    list=
+    found=1
+    for p in ${binding[0]//,/ }; do
+      [[ $p != d* && ${all[p]} ]] || { echo "costep: rank $COSTEP_RANK has no GPU $p in $name=${!name}" >&2; exit 1; }
+      list+=,${all[p]}
+    done
+    export "$name=${list#,}"
+  done
+  [[ $found ]] || export CUDA_VISIBLE_DEVICES=${binding[0]#,}
+}
+
+# Where the step may use more cores than the job has, Slurm confines nothing and the cores are not known to be ours.
+# Nor are they where the kernel's cores lack the threads that Slurm counts ($smt), as in some virtual machines.
+take_cores() {
+  list=${binding[2]#=}
+  if [[ $list == */* ]]; then
+    find_cpus
+    all=()
+    for p in ${cpus//,/ }; do
+      for ((i = ${p%-*}; i <= ${p#*-}; i++)); do
+        name=$i
+        if [[ $smt ]]; then
+          read -r name <"/sys/devices/system/cpu/cpu$i/topology/thread_siblings_list"
+          [[ $name == *[,-]* ]] || list=0/0
+        fi
+        all[${name%%[,-]*}]+=,$i
+      done
+    done
+    all=("${all[@]}")
+    found=${list%/*}
+    name=${list#*/}
+    list=
+    for p in ${name//,/ }; do
+      ((${#all[@]} <= found && p < ${#all[@]})) || { list=; break; }
+      list+=${all[p]}
+    done
+  fi
+  [[ $list ]] && PATH=/usr/bin:/bin:$PATH taskset -cp "${list#,}" "$BASHPID" >/dev/null 2>&1
+}
+
+# A report starts with a byte that no text has. $visible is what limits the rank's GPUs, or "?".
+report_witness() {
+  find_cpus
+  find_devices
+  list=
+  { read -r list </sys/devices/system/cpu/online; } 2>/dev/null
+  printf '\036costep:%s\n' "$claim|up|$COSTEP_RANK|$$|$SLURM_STEP_ID|$host|${EPOCHREALTIME:-$(date +%s.%N)}|$cpus|$list|$visible|$devices|$COSTEP_GPU"
+}
+
+report_start() {
+  printf '\036costep:%s\n' "$claim|up|$COSTEP_RANK|$$|$SLURM_STEP_ID"
+}
+
+make_folder() {
+  [[ -d ${name%/*}/ ]] || mkdir -p "${name%/*}"
+}
+
+# As the program's parent, bash outlives the signals meant for the program, and turns a death by any signal into
+# 128+n, where Node.js would take a real-time signal for success. Its own remarks are silenced.
+become_parent() {
+  trap : INT TERM HUP USR1 USR2 QUIT ALRM XCPU
+  exec {_costep_err}>&2 2>/dev/null
+}
+
+restore_stderr() {
+  exec 2>&"$_costep_err" {_costep_err}>&-
+}
+
+report_exit() {
+  _costep=$?
+  printf '\036costep:%s\n' "$_costep_claim|exit|$_costep_rank|$_costep" >&"$_costep_err"
+  exit "$_costep"
+}

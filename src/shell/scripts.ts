@@ -1,0 +1,8 @@
+import devices from './devices.sh';
+import { piecesOf } from './pieces.ts';
+import probe from './probe.sh';
+import rank from './rank.sh';
+import reaper from './reaper.sh';
+
+/** The function of this name in any of these files, as one line of bash. */
+export const piece = piecesOf([devices, probe, rank, reaper].join('\n'));

@@ -1,0 +1,45 @@
+import { foldHosts } from '../base/hostlist.ts';
+import { ask } from '../base/tool.ts';
+import { parseClock } from '../base/units.ts';
+import type { Site, Suspension } from '../engine/ports.ts';
+import { parseJob } from './scontrol.ts';
+
+const LIVE_STATES = /^(RUNNING|CONFIGURING|SUSPENDED|RESIZING|SIGNALING|STOPPED)$/;
+
+/** Those of `hosts` that are down or no longer in the job, and the job's state if it has ended. */
+export async function readHealth(jobId: string, hosts: string[]): ReturnType<Site['health']> {
+  const [job, nodes] = await Promise.all([
+    ask('scontrol', ['--all', '--details', 'show', 'job', jobId]),
+    ask('scontrol', ['--all', '--oneliner', 'show', 'node', foldHosts(hosts)]),
+  ]);
+  const { state = 'RUNNING', nodes: held } = parseJob(job.ok ? job.text : '', jobId);
+  if (!LIVE_STATES.test(state)) return { lostHosts: [], endState: state };
+  const down = downNodesIn(nodes.ok ? nodes.text : '');
+  const kept = new Set(held.map(({ name }) => name));
+  return { lostHosts: hosts.filter((host) => down.has(host) || (kept.size > 0 && !kept.has(host))) };
+}
+
+/** Reads `scontrol --oneliner show node`. A state is a list, such as MIXED+POWER_DOWN, which is healthy. */
+export function downNodesIn(output: string): Set<string> {
+  const nodes = [...output.matchAll(/^NodeName=(\S+).*?\sState=(\S+)/gm)];
+  const isDown = (state = '') => state.split('+').some((part) => /^(DOWN\W?|NOT_RESPONDING)$|\*$/.test(part));
+  return new Set(nodes.flatMap(([, name = '', state]) => (isDown(state) ? [name] : [])));
+}
+
+export async function readSuspension(jobId: string): Promise<Suspension | undefined> {
+  const answer = await ask('scontrol', ['--all', 'show', 'job', jobId], { env: { SLURM_TIME_FORMAT: '%s' } });
+  const records = answer.ok ? answer.text.split(/(?=^JobId=\d+ )/m) : [];
+  return parseSuspension(records.find((record) => record.startsWith(`JobId=${jobId} `)) ?? '');
+}
+
+/** SuspendTime is the last suspension or resumption, and SecsPreSuspend the run time up to the last suspension. */
+export function parseSuspension(record: string): Suspension | undefined {
+  const field = (key: string) => new RegExp(`^ +(?:\\w+=\\S* )*?${key}=(\\S*)`, 'm').exec(record)?.[1] ?? '';
+  if (field('JobState') === 'SUSPENDED') return { isSuspended: true };
+  const [resumedAt = 0, startedAt = 0, ranBefore = 0] = ['SuspendTime', 'StartTime', 'SecsPreSuspend'].map(
+    (key) => Number(field(key)),
+  );
+  if (!resumedAt) return undefined;
+  const resumedSecondsAgo = (parseClock(field('RunTime')) ?? ranBefore) - ranBefore;
+  return { isSuspended: false, totalSeconds: resumedAt - startedAt - ranBefore, resumedSecondsAgo };
+}
