@@ -10,9 +10,11 @@ w_run_lane() {
   local w_setup='' w_pid w_code
   while IFS=' ' read -r -u 6 w_verb w_rest; do
     case $w_verb in
-      pin) w_pin "$w_rest" && continue ;;
-      setup) w_setup=$w_rest && continue ;;
+      pin) w_pin "$w_rest" ;;
+      setup) w_setup=$w_rest ;;
+      flush) w_flush "$w_rest" ;;
     esac
+    [[ $w_verb == run ]] || continue
     {
       # The pipes have a writer now, so the relays may read them to their end.
       echo >>"/proc/$w_out/fd/6"
@@ -48,6 +50,9 @@ w_pin() {
   w_read_cpus
   w_report "pinned $w_lane $w_cpus"
 }
+
+# Marks the end of a task's output in a pipe that some other process keeps open.
+w_flush() { printf %s "${1#* }" >>"/proc/self/fd/$((6 + ${1%% *}))"; }
 
 w_enter() {
   builtin cd -- "$1" 2>/dev/null && return

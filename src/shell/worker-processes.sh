@@ -30,6 +30,7 @@ w_kill_all() {
 w_find_processes() {
   local LC_ALL=C w_path w_stat w_fields w_pid w_parents=() w_marked=() w_count=-1
   for w_path in $("$w_grep" -lsaxzF "$@" /proc/[0-9]*/environ); do w_marked[${w_path//[!0-9]/}]=1; done
+  ((${#w_marked[@]} + ${#w_found[@]})) || return
   for w_path in /proc/[0-9]*; do
     [[ -O $w_path ]] || continue
     read -r w_stat <"$w_path/stat" || continue

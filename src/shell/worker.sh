@@ -9,6 +9,8 @@ w_main() {
   local w_verb w_lane w_rest
   # Slurm sends a job's signals to every process of every step. They are meant for the tasks.
   trap '' "${w_signals[@]}"
+  # A prolog may have set it, and `read` would give up after that long.
+  unset TMOUT
   w_find_tools
   w_start_guard
   # Descriptor 3 carries reports, 4 holds the token for writing output, and 5 is the guard's.
@@ -55,12 +57,16 @@ w_find_tools() {
   w_taskset=${BASH_CMDS[taskset]:-:}
 }
 
-# Without cgroups Slurm loses sight of a killed worker's children. The guard's input closes then, and it ends them.
+# Without cgroups Slurm loses sight of a killed worker's tasks. The guard is neither the worker's child nor in its
+# process group, so it lives on, sees its input close, and ends them.
 w_start_guard() {
   exec 5> >(
     exec >/dev/null 2>&1
-    read -r
-    w_kill_all
+    set -m
+    {
+      read -r
+      w_kill_all
+    } <&0 &
   )
 }
 

@@ -1,0 +1,57 @@
+import { fstatSync } from 'node:fs';
+import { isatty } from 'node:tty';
+import type { Allocation } from '../../allocation/allocation.ts';
+import { Refusal } from '../../base/errors.ts';
+import { groupBy } from '../../base/lists.ts';
+import { listed, shown } from '../../base/words.ts';
+import type { LauncherQuestion, Step } from '../../placement/step.ts';
+import { isPacked } from '../../record/packed.ts';
+
+/** Why a step needs a Slurm step of its own, if it does. */
+export function obstacleTo({ options, ranks, lone }: Pick<LauncherQuestion, 'options' | 'ranks' | 'lone'>): string | undefined {
+  const [handedOn] = options['launcher-arg'] ?? [];
+  if (options.launcher === 'mpirun') return 'mpirun';
+  if (ranks > 1) return 'several ranks';
+  if (handedOn) return handedOn.replace(/=.*/s, '');
+  if (options.overlap) return '--overlap';
+  if (options.gres?.others.length) return '--gres';
+  return lone && hasInput() ? 'standard input' : undefined;
+}
+
+/** One line on the steps that asked to be packed and are not. */
+export function unpackedNote(steps: readonly Step[], { kind }: Allocation, lone: boolean): string[] {
+  const left = kind === 'local' ? [] : steps.filter((step) => step.options.pack && !isPacked(step));
+  if (left.length === 0) return [];
+  const byObstacle = groupBy(left, ({ options, shape }) => obstacleTo({ options, ranks: shape.ranks, lone }));
+  const groups = [...byObstacle].map(([obstacle, alike]) => `${listed(alike.map(({ name }) => name), 3)} (${obstacle})`);
+  const verb = left.length === 1 ? 'runs as a Slurm step' : 'run as Slurm steps';
+  return [`${groups.join('; ')} cannot be packed, and ${verb}`];
+}
+
+/** Packed steps share their worker's number, so a file that only that number tells apart would be written by many. */
+export function refuseSharedStepNumber(steps: readonly Step[]): void {
+  const owners = new Map<string, Step>();
+  for (const step of steps.filter(isPacked)) {
+    const { output, error, chdir } = step.options;
+    for (const pattern of [output, error]) {
+      if (!pattern || !namesField(pattern, 'sJ')) continue;
+      const key = JSON.stringify([pattern, chdir, namesField(pattern, 'x') && step.name]);
+      const other = owners.get(key) ?? step;
+      owners.set(key, step);
+      if (other === step) continue;
+      throw new Refusal(
+        `${other.name} and ${step.name} would write the same file ${shown(pattern)}: packed steps share their worker's step number. Put %x in the name, or drop --pack.`,
+      );
+    }
+  }
+}
+
+/** As in srun, one backslash turns every pattern off. */
+function namesField(pattern: string, letters: string): boolean {
+  return !pattern.includes('\\') && [...pattern.matchAll(/%\d{0,2}(.)/g)].some(([, letter = '']) => letters.includes(letter));
+}
+
+/** A batch script's input is /dev/null. */
+function hasInput(): boolean {
+  return isatty(0) || !fstatSync(0).isCharacterDevice();
+}

@@ -1,0 +1,29 @@
+import type { Verdict } from '../blame.ts';
+
+/** What is known of a worker that ended while it had tasks. */
+export interface Story {
+  host: string;
+  wasReady: boolean;
+  isAlone: boolean;
+  isOutOfMemory: boolean;
+  complaint?: string;
+}
+
+/** As srun reports it. */
+export const OUT_OF_MEMORY: Verdict = { code: 253, cause: { kind: 'exited', code: 253, signal: 'Out Of Memory' } };
+
+/** How those tasks end, from how the worker's own step did. */
+export function failureOfWorker(verdict: Verdict, story: Story): Verdict {
+  const { code, cause } = verdict;
+  const { host, wasReady, isAlone, isOutOfMemory, complaint } = story;
+  const interrupted = (reason: string): Verdict => ({ code, cause: { kind: 'interrupted', reason }, suspectsNode: true });
+  if (cause.kind === 'node-failure') return interrupted(cause.reason);
+  if (cause.kind !== 'exited' && cause.kind !== 'scancel') return verdict;
+  if (!wasReady && cause.kind === 'exited' && cause.signal === undefined) {
+    const reason = `its worker on ${host} did not start: ${complaint ?? `srun exited with code ${code}`}`;
+    return { code, cause: { kind: 'not-executed', reason }, suspectsNode: true };
+  }
+  if (isAlone && isOutOfMemory) return OUT_OF_MEMORY;
+  const how = isOutOfMemory ? 'ran out of memory' : `was ${cause.kind === 'scancel' ? 'cancelled' : 'killed'}`;
+  return interrupted(`its worker on ${host} ${how}${isAlone ? ', though nothing else ran in it' : ''}`);
+}

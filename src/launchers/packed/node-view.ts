@@ -1,0 +1,83 @@
+import { coresOf, GPU_VARIABLES, gpuEntries, type Node } from '../../allocation/allocation.ts';
+import { expandNumbers, groupBy } from '../../base/lists.ts';
+import { threadsFor } from '../../placement/pool.ts';
+import type { Shape } from '../../placement/shape.ts';
+import { physicalGpus } from '../reports.ts';
+
+/** A task's GPUs: the variables that say so, and their names for its witness. */
+export type GpuChoice = { variables: Record<string, string>; physical?: string[] } | { fault: string };
+
+/** A node as its worker sees it. It turns the plan's positions into the kernel's CPUs and the driver's GPUs. */
+export class NodeView {
+  readonly host: string;
+  readonly stepId?: string;
+  readonly cpus: string;
+  readonly onlineCpus: string;
+  /** The CPUs of each of the job's cores. Empty where it is not known which those are. */
+  private readonly cores: number[][];
+  private readonly devices: string[];
+
+  /** `facts` has the values of each `fact` frame, by name. */
+  constructor(
+    private readonly node: Node,
+    private readonly facts: ReadonlyMap<string, string[]>,
+  ) {
+    this.host = this.fact('SLURMD_NODENAME') ?? node.name;
+    this.stepId = this.fact('SLURM_STEP_ID');
+    this.cpus = this.fact('cpus') ?? '';
+    this.onlineCpus = this.fact('online') ?? '';
+    this.devices = gpuEntries(this.fact('devices')).sort((a, b) => Number(a) - Number(b));
+    this.cores = this.findCores();
+  }
+
+  /** What to pin a task with these cores to: all the worker's CPUs where it cannot have its own. */
+  cpusOf(cores: readonly number[], shape: Shape): string {
+    if (cores.length * threadsFor(this.node, shape) < shape.cpusPerRank) return this.cpus;
+    if (this.node.cpuIds) return cores.join(',');
+    const own = cores.map((position) => this.cores[position]);
+    return own.includes(undefined) ? this.cpus : own.join(',');
+  }
+
+  gpusOf(ids: readonly string[]): GpuChoice {
+    const positions = ids.map((id) => this.positionOf(id));
+    const variables: Record<string, string> = {};
+    for (const name of GPU_VARIABLES) {
+      const all = gpuEntries(this.fact(name));
+      if (all.length === 0) continue;
+      const missing = positions.find((position) => all[position] === undefined);
+      if (missing !== undefined) return { fault: `its worker has no GPU ${missing} in ${name}=${all.join(',')}` };
+      variables[name] = positions.map((position) => all[position]).join(',');
+    }
+    const [visible = positions.join(',')] = Object.values(variables);
+    if (Object.keys(variables).length === 0) variables.CUDA_VISIBLE_DEVICES = visible;
+    const ofStep = gpuEntries(this.fact('SLURM_STEP_GPUS'));
+    if (ofStep.length > 0) variables.SLURM_STEP_GPUS = positions.map((position) => ofStep[position]).join(',');
+    return { variables, physical: physicalGpus(visible, this.devices, false) };
+  }
+
+  private fact(name: string): string | undefined {
+    return this.facts.get(name)?.[0];
+  }
+
+  private positionOf(id: string): number {
+    const position = this.node.gpus.findIndex((gpu) => gpu.id === id);
+    const device = this.node.gpus[position]?.device;
+    return device === undefined ? position : this.devices.indexOf(String(device));
+  }
+
+  /**
+   * Where the worker may use more cores than the job has, Slurm confines nothing and the cores are not known to be
+   * ours. Nor are they where the kernel's cores lack the threads that Slurm counts, as in some virtual machines.
+   */
+  private findCores(): number[][] {
+    const firstThread = new Map<number, number | undefined>();
+    for (const list of this.node.smt ? (this.facts.get('siblings') ?? []) : []) {
+      const threads = expandNumbers(list);
+      for (const cpu of threads) firstThread.set(cpu, threads[0]);
+    }
+    const allowed = expandNumbers(this.cpus);
+    if (this.node.smt && allowed.some((cpu) => !firstThread.has(cpu))) return [];
+    const cores = [...groupBy(allowed, (cpu) => firstThread.get(cpu) ?? cpu).values()];
+    return cores.length <= coresOf(this.node) ? cores : [];
+  }
+}

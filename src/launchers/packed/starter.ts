@@ -1,0 +1,74 @@
+import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
+import { usesGpus } from '../../placement/shape.ts';
+import { inspect } from '../../probe/inspect.ts';
+import type { RunContext, RunSpec, Starter } from '../launcher.ts';
+import { workerFlags } from './command.ts';
+import { Task } from './task.ts';
+import { Worker } from './worker.ts';
+
+/** Twice is no longer chance, so the third attempt runs where it can take no other step down. */
+const INTERRUPTIONS_BEFORE_ALONE = 2;
+/** Before 22.05 a worker keeps other Slurm steps off its node's cores and GPUs, so it must leave soon. */
+const IDLE_SECONDS_WHEN_HOLDING = 0.5;
+/** Otherwise it holds nothing. Each worker is a step more, so one that had to come back stays twice as long. */
+const IDLE_SECONDS = { first: 5, longest: 300 };
+
+/** Runs packed steps, each in the worker of its node. A worker starts with the first step that needs it. */
+export class PackedStarter implements Starter {
+  private readonly current = new Map<string, { worker: Worker; idleSeconds: number }>();
+  private readonly all = new Set<Worker>();
+
+  constructor(private readonly context: RunContext) {}
+
+  start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
+    const worker = this.workerFor(spec);
+    const task = new Task(spec, this.context, worker, emit);
+    worker.add(task);
+    return {
+      processes: worker.process.identity,
+      isWitnessed: spec.watched.witness,
+      command: spec.step.command,
+      signal: (signal) => task.signal(signal),
+      kill: () => task.kill(),
+      lastOutputAt: () => task.output.lastActive,
+      lastLines: () => task.output.tail.lines(),
+      inspect: () =>
+        inspect(this.context.probe, {
+          claim: spec.watched.claim,
+          placement: spec.placement,
+          ranks: task.witness ? [task.witness] : [],
+          isKept: false,
+          countsWrites: task.opensOwnFiles,
+        }),
+    };
+  }
+
+  async close(): Promise<void> {
+    for (const worker of this.all) worker.retire();
+    await Promise.all([...this.all].map(({ gone }) => gone));
+  }
+
+  private workerFor(spec: RunSpec): Worker {
+    const key = workerFlags(spec).join(' ');
+    const last = this.current.get(key);
+    const { sharesAll } = spec.allocation.release;
+    if (spec.watched.interruptions >= INTERRUPTIONS_BEFORE_ALONE) {
+      // Before 22.05 only one worker at a time can have the node's GPUs.
+      if (!sharesAll && usesGpus(spec.step.shape)) last?.worker.retire();
+      return this.open(spec, 0, true);
+    }
+    if (last?.worker.takesTasks) return last.worker;
+    const patience = last ? Math.min(IDLE_SECONDS.longest, last.idleSeconds * 2) : IDLE_SECONDS.first;
+    const idleSeconds = sharesAll ? patience : IDLE_SECONDS_WHEN_HOLDING;
+    const worker = this.open(spec, idleSeconds, false);
+    this.current.set(key, { worker, idleSeconds });
+    return worker;
+  }
+
+  private open(spec: RunSpec, idleSeconds: number, isAlone: boolean): Worker {
+    const worker = new Worker(spec, this.context, { idleSeconds, isAlone });
+    this.all.add(worker);
+    void worker.gone.then(() => this.all.delete(worker));
+    return worker;
+  }
+}
