@@ -20,6 +20,8 @@ export interface TaskHost {
   signal(signal: Signal, claim: string, pid?: number): void;
   /** Calls back if the worker still lives a moment from now, and says whether the kernel killed for memory. */
   confirm(wasKilled: boolean, then: (wasForMemory: boolean) => void): void;
+  /** Present once the worker is being ended, since no exit is a task's own from then on. */
+  interruption(): Verdict | undefined;
   /** The task has no further use for the worker. */
   release(task: Task): void;
 }
@@ -36,12 +38,12 @@ export class Task {
   lane?: Lane;
   witness?: Witness;
   begunAt?: number;
-  wasSignalled = false;
+  private wasSignalled = false;
   isKilled = false;
   private readonly files: Outputs;
   private view?: NodeView;
   private gpus?: string[];
-  hasExited = false;
+  private hasExited = false;
   /** How its first process ended, once that is known to be its own doing. */
   private result?: Verdict;
   private hasEnded = false;
@@ -158,7 +160,7 @@ export class Task {
 
   private drain(result: Verdict): void {
     if (this.hasEnded) return;
-    this.result = result;
+    this.result = this.host.interruption() ?? result;
     this.emit({ type: 'exited' });
     this.review();
     if (this.hasEnded) return;

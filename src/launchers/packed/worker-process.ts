@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { identify } from '../../base/processes.ts';
+import { signalCode } from '../../base/signals.ts';
 import { clipped, printable } from '../../base/words.ts';
 import { type Child, type Exit, startChild } from '../../process/child.ts';
 import { Prefixer } from '../../process/lines.ts';
@@ -88,6 +89,11 @@ export class WorkerProcess {
     this.isClosed = true;
     this.child.stdin?.end();
     this.timers.push(setTimeout(() => this.kill(), PATIENCE_MS));
+  }
+
+  /** For a step that is being ended, and whose srun has yet to say how. */
+  verdictSoFar(): Verdict {
+    return this.testimony.verdict(signalCode('SIGTERM'));
   }
 
   kill(): void {

@@ -4,6 +4,7 @@ import { now } from '../../base/timers.ts';
 import { duration } from '../../base/words.ts';
 import type { Signal } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
+import type { Verdict } from '../blame.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 import { failureOfWorker } from './failure.ts';
 import { Lanes } from './lanes.ts';
@@ -69,9 +70,7 @@ export class Worker implements TaskHost {
       this.takesTasks = false;
       this.pulse.stop();
       clearTimeout(this.idleTimer);
-      const { isOutOfMemory, complaint } = this.process;
-      const story = { host: this.host, wasReady: Boolean(this.ready), isOutOfMemory, complaint, ...terms };
-      for (const task of [...this.tasks]) task.end(failureOfWorker(verdict, story));
+      for (const task of [...this.tasks]) task.end(this.failure(verdict));
     });
   }
 
@@ -102,6 +101,10 @@ export class Worker implements TaskHost {
     this.pulse.confirm(wasKilled, then);
   }
 
+  interruption(): Verdict | undefined {
+    return this.isDying ? this.failure(this.process.verdictSoFar()) : undefined;
+  }
+
   release(task: Task): void {
     this.tasks.delete(task);
     this.freeLaneOf(task);
@@ -110,6 +113,12 @@ export class Worker implements TaskHost {
     if (this.tasks.size > 0) return;
     if (!this.takesTasks) this.retire();
     else this.idleTimer = setTimeout(() => this.retire(), this.terms.idleSeconds * 1000);
+  }
+
+  private failure(verdict: Verdict): Verdict {
+    const { isOutOfMemory, complaint } = this.process;
+    const { host, terms, ready } = this;
+    return failureOfWorker(verdict, { host, wasReady: Boolean(ready), isAlone: terms.isAlone, isOutOfMemory, complaint });
   }
 
   private dispatch(task: Task, { view, lanes }: { view: NodeView; lanes: Lanes }): void {
@@ -143,7 +152,7 @@ export class Worker implements TaskHost {
         this.begin(secondsOf(first) - secondsOf(rest[0]));
         break;
       case 'alive':
-        if (!this.isDying) this.pulse.answered(Number(first), Number(rest[0]));
+        this.pulse.answered(Number(first), Number(rest[0]));
         break;
       case 'lost':
         this.die();
@@ -157,8 +166,7 @@ export class Worker implements TaskHost {
     const time = secondsOf(clock) + (this.ready?.clockOffset ?? 0);
     if (type === 'pinned' && task.lane) task.lane.cpus = value;
     if (type === 'up') task.begin(Number(value), time);
-    if (type === 'exit' && this.isDying && !task.wasSignalled) this.cutShort(task);
-    else if (type === 'exit') task.exit(Number(value), time);
+    if (type === 'exit') task.exit(Number(value), time);
     if (type !== 'closed') return;
     task.streams[Number(value) as Stream].close();
     this.freeLaneOf(task);
@@ -172,16 +180,10 @@ export class Worker implements TaskHost {
     for (const task of [...this.tasks]) this.dispatch(task, ready);
   }
 
-  /** Slurm has signalled the tasks, and kills them after its own grace. */
+  /** The tasks have been signalled, by Slurm or by a worker that has lost a lane. */
   private die(): void {
     this.isDying = true;
     this.takesTasks = false;
-  }
-
-  /** It ends with the worker, whose own end says why. The worker ignores SIGTERM, and leaves after the last. */
-  private cutShort(task: Task): void {
-    task.hasExited = true;
-    if ([...this.tasks].every(({ hasExited }) => hasExited)) this.process.close();
   }
 
   private beat(): void {
