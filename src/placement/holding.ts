@@ -20,9 +20,10 @@ const UNSHAREABLE: Partial<Record<SharedReason, string>> = {
 export function sharedReason(step: Form, allocation: Allocation): SharedReason | undefined {
   const { options, shape } = step;
   if (allocation.kind === 'local' || options.overlap) return undefined;
-  if (step.sharedBecause) return step.sharedBecause;
+  if (step.sharedBecause && !shape.inWorker) return step.sharedBecause;
   if (shape.gpuMiB) return 'gpu-mem';
   if (allocation.inside) return 'inside';
+  if (step.sharedBecause) return step.sharedBecause;
   if (options.overcommit) return 'overcommit';
   const unbinds =
     options['gpu-visibility'] === 'step' && shape.gpusPerRank > 0 && allocation.release.bindsGpus;
@@ -32,7 +33,7 @@ export function sharedReason(step: Form, allocation: Allocation): SharedReason |
 /** Refuses a step that fits, but that Slurm would turn down because of the job's other nodes. */
 export function checkAgainstOtherNodes({ shape }: Form, { release }: Allocation, nodeSet: NodeSet): void {
   const need = Math.max(shape.gpusPerRank, shape.gpusPerNode);
-  if (!release.countsUnusedNodes || need <= (nodeSet.gpuCounts[0] ?? Infinity)) return;
+  if (shape.inWorker || !release.countsUnusedNodes || need <= (nodeSet.gpuCounts[0] ?? Infinity)) return;
   const poor = nodeSet.nodes.filter((node) => gpusOfJob(node) < need).map(({ name }) => name);
   if (poor.length < (shape.nodeCount ?? shape.ranks) || poor.length === nodeSet.nodes.length) return;
   throw new Refusal(
@@ -49,6 +50,8 @@ export function holdOf(step: Form, allocation: Allocation): Pick<Shape, 'hold' |
     );
   if (allocation.kind === 'local') return { hold: 'shared' };
   if (!step.sharedBecause) return { hold: 'exclusive' };
+  // One worker holds all its node's GPUs, so Slurm need not share them.
+  if (step.sharedBecause === 'packed') return { hold: 'shared' };
   if (!release.sharesAll && usesGpus(step.shape)) {
     const consequence = UNSHAREABLE[step.sharedBecause];
     // With --overcommit only the CPUs are shared, and Slurm can still pick the GPUs.
@@ -57,7 +60,8 @@ export function holdOf(step: Form, allocation: Allocation): Pick<Shape, 'hold' |
       `Slurm ${release.version} cannot share GPUs between steps (22.05 can), ${consequence}.`,
     );
   }
-  if (step.sharedBecause === 'mpirun' && release.hasExternalLauncher) return { hold: 'shared' };
+  if (step.shape.inWorker || (step.sharedBecause === 'mpirun' && release.hasExternalLauncher))
+    return { hold: 'shared' };
   return { hold: 'shared', gpuReach: release.capsGpuRequests ? 'job' : 'step' };
 }
 

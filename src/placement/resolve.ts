@@ -4,14 +4,16 @@ import { groupBy, unique } from '../base/lists.ts';
 import { listed } from '../base/words.ts';
 import type { StepOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
+import { handsOn } from '../request/srun-options.ts';
 import type { StepRequest } from '../request/template.ts';
+import { forComponent } from './components.ts';
 import { asRound } from './deal.ts';
 import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
 import { place } from './place.ts';
 import { type NodeSet, Pool } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
 import { type Size, sizeOf } from './size.ts';
-import type { Form, LauncherChoice, LauncherQuestion, Step } from './step.ts';
+import type { Form, LauncherChoice, LauncherQuestion, SharedReason, Step } from './step.ts';
 
 export interface Surroundings {
   allocation: Allocation;
@@ -33,16 +35,24 @@ export function resolveSteps(request: Request, around: Surroundings): Step[] {
     return { steps, name, form: at(name, () => draft(shaping(options), request.lone, around)) };
   });
   // A node carries one kind of step at a time, so the steps of one run are all of one kind.
-  const anyShared = drafts.some(({ form }) => form.sharedBecause) && allocation.release.sharesAll;
+  const reasons = new Set(
+    drafts.flatMap(({ form }) => (allocation.release.sharesAll && form.sharedBecause) || []),
+  );
   return drafts
     .flatMap(({ steps, name, form }) => {
       const { launcher, defaulted } = form;
       const sharedBecause =
-        form.sharedBecause ?? (anyShared && !form.options.overlap ? 'sibling' : undefined);
+        form.sharedBecause ?? (followsSiblings(form.options, reasons) ? 'sibling' : undefined);
       const shape = { ...form.shape, ...at(name, () => holdOf({ ...form, sharedBecause }, allocation)) };
       return steps.map((step) => ({ launcher, shape, defaulted, sharedBecause, ...step }));
     })
     .sort((a, b) => a.index - b.index);
+}
+
+/** A step that allows no shell in front of its ranks cannot be given cores, so it takes turns with packed ones. */
+function followsSiblings(options: StepOptions, reasons: ReadonlySet<SharedReason>): boolean {
+  const isBare = handsOn(options['launcher-arg'] ?? [], 'multi-prog', 'bcast');
+  return !options.overlap && [...reasons].some((reason) => reason !== 'packed' || !isBare);
 }
 
 /** Whether any step mentions GPUs. Without a job, none has any unless it does. */
@@ -61,8 +71,10 @@ function shaping({
   return rest;
 }
 
-function draft(options: StepOptions, lone: boolean, around: Surroundings): Form {
-  const { allocation, nodeSet } = around;
+function draft(stated: StepOptions, lone: boolean, whole: Surroundings): Form {
+  const { options, allocation } = forComponent(stated, whole.allocation);
+  const around = { ...whole, allocation };
+  const { nodeSet } = around;
   const size = sizeOf(options, nodeSet, lone ? (allocation.header?.tasks ?? 1) : 1, around.ownHosts);
   const { launcher, wraps, inWorker, sharedBecause } = around.launcherFor({
     options,
@@ -140,7 +152,10 @@ function gpusOf(
   if (perTask) return { ...none, gpusPerRank: perTask.count };
   if (stated && stated !== total) return { ...none, gpusPerNode: stated.count };
   if (total) return { ...none, gpusPerRank: total.count % ranks === 0 ? total.count / ranks : 0 };
-  return { ...none, gpusPerRank: header && !options.overlap ? Math.floor(nodeSet.gpus / header.tasks) : 0 };
+  return {
+    ...none,
+    gpusPerRank: header && !options.overlap ? Math.floor((header.gpus ?? nodeSet.gpus) / header.tasks) : 0,
+  };
 }
 
 function checkGpuCounts(options: StepOptions, ranks: number): void {

@@ -20,7 +20,10 @@ export function stepsEitherWay(cluster, pack: boolean) {
     expectCode(ran);
     const [gpus, two, memory] = ['gpus.log', 'two.log', 'memory.log'].map((log) => ranksOf(ran, log));
     expect([gpus, two, memory].map(peakOf)).toEqual([12, 6, 3]);
-    expect([gpus, two].map((ranks) => new Set(ranks.map((rank) => rank.gpus.length)))).toEqual([new Set([1]), new Set([2])]);
+    expect([gpus, two].map((ranks) => new Set(ranks.map((rank) => rank.gpus.length)))).toEqual([
+      new Set([1]),
+      new Set([2]),
+    ]);
     expectNoGpuHeldTwice([...gpus, ...two]);
   });
 
@@ -63,7 +66,9 @@ export function stepsEitherWay(cluster, pack: boolean) {
     expectCode(ran);
     const lines = ran.folder.lines('out');
     expect(lines.filter((line) => /^\[s(\d)\] \1 \d+$/.test(line))).toHaveLength(30_000);
-    expect(lines.filter((line) => line.startsWith('[s4]'))).toEqual(Array.from({ length: 5000 }, (_, i) => `[s4] 4 ${i + 1}`));
+    expect(lines.filter((line) => line.startsWith('[s4]'))).toEqual(
+      Array.from({ length: 5000 }, (_, i) => `[s4] 4 ${i + 1}`),
+    );
     expect(ran.folder.lines('err').sort()).toEqual([1, 2, 3, 4, 5, 6].map((i) => `[s${i}] ${i} e`));
     expect(ran.out.match(/^\w+/gm)).toEqual(Array(2).fill(createHash('md5').update(bytes).digest('hex')));
   });
@@ -84,11 +89,24 @@ export function stepsEitherWay(cluster, pack: boolean) {
     );
     expectCode(ran);
     const [a, b] = ['a', 'b'].map((name) => ran.folder.lines(name));
-    const common = 'COSTEP_RANK=0 COSTEP_SIZE=1 SLURM_NTASKS=1 SLURM_PROCID=0 SLURM_NNODES=1 OUTER=o'.split(' ');
-    const own = 'COSTEP_STEP=a SLURM_JOB_NAME=a SLURM_CPUS_PER_TASK=2 SLURM_CPUS_ON_NODE=2 w_pid=mine TMOUT=1';
-    expect(a).toEqual(expect.arrayContaining([...common, ...own.split(' '), 'module load', 'ODD=é "', `PWD=${ran.folder.path}/sub`]));
+    const common = 'COSTEP_RANK=0 COSTEP_SIZE=1 SLURM_NTASKS=1 SLURM_PROCID=0 SLURM_NNODES=1 OUTER=o'.split(
+      ' ',
+    );
+    const own =
+      'COSTEP_STEP=a SLURM_JOB_NAME=a SLURM_CPUS_PER_TASK=2 SLURM_CPUS_ON_NODE=2 w_pid=mine TMOUT=1';
+    expect(a).toEqual(
+      expect.arrayContaining([
+        ...common,
+        ...own.split(' '),
+        'module load',
+        'ODD=é "',
+        `PWD=${ran.folder.path}/sub`,
+      ]),
+    );
     expect(a).toContainEqual(expect.stringMatching(/^CUDA_VISIBLE_DEVICES=\d$/));
-    expect(b).toEqual(expect.arrayContaining([...common, 'COSTEP_STEP=b', 'SLURM_CPUS_PER_TASK=1', 'CUDA_VISIBLE_DEVICES=']));
+    expect(b).toEqual(
+      expect.arrayContaining([...common, 'COSTEP_STEP=b', 'SLURM_CPUS_PER_TASK=1', 'CUDA_VISIBLE_DEVICES=']),
+    );
     expect(b.filter((line) => /^(OTHER|TMOUT|PMI|BASH_FUNC)/.test(line))).toEqual([]);
   });
 

@@ -20,7 +20,10 @@ onCluster({ release: '24.11', accounting: false }, (cluster) => {
   test.each([
     ['cancelled', 'scancel $SLURM_JOB_ID.$step'],
     ['sent SIGTERM', 'scancel --signal=TERM $SLURM_JOB_ID.$step'],
-    ['killed on its node', `srun --overlap -N1 -n1 -w n9 --gres=none --mem=0 pkill -9 -o -f '^/bin/bash .*costep-worker$'`],
+    [
+      'killed on its node',
+      `srun --overlap -N1 -n1 -w n9 --gres=none --mem=0 pkill -9 -o -f '^/bin/bash .*costep-worker$'`,
+    ],
   ])('the steps of a worker that is %s run again, with no retry', async (_, kill) => {
     const ran = await run(
       `costep run --pack --each i=1..12 bash patient {i} & await has-lines 12 up
@@ -77,8 +80,14 @@ onCluster({ release: '24.11', accounting: false }, (cluster) => {
     const failed = ran.folder.json('status.json').runs[0].steps.filter(({ state }) => state !== 'succeeded');
     expect(failed.map(({ name, exitCode }) => `${name} ${exitCode}`)).toEqual(['closes 4', 'group 143']);
     const lines = ran.folder.lines('out');
-    expect(lines.filter((line) => line.startsWith('[plain')).sort()).toEqual(upTo(40).map((i) => `[plain${i}] ${i}`).sort());
-    expect(lines).toEqual(expect.arrayContaining(['[reads] read', '[leaves] left', '[hides] last', '[forges] \x1ex closed 0 1']));
+    expect(lines.filter((line) => line.startsWith('[plain')).sort()).toEqual(
+      upTo(40)
+        .map((i) => `[plain${i}] ${i}`)
+        .sort(),
+    );
+    expect(lines).toEqual(
+      expect.arrayContaining(['[reads] read', '[leaves] left', '[hides] last', '[forges] \x1ex closed 0 1']),
+    );
     expect(ran.folder.has('forged')).toBe(false);
   });
 
@@ -96,7 +105,11 @@ onCluster({ release: '24.11', accounting: false }, (cluster) => {
   // Last, since the node stays dead.
   test('the steps of a node that dies run on the others', async () => {
     const folder = cluster().folder({ patient: PATIENT });
-    const job = cluster().sbatch(`${HEADER} --no-kill`, 'costep run --pack --each i=1..12 bash patient {i}', folder);
+    const job = cluster().sbatch(
+      `${HEADER} --no-kill`,
+      'costep run --pack --each i=1..12 bash patient {i}',
+      folder,
+    );
     await cluster().login(
       'await has-lines 12 up; pkill -9 -P $(cat /run/n10.pid); scontrol update node=n10 state=down reason=test; touch go',
       folder,
@@ -111,7 +124,9 @@ onCluster({ release: '24.11', accounting: false }, (cluster) => {
 
 for (const release of process.env.COSTEP_TEST_LONG ? RELEASES : []) {
   onCluster({ release }, (cluster) => {
-    test('50,000 lines run exactly once each, in fewer than 20 Slurm steps', { timeout: 1_800_000 }, async () => {
+    test('50,000 lines run exactly once each, in fewer than 20 Slurm steps', {
+      timeout: 1_800_000,
+    }, async () => {
       const ran = await cluster().sbatch(
         HEADER,
         `seq -f 'echo %g >>ran' 50000 >tasks.txt; costep run --pack --commands tasks.txt || exit

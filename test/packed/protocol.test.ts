@@ -5,10 +5,22 @@ import { NodeView } from '../../src/launchers/packed/node-view.ts';
 import { asciiWord, FrameReader } from '../../src/launchers/packed/protocol.ts';
 
 const SECRET = '0123456789abcdef';
-const lookalike = fc.constantFrom('\x1e', '\x1e0123', `\x1e${SECRET}`, '\x1eother exit 0 0\n', '\n', '\0', '\xff', 'x');
+const lookalike = fc.constantFrom(
+  '\x1e',
+  '\x1e0123',
+  `\x1e${SECRET}`,
+  '\x1eother exit 0 0\n',
+  '\n',
+  '\0',
+  '\xff',
+  'x',
+);
 
 test('frames and bytes come apart the same, wherever the stream is cut', () => {
-  const part = fc.oneof(lookalike, fc.array(fc.stringMatching(/^[a-z0-9]{1,5}$/), { minLength: 1, maxLength: 4 }));
+  const part = fc.oneof(
+    lookalike,
+    fc.array(fc.stringMatching(/^[a-z0-9]{1,5}$/), { minLength: 1, maxLength: 4 }),
+  );
   fc.assert(
     fc.property(fc.array(part), fc.integer({ min: 1, max: 40 }), (some, size) => {
       const parts = [...some, ['end']];

@@ -51,7 +51,9 @@ onCluster({ release: '24.11', confine: true }, (cluster) => {
     expect(bytes / 600).toBeLessThan(600);
     expect(new Set(ran.folder.lines('ran')).size).toBe(600);
     expect(ran.folder.lines('names')).toEqual(Array(3).fill(expect.stringMatching(/^costep-worker~/)));
-    expect(ran.err.replace(/\s+/g, ' ')).toContain("workers' own clocks; 3 workers were checked against sacct");
+    expect(ran.err.replace(/\s+/g, ' ')).toContain(
+      "workers' own clocks; 3 workers were checked against sacct",
+    );
     expect(ran.folder.json('verdict.json')).toMatchObject({ planHeld: true, jobs: [{ clock: 'workers' }] });
     expect(ran.folder.lines('report.csv').filter((row) => row.includes(',succeeded,'))).toHaveLength(600);
   });
@@ -109,12 +111,19 @@ onCluster({ release: '22.05', affinity: true, accounting: false }, (cluster) => 
       'costep run --pack --verify=strict --each i=1..4 meet 4 --and -c2 -J two meet 0 two.log',
     );
     expectCode(ran);
-    expect(ranksOf(ran).map(({ host, cpus }) => `${host}:${cpus}`).sort()).toEqual(['n8:0', 'n8:1', 'n9:0', 'n9:1']);
+    expect(
+      ranksOf(ran)
+        .map(({ host, cpus }) => `${host}:${cpus}`)
+        .sort(),
+    ).toEqual(['n8:0', 'n8:1', 'n9:0', 'n9:1']);
     expect(ranksOf(ran, 'two.log')).toMatchObject([{ cpus: '0-1' }]);
   });
 
   test('every GPU of a lopsided job is used', async () => {
-    const ran = await cluster().sbatch('-N2 -n4 --gpus=6', 'costep run --pack -O --each i=1..6 --gpus-per-task=1 meet 6');
+    const ran = await cluster().sbatch(
+      '-N2 -n4 --gpus=6',
+      'costep run --pack -O --each i=1..6 --gpus-per-task=1 meet 6',
+    );
     expectCode(ran);
     expectNoGpuHeldTwice(ranksOf(ran));
   });

@@ -13,7 +13,8 @@ import { sharedFlags, unboundFlags } from '../srun/command.ts';
 const BOOTSTRAP = 'set +o posix; IFS= read -r -d "" w_script; eval "$w_script"';
 
 /** These would change how the worker's own bash runs, so only its tasks get them. */
-export const FOR_TASKS_ONLY = /^(SHELLOPTS|BASHOPTS|BASH_COMPAT|POSIXLY_CORRECT|TMOUT|FUNCNEST|GLOBIGNORE|w_\w+)$/;
+export const FOR_TASKS_ONLY =
+  /^(SHELLOPTS|BASHOPTS|BASH_COMPAT|POSIXLY_CORRECT|TMOUT|FUNCNEST|GLOBIGNORE|w_\w+)$/;
 
 /** srun would take these as options that label or redirect the worker's streams. */
 const REDIRECTING = /^(SLURM_(LABELIO|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)|SRUN_(INPUT|OUTPUT|ERROR))$/;

@@ -8,7 +8,11 @@ import type { LauncherQuestion, Step } from '../../placement/step.ts';
 import { isPacked } from '../../record/packed.ts';
 
 /** Why a step needs a Slurm step of its own, if it does. */
-export function obstacleTo({ options, ranks, lone }: Pick<LauncherQuestion, 'options' | 'ranks' | 'lone'>): string | undefined {
+export function obstacleTo({
+  options,
+  ranks,
+  lone,
+}: Pick<LauncherQuestion, 'options' | 'ranks' | 'lone'>): string | undefined {
   const [handedOn] = options['launcher-arg'] ?? [];
   if (options.launcher === 'mpirun') return 'mpirun';
   if (ranks > 1) return 'several ranks';
@@ -23,7 +27,13 @@ export function unpackedNote(steps: readonly Step[], { kind }: Allocation, lone:
   const left = kind === 'local' ? [] : steps.filter((step) => step.options.pack && !isPacked(step));
   if (left.length === 0) return [];
   const byObstacle = groupBy(left, ({ options, shape }) => obstacleTo({ options, ranks: shape.ranks, lone }));
-  const groups = [...byObstacle].map(([obstacle, alike]) => `${listed(alike.map(({ name }) => name), 3)} (${obstacle})`);
+  const groups = [...byObstacle].map(
+    ([obstacle, alike]) =>
+      `${listed(
+        alike.map(({ name }) => name),
+        3,
+      )} (${obstacle})`,
+  );
   const verb = left.length === 1 ? 'runs as a Slurm step' : 'run as Slurm steps';
   return [`${groups.join('; ')} cannot be packed, and ${verb}`];
 }
@@ -48,7 +58,10 @@ export function refuseSharedStepNumber(steps: readonly Step[]): void {
 
 /** As in srun, one backslash turns every pattern off. */
 function namesField(pattern: string, letters: string): boolean {
-  return !pattern.includes('\\') && [...pattern.matchAll(/%\d{0,2}(.)/g)].some(([, letter = '']) => letters.includes(letter));
+  return (
+    !pattern.includes('\\') &&
+    [...pattern.matchAll(/%\d{0,2}(.)/g)].some(([, letter = '']) => letters.includes(letter))
+  );
 }
 
 /** A batch script's input is /dev/null. */

@@ -10,13 +10,20 @@ export interface Story {
 }
 
 /** As srun reports it. */
-export const OUT_OF_MEMORY: Verdict = { code: 253, cause: { kind: 'exited', code: 253, signal: 'Out Of Memory' } };
+export const OUT_OF_MEMORY: Verdict = {
+  code: 253,
+  cause: { kind: 'exited', code: 253, signal: 'Out Of Memory' },
+};
 
 /** How those tasks end, from how the worker's own step did. */
 export function failureOfWorker(verdict: Verdict, story: Story): Verdict {
   const { code, cause } = verdict;
   const { host, wasReady, isAlone, isOutOfMemory, complaint } = story;
-  const interrupted = (reason: string): Verdict => ({ code, cause: { kind: 'interrupted', reason }, suspectsNode: true });
+  const interrupted = (reason: string): Verdict => ({
+    code,
+    cause: { kind: 'interrupted', reason },
+    suspectsNode: true,
+  });
   if (cause.kind === 'node-failure') return interrupted(cause.reason);
   if (cause.kind !== 'exited' && cause.kind !== 'scancel') return verdict;
   if (!wasReady && cause.kind === 'exited' && cause.signal === undefined) {
@@ -24,6 +31,8 @@ export function failureOfWorker(verdict: Verdict, story: Story): Verdict {
     return { code, cause: { kind: 'not-executed', reason }, suspectsNode: true };
   }
   if (isAlone && isOutOfMemory) return OUT_OF_MEMORY;
-  const how = isOutOfMemory ? 'ran out of memory' : `was ${cause.kind === 'scancel' ? 'cancelled' : 'killed'}`;
+  const how = isOutOfMemory
+    ? 'ran out of memory'
+    : `was ${cause.kind === 'scancel' ? 'cancelled' : 'killed'}`;
   return interrupted(`its worker on ${host} ${how}${isAlone ? ', though nothing else ran in it' : ''}`);
 }

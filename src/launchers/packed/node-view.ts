@@ -45,13 +45,15 @@ export class NodeView {
       const all = gpuEntries(this.fact(name));
       if (all.length === 0) continue;
       const missing = positions.find((position) => all[position] === undefined);
-      if (missing !== undefined) return { fault: `its worker has no GPU ${missing} in ${name}=${all.join(',')}` };
+      if (missing !== undefined)
+        return { fault: `its worker has no GPU ${missing} in ${name}=${all.join(',')}` };
       variables[name] = positions.map((position) => all[position]).join(',');
     }
     const [visible = positions.join(',')] = Object.values(variables);
     if (Object.keys(variables).length === 0) variables.CUDA_VISIBLE_DEVICES = visible;
     const ofStep = gpuEntries(this.fact('SLURM_STEP_GPUS'));
-    if (ofStep.length > 0) variables.SLURM_STEP_GPUS = positions.map((position) => ofStep[position]).join(',');
+    if (ofStep.length > 0)
+      variables.SLURM_STEP_GPUS = positions.map((position) => ofStep[position]).join(',');
     return { variables, physical: physicalGpus(visible, this.devices, false) };
   }
 

@@ -58,7 +58,8 @@ export class FrameReader {
 
   private unfinishedMark(data: Buffer, from: number): number {
     for (let at = Math.max(from, data.length - this.mark.length + 1); at < data.length; at++) {
-      if (data[at] === this.mark[0] && data.subarray(at).equals(this.mark.subarray(0, data.length - at))) return at;
+      if (data[at] === this.mark[0] && data.subarray(at).equals(this.mark.subarray(0, data.length - at)))
+        return at;
     }
     return data.length;
   }

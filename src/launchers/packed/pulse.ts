@@ -14,7 +14,10 @@ const SETTLE_MS = 100;
 /** Asks a worker now and then whether all its lanes live. */
 export class Pulse {
   private readonly timer = setInterval(() => this.beat(), BEAT_SECONDS * 1000);
-  private readonly waiting = new Map<number, { wasKilled: boolean; callback: (wasForMemory: boolean) => void }>();
+  private readonly waiting = new Map<
+    number,
+    { wasKilled: boolean; callback: (wasForMemory: boolean) => void }
+  >();
   private serial = 0;
   /** Beats are counted, not seconds, so that a suspended job is not taken for a silent worker. */
   private missed = 0;

@@ -19,9 +19,19 @@ const SAME_FOR_MANY = /^COSTEP_(SIZE|HEAD_HOST|JOURNAL)$/;
 const NEEDS_ENV = /^(SHELLOPTS|BASHOPTS|BASH_VERSINFO|E?UID|PPID|\d.*|.*\W.*)$/s;
 
 /** `files` are those that the task opens itself, and `gpus` the variables that name its GPUs. */
-export function taskScript(spec: LaunchSpec, gpus: Environment, files: Outputs, facts: RankFacts): TaskScript {
+export function taskScript(
+  spec: LaunchSpec,
+  gpus: Environment,
+  files: Outputs,
+  facts: RankFacts,
+): TaskScript {
   const { command, options } = spec.step;
-  const common: Environment = { ...keptFromWorker(spec), ...slurmVariables(spec), ...hidingGpus(spec), ...gpus };
+  const common: Environment = {
+    ...keptFromWorker(spec),
+    ...slurmVariables(spec),
+    ...hidingGpus(spec),
+    ...gpus,
+  };
   const own: Environment = spec.step.named ? { SLURM_JOB_NAME: spec.step.name } : {};
   for (const [name, value] of Object.entries(stepVariables(spec))) {
     if (SAME_FOR_MANY.test(name)) common[name] = value;

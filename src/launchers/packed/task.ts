@@ -116,7 +116,10 @@ export class Task {
     this.tellWitness(at);
     if (code <= 128 || this.wasSignalled) this.drain(exited(code));
     // The worker may be being killed with it, a process at a time.
-    else this.host.confirm(code === signalCode('SIGKILL'), (wasForMemory) => this.drain(wasForMemory ? OUT_OF_MEMORY : exited(code)));
+    else
+      this.host.confirm(code === signalCode('SIGKILL'), (wasForMemory) =>
+        this.drain(wasForMemory ? OUT_OF_MEMORY : exited(code)),
+      );
   }
 
   signal(signal: Signal): void {

@@ -109,7 +109,8 @@ export class Worker implements TaskHost {
     this.tasks.delete(task);
     this.freeLaneOf(task);
     const { spec, begunAt = Infinity } = task;
-    if (now() - begunAt > WORTH_A_SWEEP_SECONDS || usesGpus(spec.step.shape)) this.toSweep.push(spec.watched.claim);
+    if (now() - begunAt > WORTH_A_SWEEP_SECONDS || usesGpus(spec.step.shape))
+      this.toSweep.push(spec.watched.claim);
     if (this.tasks.size > 0) return;
     if (!this.takesTasks) this.retire();
     else this.idleTimer = setTimeout(() => this.retire(), this.terms.idleSeconds * 1000);
@@ -118,7 +119,13 @@ export class Worker implements TaskHost {
   private failure(verdict: Verdict): Verdict {
     const { isOutOfMemory, complaint } = this.process;
     const { host, terms, ready } = this;
-    return failureOfWorker(verdict, { host, wasReady: Boolean(ready), isAlone: terms.isAlone, isOutOfMemory, complaint });
+    return failureOfWorker(verdict, {
+      host,
+      wasReady: Boolean(ready),
+      isAlone: terms.isAlone,
+      isOutOfMemory,
+      complaint,
+    });
   }
 
   private dispatch(task: Task, { view, lanes }: { view: NodeView; lanes: Lanes }): void {
@@ -175,7 +182,11 @@ export class Worker implements TaskHost {
   private begin(clockOffset: number): void {
     const view = new NodeView(this.context.nodeSet.node(this.host) as Node, this.facts);
     // Where the clock is the time of day already, the difference is only that of the two readings.
-    const ready = { view, lanes: new Lanes(view.cpus, this.process.send), clockOffset: clockOffset > 60 ? clockOffset : 0 };
+    const ready = {
+      view,
+      lanes: new Lanes(view.cpus, this.process.send),
+      clockOffset: clockOffset > 60 ? clockOffset : 0,
+    };
     this.ready = ready;
     for (const task of [...this.tasks]) this.dispatch(task, ready);
   }
@@ -190,12 +201,14 @@ export class Worker implements TaskHost {
     if (!this.ready) return;
     for (const claim of this.toSweep.splice(0)) this.signal('SIGKILL', claim);
     for (const task of this.tasks) task.tellWitness();
-    const isInTheWay = this.pulse.silentSeconds >= UNRESPONSIVE_SECONDS && [...this.tasks].some((task) => task.isKilled);
+    const isInTheWay =
+      this.pulse.silentSeconds >= UNRESPONSIVE_SECONDS && [...this.tasks].some((task) => task.isKilled);
     if (isInTheWay) this.process.kill();
   }
 
   private sendSignals(): void {
-    for (const [signal, tasks] of this.signals) this.process.send(`signal ${signal.slice('SIG'.length)} ${tasks.join(' ')}`);
+    for (const [signal, tasks] of this.signals)
+      this.process.send(`signal ${signal.slice('SIG'.length)} ${tasks.join(' ')}`);
     this.signals.clear();
   }
 
