@@ -31,7 +31,6 @@ export class PackedStarter implements Starter {
       signal: (signal) => task.signal(signal),
       kill: () => task.kill(),
       lastOutputAt: () => task.output.lastActive,
-      lastLines: () => task.output.tail.lines(),
       inspect: () =>
         inspect(this.context.probe, {
           claim: spec.watched.claim,
