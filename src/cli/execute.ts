@@ -19,7 +19,7 @@ import { names } from '../report/resources.ts';
 import { Tally } from '../report/tally.ts';
 import { openGpuMeter } from './gpus.ts';
 import { openLaunching } from './launching.ts';
-import { warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
+import { suggestPacking, warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
 import type { Prepared } from './prepare.ts';
 import { openRecord } from './record.ts';
 import { handleSignals } from './signals.ts';
@@ -129,7 +129,7 @@ export async function execute(
     const letGo = run.keepOpen();
     detachers.push(await handleSignals(run));
     reporter.starting?.(tally);
-    for (const attach of [warnOfStepLimit, warnOfTimeLimit, ...(extras.attachments ?? [])])
+    for (const attach of [warnOfStepLimit, warnOfTimeLimit, suggestPacking, ...(extras.attachments ?? [])])
       detachers.push(await attach(run));
     await run.submit([...run.queue]);
     letGo();

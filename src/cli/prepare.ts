@@ -7,6 +7,7 @@ import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { count, listed } from '../base/words.ts';
+import { refuseSharedStepNumber, unpackedNote } from '../launchers/packed/eligible.ts';
 import { checkOptions, detectFlavours } from '../launchers/preflight.ts';
 import { chooseLauncher } from '../launchers/registry.ts';
 import { firstMisfit, makePlan } from '../placement/plan.ts';
@@ -67,7 +68,11 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
     ...{ request, allocation, nodeSet, steps, admit },
     positions: queuePositions(steps, nodeSet, request.ordered, request.options['max-parallel']),
     hasDebianSrun: Boolean(srun?.ok && srun.text.startsWith('slurm-wlm')),
-    notes: [...allocation.assumptions, ...notesOn(steps, allocation, nodeSet)],
+    notes: [
+      ...allocation.assumptions,
+      ...notesOn(steps, allocation, nodeSet),
+      ...unpackedNote(steps, allocation, request.lone),
+    ],
   };
   checkTogether(prepared);
   return prepared;
@@ -75,6 +80,7 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
 
 function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[] {
   for (const step of steps) checkOptions(step, allocation);
+  refuseSharedStepNumber(steps);
   const empty = new Pool(nodeSet);
   const misfit = firstMisfit(steps, empty);
   if (!misfit) return steps;

@@ -2,12 +2,14 @@ import type { LauncherChoice, LauncherQuestion, Step } from '../placement/step.t
 import type { Launcher } from './launcher.ts';
 import { local } from './local/launcher.ts';
 import { mpirun } from './mpirun/launcher.ts';
+import { packed } from './packed/launcher.ts';
 import { srun } from './srun/launcher.ts';
 
 /** A step goes to the first of these that takes it. */
 const LAUNCHERS: readonly Launcher[] = [
   mpirun,
   local,
+  packed,
   srun, // takes every step
 ];
 
