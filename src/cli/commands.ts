@@ -1,5 +1,7 @@
 import {
+  CONTROL_OPTIONS,
   HOSTS_OPTIONS,
+  LOGS_OPTIONS,
   OWN_STEP_OPTIONS,
   PAPER_OPTIONS,
   QUERY_OPTIONS,
@@ -38,7 +40,7 @@ export const COMMANDS = {
     usage: [
       'run [OPTIONS] COMMAND [ARG...] [--and [STEP OPTIONS] COMMAND [ARG...]]...',
       'run [OPTIONS] -f STEPS.yaml',
-      'run [OPTIONS] --commands FILE|-',
+      'run [OPTIONS] --commands FILE|- [--stream]',
     ],
     groups: stepGroups,
     mostUsed: [
@@ -114,11 +116,28 @@ export const COMMANDS = {
     ],
   },
   status: {
-    summary: 'Show what runs, what waits, and for what',
+    summary: 'Show what runs, what failed, what waits, and for what',
     argument: { name: 'job', help: 'A running job of yours (default: the current one)' },
     usage: ['status [JOB_ID] [OPTIONS]'],
     groups: { Options: QUERY_OPTIONS },
     examples: [['status 203755', 'From a login node']],
+  },
+  cancel: {
+    summary: 'End or unqueue some steps of a run; the others go on',
+    argument: { name: 'name', help: 'A step, or a glob of several', many: true },
+    usage: ['cancel NAME... [--job ID | --run DIR]'],
+    groups: { Options: CONTROL_OPTIONS },
+    examples: [
+      ['cancel train-0.1', 'From the folder that the run started in'],
+      ["cancel 'train-0.1-*' --job 203755", 'Several steps, from a login node'],
+    ],
+  },
+  logs: {
+    summary: "Print a step's output file, or the last lines that the record kept",
+    argument: { name: 'name', help: 'The step' },
+    usage: ['logs NAME [-f] [--job ID | --run DIR]'],
+    groups: { Options: LOGS_OPTIONS },
+    examples: [['logs -f train-0.01 --job 203755', 'Follow a step from a login node']],
   },
   doctor: {
     summary: 'Try this allocation, and say what is in the way',

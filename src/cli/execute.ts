@@ -2,6 +2,7 @@ import { reasonOf } from '../base/errors.ts';
 import { systemClock } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
+import { acceptCancels } from '../control/accept.ts';
 import type { StopCause } from '../engine/causes.ts';
 import { Engine } from '../engine/engine.ts';
 import type { Emit } from '../engine/events.ts';
@@ -127,7 +128,7 @@ export async function execute(
   const detachers: Detach[] = [];
   try {
     const letGo = run.keepOpen();
-    detachers.push(await handleSignals(run));
+    detachers.push(await handleSignals(run), acceptCancels(run));
     reporter.starting?.(tally);
     for (const attach of [warnOfStepLimit, warnOfTimeLimit, suggestPacking, ...(extras.attachments ?? [])])
       detachers.push(await attach(run));

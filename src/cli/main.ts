@@ -38,6 +38,10 @@ async function dispatch(words: string[]): Promise<number> {
       return (await import('./verify.ts')).verifyCommand(invocation);
     case 'status':
       return (await import('./status.ts')).statusCommand(invocation);
+    case 'cancel':
+      return (await import('./cancel.ts')).cancelCommand(invocation);
+    case 'logs':
+      return (await import('./logs.ts')).logsCommand(invocation);
     case 'doctor':
       return (await import('./doctor.ts')).doctorCommand(invocation);
     case 'hosts':

@@ -34,7 +34,8 @@ export async function statusCommand(invocation: Invocation): Promise<number> {
     claims,
     job === current ? enclosingStepIn(process.env) : undefined,
   );
-  const status = { job, at: now(), runs, foreign };
+  const pastRuns = job ? records.filter((run) => !runs.includes(run)) : [];
+  const status = { job, at: now(), runs, pastRuns, foreign };
   if (options.json) printJson(statusJson(status));
   else print(statusLines(status));
   return 0;

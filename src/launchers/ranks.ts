@@ -111,7 +111,9 @@ export class Ranks {
     if (this.hasBegun) return;
     this.hasBegun = true;
     this.output.open(this.stepId);
-    this.emit({ type: 'begun', stepId: this.stepId, secondsAgo, output: this.outputPath(0) });
+    const { out } = this.launch.outputs;
+    const output = out?.perRank ? out.pattern : this.outputPath(0);
+    this.emit({ type: 'begun', stepId: this.stepId, secondsAgo, output });
   }
 
   /** Runs `action` later, unless the attempt has ended by then. */

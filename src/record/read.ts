@@ -24,6 +24,8 @@ export interface Attempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines'
   /** From when the steps that it comes after had ended, until it began. */
   waitedSeconds?: number;
   stepId?: string;
+  /** Its output file, or with %t, %n or %N left in, one for each rank or node. */
+  outputs?: string;
   ranks: RecordedWitness[];
   outcome?: Outcome;
 }
@@ -133,7 +135,7 @@ function updateAttempt(attempt: Attempt, line: Line): void {
       attempt.begunAt = line.at;
       attempt.stepId = line.stepId;
       attempt.waitedSeconds = line.waited;
-      attempt.output = line.output;
+      attempt.output = attempt.outputs = line.output;
       break;
     case 'witnessed':
       attempt.ranks = line.ranks;

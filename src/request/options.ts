@@ -165,6 +165,7 @@ const sacctWait = {
 export const RUN_OPTIONS = {
   file: { short: 'f', kind: file, once: true, help: 'Read the steps from a YAML or JSON file' },
   commands: { kind: file, once: true, help: 'Read one shell command a line; - is standard input' },
+  stream: { kind: is.flag, once: true, help: 'Start each line of --commands as it arrives' },
   separator: { kind: is.text('WORD'), fallback: '--and', help: 'The word that starts the next step' },
   together: { kind: is.flag, help: 'Start all steps at once, or refuse the run' },
   'fail-fast': { kind: is.flag, help: 'Stop everything when a step fails' },
@@ -247,6 +248,21 @@ export const HOSTS_OPTIONS = {
   json,
   local,
 } satisfies Table;
+export const CONTROL_OPTIONS = {
+  job: {
+    kind: is.text('ID'),
+    once: true,
+    help: "A job of yours (default: the current one, or this folder's runs)",
+  },
+  run: { kind: is.text('DIR'), once: true, help: 'The run recorded in this folder' },
+  local,
+} satisfies Table;
+
+export const LOGS_OPTIONS = {
+  follow: { short: 'f', kind: is.flag, once: true, help: 'Go on printing until the step has ended' },
+  ...CONTROL_OPTIONS,
+} satisfies Table;
+
 export const QUERY_OPTIONS = { json, local } satisfies Table;
 
 export type StepOptions = Settled<typeof STEP_OPTIONS>;

@@ -1,0 +1,101 @@
+import { expect, test } from 'vitest';
+import { sh } from '../rig/local.ts';
+
+/** Says that it is up, then runs until there is a file named go. */
+const HOLD = {
+  hold: '#!/bin/bash\necho "$COSTEP_STEP" >>up; echo "$COSTEP_STEP is up"; await test -e go; echo bye\n',
+};
+
+const STEPS = `defaults: { overcommit: true, retries: 2 }
+steps:
+  - { name: "t{i}", each: { i: 1..4 }, command: ./hold }
+  - { name: sum, after: t1, command: touch summed }`;
+
+test('cancel ends a running step and unqueues a waiting one, for good', async () => {
+  const ran = await sh(
+    `run() { costep run -f steps.yaml --max-parallel 2 --resume "$@" >/dev/null; echo "run $?"; sort up | xargs; : >up; }
+     run & await has-lines 2 up; costep cancel t1 't[4]'; costep cancel t1; touch go; wait
+     run; ls summed; run --rerun t1; ls summed`,
+    { ...HOLD, 'steps.yaml': STEPS },
+  );
+  expect(ran.out.split('\n'), ran.err).toEqual([
+    ...['Cancelled: t1 and t4', 'Cancelled: t1'],
+    ...['run 0', 't1 t2 t3', 'run 0', ''],
+    ...['run 0', 't1', 'summed', ''],
+  ]);
+});
+
+test('cancel returns only once the ranks are gone, and they do not count as done', async () => {
+  const ran = await sh(
+    `costep run -O --json -J slow bash -c 'trap "sleep 1; touch tidied; exit 0" TERM; touch up; await false & wait' --and -O true >verdict &
+     await test -e up; costep cancel slow; ls tidied; wait $!; echo $?; costep report --json`,
+  );
+  const [cancelled, tidied, code, report] = ran.out.split('\n');
+  expect([cancelled, tidied, code]).toEqual(['Cancelled: slow', 'tidied', '0']);
+  expect(report).toMatch(/"name":"slow"[^}]*"state":"stopped"/);
+});
+
+test('a name that matches nothing, or steps of two runs, cancels nothing', async () => {
+  const ran = await sh(
+    `costep cancel a; echo $?
+     for folder in one two; do mkdir $folder; (cd $folder; costep run -O -J train ../hold >out; echo $? >code) & done
+     await test -s one/up -a -s two/up
+     costep cancel; echo $?; costep cancel train; echo $?; cd one; costep cancel train trian; echo $?
+     costep cancel train; cd ..; touch two/go; wait; cat */out`,
+    HOLD,
+  );
+  expect(ran.out).toBe('125\n125\n125\n125\nCancelled: train\ntrain is up\ntrain is up\nbye\n');
+  expect(ran.err).toMatch(
+    /no run of yours.*no step to cancel.*several runs.*--run \S+\/(one|two)\/\.costep.*Did you mean train\?/s,
+  );
+});
+
+test('cancel says so when the run dies before it obeys', async () => {
+  const ran = await sh(
+    `costep run --run-dir record -J a ./hold >/dev/null & run=$!; await test -s up; kill -STOP $run
+     costep cancel a --run record & await sh -c 'ls record/cancel-*'; kill -9 $run; wait $!; echo $?; touch go; ls record`,
+    HOLD,
+  );
+  expect(ran.out).toMatch(/^1\n/);
+  expect(ran.out).not.toContain('cancel-');
+  expect(ran.err).toContain('the run ended before it had cancelled a');
+});
+
+test('logs -f waits for a step, follows it through a retry, and ends with it', async () => {
+  const ran = await sh(
+    `costep run --max-parallel 1 ./hold --and -J b -o '50%% %x.out' --retries 1 \
+       bash -c 'echo start; await test -e more; echo end; mkdir again 2>&- && exit 3; true' >/dev/null &
+     await test -s up; costep logs b; echo $?; costep logs -f b >followed 2>said & await test -s said
+     touch go; await test -s followed; cat followed; touch more; wait $!; echo $?; cat followed said; wait`,
+    HOLD,
+  );
+  expect(ran.out).toBe('1\nstart\n0\nstart\nend\nstart\nend\ncostep: b has not started; waiting\n');
+});
+
+test("logs shows each rank's file, the last lines of a step without one, and a skipped step's earlier output", async () => {
+  const ran = await sh(
+    `for i in 1 2; do costep run --resume -O -n2 -J ranks -o 'r%t' printenv COSTEP_RANK --and -O -J bare sh -c 'seq 1000; false' &>/dev/null; done
+     costep logs ranks | sed "s|$PWD/||"; costep logs -f bare | tail -2; rm r?; costep logs ranks >/dev/null; costep logs rank; echo $?`,
+  );
+  expect(ran.out).toBe('==> r0 <==\n0\n\n==> r1 <==\n1\n999\n1000\n125\n');
+  expect(ran.err).toMatch(/last lines of bare.*r1 cannot be found.*Did you mean ranks\?/s);
+});
+
+test("status shows failed steps, and a running step's GPUs and process", async () => {
+  const ran = await sh(
+    `export CUDA_VISIBLE_DEVICES=4,5,6
+     costep run -O -J bad sh -c 'exit 3' --and -O -J long --gpus-per-task=2 sh -c 'echo $$ >pid; exec ./hold' \
+       --and -O -J wide --gpus-per-task=3 true &>/dev/null &
+     await bash -c 'costep status --json | grep "pid.:[0-9].*cause.:{.*failed.:.{"'; costep status --json >json; costep status; touch go; wait`,
+    HOLD,
+  );
+  const pid = Number(ran.folder.read('pid'));
+  expect(ran.out).toMatch(
+    new RegExp(`PID .*\\nlong +${pid} +1 +4,5 .*1 step failed:\\n  bad: .*code 3`, 's'),
+  );
+  expect(ran.folder.json('json')).toMatchObject({
+    running: [{ name: 'long', pid, gpus: [{ index: '4' }, { index: '5' }] }],
+    waiting: [{ name: 'wide', cause: { kind: 'room' } }],
+    failed: [{ name: 'bad', state: 'failed', code: 3, cause: { kind: 'exited' } }],
+  });
+});
