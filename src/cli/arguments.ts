@@ -35,6 +35,8 @@ export async function readArguments(
       `${onPaper.place} describes an allocation on paper, where nothing can run. Use costep plan.`,
     );
   const options = settle(RUN_OPTIONS, layered(RUN_OPTIONS, settings, flags));
+  // A plan needs all the steps.
+  if (command === 'plan') options.stream = false;
   const request = await readRequest(line.steps, options, settings);
   for (const warning of request.warnings ?? []) say(warning);
   return { request, paper: settle(PAPER_OPTIONS, flags) };

@@ -10,7 +10,8 @@ import { checkTogether, type Prepared } from './prepare.ts';
 
 /** Measures the GPUs when a step has `--gpu-mem`, and refuses what no GPU could ever hold. */
 export async function openGpuMeter(prepared: Prepared, env: Environment): Promise<GpuMeter | undefined> {
-  const { steps, allocation, nodeSet } = prepared;
+  const { allocation, nodeSet } = prepared;
+  const steps = prepared.samples ?? prepared.steps;
   if (!steps.some(({ shape }) => shape.gpuMiB)) return undefined;
   const gpus = new GpuMeter(allocation, nodeSet, env);
   try {

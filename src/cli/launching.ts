@@ -23,7 +23,7 @@ export interface Launching {
 
 /** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written. */
 export function openLaunching(
-  { allocation, nodeSet, steps, hasDebianSrun, request: { lone, options } }: Prepared,
+  { allocation, nodeSet, steps, samples, hasDebianSrun, request: { lone, options } }: Prepared,
   { env, journal, reporter, launchers }: { env: Environment; journal: Journal; reporter: Reporter } & Extras,
   stop: (cause: StopCause) => void,
 ): Launching {
@@ -37,7 +37,7 @@ export function openLaunching(
   const [probe, reaper] = [new Probe(allocation, env), new Reaper()];
   const dispatcher = new Dispatcher(
     {
-      ...{ runId: journal.run, steps, allocation, nodeSet, env, lone },
+      ...{ runId: journal.run, steps: samples ?? steps, allocation, nodeSet, env, lone },
       ...{
         sinks,
         probe,

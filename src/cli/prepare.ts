@@ -8,7 +8,7 @@ import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { count, listed } from '../base/words.ts';
 import { refuseSharedStepNumber, unpackedNote } from '../launchers/packed/eligible.ts';
-import { checkOptions, detectFlavours } from '../launchers/preflight.ts';
+import { checkOptions, detectFlavours, withPrograms } from '../launchers/preflight.ts';
 import { chooseLauncher } from '../launchers/registry.ts';
 import { firstMisfit, makePlan } from '../placement/plan.ts';
 import { type GpuBudget, NodeSet, Pool } from '../placement/pool.ts';
@@ -36,16 +36,19 @@ export interface Prepared {
   notes: string[];
   /** Measures further steps against the allocation, and refuses one that can never fit. */
   admit?: (requests: StepRequest[]) => Step[];
+  /** Under `--stream`, where `steps` is empty: what any one line will ask for. */
+  samples?: Step[];
 }
 
 export async function prepare({ request, paper }: ParsedArguments, env: Environment): Promise<Prepared> {
-  const discovery = { ...paper, local: request.options.local, wantsGpus: request.steps.some(asksForGpus) };
+  const requests = request.stream?.samples ?? request.steps;
+  const discovery = { ...paper, local: request.options.local, wantsGpus: requests.some(asksForGpus) };
   const [allocation, flavours, ownHosts] = await Promise.all([
     discover(discovery, env).then(async (whole) =>
       env.COSTEP_CLAIM ? (await import('../record/nested.ts')).withinParent(whole, env) : whole,
     ),
-    detectFlavours(request.steps),
-    readOwnHosts(request, env),
+    detectFlavours(requests),
+    readOwnHosts(requests, env),
   ]);
   const nodeSet = new NodeSet(
     allocation.nodes,
@@ -59,7 +62,7 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
       allocation,
       nodeSet,
     );
-  const steps = admit(request.steps);
+  const steps = admit(requests);
   const srun =
     allocation.kind === 'slurm' && steps.some(({ launcher }) => launcher === 'openmpi5')
       ? await ask('srun', ['--version'])
@@ -75,7 +78,8 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
     ],
   };
   checkTogether(prepared);
-  return prepared;
+  if (!request.stream) return prepared;
+  return { ...prepared, samples: withPrograms(steps, env), steps: [], positions: [] };
 }
 
 function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[] {
@@ -113,7 +117,7 @@ export function checkTogether(
 }
 
 async function readOwnHosts(
-  { steps }: Request,
+  steps: StepRequest[],
   { SLURM_HOSTFILE: file }: Environment,
 ): Promise<string[] | undefined> {
   if (!file || !steps.some(({ options }) => options.distribution.arbitrary && !options.nodelist))

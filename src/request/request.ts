@@ -1,13 +1,15 @@
 import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
-import { readText, sourceName, splitLines } from '../base/files.ts';
+import { readText, sourceName } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
 import { shown } from '../base/words.ts';
 import type { WrittenStep } from './argv.ts';
+import { parseCommandList } from './command-list.ts';
 import { type RunOptions, SWEEP_OPTIONS } from './options.ts';
 import { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
 import { expandSteps } from './steps.ts';
+import type { Stream } from './stream.ts';
 import { readSweepFiles } from './sweep-files.ts';
 import type { StepRequest, Template } from './template.ts';
 
@@ -22,6 +24,8 @@ export interface Request {
   source?: string;
   /** What is allowed, but probably not meant. */
   warnings?: string[];
+  /** Under `--stream` the steps come from here, and `steps` is empty. */
+  stream?: Stream;
 }
 
 /** Reads the steps from wherever the command line says they are. */
@@ -36,6 +40,7 @@ export async function readRequest(
     const steps = expandSteps(templates, settings, flags, problems);
     return { options, steps, warnings: [...problems.warnings] };
   };
+  refuseMisusedStream(options);
   const path = options.file ?? options.commands;
   if (path === undefined) {
     const expanded = await expand(fromCommandLine(written, options.separator), []);
@@ -49,12 +54,25 @@ export async function readRequest(
       `the steps come from ${sourceName(path)}, so ${shown(stray)} has no place. Move it into the file.`,
     );
   }
+  const flags = written[0]?.options ?? [];
+  const listed = { lone: false, ordered: false, source: path === '-' ? undefined : resolve(path) };
+  if (options.stream) {
+    const stream = await (await import('./stream.ts')).openStream(path, options, settings, flags);
+    return { ...listed, options, steps: [], stream };
+  }
   const text = await readText(path, LIMITS.stepFileBytes);
   const templates = options.file
     ? (await import('./step-file.ts')).parseStepFile(text, sourceName(path), problems)
-    : fromCommandList(text, sourceName(path));
-  const expanded = await expand(templates, written[0]?.options ?? []);
-  return { ...expanded, lone: false, ordered: false, source: path === '-' ? undefined : resolve(path) };
+    : parseCommandList(text, sourceName(path));
+  return { ...listed, ...(await expand(templates, flags)) };
+}
+
+function refuseMisusedStream({ stream, commands, together }: RunOptions): void {
+  if (stream && !commands) throw new Refusal('--stream reads lines from --commands. Add --commands -.');
+  if (stream && together)
+    throw new Refusal(
+      '--together needs all steps at the start, and --stream takes them one by one. Keep one.',
+    );
 }
 
 function fromCommandLine(written: WrittenStep[], separator: string): Template[] {
@@ -67,24 +85,4 @@ function fromCommandLine(written: WrittenStep[], separator: string): Template[] 
         : 'there is no command to run. Try: costep run -n 2 hostname',
     );
   });
-}
-
-/** One command a line. A backslash at the end of a line continues it, as in a script. */
-function fromCommandList(text: string, file: string): Template[] {
-  const templates: (Template & { command: string })[] = [];
-  splitLines(text).forEach((line, index) => {
-    const last = templates.at(-1);
-    if (last && /(?<!\\)(\\\\)*\\$/.test(last.command)) last.command += `\n${line}`;
-    else if (!/^\s*(#|$)/.test(line)) {
-      templates.push({
-        place: `${file}:${index + 1}`,
-        label: `line-${index + 1}`,
-        command: line,
-        options: [],
-        after: [],
-      });
-    }
-  });
-  if (templates.length === 0) throw new Refusal(`${file} holds no command. Write one shell command a line.`);
-  return templates;
 }

@@ -1,0 +1,69 @@
+import { constants, createReadStream, fstatSync, openSync } from 'node:fs';
+import { Socket } from 'node:net';
+import type { Readable } from 'node:stream';
+import { Refusal, reasonOf } from '../base/errors.ts';
+import { sourceName } from '../base/files.ts';
+import { type StreamedCommand, streamedCommands } from './command-stream.ts';
+import type { RunOptions } from './options.ts';
+import { Problems } from './problems.ts';
+import type { RawOption } from './raw-options.ts';
+import { expandSteps } from './steps.ts';
+import { readSweepFiles } from './sweep-files.ts';
+import type { StepRequest } from './template.ts';
+
+/** The steps of `--commands --stream`, which arrive while the run goes on. */
+export interface Stream {
+  /** "standard input", or the file. */
+  name: string;
+  /** What any one line will ask for, so that a wrong option is refused before the first arrives. */
+  samples: StepRequest[];
+  commands: AsyncIterable<StreamedCommand>;
+  /** One step, or several under a sweep. Their indexes start at 0. */
+  expand(command: StreamedCommand): { steps: StepRequest[]; warnings: Iterable<string> };
+  close(): void;
+}
+
+/** A resumed run's lines are numbered from 1 again, so their files may be those of steps that are done. */
+const KEEP_OUTPUT: RawOption = { name: 'open-mode', text: 'append', place: '--resume' };
+
+export async function openStream(
+  path: string,
+  { resume, requeue, rerun }: RunOptions,
+  given: RawOption[],
+  flags: RawOption[],
+): Promise<Stream> {
+  const name = sourceName(path);
+  const settings = resume || requeue || rerun ? [KEEP_OUTPUT, ...given] : given;
+  const sample = { place: name, label: 'each line', command: 'true', options: [], after: [] };
+  const problems = new Problems();
+  await readSweepFiles([sample], flags, problems);
+  const samples = expandSteps([sample], settings, flags, problems);
+  const input = path === '-' ? process.stdin : openInput(path);
+  return {
+    name,
+    samples,
+    commands: streamedCommands(input, name),
+    expand(command) {
+      if (command.fault) throw new Refusal(`${command.place}: ${command.fault}`);
+      const found = new Problems();
+      const steps = expandSteps([command], settings, flags, found);
+      return { steps: steps.map((step) => numbered(step, command)), warnings: found.warnings };
+    },
+    close: () => input.destroy(),
+  };
+}
+
+/** `-J` names every line alike, so each gets its number. `--resume` still knows it by its command. */
+function numbered(step: StepRequest, { line }: StreamedCommand): StepRequest {
+  return step.named ? { ...step, name: `${step.name}-${line}`, named: false } : step;
+}
+
+function openInput(path: string): Readable {
+  try {
+    const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    // A thread that waits on a FIFO would keep costep from exiting.
+    return fstatSync(fd).isFIFO() ? new Socket({ fd, writable: false }) : createReadStream(path, { fd });
+  } catch (error) {
+    throw new Refusal(`cannot read ${path}: ${reasonOf(error)}.`);
+  }
+}
