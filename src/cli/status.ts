@@ -1,5 +1,5 @@
 import { Refusal } from '../base/errors.ts';
-import { findProgram } from '../base/files.ts';
+import { findProgram, readIfThere } from '../base/files.ts';
 import { now } from '../base/timers.ts';
 import { foreignSteps } from '../ledger/foreign.ts';
 import { statusJson, statusLines } from '../report/status.ts';
@@ -35,8 +35,12 @@ export async function statusCommand(invocation: Invocation): Promise<number> {
     job === current ? enclosingStepIn(process.env) : undefined,
   );
   const pastRuns = job ? records.filter((run) => !runs.includes(run)) : [];
-  const status = { job, at: now(), runs, pastRuns, foreign };
+  const status = { job, at: now(), runs, pastRuns, foreign, programOf };
   if (options.json) printJson(statusJson(status));
   else print(statusLines(status));
   return 0;
+}
+
+function programOf(pid: number): number {
+  return Number.parseInt(readIfThere(`/proc/${pid}/task/${pid}/children`) ?? '', 10) || pid;
 }

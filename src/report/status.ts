@@ -16,6 +16,8 @@ export interface Status {
   /** The job's runs that are over. Only their failures are shown. */
   pastRuns: RunRecord[];
   foreign: RunningStep[];
+  /** The process of the user's program, given that of the shell which costep put in front of it. */
+  programOf: (pid: number) => number;
 }
 
 const MOST_ROWS = 40;
@@ -132,8 +134,9 @@ function stepIdOf({ stepId }: Attempt, { job }: Status): string | undefined {
 }
 
 /** That of its first rank. Under Slurm the step's ID serves better. */
-function processIdOf({ ranks }: Attempt, { job }: Status): number | undefined {
-  return job ? undefined : ranks.find(({ rank }) => rank === 0)?.pid;
+function processIdOf({ ranks }: Attempt, { job, programOf }: Status): number | undefined {
+  const pid = job ? undefined : ranks.find(({ rank }) => rank === 0)?.pid;
+  return pid && programOf(pid);
 }
 
 function waitLine({ name, waiting: wait }: StepRecord, at: number): string {
