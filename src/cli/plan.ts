@@ -6,7 +6,7 @@ import { count } from '../base/words.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import { launcherOf } from '../launchers/registry.ts';
 import { makePlan, type Planned } from '../placement/plan.ts';
-import { freePort } from '../placement/ports.ts';
+import { freePort } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
 import { screenOf } from '../report/layout.ts';
 import { planJson, planLines } from '../report/plan.ts';

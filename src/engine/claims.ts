@@ -1,7 +1,7 @@
 import type { NodeSet } from '../placement/node-set.ts';
 import { Occupancy } from '../placement/occupancy.ts';
 import type { GpuBudget } from '../placement/pool.ts';
-import { freePort } from '../placement/ports.ts';
+import { freePort } from '../placement/rendezvous.ts';
 import type { Decision } from '../placement/schedule.ts';
 import type { Claim, Ledger, LedgerChange, NamedWaiter } from './ports.ts';
 

@@ -1,7 +1,7 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import type { Environment } from '../base/tool.ts';
 import type { Assignment, AttemptEvent, AttemptHandle } from '../engine/ports.ts';
-import type { NodeSet } from '../placement/pool.ts';
+import type { NodeSet } from '../placement/node-set.ts';
 import type { LauncherChoice, LauncherQuestion, Step } from '../placement/step.ts';
 import type { Probe } from '../probe/probe.ts';
 import type { Headroom } from '../process/headroom.ts';

@@ -3,7 +3,7 @@ import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { clipped, number } from '../base/words.ts';
-import type { NodeSet } from './pool.ts';
+import type { NodeSet } from './node-set.ts';
 import { type Shape, usesGpus } from './shape.ts';
 import type { Form, SharedReason } from './step.ts';
 

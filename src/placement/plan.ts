@@ -1,8 +1,9 @@
 import { addTo, maxOf, minOf, unique } from '../base/lists.ts';
 import { Backlog } from './backlog.ts';
+import type { NodeSet } from './node-set.ts';
 import { Occupancy } from './occupancy.ts';
 import { place } from './place.ts';
-import { type GpuBudget, type NodeSet, Pool } from './pool.ts';
+import { type GpuBudget, Pool } from './pool.ts';
 import { inQueueOrder } from './priority.ts';
 import { type Decision, decide, type Head, placeTogether, type Start } from './schedule.ts';
 import { keyOf } from './shape.ts';

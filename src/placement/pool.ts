@@ -4,8 +4,6 @@ import type { NodeSet } from './node-set.ts';
 import { OpenNodes } from './open-nodes.ts';
 import type { Held, Shape, Share } from './shape.ts';
 
-export { NodeSet } from './node-set.ts';
-
 /** The memory that costep's slices may add up to on a GPU. */
 export type GpuBudget = (host: string, gpu: string) => number;
 

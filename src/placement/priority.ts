@@ -1,6 +1,6 @@
 import { maxOf, sum } from '../base/lists.ts';
 import { dependentsOf, inDependencyOrder } from '../request/dependencies.ts';
-import type { NodeSet } from './pool.ts';
+import type { NodeSet } from './node-set.ts';
 import type { Step } from './step.ts';
 
 interface Load {

@@ -4,7 +4,7 @@ import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { clipped, count, number } from '../base/words.ts';
 import type { StepOptions } from '../request/options.ts';
-import type { NodeSet } from './pool.ts';
+import type { NodeSet } from './node-set.ts';
 import type { Shape } from './shape.ts';
 
 export type Size = Pick<

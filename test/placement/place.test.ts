@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { asRound } from '../../src/placement/deal.ts';
+import { NodeSet } from '../../src/placement/node-set.ts';
 import { place } from '../../src/placement/place.ts';
-import { NodeSet, Pool } from '../../src/placement/pool.ts';
+import { Pool } from '../../src/placement/pool.ts';
 import { node, planOf } from '../rig/steps.ts';
 
 const both = (flags) => `-n6 --gpus-per-task=1 ${flags} a --and -n6 --gpus-per-task=1 ${flags} b`;

@@ -1,7 +1,7 @@
 import { plainGpus } from '../../src/allocation/allocation.ts';
 import { chooseLauncher } from '../../src/launchers/registry.ts';
+import { NodeSet } from '../../src/placement/node-set.ts';
 import { makePlan } from '../../src/placement/plan.ts';
-import { NodeSet } from '../../src/placement/pool.ts';
 import { queuePositions } from '../../src/placement/priority.ts';
 import { resolveSteps } from '../../src/placement/resolve.ts';
 import { cutCommandLine } from '../../src/request/argv.ts';

@@ -4,7 +4,7 @@ import { maxOf, minOf, sum } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
 import type { Environment } from '../../base/tool.ts';
 import { fullGpuMask } from '../../placement/holding.ts';
-import type { NodeSet } from '../../placement/pool.ts';
+import type { NodeSet } from '../../placement/node-set.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import type { Step } from '../../placement/step.ts';
 import { handsOn } from '../../request/srun-options.ts';
