@@ -80,6 +80,7 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
   };
   checkTogether(prepared);
   if (!request.stream) return prepared;
+  refuseSharedStepNumber([...steps, ...steps.map((step) => ({ ...step, name: 'the next' }))]);
   return { ...prepared, samples: withPrograms(steps, env), steps: [], positions: [] };
 }
 

@@ -97,15 +97,25 @@ class Feeder {
   private failing(name = 'line', why: string): Step {
     const sample = this.run.prepared.samples?.[0] as Step;
     const command = [BASH, '--norc', '-c', `printf '%s\\n' "$0" >&2; exit ${EXIT.refused}`, why];
-    return { ...sample, name, command, values: undefined, options: { ...sample.options, retries: 0 } };
+    const options = { ...sample.options, retries: 0, reads: undefined };
+    return { ...sample, name, command, options, values: undefined };
   }
 
   private async submit(steps: Step[]): Promise<void> {
     const added = [];
-    for (const step of steps) added.push(await this.history.add({ ...step, index: this.nextIndex++ }));
+    for (const step of steps) added.push(await this.decide({ ...step, index: this.nextIndex++ }));
     if (this.isClosed) return;
     this.run.journal.add({ type: 'added', steps: added.map(({ recorded }) => recorded) });
     await this.run.submit(added.flatMap(({ step, runs }) => (runs ? [step] : [])));
+  }
+
+  private async decide(step: Step) {
+    try {
+      return await this.history.add(step);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return this.history.add({ ...this.failing(step.name, error.message), index: step.index });
+    }
   }
 
   /** Says so when nothing runs and no line comes, each time after a longer while. */

@@ -72,8 +72,10 @@ function oneStep(
   const command =
     problems.collect(() => at(row?.place ?? template.place, () => fillCommand(template.command, swept))) ??
     [];
-  const conflict = conflictIn(options, command);
+  const conflict = conflictIn(options);
   if (conflict) problems.add(template.place, conflict);
+  if (command.some((word) => word.includes('\0')))
+    problems.add(row?.place ?? template.place, 'the command holds a NUL character. Remove it.');
 
   const chosen = written.findLast((raw) => raw.name === 'job-name');
   const family = chosen?.text ?? defaultName(template);
@@ -107,7 +109,7 @@ function settleSound(rawOptions: RawOption[], problems: Problems): StepOptions {
   );
 }
 
-function conflictIn(options: StepOptions, command: string[]): string | undefined {
+function conflictIn(options: StepOptions): string | undefined {
   const memory = (['mem', 'mem-per-cpu', 'mem-per-gpu'] as const).filter(
     (name) => options[name] !== undefined,
   );
@@ -117,7 +119,5 @@ function conflictIn(options: StepOptions, command: string[]): string | undefined
   if (options['gpu-mem'] === 0) return '--gpu-mem must be more than 0. Give what one rank needs, such as 8G.';
   if (options['gpu-mem'] && options.overlap)
     return '--gpu-mem is a claim, and --overlap claims nothing. Keep one.';
-  return command.some((word) => word.includes('\0'))
-    ? 'the command holds a NUL character. Remove it.'
-    : undefined;
+  return undefined;
 }

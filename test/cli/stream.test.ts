@@ -58,6 +58,19 @@ test('the options, and a sweep, apply to every line', async () => {
   expect(ran.err).not.toContain('used nowhere');
 });
 
+test('-J numbers the lines, and a resumed run keeps the output of lines that it is not given again', async () => {
+  const ran = await sh(
+    `for lines in 'a b' 'c b'; do printf 'echo %s\\n' $lines | ${STREAM} --resume -J try -o '%x.out'; done; grep . *.out`,
+  );
+  expect(ran.out).toBe('try-1.out:a\ntry-1.out:c\ntry-2.out:b\n');
+});
+
+test('a line whose input is missing fails by itself', async () => {
+  const ran = await sh(`touch a; echo 'echo {f}' | ${STREAM} --each f=absent,a --reads {f}`);
+  expectCode(ran, 125);
+  expect([ran.out, ran.err]).toEqual(['[line-1-a] a\n', expect.stringMatching(/no such file.*1 failed/s)]);
+});
+
 test('a run with nothing to do says what it waits for', async () => {
   const ran = await sh(`await grep 'waiting for' said | ${STREAM} 2>said; echo $?; cat said`);
   expect(ran.out).toMatch(/^0\n.*waiting for the next line of standard input/s);

@@ -87,6 +87,7 @@ test.each([
   ['case,ranks,dt\na,4.0,2', 'cases.csv:2: -n: "4.0" is not a whole number'],
   ['case,ranks,dt\na,1,2\ncase,ranks,dt\n', 'cases.csv:3: the header is repeated'],
   ['case,ranks,dt\na,1,2\n"b,1,2\nc,1,2', 'cases.csv:3: a quote on this line is not closed'],
+  ['case,ranks,dt\na,1,2\nb\0,1,2', 'cases.csv:3: the command holds a NUL'],
   ['case ranks dt\na 1 2', 'has no column for {case}. There is only {case ranks dt}'],
   ['a,1,2\nb,1,2', 'The first line must name the columns'],
   ['Case,ranks,dt\na,1,2', 'Did you mean Case?'],
