@@ -1,5 +1,7 @@
-import { SRUN_STEP_OPTIONS, type Table } from '../request/options.ts';
-import { SRUN_OPTIONS, type SrunOption } from '../request/srun-options.ts';
+import { Refusal } from '../base/errors.ts';
+import { readOption, type Spelling, type Spellings, spellingsOf } from '../request/option-words.ts';
+import { SRUN_STEP_OPTIONS } from '../request/options.ts';
+import { SRUN_OPTIONS } from '../request/srun-options.ts';
 
 export interface LineOption {
   /** Its long name. */
@@ -13,72 +15,41 @@ export interface Line {
   command: string[];
 }
 
-const OPTIONS = new Map<string, SrunOption>([
-  ...SRUN_OPTIONS,
-  ...Object.entries<Table[string]>(SRUN_STEP_OPTIONS).map(([name, { short }]): [string, SrunOption] => [
-    name,
-    { short, value: 'required' },
-  ]),
-  ['overcommit', { short: 'O', value: 'none' }],
-  ['overlap', { value: 'optional' }],
-  ['tasks-per-node', { value: 'required' }],
-  ['ntasks-per-tres', { value: 'required' }],
-  ['quiet', { short: 'Q', value: 'none' }],
-  ['verbose', { short: 'v', value: 'none' }],
-  ['help', { short: 'h', value: 'none' }],
-  ['usage', { value: 'none' }],
-  ['version', { short: 'V', value: 'none' }],
-]);
+const KNOWN: Spelling[] = [
+  { name: 'overlap', value: 'optional' },
+  { name: 'tasks-per-node', value: 'required' },
+  { name: 'ntasks-per-tres', value: 'required' },
+  { name: 'quiet', short: 'Q', value: 'none' },
+  { name: 'verbose', short: 'v', value: 'none' },
+  ...spellingsOf(SRUN_STEP_OPTIONS).filter(({ name }) => name !== 'overlap'),
+  ...[...SRUN_OPTIONS].map(([name, { short, value }]) => ({ name, short, value })),
+];
 
-const BY_LETTER = new Map([...OPTIONS].map(([name, { short }]) => [short, name]));
+const SPELLINGS: Spellings<Spelling> = {
+  // A long option may be cut short, as long as only one starts that way.
+  long: (typed) =>
+    KNOWN.find(({ name }) => name === typed) ?? theOnly(KNOWN.filter(({ name }) => name.startsWith(typed))),
+  short: (letter) => theOnly(KNOWN.filter(({ short }) => short === letter)),
+};
 
-/** Reads a line by getopt's rules. Nothing when it has an option that costep does not know, or lacks a value. */
-export function parseLine(words: readonly string[]): Line | undefined {
-  const rest = [...words];
+/** Reads a line by getopt's rules. It refuses an option that costep does not know, such as `--help` or a plugin's. */
+export function parseLine(words: readonly string[]): Line {
+  const rest = words.toReversed();
   const options: LineOption[] = [];
-  while (/^-./s.test(rest[0] ?? '')) {
-    const word = rest.shift() ?? '';
+  while (/^-./s.test(rest.at(-1) ?? '')) {
+    const word = rest.pop() ?? '';
     if (word === '--') break;
-    const read = word.startsWith('--') ? readLong(word.slice(2), rest) : readLetters(word.slice(1), rest);
-    if (!read) return undefined;
-    options.push(...read);
+    const { spelling, value } = readOption(word, rest, SPELLINGS, () => true);
+    options.push({ name: spelling.name === 'tasks-per-node' ? 'ntasks-per-node' : spelling.name, value });
   }
-  return { options, command: rest };
+  return { options, command: rest.reverse() };
 }
 
 export function wordOf({ name, value }: LineOption): string {
   return value === undefined ? `--${name}` : `--${name}=${value}`;
 }
 
-/** A long option may be cut short, as long as only one starts that way. */
-function readLong(word: string, rest: string[]): LineOption[] | undefined {
-  const [written = '', attached] = word.split(/=(.*)/s);
-  const [name, rival] = OPTIONS.has(written)
-    ? [written]
-    : [...OPTIONS.keys()].filter((known) => known.startsWith(written));
-  const option = name && !rival ? withValue(name, attached, rest) : undefined;
-  return option && [option];
-}
-
-/** "-lvn4": the first letter that takes a value takes the rest of the word. */
-function readLetters(letters: string, rest: string[]): LineOption[] | undefined {
-  const options: LineOption[] = [];
-  for (let at = 0; at < letters.length; at++) {
-    const name = BY_LETTER.get(letters.charAt(at));
-    if (!name) return undefined;
-    if (OPTIONS.get(name)?.value !== 'none') {
-      const last = withValue(name, letters.slice(at + 1) || undefined, rest);
-      return last && [...options, last];
-    }
-    options.push({ name });
-  }
-  return options;
-}
-
-function withValue(name: string, attached: string | undefined, rest: string[]): LineOption | undefined {
-  const takes = OPTIONS.get(name)?.value;
-  if (takes === 'none') return attached === undefined ? { name } : undefined;
-  const value = takes === 'required' ? (attached ?? rest.shift()) : attached;
-  if (takes === 'required' && value === undefined) return undefined;
-  return { name: name === 'tasks-per-node' ? 'ntasks-per-node' : name, value };
+function theOnly([spelling, rival]: Spelling[]): Spelling {
+  if (!spelling || rival) throw new Refusal('costep does not know one of its options');
+  return spelling;
 }

@@ -5,9 +5,7 @@ import { isProgram, readIfThere } from '../base/files.ts';
 import { smallHash } from '../base/hash.ts';
 import { BASH, commandLine, quote } from '../base/shell.ts';
 import type { Environment } from '../base/tool.ts';
-// @ts-ignore
 import become from './become.sh';
-// @ts-ignore
 import body from './shim.sh';
 import { SHIM_PREFIX } from './shim-path.ts';
 

@@ -1,0 +1,94 @@
+import { statSync } from 'node:fs';
+import type { Allocation } from '../allocation/allocation.ts';
+import { isSystemError, Refusal } from '../base/errors.ts';
+import { say } from '../base/voice.ts';
+import type { LineState } from '../launchers/standin/attempt.ts';
+import { standInLauncher } from '../launchers/standin/launcher.ts';
+import { NodeSet } from '../placement/node-set.ts';
+import type { Step } from '../placement/step.ts';
+import { identifySteps } from '../record/resume.ts';
+import { describeCause } from '../report/causes.ts';
+import { RUN_OPTIONS, STEP_OPTIONS } from '../request/options.ts';
+import { type RawOption, settle } from '../request/raw-options.ts';
+import { readHostfile } from '../slurm/hostfile.ts';
+import { jobIdIn } from '../slurm/job.ts';
+import { readJob } from '../slurm/queries.ts';
+import { JobNotes } from '../standin/job-notes.ts';
+import { LineReport } from '../standin/line-report.ts';
+import type { PlainSrun } from '../standin/real-srun.ts';
+import { type Ruling, ruleOn } from '../standin/rules.ts';
+import type { Wishes } from '../standin/wishes.ts';
+import { execute } from './execute.ts';
+import type { Prepared } from './prepare.ts';
+
+/** Runs one srun line as a step of costep's. It refuses only when no rank has started. */
+export async function placeLine(wishes: Wishes, srun: PlainSrun, settings: RawOption[]): Promise<number> {
+  const { env } = srun;
+  const jobId = jobIdIn(env) ?? '';
+  const notes = await orPlainSrun(async () => new JobNotes(jobId, env));
+  const allocation = await notes.allocation(() => readJob(jobId, env));
+  if (allocation.components) throw new Refusal('the job is heterogeneous');
+  if (allocation.assumptions.length > 0) throw new Refusal('scontrol does not describe the job');
+  const nodeSet = new NodeSet(allocation.nodes);
+  const ruling = ruleOn(wishes, allocation, nodeSet, await ownHosts(wishes));
+  const prepared = preparedFor(ruling, allocation, nodeSet, settings);
+  const { options } = prepared.request;
+  const state: LineState = { refusals: 0 };
+  const report = new LineReport(ruling, notes, Boolean(options.quiet));
+  const history = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>(), series: 'srun' };
+  const run = () =>
+    execute(prepared, history, { ...process.env }, report, {
+      launchers: [standInLauncher(ruling, srun, state)],
+      settings: { maxWait: options['max-wait'] ?? Infinity, repeatsWaits: true, trustsLedger: true },
+    });
+  const { code, stoppedBy } = await orPlainSrun(run, () => report.wasLaunched);
+  const { cause } = report;
+  if (stoppedBy?.kind === 'signal' || report.wasEndedByCostep) return code;
+  if (state.exitCode !== undefined) return state.exitCode;
+  if (report.hasBegun) return code;
+  throw new Refusal(`costep could not launch it${cause ? ` (${describeCause(cause)})` : ''}`);
+}
+
+function preparedFor(
+  ruling: Ruling,
+  allocation: Allocation,
+  nodeSet: NodeSet,
+  settings: RawOption[],
+): Prepared {
+  const { wishes, shape } = ruling;
+  const step: Step = {
+    index: 0,
+    name: wishes.name,
+    named: wishes.isOnLine('job-name'),
+    command: wishes.line.command,
+    options: settle(STEP_OPTIONS, settings),
+    after: [],
+    shape,
+    launcher: 'srun',
+    defaulted: { gpus: false, cpus: false },
+  };
+  const request = { options: settle(RUN_OPTIONS, settings), steps: [step], lone: true, ordered: true };
+  return { request, allocation, nodeSet, steps: [step], positions: [0], hasDebianSrun: false, notes: [] };
+}
+
+/** srun reads the file unless the line names its nodes. */
+async function ownHosts(wishes: Wishes): Promise<string[] | undefined> {
+  const file = wishes.env.SLURM_HOSTFILE;
+  if (file === undefined || wishes.isOnLine('nodelist')) return undefined;
+  // A pipe can be read only once, and that is for srun to do.
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile())
+    throw new Refusal('its hostfile is no plain file');
+  return readHostfile(file);
+}
+
+/** A fault in costep's own files must not fail a line that srun would run. */
+async function orPlainSrun<T>(action: () => Promise<T>, isTooLate = () => false): Promise<T> {
+  try {
+    return await action();
+  } catch (error) {
+    if (!(error instanceof Refusal) && !isSystemError(error)) throw error;
+    if (isTooLate()) throw new Error(error.message, { cause: error });
+    say(`${error.message}\nThis line goes to plain srun.`);
+    throw new Refusal('costep cannot write its files');
+  }
+}

@@ -1,0 +1,90 @@
+import { jobIdOn } from '../../allocation/components.ts';
+import { batched } from '../../base/batch.ts';
+import { groupBy } from '../../base/lists.ts';
+import { claimInStepName } from '../../base/step-names.ts';
+import { ask } from '../../base/tool.ts';
+import type { Signal } from '../../engine/ports.ts';
+import { readRunningSteps } from '../../slurm/queries.ts';
+import type { RunningStep } from '../../slurm/scontrol.ts';
+import type { Ranks } from '../ranks.ts';
+import type { Testimony } from './testimony.ts';
+
+/** `srun --immediate` is refused within a second. One that has lived longer without a word has its step. */
+export const SILENT_START_SECONDS = 1.5;
+/** A signal waits this long for the ranks that have yet to start, since it cannot be sent to them alone. */
+const STRAGGLER_SECONDS = 2;
+/** srun gets this long to clear its ranks away before it is killed itself. */
+const CLEARING_SECONDS = 10;
+
+/** The attempts of one run share these, so that stopping them all takes one call to Slurm. */
+export interface SignalTools {
+  scancel: (order: { signal: Signal; id: string }) => Promise<boolean>;
+  runningSteps: (jobId: string) => Promise<RunningStep[]>;
+}
+
+export function signalTools(): SignalTools {
+  return {
+    scancel: batched(async (orders: { signal: Signal; id: string }[]) => {
+      const answers = await Promise.all(
+        [...groupBy(orders, ({ signal }) => signal)].map(([signal, alike]) =>
+          ask('scancel', [`--signal=${signal.slice('SIG'.length)}`, ...alike.map(({ id }) => id)]),
+        ),
+      );
+      // scancel complains of steps that have just ended, so only its absence counts as failure.
+      return answers.every((answer) => answer.ok || !answer.missing);
+    }),
+    runningSteps: batched(async ([jobId]: string[]) => (await readRunningSteps(jobId ?? '')) ?? []),
+  };
+}
+
+/** Gets signals to a Slurm step's ranks. srun itself cannot be trusted with one: it answers SIGTERM by killing them. */
+export class StepSignals {
+  private readonly unsent: Signal[] = [];
+
+  constructor(
+    private readonly ranks: Ranks,
+    private readonly testimony: Testimony,
+    private readonly tools: SignalTools,
+  ) {}
+
+  readonly signal = (signal: Signal): void => {
+    this.testimony.isEnding ||= signal === 'SIGTERM';
+    this.unsent.push(signal);
+    this.sendOnceStarted();
+  };
+
+  readonly kill = (): void => {
+    this.testimony.isEnding = true;
+    this.ranks.signalChildren('SIGTERM');
+    this.ranks.later(CLEARING_SECONDS, () => this.ranks.signalChildren('SIGKILL'));
+  };
+
+  /** To be called whenever a rank may have started. */
+  sendOnceStarted(): void {
+    const { ranks } = this;
+    if (this.unsent.length === 0 || !ranks.hasBegun) return;
+    const haveAllStarted =
+      ranks.launch.reports === 'none' || ranks.started.length >= ranks.spec.step.shape.ranks;
+    if (haveAllStarted) void this.send();
+    else ranks.later(STRAGGLER_SECONDS, () => void this.send());
+  }
+
+  /** JOB.STEP, if the ranks have told it or Slurm lists it. */
+  async slurmId(): Promise<string | undefined> {
+    const { allocation, placement, watched } = this.ranks.spec;
+    if (this.ranks.stepId) return `${jobIdOn(allocation, placement.hosts[0])}.${this.ranks.stepId}`;
+    const steps = await this.tools.runningSteps(allocation.job?.id ?? '');
+    const pid = this.ranks.children[0]?.pid;
+    const own = steps.find(({ name }) => claimInStepName(name) === watched.claim);
+    return (own ?? steps.find(({ srun }) => srun?.pid === pid))?.id;
+  }
+
+  private async send(): Promise<void> {
+    const signals = this.unsent.splice(0);
+    const id = signals.length > 0 ? await this.slurmId() : undefined;
+    for (const signal of signals) {
+      const wasSent = id !== undefined && (await this.tools.scancel({ signal, id }));
+      if (!wasSent && signal === 'SIGTERM') this.kill();
+    }
+  }
+}

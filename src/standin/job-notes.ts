@@ -1,0 +1,79 @@
+import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
+import type { Allocation } from '../allocation/allocation.ts';
+import { readIfThere } from '../base/files.ts';
+import { smallHash } from '../base/hash.ts';
+import { identify, stateOf } from '../base/processes.ts';
+import { now } from '../base/timers.ts';
+import type { Environment } from '../base/tool.ts';
+import { sayIfSlow } from '../base/voice.ts';
+import { ledgerPath } from '../ledger/location.ts';
+import { jobKeyIn } from '../slurm/queries.ts';
+
+/** What the reading of a job depends on, beside the job. The first two change when it is resized. */
+const READ_WITH = ['SLURM_JOB_NODELIST', 'SLURM_JOB_CPUS_PER_NODE', 'SLURM_THREADS_PER_CORE', 'SLURM_HINT'];
+const POLL_SECONDS = 0.02;
+
+/** What the lines of one job tell each other, in small files beside its ledger. */
+export class JobNotes {
+  private readonly path: string;
+
+  constructor(
+    id: string,
+    private readonly env: Environment,
+  ) {
+    this.path = ledgerPath(env, { job: { id, ...jobKeyIn(env) } });
+  }
+
+  /** The first line asks the controller with `read`. The others, even those that start with it, take its answer. */
+  async allocation(read: () => Promise<Allocation>): Promise<Allocation> {
+    // A cluster that has lost its state counts its jobs from 1 again.
+    const file = this.fileFor(
+      'job',
+      [...READ_WITH, 'SLURM_JOB_START_TIME'].map((name) => this.env[name]).join(),
+    );
+    if (!readIfThere(file) && !createOnce(`${file}.reader`, identify(process.pid)))
+      await sayIfSlow("waiting for another line's scontrol to answer", untilWritten(file));
+    const known = readIfThere(file);
+    if (known) return JSON.parse(known);
+    const allocation = await read();
+    if (allocation.assumptions.length > 0) return allocation;
+    writeFileSync(`${file}.${process.pid}`, JSON.stringify(allocation), { mode: 0o600 });
+    renameSync(`${file}.${process.pid}`, file);
+    return allocation;
+  }
+
+  /** True for the first line of the job that asks about this text. */
+  isFirstToSay(text: string): boolean {
+    return createOnce(this.fileFor('said', text), '');
+  }
+
+  noteWhole(name: string): void {
+    if (!this.tookWholeNodes(name))
+      appendFileSync(`${this.path}.whole`, `${JSON.stringify(name)}\n`, { mode: 0o600 });
+  }
+
+  tookWholeNodes(name: string): boolean {
+    return (readIfThere(`${this.path}.whole`) ?? '').split('\n').includes(JSON.stringify(name));
+  }
+
+  private fileFor(kind: string, text: string): string {
+    return `${this.path}.${kind}-${smallHash(text).toString(36)}`;
+  }
+}
+
+function createOnce(file: string, text: string): boolean {
+  try {
+    writeFileSync(file, text, { flag: 'wx', mode: 0o600 });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Settles when the file is there, or its writer is not. */
+async function untilWritten(file: string): Promise<void> {
+  const isBeingRead = () => stateOf(readIfThere(`${file}.reader`) || '0') === 'running';
+  const giveUpAt = now() + 10;
+  while (!readIfThere(file) && isBeingRead() && now() < giveUpAt)
+    await new Promise((done) => setTimeout(done, POLL_SECONDS * 1000));
+}

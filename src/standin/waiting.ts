@@ -1,0 +1,70 @@
+import { shortHostName } from '../allocation/machine.ts';
+import { statOf } from '../base/processes.ts';
+import { after, now } from '../base/timers.ts';
+import { say } from '../base/voice.ts';
+import { count, duration } from '../base/words.ts';
+import { describeForeign } from '../report/waits.ts';
+import { readRunningSteps } from '../slurm/queries.ts';
+import type { RunningStep } from '../slurm/scontrol.ts';
+
+/** A line that was handed to the real srun. */
+export interface Watch {
+  jobId: string;
+  name: string;
+  /** Why costep did not place it. */
+  reason: string;
+  /** The ID of the step that the line itself runs in. */
+  enclosing?: string;
+  maxWait?: number;
+}
+
+const FIRST_LOOK_SECONDS = 2;
+const FIRST_REPEAT_SECONDS = 60;
+const MOST_NAMED = 5;
+
+/** Says at growing intervals what srun waits for, until it has its step. Returns the function that ends the watch. */
+export function explainWait(watch: Watch, pid: number, giveUp: () => void): () => void {
+  const { jobId, name, maxWait = Infinity } = watch;
+  const startedAt = now();
+  let [isOver, nextWordAt] = [false, 0];
+  const look = async () => {
+    const steps = await readRunningSteps(jobId);
+    const waited = now() - startedAt;
+    if (isOver || !steps || steps.some((step) => isStartedBy(step, pid))) return;
+    // With no step in its way, srun is merely slow to start, or its step has just ended.
+    const isBlocked = steps.length > 0;
+    if (isBlocked && waited >= nextWordAt) {
+      say(describe(watch, steps, nextWordAt > 0 ? waited : undefined));
+      nextWordAt = Math.max(FIRST_REPEAT_SECONDS, 3 * waited);
+    }
+    if (isBlocked && waited >= maxWait) {
+      say(`${name} did not start in ${duration(waited)}, so costep gives up (COSTEP_MAX_WAIT).`);
+      giveUp();
+    } else cancel = after(Math.min(waited, Math.max(1, maxWait - waited)), () => void look());
+  };
+  let cancel = after(FIRST_LOOK_SECONDS, () => void look());
+  return () => {
+    isOver = true;
+    cancel();
+  };
+}
+
+/** A site's srun may be a script, with Slurm's under it. */
+function isStartedBy({ srun }: RunningStep, pid: number): boolean {
+  if (srun?.host.replace(/\..*/, '') !== shortHostName()) return false;
+  let ancestor = srun.pid;
+  while (ancestor > 1 && ancestor !== pid) ancestor = statOf(ancestor)?.parent ?? 0;
+  return ancestor === pid;
+}
+
+function describe({ name, reason, enclosing }: Watch, steps: RunningStep[], waited?: number): string {
+  const waits = waited === undefined ? 'waits' : `still waits, after ${duration(waited)},`;
+  const repair = enclosing
+    ? `What step ${enclosing} holds is not free before this line ends. Add --overlap to share it.`
+    : 'It shares nodes only with --exact and --mem=0, and its own GPUs or --gres=none; or with --overlap.';
+  return [
+    `${name} ${waits} in Slurm, beside ${count(steps.length, 'step')}. It went to plain srun, because ${reason}.`,
+    ...steps.slice(0, MOST_NAMED).map(describeForeign),
+    repair,
+  ].join('\n');
+}
