@@ -11,6 +11,7 @@ import type { Cost } from '../process/headroom.ts';
 import { type Speaker, StderrFilter } from '../process/stderr-filter.ts';
 import { StepOutput } from '../process/step-output.ts';
 import type { Verdict } from './blame.ts';
+import { allowForHeldOutput } from './held-output.ts';
 import type { Launch, RunContext, RunSpec } from './launcher.ts';
 import { pathOf } from './outputs.ts';
 import { parseReport, type RankReport } from './reports.ts';
@@ -23,6 +24,8 @@ export interface Wiring {
   cost: Cost;
   /** Each rank's process is costep's shell, with the program under it. */
   isKept: boolean;
+  /** The launcher may hold back this much of what the ranks write. */
+  heldBytes?: number;
 }
 
 /** What the launchers that start processes have in common: the children, their output, and the ranks' reports. */
@@ -126,7 +129,10 @@ export class Ranks {
   }
 
   /** The handle, with the two things that only the launcher knows how to do. */
-  handle({ stdio, isKept }: Wiring, own: Pick<AttemptHandle, 'signal' | 'kill'>): AttemptHandle {
+  handle(
+    { stdio, isKept, heldBytes = 0 }: Wiring,
+    own: Pick<AttemptHandle, 'signal' | 'kill'>,
+  ): AttemptHandle {
     const { spec, launch, output } = this;
     const { out, err } = launch.outputs;
     const isLeftToLauncher = Boolean(spec.step.options.output ?? spec.step.options.error) && !out && !err;
@@ -138,6 +144,7 @@ export class Ranks {
       isKept,
       countsWrites,
     };
+    const withHeldOutput = allowForHeldOutput(heldBytes);
     return {
       processes: this.children.flatMap(({ pid }) => (pid ? [identify(pid)] : [])),
       isWitnessed: launch.reports === 'witness',
@@ -148,7 +155,7 @@ export class Ranks {
         void this.exits().then(() => this.later(1, () => this.dropOutput()));
       },
       lastOutputAt: () => output.lastActive,
-      inspect: () => inspect(this.context.probe, subject),
+      inspect: async () => withHeldOutput(await inspect(this.context.probe, subject), output.lastActive),
     };
   }
 

@@ -2,13 +2,9 @@ import { reasonOf } from '../base/errors.ts';
 import { now } from '../base/timers.ts';
 import { type OutputFile, type Outputs, pathOf } from '../launchers/outputs.ts';
 import type { Placement } from '../placement/shape.ts';
-import { Prefixer, Tail } from './lines.ts';
+import { lineWriter, type Writer } from './line-writer.ts';
+import { Tail } from './lines.ts';
 import type { Sink, Sinks, Source } from './sinks.ts';
-
-export interface Writer {
-  write: (bytes: Buffer) => void;
-  end: () => void;
-}
 
 /** Carries one attempt's output to the console, under its prefix, or to its files. */
 export class StepOutput {
@@ -101,12 +97,13 @@ export class StepOutput {
 
   private toConsole(stream: 'out' | 'err' | 'launcher', source: Source): Writer {
     const sink = stream === 'out' ? this.sinks.out : this.sinks.err;
-    const prefixer = this.prefix ? new Prefixer(this.prefix) : undefined;
+    const lines = this.prefix ? lineWriter(sink, this.prefix, source) : undefined;
     const write = (bytes: Buffer) => {
       if (stream !== 'launcher') this.consoles.add(sink);
-      sink.write(prefixer ? prefixer.push(bytes) : bytes, source);
+      if (lines) lines.write(bytes);
+      else sink.write(bytes, source);
     };
-    return { write, end: () => prefixer && sink.write(prefixer.end()) };
+    return { write, end: () => lines?.end() };
   }
 
   private readonly lose = (error: unknown, path: string): void => {

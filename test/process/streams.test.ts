@@ -64,3 +64,15 @@ test('lines come out whole behind their prefix', () => {
     ),
   );
 });
+
+test.each([
+  ['leading returns', ['\r 1%', '\r 2%', '', '\r 3%\r 4%', '\r 5%\n'], [' 1%', ' 2%', ' 4%', ' 5%']],
+  ['trailing returns', ['1%\r2%\r', '3%\r', '\nnext\n'], ['2%', '3%', 'next']],
+  ['a state that is cut', ['\r10 of 99\r11 o', 'f 99', '\n'], ['10 of 99', '11 of 99']],
+  ['a bar that is wiped', ['\r50%', '\r   \rdone\n'], ['50%', 'done']],
+  ['a line end that is cut', ['text\r', '\nmore\r\n'], ['text', 'more\r']],
+])('a progress bar shows each newest state once: %s', (_, chunks, states) => {
+  const prefixer = new Prefixer('[a] ');
+  const shown = chunks.map((chunk) => prefixer.push(Buffer.from(chunk)) + prefixer.redraw()).join('');
+  expect(shown + prefixer.end()).toBe(states.map((state) => `[a] ${state}\n`).join(''));
+});

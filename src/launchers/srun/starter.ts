@@ -10,6 +10,7 @@ import { takePipe } from '../../process/pipes.ts';
 import { handsOn } from '../../request/srun-options.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
 import { readRunningSteps } from '../../slurm/queries.ts';
+import { SLURM_LINE_BYTES } from '../held-output.ts';
 import type { Launch, RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { srunLaunch } from './command.ts';
@@ -68,6 +69,7 @@ class SrunAttempt {
       needsTerminal,
       cost: { files: 5, processes: 8 },
       isKept: false,
+      heldBytes: 2 * SLURM_LINE_BYTES * shape.ranks,
     };
     // srun opens it by this name itself, so it need not pass through a site's wrapper as a descriptor.
     const { reader, writeEnd } = takePipe();
