@@ -136,7 +136,8 @@ export class Ranks {
     const { spec, launch, output } = this;
     const { out, err } = launch.outputs;
     const isLeftToLauncher = Boolean(spec.step.options.output ?? spec.step.options.error) && !out && !err;
-    const countsWrites = stdio[0] !== 'fifo' || isLeftToLauncher || Boolean(out?.perRank || err?.perRank);
+    const countsWrites =
+      stdio.includes('inherit') || isLeftToLauncher || Boolean(out?.perRank || err?.perRank);
     const subject = {
       claim: spec.watched.claim,
       placement: spec.placement,

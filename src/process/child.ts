@@ -7,8 +7,8 @@ import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
 import { takePipe } from './pipes.ts';
 
-/** A `pipe` is one of Node's sockets. A `fifo` is a real pipe, for output only. */
-export type Stdio = 'pipe' | 'fifo' | 'inherit' | 'ignore';
+/** A `pipe` is one of Node's sockets. A `fifo` is a real pipe, for output only. `stdout` shares that one's `fifo`. */
+export type Stdio = 'pipe' | 'fifo' | 'stdout' | 'inherit' | 'ignore';
 
 export interface Exit {
   code: number;
@@ -46,7 +46,9 @@ export function startChild(
 ): Child {
   const detached = !options.needsTerminal;
   const fifos = takePipes(options.stdio);
-  const stdio = options.stdio.map((how, n) => fifos[n]?.writeEnd ?? how) as unknown as Options['stdio'];
+  const stdio = options.stdio.map(
+    (how, n) => fifos[how === 'stdout' ? 1 : n]?.writeEnd ?? how,
+  ) as unknown as Options['stdio'];
   const subprocess = execa(file, args, {
     env: options.env,
     cwd: options.cwd,

@@ -2,6 +2,7 @@ import { createWriteStream, fstatSync, mkdirSync, openSync, writeFileSync } from
 import { dirname } from 'node:path';
 import { Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
+import { isatty } from 'node:tty';
 
 /** Where output comes from. */
 export interface Source {
@@ -98,9 +99,15 @@ export function sharesOutput(): boolean {
   return out.dev === err.dev && out.ino === err.ino;
 }
 
+/** Whether one of costep's own streams leads to a file or a device, and not to a terminal or another program. */
+export function canFill(descriptor: number): boolean {
+  const target = fstatSync(descriptor);
+  return target.isFile() || (target.isCharacterDevice() && !isatty(descriptor));
+}
+
 /** Into a file, Node's own stream takes a write that a full disk cut short for a whole one. */
 function ownStream(stream: Writable & { fd: number }): Writable {
-  if (!fstatSync(stream.fd).isFile()) return stream;
+  if (!canFill(stream.fd)) return stream;
   return new Writable({
     write(bytes: Buffer, _encoding, done) {
       try {

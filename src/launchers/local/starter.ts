@@ -1,4 +1,6 @@
 import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
+import type { Stdio } from '../../process/child.ts';
+import { canFill, sharesOutput } from '../../process/sinks.ts';
 import type { RankFailure } from '../../slurm/messages.ts';
 import { blame } from '../blame.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
@@ -13,14 +15,11 @@ function start(spec: RunSpec, context: RunContext, emit: (event: AttemptEvent) =
   const { options, shape } = spec.step;
   const launch = localLaunch(spec);
   const ranks = new Ranks(spec, launch, context, emit);
-  // A lone step keeps costep's own streams, and so its terminal, unless costep has to see its output.
-  const isPiped =
-    !context.lone ||
-    Boolean(options.output || options.error || options.stall) ||
-    options['on-stall'] === 'kill';
-  const output = isPiped ? 'fifo' : 'inherit';
+  const isWatched =
+    Boolean(options.output || options.error || options.stall) || options['on-stall'] === 'kill';
+  const outputs: Stdio[] = context.lone && !isWatched ? loneOutputs() : ['fifo', 'fifo'];
   const wiring: Wiring = {
-    stdio: [output, output, ...(launch.reports === 'none' ? [] : (['fifo'] as const))],
+    stdio: [...outputs, ...(launch.reports === 'none' ? [] : (['fifo'] as const))],
     cost: { files: 4, processes: 4 },
     isKept: true,
   };
@@ -46,4 +45,10 @@ function start(spec: RunSpec, context: RunContext, emit: (event: AttemptEvent) =
     signal: (signal) => ranks.signalChildren(signal),
     kill: () => ranks.signalChildren('SIGKILL'),
   });
+}
+
+/** A lone step keeps costep's own terminal or pipe. What goes to a file passes through costep, which then knows that it was written. */
+function loneOutputs(): Stdio[] {
+  if (canFill(1) && sharesOutput()) return ['fifo', 'stdout'];
+  return [1, 2].map((descriptor) => (canFill(descriptor) ? 'fifo' : 'inherit'));
 }
