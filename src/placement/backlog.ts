@@ -4,7 +4,7 @@ import type { Step } from './step.ts';
 
 interface Entry {
   step: Step;
-  /** Its place in the queue. */
+  /** In the queue: the lower, the more urgent. */
   position: number;
   /** How many of the steps that it comes after have yet to succeed. */
   unmet: number;
@@ -32,6 +32,11 @@ export class Backlog {
   /** The ready steps with the shape of `step`, the most urgent last. */
   laneOf({ shape }: Step): readonly Step[] {
     return this.lanes.get(keyOf(shape)) ?? [];
+  }
+
+  isReady(step: Step): boolean {
+    const lane = this.laneOf(step);
+    return lane[this.slotOf(lane, step)] === step;
   }
 
   /** The step with this index, unless it has ended. */

@@ -118,7 +118,7 @@ class Leaders {
 
   add(holder: Holder): void {
     this.serials.set(holder, this.serial++);
-    const at = this.placeOf(holder);
+    const at = this.indexOf(holder);
     this.sorted.splice(at, 0, holder);
     if (at >= this.count) return;
     this.count++;
@@ -126,7 +126,7 @@ class Leaders {
   }
 
   remove(holder: Holder): void {
-    const at = this.placeOf(holder);
+    const at = this.indexOf(holder);
     this.sorted.splice(at, 1);
     this.serials.delete(holder);
     if (at >= this.count) return;
@@ -134,7 +134,7 @@ class Leaders {
     this.pool.remove(holder);
   }
 
-  private placeOf(holder: Holder): number {
+  private indexOf(holder: Holder): number {
     return firstIndex(this.sorted, (other) => this.compare(other, holder) >= 0);
   }
 

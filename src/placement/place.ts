@@ -43,10 +43,23 @@ function placeWithin(pool: Pool, shape: Shape, avoid?: ReadonlySet<string>): Pla
   return undefined;
 }
 
-/** Where each of the shapes would go if they started together, in their own order or else widest first. */
+/** Where each of the shapes would go if they started together. Keeping each to one node gives way to fitting them all. */
 export function placeAll(pool: Pool, shapes: readonly Shape[]): Placement[] | undefined {
   const [first, second] = shapes;
-  if (first && !second) return placeInOrder(pool, shapes, [0]);
+  if (first && !second) {
+    const placement = place(pool, first);
+    return placement && [placement];
+  }
+  const placements = placeInEitherOrder(pool, shapes);
+  if (placements || !shapes.some(({ prefersOneNode }) => prefersOneNode)) return placements;
+  return placeInEitherOrder(
+    pool,
+    shapes.map((shape) => ({ ...shape, prefersOneNode: undefined })),
+  );
+}
+
+/** In their own order, or else widest first. */
+function placeInEitherOrder(pool: Pool, shapes: readonly Shape[]): Placement[] | undefined {
   const width = (index: number) => {
     const { ranks, cpusPerRank, gpusPerRank, only } = shapes[index] as Shape;
     return ranks * (cpusPerRank + gpusPerRank) + (only ? 2 ** 40 : 0);
@@ -86,7 +99,7 @@ export function allowedNodes(pool: Pool, { only, excluded }: Shape): readonly No
 }
 
 function reachesFor(
-  { nodeSet }: Pool,
+  { nodeSet, isIdle }: Pool,
   shape: Shape,
   sharesCpus: boolean,
 ): { reach: number; oneNode: boolean }[] {
@@ -96,10 +109,8 @@ function reachesFor(
     return [{ reach: Infinity, oneNode: true }, ...across];
   }
   const reach = (isLimited && nodeSet.gpuCounts[0]) || Infinity;
-  return (shape.prefersOneNode && !sharesCpus ? [true, false] : [false]).map((oneNode) => ({
-    reach,
-    oneNode,
-  }));
+  const triesOneNode = shape.prefersOneNode && !sharesCpus && !isIdle;
+  return (triesOneNode ? [true, false] : [false]).map((oneNode) => ({ reach, oneNode }));
 }
 
 function placeBy(search: Search): Placement | undefined {

@@ -78,6 +78,11 @@ export class Pool {
     this.openNodes.forget();
   }
 
+  /** No step holds anything. */
+  get isIdle(): boolean {
+    return this.cpusHeld === 0 && this.gpusHeld === 0;
+  }
+
   /** Some step holds a core whose threads it does not all use. */
   get hasIdleThreads(): boolean {
     return this.idleThreads > 0;

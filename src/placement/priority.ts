@@ -17,7 +17,7 @@ const SEARCH_WORK = 1_500_000;
 const MOST_SEARCHED = 200;
 
 /**
- * Each step's place in the queue, by index. Written order stands where it was asked for, or where all
+ * Each step's position in the queue, by index. Written order stands where it was asked for, or where all
  * the steps fit at once. Otherwise steps that others wait for go first, and then the widest, or with
  * estimates the order that packs best.
  */

@@ -33,10 +33,14 @@ function reserveNodes(waiter: Waiter, occupancy: Occupancy): Reservation {
       : placement;
 }
 
-/** With estimates, the time at which the waiter will fit is known, and nothing may start that would delay it. */
+/**
+ * With estimates, the time at which the waiter will fit is known, and nothing may start that would delay it.
+ * The slack lasts only while an older step blocks it, or each backfilled step would push that time a little further.
+ */
 function reserveTime(waiter: Waiter, occupancy: Occupancy, now: number): Reservation {
   const fits = (pool: Pool) => placeAll(pool, waiter.shapes) !== undefined;
-  const deadline = Math.max(now, occupancy.earliest(fits) ?? Infinity) + SLACK_SECONDS;
+  const slack = fits(occupancy.poolOfSeniors(waiter.since)) ? 0 : SLACK_SECONDS;
+  const deadline = Math.max(now, occupancy.earliest(fits) ?? Infinity) + slack;
   return (_shape, placement, endsAt) => {
     if ((endsAt ?? Infinity) <= deadline) return placement;
     const candidate: Holder = { hold: placement.hold, shares: placement.shares, since: now, endsAt };

@@ -37,7 +37,7 @@ export interface Shape {
   allGpus?: boolean;
   /** Its ranks are counted out one a turn over the nodes with room, as in srun's block. Their order still follows `plane`. */
   spreads?: boolean;
-  /** No layout was asked for, so it goes to one node where one has room for it all. */
+  /** No layout was asked for, so beside other steps it goes to one node where one has room for it all. */
   prefersOneNode?: boolean;
   /** It is no Slurm step of its own, so a limit on a node's steps does not hold it back. */
   inWorker?: boolean;
@@ -48,6 +48,19 @@ export interface Shape {
    */
   gpuReach?: 'step' | 'job';
 }
+
+/** One rank that needs nothing, to build other shapes from. */
+export const NOTHING: Shape = {
+  ranks: 1,
+  cpusPerRank: 0,
+  gpusPerRank: 0,
+  gpusPerNode: 0,
+  gpuMiB: 0,
+  memoryPerRank: 0,
+  memoryPerNode: 0,
+  plane: 0,
+  hold: 'none',
+};
 
 /** What a step holds on one node. */
 export interface Share {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { asRound } from '../../src/placement/deal.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
-import { place } from '../../src/placement/place.ts';
+import { place, placeAll } from '../../src/placement/place.ts';
 import { Pool } from '../../src/placement/pool.ts';
 import { node, planOf } from '../rig/steps.ts';
 
@@ -24,6 +24,30 @@ test.each([
 test('steps take whole cores on SMT nodes', async () => {
   const nodes = [node('A', 4, 0, { threads: 2 }), node('B', 4, 0, { threads: 2 })];
   expect((await planOf('-n3 a --and -n1 b', { nodes })).layouts).toEqual(['AAA', 'B']);
+});
+
+test.each([
+  ['-n3 a --and -n3 b', ['AAA', 'BBB']],
+  ['-n3 a --and -n3 -m block b', ['AAA', 'ABB']],
+  ['-n3 a --and -n5 b', ['AAA', 'ABBBB']],
+  ['-n2 a --and -n2 b', ['AA', 'AA']],
+  ['-n3 a --and -n3 b --and -n3 c --and -n3 d', ['AAA', 'BBB', 'CCC', 'ABC']],
+])('beside other steps and with no -m, a step that fits one node is not split: %s', async (line, layouts) => {
+  expect((await planOf(line)).layouts).toEqual(layouts);
+});
+
+test('on an idle allocation, block fills the nodes in order even where a later one has room for all', async () => {
+  const nodes = [node('A', 2, 0), node('B', 8, 0)];
+  expect((await planOf('-n4 a', { nodes })).layouts).toEqual(['AABB']);
+});
+
+test('steps that only fit together when split over nodes are split', async () => {
+  const { steps, nodeSet } = await planOf('-n3 a --and -n3 b --and -n3 c --and -n1 -c2 d');
+  const placements = placeAll(
+    new Pool(nodeSet),
+    steps.map(({ shape }) => shape),
+  );
+  expect(placements.map(({ hosts }) => hosts.join(''))).toEqual(['AAA', 'ABB', 'BBC', 'C']);
 });
 
 const nodes = fc
@@ -55,6 +79,7 @@ const shapes = fc.record({
   excluded: sometimes(fc.constant(['n1'])),
   plane: fc.nat(3),
   wraps: sometimes(fc.constant(true)),
+  prefersOneNode: sometimes(fc.constant(true)),
   hold: fc.constantFrom('exclusive', 'exclusive', 'shared'),
 });
 
@@ -66,19 +91,29 @@ test('placement never overbooks a node or changes a rank count, as steps come an
       for (const [shape, oneLeaves] of arrivals) {
         if (oneLeaves && held.length > 0) pool.remove(held.shift().placement);
         const placement = place(pool, shape);
+        const fresh = new Pool(
+          pool.nodeSet,
+          held.map((one) => one.placement),
+        );
+        // What the pool remembers of earlier searches changes no answer.
+        expect(placement).toEqual(place(fresh, shape));
         if (!placement) continue;
         pool.add(placement);
         held.push({ shape, placement });
-        const used = new Set(placement.hosts);
-        expect(placement.hosts).toHaveLength(shape.ranks);
-        expect(used.size).toBe(shape.nodeCount ?? used.size);
-        expect(used.has(shape.excluded?.[0])).toBe(false);
-        if (shape.wraps) expect(asRound(placement.hosts)).toBeDefined();
+        expectLayout(shape, placement);
         for (const one of all) expectWithin(one, held);
       }
     }),
   );
 });
+
+function expectLayout(shape, { hosts }) {
+  const used = new Set(hosts);
+  expect(hosts).toHaveLength(shape.ranks);
+  expect(used.size).toBe(shape.nodeCount ?? used.size);
+  expect(used.has(shape.excluded?.[0])).toBe(false);
+  if (shape.wraps) expect(asRound(hosts)).toBeDefined();
+}
 
 function expectWithin({ name, cpus, threads, gpus, memoryMiB }, held) {
   const here = held

@@ -67,3 +67,9 @@ test('with estimates, the long step goes first', async () => {
   );
   expect(plan.seconds).toBe(3);
 });
+
+test('with estimates, the order is searched for one that packs better than the largest first', async () => {
+  const line = [3, 3, 2, 2, 2].map((seconds) => `-n6 --estimate ${seconds}s app`).join(' --and ');
+  // The largest first would take 7 s.
+  expect((await planOf(line)).plan.seconds).toBe(6);
+});
