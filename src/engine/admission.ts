@@ -3,6 +3,7 @@ import { type Decision, decide, decideTogether, type Head, type Start } from '..
 import type { Step } from '../placement/step.ts';
 import type { Claims } from './claims.ts';
 import type { ForeignSteps } from './foreign-steps.ts';
+import type { Nodes } from './nodes.ts';
 import type { Obstacles } from './obstacles.ts';
 import type { Claim, NamedWaiter, Ports } from './ports.ts';
 import type { EngineSettings } from './settings.ts';
@@ -20,6 +21,14 @@ export interface Admitted {
   fault?: { path: string; reason: string };
 }
 
+interface Parts {
+  backlog: Backlog;
+  claims: Claims;
+  foreign: ForeignSteps;
+  nodes: Nodes;
+  obstacles: Obstacles;
+}
+
 type Pass = Decision & { isTrial: boolean };
 
 /** Starting a process takes milliseconds, and between batches costep must read output and hear signals. */
@@ -30,6 +39,7 @@ const MEASURE_SECONDS = 1;
 export class Admission {
   /** For each shape that has no room, its most urgent step. */
   blocked: Step[] = [];
+  /** It keeps its turn through passes that stop before they reach it, as when `--max-parallel` is reached. */
   head?: Head;
   /** Some step needs GPU memory to be measured. */
   wantsGpuMemory = false;
@@ -39,7 +49,7 @@ export class Admission {
   constructor(
     private readonly settings: EngineSettings,
     private readonly ports: Ports,
-    private readonly parts: { backlog: Backlog; claims: Claims; foreign: ForeignSteps; obstacles: Obstacles },
+    private readonly parts: Parts,
   ) {}
 
   /** `--together` binds the first start. A retry goes by itself. */
@@ -92,14 +102,17 @@ export class Admission {
     const { clock, gpuMemory, ledger } = this.ports;
     const now = clock.now();
     claims.refresh();
-    const slots = now < this.notBefore ? 0 : Math.min(freeSlots, this.settings.stagger ? 1 : BATCH);
-    if (slots <= 0 || !backlog.hasReady || foreign.isUnknown)
+    if (freeSlots <= 0 || !backlog.hasReady || foreign.isUnknown)
       return { starts: [], blocked: [], isTrial: false };
+    // Other processes go on giving way to a step that only `--stagger` keeps from its next try.
+    if (now < this.notBefore) return { starts: [], blocked: [], head: this.waitingHead, isTrial: false };
+    const slots = Math.min(freeSlots, this.settings.stagger ? 1 : BATCH);
     if (gpuMemory) claims.setBudget(gpuMemory.budget(claims.all));
 
     const { occupancy } = claims;
-    const oldestWaiter = ledger.oldestWaiter(this.head?.since ?? Infinity);
-    const situation = { occupancy, now, slots, head: this.head, oldestWaiter, isHeldBack };
+    const head = this.waitingHead;
+    const oldestWaiter = this.parts.nodes.asSeenHere(ledger.oldestWaiter(head?.since ?? Infinity));
+    const situation = { occupancy, now, slots, head, oldestWaiter, isHeldBack };
     const decision = foreign.within(occupancy.pool, () =>
       this.isTogether ? decideTogether(backlog.ready, situation) : decide(backlog, situation),
     );
@@ -108,8 +121,12 @@ export class Admission {
     return trial.length > 0 ? { starts: trial, blocked: [], isTrial: true } : { ...decision, isTrial: false };
   }
 
+  private get waitingHead(): Head | undefined {
+    return this.head && this.parts.backlog.isReady(this.head.step) ? this.head : undefined;
+  }
+
   private adopt({ head, blocked }: Pass): void {
-    [this.head, this.blocked] = [head, blocked];
+    [this.head, this.blocked] = [head ?? this.waitingHead, blocked];
   }
 
   private grant({ starts, isTrial }: Pass): Grant[] {
@@ -119,6 +136,7 @@ export class Admission {
       const serial = this.serial++;
       const claim = claims.claim(`${this.settings.claimPrefix}-${serial}`, start);
       backlog.take(start.step);
+      if (start.step === this.head?.step) this.head = undefined;
       return { step: start.step, placement: start.placement, claim, serial, isTrial };
     });
   }
@@ -126,8 +144,10 @@ export class Admission {
   /** Other processes give way only to a step that could start once they have. */
   private waiterOf({ head }: Pass): NamedWaiter | undefined {
     if (!head) return undefined;
-    const { backlog, foreign, obstacles } = this.parts;
-    const shapes = (this.isTogether ? backlog.ready : [head.step]).map(({ shape }) => shape);
+    const { backlog, foreign, nodes, obstacles } = this.parts;
+    const shapes = (this.isTogether ? backlog.ready : [head.step]).map(({ shape }) =>
+      nodes.keepToUsable(shape),
+    );
     const awaitsTrial = foreign.steps.length > 0 && foreign.areUnproven && !this.isTogether;
     const isInLine = awaitsTrial || !obstacles.isBlockedFromOutside(shapes);
     return isInLine ? { name: head.step.name, shapes, since: head.since } : undefined;

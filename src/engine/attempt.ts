@@ -45,6 +45,7 @@ export class Attempt {
   private isKilled = false;
   /** These end with the state that they were set in. */
   private stateTimers: (() => void)[] = [];
+  /** These end with the attempt. */
   private readonly stopTimers: (() => void)[] = [];
 
   constructor(
@@ -53,7 +54,7 @@ export class Attempt {
   ) {
     this.step = assignment.step;
     this.launchedAt = context.clock.now();
-    this.handle = context.launch(assignment, (event) => this.hear(event));
+    this.handle = context.launch(assignment, (event) => this.onEvent(event));
     this.boundLaunch();
   }
 
@@ -83,7 +84,7 @@ export class Attempt {
     this.handle.signal(signal);
   }
 
-  private hear(event: AttemptEvent): void {
+  private onEvent(event: AttemptEvent): void {
     if (this.state === 'ended') return;
     switch (event.type) {
       case 'begun':
@@ -93,9 +94,7 @@ export class Attempt {
         this.context.emit({ type: 'witnessed', assignment: this.assignment, ranks: event.ranks });
         break;
       case 'rank-failed':
-        this.hasFailedFirst ||= !this.stopReason;
-        if (event.stopIn !== undefined)
-          this.stateTimers.push(this.context.clock.after(event.stopIn, () => this.stop(undefined)));
+        this.onRankFailed(event.stopIn);
         break;
       case 'output-lost':
         this.stop(undefined);
@@ -107,6 +106,12 @@ export class Attempt {
       case 'ended':
         this.end(event);
     }
+  }
+
+  private onRankFailed(stopIn?: number): void {
+    this.hasFailedFirst ||= !this.stopReason;
+    const stopOthers = () => this.state !== 'draining' && this.stop(undefined);
+    if (stopIn !== undefined) this.stopTimers.push(this.context.clock.after(stopIn, stopOthers));
   }
 
   private begin(event: Begun): void {

@@ -11,9 +11,11 @@ export class Claims {
   /** When any process last started a step. */
   lastStart = -Infinity;
   private readonly byId = new Map<string, Claim>();
-  private readonly ports = new Set<number>();
+  private readonly portsInUse = new Set<number>();
   private unposted = noChange();
   private postedWait?: number;
+  /** A wait is posted with the nodes that it may use. */
+  private isWaitOutdated = false;
   private budget?: GpuBudget;
 
   constructor(
@@ -34,7 +36,7 @@ export class Claims {
   }
 
   isPosted(waiter: NamedWaiter | undefined): boolean {
-    return !this.isDirty && waiter?.since === this.postedWait;
+    return !this.isDirty && !this.isWaitOutdated && waiter?.since === this.postedWait;
   }
 
   /** Takes in what the other processes have done. */
@@ -49,7 +51,7 @@ export class Claims {
 
   /** Makes a claim of a start, whose room is held already. */
   claim(id: string, { step, holder }: Decision['starts'][number]): Claim {
-    const claim = Object.assign(holder, { id, name: step.name, port: freePort(id, this.ports) });
+    const claim = Object.assign(holder, { id, name: step.name, port: freePort(id, this.portsInUse) });
     this.remember(claim);
     this.unposted.added.push(claim);
     return claim;
@@ -67,11 +69,12 @@ export class Claims {
   /** Only while the ledger is locked. */
   post(waiter: NamedWaiter | undefined): void {
     const change = { ...this.unposted, waiter };
-    [this.unposted, this.postedWait] = [noChange(), waiter?.since];
+    [this.unposted, this.postedWait, this.isWaitOutdated] = [noChange(), waiter?.since, false];
     this.ledger.post(change);
   }
 
   setNodes(nodeSet: NodeSet): void {
+    this.isWaitOutdated = true;
     this.occupancy = new Occupancy(nodeSet, this.byId.values(), this.budget);
   }
 
@@ -82,7 +85,7 @@ export class Claims {
 
   private remember(claim: Claim): void {
     this.byId.set(claim.id, claim);
-    this.ports.add(claim.port);
+    this.portsInUse.add(claim.port);
     this.lastStart = Math.max(this.lastStart, claim.since);
   }
 
@@ -90,7 +93,7 @@ export class Claims {
     const claim = this.byId.get(id);
     if (!claim) return;
     this.byId.delete(id);
-    this.ports.delete(claim.port);
+    this.portsInUse.delete(claim.port);
     this.occupancy.remove(claim);
   }
 }

@@ -20,7 +20,7 @@ import { Waits } from './waits.ts';
 
 /** While steps wait, costep checks this often for what tells no one: a killed process, or memory set free. */
 const POLL_SECONDS = 1;
-const SECONDS_A_PLACE_IN_LINE = 0.04;
+const SECONDS_PER_WAITER_AHEAD = 0.04;
 
 /** Runs steps to their end. It knows no file, process, launcher or wording, and tells all through events. */
 export class Engine {
@@ -51,7 +51,7 @@ export class Engine {
     const foreign = new ForeignSteps(site, clock, settings.trustsLedger);
     const nodes = new Nodes(nodeSet, clock, emit, (usable) => this.onNodesChange(usable));
     const obstacles = new Obstacles(ports, claims, foreign);
-    const admission = new Admission(settings, ports, { backlog, claims, foreign, obstacles });
+    const admission = new Admission(settings, ports, { backlog, claims, foreign, nodes, obstacles });
     const waits = new Waits(settings, clock, emit, { backlog, admission, obstacles });
     const failed = ({ name }: Step) => settings.failFast && this.stop({ kind: 'fail-fast', step: name });
     const steps = new Steps(clock, emit, { backlog, waits, nodes, mayStart, failed });
@@ -152,7 +152,7 @@ export class Engine {
     const { maxParallel = Infinity } = this.settings;
     const { attempts } = this;
     const slots = () =>
-      this.mayStart ? Math.min(maxParallel, attempts.throttle.mostRunning) - attempts.size : 0;
+      this.mayStart ? Math.min(maxParallel, attempts.throttle.maxRunning) - attempts.size : 0;
     const { grants, fault } = await this.admission.admit(slots, this.waits.isHeldBack);
     if (fault) this.halt(fault.path, fault.reason);
     for (const grant of grants) {
@@ -186,7 +186,7 @@ export class Engine {
   private onLedgerChange(): void {
     const { head } = this.admission;
     if (!head) return;
-    const seconds = this.ports.ledger.placeInLine(head.since) * SECONDS_A_PLACE_IN_LINE;
+    const seconds = this.ports.ledger.waitersAhead(head.since) * SECONDS_PER_WAITER_AHEAD;
     if (seconds < POLL_SECONDS) this.alarm.wakeIn(seconds);
   }
 

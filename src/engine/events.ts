@@ -50,7 +50,7 @@ export type EngineEvent =
   | { type: 'requeued'; assignment: Assignment; cause: LaunchCause; hadBegun: boolean }
   | { type: 'waiting'; step: Step; wait: Wait; others: number; limitSeconds?: number; waitedSeconds?: number }
   | Ended
-  | { type: 'skipped'; steps: Step[]; because: Step }
+  | { type: 'skipped'; steps: Step[]; because: Pick<Step, 'name'> }
   /** An attempt has been this long in a state that usually passes at once. */
   | { type: 'slow'; step: Step; state: 'launching' | 'draining'; seconds: number; limitSeconds?: number }
   /** Its processes outlived the kill, and costep waits no longer. */

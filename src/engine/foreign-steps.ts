@@ -1,6 +1,6 @@
 import { coresOf } from '../allocation/allocation.ts';
 import type { Pool } from '../placement/pool.ts';
-import type { Held, Placement, Shape } from '../placement/shape.ts';
+import { type Held, NOTHING, type Placement } from '../placement/shape.ts';
 import type { Clock, ForeignStep, Site } from './ports.ts';
 
 const FIRST_PAUSE_SECONDS = 0.5;
@@ -91,7 +91,7 @@ export class ForeignSteps {
   }
 
   /** Slurm turned a step away, so something that costep does not know of holds resources. */
-  refused(wasTrial: boolean): void {
+  turnedAway(wasTrial: boolean): void {
     this.hasFailedTrial ||= wasTrial;
     this.harmless.clear();
     this.askedAt = -Infinity;
@@ -121,15 +121,3 @@ function hold(pool: Pool, { hosts, holding }: ForeignStep): Held {
   pool.add(held);
   return held;
 }
-
-const NOTHING: Shape = {
-  ranks: 1,
-  cpusPerRank: 0,
-  gpusPerRank: 0,
-  gpusPerNode: 0,
-  gpuMiB: 0,
-  memoryPerRank: 0,
-  memoryPerNode: 0,
-  plane: 0,
-  hold: 'none',
-};

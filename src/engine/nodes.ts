@@ -1,18 +1,21 @@
 import { NodeSet } from '../placement/node-set.ts';
-import { place } from '../placement/place.ts';
+import { placeAll } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
-import type { Shape } from '../placement/shape.ts';
+import { NOTHING, type Shape } from '../placement/shape.ts';
 import type { Emit } from './events.ts';
-import type { Clock } from './ports.ts';
+import type { Clock, NamedWaiter } from './ports.ts';
 
 const FAILURES_TO_SET_ASIDE = 3;
 /** Twice Slurm's default SlurmdTimeout: by then the node is back, or Slurm has given it up. */
 const SET_ASIDE_SECONDS = 600;
+/** Each step of a batch that the network turns away lowers the limit, and only the last value is worth telling. */
+const LIMIT_SETTLES_SECONDS = 2;
 
 /** The one owner of the set of nodes that steps may use. */
 export class Nodes {
   usable: NodeSet;
   private stepsPerNode: number;
+  private cancelTellingLimit?: () => void;
   private readonly lost = new Set<string>();
   /** With the function that cancels each one's return. */
   private readonly setAside = new Map<string, () => void>();
@@ -29,8 +32,21 @@ export class Nodes {
   }
 
   /** Every step fitted the whole allocation, or it would have been refused. */
-  couldHold(shape: Shape): boolean {
-    return this.usable.nodes.length === this.all.nodes.length || Boolean(place(new Pool(this.usable), shape));
+  couldHold(shapes: readonly Shape[]): boolean {
+    return this.isWhole || Boolean(placeAll(new Pool(this.usable), shapes));
+  }
+
+  /** The shape as other processes must see it, who may not know which nodes are gone. */
+  keepToUsable(shape: Shape): Shape {
+    if (this.isWhole) return shape;
+    return { ...shape, excluded: [...(shape.excluded ?? []), ...this.lost, ...this.setAside.keys()] };
+  }
+
+  /** Another process's step that counts on a node which is gone needs all the others, until it has tried and found out. */
+  asSeenHere(waiter: NamedWaiter | undefined): NamedWaiter | undefined {
+    if (!waiter || this.couldHold(waiter.shapes)) return waiter;
+    const whole = { ...NOTHING, cpusPerRank: 1, allCpus: true, hold: 'exclusive' } as const;
+    return { ...waiter, shapes: this.usable.nodes.map(({ name }) => ({ ...whole, only: [name] })) };
   }
 
   lose(hosts: readonly string[]): void {
@@ -66,12 +82,24 @@ export class Nodes {
   limitSteps(limit: number): void {
     if (limit >= this.stepsPerNode) return;
     this.stepsPerNode = limit;
-    this.emit({ type: 'steps-per-node', limit });
+    this.cancelTellingLimit?.();
+    this.cancelTellingLimit = this.clock.after(LIMIT_SETTLES_SECONDS, () => this.tellLimit());
     this.update();
   }
 
   close(): void {
     for (const cancel of this.setAside.values()) cancel();
+    if (this.cancelTellingLimit) this.tellLimit();
+  }
+
+  private get isWhole(): boolean {
+    return this.usable.nodes.length === this.all.nodes.length;
+  }
+
+  private tellLimit(): void {
+    this.cancelTellingLimit?.();
+    this.cancelTellingLimit = undefined;
+    this.emit({ type: 'steps-per-node', limit: this.stepsPerNode });
   }
 
   private update(): void {

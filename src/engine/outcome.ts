@@ -22,8 +22,7 @@ export function outcomeOf(
   if (cause.kind === 'output-lost' && !isForClosedPipe(stopReason))
     return { state: 'failed', code: EXIT.cannotWrite, cause };
   const hasSaved = cause.kind === 'exited' && code === step.options['unfinished-code'];
-  if (hasSaved && stopReason?.kind !== 'cancelled')
-    return { state: 'stopped', code, cause: { kind: 'saved-work', code } };
+  if (hasSaved) return { state: 'stopped', code, cause: { kind: 'saved-work', code } };
   if (stopReason && !(hasFailedFirst && cause.kind === 'exited')) return stopped(stopReason, code);
   if (cause.kind !== 'completed') return { state: 'failed', code: code || 1, cause };
   if (hasFailedFirst) return { state: 'failed', code: 1, cause: { kind: 'exited', code: 1 } };

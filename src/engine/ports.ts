@@ -14,7 +14,7 @@ export interface Ports {
   site: Site;
   /** Present when a step has `--gpu-mem`. */
   gpuMemory?: GpuMemory;
-  /** Starts an attempt with the step's own launcher. It never throws, and never emits before it has returned. */
+  /** Starts an attempt with the step's own launcher. It throws only for a bug, and never emits before it has returned. */
   launch: (assignment: Assignment, emit: (event: AttemptEvent) => void) => AttemptHandle;
 }
 
@@ -134,7 +134,7 @@ export interface Ledger {
   /** The step of another process that has waited longest, if that is since before `since`. */
   oldestWaiter(since: number): NamedWaiter | undefined;
   /** How many other processes have waited since before `since`. */
-  placeInLine(since: number): number;
+  waitersAhead(since: number): number;
   /** `listener` is called when another process may have written. It is a shortcut only: the engine also polls. */
   onChange(listener: () => void): void;
 }

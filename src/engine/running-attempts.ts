@@ -9,7 +9,7 @@ import type { Emit } from './events.ts';
 import type { ForeignSteps } from './foreign-steps.ts';
 import { JobTime } from './job-time.ts';
 import type { Nodes } from './nodes.ts';
-import { outcomeOf } from './outcome.ts';
+import { outcomeOf, stopped } from './outcome.ts';
 import type { Ending, Ports } from './ports.ts';
 import type { EngineSettings } from './settings.ts';
 import { StallWatch } from './stall-watch.ts';
@@ -41,6 +41,8 @@ interface Launched {
   readyAt: number;
   /** The other steps on its busiest node as it was launched. */
   neighbours: number;
+  /** No other attempt was under way as it was launched. */
+  wasAlone: boolean;
   isCancelled?: boolean;
 }
 
@@ -51,6 +53,7 @@ export class RunningAttempts {
   readonly throttle: Throttle;
   /** An attempt stays here until its end is settled. */
   private readonly byStep = new Map<Step, Launched>();
+  private newest?: Attempt;
   private readonly stalls: StallWatch;
   private readonly context: AttemptContext;
 
@@ -93,7 +96,9 @@ export class RunningAttempts {
       interruptions,
     };
     const attempt = new Attempt(assignment, this.context);
-    this.byStep.set(step, { attempt, grant, readyAt, neighbours: this.neighboursOf(grant) });
+    const wasAlone = this.size === 0;
+    this.byStep.set(step, { attempt, grant, readyAt, neighbours: this.neighboursOf(grant), wasAlone });
+    this.newest = attempt;
     const { processes, command, isWitnessed } = attempt.handle;
     this.parts.claims.noteProcesses(claim.id, processes);
     this.emit({ type: 'launched', assignment, due, command, isWitnessed, processes });
@@ -113,6 +118,7 @@ export class RunningAttempts {
     const history = this.parts.steps.historyOf(attempt.step);
     [this.hasBegun, history.hasRun] = [true, true];
     this.stalls.add(attempt);
+    this.parts.waits.gotThrough(attempt.step);
     const waitedSeconds = this.ports.clock.now() - readyAt;
     this.emit({
       type: 'begun',
@@ -152,20 +158,17 @@ export class RunningAttempts {
     if (endState) this.parts.run.stop({ kind: 'job-ended', state: endState });
     else this.parts.nodes.lose(lostHosts);
     if (attempt.begunAt !== undefined || (!endState && lostHosts.length === 0)) return undefined;
-    return { kind: 'unreachable', hosts: [], reason: 'reason' in cause ? cause.reason : '' };
+    return { kind: 'unreachable', hosts: lostHosts, reason: reasonIn(cause) };
   }
 
   private settle(launched: Launched, ending: Ending, at: number): void {
-    const { attempt, grant } = launched;
+    const { attempt, grant, isCancelled } = launched;
     const { step, begunAt, assignment } = attempt;
-    // A cancellation that came too late for this attempt still forbids another.
-    if (launched.isCancelled && ending.cause.kind !== 'completed') {
-      attempt.stopReason = { kind: 'cancelled' };
-      attempt.hasFailedFirst = false;
-    }
-    const isOurDoing = attempt.stopReason && attempt.stopReason.kind !== 'launch-timeout';
+    const isOurDoing = isCancelled || (attempt.stopReason && attempt.stopReason.kind !== 'launch-timeout');
     if (!isOurDoing && this.requeues(launched, ending.cause)) return;
-    const outcome = outcomeOf(attempt, ending, at, this.settings.jobEndsAt);
+    const own = outcomeOf(attempt, ending, at, this.settings.jobEndsAt);
+    // A cancellation that came too late for this attempt still forbids another.
+    const outcome = isCancelled && own.state !== 'succeeded' ? stopped({ kind: 'cancelled' }) : own;
     if (begunAt !== undefined) this.parts.nodes.ranOn(hostsOf(grant));
     // Nothing was started, as with any other refusal of bad input.
     if (outcome.cause.kind === 'refused' && !this.hasBegun && this.size === 1) outcome.code = EXIT.refused;
@@ -186,36 +189,38 @@ export class RunningAttempts {
       cause,
       hadBegun: attempt.begunAt !== undefined,
     });
-    const reason = 'reason' in cause ? cause.reason : undefined;
-    const overdue = then === 'back-off' && reason && waits.refused(grant.step, { kind: 'refused', reason });
+    const overdue =
+      then === 'back-off' && waits.backOff(grant.step, { kind: 'refused', reason: reasonIn(cause) });
     if (overdue) steps.giveUp(overdue);
     else steps.requeue(grant.step);
     return true;
   }
 
   /** Learns what a cause teaches about the site, and says what is to become of the attempt. */
-  private actOn({ grant, neighbours }: Launched, cause: LaunchCause): 'count' | 'requeue' | 'back-off' {
+  private actOn(launched: Launched, cause: LaunchCause): 'count' | 'requeue' | 'back-off' {
+    const { grant } = launched;
     const { steps, foreign, nodes, run } = this.parts;
     switch (cause.kind) {
       case 'refused':
         if (!cause.isTransient) return 'count';
-        foreign.refused(grant.isTrial);
+        foreign.turnedAway(grant.isTrial);
         return grant.isTrial ? 'requeue' : 'back-off';
-      case 'interconnect-full': {
-        const limit = Math.max(neighbours, this.neighboursOf(grant));
-        if (limit > 0) nodes.limitSteps(limit);
-        foreign.refused(false);
+      case 'interconnect-full':
+        this.learnStepsPerNode(launched);
+        foreign.turnedAway(false);
         return 'back-off';
-      }
-      case 'unreachable':
-        nodes.failedToLaunchOn(cause.hosts);
+      case 'unreachable': {
+        // Some node of its own has to take the blame, or it would go straight back there for ever.
+        const named = hostsOf(grant).filter((host) => cause.hosts.includes(host));
+        if (run.mayStart()) nodes.failedToLaunchOn(named.length > 0 ? named : hostsOf(grant));
         return 'requeue';
+      }
       case 'port-taken':
         return 'back-off';
       case 'interrupted':
         return ++steps.historyOf(grant.step).interruptions < MOST_INTERRUPTIONS ? 'requeue' : 'count';
       case 'ulimit':
-        return this.throttle.reached(cause.resource, this.countLive()) ? 'requeue' : 'count';
+        return this.throttles(launched, cause.resource) ? 'requeue' : 'count';
       case 'cannot-write':
         run.halt(cause.path, cause.reason);
         return 'requeue';
@@ -224,14 +229,31 @@ export class RunningAttempts {
     }
   }
 
-  private countLive(): number {
-    return this.all.filter(({ state, handle }) => state !== 'ended' && handle.processes.length > 0).length;
+  /** Returns whether running fewer at once can help, which it cannot if the attempt never had company. */
+  private throttles({ attempt, wasAlone }: Launched, resource: 'files' | 'processes'): boolean {
+    if (wasAlone && attempt === this.newest) return false;
+    const live = this.all.filter(({ state, handle }) => state !== 'ended' && handle.processes.length > 0);
+    this.throttle.keepTo(Math.max(1, live.length), resource);
+    return true;
+  }
+
+  /** The node held at most as many steps as were beside this one, and this one never was beside the others. */
+  private learnStepsPerNode({ grant, neighbours }: Launched): void {
+    const limit = Math.max(neighbours, this.neighboursOf(grant));
+    if (limit > 0) this.parts.nodes.limitSteps(limit);
+    const hosts = new Set(hostsOf(grant));
+    for (const other of this.byStep.values())
+      if (hostsOf(other.grant).some((host) => hosts.has(host))) other.neighbours--;
   }
 
   private neighboursOf({ placement }: Grant): number {
     const { pool } = this.parts.claims.occupancy;
     return maxOf(placement.shares, ({ host }) => pool.stepsOn(host)) - Number(placement.hold !== 'none');
   }
+}
+
+function reasonIn(cause: LaunchCause): string {
+  return 'reason' in cause ? cause.reason : '';
 }
 
 function hostsOf({ placement }: Grant): string[] {

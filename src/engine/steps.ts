@@ -11,7 +11,7 @@ import type { Overdue, Waits } from './waits.ts';
 /** Steps that stalled together are not run again together. */
 const STALL_SPACING_SECONDS = 2;
 
-export interface History {
+export interface StepHistory {
   /** Attempts that counted. */
   tries: number;
   interruptions: number;
@@ -33,9 +33,9 @@ export class Steps {
   firstFailure?: number;
   /** The code of the first step that saved its work. */
   firstSaved?: number;
-  private readonly histories = new Map<Step, History>();
-  /** By index, for steps that are submitted later and come after them. */
-  private readonly unsuccessful = new Map<number, Step>();
+  private readonly histories = new Map<Step, StepHistory>();
+  /** By index, for steps that are submitted later and come after them: the name, or null for one that is only unfinished. */
+  private readonly unsuccessful = new Map<number, string | null>();
   private lastStallRetry = -Infinity;
 
   constructor(
@@ -45,16 +45,17 @@ export class Steps {
   ) {}
 
   submit(steps: readonly Step[]): void {
-    const ready = this.parts.backlog.submit(steps);
+    const { backlog } = this.parts;
+    const ready = backlog.submit(steps);
     for (const step of steps) {
-      const [because] = step.after.flatMap((index) => this.unsuccessful.get(index) ?? []);
-      if (because && this.parts.backlog.find(step.index))
-        this.skip([step, ...this.parts.backlog.failed(step)], because);
+      const unmet = step.after.find((index) => this.unsuccessful.has(index));
+      if (unmet !== undefined && backlog.find(step.index))
+        this.giveUpDependents([step, ...backlog.failed(step)], this.unsuccessful.get(unmet) ?? null);
     }
     for (const step of ready) if (!this.unsuccessful.has(step.index)) this.becameReady(step);
   }
 
-  historyOf(step: Step): History {
+  historyOf(step: Step): StepHistory {
     const history = this.histories.get(step) ?? { tries: 0, interruptions: 0, hasRun: false };
     this.histories.set(step, history);
     return history;
@@ -89,7 +90,7 @@ export class Steps {
   }
 
   dropIfTooLarge(step: Step): void {
-    if (!this.parts.nodes.couldHold(step.shape))
+    if (!this.parts.nodes.couldHold([step.shape]))
       this.drop(step, { state: 'not-started', code: 1, cause: { kind: 'too-few-nodes' } });
   }
 
@@ -113,18 +114,19 @@ export class Steps {
       for (const freed of backlog.succeeded(step)) this.becameReady(freed);
       return;
     }
-    const dependents = backlog.failed(step);
-    this.unsuccessful.set(step.index, step);
-    // After a step that is only unfinished, its dependents are not skipped but left for `--resume`.
-    if (state !== 'stopped' || cause.kind === 'cancelled') this.skip(dependents, step);
+    const because = state !== 'stopped' || cause.kind === 'cancelled' ? step.name : null;
+    this.unsuccessful.set(step.index, because);
+    this.giveUpDependents(backlog.failed(step), because);
     if (cause.kind === 'saved-work') this.firstSaved ??= code;
     if (state === 'stopped') return;
     this.firstFailure ??= code;
     this.parts.failed(step);
   }
 
-  private skip(steps: Step[], because: Step): void {
-    for (const step of steps) this.unsuccessful.set(step.index, step);
-    if (steps.length > 0) this.emit({ type: 'skipped', steps, because });
+  /** After a step that is only unfinished, its dependents are not skipped but left for `--resume`. */
+  private giveUpDependents(steps: Step[], because: string | null): void {
+    for (const { index, name } of steps) this.unsuccessful.set(index, because === null ? null : name);
+    if (because !== null && steps.length > 0)
+      this.emit({ type: 'skipped', steps, because: { name: because } });
   }
 }

@@ -6,7 +6,7 @@ const THROTTLE_SECONDS = 30;
 
 /** Runs fewer steps at once after costep has met one of its ulimits. */
 export class Throttle {
-  private most = Infinity;
+  private limit = Infinity;
   private until = -Infinity;
 
   constructor(
@@ -14,15 +14,12 @@ export class Throttle {
     private readonly emit: Emit,
   ) {}
 
-  get mostRunning(): number {
-    return this.clock.now() < this.until ? this.most : Infinity;
+  get maxRunning(): number {
+    return this.clock.now() < this.until ? this.limit : Infinity;
   }
 
-  /** Returns whether waiting can help, which it cannot when nothing runs. */
-  reached(resource: 'files' | 'processes', running: number): boolean {
-    if (running === 0) return false;
-    if (this.most === Infinity) this.emit({ type: 'throttled', resource, running });
-    [this.most, this.until] = [running, this.clock.now() + THROTTLE_SECONDS];
-    return true;
+  keepTo(running: number, resource: 'files' | 'processes'): void {
+    if (this.limit === Infinity) this.emit({ type: 'throttled', resource, running });
+    [this.limit, this.until] = [running, this.clock.now() + THROTTLE_SECONDS];
   }
 }

@@ -15,13 +15,15 @@ export const OUTSIDE_WAIT_SECONDS = 600;
 const NOTICEABLE_SECONDS = 1;
 const FIRST_REPEAT_SECONDS = 60;
 const MOST_TOLD = 5;
+const LONGEST_BACK_OFF_SECONDS = 30;
 
 /** One step's wait, from when it became ready until it ends or is retried. */
 interface Waiting {
   readyAt: number;
   /** When costep first had room for it. */
   due?: number;
-  refusals?: { since: number; count: number };
+  /** The present series of launches that were turned away. */
+  turnedAway?: { since: number; count: number };
   notBefore?: number;
   told?: { wait: Wait; at: number };
 }
@@ -66,6 +68,11 @@ export class Waits {
     return { readyAt: waiting.readyAt, due: waiting.due };
   }
 
+  /** Nothing outside is in the way of this shape now, so a later wait starts from zero. */
+  gotThrough({ shape }: Step): void {
+    if (this.outsideSince.size > 0) this.outsideSince.delete(keyOf(shape));
+  }
+
   readonly isHeldBack = (step: Step): boolean => (this.waiting.get(step)?.notBefore ?? 0) > this.clock.now();
 
   /** When the next step that is held back may start. */
@@ -75,14 +82,16 @@ export class Waits {
   }
 
   /** Holds back a step that was turned away, ever longer. Returns it if it should now be given up. */
-  refused(step: Step, wait: Wait): Overdue | undefined {
+  backOff(step: Step, wait: Wait): Overdue | undefined {
     const now = this.clock.now();
     const waiting = this.of(step);
-    const { since = now, count = 0 } = waiting.refusals ?? {};
-    waiting.refusals = { since, count: count + 1 };
-    waiting.notBefore = now + Math.min(30, 0.1 * 2 ** count - 0.1);
+    // A step that has waited for room since its last back-off begins a new series.
+    const isSameSeries = now - (waiting.notBefore ?? now) <= 2 * LONGEST_BACK_OFF_SECONDS;
+    const { since = now, count = 0 } = (isSameSeries && waiting.turnedAway) || {};
+    waiting.turnedAway = { since, count: count + 1 };
+    waiting.notBefore = now + Math.min(LONGEST_BACK_OFF_SECONDS, 0.1 * 2 ** count - 0.1);
     this.holds.push(waiting.notBefore);
-    // The first refusal usually has a foreign step behind it, which the next pass will name.
+    // The first time, it usually has a foreign step behind it, which the next pass will name.
     if (count > 0) this.tell(step, wait, 0, true);
     const { maxWait } = this.settings;
     const seconds = now - (maxWait === undefined ? since : waiting.readyAt);
@@ -136,9 +145,9 @@ export class Waits {
       .laneOf(step)
       .map((one) => ({
         step: one,
-        seconds: now - (maxWait === undefined ? (since ?? now) : this.of(one).readyAt),
+        seconds: now - Math.max(this.of(one).readyAt, maxWait === undefined ? (since ?? now) : -Infinity),
       }))
-      .filter(({ seconds }) => seconds >= (maxWait ?? 0))
+      .filter(({ seconds }) => seconds >= (maxWait ?? OUTSIDE_WAIT_SECONDS))
       .reverse();
   }
 

@@ -1,6 +1,6 @@
 import { appendFileSync, type FSWatcher, watch } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import { isSystemError, Refusal, reasonOf } from '../base/errors.ts';
+import { errorCode, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
 import { identify, stateOf } from '../base/processes.ts';
@@ -10,13 +10,13 @@ import { withLock } from './lock.ts';
 import { SharedLog } from './shared-log.ts';
 
 const CHECK_MS = 1000;
+const MOST_REWRITES = 10;
 
 /** All costep processes of a job claim from one file, with no daemon. A dead process's claims count for nothing. */
 export class Ledger implements LedgerPort {
-  private readonly me = identify(process.pid);
-  private readonly accounts = new Accounts(this.me);
+  private readonly accounts: Accounts;
   private readonly log: SharedLog<LedgerLine>;
-  private readonly notedRuns: string[] = [];
+  private readonly notedRuns = new Set<string>();
   /** The file may lack this process's account: it is a new file, or a write to it failed. */
   private mustRestate = false;
   private isRestoring = false;
@@ -24,7 +24,11 @@ export class Ledger implements LedgerPort {
   private watcher?: FSWatcher;
   private checker?: NodeJS.Timeout;
 
-  constructor(private readonly path: string) {
+  constructor(
+    private readonly path: string,
+    private readonly me = identify(process.pid),
+  ) {
+    this.accounts = new Accounts(me);
     this.log = new SharedLog(`${path}.jsonl`);
   }
 
@@ -34,13 +38,20 @@ export class Ledger implements LedgerPort {
     return this.accounts.takeNews();
   }
 
-  async locked(action: () => void): ReturnType<LedgerPort['locked']> {
+  async locked(action: () => void, rewritesLeft = MOST_REWRITES): ReturnType<LedgerPort['locked']> {
+    let hasRun = false;
     try {
-      await withLock(`${this.path}.lock`, this.me, action);
+      await withLock(`${this.path}.lock`, this.me, () => {
+        hasRun = true;
+        action();
+      });
       return undefined;
     } catch (error) {
       if (!isSystemError(error) && !(error instanceof Refusal)) throw error;
       this.mustRestate = true;
+      // The folder was deleted under the write. The account has the change, so it is written again whole.
+      if (errorCode(error) === 'ENOENT' && rewritesLeft > 0)
+        return this.locked(hasRun ? () => this.restate() : action, rewritesLeft - 1);
       return { path: this.log.file, reason: reasonOf(error) };
     }
   }
@@ -65,7 +76,7 @@ export class Ledger implements LedgerPort {
       .find(({ owner }) => stateOf(owner) === 'running')?.waiter;
   }
 
-  placeInLine(since: number): number {
+  waitersAhead(since: number): number {
     return this.accounts.waitersBefore(since).length;
   }
 
@@ -92,7 +103,7 @@ export class Ledger implements LedgerPort {
 
   /** Notes a run's folder, so that `status` and `verify` find it from any other folder. */
   noteRun(folder: string): void {
-    this.notedRuns.push(folder);
+    this.notedRuns.add(folder);
     appendFileSync(`${this.path}.runs`, `${folder}\n`, { mode: 0o600 });
   }
 
@@ -127,22 +138,23 @@ export class Ledger implements LedgerPort {
     this.isRestoring = true;
     const restore = () => {
       this.isRestoring = false;
-      this.post({ added: [], removed: [], processes: {}, waiter: this.accounts.statementOf(this.me).waiter });
+      this.restate();
     };
     void this.locked(restore).then(() => {
       this.isRestoring = false;
     });
   }
 
+  private restate(): void {
+    this.post({ added: [], removed: [], processes: {}, waiter: this.accounts.statementOf(this.me).waiter });
+  }
+
   /** The whole folder may be new, too. */
   private afterNewFile(): void {
-    this.mustRestate = false;
     this.watcher?.close();
     this.watcher = undefined;
     const noted = this.runFolders();
-    for (const folder of this.notedRuns.splice(0)) {
-      if (noted.includes(folder)) this.notedRuns.push(folder);
-      else this.noteRun(folder);
-    }
+    for (const folder of this.notedRuns) if (!noted.includes(folder)) this.noteRun(folder);
+    this.mustRestate = false;
   }
 }

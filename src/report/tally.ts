@@ -48,6 +48,6 @@ export class Tally {
   }
 }
 
-export function skippedAfter({ name }: Step): Outcome {
+export function skippedAfter({ name }: Pick<Step, 'name'>): Outcome {
   return { state: 'skipped', code: 0, cause: { kind: 'dependency', step: name } };
 }
