@@ -1,0 +1,39 @@
+import type { Clock, ForeignStep, Site, Suspension } from '../../../src/engine/ports.ts';
+
+/** Slurm's answers, as a test sets them. */
+export class FakeSite implements Site {
+  foreign: ForeignStep[] = [];
+  /** So many of the next questions about steps get no answer. */
+  failures = 0;
+  readonly lostHosts = new Set<string>();
+  endState?: string;
+  /** How long a question about health takes. */
+  healthSeconds = 0;
+  private suspended?: { from: number; until: number };
+
+  constructor(private readonly clock: Clock) {}
+
+  /** Suspends the job from now on. */
+  suspend(seconds: number): void {
+    this.suspended = { from: this.clock.now(), until: this.clock.now() + seconds };
+  }
+
+  async foreignSteps(): Promise<ForeignStep[] | undefined> {
+    if (this.failures === 0) return this.foreign;
+    this.failures--;
+    return undefined;
+  }
+
+  async health(hosts: string[]): ReturnType<Site['health']> {
+    await new Promise<void>((done) => this.clock.after(this.healthSeconds, done));
+    return { lostHosts: hosts.filter((host) => this.lostHosts.has(host)), endState: this.endState };
+  }
+
+  async suspension(): Promise<Suspension | undefined> {
+    if (!this.suspended) return undefined;
+    const { from, until } = this.suspended;
+    const now = this.clock.now();
+    if (now < until) return { isSuspended: true };
+    return { isSuspended: false, totalSeconds: until - from, resumedSecondsAgo: now - until };
+  }
+}
