@@ -23,9 +23,9 @@ const LOOKS: Partial<Record<Field, RegExp>> = {
   askedCpus: NUMBER,
   hosts: /^(None assigned|([\w.+-]|\[[\d,-]+\]|,(?=\w))*)$/,
 };
-const TRES = /^([\w/:.-]+=[^,=]*(,|$))*$/;
+const TRES = /^(?=$|billing=|cpu=|energy=)([\w/:.-]+=[^,=]*(,|$))*$/;
 /** It stops short of a TRES list in the next column, which starts with billing or cpu. */
-const COMMAND = /^$|^\S*(srun|sbatch|salloc|scrontab)\b(?!.*,(billing|cpu)=\d)/;
+const COMMAND = /^$|^([\w./-]*\/)?(srun|sbatch|salloc|scrontab)\b(?!.*,(billing|cpu)=\d)/;
 const FREE_TEXT = /^(workdir|.*comment|constraints|extra|std(in|out|err))/i;
 /** Past this a row is no table's, and the search would take long. */
 const MOST_PIECES = 2000;
