@@ -11,6 +11,7 @@ import { inheritedIn, settingsIn } from '../doctor/facts.ts';
 import { checkPlainSrun } from '../doctor/plain.ts';
 import { probeCandidates, probeChecks } from '../doctor/probes.ts';
 import { stateFolder } from '../ledger/location.ts';
+import { identifySteps } from '../record/resume.ts';
 import { doctorJson, doctorLines } from '../report/doctor.ts';
 import { screenOf } from '../report/layout.ts';
 import { cutCommandLine } from '../request/argv.ts';
@@ -24,7 +25,6 @@ import { optionsOf } from './options.ts';
 import { print, printJson } from './output.ts';
 import type { Invocation } from './parser.ts';
 import { type Prepared, prepare } from './prepare.ts';
-import { stepsDone } from './resume.ts';
 
 const PATIENCE_SECONDS = 3;
 
@@ -82,7 +82,8 @@ async function probe(
       },
     ];
   }
-  const { record, runner, code } = await execute(prepared, stepsDone(prepared.request), env, {
+  const history = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>() };
+  const { record, runner, code } = await execute(prepared, history, env, {
     tell() {},
     prefixOf: () => '',
   });

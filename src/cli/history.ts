@@ -1,5 +1,7 @@
 import type { Job } from '../allocation/allocation.ts';
+import { sum } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
+import { shellTrapper } from '../launchers/shell-traps.ts';
 import { KeptOutput } from '../record/appending.ts';
 import { arrayTaskIn, namesIndex, type Scope } from '../record/arrays.ts';
 import { EarlierSteps, earlierRuns } from '../record/earlier.ts';
@@ -13,6 +15,7 @@ import { inDependencyOrder } from '../request/dependencies.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/template.ts';
 import { readBatchJob } from '../slurm/batch.ts';
+import type { Attachment } from './execute.ts';
 
 /** What the earlier runs, `--only` and `--rerun` make of a request's steps. */
 export class History {
@@ -23,6 +26,7 @@ export class History {
   readonly done = new Set<number>();
   private readonly output = new KeptOutput();
   private readonly identify: (step: StepRequest) => RecordedStep;
+  private readonly trapping: ReturnType<typeof shellTrapper>;
 
   private constructor(
     request: Request,
@@ -31,6 +35,7 @@ export class History {
     readonly scope: Scope | undefined,
   ) {
     this.identify = stepIdentifier(request.source, process.cwd());
+    this.trapping = shellTrapper(request.options['stop-on']);
   }
 
   static async read(request: Request, env: Environment, job?: Job): Promise<History> {
@@ -43,8 +48,14 @@ export class History {
     return history;
   }
 
-  get files(): InputFiles {
-    return this.rules.files;
+  /** How many steps succeeded earlier, and how many others are no part of this run. */
+  get passedOver(): { kept: number; leftOut: number } {
+    const kept = sum(this.recorded, (step) => (step.kept ? 1 : 0));
+    return { kept, leftOut: this.done.size - kept };
+  }
+
+  get isResuming(): boolean {
+    return this.rules.earlier !== undefined;
   }
 
   get notes(): string[] {
@@ -58,11 +69,25 @@ export class History {
     return { step: this.adapted(step), recorded: decision.recorded, runs: decision.fate === 'runs' };
   }
 
-  /** The step as this run must take it. One that does not run waits for nothing, so that no end sets it free. */
+  /** The step as this run must take it. */
   adapted<T extends StepRequest>(step: T): T {
-    if (!this.done.has(step.index)) return this.output.protecting(step);
+    return this.done.has(step.index) ? this.unblocked(step) : this.trapping(this.output.protecting(step));
+  }
+
+  /** A step that is left out waits for nothing, so that no end sets it free. */
+  unblocked<T extends StepRequest>(step: T): T {
     return this.recorded[step.index]?.leftOut ? { ...step, after: [] } : step;
   }
+
+  /** Records what a step's files hold as it starts, since the steps before it may have written them. */
+  readonly recordReads: Attachment = ({ subscribe, journal }) => {
+    subscribe((event) => {
+      if (event.type !== 'launched' || !event.assignment.step.options.reads) return;
+      const { step } = event.assignment;
+      journal.add({ type: 'read', step: step.index, files: this.rules.files.atLaunch(step) });
+    });
+    return undefined;
+  };
 
   /** Returns once nothing is left of a killed run's attempts at the steps that will run. */
   async awaitOrphans(decisions: readonly Decision[], graceSeconds: number): Promise<void> {

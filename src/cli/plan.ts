@@ -2,7 +2,6 @@ import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
 import { pathPart } from '../base/hash.ts';
 import { say } from '../base/voice.ts';
-import { count } from '../base/words.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import { launcherOf } from '../launchers/registry.ts';
 import { makePlan, type Planned } from '../placement/plan.ts';
@@ -19,10 +18,14 @@ export async function planCommand(parsed: ParsedArguments): Promise<number> {
   const { request, allocation, nodeSet, positions, hasDebianSrun, notes, steps } = await prepare(parsed, env);
   const { options } = request;
   for (const note of notes) say(note);
-  const done = options.resume ? (await import('./resume.ts')).stepsDone(request).done : undefined;
-  if (done?.size)
-    say(`${count(done.size, 'step')} succeeded earlier, and ${done.size > 1 ? 'are' : 'is'} left out`);
-  const found = allocation.kind === 'paper' ? steps : located(steps);
+  const looksBack = options.resume || options.requeue || options.rerun || options.only;
+  const history = looksBack
+    ? await (await import('./history.ts')).History.read(request, env, allocation.job)
+    : undefined;
+  for (const note of history?.notes ?? []) say(note);
+  const done = history?.done;
+  const freed = history ? steps.map((step) => history.unblocked(step)) : steps;
+  const found = allocation.kind === 'paper' ? freed : located(freed);
   const plan = makePlan(found, nodeSet, {
     positions,
     done,

@@ -1,60 +1,53 @@
 import { relative } from 'node:path';
 import { EXIT } from '../base/errors.ts';
 import { commandLine } from '../base/shell.ts';
+import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
-import { count, number } from '../base/words.ts';
+import { count } from '../base/words.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
 import { type Closing, failureLines, tallyLine } from '../report/closing.ts';
 import { screenOf, stepColour } from '../report/layout.ts';
 import { LiveReport } from '../report/live.ts';
 import { describeAllocation } from '../report/resources.ts';
 import { describeFinding, describePlanHeld, verdictJson, verdictLines } from '../report/verdict.ts';
+import type { RunOptions } from '../request/options.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { judge, type Verdict } from '../verify/verdict.ts';
 import type { ParsedArguments } from './arguments.ts';
-import { type Executed, execute } from './execute.ts';
+import { type Executed, execute, type Reporter } from './execute.ts';
+import { History } from './history.ts';
 import { printJson, writePage, writeResult } from './output.ts';
 import { type Prepared, prepare } from './prepare.ts';
-import { stepsDone } from './resume.ts';
 
 const CLOSING_ROWS = 12;
 
 export async function runCommand(parsed: ParsedArguments, words: string[]): Promise<number> {
   const env = { ...process.env };
-  const { request } = parsed;
-  const { options, lone } = request;
+  const { options, lone, stream } = parsed.request;
   for (const path of [options.report, options.html]) if (path) checkWritable(path);
   const fitted = await prepare(parsed, env);
-  const history = stepsDone(request);
-  const prepared = { ...fitted, steps: withPrograms(fitted.steps, env, history.done) };
-  const { steps, allocation } = prepared;
-  const kept = history.done.size;
+  const history = await History.read(parsed.request, env, fitted.allocation.job);
+  const prepared = withHistory(fitted, history, env);
+  await history.awaitOrphans(history.decisions, options.grace);
 
-  const resumeCommand = commandLine(['costep', 'run', ...(options.resume ? [] : ['--resume']), ...words]);
+  const resumeCommand = resumeCommandOf(words, options);
   const live = new LiveReport({ lone, options, resumeCommand });
-  const outputScreen = screenOf(process.stdout);
-  const executed = await execute(prepared, history, env, {
-    tell: (event) => live.tell(event),
-    prefixOf: (step) => `${stepColour(outputScreen, step.index)(`[${step.name}]`)} `,
-    say: (text) => live.say(text),
-    resumeCommand,
-    starting(tally) {
-      for (const note of prepared.notes) say(note);
-      if (options.resume)
-        say(
-          `resuming: ${number(kept)} of ${count(steps.length, 'step')} succeeded earlier and will not run again`,
-        );
-      if (!lone && !options.quiet && kept < steps.length)
-        say(`running ${count(steps.length - kept, 'step')} on ${describeAllocation(allocation)}`);
-      live.start(tally);
-    },
-  }).finally(() => live.close());
+  const attachments = [history.recordReads];
+  if (stream) attachments.push((await import('./stream.ts')).feedStream(stream, history, env));
+  const reporter = reporterOf(prepared, history, live, resumeCommand);
+  const executed = await execute(prepared, history, env, reporter, { attachments }).finally(() =>
+    live.close(),
+  );
   if (executed.stoppedBy?.kind === 'closed-pipe') return executed.code;
+  if (stream) for (const note of history.notes) say(note);
 
   const verdict = await verdictOn(executed, prepared);
   const isUnconfirmed =
-    executed.code === 0 && options.verify === 'strict' && kept < steps.length && verdict?.planHeld !== true;
-  const closing = { tally: executed.tally, kept, resumeCommand };
+    executed.code === 0 &&
+    options.verify === 'strict' &&
+    executed.tally.submitted > 0 &&
+    verdict?.planHeld !== true;
+  const closing = { tally: executed.tally, ...history.passedOver, resumeCommand };
   const lines = closingLines(
     closing,
     options.verify === 'off' ? undefined : verdict,
@@ -69,6 +62,46 @@ export async function runCommand(parsed: ParsedArguments, words: string[]): Prom
     writeResult(options.report, `${JSON.stringify(verdictJson(verdict), null, 2)}\n`);
   if (verdict && options.html) await writePage(options.html, verdict);
   return isUnconfirmed ? EXIT.unconfirmed : executed.code;
+}
+
+function withHistory(fitted: Prepared, history: History, env: Environment): Prepared {
+  const { request } = fitted;
+  const steps = fitted.steps.map((step) => history.adapted(step));
+  return {
+    ...fitted,
+    request: { ...request, options: { ...request.options, 'resume-scope': history.scope } },
+    steps: withPrograms(steps, env, history.done),
+  };
+}
+
+/** `--rerun` is dropped, since in another job it would take the same steps as not done once more. */
+function resumeCommandOf(words: string[], { resume, requeue, rerun = [] }: RunOptions): string {
+  const rest = [...words];
+  for (const glob of rerun) {
+    const at = rest.findIndex(
+      (word, i) => word === `--rerun=${glob}` || (word === '--rerun' && rest[i + 1] === glob),
+    );
+    if (at >= 0) rest.splice(at, rest[at] === '--rerun' ? 2 : 1);
+  }
+  return commandLine(['costep', 'run', ...(resume || requeue ? [] : ['--resume']), ...rest]);
+}
+
+function reporterOf(prepared: Prepared, history: History, live: LiveReport, resumeCommand: string): Reporter {
+  const { steps, allocation, request } = prepared;
+  const outputScreen = screenOf(process.stdout);
+  return {
+    tell: (event) => live.tell(event),
+    prefixOf: (step) => `${stepColour(outputScreen, step.index)(`[${step.name}]`)} `,
+    say: (text) => live.say(text),
+    resumeCommand,
+    starting(tally) {
+      for (const note of [...prepared.notes, ...(request.stream ? [] : history.notes)]) say(note);
+      const toRun = steps.length - history.done.size;
+      if (!request.lone && !request.options.quiet && toRun > 0)
+        say(`running ${count(toRun, 'step')} on ${describeAllocation(allocation)}`);
+      live.start(tally);
+    },
+  };
 }
 
 async function verdictOn(

@@ -1,11 +1,9 @@
 import { hash } from 'node:crypto';
 import { resolve } from 'node:path';
-import { inDependencyOrder } from '../request/dependencies.ts';
 import type { StepOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/template.ts';
 import type { RecordedStep } from './entries.ts';
-import type { RunRecord, StepRecord } from './read.ts';
 
 /**
  * A step has changed when its command, its folder or one of these has. Where it ran, and how patiently,
@@ -51,31 +49,6 @@ export function stepIdentifier(source: string | undefined, cwd: string): (step: 
     const key = digest(knownAs === undefined ? byNameOrTurn : [fingerprint, knownAs, repeat]);
     return { name, fingerprint, key, values };
   };
-}
-
-/**
- * The indexes of the steps that need not run. For each step the latest run that had it decides, so
- * `earlier` comes newest first. A step runs again when one that it comes after does.
- */
-export function finishedSteps(
-  request: Request,
-  steps: RecordedStep[],
-  earlier: Iterable<RunRecord>,
-): Set<number> {
-  const wanted = new Set(steps.map(({ key }) => key));
-  const latest = new Map<string, StepRecord>();
-  for (const run of earlier) {
-    for (const step of run.steps) if (wanted.delete(step.key)) latest.set(step.key, step);
-    if (wanted.size === 0) break;
-  }
-  const finished = new Set<number>();
-  for (const { index, after } of inDependencyOrder(request.steps)) {
-    const before = latest.get(steps[index]?.key ?? '');
-    const isSame = before?.fingerprint === steps[index]?.fingerprint;
-    if (isSame && before?.outcome?.state === 'succeeded' && after.every((need) => finished.has(need)))
-      finished.add(index);
-  }
-  return finished;
 }
 
 export function digest(value: unknown): string {

@@ -9,6 +9,8 @@ export interface Closing {
   tally: Tally;
   /** The steps that an earlier run had finished. */
   kept: number;
+  /** Those that are cancelled, or that `--only` does not name. */
+  leftOut: number;
   resumeCommand: string;
 }
 
@@ -24,13 +26,22 @@ const WORDS: Record<State, string> = {
 const MOST_QUOTED = 10;
 
 /** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
-export function tallyLine({ tally: { submitted, succeeded, shortfalls }, kept }: Closing): string {
+export function tallyLine({ tally, kept, leftOut }: Closing): string {
+  const { submitted, succeeded, shortfalls, doubtful } = tally;
   const counts = new Map(Object.keys(WORDS).map((state) => [state, 0]));
   counts.set('succeeded', succeeded).set('not-started', submitted - succeeded - shortfalls.size);
   for (const { outcome } of shortfalls.values())
     counts.set(outcome.state, (counts.get(outcome.state) ?? 0) + 1);
-  const parts = [...counts].flatMap(([state, n]) => (n > 0 ? [`${number(n)} ${WORDS[state as State]}`] : []));
-  return `${count(submitted + kept, 'step')}: ${listed([...(kept > 0 ? [`${number(kept)} done earlier`] : []), ...parts], 9)}.`;
+  const doubts = doubtful.length > 0 ? ` (${number(doubtful.length)} in doubt)` : '';
+  const parts = [
+    [kept, 'done earlier'] as const,
+    ...[...counts].map(
+      ([state, n]) => [n, WORDS[state as State] + (state === 'succeeded' ? doubts : '')] as const,
+    ),
+    [leftOut, 'left out'] as const,
+  ].flatMap(([n, words]) => (n > 0 ? [`${number(n)} ${words}`] : []));
+  const total = count(submitted + kept + leftOut, 'step');
+  return parts.length > 0 ? `${total}: ${listed(parts, 9)}.` : `${total}.`;
 }
 
 /** What went wrong, with the last lines of each failure. Steps that failed alike are told once. */
@@ -54,8 +65,14 @@ export function failureLines({ tally, kept, resumeCommand }: Closing, { paint }:
     ...(rest.length > 0
       ? [paint.red(`${names(rest)} did not succeed either; the run record has each one.`)]
       : []),
-    ...(tally.unfinished.size > 0 && kept + tally.succeeded > 0
-      ? [`To run only what is unfinished: ${resumeCommand}`]
-      : []),
+    ...(isWorthResuming(tally, kept) ? [`To run only what is unfinished: ${resumeCommand}`] : []),
   ];
+}
+
+/** Something is left that `--resume` would run, and something that it would skip or go on from. */
+function isWorthResuming(tally: Tally, kept: number): boolean {
+  const causes = [...tally.unfinished].map((step) => tally.shortfalls.get(step)?.outcome.cause.kind);
+  const isLeft =
+    tally.doubtful.length > 0 || causes.some((kind) => kind !== 'cancelled' && kind !== 'dependency');
+  return isLeft && (kept + tally.succeeded > 0 || causes.includes('saved-work'));
 }
