@@ -34,6 +34,8 @@ async function dispatch(words: string[]): Promise<number> {
   }
   const invocation = await (await import('./parser.ts')).parseInvocation(words);
   switch (invocation?.command) {
+    case 'report':
+      return (await import('./report.ts')).reportCommand(invocation);
     case 'verify':
       return (await import('./verify.ts')).verifyCommand(invocation);
     case 'status':

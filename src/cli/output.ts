@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { EXIT, Refusal, reasonOf } from '../base/errors.ts';
-import type { Verdict } from '../verify/verdict.ts';
+import type { Page } from '../report/html.ts';
 
 /** Standard output holds only the result that was asked for. */
 export function print(lines: string[]): void {
@@ -37,6 +37,6 @@ export function writeResult(path: string, text: string): void {
   }
 }
 
-export async function writePage(path: string, verdict: Verdict): Promise<void> {
-  writeResult(path, (await import('../report/html.ts')).verdictPage(verdict));
+export async function writePage(path: string, page: Page): Promise<void> {
+  writeResult(path, (await import('../report/html.ts')).htmlOf(page, process.cwd()));
 }

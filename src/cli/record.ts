@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { realpathSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
 import { shortHostName } from '../allocation/machine.ts';
 import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { isFolder } from '../base/files.ts';
@@ -39,6 +39,7 @@ export function openRecord(
     .padStart(6, '0');
   const header = headerOf(prepared, steps, series);
   const open = (folder: string) => {
+    if (request.options.requeue) refuseNodeLocal(folder);
     const journal = new Journal(folder, runId, header);
     if (!series) writePlan(folder, prepared, done);
     return journal;
@@ -77,6 +78,20 @@ function openInFirstRoot(name: string, open: (folder: string) => Journal): Journ
     `${fault}, nor in the home folder; it is in ${journal.folder}, which --resume finds only on this node. Choose a lasting place with --run-dir.`,
   );
   return journal;
+}
+
+/** A requeued job may start on another node, and these folders are each node's own, or emptied after a job. */
+function refuseNodeLocal(folder: string): void {
+  let known = folder;
+  while (!isFolder(known)) known = dirname(known);
+  const path = join(realpathSync(known), folder.slice(known.length));
+  const local = ['/tmp', '/dev/shm', process.env.SLURM_TMPDIR].find(
+    (one) => one && path.startsWith(`${one}/`),
+  );
+  if (local)
+    throw new Refusal(
+      `--requeue: the run record would be in this node's own ${local}, where the next job would not find it. Choose a shared folder with --run-dir.`,
+    );
 }
 
 function headerOf(

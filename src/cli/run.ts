@@ -1,31 +1,30 @@
-import { relative } from 'node:path';
 import { EXIT } from '../base/errors.ts';
 import { commandLine } from '../base/shell.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
-import { type Closing, failureLines, tallyLine } from '../report/closing.ts';
+import { closingLines } from '../report/closing.ts';
 import { screenOf, stepColour } from '../report/layout.ts';
 import { LiveReport } from '../report/live.ts';
 import { describeAllocation } from '../report/resources.ts';
-import { describeFinding, describePlanHeld, verdictJson, verdictLines } from '../report/verdict.ts';
 import type { RunOptions } from '../request/options.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { judge, type Verdict } from '../verify/verdict.ts';
 import type { ParsedArguments } from './arguments.ts';
 import { type Executed, execute, type Reporter } from './execute.ts';
 import { History } from './history.ts';
-import { printJson, writePage, writeResult } from './output.ts';
 import { type Prepared, prepare } from './prepare.ts';
-
-const CLOSING_ROWS = 12;
+import { recordUsage } from './usage.ts';
 
 export async function runCommand(parsed: ParsedArguments, words: string[]): Promise<number> {
   const env = { ...process.env };
   const { options, lone, stream } = parsed.request;
   for (const path of [options.report, options.html]) if (path) checkWritable(path);
   const fitted = await prepare(parsed, env);
+  const requeuer = options.requeue
+    ? await (await import('./requeue.ts')).Requeuer.open(fitted, env)
+    : undefined;
   const history = await History.read(parsed.request, env, fitted.allocation.job);
   const prepared = withHistory(fitted, history, env);
   await history.awaitOrphans(history.decisions, options.grace);
@@ -33,35 +32,44 @@ export async function runCommand(parsed: ParsedArguments, words: string[]): Prom
   const resumeCommand = resumeCommandOf(words, options);
   const live = new LiveReport({ lone, options, resumeCommand });
   const attachments = [history.recordReads];
+  if (requeuer) attachments.push(requeuer.stopInTime);
   if (stream) attachments.push((await import('./stream.ts')).feedStream(stream, history, env));
   const reporter = reporterOf(prepared, history, live, resumeCommand);
   const executed = await execute(prepared, history, env, reporter, { attachments }).finally(() =>
     live.close(),
   );
   if (executed.stoppedBy?.kind === 'closed-pipe') return executed.code;
-  if (stream) for (const note of history.notes) say(note);
+  try {
+    return await conclude(executed, prepared, history, live, resumeCommand);
+  } finally {
+    await requeuer?.requeueIfDue(executed);
+  }
+}
 
+/** Judges the run, says what came of it and writes its results. Returns the exit code. */
+async function conclude(
+  executed: Executed,
+  prepared: Prepared,
+  history: History,
+  { screen }: LiveReport,
+  resumeCommand: string,
+): Promise<number> {
+  const { options, lone, stream } = prepared.request;
+  const { tally, folder, code } = executed;
+  if (stream) for (const note of history.notes) say(note);
   const verdict = await verdictOn(executed, prepared);
   const isUnconfirmed =
-    executed.code === 0 &&
-    options.verify === 'strict' &&
-    executed.tally.submitted > 0 &&
-    verdict?.planHeld !== true;
-  const closing = { tally: executed.tally, ...history.passedOver, resumeCommand };
-  const lines = closingLines(
-    closing,
-    options.verify === 'off' ? undefined : verdict,
-    prepared,
-    live,
-    executed.folder,
-    isUnconfirmed,
-  );
+    code === 0 && options.verify === 'strict' && tally.submitted > 0 && verdict?.planHeld !== true;
+  const closing = { tally, ...history.passedOver, resumeCommand };
+  const job = options.verify === 'off' ? undefined : verdict?.jobs[0];
+  const isBrief = Boolean((lone && !options.verbose) || options.quiet);
+  const lines = closingLines(closing, { job, isUnconfirmed, isBrief, lone, folder }, screen);
   if (lines.length > 0) say(lines.join('\n'));
-  if (verdict && options.json) printJson(verdictJson(verdict));
-  if (verdict && options.report)
-    writeResult(options.report, `${JSON.stringify(verdictJson(verdict), null, 2)}\n`);
-  if (verdict && options.html) await writePage(options.html, verdict);
-  return isUnconfirmed ? EXIT.unconfirmed : executed.code;
+  if (verdict && wantsResults(options)) {
+    const { writeRunResults } = await import('./run-results.ts');
+    await writeRunResults(executed.record, verdict, options, history.isResuming);
+  }
+  return isUnconfirmed ? EXIT.unconfirmed : code;
 }
 
 function withHistory(fitted: Prepared, history: History, env: Environment): Prepared {
@@ -104,53 +112,27 @@ function reporterOf(prepared: Prepared, history: History, live: LiveReport, resu
   };
 }
 
+function wantsResults({ report, html, json }: RunOptions): boolean {
+  return Boolean(report || html || json);
+}
+
+/** What sacct says that the steps used is recorded on the way. */
 async function verdictOn(
   executed: Executed,
-  { request: { options, lone }, allocation }: Prepared,
+  { request, allocation }: Prepared,
 ): Promise<Verdict | undefined> {
-  const isAskedFor = Boolean(options.report || options.html || options.json);
-  if (options.verify === 'off' && !isAskedFor) return undefined;
-  const skipBecause = [
+  const { options, lone } = request;
+  const { stoppedBy } = executed;
+  if (options.verify === 'off' && !wantsResults(options)) return undefined;
+  const notAsked = [
     options.verify === 'off' && '--verify is off, so sacct was not asked',
     allocation.job?.accounting === false && 'this cluster keeps no accounting',
     lone && options.verify !== 'strict' && 'a lone step waits for sacct only with --verify=strict',
-    executed.stoppedBy?.kind === 'signal' && 'a run that is stopped does not wait for sacct',
   ].find((reason) => reason !== false);
-  return judge(await evidenceOnRuns([executed.record], options['sacct-wait'], skipBecause));
-}
-
-function closingLines(
-  closing: Closing,
-  verdict: Verdict | undefined,
-  { request }: Prepared,
-  { screen }: LiveReport,
-  folder: string,
-  isUnconfirmed: boolean,
-): string[] {
-  const { lone, options } = request;
-  const [job] = verdict?.jobs ?? [];
-  const findings = job?.findings.map(describeFinding) ?? [];
-  const unconfirmed = isUnconfirmed
-    ? [
-        `--verify=strict could not confirm the plan${job?.planHeld === null && job.note ? `: ${job.note}` : ''}.`,
-      ]
-    : [];
-  const failures = lone ? [] : failureLines(closing, screen);
-  if ((lone && !options.verbose) || options.quiet) {
-    const held = job?.planHeld === false ? [describePlanHeld(job) ?? ''] : [];
-    return [
-      ...(failures.length > 0 ? [tallyLine(closing), ...failures] : []),
-      ...held,
-      ...findings,
-      ...unconfirmed,
-    ];
-  }
-  const near = relative('.', folder);
-  return [
-    screen.paint.bold(tallyLine(closing)),
-    ...(job?.steps.length ? verdictLines(job, { ...screen, width: screen.width - 2 }, CLOSING_ROWS) : []),
-    ...failures,
-    ...unconfirmed,
-    screen.paint.dim(`Record: ${near.startsWith('..') ? folder : near || '.'}`),
-  ];
+  const signal = stoppedBy?.kind === 'signal' ? stoppedBy.signal : undefined;
+  const skipBecause = notAsked ?? (signal && 'a run that is stopped does not wait for sacct');
+  const verdict = judge(await evidenceOnRuns([executed.record], options['sacct-wait'], skipBecause));
+  if (allocation.job && !notAsked && signal !== 'SIGINT')
+    await recordUsage(executed.record, executed.folder, signal ? undefined : verdict);
+  return verdict;
 }

@@ -6,6 +6,7 @@ import { LIMITS } from '../base/limits.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
 import { checkWritable } from '../launchers/preflight.ts';
+import type { StepResult } from '../record/campaign.ts';
 import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
 import { screenOf } from '../report/layout.ts';
 import { verdictJson, verdictLines } from '../report/verdict.ts';
@@ -15,6 +16,7 @@ import { sacctCommand } from '../slurm/sacct.ts';
 import { parseSaved } from '../slurm/sacct-saved.ts';
 import { evidenceOnJob, evidenceOnRuns } from '../verify/evidence.ts';
 import { type Evidence, exitCodeFor, judge } from '../verify/verdict.ts';
+import { joinRuns } from './campaign.ts';
 import { optionsOf } from './options.ts';
 import { print, printJson, writePage } from './output.ts';
 import type { Invocation } from './parser.ts';
@@ -27,7 +29,8 @@ export async function verifyCommand(invocation: Invocation): Promise<number> {
   const { argument } = invocation;
   const options = await optionsOf(VERIFY_OPTIONS, invocation);
   if (options.html) checkWritable(options.html);
-  const verdict = judge(await gather(argument, options));
+  const evidence = await gather(argument, options);
+  const verdict = judge(evidence);
   const code = exitCodeFor(verdict, options.expect);
   const screen = screenOf(process.stdout);
   const { jobs } = verdict;
@@ -47,8 +50,16 @@ export async function verifyCommand(invocation: Invocation): Promise<number> {
   }
   if (options.expect && code === 1 && verdict.planHeld !== false)
     say(`--expect ${options.expect} was not met`);
-  if (options.html) await writePage(options.html, verdict);
+  if (options.html) await writePage(options.html, { jobs, results: await resultsOf(evidence) });
   return code;
+}
+
+/** Only a run record knows the steps that never started, and why a step failed. */
+async function resultsOf(evidence: Evidence[]): Promise<StepResult[] | undefined> {
+  const runs = evidence.flatMap((one) => one.runs?.map(({ record }) => record) ?? []);
+  if (runs.length === 0) return undefined;
+  runs.sort((a, b) => b.startedAt - a.startedAt);
+  return (await joinRuns(runs, { lists: () => true })).results;
 }
 
 async function gather(

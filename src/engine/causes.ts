@@ -56,7 +56,8 @@ export interface Outcome {
 
 /** Why a whole run stops. */
 export type StopCause =
-  | { kind: 'signal'; signal: Signal }
+  /** With `isForTimeLimit`, costep sends the signal by itself, to end the run before its job. */
+  | { kind: 'signal'; signal: Signal; isForTimeLimit?: true }
   | { kind: 'fail-fast'; step: string }
   | { kind: 'closed-pipe' }
   | { kind: 'output-lost'; path: string; reason: string }

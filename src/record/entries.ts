@@ -113,6 +113,14 @@ export interface Ended {
   output?: string;
 }
 
+/** What sacct says that an attempt used. */
+export interface Usage {
+  /** Of all its ranks. */
+  cpuSeconds?: number;
+  /** The most that one rank had. */
+  maxRssMiB?: number;
+}
+
 /** One line of the journal, less the `run` and `at` that every line has. */
 export type Entry =
   | Header
@@ -125,6 +133,8 @@ export type Entry =
   | { type: 'begun'; claim: string; stepId?: string; output?: string; waited?: number }
   | { type: 'witnessed'; claim: string; ranks: RecordedWitness[] }
   | { type: 'refused'; claim: string; reason: string; cause?: RecordedCause }
-  | { type: 'finished'; code: number };
+  | { type: 'finished'; code: number }
+  /** By claim. It comes after the run's end, since sacct lags. */
+  | { type: 'usage'; used: Record<string, Usage> };
 
 export type Line = Entry & { run: string; at: number };

@@ -50,7 +50,18 @@ export function runFoldersIn(base: string, jobId?: string): string[] {
 }
 
 export function newestFirst(runFolders: string[]): string[] {
-  return runFolders.sort((a, b) => (basename(a) < basename(b) ? 1 : -1));
+  const dated = runFolders.map((folder) => ({ folder, date: dateOf(folder) }));
+  return dated.sort((a, b) => (a.date < b.date ? 1 : -1)).map(({ folder }) => folder);
+}
+
+/** A folder that several runs share has no time in its name, and counts from its last entry. */
+function dateOf(folder: string): string {
+  if (/^\d{8}T\d{6}/.test(basename(folder))) return basename(folder);
+  try {
+    return runFolderName('', statSync(join(folder, JOURNAL)).mtime);
+  } catch {
+    return '';
+  }
 }
 
 /** None where it is no folder, or another user's private one. */

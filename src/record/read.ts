@@ -8,6 +8,7 @@ import type {
   RecordedCause,
   RecordedStep,
   RecordedWitness,
+  Usage,
 } from './entries.ts';
 import { parseLines } from './lines.ts';
 import { isPacked } from './packed.ts';
@@ -28,6 +29,7 @@ export interface Attempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines'
   outputs?: string;
   ranks: RecordedWitness[];
   outcome?: Outcome;
+  usage?: Usage;
 }
 
 export interface StepRecord extends RecordedStep {
@@ -83,6 +85,15 @@ class Replay {
   }
 
   add(line: Line): void {
+    if (line.type === 'usage') this.addUsage(line.used);
+    else this.addEvent(line);
+  }
+
+  private addUsage(used: Record<string, Usage>): void {
+    for (const attempt of this.attempts.values()) attempt.usage = used?.[attempt.claim];
+  }
+
+  private addEvent(line: Line): void {
     this.run.lastAt = line.at;
     const step = 'step' in line ? this.run.steps[line.step] : undefined;
     const attempt = 'claim' in line ? this.attempts.get(line.claim) : undefined;

@@ -38,14 +38,17 @@ export function continuesWork(step: RecordedStep, readsEnv: readonly string[], e
   // A step's files are recorded as it starts, so a run that never got to it has none.
   if (changedInputs(files ? step : { variables: step.variables }, earlier.step, readsEnv).length > 0)
     return false;
-  if (outcome && (outcome.doubtful || outcome.cause?.kind === 'saved-work' || endedOnStop(outcome)))
-    return true;
+  if (outcome && hasSavedWork(outcome)) return true;
   return Boolean(continues) && outcome?.state !== 'succeeded';
 }
 
-/** Its ranks answered the run's stop by exiting 0, where a program with nothing to save dies of the signal. */
-function endedOnStop({ cause }: Outcome): boolean {
-  return cause?.kind === 'run-stopped' && cause.exitCode === 0;
+/** A program that exits 0 on the run's stop has saved its work, since one with nothing to save dies of the signal. */
+export function hasSavedWork({ cause, doubtful }: Pick<Outcome, 'cause' | 'doubtful'>): boolean {
+  return (
+    Boolean(doubtful) ||
+    cause?.kind === 'saved-work' ||
+    (cause?.kind === 'run-stopped' && cause.exitCode === 0)
+  );
 }
 
 /** An input of which nothing was recorded counts as changed. */

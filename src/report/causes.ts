@@ -63,7 +63,7 @@ export function describeCause(cause: Cause): string {
 export function describeStop(cause: StopCause): string {
   switch (cause.kind) {
     case 'signal':
-      return `got ${cause.signal}`;
+      return cause.isForTimeLimit ? "the job's time limit is near" : `got ${cause.signal}`;
     case 'fail-fast':
       return `${cause.step} failed under --fail-fast`;
     case 'closed-pipe':

@@ -1,9 +1,13 @@
+import { relative } from 'node:path';
 import { count, listed, number } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
 import type { State } from '../record/entries.ts';
+import type { JobVerdict } from '../verify/verdict.ts';
 import type { Screen } from './layout.ts';
 import { names } from './resources.ts';
+import { STATE_WORDS } from './results.ts';
 import type { Shortfall, Tally } from './tally.ts';
+import { describeFinding, describePlanHeld, verdictLines } from './verdict.ts';
 
 export interface Closing {
   tally: Tally;
@@ -14,21 +18,49 @@ export interface Closing {
   resumeCommand: string;
 }
 
-const WORDS: Record<State, string> = {
-  succeeded: 'succeeded',
-  failed: 'failed',
-  'timed-out': 'timed out',
-  stalled: 'stalled',
-  stopped: 'stopped',
-  skipped: 'skipped',
-  'not-started': 'not started',
-};
+/** How a run is to be summed up. */
+export interface Summing {
+  /** Absent under `--verify off`. */
+  job?: JobVerdict;
+  isUnconfirmed: boolean;
+  /** Say only what went wrong. */
+  isBrief: boolean;
+  lone: boolean;
+  folder: string;
+}
+
 const MOST_QUOTED = 10;
+const MOST_ROWS = 12;
+
+/** What a run says last. */
+export function closingLines(closing: Closing, summing: Summing, screen: Screen): string[] {
+  const { job, lone, folder } = summing;
+  const why = job?.planHeld === null && job.note ? `: ${job.note}` : '';
+  const unconfirmed = summing.isUnconfirmed ? [`--verify=strict could not confirm the plan${why}.`] : [];
+  const failures = lone ? [] : failureLines(closing, screen);
+  if (summing.isBrief) return [...briefLines(closing, failures, job), ...unconfirmed];
+  const near = relative('.', folder);
+  return [
+    screen.paint.bold(tallyLine(closing)),
+    ...(job?.steps.length ? verdictLines(job, { ...screen, width: screen.width - 2 }, MOST_ROWS) : []),
+    ...failures,
+    ...unconfirmed,
+    screen.paint.dim(`Record: ${near.startsWith('..') ? folder : near || '.'}`),
+  ];
+}
+
+function briefLines(closing: Closing, failures: string[], job?: JobVerdict): string[] {
+  return [
+    ...(failures.length > 0 ? [tallyLine(closing), ...failures] : []),
+    ...(job?.planHeld === false ? [describePlanHeld(job) ?? ''] : []),
+    ...(job?.findings.map(describeFinding) ?? []),
+  ];
+}
 
 /** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
-export function tallyLine({ tally, kept, leftOut }: Closing): string {
+function tallyLine({ tally, kept, leftOut }: Closing): string {
   const { submitted, succeeded, shortfalls, doubtful } = tally;
-  const counts = new Map(Object.keys(WORDS).map((state) => [state, 0]));
+  const counts = new Map(Object.keys(STATE_WORDS).map((state) => [state, 0]));
   counts.set('succeeded', succeeded).set('not-started', submitted - succeeded - shortfalls.size);
   for (const { outcome } of shortfalls.values())
     counts.set(outcome.state, (counts.get(outcome.state) ?? 0) + 1);
@@ -36,7 +68,7 @@ export function tallyLine({ tally, kept, leftOut }: Closing): string {
   const parts = [
     [kept, 'done earlier'] as const,
     ...[...counts].map(
-      ([state, n]) => [n, WORDS[state as State] + (state === 'succeeded' ? doubts : '')] as const,
+      ([state, n]) => [n, STATE_WORDS[state as State] + (state === 'succeeded' ? doubts : '')] as const,
     ),
     [leftOut, 'left out'] as const,
   ].flatMap(([n, words]) => (n > 0 ? [`${number(n)} ${words}`] : []));
@@ -45,7 +77,7 @@ export function tallyLine({ tally, kept, leftOut }: Closing): string {
 }
 
 /** What went wrong, with the last lines of each failure. Steps that failed alike are told once. */
-export function failureLines({ tally, kept, resumeCommand }: Closing, { paint }: Screen): string[] {
+function failureLines({ tally, kept, resumeCommand }: Closing, { paint }: Screen): string[] {
   const alike = new Map<string, Shortfall & { steps: Step[] }>();
   for (const [step, shortfall] of tally.shortfalls) {
     const { outcome, detail, lastLines } = shortfall;
@@ -59,7 +91,7 @@ export function failureLines({ tally, kept, resumeCommand }: Closing, { paint }:
   const rest = groups.splice(MOST_QUOTED).flatMap((group) => group.steps);
   return [
     ...groups.flatMap(({ steps: group, outcome, detail, lastLines }) => [
-      paint.red(`${names(group)} ${WORDS[outcome.state]}: ${detail?.split('\n')[0]}`),
+      paint.red(`${names(group)} ${STATE_WORDS[outcome.state]}: ${detail?.split('\n')[0]}`),
       ...lastLines.slice(groups.length > 3 ? -2 : 0).map((line) => `  > ${line}`),
     ]),
     ...(rest.length > 0

@@ -29,6 +29,17 @@ h2 { font-size: 1rem; margin: 1.4rem 0 .4rem; }
 .shade3 { background: #55606e; }
 .running { background: #2e7d32; }
 .failed { background: repeating-linear-gradient(135deg, #c62828 0 5px, #8e1a1a 5px 8px); }
+[role=table] { max-height: 60vh; overflow: auto; border: 1px solid var(--line); font: 12px/20px ui-monospace, monospace; }
+[role=rowgroup] { min-width: var(--width); }
+[role=rowgroup] + [role=rowgroup] { content-visibility: auto; contain-intrinsic-height: auto 2000px; }
+[role=row] { display: grid; grid-template-columns: var(--columns) 1fr; min-width: var(--width); }
+[role=row] > * { padding-left: 1ch; }
+[role=row]:hover { background: var(--line); }
+[role=row].heading { position: sticky; top: 0; z-index: 1; background: var(--page); color: var(--faint);
+  border-bottom: 1px solid var(--line); }
+.failed-steps [role=cell]:first-child { color: var(--bad); font-weight: 600; }
+[role=row] > .why { grid-column: 1 / -1; padding: 0 1ch .3em 3ch; color: var(--faint); }
+.why pre { margin: 0; padding-left: 1ch; border-left: 3px solid var(--bad); color: var(--ink); font: inherit; white-space: pre-wrap; }
 @media (max-width: 40rem) { .axis span:nth-child(even) { display: none; } }
-@media print { .chart { max-height: none; } * { print-color-adjust: exact; } }
+@media print { .chart, [role=table] { max-height: none; } * { print-color-adjust: exact; } }
 `;

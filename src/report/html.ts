@@ -1,38 +1,70 @@
-import { range } from '../base/lists.ts';
-import { count, duration, printable } from '../base/words.ts';
+import { range, sum } from '../base/lists.ts';
+import { count, duration } from '../base/words.ts';
+import type { StepResult } from '../record/campaign.ts';
 import { hasFailed, intervalOf, type Span } from '../verify/spans.ts';
-import type { JobVerdict, Verdict } from '../verify/verdict.ts';
+import type { JobVerdict } from '../verify/verdict.ts';
+import { resultsSection } from './html-results.ts';
 import { STYLE } from './html-style.ts';
+import { escaped } from './html-text.ts';
 import { lanesOf } from './lanes.ts';
 import { timestamp } from './layout.ts';
+import { summaryOf } from './results.ts';
 import { describeExit, windowOf } from './timeline.ts';
 import { describeClock, describeIdle, describePlanHeld, headline } from './verdict.ts';
 
 /** Past these a browser slows down, and the page says what it left out. */
 const MOST_ROWS = 5000;
 const MOST_BARS = 30_000;
+const LEAST_ROWS = 200;
 const TICKS = [
   0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200,
   86_400,
 ];
 
-/** One page that needs no network and no script. */
-export function verdictPage({ jobs }: Verdict): string {
+export interface Page {
+  /** One a step, where there is a run record. */
+  results?: StepResult[];
+  /** Of all the steps, where `results` has only some. */
+  summary?: string;
+  jobs: JobVerdict[];
+}
+
+/** How many more rows and bars the page may have. Many jobs share what one could have had. */
+interface Room {
+  rows: number;
+  bars: number;
+}
+
+/** One page that needs no network and no script. Paths under `folder` are given from there. */
+export function htmlOf(
+  { results, jobs, summary = results && summaryOf(results) }: Page,
+  folder: string,
+): string {
+  const title = summary ?? (jobs.length === 1 && jobs[0] ? headline(jobs[0]) : count(jobs.length, 'job'));
+  const steps = sum(jobs, (job) => job.steps.length);
+  const roomOf = (job: JobVerdict): Room => {
+    const part = job.steps.length / steps;
+    return { rows: Math.max(LEAST_ROWS, MOST_ROWS * part), bars: Math.max(LEAST_ROWS, MOST_BARS * part) };
+  };
+  const sections = [
+    ...(results ? [resultsSection(results, folder, summary)] : []),
+    ...jobs.map((job) => jobSection(job, roomOf(job))),
+  ];
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>costep: ${escaped(jobs.length === 1 && jobs[0] ? headline(jobs[0]) : count(jobs.length, 'job'))}</title>
+<title>costep: ${escaped(title)}</title>
 <style>${STYLE}</style>
 <body>
-${jobs.map(jobSection).join('\n') || '<p>There is no job to show.</p>'}
+${sections.join('\n') || '<p>There is no job to show.</p>'}
 </body>
 </html>
 `;
 }
 
-function jobSection(job: JobVerdict): string {
+function jobSection(job: JobVerdict, room: Room): string {
   const facts = [
     describePlanHeld(job),
     describeIdle(job),
@@ -44,11 +76,11 @@ function jobSection(job: JobVerdict): string {
 <h1>${escaped(headline(job))}</h1>
 <p>${escaped(facts.filter(Boolean).join(' '))}</p>
 ${findings.length > 0 ? `<ul class="findings">${findings.join('')}</ul>` : ''}
-${job.steps.some(intervalOf) ? charts(job.steps.filter(intervalOf)) : ''}
+${job.steps.some(intervalOf) ? charts(job.steps.filter(intervalOf), room) : ''}
 </section>`;
 }
 
-function charts(steps: Span[]): string {
+function charts(steps: Span[], room: Room): string {
   const { from, to } = windowOf(steps);
   const length = to - from || 1;
   const percent = (seconds: number) => `${Number(((100 * seconds) / length).toFixed(3))}%`;
@@ -57,11 +89,7 @@ function charts(steps: Span[]): string {
   const shades = new Map(steps.map((span, index) => [span, index % 4]));
   const bar = (span: Span, isLabelled: boolean) => {
     const { start = 0, end = start, running } = span;
-    const kind = hasFailed(span)
-      ? 'failed'
-      : running
-        ? 'running'
-        : `ran shade${isLabelled ? shades.get(span) : 0}`;
+    const kind = kindOf(span, isLabelled ? shades.get(span) : 0);
     const label = isLabelled && (end - start) / length > 0.025 ? escaped(span.name) : '';
     return `<span class="bar ${kind}" style="${box(start, running ? to : end)}" title="${escaped(tooltip(span))}">${label}</span>`;
   };
@@ -77,17 +105,12 @@ function charts(steps: Span[]): string {
   const row = (label: string, track: string, note: string, kind = '') =>
     `<div class="row ${kind}"><div class="label" title="${escaped(label)}">${escaped(label)}</div><div class="track">${track}</div><div class="note">${escaped(note)}</div></div>`;
   const chart = (title: string, rows: string[], omitted: number) =>
-    `<h2>${title}</h2><div class="chart" tabindex="0" style="--tick:${percent(tick)}">${row('', axis.join(''), '', 'axis')}\n${rows.join('\n')}</div>${omitted > 0 ? `<p>${count(omitted, 'more row is', 'more rows are')} left out; --json has all the steps.</p>` : ''}`;
+    `<h2>${title}</h2><div class="chart" tabindex="0" style="--tick:${percent(tick)}">${row('', axis.join(''), '', 'axis')}\n${rows.join('\n')}</div>${omitted > 0 ? `<p>${count(omitted, 'more row is', 'more rows are')} left out; the JSON has all the steps.</p>` : ''}`;
   const stepChart = (title: string, spans: Span[]) => {
     const rows = spans
-      .slice(0, MOST_ROWS)
+      .slice(0, room.rows)
       .map((span) =>
-        row(
-          span.name,
-          wait(span) + bar(span, false),
-          `${duration((span.end ?? 0) - (span.start ?? 0))}${hasFailed(span) ? `, exit ${describeExit(span)}` : span.running ? ', running' : ''}`,
-          hasFailed(span) ? 'bad' : '',
-        ),
+        row(span.name, wait(span) + bar(span, false), noteOf(span), hasFailed(span) ? 'bad' : ''),
       );
     return chart(title, rows, spans.length - rows.length);
   };
@@ -96,7 +119,7 @@ function charts(steps: Span[]): string {
   let bars = 0;
   const shownLanes = lanes.filter(({ spans }, index) => {
     bars += spans.length;
-    return bars <= MOST_BARS && index < MOST_ROWS;
+    return bars <= room.bars && index < room.rows;
   });
   const laneRows = shownLanes.map(({ label, spans }, index) =>
     row(
@@ -117,6 +140,17 @@ function charts(steps: Span[]): string {
   ].join('\n');
 }
 
+function kindOf(span: Span, shade = 0): string {
+  if (hasFailed(span)) return 'failed';
+  return span.running ? 'running' : `ran shade${shade}`;
+}
+
+function noteOf(span: Span): string {
+  const time = duration((span.end ?? 0) - (span.start ?? 0));
+  if (hasFailed(span)) return `${time}, exit ${describeExit(span)}`;
+  return span.running ? `${time}, running` : time;
+}
+
 function tooltip(span: Span): string {
   const { name, id, start = 0, end = start, hosts } = span;
   return [
@@ -127,8 +161,4 @@ function tooltip(span: Span): string {
   ]
     .filter(Boolean)
     .join('; ');
-}
-
-function escaped(text: string): string {
-  return printable(text).replace(/[&<>"']/g, (char) => `&#${char.charCodeAt(0)};`);
 }

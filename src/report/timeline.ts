@@ -31,9 +31,8 @@ export function timeline(steps: readonly Span[], screen: Screen, mostRows: numbe
     const length = Math.max(1, cell(interval.running ? to : interval.end) - first);
     const waited =
       (span.waitSeconds ?? 0) >= 1 ? Math.max(0, first - cell(interval.start - (span.waitSeconds ?? 0))) : 0;
-    const ran = (hasFailed(span) ? screen.paint.red : screen.paint.green)(
-      `${'#'.repeat(length - 1)}${interval.running ? '>' : hasFailed(span) ? 'x' : '#'}`,
-    );
+    const [colour, tip] = hasFailed(span) ? [screen.paint.red, 'x'] : [screen.paint.green, '#'];
+    const ran = colour(`${'#'.repeat(length - 1)}${interval.running ? '>' : tip}`);
     return `  |${' '.repeat(first - waited)}${'.'.repeat(waited)}${ran}${' '.repeat(barWidth - first - length)}|`;
   };
   const axis = hasBars && barWidth >= 10 ? `  0${duration(to - from).padStart(barWidth + 1)}` : '';

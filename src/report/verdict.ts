@@ -69,16 +69,23 @@ export function describeFinding({ code, message }: Finding): string {
   return `${code}: ${printable(message)}`;
 }
 
-export function verdictJson({ planHeld, findings, jobs }: Verdict): object {
+/** `earlierJobs` are those of a resumed run's earlier runs, oldest first. */
+export function verdictJson({ planHeld, findings, jobs }: Verdict, earlierJobs?: JobVerdict[]): object {
   return {
     version: 1,
     planHeld,
     findings: findings.map(({ code, message, steps }) => ({ code, message, steps })),
-    jobs: jobs.map(({ id, verdict, peakConcurrency, commonSeconds, clock, note, command, idle, steps }) => ({
-      ...{ id, verdict, peakConcurrency, commonSeconds, clock, note, command },
-      idle: { cpu: idle.cpu ?? null, gpu: idle.gpu ?? null },
-      steps: steps.map(stepJson),
-    })),
+    jobs: jobs.map(jobJson),
+    earlierJobs: earlierJobs?.map(jobJson),
+  };
+}
+
+function jobJson(job: JobVerdict): object {
+  const { id, verdict, peakConcurrency, commonSeconds, clock, note, command, idle, steps } = job;
+  return {
+    ...{ id, verdict, peakConcurrency, commonSeconds, clock, note, command },
+    idle: { cpu: idle.cpu ?? null, gpu: idle.gpu ?? null },
+    steps: steps.map(stepJson),
   };
 }
 

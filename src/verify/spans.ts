@@ -93,6 +93,8 @@ function startedSpan(
 }
 
 function ownState({ outcome }: Attempt, { running }: Interval): string {
+  // sacct too calls every exit code but 0 a failure.
+  if (outcome?.cause?.kind === 'saved-work') return 'FAILED';
   if (outcome) return STATES[outcome.state] ?? 'FAILED';
   return running ? 'RUNNING' : 'UNKNOWN';
 }

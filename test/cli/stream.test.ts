@@ -16,7 +16,7 @@ test('each line starts before the next is written, and the run ends after the in
     '[line-3] line-3',
     '[line-4] last',
   ]);
-  expect(ran.err).toContain('4 steps succeeded');
+  expect(ran.err).toContain('4 steps: 4 succeeded');
 });
 
 test('a bad line fails by itself', async () => {
