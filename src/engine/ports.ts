@@ -1,8 +1,7 @@
 // All that the engine needs of the world. The CLI passes in the real things, and the tests pass fakes.
-import type { Holder } from '../placement/occupancy.ts';
 import type { GpuBudget, Pool } from '../placement/pool.ts';
 import type { Waiter } from '../placement/reservation.ts';
-import type { Placement, Shape } from '../placement/shape.ts';
+import type { Holder, Placement, Shape } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { LaunchCause } from './causes.ts';
 

@@ -1,7 +1,6 @@
-import type { Holder, Occupancy } from './occupancy.ts';
-import { place, placeAll } from './place.ts';
-import type { Pool } from './pool.ts';
-import type { Placement, Shape } from './shape.ts';
+import type { Occupancy } from './occupancy.ts';
+import { place } from './place.ts';
+import type { Holder, Placement, Shape } from './shape.ts';
 
 /** A step that has no room, or under `--together` several, and since when it has been first in line. */
 export interface Waiter {
@@ -25,10 +24,9 @@ export function reserve(waiter: Waiter, occupancy: Occupancy, now: number): Rese
  * use the other 7 CPUs until the 5-rank step ends, and after that none starts.
  */
 function reserveNodes(waiter: Waiter, occupancy: Occupancy): Reservation {
-  const placements = placeAll(occupancy.poolOfSeniors(waiter.since), waiter.shapes) ?? [];
-  const reserved = new Set(placements.flatMap(({ shares }) => shares.map(({ host }) => host)));
+  const reserved = occupancy.hostsBesideOlder(waiter.shapes, waiter.since);
   return (shape, placement) =>
-    placement.shares.some(({ host }) => reserved.has(host))
+    placement.shares.some(({ host }) => reserved?.has(host))
       ? place(occupancy.pool, shape, reserved)
       : placement;
 }
@@ -38,14 +36,13 @@ function reserveNodes(waiter: Waiter, occupancy: Occupancy): Reservation {
  * The slack lasts only while an older step blocks it, or each backfilled step would push that time a little further.
  */
 function reserveTime(waiter: Waiter, occupancy: Occupancy, now: number): Reservation {
-  const fits = (pool: Pool) => placeAll(pool, waiter.shapes) !== undefined;
-  const slack = fits(occupancy.poolOfSeniors(waiter.since)) ? 0 : SLACK_SECONDS;
-  const deadline = Math.max(now, occupancy.earliest(fits) ?? Infinity) + slack;
+  const slack = occupancy.hostsBesideOlder(waiter.shapes, waiter.since) ? 0 : SLACK_SECONDS;
+  const deadline = Math.max(now, occupancy.earliestFit(waiter.shapes)) + slack;
   return (_shape, placement, endsAt) => {
     if ((endsAt ?? Infinity) <= deadline) return placement;
     const candidate: Holder = { hold: placement.hold, shares: placement.shares, since: now, endsAt };
     occupancy.add(candidate);
-    const delayedTo = occupancy.earliest(fits) ?? Infinity;
+    const delayedTo = occupancy.earliestFit(waiter.shapes);
     occupancy.remove(candidate);
     return delayedTo <= deadline ? placement : undefined;
   };

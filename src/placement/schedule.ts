@@ -1,9 +1,9 @@
 import type { Backlog } from './backlog.ts';
-import type { Holder, Occupancy } from './occupancy.ts';
+import type { Occupancy } from './occupancy.ts';
 import { place, placeAll } from './place.ts';
 import type { Pool } from './pool.ts';
 import { type Reservation, reserve, type Waiter } from './reservation.ts';
-import type { Placement } from './shape.ts';
+import type { Holder, Placement } from './shape.ts';
 import type { Step } from './step.ts';
 
 export interface Start {

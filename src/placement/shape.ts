@@ -82,6 +82,13 @@ export interface Held {
   shares: Share[];
 }
 
+/** Something that holds resources now. */
+export interface Holder extends Held {
+  since: number;
+  /** From its estimate. */
+  endsAt?: number;
+}
+
 export interface Placement extends Held {
   /** One a rank. */
   hosts: string[];
