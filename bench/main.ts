@@ -3,6 +3,7 @@ import { cpus } from 'node:os';
 import { Cluster } from '../test/rig/cluster.ts';
 import { installImages, whyNoCluster } from '../test/rig/images.ts';
 import { campaign } from './campaign.ts';
+import { engine } from './engine.ts';
 import { type Figure, tableRow } from './figure.ts';
 import { output, reference, throughput } from './launching.ts';
 import { scale, start, verify } from './planning.ts';
@@ -12,7 +13,7 @@ import { waiting } from './waiting.ts';
 type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
 
 const RELEASE = '24.11';
-const LOCAL: Benchmarks = { start, scale, verify };
+const LOCAL: Benchmarks = { start, scale, verify, engine };
 const ON_SLURM: Benchmarks = { reference, campaign, throughput, output, waiting };
 
 const asked = process.argv.slice(2);
