@@ -4,6 +4,7 @@
 #   IMAGE    the Debian root          STATE  logs and configuration
 #   SHARED   the shared file system   NODES  names, GPUS  device files on each
 #   VENDOR   nvidia or amd            CONDA  more programs, OLD_BASH  if not empty, replaces /bin/bash
+#   MINORS   if not empty, the NVIDIA devices' numbers in bus order
 set -euo pipefail
 
 # Outside the root: lay a throw-away layer over the image, and move into it.
@@ -98,6 +99,7 @@ node() {
   mount -t proc proc /proc
   mount -t sysfs sys /sys
   mount -t tmpfs tmp /tmp
+  [[ -z $MINORS ]] || describe_gpus
   mount -t tmpfs shm /dev/shm
   ip link set lo up
   ip link set eth0 up
@@ -109,6 +111,17 @@ node() {
   echo $$ >"$own/cgroup.procs"
   umount /tmp/.devices
   exec unshare --cgroup "$0" slurmd_on "$1"
+}
+
+# The files in which NVIDIA's driver tells each GPU's bus and device.
+describe_gpus() {
+  mount -t tmpfs driver /proc/driver
+  local minor bus=9 folder
+  for minor in $MINORS; do
+    printf -v folder '/proc/driver/nvidia/gpus/0000:%02x:00.0' $((bus++))
+    mkdir -p "$folder"
+    printf 'Model: \t\t Test\nBus Location: \t %s\nDevice Minor: \t %s\nGPU Excluded:\t No\n' "${folder##*/}" "$minor" >"$folder/information"
+  done
 }
 
 slurmd_on() {

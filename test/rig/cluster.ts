@@ -52,6 +52,7 @@ export class Cluster {
       NODES: NODES.join(' '),
       GPUS: String(GPUS),
       VENDOR: site.amd ? 'amd' : 'nvidia',
+      MINORS: site.minorsByBus?.join(' ') ?? '',
       CONDA,
       OLD_BASH: site.oldBash ? OLD_BASH : '',
       NODE: realpathSync(process.execPath),

@@ -8,10 +8,14 @@ export interface Site {
   affinity?: boolean;
   /** /bin/bash is 4.4 on every machine. */
   oldBash?: boolean;
-  /** The GPUs are AMD's: /dev/dri/renderD128 and up. */
+  /** The GPUs are AMD's: /dev/dri/renderD128 and up. As by default, Slurm sets every vendor's variable. */
   amd?: boolean;
+  /** The minor numbers of the NVIDIA devices, in the order of their buses. The driver's files in /proc then say so. */
+  minorsByBus?: number[];
   /** So many shards a node, dealt evenly over its GPUs. From 22.05. */
   shards?: number;
+  /** Each GPU has an MPS server of 100 parts. Not beside shards. */
+  mps?: boolean;
   threads?: number;
   accounting?: boolean;
   /** The type of each of a node's four GPUs. */
@@ -54,7 +58,7 @@ export function configOf(site: Site, state: string): Record<string, string[]> {
 }
 
 function slurmConf(site: Site, state: string): string[] {
-  const { confine, affinity, shards, threads = 1, accounting = true, conf = [] } = site;
+  const { confine, affinity, shards, mps, threads = 1, accounting = true, conf = [] } = site;
   const cores = affinity ? 2 : CORES;
   const taskPlugins = [confine && 'task/cgroup', affinity && 'task/affinity'].filter(Boolean);
   const accounts = [
@@ -74,7 +78,7 @@ function slurmConf(site: Site, state: string): string[] {
     `DefMemPerCPU=${MEMORY_MIB / CORES / threads}`,
     'SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1',
     'LaunchParameters=use_interactive_step',
-    ...['KillWait=5', 'ReturnToService=2', `GresTypes=gpu${shards ? ',shard' : ''}`],
+    ...['KillWait=5', 'ReturnToService=2', `GresTypes=gpu${shards ? ',shard' : ''}${mps ? ',mps' : ''}`],
     `NodeName=${NODES.join(',')} Sockets=1 CoresPerSocket=${cores} ThreadsPerCore=${threads} RealMemory=${MEMORY_MIB} Gres=${gresOf(site)}`,
     'PartitionName=all Nodes=ALL Default=YES',
     ...(accounting ? accounts : []),
@@ -82,18 +86,22 @@ function slurmConf(site: Site, state: string): string[] {
   ];
 }
 
-function gresOf({ gpuTypes, shards }: Site): string {
+function gresOf({ gpuTypes, shards, mps }: Site): string {
   const gpus = gpuTypes
     ? [...new Set(gpuTypes)].map((type) => `gpu:${type}:${gpuTypes.filter((one) => one === type).length}`)
     : [`gpu:${GPUS}`];
-  return [...gpus, ...(shards ? [`shard:${shards}`] : [])].join(',');
+  return [...gpus, ...(shards ? [`shard:${shards}`] : []), ...(mps ? [`mps:${100 * GPUS}`] : [])].join(',');
 }
 
-function gresConf({ gpuTypes, amd, shards }: Site): string[] {
+function gresConf({ gpuTypes, amd, shards, mps }: Site): string[] {
   const gpus = Array.from({ length: GPUS }, (_, gpu) => {
     const type = gpuTypes ? `Type=${gpuTypes[gpu]} ` : '';
-    const file = amd ? `/dev/dri/renderD${128 + gpu} Flags=amd_gpu_env` : `/dev/nvidia${gpu}`;
+    const file = amd ? `/dev/dri/renderD${128 + gpu}` : `/dev/nvidia${gpu}`;
     return `Name=gpu ${type}File=${file}`;
   });
-  return [...gpus, ...(shards ? [`Name=shard Count=${shards}`] : [])];
+  return [
+    ...gpus,
+    ...(shards ? [`Name=shard Count=${shards}`] : []),
+    ...(mps ? [`Name=mps Count=${100 * GPUS}`] : []),
+  ];
 }

@@ -13,6 +13,8 @@ export function onCluster(site, tests) {
     site.oldBash && 'bash 4.4',
     site.amd && 'AMD GPUs',
     site.shards && 'shards',
+    site.mps && 'MPS',
+    site.minorsByBus && 'devices out of bus order',
     site.threads > 1 && 'SMT',
     site.accounting === false && 'no accounting',
     site.gpuTypes && 'GPU types',
