@@ -6,6 +6,10 @@ export interface Gpu {
   type?: string;
   /** The N of /dev/nvidiaN or /dev/dri/renderDN, where the GPU is known by its device and not by its position. */
   device?: number;
+  /** Without Slurm, how `Allocation.gpuVariable` spells it. */
+  entry?: string;
+  /** Without Slurm, the process that was using it when costep looked, in words for the user. */
+  heldBy?: string;
 }
 
 /** Parts of GPUs that Slurm hands out: `--gres=shard:2` or `--gres=mps:50`. */
@@ -83,6 +87,8 @@ export interface Allocation {
   components?: Component[];
   /** The step that costep itself runs in. With `claim`, it is a costep step, and the nodes are its share, or one `rank`'s. */
   inside?: { stepId?: string; claim?: string; rank?: string };
+  /** Without Slurm, the variable that picks among this machine's GPUs. */
+  gpuVariable?: string;
   /** What could not be read and was assumed, in words for the user. */
   assumptions: string[];
 }
@@ -111,7 +117,24 @@ export const GPU_VARIABLES = [
   'GPU_DEVICE_ORDINAL',
 ];
 
-/** The entries of such a variable. "-1" and "NoDevFiles" are ways of saying none. */
+/** Intel's runtime ignores an empty ZE_AFFINITY_MASK, and skips an index that no GPU has. */
+export const NO_INTEL_GPU = '9999';
+
+const NO_GPU = ['', '-1', 'NoDevFiles', 'none', 'void', NO_INTEL_GPU];
+
+/** The entries of such a variable. */
 export function gpuEntries(list: string | undefined): string[] {
-  return (list ?? '').split(/[\s,]+/).filter((entry) => entry && !/^(-1|NoDevFiles|none|void)$/.test(entry));
+  return (list ?? '').split(/[\s,]+/).filter((entry) => !NO_GPU.includes(entry));
+}
+
+/** The kernel numbers render nodes from here on. */
+const FIRST_RENDER_NODE = 128;
+
+export function isAmdDevice(device: string): boolean {
+  return Number(device) >= FIRST_RENDER_NODE;
+}
+
+/** "nvidia0" or "renderD128". */
+export function deviceName(device: string): string {
+  return `${isAmdDevice(device) ? 'renderD' : 'nvidia'}${device}`;
 }

@@ -1,4 +1,5 @@
-import type { Allocation, Header } from './allocation.ts';
+import { Refusal } from '../base/errors.ts';
+import type { Allocation, Header, Node } from './allocation.ts';
 
 const groups = new WeakMap<Allocation, Map<string, number | undefined>>();
 
@@ -9,6 +10,15 @@ export function hetGroupOf(allocation: Allocation, host = ''): number | undefine
     groups.get(allocation) ?? new Map(allocation.nodes.map((node) => [node.name, node.hetGroup]));
   groups.set(allocation, byHost);
   return byHost.get(host);
+}
+
+/** The nodes that `--het-group` names, or without it all. An ordinary job is its own component 0. */
+export function nodesOfComponent({ nodes, components }: Allocation, group: number | undefined): Node[] {
+  if (group === undefined) return nodes;
+  const last = (components?.length ?? 1) - 1;
+  if (group <= last) return nodes.filter(({ hetGroup = 0 }) => hetGroup === group);
+  const repair = last > 0 ? `Choose from 0 to ${last}.` : 'The job is not heterogeneous, so drop it.';
+  throw new Refusal(`--het-group=${group} names no component of this job. ${repair}`);
 }
 
 /** Without this flag, an srun in a heterogeneous job goes to the first component. */

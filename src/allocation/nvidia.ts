@@ -1,40 +1,44 @@
-export interface NvidiaGpu {
-  index: string;
-  uuid: string;
-  /** Absent where nvidia-smi prints [N/A] or [Insufficient Permissions], as for MIG and unified memory. */
-  totalMiB?: number;
-  freeMiB?: number;
-}
+import type { GpuProcess, GpuTool, InstalledGpu } from './gpu-tool.ts';
 
-export interface NvidiaProcess {
-  uuid: string;
-  pid: number;
-  usedMiB?: number;
-  name: string;
-}
-
-export const NVIDIA_TIMEOUT_SECONDS = 10;
 const FORMAT = '--format=csv,noheader,nounits';
-export const GPU_QUERY = ['--query-gpu=index,uuid,memory.total,memory.free', FORMAT];
-export const PROCESS_QUERY = ['--query-compute-apps=gpu_uuid,pid,used_memory,process_name', FORMAT];
 
-export function parseNvidiaGpus(output: string): NvidiaGpu[] {
-  return rows(output).flatMap(([index = '', uuid, total, free]) =>
-    /^\d+$/.test(index) && uuid ? [{ index, uuid, totalMiB: amount(total), freeMiB: amount(free) }] : [],
+export const NVIDIA_SMI: GpuTool = {
+  program: 'nvidia-smi',
+  variable: 'CUDA_VISIBLE_DEVICES',
+  questions: {
+    memory: ['--query-gpu=index,uuid,memory.total,memory.free', FORMAT],
+    processes: ['--query-compute-apps=gpu_uuid,pid,used_memory,process_name', FORMAT],
+    instances: ['-L'],
+  },
+  parse: ({ memory = '', processes = '', instances = '' }) =>
+    rows(memory).flatMap(([index = '', uuid, total, free]): InstalledGpu[] => {
+      if (!/^\d+$/.test(index) || !uuid) return [];
+      const [totalMiB, freeMiB] = [amount(total), amount(free)];
+      return [
+        {
+          index,
+          uuid,
+          totalMiB,
+          freeMiB,
+          processes: processesOn(uuid, processes),
+          instances: instancesOf(uuid, instances),
+        },
+      ];
+    }),
+};
+
+function processesOn(gpu: string, output: string): GpuProcess[] {
+  return rows(output).flatMap(([uuid, pid = '', used, ...name]) =>
+    uuid === gpu && /^\d+$/.test(pid)
+      ? [{ pid: Number(pid), usedMiB: amount(used), name: name.join(', ') }]
+      : [],
   );
 }
 
-export function parseNvidiaProcesses(output: string): NvidiaProcess[] {
-  return rows(output).flatMap(([uuid = '', pid = '', used, ...name]) =>
-    /^\d+$/.test(pid) ? [{ uuid, pid: Number(pid), usedMiB: amount(used), name: name.join(', ') }] : [],
-  );
-}
-
-/** The GPU that an entry of CUDA_VISIBLE_DEVICES means: an index, a UUID, or the start of one. */
-export function findNvidiaGpu(gpus: NvidiaGpu[], entry: string): NvidiaGpu | undefined {
-  return gpus.find(
-    ({ index, uuid }) => index === entry || (entry.startsWith('GPU-') && uuid.startsWith(entry)),
-  );
+/** `nvidia-smi -L` lists a GPU's instances below it, as MIG-UUID or, before driver 470, as MIG-GPU-UUID/GI/CI. */
+function instancesOf(gpu: string, list: string): string[] {
+  const own = list.split(/^(?=GPU \d)/m).find((block) => block.includes(`(UUID: ${gpu})`)) ?? '';
+  return [...own.matchAll(/\(UUID: (MIG-[^)\s]+)\)/g)].map(([, uuid = '']) => uuid);
 }
 
 function rows(output: string): string[][] {

@@ -1,3 +1,4 @@
+import { nodesOfComponent } from '../allocation/components.ts';
 import { discover } from '../allocation/discover.ts';
 import { Refusal } from '../base/errors.ts';
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
@@ -21,13 +22,15 @@ export async function hostsCommand(invocation: Invocation): Promise<number> {
       ? await discover({ ...options, wantsGpus: Boolean(options.json) }, process.env)
       : undefined;
   const nodes =
-    allocation?.nodes.map(({ name, cpus, threads, gpus, memoryMiB, gpuParts, hetGroup }) => ({
-      ...{ name, cpus, gpus: gpus.length, memoryMiB: memoryMiB ?? null },
-      threadsPerCore: threads,
-      gpuTypes: unique(gpus.flatMap(({ type }) => type ?? [])),
-      ...(gpuParts && { [gpuParts.name]: gpuParts.count }),
-      ...(hetGroup !== undefined && { hetGroup }),
-    })) ?? expandHosts(argument ?? '').map((name) => ({ name, cpus: null, gpus: null, memoryMiB: null }));
+    (allocation && nodesOfComponent(allocation, options['het-group']))?.map(
+      ({ name, cpus, threads, gpus, memoryMiB, gpuParts, hetGroup }) => ({
+        ...{ name, cpus, gpus: gpus.length, memoryMiB: memoryMiB ?? null },
+        threadsPerCore: threads,
+        gpuTypes: unique(gpus.flatMap(({ type }) => type ?? [])),
+        ...(gpuParts && { [gpuParts.name]: gpuParts.count }),
+        ...(hetGroup !== undefined && { hetGroup }),
+      }),
+    ) ?? expandHosts(argument ?? '').map((name) => ({ name, cpus: null, gpus: null, memoryMiB: null }));
   const names = nodes.map(({ name }) => name);
   if (!options.json) print(options.fold ? [foldHosts(names)] : names);
   else {

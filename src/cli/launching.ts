@@ -6,7 +6,9 @@ import { say } from '../base/voice.ts';
 import type { StopCause } from '../engine/causes.ts';
 import type { Ports } from '../engine/ports.ts';
 import { Dispatcher } from '../launchers/dispatch.ts';
+import { avoidingListeners } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
+import { readListeners } from '../probe/listeners.ts';
 import { Probe } from '../probe/probe.ts';
 import { Headroom } from '../process/headroom.ts';
 import { Reaper } from '../process/reaper.ts';
@@ -50,8 +52,10 @@ export function openLaunching(
     launchers,
   );
   const hostfiles = join(journal.folder, 'hostfiles');
+  let listening: Set<number> | undefined;
   return {
-    launch({ step, placement, port, serial, claim, isRetry, interruptions }, emit) {
+    launch({ step, placement, port: claimed, serial, claim, isRetry, interruptions }, emit) {
+      const port = listening ? avoidingListeners(claimed, listening) : claimed;
       const hostfile = `${hostfiles}/${pathPart(step.name.slice(0, 40))}.${journal.run}-${serial}`;
       const watched = { claim, isRetry, interruptions, journal: journal.file, witness: options.witness };
       return dispatcher.start(
@@ -59,7 +63,11 @@ export function openLaunching(
         emit,
       );
     },
-    prepare: (more) => dispatcher.prepare(more),
+    async prepare(more) {
+      if (more.some((step) => step.options.torch))
+        listening ??= new Set(await readListeners(allocation, env));
+      await dispatcher.prepare(more);
+    },
     async close() {
       await Promise.all([dispatcher.close(), probe.close()]);
       await reaper.close();

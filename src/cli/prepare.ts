@@ -7,6 +7,7 @@ import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { count, listed } from '../base/words.ts';
+import { hiddenGpusNote } from '../launchers/local/gpus.ts';
 import { refuseSharedStepNumber, unpackedNote } from '../launchers/packed/eligible.ts';
 import { checkOptions, detectFlavours, withPrograms } from '../launchers/preflight.ts';
 import { chooseLauncher } from '../launchers/registry.ts';
@@ -75,6 +76,7 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
     notes: [
       ...allocation.assumptions,
       ...notesOn(steps, allocation, nodeSet),
+      ...hiddenGpusNote(steps, allocation, request.lone, env),
       ...unpackedNote(steps, allocation, request.lone),
     ],
   };

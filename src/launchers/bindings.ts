@@ -1,12 +1,12 @@
 import { coresOf, type Node } from '../allocation/allocation.ts';
-import { range, unique } from '../base/lists.ts';
+import { unique } from '../base/lists.ts';
 import { threadsFor } from '../placement/pool.ts';
 import type { Share } from '../placement/shape.ts';
 import type { LaunchSpec } from './launcher.ts';
 
 /** What a rank takes for itself before its program starts. Empty fields leave things as they are. */
 export interface RankBinding {
-  /** Positions in the list of GPUs that the step sees, or dN for the one that is /dev/nvidiaN. */
+  /** Positions in the list of GPUs that the step sees, or dN for the one whose device file has the number N. */
   gpus: string[];
   /** Where its own GPUs start among those it sees. */
   ownGpu: number;
@@ -24,23 +24,26 @@ export function bindingsOf({ step, placement, nodeSet }: LaunchSpec, choices: Ch
   const { shape, options } = step;
   const shares = new Map(placement.shares.map((share) => [share.host, { share, bound: 0 }]));
   const each = shape.gpuMiB ? 1 : shape.gpusPerRank;
+  const isClaimed = choices.gpus === 'claimed';
   return placement.hosts.map((host) => {
     const [entry, node] = [shares.get(host), nodeSet.node(host)];
     if (!entry || !node) throw new Error(`${host} is in the hostfile but not in the placement`);
     const { share } = entry;
     const localRank = entry.bound++;
-    const all =
-      choices.gpus === 'claimed'
-        ? share.gpus.map((id) => addressOf(node, id))
-        : range(share.gpus.length).map(String);
+    const all = share.gpus.map((id, position) => (isClaimed ? addressOf(node, id) : String(position)));
     const own = each ? all.slice(localRank * each, (localRank + 1) * each) : all;
     const seen = options['gpu-visibility'] === 'step' ? unique(all) : own;
     return {
       gpus: choices.gpus === 'bound' ? [] : seen,
-      ownGpu: Math.max(0, seen.indexOf(own[0] ?? '')),
+      ownGpu: each ? Math.max(0, seen.indexOf(own[0] ?? '')) : dealtGpu(localRank, share),
       cores: choices.pins ? coresFor(node, share, localRank, shape.cpusPerRank, threadsFor(node, shape)) : '',
     };
   });
+}
+
+/** GPUs that were asked for by the node are split evenly among its ranks. More ranks than GPUs go round them. */
+function dealtGpu(localRank: number, { gpus, ranks }: Share): number {
+  return (localRank * Math.max(1, Math.floor(gpus.length / ranks))) % (gpus.length || 1);
 }
 
 function addressOf(node: Node, id: string): string {

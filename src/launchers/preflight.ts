@@ -12,6 +12,7 @@ import type { StepRequest } from '../request/template.ts';
 import { exportsOf } from './environment.ts';
 import { flavourOf, type MpiFlavour } from './mpirun/command.ts';
 import { launcherOf } from './registry.ts';
+import { takesWrapper } from './srun/command.ts';
 
 /** The flavour of each mpirun that the steps name. */
 export async function detectFlavours(steps: readonly StepRequest[]): Promise<Map<string, MpiFlavour>> {
@@ -38,7 +39,13 @@ export async function detectFlavours(steps: readonly StepRequest[]): Promise<Map
 
 /** Refuses combinations that the step's launcher cannot serve. */
 export function checkOptions(step: Step, allocation: Allocation): void {
-  at(step.name, () => launcherOf(step).check?.(step, allocation));
+  at(step.name, () => {
+    launcherOf(step).check?.(step, allocation);
+    if (step.options.torch && !takesWrapper(step))
+      throw new Refusal(
+        '--torch needs a shell in front of each rank, which --multi-prog and --bcast rule out. Drop one.',
+      );
+  });
 }
 
 /**

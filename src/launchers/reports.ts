@@ -1,11 +1,9 @@
-import { gpuEntries } from '../allocation/allocation.ts';
+import { deviceName, gpuEntries } from '../allocation/allocation.ts';
 import type { Witness } from '../engine/ports.ts';
 import { type Shape, usesGpus } from '../placement/shape.ts';
 
-export type { Witness };
-
 export type RankReport =
-  | { type: 'up'; rank: number; pid: number; stepId?: string; witness?: Witness }
+  | { type: 'up'; rank: number; pid: number; stepId?: string; witness?: Witness; host?: string }
   | { type: 'exit'; rank: number; code: number };
 
 /** Reads a report, less its mark. With `plainIndices`, nothing renumbers the GPUs, as on a workstation. */
@@ -36,13 +34,14 @@ export function physicalGpus(
   devices: string[],
   plainIndices: boolean,
 ): string[] | undefined {
-  if (visible === '?') return devices.length > 0 ? devices.map((device) => `nvidia${device}`) : undefined;
+  if (visible === '?') return devices.length > 0 ? devices.map(deviceName) : undefined;
   const entries = gpuEntries(visible);
   const isIndex = (entry: string) => /^[\d.]+$/.test(entry);
   if (plainIndices) return entries.map((entry) => (isIndex(entry) ? `gpu${entry}` : entry));
   if (devices.length === 0) return entries.some(isIndex) ? undefined : entries;
   return entries.flatMap((entry) => {
     if (!isIndex(entry)) return entry;
-    return devices[Number(entry)] ? `nvidia${devices[Number(entry)]}` : [];
+    const device = devices[Number(entry)];
+    return device ? deviceName(device) : [];
   });
 }

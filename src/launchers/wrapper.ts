@@ -1,11 +1,13 @@
-import { GPU_VARIABLES } from '../allocation/allocation.ts';
+import { GPU_VARIABLES, NO_INTEL_GPU } from '../allocation/allocation.ts';
 import { bashCommand, quote } from '../base/shell.ts';
 import type { Environment } from '../base/tool.ts';
 import { usesGpus } from '../placement/shape.ts';
 import { piece } from '../shell/scripts.ts';
 import type { RankBinding } from './bindings.ts';
+import { usesGpuParts } from './gpu-parts.ts';
 import type { Launch, LaunchSpec } from './launcher.ts';
 import { type OutputFile, type Outputs, pathInShell } from './outputs.ts';
+import { torchSetUp } from './torch.ts';
 
 /**
  * A few lines of bash run in front of each rank. They need neither Node.js on the node nor a shared file
@@ -18,6 +20,8 @@ export interface Wrapping {
   env: Environment;
   /** Run before the rank takes its GPUs and cores. */
   prelude?: string;
+  /** A word of bash that gives the rank's place in `placement.hosts`, where that is not its rank. */
+  slot?: string;
   /** One a rank, or one alone when every rank has a command of its own. */
   bindings?: RankBinding[];
   /** The files that the ranks open themselves. */
@@ -31,27 +35,38 @@ export interface Wrapping {
   isLauncherWord?: (word: string) => boolean;
 }
 
-const LOCALS = 'p i all list name found binding host cpus devices claim visible variables smt';
+const LOCALS = 'p i all list name found binding host cpus devices claim visible variables smt slot';
+
+/** An exported SHELLOPTS would carry the user's `set -eu` into this shell, and its `--posix` out to the program. */
+const PLAIN_OPTIONS = '{ set +aefuxC; } 2>/dev/null; ';
 
 /** The command that starts one rank. */
 export function wrap(spec: LaunchSpec, wrapping: Wrapping): string[] {
   const { command } = spec.step;
   const { bindings = [], reports, outputs, isLauncherWord } = wrapping;
-  const words = bindings.map(({ gpus, ownGpu, cores }) => `${gpus.join(',') || '-'}:${ownGpu}:${cores}`);
+  const torch = spec.step.options.torch ? torchSetUp(spec, bindings.length) : undefined;
+  const words = [
+    ...bindings.map(({ gpus, ownGpu, cores }) => `${gpus.join(',') || '-'}:${ownGpu}:${cores}`),
+    ...(torch?.words ?? []),
+  ];
   const isMasked = command.some((word) => word === ':' || isLauncherWord?.(word));
   const lines = [
-    ...exporting(wrapping),
+    ...exporting({ ...wrapping, env: { ...wrapping.env, ...torch?.env } }),
+    ...(words.length > 1 ? [`slot=${wrapping.slot ?? '$COSTEP_RANK'}`] : []),
+    ...findingGpus(spec, wrapping),
     ...binding(spec, wrapping),
     ...reporting(spec, wrapping),
     ...opening(outputs),
+    ...(torch?.lines ?? []),
   ];
-  const isTrivial = words.length === 0 && reports === 'none' && !outputs.out && !outputs.err;
+  const isTrivial = words.length === 0 && !torch && reports === 'none' && !outputs.out && !outputs.err;
+  const options = spec.env.SHELLOPTS;
   const script = [
     isTrivial ? lines.join('; ') : `_costep() { local ${LOCALS}; ${lines.join('; ')}; }; _costep "$@"`,
     ...(words.length > 0 ? [`shift ${words.length}`] : []),
-    `exec -- "${isMasked ? '${@#+}' : '$@'}"`,
+    `exec -- ${options ? `/usr/bin/env SHELLOPTS=${quote(options)} ` : ''}"${isMasked ? '${@#+}' : '$@'}"`,
   ].join('; ');
-  return bashCommand(kept(script, spec, wrapping), 'costep').concat(
+  return bashCommand(`${options ? PLAIN_OPTIONS : ''}${kept(script, spec, wrapping)}`, 'costep').concat(
     words,
     isMasked ? command.map((word) => `+${word}`) : command,
   );
@@ -72,9 +87,15 @@ function exporting({ rank, env, prelude }: Wrapping): string[] {
   ];
 }
 
+/** On a workstation costep has chosen the variable itself. A plan's plainest line stays as short as it can. */
+function findingGpus({ step, allocation }: LaunchSpec, { bindings, reports }: Wrapping): string[] {
+  if (!usesGpus(step.shape) || allocation.kind === 'local' || (!bindings && reports === 'none')) return [];
+  return [piece('find_devices'), piece('keep_one_amd_variable')];
+}
+
 function binding({ step, placement, nodeSet }: LaunchSpec, { bindings }: Wrapping): string[] {
   if (!bindings) return [];
-  const lines = [piece(bindings.length === 1 ? 'own_binding' : 'binding_by_rank')];
+  const lines = [piece(bindings.length === 1 ? 'own_binding' : 'binding_by_slot')];
   if (bindings.some(({ gpus }) => gpus[0]?.startsWith('d'))) lines.push(piece('devices_to_positions'));
   if (bindings.some(({ gpus }) => gpus.length > 0))
     lines.push(`variables='${GPU_VARIABLES.join(' ')}'`, piece('take_gpus'));
@@ -127,14 +148,20 @@ export function reportsFor({ watched }: LaunchSpec): Launch['reports'] {
 }
 
 /** For a step with no GPU. Without device cgroups a rank would otherwise see every GPU of the node. */
-export function hidingGpus({ step, nodeSet, env }: LaunchSpec): Environment {
-  const hasGpus = nodeSet.gpus > 0 || step.launcher === 'local' || GPU_VARIABLES.some((name) => env[name]);
-  if (usesGpus(step.shape) || step.shape.hold === 'none' || !hasGpus) return {};
+export function hidingGpus(spec: LaunchSpec): Environment {
+  const { step, nodeSet, env, allocation, lone } = spec;
+  const isLocal = allocation.kind === 'local';
+  const inherited = GPU_VARIABLES.filter((name) => env[name] !== undefined);
+  const hasGpus = nodeSet.gpus > 0 || isLocal || inherited.some((name) => env[name]);
+  const keepsTheShells = isLocal && lone && step.defaulted.gpus;
+  if (usesGpus(step.shape) || step.shape.hold === 'none' || !hasGpus || keepsTheShells || usesGpuParts(spec))
+    return {};
+  // Where no variable is set, as under salloc, the vendor is not known. A workstation's Intel GPU is its screen's.
+  const guessed = ['ROCR_VISIBLE_DEVICES', ...(isLocal ? [] : ['ZE_AFFINITY_MASK'])];
   const chosen = new Set(step.options.env?.map(([name]) => name));
   return Object.fromEntries(
-    GPU_VARIABLES.filter((name, index) => !chosen.has(name) && (index === 0 || env[name])).map((name) => [
-      name,
-      '',
-    ]),
+    ['CUDA_VISIBLE_DEVICES', ...(inherited.length > 0 ? inherited : guessed)]
+      .filter((name) => !chosen.has(name))
+      .map((name) => [name, name === 'ZE_AFFINITY_MASK' ? NO_INTEL_GPU : '']),
   );
 }

@@ -1,5 +1,5 @@
 import type { Allocation, Node } from '../allocation/allocation.ts';
-import { hetGroupOf } from '../allocation/components.ts';
+import { hetGroupOf, nodesOfComponent } from '../allocation/components.ts';
 import { at, Refusal } from '../base/errors.ts';
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { groupBy, unique } from '../base/lists.ts';
@@ -46,17 +46,14 @@ export function shapesByComponent(shape: Shape, nodes: readonly Node[]): Shape[]
 function chosenGroup(options: Options, allocation: Allocation): number | undefined {
   const { 'het-group': stated, nodelist } = options;
   const last = (allocation.components?.length ?? 1) - 1;
-  if (stated !== undefined && stated > last) {
-    const repair = last > 0 ? `Choose from 0 to ${last}.` : 'The job is not heterogeneous, so drop it.';
-    throw new Refusal(`--het-group=${stated} names no component of this job. ${repair}`);
-  }
+  nodesOfComponent(allocation, stated); // refuses one that the job lacks
   if (last === 0) return undefined;
   const named = nodelist === undefined ? [] : at('-w', () => expandHosts(nodelist));
   const [group, other] = unique([stated, ...named.map((host) => hetGroupOf(allocation, host))]).filter(
     (one) => one !== undefined,
   );
   if (other !== undefined) {
-    const own = allocation.nodes.filter(({ hetGroup }) => hetGroup === group).map(({ name }) => name);
+    const own = nodesOfComponent(allocation, group).map(({ name }) => name);
     throw new Refusal(
       `-w names a node of component ${other}, and the step is in component ${group}. A step stays within one component: choose from ${clipped(foldHosts(own), 200)}.`,
     );

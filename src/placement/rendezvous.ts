@@ -10,3 +10,13 @@ export function freePort(seed: string, taken: ReadonlySet<number>): number {
   while (taken.size < PORTS && taken.has(FIRST_PORT + offset)) offset = (offset + 1) % PORTS;
   return FIRST_PORT + offset;
 }
+/** These lie below the others, so that a step moved here meets none that was not. */
+const SPARE_PORTS = 5000;
+
+/** `port`, or a spare one if another program listens on it. */
+export function avoidingListeners(port: number, listening: ReadonlySet<number>): number {
+  let chosen = port;
+  for (let tries = 0; listening.has(chosen) && tries < SPARE_PORTS; tries++)
+    chosen = FIRST_PORT - SPARE_PORTS + ((port + tries) % SPARE_PORTS);
+  return chosen;
+}

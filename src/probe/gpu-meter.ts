@@ -31,10 +31,10 @@ export class GpuMeter implements GpuMemory {
     private readonly nodeSet: NodeSet,
     env: Environment,
   ) {
-    // One shared step sees one count of GPUs, so nodes that differ need a step each.
+    // One shared step sees one count of GPUs, so nodes that differ, and components, need a step each.
     const groups = groupBy(
       nodeSet.nodes.filter(({ gpus }) => gpus.length > 0),
-      gpusOfJob,
+      (node) => `${node.hetGroup} ${gpusOfJob(node)}`,
     );
     this.probes = [...groups.values()].map((nodes) => {
       const hosts = nodes.map(({ name }) => name);
@@ -54,7 +54,9 @@ export class GpuMeter implements GpuMemory {
         return { hosts, reach, replies: await probe.ask(hosts, MEASURE_GPUS) };
       }),
     );
-    const answers = await (this.fault ? asking : sayIfSlow('waiting for nvidia-smi to answer', asking));
+    const answers = await (this.fault
+      ? asking
+      : sayIfSlow("waiting to hear of the GPUs' free memory", asking));
     this.readings = new Map();
     this.fault = undefined;
     for (const { hosts, reach, replies } of answers) {

@@ -6,8 +6,8 @@ import { processesOf } from './processes.ts';
 export interface Subject {
   claim: string;
   placement: Placement;
-  /** Those that have reported. */
-  ranks: readonly { rank: number; pid: number }[];
+  /** Those that have reported. `host` is there where the launcher need not follow the placement. */
+  ranks: readonly { rank: number; pid: number; host?: string }[];
   /** Each rank's process is costep's shell, with the program under it. */
   isKept: boolean;
   /** costep does not see all of its output. */
@@ -24,7 +24,9 @@ export async function inspect(
   const [reason] = hosts.flatMap((host) => failures.get(host) ?? []);
   if (reason) return { ok: false, reason };
   const processes = hosts.flatMap((host) => {
-    const pids = ranks.filter(({ rank }) => placement.hosts[rank] === host).map(({ pid }) => pid);
+    const pids = ranks
+      .filter((one) => (one.host ?? placement.hosts[one.rank]) === host)
+      .map(({ pid }) => pid);
     const own = processesOf(answers.get(host) ?? [], claim, pids);
     const parents = new Set(own.map(({ parent }) => parent));
     return own.map((one) => ({

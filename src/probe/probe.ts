@@ -1,7 +1,8 @@
 import type { Allocation } from '../allocation/allocation.ts';
+import { hetGroupFlags, hetGroupOf } from '../allocation/components.ts';
 import { batched } from '../base/batch.ts';
 import { foldHosts } from '../base/hostlist.ts';
-import { unique } from '../base/lists.ts';
+import { groupBy, unique } from '../base/lists.ts';
 import { bashCommand, quote } from '../base/shell.ts';
 import { PROBE_NAME } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
@@ -115,7 +116,7 @@ export class Probe {
       SLURM_LABELIO: undefined,
       SLURM_UNBUFFEREDIO: undefined,
     };
-    this.session = new Session(all, this.commandOn(all), env);
+    this.session = new Session(all, this.commandsOn(all), env);
     return this.session;
   }
 
@@ -124,32 +125,37 @@ export class Probe {
     await session.close();
   }
 
-  private commandOn(hosts: string[]): string[] {
+  private commandsOn(hosts: string[]): string[][] {
     const [only = '', other] = hosts;
     const shell = (host: string) => bashCommand(`host=${host}; ${piece('answer')}`, PROBE_NAME);
     const isHere = !this.gpuFlag && other === undefined && only === this.env.SLURMD_NODENAME;
-    if (isHere || this.allocation.kind === 'local') return shell(quote(only));
-    return [...onEachNode(hosts, this.allocation, this.gpuFlag), ...shell('$SLURMD_NODENAME')];
+    if (isHere || this.allocation.kind === 'local') return [shell(quote(only))];
+    return onEachNode(hosts, this.allocation, shell('$SLURMD_NODENAME'), this.gpuFlag);
   }
 }
 
-/** An srun that starts a helper on each of `hosts`, holding nothing. */
-export function onEachNode(hosts: string[], allocation: Allocation, gpuFlag = '--gres=none'): string[] {
-  return [
-    ...['srun', ...sharedFlags(allocation), gpuFlag],
-    ...[
-      `--nodes=${hosts.length}`,
-      `--ntasks=${hosts.length}`,
-      '--distribution=cyclic',
-      `--nodelist=${foldHosts(hosts)}`,
-    ],
-    ...[
-      '--mpi=none',
-      '--export=ALL',
-      '--input=all',
-      '--kill-on-bad-exit=1',
-      '--immediate=10',
-      `--job-name=${PROBE_NAME}`,
-    ],
-  ];
+/** The sruns that start `command` on each of `hosts`, holding nothing. Each component of a job takes one. */
+export function onEachNode(
+  hosts: string[],
+  allocation: Allocation,
+  command: string[],
+  gpuFlag = '--gres=none',
+): string[][] {
+  return [...groupBy(hosts, (host) => hetGroupOf(allocation, host)).values()].map((own) => [
+    'srun',
+    ...hetGroupFlags(allocation, own[0]),
+    ...sharedFlags(allocation),
+    gpuFlag,
+    `--nodes=${own.length}`,
+    `--ntasks=${own.length}`,
+    '--distribution=cyclic',
+    `--nodelist=${foldHosts(own)}`,
+    '--mpi=none',
+    '--export=ALL',
+    '--input=all',
+    '--kill-on-bad-exit=1',
+    '--immediate=10',
+    `--job-name=${PROBE_NAME}`,
+    ...command,
+  ]);
 }

@@ -13,30 +13,37 @@ export interface Round {
   fault?: { reason: string; isTimeout: boolean };
 }
 
-/** One open shell on each of `hosts`, spoken to through one command's input and output. */
+/** The lines of an answer that start with the word `tag`, less that word. */
+export function tagged(lines: readonly string[], tag: string): string[] {
+  return lines.flatMap((line) => (line.startsWith(`${tag} `) ? [line.slice(tag.length + 1)] : []));
+}
+
+/** One open shell on each of `hosts`, spoken to through the input and output of the commands that start them. */
 export class Session {
   isOver = false;
-  /** What the command wrote to standard error. */
+  /** What the commands wrote to standard error. */
   readonly complaints: string[] = [];
-  private readonly child: Child;
+  private readonly children: Child[];
   private hear?: (line: string) => void;
   private onEnd?: () => void;
 
   constructor(
     readonly hosts: string[],
-    command: string[],
+    commands: string[][],
     env: Environment,
   ) {
-    this.child = startChild(command, { env, stdio: ['pipe', 'pipe', 'pipe'] });
-    const [, out, err] = this.child.streams;
-    this.child.stdin?.on('error', () => {});
-    if (out) createInterface(out).on('line', (line) => this.hear?.(line));
-    if (err)
-      createInterface(err).on('line', (line) => this.complaints.length < 100 && this.complaints.push(line));
-    void this.child.drained.then(() => {
-      this.isOver = true;
-      this.onEnd?.();
-    });
+    this.children = commands.map((command) => startChild(command, { env, stdio: ['pipe', 'pipe', 'pipe'] }));
+    for (const child of this.children) {
+      const [, out, err] = child.streams;
+      child.stdin?.on('error', () => {});
+      if (out) createInterface(out).on('line', (line) => this.hear?.(line));
+      if (err)
+        createInterface(err).on('line', (line) => this.complaints.length < 100 && this.complaints.push(line));
+      void child.drained.then(() => {
+        this.isOver = true;
+        this.onEnd?.();
+      });
+    }
   }
 
   async ask(script: string, timeoutSeconds: number): Promise<Round> {
@@ -55,7 +62,7 @@ export class Session {
       });
       this.onEnd = () =>
         done({ reason: printable(this.complaints[0] ?? 'the shell there ended'), isTimeout: false });
-      this.child.stdin?.write(`${script}\n`);
+      for (const { stdin } of this.children) stdin?.write(`${script}\n`);
     });
     clearTimeout(timer);
     if (!fault) this.hear = undefined;
@@ -64,12 +71,14 @@ export class Session {
 
   /** An idle shell ends with its input. A busy one, whose answer is no longer wanted, is killed. */
   async close(): Promise<void> {
-    const { child, hear: isBusy } = this;
-    child.stdin?.end();
-    if (this.isOver) return;
-    if (isBusy) child.signal('SIGTERM');
-    const timer = setTimeout(() => child.signal('SIGKILL'), isBusy ? 200 : 2000);
-    await child.exited;
+    const { children, hear: isBusy } = this;
+    const signal = (name: NodeJS.Signals) => {
+      for (const child of children) child.signal(name);
+    };
+    for (const { stdin } of children) stdin?.end();
+    if (isBusy) signal('SIGTERM');
+    const timer = setTimeout(signal, isBusy ? 200 : 2000, 'SIGKILL');
+    await Promise.all(children.map(({ exited }) => exited));
     clearTimeout(timer);
   }
 }

@@ -1,4 +1,4 @@
-import type { Witness } from '../launchers/reports.ts';
+import type { Witness } from '../engine/ports.ts';
 import type { Hold, Share } from '../placement/shape.ts';
 
 /**

@@ -1,5 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Allocation, GPU_VARIABLES, gpuEntries, type Node } from '../allocation/allocation.ts';
+import {
+  type Allocation,
+  deviceName,
+  GPU_VARIABLES,
+  gpuEntries,
+  type Node,
+} from '../allocation/allocation.ts';
 import { readMachine, shortHostName } from '../allocation/machine.ts';
 import { readIfThere } from '../base/files.ts';
 import { expandNumbers, unique } from '../base/lists.ts';
@@ -77,7 +83,9 @@ function partOf(whole: Allocation, share: Share, parent: Attempt): Node | undefi
   const node = whole.nodes.find(({ name }) => name === share.host);
   const ranks = parent.ranks.filter(({ host }) => host === share.host);
   const devices = unique(
-    ranks.flatMap(({ gpus }) => gpus ?? []).flatMap((gpu) => /^nvidia(\d+)$/.exec(gpu)?.[1] ?? []),
+    ranks
+      .flatMap(({ gpus }) => gpus ?? [])
+      .flatMap((gpu) => /^(?:nvidia|renderD)(\d+)$/.exec(gpu)?.[1] ?? []),
   );
   const knowsGpus = devices.length === unique(share.gpus).length && whole.release.sharesAll;
   if (!node || (share.gpus.length > 0 && !knowsGpus)) return undefined;
@@ -93,7 +101,7 @@ function partOf(whole: Allocation, share: Share, parent: Attempt): Node | undefi
         ? bound.slice(0, cpus)
         : undefined,
     memoryMiB: share.memoryMiB || node.memoryMiB,
-    gpus: devices.map((device) => ({ id: `nvidia${device}`, device: Number(device) })),
+    gpus: devices.map((device) => ({ id: deviceName(device), device: Number(device) })),
     jobGpus: node.gpus.length,
   };
 }

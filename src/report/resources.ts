@@ -23,21 +23,23 @@ export function describeAllocation({ kind, job, inside, nodes }: Allocation): st
 
 /** Equal nodes on one line: "n[1-3]: 4 CPUs, 4 GPUs and 8G of memory each". */
 export function describeNodes(nodes: readonly Node[]): string[] {
-  const holds = ({ cpus, threads, gpus, memoryMiB }: Node) =>
+  const holds = ({ cpus, threads, gpus, gpuParts, memoryMiB }: Node) =>
     listed(
       [
         `${count(cpus, 'CPU')}${threads > 1 ? ` (${threads} a core)` : ''}`,
         ...[...groupBy(gpus, ({ type }) => type)].map(([type, all]) =>
           count(all.length, type ? `${type} GPU` : 'GPU'),
         ),
+        ...(gpuParts ? [count(gpuParts.count, gpuParts.name === 'mps' ? 'MPS part' : 'shard')] : []),
         ...(memoryMiB ? [`${size(memoryMiB)} of memory`] : []),
       ],
       9,
     );
-  return [...groupBy(nodes, holds)].map(
-    ([text, equal]) =>
-      `${hostList(equal.map(({ name }) => name))}: ${text}${equal.length > 1 ? ' each' : ''}`,
-  );
+  return [...groupBy(nodes, (node) => `${node.hetGroup} ${holds(node)}`).values()].map((equal) => {
+    const [first] = equal as [Node];
+    const component = first.hetGroup === undefined ? '' : ` (component ${first.hetGroup})`;
+    return `${hostList(equal.map(({ name }) => name))}${component}: ${holds(first)}${equal.length > 1 ? ' each' : ''}`;
+  });
 }
 
 /** "6 ranks with 1 CPU and 1 GPU each". */

@@ -45,7 +45,7 @@ type Diagnosis = [fact: string, repair: string];
 
 const WHERE_GPUS_COME_FROM: Record<Allocation['kind'], string> = {
   local:
-    'costep finds GPUs in CUDA_VISIBLE_DEVICES, or else with nvidia-smi, which is missing or lists none.',
+    'costep finds GPUs in CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES, or else with nvidia-smi, amd-smi or rocm-smi, none of which lists any.',
   paper: 'Add --node-gpus.',
   slurm: 'Ask sbatch for GPUs, such as with --gres=gpu:4.',
 };

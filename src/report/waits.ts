@@ -56,7 +56,7 @@ function describeOffer({ host, index, roomMiB, totalMiB, strangers, claims }: Gp
   return [
     `The best on offer is ${roomMiB} MiB of ${totalMiB}, on GPU ${index} of ${host}.`,
     ...(roomMiB < totalMiB
-      ? [`The rest is held by ${listed(holders) || 'processes that nvidia-smi does not show'}.`]
+      ? [`The rest is held by ${listed(holders) || 'processes that the driver does not show'}.`]
       : []),
   ];
 }

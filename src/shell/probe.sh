@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154 # the variables come from probe/
 # The shell that costep keeps open on a node, and the questions that it puts to it.
 
 # Runs each line of its input, and answers under the node's name, $host. Byte 4 ends an answer.
@@ -29,20 +29,51 @@ list_processes() {
   } 2>/dev/null
 }
 
-# Processes are listed before free memory, so that what grows in between is counted twice and not missed.
-measure_gpus() {
+# Sets $tool to the first program in $tools that suits the node's GPUs.
+choose_gpu_tool() {
   find_devices
   echo "devices $devices"
-  echo "visible $CUDA_VISIBLE_DEVICES"
-  apps=$(timeout -s KILL "$patience" nvidia-smi "${process_query[@]}" 2>&1)
-  status=$?
-  ((status == 137)) || { gpus=$(timeout -s KILL "$patience" nvidia-smi "${gpu_query[@]}" 2>&1); status=$?; }
-  echo "status $status"
-  printf '%s\n' "$gpus" | while read -r line; do echo "gpu $line"; done
-  printf '%s\n' "$apps" | while IFS=', ' read -r uuid pid rest; do
-    [[ $pid =~ ^[0-9]+$ ]] || continue
-    claim=$(grep -saz '^COSTEP_CLAIM=' "/proc/$pid/environ" | tr -d '\0')
-    user=$(stat -c %U "/proc/$pid" 2>/dev/null)
-    echo "app ${claim#*=}|$user|$uuid, $pid, $rest"
+  for name in $variables; do [[ ${!name} ]] && echo "$name ${!name}"; done
+  tool=
+  for name in $tools; do
+    [[ $name == nvidia-smi && $devices == ,[1-9][0-9][0-9]* ]] && continue
+    type -P "$name" >/dev/null && tool=$name && break
   done
+  echo "tool $tool"
+  status=0
+}
+
+# Prints the answer to the arguments in $words under the tag $name. A tool that has hung once is asked no more.
+ask_gpu_tool() {
+  said=
+  ((status == 137)) || { said=$(timeout -s KILL "$patience" "$tool" "${words[@]}" 2>&1); status=$?; }
+  echo "status $status"
+  printf '%s\n' "$said" | while IFS= read -r line; do printf '%s\n' "$name $line"; done
+}
+
+# The claim and the user of each process that $said names, in nvidia-smi's words or amd-smi's.
+name_gpu_users() {
+  printf '%s\n' "$said" | grep -oE '(^GPU-[^,]*,|"pid":) *[0-9]+' | while read -r line; do
+    p=${line##*[!0-9]}
+    list=$(grep -saz '^COSTEP_CLAIM=' "/proc/$p/environ" | tr -d '\0')
+    echo "user $p|${list#*=}|$(stat -c %U "/proc/$p" 2>/dev/null)"
+  done
+}
+
+# What doctor tells of a node.
+describe_node() {
+  echo "bash ${BASH_VERSION%%(*}"
+  find_devices
+  if [[ $devices == ,[1-9][0-9][0-9]* ]]; then
+    echo 'vendor AMD'
+  elif [[ $devices ]]; then
+    echo 'vendor NVIDIA'
+  elif grep -qs 0x8086 /sys/class/drm/renderD*/device/vendor; then
+    echo 'vendor Intel'
+  fi
+  for name in $variables; do [[ ${!name} ]] && echo "variable $name"; done
+}
+
+list_listeners() {
+  grep -hs ':0000 0A ' /proc/net/tcp /proc/net/tcp6
 }

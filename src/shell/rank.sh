@@ -6,8 +6,9 @@ own_binding() {
   binding=(${1//:/ })
 }
 
-binding_by_rank() {
-  i=$((COSTEP_RANK + 1))
+# $slot is the rank's place in the plan.
+binding_by_slot() {
+  i=$((slot + 1))
   p=${!i}
   binding=(${p//:/ })
 }
@@ -23,8 +24,17 @@ find_cpus() {
   for ((i = ${#all[@]}; i--; )); do [[ ${all[i]} == Cpus_allowed_list:* ]] && cpus=${all[i]#*:?} && break; done
 }
 
+# Unless gres.conf says otherwise, Slurm sets every vendor's variable. ROCm applies ROCR_VISIBLE_DEVICES and then
+# counts the others' entries among the GPUs that are left, so "1" in two of them leaves none.
+keep_one_amd_variable() {
+  if [[ $devices == ,[1-9][0-9][0-9]* ]]; then
+    list=${ROCR_VISIBLE_DEVICES:-${HIP_VISIBLE_DEVICES:-$CUDA_VISIBLE_DEVICES}}
+    [[ $list ]] && export ROCR_VISIBLE_DEVICES=$list
+    unset CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK
+  fi
+}
+
 devices_to_positions() {
-  find_devices
   all=(${devices//,/ })
   list=
   for p in ${binding[0]//,/ }; do
@@ -81,10 +91,24 @@ take_cores() {
   [[ $list ]] && PATH=/usr/bin:/bin:$PATH taskset -cp "${list#,}" "$BASHPID" >/dev/null 2>&1
 }
 
+# After the bindings comes a word NODE:RANKS for each slot. $i is the position of this rank's.
+find_torch_node() {
+  p=${!i}
+  export NODE_RANK=${p%:*} LOCAL_WORLD_SIZE=${p#*:}
+}
+
+# Were another program listening on the port, the other ranks would join its group.
+check_torch_port() {
+  printf -v p ':%04X [0-9A-F]*:0000 0A ' "$MASTER_PORT"
+  if ((COSTEP_RANK == 0)) && PATH=/usr/bin:/bin:$PATH grep -qs "$p" /proc/net/tcp /proc/net/tcp6; then
+    echo "costep: another program listens on port $MASTER_PORT of $MASTER_ADDR. With --retries the step takes another port." >&2
+    exit 1
+  fi
+}
+
 # A report starts with a byte that no text has. $visible is what limits the rank's GPUs, or "?".
 report_witness() {
   find_cpus
-  find_devices
   list=
   { read -r list </sys/devices/system/cpu/online; } 2>/dev/null
   printf '\036costep:%s\n' "$claim|up|$COSTEP_RANK|$$|$SLURM_STEP_ID|$host|${EPOCHREALTIME:-$(date +%s.%N)}|$cpus|$list|$visible|$devices|$COSTEP_GPU"

@@ -2,18 +2,15 @@
 # What a worker can tell of its node.
 
 w_greet() {
-  local w_path w_line w_name w_devices=()
+  local w_path w_line w_name w_devices
   w_read_cpus
   w_report "fact cpus $w_cpus"
   read -r w_line </sys/devices/system/cpu/online && w_report "fact online $w_line"
   for w_path in /sys/devices/system/cpu/cpu[0-9]*/topology/thread_siblings_list; do
     read -r w_line <"$w_path" && [[ $w_line == *[,-]* ]] && w_report "fact siblings $w_line"
   done
-  # Under device cgroups only the files that may be opened tell GPUs apart.
-  for w_path in /dev/nvidia[0-9]*; do
-    [[ $w_path != */nvidia*[!0-9]* && -r $w_path ]] && w_devices+=("${w_path#/dev/nvidia}")
-  done
-  w_report "fact devices ${w_devices[*]}"
+  w_find_gpus
+  w_report "fact devices $w_devices"
   for w_name in "${w_asked[@]}"; do [[ ${!w_name+set} ]] && w_report "fact $w_name ${!w_name}"; done
   w_line=$("$w_date" +%s.%N)
   w_read_clock

@@ -70,14 +70,6 @@ export async function readRunningSteps(jobId: string): Promise<RunningStep[] | u
   return answers.some(({ ok }) => ok) ? answers.flatMap((answer) => parseSteps(textOf(answer))) : undefined;
 }
 
-/** Those of `hosts` that are down, or no longer in the job. */
-export async function readLostHosts(jobId: string, hosts: string[]): Promise<string[]> {
-  const [detail, answer] = await Promise.all([readJobDetail(jobId), showNodes(hosts)]);
-  const hardware = parseNodes(textOf(answer));
-  const kept = new Set(detail.nodes.map(({ name }) => name));
-  return hosts.filter((host) => hardware.get(host)?.down || (kept.size > 0 && !kept.has(host)));
-}
-
 async function readRelease(config: string): Promise<Release | undefined> {
   const version = configValue(config, 'SLURM_VERSION') ?? textOf(await ask('srun', ['--version']));
   return /\d\.\d/.test(version) ? releaseOf(version) : undefined;

@@ -35,7 +35,6 @@ export interface Hardware {
   threads: number;
   smt: boolean;
   installedGpus: number;
-  down: boolean;
 }
 
 export interface RunningStep {
@@ -78,7 +77,6 @@ export function parseNodes(output: string): Map<string, Hardware> {
         threads: amount('CPUTot') > cores ? amount('ThreadsPerCore') : 1,
         smt: amount('ThreadsPerCore') > 1,
         installedGpus: parseGpus(field(text, 'Gres') ?? '').length,
-        down: /DOWN|NOT_RESPONDING|\*/.test(field(text, 'State') ?? ''),
       };
       return [field(text, 'NodeName') ?? '', hardware];
     }),

@@ -1,7 +1,7 @@
 import { addTo, expandNumbers, groupBy, unique } from '../base/lists.ts';
 import { lineage } from '../base/step-names.ts';
 import { count, listed } from '../base/words.ts';
-import type { Witness } from '../launchers/reports.ts';
+import type { Witness } from '../engine/ports.ts';
 import type { Finding } from './findings.ts';
 import type { Interval } from './overlap.ts';
 import { intervalOf, type Started } from './spans.ts';

@@ -1,11 +1,10 @@
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
-import type { Environment } from '../../base/tool.ts';
-import { usesGpus } from '../../placement/shape.ts';
 import { bindingsOf } from '../bindings.ts';
 import { exportsOf, removing, stepVariables } from '../environment.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { outputsOf, perRankOf } from '../outputs.ts';
 import { hidingGpus, wrap } from '../wrapper.ts';
+import { localGpuVariables } from './gpus.ts';
 
 /** Cores are counted but not pinned: other people may use them too. */
 export function localLaunch(spec: LaunchSpec): Launch {
@@ -31,7 +30,7 @@ export function localLaunch(spec: LaunchSpec): Launch {
     env: {
       ...Object.fromEntries(unexported.map((name) => [name, undefined])),
       ...removing(env, /^(COSTEP_GPU|SLURMD_NODENAME)$/),
-      ...inBusOrder(spec),
+      ...localGpuVariables(spec),
       ...stepVariables(spec),
     },
     cwd: step.options.chdir,
@@ -39,10 +38,4 @@ export function localLaunch(spec: LaunchSpec): Launch {
     outputs,
     reports,
   };
-}
-
-/** nvidia-smi numbers GPUs by their bus, and CUDA by their speed unless it is told otherwise. */
-export function inBusOrder({ step, env }: LaunchSpec): Environment {
-  const isNumberedByCostep = step.shape.gpuMiB > 0 || env.CUDA_VISIBLE_DEVICES === undefined;
-  return usesGpus(step.shape) && isNumberedByCostep ? { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } : {};
 }

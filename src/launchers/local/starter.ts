@@ -6,9 +6,17 @@ import { blame } from '../blame.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { localLaunch } from './command.ts';
+import { heldGpuWarner } from './gpus.ts';
 
 export function localStarter(context: RunContext): Starter {
-  return { start: (spec, emit) => start(spec, context, emit), async close() {} };
+  const warn = heldGpuWarner(context);
+  return {
+    start(spec, emit) {
+      warn(spec);
+      return start(spec, context, emit);
+    },
+    async close() {},
+  };
 }
 
 function start(spec: RunSpec, context: RunContext, emit: (event: AttemptEvent) => void): AttemptHandle {

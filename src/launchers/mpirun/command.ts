@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
+import { hetGroupFlags, hetGroupOf, nodesOfComponent } from '../../allocation/components.ts';
 import { expandHosts, foldHosts } from '../../base/hostlist.ts';
 import { unique } from '../../base/lists.ts';
 import { quote } from '../../base/shell.ts';
@@ -10,11 +11,13 @@ import { usesGpus } from '../../placement/shape.ts';
 import versionScript from '../../shell/srun-version.sh';
 import { bindingsOf } from '../bindings.ts';
 import { cleaning, removing, stepVariables } from '../environment.ts';
+import { otherGresOf, usesGpuParts } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
-import { inBusOrder } from '../local/command.ts';
+import { localGpuVariables } from '../local/gpus.ts';
 import { outputsOf, perRankOf } from '../outputs.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../srun/command.ts';
-import { hidingGpus, reportsFor, wrap } from '../wrapper.ts';
+import { hidingGpus, reportsFor, type Wrapping, wrap } from '../wrapper.ts';
+import { bindsItself, bySlots, mapsItself } from './own-layout.ts';
 
 export const FLAVOURS = ['openmpi4', 'openmpi5', 'mpich', 'intel'] as const;
 export type MpiFlavour = (typeof FLAVOURS)[number];
@@ -25,7 +28,7 @@ type MpiSpec = LaunchSpec & { scratch: string };
 interface Dialect {
   rank: [global: string, local: string];
   /** `srunWords` are for the srun that starts mpirun's daemons, and are absent with no Slurm. */
-  speak: (spec: MpiSpec, hosts: string[], variables: string[], srunWords?: string) => Speech;
+  speak: (spec: MpiSpec, variables: string[], srunWords?: string) => Speech;
 }
 
 interface Speech {
@@ -36,22 +39,19 @@ interface Speech {
 
 const openMpi = (mca: string, prefix: string, inOrder: string[]): Dialect => ({
   rank: ['$OMPI_COMM_WORLD_RANK', '$OMPI_COMM_WORLD_LOCAL_RANK'],
-  speak: ({ hostfile, scratch, env, nodeSet }, hosts, variables, srunWords) => ({
-    hostLines: hosts,
+  speak: (spec, variables, srunWords) => ({
+    hostLines: mapsItself(spec.step)
+      ? spec.placement.shares.map(({ host, ranks }) => `${host} slots=${ranks} max_slots=${ranks}`)
+      : spec.placement.hosts,
     flags: [
-      ...['--hostfile', hostfile, ...inOrder],
-      ...['--bind-to', 'none'], // or every run is pinned to the same first cores
-      ...[mca, `${prefix}_tmpdir_base`, scratch], // concurrent runs race to create and remove a common session folder
+      ...['--hostfile', spec.hostfile, ...(mapsItself(spec.step) ? [] : inOrder)],
+      ...(bindsItself(spec.step) ? [] : ['--bind-to', 'none']), // or every run is pinned to the same first cores
+      ...[mca, `${prefix}_tmpdir_base`, spec.scratch], // concurrent runs race to create and remove a common session folder
       ...(srunWords ? [mca, 'plm_slurm_args', srunWords] : []), // Open MPI 5 ignores the variable
       ...variables.flatMap((name) => ['-x', name]),
     ],
     // It must know the whole job: with a daemon for every node that it knows, it names none to srun.
-    env: srunWords
-      ? asJob(
-          env.SLURM_JOB_NODELIST ? expandHosts(env.SLURM_JOB_NODELIST) : [...nodeSet.index.keys()],
-          hosts.length,
-        )
-      : {},
+    env: srunWords ? asJob(hostsOfJob(spec), spec.placement.hosts.length) : {},
   }),
 });
 
@@ -62,7 +62,7 @@ const hydra = (
   own?: Environment,
 ): Dialect => ({
   rank: ['$PMI_RANK', '$MPI_LOCALRANKID'],
-  speak: ({ hostfile }, hosts, _variables, srunWords) => ({
+  speak: ({ hostfile, placement: { hosts } }, _variables, srunWords) => ({
     hostLines: asRound(hosts)?.map(([host, ranks]) => `${srunWords ? host : 'localhost'}:${ranks}`) ?? hosts,
     flags: flags(hostfile, srunWords !== undefined),
     env: { ...own, ...(srunWords && { ...asJob(unique(hosts), hosts.length), [srunVariable]: srunWords }) },
@@ -102,34 +102,17 @@ export function flavourOf(version: string): MpiFlavour | undefined {
 export function mpirunLaunch(launchSpec: LaunchSpec, scratch: string): Launch {
   const spec = { ...launchSpec, scratch };
   const flavour = spec.step.launcher as MpiFlavour;
-  const { step, placement, watched, allocation, env } = spec;
-  const dialect = DIALECTS[flavour];
+  const { step, allocation, env } = spec;
   const isLocal = allocation.kind === 'local';
   const variables = stepVariables(spec);
   const outputs = outputsOf(spec);
   const shim = flavour === 'openmpi5' && spec.hasDebianSrun ? versionShim(scratch) : undefined;
-  const ownGpus = GPU_VARIABLES.flatMap((name) => (env[name] ? [`${name}=${quote(env[name])}`] : []));
-  const command = wrap(spec, {
-    rank: dialect.rank,
-    env: {
-      ...hidingGpus(spec),
-      ...(shim && { PATH: variables.PATH ?? env.PATH, COSTEP_SLURM_VERSION: undefined }),
-    },
-    // A rank that mpirun forked, with no step around it, sees what costep sees.
-    prelude:
-      !isLocal && usesGpus(step.shape) && ownGpus.length > 0
-        ? `[[ $SLURM_STEP_ID ]] || export ${ownGpus.join(' ')}`
-        : undefined,
-    bindings: bindingsOf(spec, { gpus: 'claimed', pins: step.shape.hold !== 'none' }),
-    outputs: watched ? perRankOf(outputs) : outputs,
-    reports: reportsFor(spec),
-    // Open MPI takes "-mca" wherever it stands.
-    isLauncherWord: (word) => flavour.startsWith('openmpi') && word.startsWith('-'),
-    keep: watched && 'reporting',
-  });
-  const speech = dialect.speak(
+  // Where mpirun maps the ranks, only their own word tells where they are.
+  const reports = spec.watched && mapsItself(step) ? 'witness' : reportsFor(spec);
+  const unshimmed = shim && { PATH: variables.PATH ?? env.PATH, COSTEP_SLURM_VERSION: undefined };
+  const command = rankCommand(spec, { env: { ...hidingGpus(spec), ...unshimmed }, outputs, reports });
+  const speech = DIALECTS[flavour].speak(
     spec,
-    placement.hosts,
     Object.keys(variables),
     isLocal ? undefined : daemonFlags(spec).join(' '),
   );
@@ -138,7 +121,7 @@ export function mpirunLaunch(launchSpec: LaunchSpec, scratch: string): Launch {
     commands: [[step.options.mpirun, '-n', String(step.shape.ranks), ...own, ...command]],
     env: {
       ...(isLocal
-        ? { ...removing(env, OF_ANY_JOB), ...inBusOrder(spec) }
+        ? { ...removing(env, OF_ANY_JOB), ...localGpuVariables(spec) }
         : { ...cleaning(env), ...removing(env, OF_THIS_NODE), SLURM_EXPORT_ENV: 'ALL' }),
       ...speech.env,
       ...variables,
@@ -150,20 +133,61 @@ export function mpirunLaunch(launchSpec: LaunchSpec, scratch: string): Launch {
     cwd: step.options.chdir,
     files: [{ path: spec.hostfile, lines: speech.hostLines }, ...(shim ? [shim] : [])],
     outputs,
-    reports: reportsFor(spec),
+    reports,
   };
 }
 
+function rankCommand(
+  planned: LaunchSpec,
+  { env, outputs, reports }: Pick<Wrapping, 'env' | 'outputs' | 'reports'>,
+): string[] {
+  const { step, watched } = planned;
+  const flavour = step.launcher as MpiFlavour;
+  const mapped = mapsItself(step) ? bySlots(planned) : undefined;
+  const spec = mapped?.spec ?? planned;
+  return wrap(spec, {
+    rank: DIALECTS[flavour].rank,
+    env,
+    prelude: [...forkedRanksGpus(spec), ...(mapped ? [mapped.prelude] : [])].join('; '),
+    slot: mapped?.slot,
+    bindings: bindingsOf(spec, { gpus: 'claimed', pins: step.shape.hold !== 'none' && !bindsItself(step) }),
+    outputs: watched ? perRankOf(outputs) : outputs,
+    reports,
+    // Open MPI takes "-mca" wherever it stands.
+    isLauncherWord: (word) => flavour.startsWith('openmpi') && word.startsWith('-'),
+    keep: watched && 'reporting',
+  });
+}
+
+/** A rank that mpirun forked, with no step around it, sees what costep sees. */
+function forkedRanksGpus(spec: LaunchSpec): string[] {
+  const { step, allocation, env } = spec;
+  const own = GPU_VARIABLES.flatMap((name) => (env[name] ? [`${name}=${quote(env[name])}`] : []));
+  const needsThem = allocation.kind !== 'local' && (usesGpus(step.shape) || usesGpuParts(spec));
+  return needsThem && own.length > 0 ? [`[[ $SLURM_STEP_ID ]] || export ${own.join(' ')}`] : [];
+}
+
 /** mpirun starts its daemons through srun, which must make a shared step that sees the job's GPUs. */
-function daemonFlags({ step, placement, watched, allocation, nodeSet }: LaunchSpec): string[] {
+function daemonFlags(spec: LaunchSpec): string[] {
+  const { step, placement, watched, allocation, nodeSet } = spec;
   const hosts = placement.shares.map(({ host }) => host);
-  const gpus = usesGpus(step.shape) ? allGpusFlag(hosts, nodeSet, allocation) : '--gres=none';
+  const gpus = usesGpus(step.shape)
+    ? allGpusFlag(hosts, nodeSet, allocation)
+    : `--gres=${otherGresOf(spec).join(',') || 'none'}`;
   return [
+    ...hetGroupFlags(allocation, hosts[0]),
     ...(allocation.release.hasExternalLauncher
       ? ['--external-launcher']
       : [...sharedFlags(allocation), ...unboundFlags(allocation), gpus]),
     `--job-name=${slurmStepName(step.name, watched?.claim ?? 'plan')}`,
   ];
+}
+
+/** In a heterogeneous job, those of the step's component. */
+function hostsOfJob({ allocation, placement, env, nodeSet }: LaunchSpec): string[] {
+  const group = hetGroupOf(allocation, placement.hosts[0]);
+  if (group !== undefined) return nodesOfComponent(allocation, group).map(({ name }) => name);
+  return env.SLURM_JOB_NODELIST ? expandHosts(env.SLURM_JOB_NODELIST) : [...nodeSet.index.keys()];
 }
 
 /** The variables by which mpirun knows the job. Inside a step, Slurm's describe only that step. */

@@ -7,7 +7,8 @@ import { cleaning } from '../environment.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 
 /** What srun needs to find its job and its cluster. */
-const OF_SRUN = /^(PATH|LD_LIBRARY_PATH|SLURM_(JOB_ID|CONF|CONF_SERVER|STEPMGR))$/;
+const OF_SRUN =
+  /^(PATH|LD_LIBRARY_PATH|SLURM_(JOB_ID|CONF|CONF_SERVER|STEPMGR|HET_SIZE|JOB_ID_HET_GROUP_\d+))$/;
 
 /**
  * A private folder for what one run's mpiruns keep while they run. Its name is random, so no other user can
@@ -35,9 +36,12 @@ export class Scratch {
   async remove(): Promise<void> {
     if (!this.root) return;
     rmSync(this.root, { recursive: true, force: true });
-    const [program, ...args] = this.removalElsewhere(this.root);
     const { env } = this.context;
-    if (program) await ask(program, args, { env: { ...env, ...cleaning(env) }, timeoutMs: 15_000 });
+    await Promise.all(
+      this.removalsElsewhere(this.root).map(([program = '', ...args]) =>
+        ask(program, args, { env: { ...env, ...cleaning(env) }, timeoutMs: 15_000 }),
+      ),
+    );
     this.context.reaper.finishWith(':');
   }
 
@@ -45,14 +49,11 @@ export class Scratch {
     const variables = Object.entries(this.context.env).flatMap(([name, value]) =>
       OF_SRUN.test(name) && !value?.includes('\n') ? [`${name}=${value}`] : [],
     );
-    const elsewhere =
-      this.hosts.size > 0 ? `; ${commandLine(['env', ...variables, ...this.removalElsewhere(root)])}` : '';
-    this.context.reaper.finishWith(`${commandLine(['rm', '-rf', root])}${elsewhere}`);
+    const elsewhere = this.removalsElsewhere(root).map((command) => ['env', ...variables, ...command]);
+    this.context.reaper.finishWith([['rm', '-rf', root], ...elsewhere].map(commandLine).join('; '));
   }
 
-  private removalElsewhere(root: string): string[] {
-    return this.hosts.size > 0
-      ? [...onEachNode([...this.hosts], this.context.allocation), '/bin/rm', '-rf', root]
-      : [];
+  private removalsElsewhere(root: string): string[][] {
+    return onEachNode([...this.hosts], this.context.allocation, ['/bin/rm', '-rf', root]);
   }
 }

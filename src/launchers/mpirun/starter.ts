@@ -7,8 +7,11 @@ import type { Probe } from '../../probe/probe.ts';
 import type { RankFailure } from '../../slurm/messages.ts';
 import { blame } from '../blame.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
+import { heldGpuWarner } from '../local/gpus.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
+import type { RankReport } from '../reports.ts';
 import { mpirunLaunch } from './command.ts';
+import { mapsItself } from './own-layout.ts';
 import { Scratch } from './scratch.ts';
 
 /** mpirun gets this long to end a run by itself after a rank has failed, with its own explanation. */
@@ -25,9 +28,13 @@ interface Delivery {
 
 export function mpirunStarter(context: RunContext): Starter {
   const scratch = new Scratch(context);
+  const warn = heldGpuWarner(context);
   const deliver = batched((deliveries: Delivery[]) => signalRanks(deliveries, context.probe));
   return {
-    start: (spec, emit) => start(spec, scratch.folderFor(spec), context, deliver, emit),
+    start(spec, emit) {
+      warn(spec);
+      return start(spec, scratch.folderFor(spec), context, deliver, emit);
+    },
     close: () => scratch.remove(),
   };
 }
@@ -47,8 +54,9 @@ function start(
   const failures: RankFailure[] = [];
   const sent: Signal[] = [];
   const unfinishedCode = step.options['unfinished-code'];
+  const hosts = [...placement.hosts];
   const send = async ({ rank, pid }: { rank: number; pid: number }, signal: Signal) => {
-    const host = placement.hosts[rank] ?? '';
+    const host = hosts[rank] ?? '';
     const unreached = await deliver({ host, pid, signal });
     if (unreached.has(host) && signal === 'SIGTERM') ranks.signalChildren('SIGTERM');
   };
@@ -57,10 +65,17 @@ function start(
     sent.push(name);
     for (const rank of ranks.started) void send(rank, name);
   };
+  const arrive = (report: Extract<RankReport, { type: 'up' }>) => {
+    if (mapsItself(step) && report.witness) {
+      report.host = report.witness.host;
+      hosts[report.rank] = report.host;
+    }
+    for (const name of sent) void send(report, name);
+  };
   ranks.onReport = (report) => {
-    if (report.type === 'up') for (const name of sent) void send(report, name);
-    if (report.type !== 'exit' || report.code === 0) return;
-    failures.push({ rank: report.rank, host: placement.hosts[report.rank], code: report.code });
+    if (report.type === 'up') return arrive(report);
+    if (report.code === 0) return;
+    failures.push({ rank: report.rank, host: hosts[report.rank], code: report.code });
     if (report.code !== unfinishedCode)
       emit({ type: 'rank-failed', stopIn: step.shape.ranks > 1 ? PATIENCE_SECONDS : undefined });
   };

@@ -17,6 +17,7 @@ export function obstacleTo({
   if (options.launcher === 'mpirun') return 'mpirun';
   if (ranks > 1) return 'several ranks';
   if (handedOn) return handedOn.replace(/=.*/s, '');
+  if (options.torch) return '--torch';
   if (options.overlap) return '--overlap';
   if (options.gres?.others.length) return '--gres';
   return lone && hasInput() ? 'standard input' : undefined;

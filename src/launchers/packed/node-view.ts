@@ -26,7 +26,7 @@ export class NodeView {
     this.stepId = this.fact('SLURM_STEP_ID');
     this.cpus = this.fact('cpus') ?? '';
     this.onlineCpus = this.fact('online') ?? '';
-    this.devices = gpuEntries(this.fact('devices')).sort((a, b) => Number(a) - Number(b));
+    this.devices = gpuEntries(this.fact('devices'));
     this.cores = this.findCores();
   }
 

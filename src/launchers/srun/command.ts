@@ -1,5 +1,5 @@
 import { type Allocation, gpusOfJob } from '../../allocation/allocation.ts';
-import { hetGroupFlags } from '../../allocation/components.ts';
+import { headerOn, hetGroupFlags } from '../../allocation/components.ts';
 import { maxOf, minOf, sum } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
 import type { Environment } from '../../base/tool.ts';
@@ -11,6 +11,7 @@ import { handsOn } from '../../request/srun-options.ts';
 import type { Release } from '../../slurm/releases.ts';
 import { bindingsOf, type Choices } from '../bindings.ts';
 import { cleaning, exportsOf, stepVariables } from '../environment.ts';
+import { otherGresOf } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { NO_FILES, type Outputs, outputsOf, perRankOf } from '../outputs.ts';
 import { hidingGpus, reportsFor, wrap } from '../wrapper.ts';
@@ -75,7 +76,8 @@ function conductFlags({ step: { name, options }, watched }: LaunchSpec, variable
 
 function wrapped(spec: LaunchSpec, choices: Choices, reports: Launch['reports'], outputs: Outputs): string[] {
   const { shape, options } = spec.step;
-  const picksGpus = usesGpus(shape) && (choices.gpus !== 'bound' || options['gpu-visibility'] === 'step');
+  const seesOthers = options['gpu-visibility'] === 'step' || (shape.gpusPerNode > 1 && shape.ranks > 1);
+  const picksGpus = usesGpus(shape) && (choices.gpus !== 'bound' || seesOthers);
   const isBound = choices.pins || picksGpus;
   return wrap(spec, {
     rank: ['$SLURM_PROCID', '$SLURM_LOCALID'],
@@ -102,12 +104,9 @@ export function unboundFlags({ job }: Allocation): string[] {
 }
 
 /** Asks for as many of the job's GPUs on `hosts` as one shared step can see. */
-export function allGpusFlag(
-  hosts: readonly string[],
-  nodeSet: NodeSet,
-  { release, header }: Allocation,
-): string {
-  const seen = gpusInReach(hosts, nodeSet, release);
+export function allGpusFlag(hosts: readonly string[], nodeSet: NodeSet, allocation: Allocation): string {
+  const header = headerOn(allocation, hosts[0]);
+  const seen = gpusInReach(hosts, nodeSet, allocation.release);
   return seen === 0 ? '--gres=none' : `--gres=gpu:${header?.gpuType ? `${header.gpuType}:` : ''}${seen}`;
 }
 
@@ -135,49 +134,63 @@ function exclusiveFlags({ step: { shape, options }, allocation }: LaunchSpec): s
   ];
 }
 
-function gpuRequest({ step: { shape, options }, placement, allocation, nodeSet }: LaunchSpec): {
-  flags: string[];
-  choice: Choices['gpus'];
-} {
-  const { release, header } = allocation;
-  const hosts = placement.shares.map(({ host }) => host);
-  const others = options.gres?.others ?? [];
-  const asking = (flag: string, choice: Choices['gpus'], ...more: string[]) => {
-    const [, gres] = /^--gres=(.*)/.exec(flag) ?? [];
-    const list = [...(gres && (gres !== 'none' || others.length === 0) ? [gres] : []), ...others];
-    return {
-      flags: [...(gres ? [] : [flag]), ...(list.length > 0 ? [`--gres=${list.join(',')}`] : []), ...more],
-      choice,
-    };
+function gpuRequest(spec: LaunchSpec): { flags: string[]; choice: Choices['gpus'] } {
+  const { flag, choice, more } = wholeGpus(spec);
+  const others = otherGresOf(spec);
+  const [, gres] = /^--gres=(.*)/.exec(flag) ?? [];
+  const list = [...(gres && (gres !== 'none' || others.length === 0) ? [gres] : []), ...others];
+  return {
+    flags: [...(gres ? [] : [flag]), ...(list.length > 0 ? [`--gres=${list.join(',')}`] : []), ...more],
+    choice,
   };
+}
+
+function asking(flag: string, choice: Choices['gpus'], ...more: string[]) {
+  return { flag, choice, more };
+}
+
+function wholeGpus(spec: LaunchSpec): ReturnType<typeof asking> {
+  const { step, placement, allocation, nodeSet } = spec;
+  const { shape, options } = step;
+  const hosts = placement.shares.map(({ host }) => host);
   if (!usesGpus(shape)) {
-    const looksOn = shape.hold === 'none' && release.sharesAll && !options.gres?.gpus;
+    const looksOn = shape.hold === 'none' && allocation.release.sharesAll && !options.gres?.gpus;
     return asking(looksOn ? allGpusFlag(hosts, nodeSet, allocation) : '--gres=none', 'bound'); // a step that names no GPUs inherits the job's
   }
-  if (shape.hold === 'shared') return asking(allGpusFlag(hosts, nodeSet, allocation), 'claimed');
+  return shape.hold === 'shared'
+    ? asking(allGpusFlag(hosts, nodeSet, allocation), 'claimed')
+    : exclusiveGpus(spec);
+}
 
+function exclusiveGpus(spec: LaunchSpec): ReturnType<typeof asking> {
+  const { step, placement, allocation, nodeSet } = spec;
+  const { shape, options } = step;
+  const { release } = allocation;
+  const header = headerOn(allocation, placement.hosts[0]);
   const gpuType = shape.gpuType ?? header?.gpuType; // a job that asked for a type needs it in its steps too
   const type = gpuType ? `${gpuType}:` : '';
   const isCapped =
     release.capsGpuRequests &&
     shape.gpusPerRank > Math.min(header?.gpusPerTask ?? Infinity, poorestNode(nodeSet));
-  if (shape.gpusPerNode || isCapped) {
-    const perNode = maxOf(placement.shares, ({ gpus }) => gpus.length);
-    const total = sum(placement.shares, ({ gpus }) => gpus.length);
-    // A total gets round the cap, but 24.11 finds room for one only on the job's first nodes.
-    const isGranted = hosts.length > 1 || !release.capsGpuRequests || perNode <= poorestNode(nodeSet);
-    const isEven = isGranted && perNode * hosts.length === total;
-    return asking(
-      isEven ? `--gres=gpu:${type}${perNode}` : `--gpus=${type}${total}`,
-      shape.gpusPerNode ? 'bound' : 'granted',
-    );
-  }
+  if (shape.gpusPerNode || isCapped)
+    return asking(byNodeFlag(spec, type), shape.gpusPerNode ? 'bound' : 'granted');
   const perTask = `--gpus-per-task=${type}${shape.gpusPerRank}`;
   if (handsOn(options['launcher-arg'] ?? [], 'gpu-bind', 'tres-bind')) return asking(perTask, 'bound');
   if (!release.bindsGpus) return asking(perTask, 'granted');
   // --gpu-bind=none would leave CUDA_VISIBLE_DEVICES unset. A mask of all GPUs gives each rank the step's.
   const mask = options['gpu-visibility'] === 'step' && fullGpuMask(allocation.nodes);
   return asking(perTask, 'bound', ...(mask ? [`--gpu-bind=mask_gpu:${mask}`] : []));
+}
+
+function byNodeFlag({ placement: { shares }, allocation, nodeSet }: LaunchSpec, type: string): string {
+  const perNode = maxOf(shares, ({ gpus }) => gpus.length);
+  const total = sum(shares, ({ gpus }) => gpus.length);
+  // A total gets round the cap, but 24.11 finds room for one only on the job's first nodes.
+  const isGranted =
+    shares.length > 1 || !allocation.release.capsGpuRequests || perNode <= poorestNode(nodeSet);
+  return isGranted && perNode * shares.length === total
+    ? `--gres=gpu:${type}${perNode}`
+    : `--gpus=${type}${total}`;
 }
 
 function outputFlags({ out, err, append }: Outputs, { options }: Step): string[] {
