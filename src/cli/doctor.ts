@@ -8,8 +8,10 @@ import { say } from '../base/voice.ts';
 import { allocationChecks } from '../doctor/allocation.ts';
 import type { Check } from '../doctor/check.ts';
 import { inheritedIn, settingsIn } from '../doctor/facts.ts';
+import { readNodeKinds } from '../doctor/nodes.ts';
 import { checkPlainSrun } from '../doctor/plain.ts';
 import { probeCandidates, probeChecks } from '../doctor/probes.ts';
+import { siteChecks } from '../doctor/site.ts';
 import { stateFolder } from '../ledger/location.ts';
 import { identifySteps } from '../record/resume.ts';
 import { doctorJson, doctorLines } from '../report/doctor.ts';
@@ -50,11 +52,19 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
   const canOverlap = probed.some(({ code, status }) => code === 'overlap' && status === 'ok');
   const plain =
     isSlurm && canOverlap && !allocation.inside ? await checkPlainSrun(allocation, env) : undefined;
+  const settings = settingsIn(config?.ok ? config.text : '');
+  const nodeKinds = await readNodeKinds(allocation, env);
   const examination = {
     allocation,
-    settings: settingsIn(config?.ok ? config.text : ''),
+    nodeKinds,
+    settings,
     inherited: inheritedIn(env),
-    checks: [...probed, ...allocationChecks(allocation), ...(plain ? [plain] : [])],
+    checks: [
+      ...probed,
+      ...allocationChecks(allocation),
+      ...siteChecks(allocation, settings, nodeKinds),
+      ...(plain ? [plain] : []),
+    ],
     canOverlap,
   };
   if (json) printJson(doctorJson(examination));
@@ -83,11 +93,11 @@ async function probe(
     ];
   }
   const history = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>() };
-  const { record, runner, code } = await execute(prepared, history, env, {
+  const { record, stoppedBy, code } = await execute(prepared, history, env, {
     tell() {},
     prefixOf: () => '',
   });
-  if (runner.stoppedBy) return code;
+  if (stoppedBy) return code;
   const skipBecause = allocation.job?.accounting === false ? 'this cluster keeps no accounting' : undefined;
   const { jobs } = judge(await evidenceOnRuns([record], PATIENCE_SECONDS, skipBecause));
   return probeChecks(record, jobs[0] as JobVerdict, allocation);

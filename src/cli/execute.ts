@@ -77,7 +77,6 @@ export interface Executed {
   /** Read from the journal when it is first asked for. */
   readonly record: RunRecord;
   folder: string;
-  runner: Engine;
 }
 
 /** Connects the engine to the ledger, the launchers, the record and this process's signals, and runs it. */
@@ -137,10 +136,7 @@ export async function execute(
     const code = await engine.run();
     await launching.close();
     journal.add({ type: 'finished', code });
-    return executed(
-      { code, stoppedBy: engine.stoppedBy, tally, folder: journal.folder, runner: engine },
-      journal,
-    );
+    return executed({ code, stoppedBy: engine.stoppedBy, tally, folder: journal.folder }, journal);
   } finally {
     await gpuMemory?.close();
     for (const detach of detachers) detach?.();

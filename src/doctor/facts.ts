@@ -13,19 +13,22 @@ const SETTINGS = [
   'DefMemPerCPU',
   'DefMemPerNode',
   'AccountingStorageType',
+  'GresTypes',
+  'SwitchType',
   'MaxStepCount',
   'WaitTime',
 ];
 
 const SHAPING =
-  /^(SLURM_(HINT|THREADS_PER_CORE|JOB_CPUS_PER_NODE|GPUS_ON_NODE|STEP_ID)|(CUDA|ROCR)_VISIBLE_DEVICES)$/;
+  /^(SLURM_(HINT|THREADS_PER_CORE|JOB_CPUS_PER_NODE|GPUS_ON_NODE|STEP_ID|HET_SIZE)|(CUDA|ROCR|HIP)_VISIBLE_DEVICES|ZE_AFFINITY_MASK|GPU_DEVICE_ORDINAL)$/;
 
 /** The site's settings that decide whether steps overlap, from `scontrol show config`. */
 export function settingsIn(config: string): Record<string, string> {
   return Object.fromEntries(
     SETTINGS.flatMap((key) => {
       const value = configValue(config, key);
-      return value && value !== '(null)' ? [[key, value]] : [];
+      if (value !== '(null)') return value ? [[key, value]] : [];
+      return key === 'SwitchType' ? [[key, 'switch/none']] : [];
     }),
   );
 }

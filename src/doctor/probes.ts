@@ -86,7 +86,8 @@ function gpuCheck({ attempts }: RunRecord, { findings, witnesses }: JobVerdict):
     {
       code: 'gpus',
       status: 'warning',
-      message: 'the ranks could not tell which GPU they had: there are no /dev/nvidiaN files, and no UUIDs.',
+      message:
+        'the ranks could not tell which GPU they had: they have no NVIDIA or AMD device files, and no UUIDs.',
     },
   ];
 }

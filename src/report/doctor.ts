@@ -1,12 +1,16 @@
+import { arch, platform, release } from 'node:os';
 import type { Allocation } from '../allocation/allocation.ts';
 import { VERSION } from '../base/version.ts';
 import { count } from '../base/words.ts';
 import type { Check } from '../doctor/check.ts';
+import type { NodeKind } from '../doctor/nodes.ts';
 import { type Screen, wrapped } from './layout.ts';
 import { describeAllocation, describeNodes } from './resources.ts';
 
 export interface Examination {
   allocation: Allocation;
+  /** Empty where the nodes could not be asked. */
+  nodeKinds: NodeKind[];
   settings: Record<string, string>;
   inherited: Record<string, string>;
   checks: Check[];
@@ -14,7 +18,7 @@ export interface Examination {
 }
 
 export function doctorLines(
-  { allocation, settings, inherited, checks, canOverlap }: Examination,
+  { allocation, nodeKinds, settings, inherited, checks, canOverlap }: Examination,
   screen: Screen,
 ): string[] {
   const { paint } = screen;
@@ -38,6 +42,13 @@ export function doctorLines(
         : []),
       ...assumptions,
     ]),
+    ...section(
+      'Nodes',
+      nodeKinds.map(
+        ({ hosts, bash, gpuVendor }) =>
+          `${hosts}: bash ${bash}, ${gpuVendor ? `GPUs by ${gpuVendor}` : 'no GPU device in sight'}`,
+      ),
+    ),
     ...section('Site settings', pairs(settings)),
     ...section('Inherited variables that shape a step', pairs(inherited)),
     ...section('Checks', told),
@@ -51,9 +62,13 @@ export function doctorJson({ allocation, ...found }: Examination): object {
   return {
     version: 1,
     costep: VERSION,
+    nodeJs: process.versions.node,
+    platform: `${platform()} ${release()} ${arch()}`,
     slurm,
     job: allocation.job?.id ?? null,
     nodes: describeNodes(allocation.nodes),
+    header: allocation.header ?? null,
+    assumptions: allocation.assumptions,
     ...found,
   };
 }
