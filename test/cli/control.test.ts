@@ -28,11 +28,10 @@ test('cancel ends a running step and unqueues a waiting one, for good', async ()
 test('cancel returns only once the ranks are gone, and they do not count as done', async () => {
   const ran = await sh(
     `costep run -O --json -J slow bash -c 'trap "sleep 1; touch tidied; exit 0" TERM; touch up; await false & wait' --and -O true >verdict &
-     await test -e up; costep cancel slow; ls tidied; wait $!; echo $?; costep report --json`,
+     await test -e up; costep cancel slow; ls tidied; wait $!; echo $?; costep report --json >report`,
   );
-  const [cancelled, tidied, code, report] = ran.out.split('\n');
-  expect([cancelled, tidied, code]).toEqual(['Cancelled: slow', 'tidied', '0']);
-  expect(report).toMatch(/"name":"slow"[^}]*"state":"stopped"/);
+  expect(ran.out).toBe('Cancelled: slow\ntidied\n0\n');
+  expect(ran.folder.json('report').steps[0]).toMatchObject({ name: 'slow', state: 'stopped' });
 });
 
 test('a name that matches nothing, or steps of two runs, cancels nothing', async () => {
