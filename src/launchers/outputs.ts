@@ -70,7 +70,7 @@ function fileOf(
     r: env.SLURM_RESTART_COUNT ?? 0,
     u: pathPart(env.SLURM_JOB_USER ?? env.USER ?? 'user'),
     x: pathPart(step.name),
-    ...(step.launcher === 'srun' ? {} : { s: serial }),
+    ...(step.launcher === 'srun' || step.shape.inWorker ? {} : { s: serial }),
   };
   // As in srun, one backslash turns every pattern off.
   const active = written.includes('\\')
