@@ -76,7 +76,7 @@ export class Engine {
 
   /** Queues steps, the most urgent first. Each must fit the allocation, and have an index of its own. */
   submit(steps: readonly Step[]): void {
-    this.foreign.isShared ||= steps.some(({ shape }) => shape.hold === 'shared' && !shape.inWorker);
+    for (const { shape } of steps) this.foreign.expect(shape);
     this.admission.wantsGpuMemory ||= steps.some(({ shape }) => shape.gpuMiB);
     this.emit({ type: 'submitted', steps });
     this.steps.submit(steps);

@@ -1,6 +1,7 @@
 import { coresOf } from '../allocation/allocation.ts';
 import type { Pool } from '../placement/pool.ts';
 import { type Held, NOTHING, type Placement } from '../placement/shape.ts';
+import type { Shape } from '../placement/shape.ts';
 import type { Clock, ForeignStep, Site } from './ports.ts';
 
 const FIRST_PAUSE_SECONDS = 0.5;
@@ -8,6 +9,8 @@ const LONGEST_PAUSE_SECONDS = 10;
 const FIRST_TRIAL_SECONDS = 0.9;
 /** With no answer at all, costep asks this often before it starts anything. */
 const FIRST_TRIES = 3;
+/** Packed steps start all the time, and are meant to spare the controller. */
+const PACKED_FRESH_SECONDS = 60;
 
 /**
  * Knows the job's steps that costep did not start. Slurm does not always say which of them hold nothing, so
@@ -15,8 +18,8 @@ const FIRST_TRIES = 3;
  */
 export class ForeignSteps {
   steps: readonly ForeignStep[] = [];
-  /** This run's steps are shared, so Slurm would let them onto a foreign step's GPUs. */
-  isShared = false;
+  /** How old an answer a shared step may start on. */
+  private freshSeconds = Infinity;
   private askedAt: number;
   private hasAnswer: boolean;
   private failures = 0;
@@ -51,7 +54,18 @@ export class ForeignSteps {
 
   /** Whether the last answer is too old to start a step on. */
   get isStale(): boolean {
-    return this.isShared && this.clock.now() - this.askedAt > FIRST_PAUSE_SECONDS;
+    return this.clock.now() - this.askedAt > this.freshSeconds;
+  }
+
+  /** This run's steps are shared, so Slurm would let them onto a foreign step's GPUs. */
+  private get isShared(): boolean {
+    return this.freshSeconds < Infinity;
+  }
+
+  /** A step of this shape has been submitted. */
+  expect({ hold, inWorker }: Shape): void {
+    if (hold !== 'shared') return;
+    this.freshSeconds = Math.min(this.freshSeconds, inWorker ? PACKED_FRESH_SECONDS : FIRST_PAUSE_SECONDS);
   }
 
   /** Asks at the start, and then ever more rarely for as long as there are foreign steps or no answer. */
