@@ -1,6 +1,9 @@
+import { isUtf8 } from 'node:buffer';
+import { readFileSync } from 'node:fs';
 import { Refusal } from '../base/errors.ts';
 import { ask } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
+import { shown } from '../base/words.ts';
 import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
 import { PAPER_OPTIONS, type PaperOptions, RUN_OPTIONS } from '../request/options.ts';
 import { layered, settle } from '../request/raw-options.ts';
@@ -19,6 +22,7 @@ export async function readArguments(
   command: 'run' | 'plan',
   words: string[],
 ): Promise<ParsedArguments | undefined> {
+  refuseSpoilt(words);
   // The settings may change the separator, and the words may name the settings' file, so a first reading only looks for that.
   const first = await cut(words, RUN_OPTIONS.separator.fallback).catch(() => undefined);
   const help = first?.runOptions.find(({ name }) => name === 'help' || name === 'version');
@@ -40,6 +44,15 @@ export async function readArguments(
   const request = await readRequest(line.steps, options, settings);
   for (const warning of request.warnings ?? []) say(warning);
   return { request, paper: settle(PAPER_OPTIONS, flags) };
+}
+
+/** Node.js has put U+FFFD for bytes that are not UTF-8, so the step would get another word. */
+function refuseSpoilt(words: string[]): void {
+  const spoilt = words.find((word) => word.includes('\ufffd'));
+  if (spoilt === undefined || isUtf8(readFileSync('/proc/self/cmdline'))) return;
+  throw new Refusal(
+    `${shown(spoilt)} has bytes that are not UTF-8. Rename the file, or let the step's shell spell them: bash -c "cat $'caf\\351'".`,
+  );
 }
 
 /** An option that costep does not know may be one that the site's plugins add to srun. */

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
 import { at, Refusal } from '../base/errors.ts';
 import { shown } from '../base/words.ts';
@@ -43,5 +44,9 @@ function matchingPaths(text: string, glob: typeof import('tinyglobby').globSync)
   const paths = pattern === '' ? [] : glob(pattern, options);
   if (paths.length === 0)
     throw new Refusal(`no path matches ${shown(pattern)}, seen from ${process.cwd()}. Correct the pattern.`);
+  // Node.js has put U+FFFD for bytes that are not UTF-8.
+  const spoilt = paths.find((path) => path.includes('\ufffd') && !existsSync(path));
+  if (spoilt)
+    throw new Refusal(`the name of ${shown(spoilt)} is not UTF-8. Rename it, or narrow the pattern.`);
   return paths.map((path) => path.replace(/(?<=.)\/$/, '')).sort();
 }
