@@ -38,10 +38,10 @@ export function stepsEitherWay(cluster, pack: boolean) {
       - { name: never, after: [three], command: touch never }`;
     const ran = await run(
       `costep run -f steps.yaml; costep status --json >status.json
-       costep run -f steps.yaml --resume --only flaky --only next`,
+       costep run -f steps.yaml --resume`,
       { 'steps.yaml': steps },
     );
-    expectCode(ran);
+    expect(ran.err).toContain('2 of 7 steps succeeded earlier');
     expect(stepsOf(ran)).toMatchObject({
       three: { state: 'failed', exitCode: 3 },
       segv: { state: 'failed', exitCode: 139 },
@@ -58,7 +58,7 @@ export function stepsEitherWay(cluster, pack: boolean) {
   test('output comes in whole lines under its name, and files get every byte', async () => {
     const bytes = randomBytes(3_000_000);
     const ran = await run(
-      `costep run -Q --each i=1..6 -J 's{i}' bash -c 'seq -f "{i} %g" 5000; printf "{i} e" >&2' >out 2>err &&
+      `costep run -Q --verify=off --each i=1..6 -J 's{i}' bash -c 'seq -f "{i} %g" 5000; printf "{i} e" >&2' >out 2>err &&
        costep run -Q -J a -o %x.bin cat bytes --and -J b -o 'sub/%x-%N-%t.bin' -w n9 cat bytes &&
        md5sum a.bin sub/b-n9-0.bin`,
       { bytes },
@@ -75,10 +75,10 @@ export function stepsEitherWay(cluster, pack: boolean) {
 
   test('a slow reader slows the steps', async () => {
     const ran = await run(
-      `costep run -Q --each i=1..2 bash -c 'touch up; yes | head -c 30000000; touch done' |
+      `costep run -Q --each i=1..2 bash -c 'touch up; yes $(printf %099d 0) | head -n 300000; touch done' |
          { await test -e up; sleep 1.5; [[ -e done ]] && echo early; wc -l; }`,
     );
-    expect(ran.out).toBe('30000000\n');
+    expect(ran.out).toBe('600000\n');
   });
 
   test('a step gets its folder, its variables and exported functions', async () => {

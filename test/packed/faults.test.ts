@@ -51,6 +51,17 @@ onCluster({ release: '24.11', accounting: false }, (cluster) => {
     expect(numbers(ran.folder.lines('done'))).toEqual(upTo(3));
   });
 
+  test('packed steps keep off the GPUs of a foreign step', async () => {
+    const ran = await run(
+      `srun -n1 -c1 --exact --mem=0 --gres=gpu:4 bash -c 'touch held; await test -e go' & await test -e held
+       costep run --pack --each i=1..2 --gpus-per-task=1 test -e go 2>said &
+       await grep -q waits said; sleep 2; touch go; wait $!`,
+      {},
+      '-N1 -n4 --gres=gpu:4',
+    );
+    expectCode(ran);
+  });
+
   test('kill -9 of costep leaves nothing, and --resume runs only what had not ended', async () => {
     const steps = `--pack --each i=1..30 bash -c '(({i} <= 10)) && { echo {i} >>done; exit; }; (setsid sleep 100 &); exec bash patient {i}'`;
     const ran = await run(
@@ -96,10 +107,11 @@ onCluster({ release: '24.11', accounting: false }, (cluster) => {
       `export SHELLOPTS; set -eu
        costep run -Q --pack --each i=1..2 -o 'out{i}' printf '%s|' $'a\\nb' "it's \\"é\\"" '$HOME *' '' $'\\1\\177\\\\'
        printf 'touch caf\\351\\n' >list; costep run --pack --commands list || echo $?
-       costep run --pack --each i=1..2 touch $'na\\357ve' || echo $?; ls | grep -ac -e ^caf -e ^na`,
+       costep run --pack --each i=1..2 touch $'na\\357ve' || echo $?
+       touch $'\\351.in'; costep run --pack --each-file 'f=*.in' touch name{f} || echo $?; ls | grep -ac -e ^caf -e ^na`,
     );
     expect(ran.folder.read('out2')).toBe('a\nb|it\'s "é"|$HOME *||\x01\x7f\\|');
-    expect(ran.out).toBe('125\n125\n0\n');
+    expect(ran.out).toBe('125\n125\n125\n0\n');
   });
 
   // Last, since the node stays dead.

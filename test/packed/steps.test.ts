@@ -87,6 +87,15 @@ onCluster({ release: '24.11', confine: true }, (cluster) => {
     expect(ran.err.match(/--pack would save about .* instead of 60\./g)).toHaveLength(1);
   });
 
+  test("a worker on costep's own node ends as any step does", async () => {
+    const ran = await cluster().sbatch(
+      '-n2',
+      `mkdir bin; printf '#!/bin/bash\\n/usr/bin/srun "$@"; echo $? >>codes\\n' >bin/srun; chmod +x bin/srun
+       PATH=$PWD/bin:$PATH costep run --pack --each i=1..2 true; cat codes`,
+    );
+    expect(ran.out).toBe('0\n');
+  });
+
   test('steps share GPUs by --gpu-mem', async () => {
     const ran = await cluster().sbatch(
       '-N1 -n8 --gres=gpu:2',

@@ -27,11 +27,12 @@ export function workerFlags(spec: LaunchSpec): string[] {
     `--nodelist=${host}`,
     ...hetGroupFlags(spec.allocation, host),
     gpuFlag(spec, host),
-    `--export=${only ? [...only, 'COSTEP_WORKER'].join(',') : 'ALL'}`, // overrides sbatch --export=NONE
+    `--export=${only ? only.join(',') || 'NONE' : 'ALL'}`, // overrides sbatch --export=NONE
   ];
 }
 
-export function workerCommand(spec: LaunchSpec, runId: string): string[] {
+/** Every process of the worker inherits `id`, by which it finds and kills them all. So srun itself must not have it. */
+export function workerCommand(spec: LaunchSpec, runId: string, id: string): string[] {
   return [
     'srun',
     '--nodes=1',
@@ -42,12 +43,13 @@ export function workerCommand(spec: LaunchSpec, runId: string): string[] {
     '--mpi=none', // or every task would take itself for rank 0 of one PMI server
     '--immediate', // srun gives up after a second, and costep does the waiting aloud
     `--job-name=${workerName(runId)}`,
+    '/usr/bin/env',
+    `COSTEP_WORKER=${id}`,
     ...bashCommand(BOOTSTRAP, 'costep-worker'),
   ];
 }
 
-/** Every process of the worker inherits `id`, by which it finds them all. */
-export function workerEnvironment(env: Environment, id: string): Environment {
+export function workerEnvironment(env: Environment): Environment {
   return {
     ...env,
     ...cleaning(env),
@@ -55,7 +57,6 @@ export function workerEnvironment(env: Environment, id: string): Environment {
     ...removing(env, REDIRECTING),
     ...removing(env, /^PMI(?!X_MCA_)/),
     SLURM_HINT: undefined, // it and --cpu-bind exclude each other
-    COSTEP_WORKER: id,
   };
 }
 

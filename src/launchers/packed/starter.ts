@@ -9,7 +9,7 @@ import { Worker } from './worker.ts';
 /** Twice is no longer chance, so the third attempt runs where it can take no other step down. */
 const INTERRUPTIONS_BEFORE_ALONE = 2;
 /** Before 22.05 a worker keeps other Slurm steps off its node's cores and GPUs, so it must leave soon. */
-const IDLE_SECONDS_WHEN_HOLDING = 0.5;
+const IDLE_SECONDS_WHEN_HOLDING = 0.2;
 /** Otherwise it holds nothing. Each worker is a step more, so one that had to come back stays twice as long. */
 const IDLE_SECONDS = { first: 5, longest: 300 };
 

@@ -50,12 +50,12 @@ export class WorkerProcess {
   ) {
     const { reaper, headroom, runId } = context;
     const [secret, id] = [randomBytes(8).toString('hex'), randomBytes(6).toString('hex')];
-    this.command = workerCommand(spec, runId);
+    this.command = workerCommand(spec, runId, id);
     const giveBack = headroom.reserve({ files: 3, processes: 8 });
     try {
       reaper.start();
       this.child = startChild([...underUsersFileLimit(spec.env), ...this.command], {
-        env: workerEnvironment(spec.env, id),
+        env: workerEnvironment(spec.env),
         stdio: ['pipe', 'fifo', 'fifo'],
       });
     } catch (error) {
