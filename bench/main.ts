@@ -8,13 +8,16 @@ import { type Figure, tableRow } from './figure.ts';
 import { output, reference, throughput } from './launching.ts';
 import { scale, start, verify } from './planning.ts';
 import { inJobOf, onThisMachine, type Shell } from './shell.ts';
+import { flood, stream, streamLocally, table } from './tables.ts';
 import { waiting } from './waiting.ts';
 
 type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
 
 const RELEASE = '24.11';
-const LOCAL: Benchmarks = { start, scale, verify, engine };
-const ON_SLURM: Benchmarks = { reference, campaign, throughput, output, waiting };
+const LOCAL: Benchmarks = { start, scale, verify, engine, table, streamLocally };
+const ON_SLURM: Benchmarks = { reference, campaign, throughput, output, waiting, stream, flood };
+/** These take many minutes, so they run only when named, and with COSTEP_TEST_TIMEOUT=900. */
+const ON_DEMAND = ['flood'];
 
 const asked = process.argv.slice(2);
 const names = Object.keys({ ...LOCAL, ...ON_SLURM });
@@ -25,7 +28,7 @@ if (stranger) {
 }
 const chosen = (all: Benchmarks) =>
   Object.entries(all).flatMap(([name, measure]) =>
-    asked.length === 0 || asked.includes(name) ? [measure] : [],
+    (asked.length === 0 && !ON_DEMAND.includes(name)) || asked.includes(name) ? [measure] : [],
   );
 
 async function report(benchmarks: Benchmarks[string][], shell: Shell): Promise<void> {

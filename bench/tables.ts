@@ -1,0 +1,90 @@
+import { LIMITS } from '../src/base/limits.ts';
+import { number } from '../src/base/words.ts';
+import { type Figure, megabytes, time, times } from './figure.ts';
+import { race, WEIGHED } from './race.ts';
+import type { Shell } from './shell.ts';
+
+const ROWS = 100_000;
+const LINES = 41;
+
+export async function table(shell: Shell): Promise<Figure[]> {
+  const plan = (source: string) =>
+    `${WEIGHED} plan --allocation 'n[1-100]' --node-cpus 16 ${source} -n {ranks} ./sim {case} {dt}`;
+  const rows = Array.from({ length: ROWS }, (_, i) => `${(i >> 2) + 1},${(i % 4) + 1},0.5,a note\n`);
+  const { rowed, swept } = await race(shell, {
+    entrants: {
+      rowed: plan('--table cases.csv'),
+      swept: plan(`--each case=1..${ROWS / 4} --each ranks=1..4 --each dt=0.5`),
+    },
+    files: { 'cases.csv': `case,ranks,dt,note\n${rows.join('')}` },
+    rounds: 3,
+  });
+  const ratio = rowed.seconds / swept.seconds;
+  return [
+    {
+      work: `\`plan\` of a table of ${number(ROWS)} rows`,
+      costep: `${time(rowed.seconds)}, ${megabytes(rowed.peakBytes)}`,
+      baseline: `the same steps from a sweep ${time(swept.seconds)}, ${megabytes(swept.peakBytes)}`,
+      result: times(ratio),
+      goal: { target: 'at most 1.5×', isMet: ratio <= 1.5 },
+    },
+  ];
+}
+
+export async function streamLocally(shell: Shell): Promise<Figure[]> {
+  return [await delayOf(shell, 'without Slurm', '')];
+}
+
+export async function stream(shell: Shell): Promise<Figure[]> {
+  const plain = await medianDelay(
+    shell,
+    'while read -r line; do srun -N1 -n1 --exact --gres=none bash -c "$line" </dev/null; done',
+  );
+  return [
+    await delayOf(shell, 'under `--pack`', '--pack'),
+    { ...(await delayOf(shell, 'as an srun step', '')), baseline: `a loop around srun ${time(plain)}` },
+  ];
+}
+
+async function delayOf(shell: Shell, how: string, flags: string): Promise<Figure> {
+  const seconds = await medianDelay(shell, `costep run --commands - --stream -Q ${flags}`);
+  return {
+    work: `From a streamed line to its command's first act, ${how}`,
+    costep: time(seconds),
+    baseline: '',
+    result: '',
+    goal: { target: 'at most 50 ms', isMet: seconds <= 0.05 },
+  };
+}
+
+/** Each line holds the time at which it was written, and is written when the one before it has run. */
+async function medianDelay(shell: Shell, consumer: string): Promise<number> {
+  const stamps = await shell(`for ((i = 0; i < ${LINES}; i++)); do
+      echo "echo $EPOCHREALTIME \\$EPOCHREALTIME >$i.stamp"
+      until sleep 0.15; [[ -s $i.stamp ]] || ((SECONDS > 100)); do :; done
+    done | ${consumer} >&2; cat *.stamp`);
+  const delays = stamps
+    .trim()
+    .split('\n')
+    .map((line) => Number(line.split(' ')[1]) - Number(line.split(' ')[0]));
+  return delays.length === LINES ? (delays.sort((a, b) => a - b)[LINES >> 1] ?? Number.NaN) : Number.NaN;
+}
+
+export async function flood(shell: Shell): Promise<Figure[]> {
+  const said = await shell(`export BENCH_PEAKS=$PWD/peaks
+    seq -f ': %.0f' 1000000 | ${WEIGHED} run --commands - --stream --pack -Q 2>said
+    echo $? $SECONDS $(sort -n peaks | tail -1) $(grep -c 'limit of' said)`);
+  const [code, seconds = 0, peak = 0, refusals = 0] = said.split(' ').map(Number);
+  return [
+    {
+      work: 'A million streamed lines under `--pack`',
+      costep: `${number(LIMITS.steps)} run in ${seconds} s, ${megabytes(peak * 1024)}`,
+      baseline: '',
+      result: refusals > 0 ? 'the rest refused' : `exit code ${code}`,
+      goal: {
+        target: 'under 400 MB, up to a stated limit',
+        isMet: code === 125 && refusals > 0 && peak * 1024 < 400e6,
+      },
+    },
+  ];
+}
