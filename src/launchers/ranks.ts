@@ -10,10 +10,12 @@ import { type Child, type Exit, type Stdio, startChild } from '../process/child.
 import type { Cost } from '../process/headroom.ts';
 import { type Speaker, StderrFilter } from '../process/stderr-filter.ts';
 import { StepOutput } from '../process/step-output.ts';
+import type { Stream } from '../process/tail.ts';
 import type { Verdict } from './blame.ts';
 import { allowForHeldOutput } from './held-output.ts';
+import { LastLines } from './last-lines.ts';
 import type { Launch, RunContext, RunSpec } from './launcher.ts';
-import { pathOf } from './outputs.ts';
+import { pathOf, type RankFacts } from './outputs.ts';
 import { parseReport, type RankReport } from './reports.ts';
 
 export interface Wiring {
@@ -31,6 +33,7 @@ export interface Wiring {
 /** What the launchers that start processes have in common: the children, their output, and the ranks' reports. */
 export class Ranks {
   readonly output: StepOutput;
+  readonly lastLines: LastLines;
   children: Child[] = [];
   /** Those that have reported. */
   readonly started: { rank: number; pid: number }[] = [];
@@ -56,6 +59,7 @@ export class Ranks {
   ) {
     const prefix = context.lone ? '' : context.prefixOf(spec.step);
     this.output = new StepOutput(context.sinks, launch.outputs, prefix, () => emit({ type: 'output-lost' }));
+    this.lastLines = new LastLines(spec.step, this.output.tail, launch.outputs);
   }
 
   /** Throws a system error when nothing could be started. Standard output is carried; the caller reads the rest. */
@@ -101,7 +105,7 @@ export class Ranks {
     const filter = new StderrFilter(this.spec.watched.claim, speaker, {
       report: (fields) => this.report(fields),
       message: (line) => isTaken(line) || writer.write(Buffer.from(`${line}\n`)),
-      output: writer.write,
+      output: this.noting(stream, 'err', writer.write),
     });
     stream.on('data', (bytes: Buffer) => filter.write(bytes));
     stream.on('close', () => {
@@ -179,9 +183,11 @@ export class Ranks {
     this.giveBack();
     this.tellWitnesses();
     const { lost, tail } = this.output;
-    const rank = (verdict.cause.kind === 'exited' && verdict.cause.rank) || 0;
+    const rank = verdict.cause.kind === 'exited' ? verdict.cause.rank : undefined;
+    const lastLines =
+      verdict.code === 0 ? tail.lines() : this.lastLines.ofFailure(rank, this.factsOf(rank ?? 0));
     const cause = lost ? ({ kind: 'output-lost', ...lost } as const) : verdict.cause;
-    this.emit({ type: 'ended', ...verdict, cause, lastLines: tail.lines(), output: this.outputPath(rank) });
+    this.emit({ type: 'ended', ...verdict, cause, lastLines, output: this.outputPath(rank ?? 0) });
   }
 
   private input(): Stdio {
@@ -199,11 +205,22 @@ export class Ranks {
     if (!out) return;
     this.streams.push(out);
     const writer = this.output.writer('out', out);
+    const write = this.noting(out, 'out', writer.write);
     out.on('data', (bytes: Buffer) => {
       if (this.launch.reports === 'none') this.begin();
-      writer.write(bytes);
+      write(bytes);
     });
     out.on('close', writer.end);
+  }
+
+  /** Where each rank has a command of its own, its streams are its own too. */
+  private noting(source: Readable, stream: Stream, write: (bytes: Buffer) => void): (bytes: Buffer) => void {
+    if (this.launch.commands.length === 1) return write;
+    const rank = this.children.findIndex(({ streams }) => streams.includes(source));
+    return (bytes) => {
+      this.lastLines.hear(rank, bytes, stream);
+      write(bytes);
+    };
   }
 
   private report(fields: string): void {
@@ -217,6 +234,7 @@ export class Ranks {
       this.begin();
       if (this.witnesses.length === step.shape.ranks) this.tellWitnesses();
     }
+    if (report.type === 'exit' && report.code !== 0) this.lastLines.noteFailure(report.rank);
     this.onReport(report);
   }
 
@@ -233,10 +251,14 @@ export class Ranks {
 
   private outputPath(rank: number): string | undefined {
     const { out } = this.launch.outputs;
+    return out && pathOf(out, this.factsOf(rank));
+  }
+
+  private factsOf(rank: number): RankFacts {
     const { hosts, shares } = this.spec.placement;
     const host = hosts[rank] ?? '';
     const n = shares.findIndex((share) => share.host === host);
-    return out && pathOf(out, { t: rank, n, N: host.replace(/\..*/, ''), s: this.stepId });
+    return { t: rank, n, N: host.replace(/\..*/, ''), s: this.stepId };
   }
 }
 

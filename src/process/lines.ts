@@ -1,6 +1,4 @@
-import { stripVTControlCharacters } from 'node:util';
 import { LIMITS } from '../base/limits.ts';
-import { clipped, printable } from '../base/words.ts';
 
 /** Turns a stream into whole lines, each behind a prefix. A line past the limit is broken there. */
 export class Prefixer {
@@ -60,24 +58,4 @@ export class Prefixer {
 
 function statesOf(line: string): string[] {
   return line.split('\r').filter((state) => state.trim());
-}
-
-const TAIL_BYTES = 2048;
-const TAIL_LINES = 5;
-
-/** The end of a step's output, to quote when it fails. */
-export class Tail {
-  private bytes = Buffer.alloc(0);
-
-  push(chunk: Buffer): void {
-    this.bytes = Buffer.concat([this.bytes, chunk.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
-  }
-
-  lines(): string[] {
-    return stripVTControlCharacters(this.bytes.toString())
-      .split(/[\r\n]+/)
-      .map((line) => clipped(printable(line).trimEnd(), 200))
-      .filter(Boolean)
-      .slice(-TAIL_LINES);
-  }
 }

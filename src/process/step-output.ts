@@ -3,8 +3,8 @@ import { now } from '../base/timers.ts';
 import { type OutputFile, type Outputs, pathOf } from '../launchers/outputs.ts';
 import type { Placement } from '../placement/shape.ts';
 import { lineWriter, type Writer } from './line-writer.ts';
-import { Tail } from './lines.ts';
 import type { Sink, Sinks, Source } from './sinks.ts';
+import { Tail } from './tail.ts';
 
 /** Carries one attempt's output to the console, under its prefix, or to its files. */
 export class StepOutput {
@@ -66,7 +66,7 @@ export class StepOutput {
     return {
       write: (bytes) => {
         this.lastWrite = now();
-        if (stream !== 'launcher') this.tail.push(bytes);
+        if (stream !== 'launcher') this.tail.push(bytes, stream);
         inner.write(bytes);
       },
       end: () => {

@@ -5,6 +5,7 @@ import type { AttemptEvent, Signal, Witness } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { StepOutput } from '../../process/step-output.ts';
 import { blame, type Verdict } from '../blame.ts';
+import { LastLines } from '../last-lines.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 import { type Outputs, outputsOf, pathOf, perRankOf, type RankFacts } from '../outputs.ts';
 import { OUT_OF_MEMORY } from './failure.ts';
@@ -153,7 +154,11 @@ export class Task {
     void written.then(() => {
       const { lost, tail } = this.output;
       const cause = lost ? ({ kind: 'output-lost', ...lost } as const) : verdict.cause;
-      this.emit({ type: 'ended', ...verdict, cause, lastLines: tail.lines(), output: this.outputPath() });
+      const lastLines =
+        verdict.code === 0
+          ? tail.lines()
+          : new LastLines(this.spec.step, tail, this.files).ofFailure(undefined, this.facts());
+      this.emit({ type: 'ended', ...verdict, cause, lastLines, output: this.outputPath() });
     });
   }
 

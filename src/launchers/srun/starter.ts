@@ -104,6 +104,8 @@ class SrunAttempt {
     const unfinishedCode = this.spec.step.options['unfinished-code'];
     if (message.type === 'rank-failed') {
       this.ranks.begin();
+      // Its last words may be waiting in the other pipes.
+      setImmediate(() => this.ranks.lastLines.noteFailure(message.rank));
       // With an unfinished code srun is told to leave the others running, since they may still be saving.
       const stopIn = unfinishedCode && this.spec.step.shape.ranks > 1 ? 0 : undefined;
       if (message.code !== unfinishedCode) this.emit({ type: 'rank-failed', stopIn });

@@ -1,0 +1,77 @@
+import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
+import { stripVTControlCharacters } from 'node:util';
+import { now } from '../base/timers.ts';
+import { clipped, printable } from '../base/words.ts';
+
+export type Stream = 'out' | 'err';
+
+const TAIL_BYTES = 4096;
+const TAIL_LINES = 5;
+/** A program that fails writes its error first, and then, as it exits, the output that it had buffered. */
+const FLUSH_SECONDS = 1;
+const NOTHING = { bytes: Buffer.alloc(0), at: 0 };
+
+/** The end of some output, to quote when its step fails. */
+export class Tail {
+  constructor(private readonly ends: Record<Stream, typeof NOTHING> = { out: NOTHING, err: NOTHING }) {}
+
+  push(chunk: Buffer, stream: Stream): void {
+    if (chunk.length === 0) return;
+    const bytes = Buffer.concat([this.ends[stream].bytes, chunk.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
+    this.ends[stream] = { bytes, at: now() };
+  }
+
+  /** As it is now, whatever comes later. */
+  copy(): Tail {
+    return new Tail({ ...this.ends });
+  }
+
+  lines(): string[] {
+    return lastOf(this.allLines());
+  }
+
+  /** Standard error comes last, unless the other stream went on well after it. What matches `omitted` is left out. */
+  allLines(omitted?: RegExp): string[] {
+    const { out, err } = this.ends;
+    return (out.at - err.at > FLUSH_SECONDS ? [err, out] : [out, err]).flatMap(({ bytes }) => {
+      const text = textOf(bytes);
+      return linesOf(omitted ? text.replace(omitted, '') : text);
+    });
+  }
+}
+
+/** The few that are quoted, fit for a terminal. */
+export function lastOf(lines: string[]): string[] {
+  return lines
+    .slice(-TAIL_LINES)
+    .map((line) => clipped(printable(line).trimEnd(), 200))
+    .filter(Boolean);
+}
+
+/** None for a file that is on another node, or is no plain one. */
+export function lastLinesOfFile(path: string): string[] {
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    const stat = fstatSync(descriptor);
+    const bytes = Buffer.alloc(stat.isFile() ? Math.min(stat.size, TAIL_BYTES) : 0);
+    readSync(descriptor, bytes, 0, bytes.length, stat.size - bytes.length);
+    return lastOf(linesOf(textOf(bytes)));
+  } catch {
+    return [];
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}
+
+/** A full tail starts in the middle of a line, which is dropped unless it is the only one. */
+function textOf(bytes: Buffer): string {
+  const text = bytes.toString();
+  return bytes.length < TAIL_BYTES ? text : text.replace(/^[^\r\n]*[\r\n]+(?=\s*\S)/, '');
+}
+
+function linesOf(text: string): string[] {
+  return stripVTControlCharacters(text)
+    .split(/[\r\n]+/)
+    .filter((line) => line.trim());
+}
