@@ -44,9 +44,7 @@ export async function cancelCommand(invocation: Invocation): Promise<number> {
 async function stepsOfLiveRuns(runs: Iterable<FoundRun>): Promise<Target[]> {
   const live: FoundRun[] = [];
   for (const run of runs) if (await isGoing(run)) live.push(run);
-  return live.flatMap((run) =>
-    run.steps.flatMap((step, index) => (step.leftOut ? [] : { run, index, step })),
-  );
+  return live.flatMap((run) => run.steps.map((step, index) => ({ run, index, step })));
 }
 
 /** A name is a glob only when no step has it. */
@@ -66,7 +64,7 @@ async function named(name: string, groups: Target[][], { where }: Scope): Promis
 }
 
 function refuseIfAmbiguous(targets: Target[]): void {
-  const unfinished = targets.filter(({ step }) => !step.outcome);
+  const unfinished = targets.filter(isUnfinished);
   for (const [name, namesakes] of groupBy(unfinished, ({ step }) => step.name)) {
     const folders = unique(namesakes.map(({ run }) => run.folder));
     if (folders.length < 2) continue;
@@ -78,7 +76,7 @@ function refuseIfAmbiguous(targets: Target[]): void {
 
 /** Returns the steps once they have ended. */
 async function cancelIn(run: FoundRun, targets: Target[]): Promise<StepRecord[]> {
-  const unfinished = targets.filter(({ step }) => !step.outcome);
+  const unfinished = targets.filter(isUnfinished);
   const indexes = unfinished.map(({ index }) => index);
   const what = names(unfinished.map(({ step }) => step));
   const last =
@@ -129,6 +127,11 @@ function withdraw(request: string): boolean {
   }
 }
 
-function fateOf({ outcome }: StepRecord): string {
+function isUnfinished({ step }: Target): boolean {
+  return !step.outcome && !step.leftOut;
+}
+
+function fateOf({ outcome, leftOut }: StepRecord): string {
+  if (leftOut) return 'Already left out of the run';
   return outcome?.cause?.kind === 'cancelled' ? 'Cancelled' : `Had already ended (${outcome?.state})`;
 }

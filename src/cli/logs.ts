@@ -93,10 +93,11 @@ async function printRest(found: Found, name: string, follower: FileFollower): Pr
     await write(`${attempt.lastLines.join('\n')}\n`);
     return 0;
   }
-  const { outcome } = found.run.steps[found.index] ?? {};
+  const { outcome, leftOut } = found.run.steps[found.index] ?? {};
   if (paths.length > 0) return EXIT.notHeld;
   if (attempt?.outcome) say(`${name} has no output file, and the record has none of its lines; -o keeps all`);
   else if (outcome?.detail) say(`${name} did not run: ${outcome.detail}`);
+  else if (leftOut) say(`${name} did not run: it is left out, by --only or because it was cancelled`);
   else say(whyNoFile(name, attempt));
   return EXIT.notHeld;
 }

@@ -51,6 +51,7 @@ class Feeder {
     this.noticeIdleness();
     try {
       for await (const command of stream.commands) if (!(await this.take(command))) return;
+      if (this.nextIndex === 0 && !this.isClosed) this.say(`${stream.name} ended with no command`);
     } catch (error) {
       if (this.isClosed) return;
       if (!isSystemError(error)) throw error;

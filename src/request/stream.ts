@@ -2,7 +2,7 @@ import { constants, createReadStream, fstatSync, openSync } from 'node:fs';
 import { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { Refusal, reasonOf } from '../base/errors.ts';
-import { sourceName } from '../base/files.ts';
+import { isFolder, sourceName } from '../base/files.ts';
 import { type StreamedCommand, streamedCommands } from './command-stream.ts';
 import type { RunOptions } from './options.ts';
 import { Problems } from './problems.ts';
@@ -59,6 +59,7 @@ function numbered(step: StepRequest, { line }: StreamedCommand): StepRequest {
 }
 
 function openInput(path: string): Readable {
+  if (isFolder(path)) throw new Refusal(`${path} is a folder. Give a file, a FIFO, or - for standard input.`);
   try {
     const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     // A thread that waits on a FIFO would keep costep from exiting.

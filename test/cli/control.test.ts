@@ -34,6 +34,18 @@ test('cancel returns only once the ranks are gone, and they do not count as done
   expect(ran.folder.json('report').steps[0]).toMatchObject({ name: 'slow', state: 'stopped' });
 });
 
+test('a step that is left out is neither cancelled nor waited for', async () => {
+  const ran = await sh(
+    `costep run -O --only a -J a ./hold --and -J b true >/dev/null & await test -s up
+     costep cancel b; costep logs -f b; echo $?; touch go; wait`,
+    HOLD,
+  );
+  expect([ran.out, ran.err]).toEqual([
+    'Already left out of the run: b\n1\n',
+    expect.stringContaining('b did not run: it is left out'),
+  ]);
+});
+
 test('a name that matches nothing, or steps of two runs, cancels nothing', async () => {
   const ran = await sh(
     `costep cancel a; echo $?

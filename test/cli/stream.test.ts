@@ -72,14 +72,16 @@ test('a line whose input is missing fails by itself', async () => {
 });
 
 test('a run with nothing to do says what it waits for', async () => {
-  const ran = await sh(`await grep 'waiting for' said | ${STREAM} 2>said; echo $?; cat said`);
-  expect(ran.out).toMatch(/^0\n.*waiting for the next line of standard input/s);
+  const ran = await sh(`mkfifo lines; costep run --commands lines --stream 2>said &
+    await grep 'waiting for' said; : >lines; wait $!; echo $?; cat said`);
+  expect(ran.out).toMatch(/^0\n.*waiting for the next line of lines.*lines ended with no command/s);
 });
 
 test.each([
   ['costep run --stream true', '--stream reads lines from --commands'],
   [`${STREAM} --together`, '--together'],
   [`${STREAM} -n100000`, 'can never fit'],
+  ['costep run --stream --commands .', 'is a folder'],
   ['costep run --stream --commands absent', 'cannot read absent'],
 ])('%s is refused at once', async (line, message) => {
   const ran = await sh(line);
