@@ -16,11 +16,13 @@ w_signal_tasks() {
 
 # Goes round again for what was forked meanwhile.
 w_kill_all() {
-  local w_round w_found w_groups
+  local w_round w_found w_groups w_pid
   for w_round in 1 2 3; do
     w_found=()
     w_find_processes -e "COSTEP_WORKER=$COSTEP_WORKER"
     unset "w_found[$$]" "w_found[$BASHPID]"
+    # The guard is spared, since Slurm may kill the worker half way through.
+    for w_pid in "${!w_found[@]}"; do [[ /proc/$w_pid/fd/0 -ef /proc/self/fd/5 ]] && unset "w_found[$w_pid]"; done
     ((${#w_found[@]} && w_round)) || break
     kill -KILL "${!w_found[@]}"
   done

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import type { Source } from '../../process/sinks.ts';
 import type { Writer } from '../../process/line-writer.ts';
+import type { Source } from '../../process/sinks.ts';
 import type { StepOutput } from '../../process/step-output.ts';
 
 /** Each piece costs the node a process, so a task that writes a little at a time is read this often. */
