@@ -6,6 +6,7 @@ import { campaign } from './campaign.ts';
 import { engine } from './engine.ts';
 import { type Figure, tableRow } from './figure.ts';
 import { output, reference, throughput } from './launching.ts';
+import { pack, packCalls, packMany, packWide } from './pack.ts';
 import { scale, start, verify } from './planning.ts';
 import { inJobOf, onThisMachine, type Shell } from './shell.ts';
 import { flood, stream, streamLocally, table } from './tables.ts';
@@ -14,13 +15,24 @@ import { waiting } from './waiting.ts';
 type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
 
 const RELEASE = '24.11';
-const LOCAL: Benchmarks = { start, scale, verify, engine, table, streamLocally };
-const ON_SLURM: Benchmarks = { reference, campaign, throughput, output, waiting, stream, flood };
+const LOCAL: Benchmarks = { start, scale, verify, engine, table, streamLocally, packWide };
+const ON_SLURM: Benchmarks = {
+  reference,
+  campaign,
+  throughput,
+  output,
+  waiting,
+  stream,
+  flood,
+  pack,
+  packMany,
+};
+const UNDER_SALLOC: Benchmarks = { packCalls };
 /** These take many minutes, so they run only when named, and with COSTEP_TEST_TIMEOUT=900. */
-const ON_DEMAND = ['flood'];
+const ON_DEMAND = ['flood', 'packMany', 'packWide'];
 
 const asked = process.argv.slice(2);
-const names = Object.keys({ ...LOCAL, ...ON_SLURM });
+const names = Object.keys({ ...LOCAL, ...ON_SLURM, ...UNDER_SALLOC });
 const stranger = asked.find((name) => !names.includes(name));
 if (stranger) {
   console.error(`There is no benchmark ${stranger}. Choose from ${names.join(', ')}.`);
@@ -40,7 +52,7 @@ async function report(benchmarks: Benchmarks[string][], shell: Shell): Promise<v
   }
 }
 
-const noCluster = chosen(ON_SLURM).length > 0 ? whyNoCluster() : 'none was asked for';
+const noCluster = chosen({ ...ON_SLURM, ...UNDER_SALLOC }).length > 0 ? whyNoCluster() : 'none was asked for';
 if (!noCluster) await installImages([RELEASE]);
 console.log(`${cpus().length} cores of ${cpus()[0]?.model}, Node.js ${process.versions.node}\n`);
 console.log('| Work | costep | Baseline | Result | Target |\n|---|---|---|---|---|');
@@ -48,5 +60,10 @@ await report(chosen(LOCAL), onThisMachine);
 if (noCluster) console.log(`\nSkipped the benchmarks on Slurm: ${noCluster}.`);
 else {
   const cluster = await Cluster.start({ release: RELEASE });
-  await report(chosen(ON_SLURM), inJobOf(cluster)).finally(() => cluster.stop());
+  try {
+    await report(chosen(ON_SLURM), inJobOf(cluster));
+    await report(chosen(UNDER_SALLOC), inJobOf(cluster, 'salloc'));
+  } finally {
+    await cluster.stop();
+  }
 }

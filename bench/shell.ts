@@ -25,10 +25,10 @@ export const onThisMachine: Shell = async (script, files) => {
   }
 };
 
-/** Each script gets a job of three nodes with four CPUs and four GPUs each. */
-export function inJobOf(cluster: Cluster): Shell {
+/** Each script gets a job of three nodes with four CPUs and four GPUs each. Under salloc nothing polls the controller for its end. */
+export function inJobOf(cluster: Cluster, how: 'sbatch' | 'salloc' = 'sbatch'): Shell {
   return async (script, files) => {
-    const ran = await cluster.sbatch(HEADER, `PROJECT=/opt/costep\n${script}`, cluster.folder(files));
+    const ran = await cluster[how](HEADER, `PROJECT=/opt/costep\n${script}`, cluster.folder(files));
     if (ran.code !== 0) throw new Error(`a benchmark's job failed:\n${ran.out}${ran.err}`);
     return ran.out;
   };
