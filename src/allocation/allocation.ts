@@ -71,6 +71,8 @@ export interface Job {
   tracksGpus?: boolean;
   /** Whether the site has a plugin that binds ranks to CPUs, where that is known. */
   bindsCpus?: boolean;
+  /** Output files are appended to unless told otherwise (JobFileAppend). */
+  appendsFiles?: boolean;
   /** srun fills one node before the next (CR_Pack_Nodes). */
   packsNodes?: boolean;
 }

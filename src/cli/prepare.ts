@@ -1,9 +1,6 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import { discover } from '../allocation/discover.ts';
-import { at, Refusal } from '../base/errors.ts';
-import { readText, splitLines } from '../base/files.ts';
-import { expandHosts } from '../base/hostlist.ts';
-import { LIMITS } from '../base/limits.ts';
+import { Refusal } from '../base/errors.ts';
 import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { count, listed } from '../base/words.ts';
@@ -12,6 +9,7 @@ import { refuseSharedStepNumber, unpackedNote } from '../launchers/packed/eligib
 import { checkOptions, detectFlavours, withPrograms } from '../launchers/preflight.ts';
 import { chooseLauncher } from '../launchers/registry.ts';
 import { NodeSet } from '../placement/node-set.ts';
+import { refuseSrunDeadlock } from '../placement/own-srun.ts';
 import { firstMisfit, makePlan } from '../placement/plan.ts';
 import { type GpuBudget, Pool } from '../placement/pool.ts';
 import { queuePositions } from '../placement/priority.ts';
@@ -22,8 +20,10 @@ import { shortageOf } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
 import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
+import { unlikeSrunNotes } from '../report/unlike-srun.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/template.ts';
+import { readHostfile } from '../slurm/hostfile.ts';
 import type { ParsedArguments } from './arguments.ts';
 
 /** A request that fits its allocation. Up to here `plan` and `run` are the same. */
@@ -77,6 +77,7 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
       ...allocation.assumptions,
       ...notesOn(steps, allocation, nodeSet),
       ...hiddenGpusNote(steps, allocation, request.lone, env),
+      ...unlikeSrunNotes(steps, request.lone, { allocation, nodeSet, env }),
       ...unpackedNote(steps, allocation, request.lone),
     ],
   };
@@ -89,6 +90,7 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
 function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[] {
   for (const step of steps) checkOptions(step, allocation);
   refuseSharedStepNumber(steps);
+  refuseSrunDeadlock(steps, allocation, nodeSet);
   const empty = new Pool(nodeSet);
   const misfit = firstMisfit(steps, empty);
   if (!misfit) return steps;
@@ -126,14 +128,7 @@ async function readOwnHosts(
 ): Promise<string[] | undefined> {
   if (!file || !steps.some(({ options }) => options.distribution.arbitrary && !options.nodelist))
     return undefined;
-  return splitLines(await readText(file, LIMITS.stepFileBytes)).flatMap((line, index) => {
-    const [, list = '', times = 1] = /^(.*?)(?:\*(\d{1,5}))?$/.exec(line.replace(/#.*/, '').trim()) ?? [];
-    return list
-      ? at(`${file}:${index + 1}`, () => expandHosts(list)).flatMap((host) =>
-          Array<string>(Number(times)).fill(host),
-        )
-      : [];
-  });
+  return readHostfile(file);
 }
 
 function notesOn(steps: Step[], { header, kind, inside }: Allocation, nodeSet: NodeSet): string[] {

@@ -5,14 +5,16 @@ import type { Environment } from '../base/tool.ts';
 /** Where the shim notes `ulimit -n` before Node.js starts. */
 export const OPEN_FILES = 'COSTEP_OPEN_FILES';
 
+const [ownLimit, usersLimit] = [limitOf('self'), parentsLimit()];
+const prlimit = findProgram('prlimit', '/usr/bin:/bin');
+
 /**
  * The words that start a program under the user's own `ulimit -n`. Node.js raises that limit as it starts,
  * and srun hands its own to the ranks. Without the shim's note, the limit is that of the user's shell.
  */
 export function underUsersFileLimit(env: Environment): string[] {
-  const limit = Number(env[OPEN_FILES]) || parentsLimit();
-  const prlimit = limit < limitOf('self') && findProgram('prlimit', '/usr/bin:/bin');
-  return prlimit ? [prlimit, `--nofile=${limit}:`, '--'] : [];
+  const limit = Number(env[OPEN_FILES]) || usersLimit;
+  return prlimit && limit < ownLimit ? [prlimit, `--nofile=${limit}:`, '--'] : [];
 }
 
 /** After `exec costep` the parent is slurmstepd or sshd, whose limit says nothing. */

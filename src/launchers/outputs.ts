@@ -24,10 +24,16 @@ export type RankFacts = Partial<Record<'t' | 'n' | 'N' | 's', string | number>>;
 const FIELD = /%(\d{0,2})(.)/g;
 
 export function outputsOf(spec: LaunchSpec): Outputs {
-  const { output, error, 'open-mode': mode } = spec.step.options;
+  const { output, error, 'open-mode': mode = jobsOpenMode(spec) } = spec.step.options;
   const [out, own] = [output, error].map((pattern) => fileOf(pattern, spec));
   const err = error === undefined || own?.pattern === out?.pattern ? out : own;
   return { out, err, append: mode === 'append' || Boolean(spec.watched?.isRetry) };
+}
+
+/** As srun goes by the header's `--open-mode`, and then by the site's JobFileAppend. */
+function jobsOpenMode({ env, allocation }: LaunchSpec): string {
+  const appends = env.SLURM_OPEN_MODE ? /^a/i.test(env.SLURM_OPEN_MODE) : allocation.job?.appendsFiles;
+  return appends ? 'append' : 'truncate';
 }
 
 export const NO_FILES: Outputs = { append: false };
@@ -88,10 +94,7 @@ function fileOf(
 function fill(pattern: string, facts: Record<string, string | number | undefined>): string {
   return pattern.replace(FIELD, (whole, width: string, letter: string) => {
     const value = facts[letter];
-    return value === undefined
-      ? whole
-      : /^\d+$/.test(String(value))
-        ? String(value).padStart(Number(width), '0')
-        : String(value);
+    if (value === undefined) return whole;
+    return String(value).padStart(/^\d+$/.test(String(value)) ? Number(width) : 0, '0');
   });
 }

@@ -12,6 +12,7 @@ import { type Speaker, StderrFilter } from '../process/stderr-filter.ts';
 import { StepOutput } from '../process/step-output.ts';
 import type { Stream } from '../process/tail.ts';
 import type { Verdict } from './blame.ts';
+import { underUsersFileLimit } from './file-limit.ts';
 import { allowForHeldOutput } from './held-output.ts';
 import { LastLines } from './last-lines.ts';
 import type { Launch, RunContext, RunSpec } from './launcher.ts';
@@ -82,7 +83,8 @@ export class Ranks {
         stdio: [this.input(), ...stdio],
         needsTerminal,
       };
-      for (const command of launch.commands) this.adopt(startChild(command, options));
+      const limit = underUsersFileLimit(this.spec.env);
+      for (const command of launch.commands) this.adopt(startChild([...limit, ...command], options));
     } catch (error) {
       this.signalChildren('SIGKILL');
       context.reaper.release(this.children);

@@ -105,7 +105,8 @@ function binding({ step, placement, nodeSet }: LaunchSpec, { bindings }: Wrappin
   return lines;
 }
 
-const VISIBLE = GPU_VARIABLES.reduceRight((inner, name) => `\${${name}-${inner}}`, '?');
+/** A word of bash: the list that limits a rank's GPUs, or "?". */
+export const VISIBLE = GPU_VARIABLES.reduceRight((inner, name) => `\${${name}-${inner}}`, '?');
 
 function reporting({ watched }: LaunchSpec, { reports, reportTo, outputs }: Wrapping): string[] {
   const host = reports === 'witness' || outputs.out || outputs.err ? [piece('find_host')] : [];

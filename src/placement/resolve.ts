@@ -10,6 +10,7 @@ import { forComponent } from './components.ts';
 import { asRound } from './deal.ts';
 import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
 import type { NodeSet } from './node-set.ts';
+import { callsSrun } from './own-srun.ts';
 import { place } from './place.ts';
 import { Pool } from './pool.ts';
 import { type Shape, usesGpus } from './shape.ts';
@@ -33,7 +34,10 @@ export function resolveSteps(request: Request, around: Surroundings): Step[] {
   const alike = [...groupBy(request.steps, ({ options }) => JSON.stringify(shaping(options))).values()];
   const drafts = alike.map((steps) => {
     const { name, options } = steps[0] as StepRequest;
-    return { steps, name, form: at(name, () => draft(shaping(options), request.lone, around)) };
+    const form = at(name, () => draft(shaping(options), request.lone, around));
+    const mayShare = allocation.kind !== 'local' && allocation.release.sharesAll && !options.overlap;
+    if (mayShare && steps.some(callsSrun)) form.sharedBecause ??= 'own-srun';
+    return { steps, name, form };
   });
   // A node carries one kind of step at a time, so the steps of one run are all of one kind.
   const reasons = new Set(

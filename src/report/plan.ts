@@ -24,6 +24,7 @@ const SHARED_BECAUSE: Record<SharedReason, string> = {
   overcommit: 'it may share CPUs',
   inside: 'costep runs inside another step',
   visibility: "its ranks must see all the step's GPUs",
+  'own-srun': 'it calls srun, which needs what it would hold',
   sibling: 'another step of this run is shared',
 };
 const MOST_STEPS = 30;

@@ -1,6 +1,7 @@
 import { Refusal } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { shown } from '../base/words.ts';
+import { asVisibility } from './header.ts';
 import { negationOf, readOption, type Spelling, spellingsOf, type TypedOption } from './option-words.ts';
 import { PAPER_OPTIONS, RUN_OPTIONS, SRUN_STEP_OPTIONS, STEP_OPTIONS } from './options.ts';
 import { optionIn, type RawOption } from './raw-options.ts';
@@ -69,6 +70,8 @@ export function cutCommandLine(
 function rawOptionsOf({ spelling, typed, value }: TypedOption<ScopedSpelling>): RawOption[] {
   const { name, scope, implied } = spelling;
   if (scope !== 'srun') return [{ name, text: value ?? 'true', place: typed }];
+  const visibility = name === 'gpu-bind' ? asVisibility(value, typed) : [];
+  if (visibility.length > 0) return visibility;
   const text = value === undefined ? `--${name}` : `--${name}=${value}`;
   return implied ? [] : [{ name: 'launcher-arg', text, place: typed }];
 }

@@ -88,6 +88,7 @@ function siteFacts(config: string): Partial<Job> {
     bindsCpus: has('TaskPlugin', /affinity|cgroup/),
     tracksGpus: has('AccountingStorageTRES', /gres\/gpu/) ?? false,
     accounting: has('AccountingStorageType', /slurmdbd|filetxt|mysql/),
+    appendsFiles: has('JobFileAppend', /^(1|yes)/i),
     packsNodes: has('SelectTypeParameters', /CR_PACK_NODES/i),
   };
 }

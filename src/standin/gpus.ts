@@ -2,6 +2,7 @@ import { Refusal } from '../base/errors.ts';
 import { maxOf, minOf } from '../base/lists.ts';
 import { count } from '../base/words.ts';
 import { fullGpuMask } from '../placement/holding.ts';
+import { gpuBindingIn } from '../request/header.ts';
 import { type Grant, type Question, ranksOnANode } from './grant.ts';
 import type { Wishes } from './wishes.ts';
 
@@ -157,6 +158,5 @@ function amountIn(text: string | undefined): Amount | undefined {
 }
 
 function bindingOf(wishes: Wishes): string {
-  const inTres = /(?:^|\+)(?:gres\/)?gpu:([^+]*)/.exec(wishes.get('tres-bind') ?? '')?.[1];
-  return wishes.get('gpu-bind') ?? inTres ?? '';
+  return wishes.get('gpu-bind') ?? gpuBindingIn(wishes.get('tres-bind')) ?? '';
 }

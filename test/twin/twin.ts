@@ -97,6 +97,7 @@ function isLasting(line: string): boolean {
 
 function neutral(fact: string): string {
   return fact
+    .replace('/usr/bin/srun:', 'srun:')
     .replace(/77\d{4}/g, 'JOB')
     .replace(/[^=: ]*costep-shim-\w+:/, '')
     .replace(/\d{4}-\d\d-\d\dT[\d:.]+/g, 'TIME');

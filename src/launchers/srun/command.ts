@@ -2,10 +2,9 @@ import { type Allocation, gpusOfJob } from '../../allocation/allocation.ts';
 import { headerOn, hetGroupFlags } from '../../allocation/components.ts';
 import { maxOf, minOf, sum } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
-import type { Environment } from '../../base/tool.ts';
 import { fullGpuMask } from '../../placement/holding.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
-import { usesGpus } from '../../placement/shape.ts';
+import { type Share, usesGpus } from '../../placement/shape.ts';
 import type { Step } from '../../placement/step.ts';
 import { handsOn } from '../../request/srun-options.ts';
 import type { Release } from '../../slurm/releases.ts';
@@ -14,30 +13,25 @@ import { cleaning, exportsOf, stepVariables } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { NO_FILES, type Outputs, outputsOf, perRankOf } from '../outputs.ts';
-import { hidingGpus, reportsFor, wrap } from '../wrapper.ts';
+import { hidingGpus, reportsFor, VISIBLE, wrap } from '../wrapper.ts';
+import { keepsSecondLevel, layoutFlags } from './layout.ts';
+import { restoring, shielded } from './variables.ts';
 
 /** With `ranksStderr`, srun writes the ranks' standard error to that path, and only its own words to its own. */
 export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
   const { step, placement } = spec;
   const { shape, options } = step;
   const handedOn = options['launcher-arg'] ?? [];
-  // A terminal, or a filter on which rank's output is shown, would swallow or show the reports.
-  const picksRank = [options.output, options.error].some((value) => /^\d+$/.test(value ?? ''));
-  const isFiltered = picksRank || handsOn(handedOn, 'pty');
-  const reports = takesWrapper(step) && !isFiltered ? reportsFor(spec) : 'none';
-  const outputs = outputsOf(spec);
-  const needsRanks = [outputs.out, outputs.err].some(
-    (file) => file && (file.perRank || /%\d*s/.test(file.pattern)),
-  );
-  const isCarried = spec.watched && !isFiltered && (reports !== 'none' || !needsRanks);
+  const { reports, outputs, isCarried } = outputRouteOf(spec);
   const gpus = gpuRequest(spec);
-  const variables = stepVariables(spec);
+  const all = stepVariables(spec);
+  const { env: variables, step: inRank } = takesWrapper(step) ? shielded(all, step) : { env: all, step };
   const pins = shape.hold === 'shared' && !handsOn(handedOn, 'cpu-bind', 'cpu_bind');
   const flags = [
     ...hetGroupFlags(spec.allocation, placement.hosts[0]),
-    `--distribution=arbitrary${options.distribution.inner}`, // follows SLURM_HOSTFILE; -N beside it is an error from 23.11
+    ...layoutFlags(spec),
     `--ntasks=${shape.ranks}`,
-    ...(shape.hold === 'exclusive' ? exclusiveFlags(spec) : sharedFlags(spec.allocation)),
+    ...holdingFlags(spec),
     ...(pins ? unboundFlags(spec.allocation) : []),
     ...gpus.flags,
     ...conductFlags(spec, Object.keys(variables)),
@@ -46,16 +40,40 @@ export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
   ];
   const own = reports === 'none' ? NO_FILES : perRankOf(outputs);
   const command = takesWrapper(step)
-    ? wrapped(spec, { gpus: gpus.choice, pins }, reports, own)
+    ? wrapped({ ...spec, step: inRank }, { gpus: gpus.choice, pins }, reports, own)
     : step.command;
   // --cpu-bind and a hint exclude each other.
   const noHint = pins && spec.env.SLURM_HINT ? { SLURM_HINT: undefined } : {};
+  const hostfile = keepsSecondLevel(spec) ? undefined : spec.hostfile;
   return {
     commands: [['srun', ...flags, ...command]],
-    env: { ...cleaning(spec.env), ...noHint, ...variables, SLURM_HOSTFILE: spec.hostfile },
+    env: { ...cleaning(spec.env), ...noHint, ...variables, SLURM_HOSTFILE: hostfile },
     files: [{ path: spec.hostfile, lines: placement.hosts }],
     outputs: isCarried ? outputs : NO_FILES,
     reports,
+  };
+}
+
+/** `isCarried`: costep writes the files of `-o` and `-e`, and not srun. */
+function outputRouteOf(spec: LaunchSpec): {
+  reports: Launch['reports'];
+  outputs: Outputs;
+  isCarried: boolean;
+} {
+  const { step, watched } = spec;
+  const { options } = step;
+  // A terminal, or a filter on which rank's output is shown, would swallow or show the reports.
+  const picksRank = [options.output, options.error].some((value) => /^\d+$/.test(value ?? ''));
+  const isFiltered = picksRank || handsOn(options['launcher-arg'] ?? [], 'pty');
+  const reports = takesWrapper(step) && !isFiltered ? reportsFor(spec) : 'none';
+  const outputs = outputsOf(spec);
+  const needsRanks = [outputs.out, outputs.err].some(
+    (file) => file && (file.perRank || /%\d*s/.test(file.pattern)),
+  );
+  return {
+    reports,
+    outputs,
+    isCarried: Boolean(watched) && !isFiltered && (reports !== 'none' || !needsRanks),
   };
 }
 
@@ -79,13 +97,20 @@ function wrapped(spec: LaunchSpec, choices: Choices, reports: Launch['reports'],
   const seesOthers = options['gpu-visibility'] === 'step' || (shape.gpusPerNode > 1 && shape.ranks > 1);
   const picksGpus = usesGpus(shape) && (choices.gpus !== 'bound' || seesOthers);
   const isBound = choices.pins || picksGpus;
+  const isBoundByUser = usesGpus(shape) && handsOn(options['launcher-arg'] ?? [], 'gpu-bind', 'tres-bind');
   return wrap(spec, {
     rank: ['$SLURM_PROCID', '$SLURM_LOCALID'],
     env: Object.assign(restoring(spec), hidingGpus(spec), usesGpus(shape) && !isBound && { COSTEP_GPU: '0' }),
+    prelude: isBoundByUser && !isBound ? ownGpuByPlace(shape.gpusPerRank) : undefined,
     bindings: isBound ? bindingsOf(spec, choices) : undefined,
     outputs,
     reports,
   });
+}
+
+/** Under the user's own binding a rank may see more GPUs than it counts for. Its own follow from its place on the node. */
+function ownGpuByPlace(each: number): string {
+  return `list=,${VISIBLE}; list=\${list//[^,]/}; COSTEP_GPU=$((SLURM_LOCALID * ${each} % \${#list}))`;
 }
 
 /** srun reads or copies the program's own file under these options, so no shell can stand in front of it. */
@@ -118,6 +143,17 @@ export function gpusInReach(hosts: readonly string[], nodeSet: NodeSet, release:
 
 function poorestNode(nodeSet: NodeSet): number {
   return minOf(nodeSet.nodes, (node) => gpusOfJob(node) || Infinity);
+}
+
+function holdingFlags(spec: LaunchSpec): string[] {
+  const { step, placement, allocation, nodeSet } = spec;
+  const { hold, cpusPerRank } = step.shape;
+  if (hold === 'exclusive') return exclusiveFlags(spec);
+  const hasRoom = ({ host, ranks }: Share) => ranks * cpusPerRank <= (nodeSet.node(host)?.cpus ?? 0);
+  const statesCpus = hold === 'none' && !step.defaulted.cpus && placement.shares.every(hasRoom);
+  if (!statesCpus || !allocation.release.hasOverlap) return sharedFlags(allocation);
+  // Under --overcommit srun would ignore -c.
+  return ['--overlap', `--cpus-per-task=${cpusPerRank}`, allocation.release.exactFlag, '--mem=0'];
 }
 
 function exclusiveFlags({ step: { shape, options }, allocation }: LaunchSpec): string[] {
@@ -201,20 +237,8 @@ function outputFlags({ out, err, append }: Outputs, { options }: Step): string[]
   return [
     ...flag('output', out?.pattern),
     ...(err === out ? [] : flag('error', err?.pattern)),
-    ...(append && (out || err) ? ['--open-mode=append'] : []),
+    ...((append || options['open-mode']) && (out || err)
+      ? [`--open-mode=${append ? 'append' : 'truncate'}`]
+      : []),
   ];
-}
-
-/** Gives the ranks the variables that a plain srun would have, and none that would break an srun of their own. */
-function restoring({ step, placement, env, watched }: LaunchSpec): Environment {
-  const jobName = step.named ? step.name : env.SLURM_JOB_NAME;
-  const statesPerNode = step.shape.maxPerNode ?? env.SLURM_NTASKS_PER_NODE;
-  return {
-    SLURM_HOSTFILE: undefined,
-    SLURM_DISTRIBUTION: undefined,
-    ...(watched && { SLURM_ARBITRARY_NODELIST: undefined }),
-    ...(jobName && watched && { SLURM_JOB_NAME: jobName }),
-    ...(statesPerNode && { SLURM_NTASKS_PER_NODE: String(maxOf(placement.shares, ({ ranks }) => ranks)) }),
-    ...(step.shape.hold !== 'exclusive' && { SLURM_CPUS_PER_TASK: String(step.shape.cpusPerRank) }),
-  };
 }

@@ -2,6 +2,7 @@ import { Refusal } from '../../base/errors.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import type { Launcher } from '../launcher.ts';
 import { srunLaunch, takesWrapper } from './command.ts';
+import { secondLevelNote } from './layout.ts';
 
 export const srun: Launcher = {
   names: ['srun'],
@@ -16,5 +17,17 @@ export const srun: Launcher = {
       );
   },
   describe: srunLaunch,
-  open: async (context) => (await import('./starter.ts')).srunStarter(context),
+  async open(context) {
+    const starter = (await import('./starter.ts')).srunStarter(context);
+    const said = new Set<string>();
+    return {
+      ...starter,
+      start(spec, emit) {
+        const note = secondLevelNote(spec);
+        if (note && !said.has(note)) context.say(`${spec.step.name}: ${note}`);
+        if (note) said.add(note);
+        return starter.start(spec, emit);
+      },
+    };
+  },
 };

@@ -1,65 +1,38 @@
 import { closeSync } from 'node:fs';
-import { jobIdOn } from '../../allocation/components.ts';
-import { batched } from '../../base/batch.ts';
-import { groupBy } from '../../base/lists.ts';
-import { claimInStepName } from '../../base/step-names.ts';
-import { ask } from '../../base/tool.ts';
-import type { AttemptEvent, AttemptHandle, Signal } from '../../engine/ports.ts';
+import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
 import { closing } from '../../process/child.ts';
 import { takePipe } from '../../process/pipes.ts';
 import { handsOn } from '../../request/srun-options.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
-import { readRunningSteps } from '../../slurm/queries.ts';
 import { SLURM_LINE_BYTES } from '../held-output.ts';
 import type { Launch, RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { srunLaunch } from './command.ts';
+import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
 import { Testimony } from './testimony.ts';
-
-/** `srun --immediate` is refused within a second. One that has lived longer without a word has its step. */
-const SILENT_START_SECONDS = 1.5;
-/** A signal waits this long for the ranks that have yet to start, since it cannot be sent to them alone. */
-const STRAGGLER_SECONDS = 2;
-/** srun gets this long to clear its ranks away before it is killed itself. */
-const CLEARING_SECONDS = 10;
 
 /** Builds the command line. `ranksStderr` is the path for `--error` that keeps the ranks' text apart from srun's. */
 type Build = (spec: RunSpec, ranksStderr?: string) => Launch;
 
 export function srunStarter(context: RunContext, build: Build = srunLaunch): Starter {
-  const scancel = batched(async (orders: { signal: Signal; id: string }[]) => {
-    const answers = await Promise.all(
-      [...groupBy(orders, ({ signal }) => signal)].map(([signal, alike]) =>
-        ask('scancel', [`--signal=${signal.slice('SIG'.length)}`, ...alike.map(({ id }) => id)]),
-      ),
-    );
-    // scancel complains of steps that have just ended, so only its absence counts as failure.
-    return answers.every((answer) => answer.ok || !answer.missing);
-  });
-  const runningSteps = batched(async ([jobId]: string[]) => (await readRunningSteps(jobId ?? '')) ?? []);
+  const tools = { build, ...signalTools() };
   return {
-    start: (spec, emit) => new SrunAttempt(spec, context, emit, { build, scancel, runningSteps }).handle,
+    start: (spec, emit) => new SrunAttempt(spec, context, emit, tools).handle,
     async close() {},
   };
-}
-
-interface Tools {
-  build: Build;
-  scancel: (order: { signal: Signal; id: string }) => Promise<boolean>;
-  runningSteps: (jobId: string) => Promise<NonNullable<Awaited<ReturnType<typeof readRunningSteps>>>>;
 }
 
 class SrunAttempt {
   readonly handle: AttemptHandle;
   private readonly ranks: Ranks;
   private readonly testimony: Testimony;
-  private unsent: Signal[] = [];
+  private readonly signals: StepSignals;
 
   constructor(
     private readonly spec: RunSpec,
     private readonly context: RunContext,
     private readonly emit: (event: AttemptEvent) => void,
-    private readonly tools: Tools,
+    tools: SignalTools & { build: Build },
   ) {
     const { shape, options } = spec.step;
     const needsTerminal = context.lone && handsOn(options['launcher-arg'] ?? [], 'pty');
@@ -83,16 +56,17 @@ class SrunAttempt {
       throw error;
     }
     const { ranks } = this;
+    this.signals = new StepSignals(ranks, this.testimony, tools);
     ranks.listen(ranks.children[0]?.streams[2], 'launcher', 'srun', (line) => this.hearSrun(line));
     ranks.listen(reader, 'err', 'slurmstepd', (line) => this.hearSlurmstepd(line));
-    ranks.onReport = () => this.sendOnceStarted();
+    ranks.onReport = () => this.signals.sendOnceStarted();
     if (ranks.launch.reports === 'none') ranks.later(SILENT_START_SECONDS, () => this.assumeBegun());
     const drained = ranks.exits().then(() => {
       closeSync(writeEnd);
       return closing(reader).then(() => new Promise(setImmediate));
     });
     void ranks.finish(([exit]) => this.testimony.verdict(exit?.code ?? 1), drained);
-    this.handle = ranks.handle(wiring, { signal: (signal) => this.signal(signal), kill: () => this.kill() });
+    this.handle = ranks.handle(wiring, this.signals);
   }
 
   /** Returns whether the line is kept from the user. */
@@ -127,46 +101,6 @@ class SrunAttempt {
 
   private assumeBegun(): void {
     if (!this.testimony.isTurnedAway) this.ranks.begin(SILENT_START_SECONDS);
-    this.sendOnceStarted();
-  }
-
-  /** srun itself cannot be trusted with a signal: it answers SIGTERM by killing the ranks. */
-  private signal(signal: Signal): void {
-    this.testimony.isEnding ||= signal === 'SIGTERM';
-    this.unsent.push(signal);
-    this.sendOnceStarted();
-  }
-
-  private sendOnceStarted(): void {
-    const { ranks } = this;
-    if (this.unsent.length === 0 || !ranks.hasBegun) return;
-    const haveAllStarted =
-      ranks.launch.reports === 'none' || ranks.started.length >= this.spec.step.shape.ranks;
-    if (haveAllStarted) void this.send();
-    else ranks.later(STRAGGLER_SECONDS, () => void this.send());
-  }
-
-  private async send(): Promise<void> {
-    const signals = this.unsent.splice(0);
-    const id = signals.length > 0 ? await this.slurmId() : undefined;
-    for (const signal of signals) {
-      const wasSent = id !== undefined && (await this.tools.scancel({ signal, id }));
-      if (!wasSent && signal === 'SIGTERM') this.kill();
-    }
-  }
-
-  private async slurmId(): Promise<string | undefined> {
-    const { allocation, placement, watched } = this.spec;
-    if (this.ranks.stepId) return `${jobIdOn(allocation, placement.hosts[0])}.${this.ranks.stepId}`;
-    const steps = await this.tools.runningSteps(allocation.job?.id ?? '');
-    const pid = this.ranks.children[0]?.pid;
-    const own = steps.find(({ name }) => claimInStepName(name) === watched.claim);
-    return (own ?? steps.find(({ srun }) => srun?.pid === pid))?.id;
-  }
-
-  private kill(): void {
-    this.testimony.isEnding = true;
-    this.ranks.signalChildren('SIGTERM');
-    this.ranks.later(CLEARING_SECONDS, () => this.ranks.signalChildren('SIGKILL'));
+    this.signals.sendOnceStarted();
   }
 }

@@ -27,11 +27,7 @@ export function amendLine(ruling: Ruling, spec: LaunchSpec): Amended {
   const amendments: Amendment[] = [
     nodesAmendment(ruling, spec),
     cpusAmendment(ruling),
-    {
-      drops: hidden,
-      env: unset(variablesFor(...hidden)),
-      restored: asGiven(wishes, variablesFor(...hidden)),
-    },
+    hidingAmendment(wishes, hidden),
     gpusAmendment(ruling, spec),
     memoryAmendment(ruling),
     takesWrapper(wishes) ? wrapperAmendment(wishes) : {},
@@ -81,6 +77,12 @@ function nodesAmendment({ wishes, layout, shape }: Ruling, spec: LaunchSpec): Am
   };
 }
 
+/** The ranks still see the line's own value, or else the job's. */
+function hidingAmendment(wishes: Wishes, hidden: string[]): Amendment {
+  const seen = hidden.flatMap((name) => variablesFor(name).map((variable) => [variable, wishes.get(name)]));
+  return { drops: hidden, env: unset(variablesFor(...hidden)), restored: Object.fromEntries(seen) };
+}
+
 function cpusAmendment({ wishes, cpus }: Ruling): Amendment {
   const addsCount = cpus.flags.length > 1 && !wishes.isOnLine('cpus-per-task');
   const restored = addsCount
@@ -110,8 +112,18 @@ function memoryAmendment({ wishes, memory, shape }: Ruling): Amendment {
   if (memory.flags.length === 0 || (shape.allCpus && !takesWrapper(wishes))) return {};
   return {
     options: memory.flags,
-    restored: asGiven(wishes, variablesFor('mem', 'mem-per-cpu', 'mem-per-gpu')),
+    restored: {
+      ...asGiven(wishes, variablesFor('mem', 'mem-per-cpu', 'mem-per-gpu')),
+      ...defaultDistribution(wishes, shape.ranks),
+    },
   };
+}
+
+/** srun names the distribution that it chose in this variable, but not under `--mem=0`. */
+function defaultDistribution(wishes: Wishes, ranks: number): Environment {
+  const isZero = wishes.get('mem') === '0' || wishes.get('mem-per-cpu') === '0';
+  if (isZero || wishes.has('distribution') || wishes.env.SLURM_HOSTFILE) return {};
+  return { SLURM_DISTRIBUTION: ranks <= Number.parseInt(wishes.get('nodes') ?? '', 10) ? 'cyclic' : 'block' };
 }
 
 function wrapperAmendment(wishes: Wishes): Amendment {

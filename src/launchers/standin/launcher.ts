@@ -21,7 +21,7 @@ export function standInLauncher(ruling: Ruling, srun: PlainSrun, state: LineStat
     // Reports by file may never come, so the record does not promise them.
     const reports = reportsFile(spec) ? 'start' : reportsFor(spec);
     return {
-      commands: [[...srun.command, ...options, '--', ...command]],
+      commands: [[srun.path, ...options, '--', ...command]],
       env: {
         ...Object.fromEntries(Object.keys(spec.env).map((name) => [name, undefined])),
         ...srun.env,

@@ -1,15 +1,14 @@
-import { GPU_VARIABLES } from '../../allocation/allocation.ts';
 import { quote } from '../../base/shell.ts';
 import type { Environment } from '../../base/tool.ts';
 import { piecesOf } from '../../shell/pieces.ts';
 import { piece } from '../../shell/scripts.ts';
 import { becoming, isolatedBash } from '../../standin/become.ts';
 import type { RunSpec } from '../launcher.ts';
+import { VISIBLE } from '../wrapper.ts';
 import source from './rank.sh';
 
 const ownPiece = piecesOf(source);
 const LOCALS = 'p i all list host cpus devices claim visible each COSTEP_RANK COSTEP_GPU';
-const VISIBLE = GPU_VARIABLES.reduceRight((inner, name) => `\${${name}-${inner}}`, '?');
 
 /**
  * The command of a rank that reports, and then is the user's program just as Slurm would have started it.
