@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import type { Allocation } from '../allocation/allocation.ts';
 import { isSystemError, Refusal } from '../base/errors.ts';
+import { signalCode } from '../base/signals.ts';
 import { say } from '../base/voice.ts';
 import type { LineState } from '../launchers/standin/attempt.ts';
 import { standInLauncher } from '../launchers/standin/launcher.ts';
@@ -43,6 +44,8 @@ export async function placeLine(wishes: Wishes, srun: PlainSrun, settings: RawOp
     });
   const { code, stoppedBy } = await orPlainSrun(run, () => report.wasLaunched);
   const { cause } = report;
+  // A run may succeed without a cancelled step, but the script must not take this line for done.
+  if (cause?.kind === 'cancelled') return code || signalCode('SIGTERM');
   if (stoppedBy?.kind === 'signal' || report.wasEndedByCostep) return code;
   if (state.exitCode !== undefined) return state.exitCode;
   if (report.hasBegun) return code;

@@ -90,6 +90,31 @@ onCluster({ release: '24.11' }, (cluster) => {
     },
   );
 
+  test.each([
+    ['--pack', 1],
+    ['-n6', 6],
+    ['-n6 --launcher mpirun', 6],
+  ])('status, logs and cancel reach a step with %s, and the next gets its GPUs', async (flags, ranks) => {
+    const ran = await cluster().sbatch(
+      HEADER,
+      `costep run -J long ${flags} --gpus-per-task=1 -o 'long.%N.%t' bash -c 'echo $$; echo >>up; await false' \\
+         --and -J next -n12 --gpus-per-task=1 true & await has-lines ${ranks} up
+       await bash -c 'costep status | grep "^long .* ${ranks} .*0"' && await bash -c '(($(costep logs long | grep -c "^[0-9]") == ${ranks}))' || exit
+       costep cancel long; kill -0 $(cat long.*) 2>/dev/null && exit 9; wait $!`,
+    );
+    expectCode(ran);
+    expect([ran.out, ran.err]).toEqual(['Cancelled: long\n', expect.stringContaining('next succeeded')]);
+  });
+
+  test('a cancelled srun line fails, so that its script does not go on as if it were done', async () => {
+    const ran = await cluster().sbatch(
+      HEADER,
+      `costep srun -n1 -J line bash -c 'trap "exit 0" TERM; touch up; await false & wait' & await test -e up
+       costep cancel line; wait $!; echo $?`,
+    );
+    expect(ran.out, ran.err).toBe('Cancelled: line\n143\n');
+  });
+
   test('streamed lines that would share a packed step number in their file are refused at once', async () => {
     const ran = await cluster().sbatch(HEADER, "costep run --commands - --stream --pack -o 'out.%s'");
     expectCode(ran, 125);
