@@ -1,29 +1,32 @@
-import { type Allocation, GPU_VARIABLES } from '../../allocation/allocation.ts';
+import { type Allocation, GPU_VARIABLES, gpuEntries } from '../../allocation/allocation.ts';
 import { AMD_SMI } from '../../allocation/amd.ts';
 import { shellSeesGpus } from '../../allocation/local-gpus.ts';
 import type { Environment } from '../../base/tool.ts';
 import { listed } from '../../base/words.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import type { Step } from '../../placement/step.ts';
+import { removing } from '../environment.ts';
 import type { LaunchSpec, RunContext } from '../launcher.ts';
+
+/** ROCm would apply these to the GPUs that ROCR_VISIBLE_DEVICES has left. */
+const STACKED_BY_ROCM = /^((CUDA|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL)$/;
 
 /** Lists this machine's GPUs in costep's own order, so that a rank can take its own by position. */
 export function localGpuVariables({ step, env, allocation }: LaunchSpec): Environment {
   const { gpuVariable = 'CUDA_VISIBLE_DEVICES', nodes } = allocation;
   if (!usesGpus(step.shape)) return {};
-  const list = nodes.flatMap(({ gpus }) => gpus.map(({ id, entry }) => entry ?? id)).join(',');
-  const others = Object.fromEntries(GPU_VARIABLES.map((name) => [name, undefined]));
-  // ROCm would apply the others after its own.
-  if (gpuVariable === AMD_SMI.variable)
-    return { ...others, HIP_VISIBLE_DEVICES: undefined, [gpuVariable]: list };
-  const copies = GPU_VARIABLES.filter((name) => env[name] && env[name] === env[gpuVariable]);
+  const entries = nodes.flatMap(({ gpus }) => gpus.map(({ id, entry }) => entry ?? id));
+  const positions = entries.map((entry) => gpuEntries(env[gpuVariable]).indexOf(entry));
+  // The other vendors' variables list the same GPUs in their own words.
+  const reordered = GPU_VARIABLES.filter((name) => env[name]).map((name) => [
+    name,
+    positions.flatMap((position) => gpuEntries(env[name])[position] ?? []).join(','),
+  ]);
+  const variables = { ...Object.fromEntries(reordered), [gpuVariable]: entries.join(',') };
+  if (gpuVariable === AMD_SMI.variable) return { ...variables, ...removing(env, STACKED_BY_ROCM) };
   // nvidia-smi numbers GPUs by their bus, and CUDA by their speed unless it is told otherwise.
   const isNumberedByCostep = step.shape.gpuMiB > 0 || env.CUDA_VISIBLE_DEVICES === undefined;
-  return {
-    ...others,
-    ...Object.fromEntries([gpuVariable, ...copies].map((name) => [name, list])),
-    ...(isNumberedByCostep && { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' }),
-  };
+  return isNumberedByCostep ? { ...variables, CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } : variables;
 }
 
 /** Without Slurm, one line on the steps that say nothing of GPUs and so lose those that the shell sees. */
