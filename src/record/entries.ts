@@ -98,6 +98,8 @@ export interface Launched {
   /** 0 when the ranks of a node share their GPUs by request. */
   gpusPerRank: number;
   sharesCpus: boolean;
+  /** mpirun, and not costep, chose which rank goes to which of `hosts`. */
+  ownMapping?: true;
   witnessed: boolean;
 }
 

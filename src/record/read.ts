@@ -135,6 +135,7 @@ function attemptOf(line: LineOf<'launched'>, name: string): Attempt {
     cpusPerRank: line.cpusPerRank ?? USUAL.cpusPerRank,
     gpusPerRank: line.gpusPerRank ?? USUAL.gpusPerRank,
     sharesCpus: line.sharesCpus ?? USUAL.sharesCpus,
+    ownMapping: line.ownMapping,
     witnessed: line.witnessed ?? USUAL.witnessed,
     ranks: [],
   };

@@ -1,5 +1,6 @@
 import { foldHosts } from '../base/hostlist.ts';
 import type { Ended, EngineEvent } from '../engine/events.ts';
+import { mapsItself } from '../launchers/mpirun/own-layout.ts';
 import { describeCause, describeEnd } from '../report/causes.ts';
 import { skippedAfter } from '../report/tally.ts';
 import { describeWait } from '../report/waits.ts';
@@ -68,6 +69,7 @@ function launched({ assignment, due, isWitnessed }: Extract<EngineEvent, { type:
     cpusPerRank: shape.cpusPerRank,
     gpusPerRank: shape.gpuMiB ? 1 : shape.gpusPerRank,
     sharesCpus: Boolean(shape.overcommit),
+    ownMapping: mapsItself(step) || undefined,
     witnessed: isWitnessed,
   };
 }

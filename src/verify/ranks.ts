@@ -23,7 +23,9 @@ export function rankFindings({ name, attempt, row, ranks: planned = 0 }: Started
     );
   }
 
-  const strays = ranks.filter(({ rank, host }) => rank < planned && !isSameHost(host, hosts[rank] ?? ''));
+  const isInPlace = (rank: number, host: string) =>
+    attempt.ownMapping ? hosts.some((one) => isSameHost(host, one)) : isSameHost(host, hosts[rank] ?? '');
+  const strays = ranks.filter(({ rank, host }) => rank < planned && !isInPlace(rank, host));
   const [stray] = strays;
   const nodes = (list: string[]) => foldHosts([...new Set(list)].sort());
   if (stray) {

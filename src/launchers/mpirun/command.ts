@@ -17,7 +17,7 @@ import { localGpuVariables } from '../local/gpus.ts';
 import { outputsOf, perRankOf } from '../outputs.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../srun/command.ts';
 import { hidingGpus, reportsFor, type Wrapping, wrap } from '../wrapper.ts';
-import { bindsItself, bySlots, mapsItself } from './own-layout.ts';
+import { bindsItself, bySlots, mappingFlags, mapsItself } from './own-layout.ts';
 
 export const FLAVOURS = ['openmpi4', 'openmpi5', 'mpich', 'intel'] as const;
 export type MpiFlavour = (typeof FLAVOURS)[number];
@@ -44,7 +44,7 @@ const openMpi = (mca: string, prefix: string, inOrder: string[]): Dialect => ({
       ? spec.placement.shares.map(({ host, ranks }) => `${host} slots=${ranks} max_slots=${ranks}`)
       : spec.placement.hosts,
     flags: [
-      ...['--hostfile', spec.hostfile, ...(mapsItself(spec.step) ? [] : inOrder)],
+      ...['--hostfile', spec.hostfile, ...mappingFlags(spec.step, inOrder)],
       ...(bindsItself(spec.step) ? [] : ['--bind-to', 'none']), // or every run is pinned to the same first cores
       ...[mca, `${prefix}_tmpdir_base`, spec.scratch], // concurrent runs race to create and remove a common session folder
       ...(srunWords ? [mca, 'plm_slurm_args', srunWords] : []), // Open MPI 5 ignores the variable

@@ -2,8 +2,21 @@ import { quote } from '../../base/shell.ts';
 import type { Step } from '../../placement/step.ts';
 import type { LaunchSpec } from '../launcher.ts';
 
-/** The user tells Open MPI which rank goes where. costep still says how many go to each node. */
-export function mapsItself({ launcher, options }: Step): boolean {
+/**
+ * Open MPI decides which rank goes where, and costep only how many go to each node. That is so when the user
+ * gives a mapping, and under Open MPI 4 a binding too: its sequential mapper fails to bind, or binds some nodes only.
+ */
+export function mapsItself(step: Step): boolean {
+  return hasOwnMapping(step) || (step.launcher === 'openmpi4' && bindsItself(step));
+}
+
+/** The flags that order the ranks, where `inOrder` would make Open MPI follow the hostfile line by line. */
+export function mappingFlags(step: Step, inOrder: string[]): string[] {
+  if (!mapsItself(step)) return inOrder;
+  return !hasOwnMapping(step) && step.shape.plane === 1 ? ['--map-by', 'node'] : [];
+}
+
+function hasOwnMapping({ launcher, options }: Step): boolean {
   const isMapping = (word: string) => /^--?(map-by|rank-by|n?pernode|npersocket)(=|$)/.test(word);
   return launcher.startsWith('openmpi') && (options['launcher-arg'] ?? []).some(isMapping);
 }
