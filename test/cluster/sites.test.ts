@@ -160,4 +160,34 @@ subprocess.run(["bash", "steps.sh"], check=True)`;
       expect(ran.out.match(/of 6 on n\d+ sum 15/g)).toHaveLength(12);
     });
   });
+
+  // The cluster lacks a node after this.
+  test('when a node is lost under --gpu-mem steps, the other nodes go on', async () => {
+    const folder = cluster().folder({ gpus: '16384 16000\n' });
+    const job = cluster().sbatch(
+      '-N3 --ntasks-per-node=2 --gres=gpu:1 --no-kill',
+      `FAKE_GPUS=$PWD PATH=${STAND_INS}/gpus:$PATH \\
+       costep run --each i=1..7 --gpu-mem 10G bash -c 'echo >>up.log; await grep lost job.err; meet 0'`,
+      folder,
+    );
+    await cluster().login(
+      'await has-lines 3 up.log; pkill -9 -P $(cat /run/n10.pid); scontrol update node=n10 state=down reason=test',
+      folder,
+      'root',
+    );
+    const ran = await job;
+    expect(ran.err).toContain('6 succeeded and 1 failed');
+    expect(new Set(ranksOf(ran).map(({ host }) => host))).toEqual(new Set(['n8', 'n9']));
+  });
+});
+
+onCluster({ release: '22.05', mps: true }, (cluster) => {
+  test('steps keep the GPU of their part of an MPS server', async () => {
+    const ran = await cluster().sbatch(
+      '-N1 -n2 --gres=mps:50',
+      `costep run --verify=strict --each i=1,2 --gres=mps:25 meet 2 && costep run --each i=1,2 meet 4`,
+    );
+    expectCode(ran);
+    expect(ranksOf(ran).map(({ gpus }) => gpus)).toEqual([[0], [0], [0], [0]]);
+  });
 });

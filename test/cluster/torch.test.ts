@@ -1,0 +1,48 @@
+import { cpSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { prefixOf } from '../rig/conda.ts';
+import { expectCode } from '../rig/ranks.ts';
+import { onCluster } from '../rig/slurm.ts';
+
+const ACTIVATE = `export PATH=${prefixOf('torch')}/bin:$PATH OMP_NUM_THREADS=1`;
+const LAUNCHERS = {
+  srun: '-N2',
+  openmpi: '-N2 --launcher mpirun --mpirun mpirun.openmpi',
+  mpich: '-N2 --launcher mpirun --mpirun mpirun.mpich',
+  local: '--local -O',
+};
+
+describe.runIf(process.env.COSTEP_TEST_TORCH)('the real frameworks', () => {
+  onCluster({ release: '24.11' }, (cluster) => {
+    for (const framework of ['torch', 'lightning', 'jax']) {
+      test.each(Object.keys(LAUNCHERS))(
+        `two ${framework} groups at once get their own sums, through %s`,
+        async (launcher) => {
+          const line = `${ACTIVATE}
+          costep run -J sum --each n=1,100 --torch -n2 ${LAUNCHERS[launcher]} python /opt/costep/test/programs/frameworks.py ${framework} {n} 4`;
+          const ran = await (launcher === 'local'
+            ? cluster().login(line)
+            : cluster().sbatch('-N2 --ntasks-per-node=2', line));
+          expectCode(ran);
+          for (const n of [1, 100])
+            for (const rank of [0, 1])
+              expect(ran.out).toMatch(
+                new RegExp(`\\[sum-${n}\\] +rank ${rank} of 2 is ${rank} sum ${2 * n}\n`),
+              );
+        },
+      );
+    }
+
+    test('examples/torch', async () => {
+      const folder = cluster().folder();
+      cpSync('examples/torch', folder.path, { recursive: true });
+      const ran = await cluster().login(
+        `${ACTIVATE}; sbatch --wait -o log trials.sbatch; code=$?; cat log; exit $code`,
+        folder,
+      );
+      expectCode(ran);
+      expect(ran.out).toMatch(/lr 0\.1: weight 1\.9\d from 6 ranks/);
+      expect(ran.out).toMatch(/lr 0\.01: weight 0\.\d\d from 6 ranks/);
+    });
+  });
+});
