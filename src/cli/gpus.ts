@@ -32,7 +32,7 @@ export async function openGpuMeter(prepared: Prepared, env: Environment): Promis
       const fact =
         gpuMiB > largest
           ? `on one GPU, and the largest has ${largest} MiB in all`
-          : `for each of ${ranks} ranks, and the empty GPUs would hold ${shortageOf(empty, misfit.shape).places}`;
+          : `for each of ${ranks} ranks, and the empty GPUs would hold ${shortageOf(empty, misfit.shape).fittingRanks}`;
       throw new Refusal(`${misfit.name} can never fit: it needs ${gpuMiB} MiB ${fact}. Lower --gpu-mem.`);
     }
     checkTogether(prepared, gpus.totals);

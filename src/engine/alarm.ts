@@ -21,9 +21,9 @@ export class Alarm {
     });
   }
 
-  async sleep(mostSeconds: number): Promise<void> {
+  async sleep(maxSeconds: number): Promise<void> {
     if (!this.isRinging) {
-      const cancel = mostSeconds < Infinity ? this.clock.after(mostSeconds, () => this.wake()) : undefined;
+      const cancel = maxSeconds < Infinity ? this.clock.after(maxSeconds, () => this.wake()) : undefined;
       await new Promise<void>((done) => {
         this.wakeSleeper = done;
       });

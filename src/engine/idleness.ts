@@ -1,7 +1,7 @@
 import type { StepProcess } from './ports.ts';
 
 /** When a step last showed progress, and where each of its processes stood then. */
-export interface Anchor {
+export interface Baseline {
   at: number;
   processes: Map<string, StepProcess>;
 }
@@ -10,16 +10,16 @@ export interface Anchor {
 const IDLE_SHARE = 0.01;
 const CLOCK_NOISE_SECONDS = 0.035;
 
-/** Whether any process has computed since the anchor, or written, where that is the only sign of output. */
+/** Whether any process has computed since the baseline, or written, where that is the only sign of output. */
 export function hasProgressed(
-  anchor: Anchor,
+  baseline: Baseline,
   processes: StepProcess[],
   now: number,
   countsWrites: boolean,
 ): boolean {
-  const noise = Math.max(CLOCK_NOISE_SECONDS, IDLE_SHARE * (now - anchor.at));
+  const noise = Math.max(CLOCK_NOISE_SECONDS, IDLE_SHARE * (now - baseline.at));
   return processes.some((process) => {
-    const before = anchor.processes.get(keyOf(process));
+    const before = baseline.processes.get(keyOf(process));
     return (
       process.cpuSeconds - (before?.cpuSeconds ?? 0) > noise ||
       (countsWrites && process.written > (before?.written ?? 0))
@@ -27,7 +27,7 @@ export function hasProgressed(
   });
 }
 
-export function anchorAt(at: number, processes: StepProcess[]): Anchor {
+export function baselineAt(at: number, processes: StepProcess[]): Baseline {
   return { at, processes: new Map(processes.map((process) => [keyOf(process), process])) };
 }
 

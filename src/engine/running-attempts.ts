@@ -18,7 +18,7 @@ import { Throttle } from './throttle.ts';
 import type { Waits } from './waits.ts';
 
 /** A step that is interrupted this often is itself the likely cause. */
-const MOST_INTERRUPTIONS = 4;
+const MAX_INTERRUPTIONS = 4;
 
 interface Parts {
   steps: Steps;
@@ -218,7 +218,7 @@ export class RunningAttempts {
       case 'port-taken':
         return 'back-off';
       case 'interrupted':
-        return ++steps.historyOf(grant.step).interruptions < MOST_INTERRUPTIONS ? 'requeue' : 'count';
+        return ++steps.historyOf(grant.step).interruptions < MAX_INTERRUPTIONS ? 'requeue' : 'count';
       case 'ulimit':
         return this.throttles(launched, cause.resource) ? 'requeue' : 'count';
       case 'cannot-write':
@@ -237,7 +237,7 @@ export class RunningAttempts {
     return true;
   }
 
-  /** The node held at most as many steps as were beside this one, and this one never was beside the others. */
+  /** The node is full with at most the steps that were beside this one, which itself took no room beside them. */
   private learnStepsPerNode({ grant, neighbours }: Launched): void {
     const limit = Math.max(neighbours, this.neighboursOf(grant));
     if (limit > 0) this.parts.nodes.limitSteps(limit);

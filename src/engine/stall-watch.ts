@@ -1,7 +1,7 @@
 import { maxOf, minOf } from '../base/lists.ts';
 import type { Attempt } from './attempt.ts';
 import type { Emit, Stalled } from './events.ts';
-import { type Anchor, anchorAt, hasProgressed } from './idleness.ts';
+import { type Baseline, baselineAt, hasProgressed } from './idleness.ts';
 import type { JobTime } from './job-time.ts';
 import type { Clock } from './ports.ts';
 
@@ -12,7 +12,7 @@ const TOGETHER_SECONDS = 5;
 
 interface Watched {
   period: number;
-  anchor: Anchor;
+  baseline: Baseline;
   /** Idle for this long, it is reported. It grows after each warning. */
   threshold: number;
 }
@@ -35,7 +35,7 @@ export class StallWatch {
     const period =
       stall ?? (attempt.step.shape.hold === 'none' || handedOn?.includes('--pty') ? 0 : DEFAULT_SECONDS);
     if (period === 0) return;
-    this.watched.set(attempt, { period, anchor: anchorAt(this.clock.now(), []), threshold: period });
+    this.watched.set(attempt, { period, baseline: baselineAt(this.clock.now(), []), threshold: period });
     this.checkIn(period / CHECKS_PER_PERIOD);
   }
 
@@ -90,12 +90,15 @@ export class StallWatch {
     }
     const { processes, countsWrites } = inspection;
     const now = this.clock.now();
-    const idleSince = Math.max(watched.anchor.at, attempt.handle.lastOutputAt());
+    const idleSince = Math.max(watched.baseline.at, attempt.handle.lastOutputAt());
     // With no process found there is no evidence, and no stall.
-    const isActive = processes.length === 0 || hasProgressed(watched.anchor, processes, now, countsWrites);
+    const isActive = processes.length === 0 || hasProgressed(watched.baseline, processes, now, countsWrites);
     if (!isActive && now - idleSince < watched.threshold) return undefined;
     if (isActive || (await this.jobTime.suspendedSince(idleSince)) > 0) {
-      Object.assign(watched, { anchor: anchorAt(this.clock.now(), processes), threshold: watched.period });
+      Object.assign(watched, {
+        baseline: baselineAt(this.clock.now(), processes),
+        threshold: watched.period,
+      });
       return undefined;
     }
     watched.threshold = (now - idleSince) * 4;

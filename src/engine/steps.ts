@@ -34,7 +34,7 @@ export class Steps {
   /** The code of the first step that saved its work. */
   firstSaved?: number;
   private readonly histories = new Map<Step, StepHistory>();
-  /** By index, for steps that are submitted later and come after them: the name, or null for one that is only unfinished. */
+  /** For dependents that are submitted later: each one's name by its index, or null if it is only unfinished. */
   private readonly unsuccessful = new Map<number, string | null>();
   private lastStallRetry = -Infinity;
 

@@ -14,7 +14,7 @@ export const OUTSIDE_WAIT_SECONDS = 600;
 /** In a busy run most waits are over at once. Those that cost nothing are not worth a line. */
 const NOTICEABLE_SECONDS = 1;
 const FIRST_REPEAT_SECONDS = 60;
-const MOST_TOLD = 5;
+const MAX_EXPLAINED = 5;
 const LONGEST_BACK_OFF_SECONDS = 30;
 
 /** One step's wait, from when it became ready until it ends or is retried. */
@@ -123,7 +123,7 @@ export class Waits {
   }
 
   private isWorthExplaining(step: Step, position: number, isOutside: boolean): boolean {
-    if (isOutside) return position < MOST_TOLD;
+    if (isOutside) return position < MAX_EXPLAINED;
     const waited = this.clock.now() - (this.first?.since ?? 0);
     const isNoticed = position === 0 && (!this.hasTold || waited >= NOTICEABLE_SECONDS);
     const waiting = this.of(step);

@@ -76,11 +76,11 @@ export class Accounts {
     }
   }
 
-  takeNews(): { added: Claim[]; removed: string[] } {
-    const news = { added: [...this.added.values()], removed: this.removed };
+  takeChanges(): { added: Claim[]; removed: string[] } {
+    const changes = { added: [...this.added.values()], removed: this.removed };
     this.added.clear();
     this.removed = [];
-    return news;
+    return changes;
   }
 
   waitersBefore(since: number): { owner: string; waiter: NamedWaiter }[] {

@@ -10,7 +10,7 @@ import { withLock } from './lock.ts';
 import { SharedLog } from './shared-log.ts';
 
 const CHECK_MS = 1000;
-const MOST_REWRITES = 10;
+const MAX_REWRITES = 10;
 
 /** All costep processes of a job claim from one file, with no daemon. A dead process's claims count for nothing. */
 export class Ledger implements LedgerPort {
@@ -35,10 +35,10 @@ export class Ledger implements LedgerPort {
   read(): ReturnType<LedgerPort['read']> {
     this.catchUp();
     this.accounts.dropDead();
-    return this.accounts.takeNews();
+    return this.accounts.takeChanges();
   }
 
-  async locked(action: () => void, rewritesLeft = MOST_REWRITES): ReturnType<LedgerPort['locked']> {
+  async locked(action: () => void, rewritesLeft = MAX_REWRITES): ReturnType<LedgerPort['locked']> {
     let hasRun = false;
     try {
       await withLock(`${this.path}.lock`, this.me, () => {

@@ -10,13 +10,13 @@ import {
   writeFileSync,
 } from 'node:fs';
 
-interface Weighed {
+interface WithItems {
   added: unknown[];
   removed: unknown[];
 }
 
 /** A file of JSON lines that several processes append to under a lock, and each follows without one. */
-export class SharedLog<Line extends Weighed> {
+export class SharedLog<Line extends WithItems> {
   /** How many lines, and items in them, the file holds. */
   entries = 0;
   /** While it is open, no new file can get its inode number. */

@@ -51,12 +51,12 @@ export function makePlan(steps: readonly Step[], nodeSet: NodeSet, rules: Rules)
   const toRun = steps.filter(({ index }) => !rules.done?.has(index));
   const together = rules.together && placeTogether(toRun, new Pool(nodeSet, [], rules.budget));
   if (together) return { steps: together.map((start) => ({ ...start, turn: 0, waitsFor: [] })) };
-  const plan = new Rehearsal(steps, nodeSet, rules).play(inQueueOrder(toRun, rules.positions));
+  const plan = new DryRun(steps, nodeSet, rules).play(inQueueOrder(toRun, rules.positions));
   const isTimed = steps.every(({ options }) => options.estimate !== undefined);
   return { ...plan, steps: inRequestOrder(plan.steps), seconds: isTimed ? plan.seconds : undefined };
 }
 
-class Rehearsal {
+class DryRun {
   private readonly plan: Plan = { steps: [] };
   private readonly backlog = new Backlog();
   private readonly occupancy: Occupancy;

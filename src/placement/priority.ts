@@ -14,7 +14,7 @@ interface Load {
 const LAUNCH_SECONDS = 0.15;
 /** The search for a better order is bounded by work, not by the clock, so that a plan can be repeated. */
 const SEARCH_WORK = 1_500_000;
-const MOST_SEARCHED = 200;
+const MAX_SEARCHED_STEPS = 200;
 
 /**
  * Each step's position in the queue, by index. Written order stands where it was asked for, or where all
@@ -44,7 +44,7 @@ export function queuePositions(
     (a, b) => (behind[b.step.index] ?? 0) - (behind[a.step.index] ?? 0) || area(b) - area(a),
   );
   const isSearchable =
-    estimates.length === steps.length && steps.length <= Math.min(MOST_SEARCHED, maxParallel);
+    estimates.length === steps.length && steps.length <= Math.min(MAX_SEARCHED_STEPS, maxParallel);
   if (isSearchable && behind.every((seconds) => seconds === 0)) order = improved(order);
   const positions: number[] = [];
   positions.length = steps.length;
@@ -86,18 +86,18 @@ function improved(first: Load[]): Load[] {
     seed = (seed * 48_271) % 2_147_483_647;
     return seed % first.length;
   };
-  let best = rehearse(first);
+  let best = simulate(first);
   for (let tries = Math.min(3000, SEARCH_WORK / first.length ** 2); tries > 0; tries--) {
     const order = [...best.order];
     order.splice(pick(), 0, ...order.splice(pick(), 1));
-    const trial = rehearse(order);
-    if (trial.seconds <= best.seconds + 1e-9) best = trial;
+    const moved = simulate(order);
+    if (moved.seconds <= best.seconds + 1e-9) best = moved;
   }
   return best.order;
 }
 
 /** Runs the steps on one pool of width 1, each as soon as it fits. Returns the order of their starts. */
-function rehearse(queue: Load[]): { seconds: number; order: Load[] } {
+function simulate(queue: Load[]): { seconds: number; order: Load[] } {
   const order: Load[] = [];
   const running: { endsAt: number; width: number }[] = [];
   let waiting = queue;

@@ -9,7 +9,7 @@ export type Resource = 'cpus' | 'gpus' | 'memory' | 'kind' | 'steps';
 /** Why a shape has no room in a pool. */
 export interface Shortage {
   /** How many of its ranks there is room for. */
-  places: number;
+  fittingRanks: number;
   /** The resources that fall short, the scarcest first. None when only the layout is at fault. */
   lacking: Resource[];
   /** Nodes whose GPUs cannot all be used, because the job has too few CPUs there. */
@@ -30,15 +30,17 @@ export function shortageOf(pool: Pool, shape: Shape): Shortage {
     const room = pool.room(node, shape);
     return shape.overcommit ? { ...room, cpus: Infinity } : room;
   });
-  const placesBy = (...resources: Resource[]) => {
+  const ranksBy = (...resources: Resource[]) => {
     const cap = Math.min(shape.maxPerNode ?? Infinity, shape.ranks);
     const each = rooms.map((room) => resources.reduce((n, name) => Math.min(n, room[name]), cap));
     return sum(shape.nodeCount ? each.sort((a, b) => b - a).slice(0, shape.nodeCount) : each, (n) => n);
   };
   const all: Resource[] = ['gpus', 'cpus', 'memory', 'kind', 'steps'];
-  const places = placesBy(...all);
-  const alone = all.filter((name) => placesBy(name) < shape.ranks);
-  const inCombination = all.filter((name) => placesBy(...all.filter((other) => other !== name)) > places);
+  const fittingRanks = ranksBy(...all);
+  const alone = all.filter((name) => ranksBy(name) < shape.ranks);
+  const inCombination = all.filter(
+    (name) => ranksBy(...all.filter((other) => other !== name)) > fittingRanks,
+  );
   const scarce = alone.length > 0 ? alone : inCombination;
   const empty = new Pool(pool.nodeSet);
   const isLopsided = (node: Node) => {
@@ -48,8 +50,8 @@ export function shortageOf(pool: Pool, shape: Shape): Shortage {
   const isOdd = nodes.some(({ threads }) => shape.cpusPerRank % threads !== 0);
   const overcommitHelps = !shape.overcommit && place(pool, { ...shape, overcommit: true }) !== undefined;
   return {
-    places,
-    lacking: (places >= shape.ranks ? [] : scarce).sort((a, b) => placesBy(a) - placesBy(b)),
+    fittingRanks,
+    lacking: (fittingRanks >= shape.ranks ? [] : scarce).sort((a, b) => ranksBy(a) - ranksBy(b)),
     lopsided: overcommitHelps && shape.gpusPerRank > 0 ? nodes.filter(isLopsided) : [],
     wholeCores: overcommitHelps && nodes.some(({ threads }) => threads > 1) && (isOdd || pool.hasIdleThreads),
     outOfReach: shape.gpuReach !== undefined && place(pool, { ...shape, gpuReach: undefined }) !== undefined,

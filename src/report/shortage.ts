@@ -15,9 +15,11 @@ const LACKS = {
 
 /** "it needs 6 ranks with 1 CPU and 1 GPU each, and 2 such places are free (short of GPUs)", then any cure. */
 export function describeShortage(step: Step, shortage: Shortage): string {
-  const { places, lacking } = shortage;
-  const counted = places === 0 ? 'no such place is' : count(places, 'such place is', 'such places are');
-  const free = places >= step.shape.ranks ? 'the free places are not laid out that way' : `${counted} free`;
+  const { fittingRanks, lacking } = shortage;
+  const counted =
+    fittingRanks === 0 ? 'no such place is' : count(fittingRanks, 'such place is', 'such places are');
+  const free =
+    fittingRanks >= step.shape.ranks ? 'the free places are not laid out that way' : `${counted} free`;
   const short = lacking.length > 0 ? ` (short of ${listed(lacking.map((resource) => LACKS[resource]))})` : '';
   return [`it needs ${describeNeed(step.shape)}, and ${free}${short}.`, ...obstacles(step, shortage)].join(
     '\n',
@@ -71,10 +73,11 @@ function tooLargeForAnyNode(
 }
 
 function tooLargeInAll({ shape }: Step, shortage: Shortage, allocation: Allocation): Diagnosis {
-  const { places, lacking, overcommitHelps } = shortage;
-  if (places >= shape.ranks) return ['the nodes cannot hold them in that layout', 'Loosen -N, -w or -m.'];
+  const { fittingRanks, lacking, overcommitHelps } = shortage;
+  if (fittingRanks >= shape.ranks)
+    return ['the nodes cannot hold them in that layout', 'Loosen -N, -w or -m.'];
   return [
-    `there is room for ${places} (short of ${listed(lacking.map((resource) => LACKS[resource])) || 'nodes'})`,
+    `there is room for ${fittingRanks} (short of ${listed(lacking.map((resource) => LACKS[resource])) || 'nodes'})`,
     `Ask for fewer ranks${orLarger(allocation)}${overcommitHelps ? '; or pass --overcommit to share CPUs' : ''}.`,
   ];
 }

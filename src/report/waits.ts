@@ -24,7 +24,7 @@ export function describeWait(step: Step, wait: Wait): string {
       return `for Slurm, which says "${wait.reason}".`;
     case 'gpu-memory': {
       const { ranks, gpuMiB } = step.shape;
-      const need = `${gpuMiB} MiB on one GPU${ranks > 1 ? ` for each of ${ranks} ranks, and there is room for ${wait.shortage.places}` : ''}`;
+      const need = `${gpuMiB} MiB on one GPU${ranks > 1 ? ` for each of ${ranks} ranks, and there is room for ${wait.shortage.fittingRanks}` : ''}`;
       const fault = wait.fault ? [`Not every GPU can be measured: ${wait.fault}.`] : [];
       return [
         `for GPU memory: it needs ${need}.`,

@@ -21,7 +21,7 @@ export class FakeLedger implements Ledger {
   }
 
   read(): ReturnType<Ledger['read']> {
-    return this.accounts.takeNews();
+    return this.accounts.takeChanges();
   }
 
   async locked(action: () => void): ReturnType<Ledger['locked']> {
