@@ -7,6 +7,12 @@ const [target = 'dist/costep'] = process.argv.slice(2);
 const [config, blob] = [`${target}.sea.json`, `${target}.sea.blob`];
 const FUSE = 'NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2';
 
+if (Reflect.get(process.config.variables, 'node_shared')) {
+  console.error(
+    `${process.execPath} is only a front for libnode.so, so it cannot become one file. Put a Node.js from nodejs.org first on PATH.`,
+  );
+  process.exit(1);
+}
 writeFileSync(
   config,
   JSON.stringify({
