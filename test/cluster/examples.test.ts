@@ -97,7 +97,7 @@ onCluster({ release: '24.11' }, (cluster) => {
   ])('status, logs and cancel reach a step with %s, and the next gets its GPUs', async (flags, ranks) => {
     const ran = await cluster().sbatch(
       HEADER,
-      `costep run -J long ${flags} --gpus-per-task=1 -o 'long.%N.%t' bash -c 'echo $$; echo >>up; await false' \\
+      `costep run -J long ${flags} --gpus-per-task=1 -o 'long.%n.%t' bash -c 'echo $$; echo >>up; await false' \\
          --and -J next -n12 --gpus-per-task=1 true & await has-lines ${ranks} up
        await bash -c 'costep status | grep "^long .* ${ranks} .*0"' && await bash -c '(($(costep logs long | grep -c "^[0-9]") == ${ranks}))' || exit
        costep cancel long; kill -0 $(cat long.*) 2>/dev/null && exit 9; wait $!`,

@@ -14,7 +14,7 @@ import { cleaning, removing, stepVariables } from '../environment.ts';
 import { otherGresOf, usesGpuParts } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { localGpuVariables } from '../local/gpus.ts';
-import { outputsOf, perRankOf } from '../outputs.ts';
+import { type Outputs, outputsOf, perRankOf } from '../outputs.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../srun/command.ts';
 import { hidingGpus, reportsFor, type Wrapping, wrap } from '../wrapper.ts';
 import { bindsItself, bySlots, mappingFlags, mapsItself } from './own-layout.ts';
@@ -148,7 +148,11 @@ function rankCommand(
   return wrap(spec, {
     rank: DIALECTS[flavour].rank,
     env,
-    prelude: [...forkedRanksGpus(spec), ...(mapped ? [mapped.prelude] : [])].join('; '),
+    prelude: [
+      ...forkedRanksGpus(spec),
+      ...(mapped ? [mapped.prelude] : []),
+      ...nodeNumbering(spec, outputs, mapped?.slot),
+    ].join('; '),
     slot: mapped?.slot,
     bindings: bindingsOf(spec, { gpus: 'claimed', pins: step.shape.hold !== 'none' && !bindsItself(step) }),
     outputs: watched ? perRankOf(outputs) : outputs,
@@ -157,6 +161,16 @@ function rankCommand(
     isLauncherWord: (word) => flavour.startsWith('openmpi') && word.startsWith('-'),
     keep: watched && 'reporting',
   });
+}
+
+/** `%n` in a file's name is SLURM_NODEID, which under mpirun is missing or counts its daemons. */
+function nodeNumbering({ placement }: LaunchSpec, { out, err }: Outputs, slot = '$COSTEP_RANK'): string[] {
+  if (![out, err].some((file) => /%\d*n/.test(file?.pattern ?? ''))) return [];
+  const nodes = new Map(placement.shares.map(({ host }, node) => [host, node]));
+  return [
+    `all=(${placement.hosts.map((host) => nodes.get(host)).join(' ')})`,
+    `SLURM_NODEID=\${all[${slot}]}`,
+  ];
 }
 
 /** A rank that mpirun forked, with no step around it, sees what costep sees. */
