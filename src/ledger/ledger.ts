@@ -6,7 +6,7 @@ import { unique } from '../base/lists.ts';
 import { identify, stateOf } from '../base/processes.ts';
 import type { LedgerChange, Ledger as LedgerPort, NamedWaiter } from '../engine/ports.ts';
 import { Accounts, type LedgerLine } from './accounts.ts';
-import { withLock } from './lock.ts';
+import { Lock } from './lock.ts';
 import { SharedLog } from './shared-log.ts';
 
 const CHECK_MS = 1000;
@@ -15,6 +15,7 @@ const MAX_REWRITES = 10;
 /** All costep processes of a job claim from one file, with no daemon. A dead process's claims count for nothing. */
 export class Ledger implements LedgerPort {
   private readonly accounts: Accounts;
+  private readonly lock: Lock;
   private readonly log: SharedLog<LedgerLine>;
   private readonly notedRuns = new Set<string>();
   /** The file may lack this process's account: it is a new file, or a write to it failed. */
@@ -29,6 +30,7 @@ export class Ledger implements LedgerPort {
     private readonly me = identify(process.pid),
   ) {
     this.accounts = new Accounts(me);
+    this.lock = new Lock(`${path}.lock`, me);
     this.log = new SharedLog(`${path}.jsonl`);
   }
 
@@ -41,7 +43,7 @@ export class Ledger implements LedgerPort {
   async locked(action: () => void, rewritesLeft = MAX_REWRITES): ReturnType<LedgerPort['locked']> {
     let hasRun = false;
     try {
-      await withLock(`${this.path}.lock`, this.me, () => {
+      await this.lock.hold(() => {
         hasRun = true;
         action();
       });
@@ -115,6 +117,7 @@ export class Ledger implements LedgerPort {
     clearInterval(this.checker);
     this.watcher?.close();
     this.log.close();
+    this.lock.close();
   }
 
   /** Watches for other processes' writes, and for the file's deletion, after which a newcomer would find no claim. */

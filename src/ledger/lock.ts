@@ -1,13 +1,4 @@
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  renameSync,
-  rmdirSync,
-  rmSync,
-  unlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../base/errors.ts';
@@ -18,45 +9,59 @@ import { privateFolder } from './location.ts';
 const NOTICE_MS = 5000;
 
 /**
- * A lock is a folder that holds one file, named for its owner. A rename takes it, because that succeeds
- * only onto nothing or an empty folder. A dead owner's file is removed by name, which cannot harm a
- * newer owner, so the lock survives `kill -9` at any moment.
+ * A lock is a folder that holds one file, named for its owner. Each process keeps such a folder ready, and
+ * renames it to `path`, which succeeds only onto nothing or an empty folder. A dead owner's file is removed
+ * by name, which cannot harm a newer owner, so the lock survives `kill -9` at any moment.
  */
-export async function withLock<T>(path: string, owner: string, action: () => T): Promise<T> {
-  const offer = `${path}.${owner}`;
-  let noticeAt = Date.now() + NOTICE_MS;
-  for (let pause = 1; !take(offer, path, owner); pause = Math.min(pause * 2, 50)) {
-    const [holder] = unlessRaced(() => readdirSync(path)) ?? [];
-    const state = holder && stateOf(holder);
-    if (holder && state === 'gone') rmSync(join(path, holder), { force: true });
-    else if (holder) await sleep(pause * (0.5 + Math.random()));
-    if (state === 'suspended' && Date.now() > noticeAt) {
-      say(
-        `waiting for costep process ${Number.parseInt(holder ?? '', 10)}, which was suspended while it wrote the ledger. Resume it or end it.`,
-      );
-      noticeAt = Infinity;
+export class Lock {
+  private readonly ownFolder: string;
+
+  constructor(
+    private readonly path: string,
+    private readonly owner: string,
+  ) {
+    this.ownFolder = `${path}.${owner}`;
+  }
+
+  async hold(action: () => void): Promise<void> {
+    let noticeAt = Date.now() + NOTICE_MS;
+    for (let pause = 1; !this.take(); pause = Math.min(pause * 2, 50)) {
+      const [holder] = unlessRaced(() => readdirSync(this.path)) ?? [];
+      if (!holder) continue;
+      const state = stateOf(holder);
+      if (state === 'gone') rmSync(join(this.path, holder), { force: true });
+      else await sleep(pause * (0.5 + Math.random()));
+      if (state === 'suspended' && Date.now() > noticeAt) {
+        say(
+          `waiting for costep process ${Number.parseInt(holder, 10)}, which was suspended while it wrote the ledger. Resume it or end it.`,
+        );
+        noticeAt = Infinity;
+      }
+    }
+    try {
+      action();
+    } finally {
+      // If the ledger's folder has been deleted meanwhile, the lock there may be another's.
+      if (existsSync(join(this.path, this.owner))) unlessRaced(() => renameSync(this.path, this.ownFolder));
     }
   }
-  try {
-    return action();
-  } finally {
-    unlessRaced(() => unlinkSync(join(path, owner)));
-    unlessRaced(() => rmdirSync(path));
-  }
-}
 
-/** The offer is made anew each time, since the whole folder may have been deleted. */
-function take(offer: string, path: string, owner: string): boolean {
-  const makeOffer = () => {
-    mkdirSync(offer, { mode: 0o700 });
-    writeFileSync(join(offer, owner), '');
-  };
-  if (!unlessRaced(makeOffer) && !existsSync(join(offer, owner))) {
-    privateFolder(dirname(path));
-    rmSync(offer, { recursive: true, force: true });
-    return false;
+  close(): void {
+    rmSync(this.ownFolder, { recursive: true, force: true });
   }
-  return Boolean(unlessRaced(() => renameSync(offer, path)));
+
+  private take(): boolean {
+    const file = join(this.ownFolder, this.owner);
+    const prepare = () => {
+      mkdirSync(this.ownFolder, { recursive: true, mode: 0o700 });
+      writeFileSync(file, '');
+    };
+    if (!existsSync(file)) {
+      privateFolder(dirname(this.path));
+      if (!unlessRaced(prepare)) return false;
+    }
+    return Boolean(unlessRaced(() => renameSync(this.ownFolder, this.path)));
+  }
 }
 
 /** The result, or nothing when another process got there first. */

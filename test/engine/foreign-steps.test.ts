@@ -50,7 +50,7 @@ test('the wait for a foreign step is given up after ten minutes', async () => {
 
 test('a wait that has ended does not count against a later step of that shape', async () => {
   const job = hogged();
-  const run = job.run(many('s', 2, { ranks: 12, seconds: 1000 }));
+  const run = job.run(many('s', 2, { ranks: 12, seconds: 1000 }), { maxParallel: 1 });
   await job.advance(5);
   job.site.foreign = [];
   await job.advance(900);

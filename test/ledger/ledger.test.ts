@@ -53,6 +53,7 @@ test("processes see each other's claims come and go, and the last one leaves not
   expect(b.sees()).toEqual(['a2']);
   await a.kill();
   await b.post({ removed: ['b1'] });
+  b.ledger.close();
   expect(readdirSync(dirname(path))).toEqual([]);
 });
 
