@@ -3,12 +3,16 @@ import { expect, test } from 'vitest';
 import { expectCode, expectNoGpuHeldTwice, peakOf, ranksOf } from '../rig/ranks.ts';
 import { HEADER } from '../rig/slurm.ts';
 
+/** The steps that went wrong, as a script saved them from `costep status --json`. */
+export function shortfallsOf(ran): string[] {
+  const { failed } = ran.folder.json('status.json');
+  return failed.map(({ name, state, code }) => `${name} ${state} ${code}`).sort();
+}
+
 /** What is true of a one-rank step whether or not it is packed. */
 export function stepsEitherWay(cluster, pack: boolean) {
   const run = (script: string, files = {}) =>
     cluster().sbatch(HEADER, `export COSTEP_PACK=${pack}\n${script}`, cluster().folder(files));
-  const stepsOf = (ran, file = 'status.json') =>
-    Object.fromEntries(ran.folder.json(file).runs[0].steps.map((step) => [step.name, step]));
 
   test('CPUs, GPUs and memory are never held twice', async () => {
     const ran = await run(
@@ -38,19 +42,19 @@ export function stepsEitherWay(cluster, pack: boolean) {
       - { name: never, after: [three], command: touch never }`;
     const ran = await run(
       `costep run -f steps.yaml; costep status --json >status.json
-       costep run -f steps.yaml --resume`,
+       costep run -f steps.yaml --resume --only three --only next`,
       { 'steps.yaml': steps },
     );
-    expect(ran.err).toContain('2 of 7 steps succeeded earlier');
-    expect(stepsOf(ran)).toMatchObject({
-      three: { state: 'failed', exitCode: 3 },
-      segv: { state: 'failed', exitCode: 139 },
-      late: { state: 'timed-out' },
-      idle: { state: 'stalled' },
-      flaky: { state: 'succeeded' },
-      next: { state: 'succeeded' },
-      never: { state: 'skipped' },
-    });
+    expect(ran.err).toContain('2 succeeded, 2 failed, 1 timed out, 1 stalled and 1 skipped');
+    expect(ran.err.match(/three failed after/g)).toHaveLength(2);
+    expect(ran.err.match(/next started/g)).toHaveLength(1);
+    expect(shortfallsOf(ran)).toEqual([
+      'idle stalled 124',
+      'late timed-out 124',
+      'segv failed 139',
+      'three failed 3',
+    ]);
+    expect(ran.folder.has('never')).toBe(false);
     expect(ran.err).toContain('last words');
     expect(ran.folder.read('tries')).toBe('\n\n\n');
   });

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { RELEASES } from '../rig/images.ts';
 import { expectCode } from '../rig/ranks.ts';
 import { HEADER, onCluster } from '../rig/slurm.ts';
+import { shortfallsOf } from './either-way.ts';
 
 /** Lists what a job's tasks and workers have left running, on every node. */
 const LEFT = `srun --overlap -N3 -n3 --gres=none --mem=0 bash -c 'grep -lsaz ^COSTEP_WORKER= /proc/[0-9]*/environ; true'`;
@@ -88,8 +89,7 @@ onCluster({ release: '24.11', accounting: false }, (cluster) => {
       '-N3 -n3',
     );
     expect(ran).toMatchObject({ code: 0, out: '100000000\n' });
-    const failed = ran.folder.json('status.json').runs[0].steps.filter(({ state }) => state !== 'succeeded');
-    expect(failed.map(({ name, exitCode }) => `${name} ${exitCode}`)).toEqual(['closes 4', 'group 143']);
+    expect(shortfallsOf(ran)).toEqual(['closes failed 4', 'group failed 143']);
     const lines = ran.folder.lines('out');
     expect(lines.filter((line) => line.startsWith('[plain')).sort()).toEqual(
       upTo(40)

@@ -111,6 +111,15 @@ onCluster({ release: '24.11', confine: true }, (cluster) => {
 onCluster({ release: '20.11', confine: true, oldBash: true, accounting: false }, (cluster) => {
   describe('packed, with bash 4.4', () => stepsEitherWay(cluster, true));
   mixing(cluster);
+
+  test('output may start with any byte', async () => {
+    const ran = await cluster().sbatch(
+      HEADER,
+      `costep run -Q --pack --each b=0..255 -o 'b{b}' bash -c 'printf "\\\\$(printf %o {b})x"' && cat b{0..255} | od -An -v -tu1`,
+    );
+    const bytes = ran.out.trim().split(/\s+/).map(Number);
+    expect(bytes).toEqual(Array.from({ length: 256 }, (_, byte) => [byte, 120]).flat());
+  });
 });
 
 onCluster({ release: '22.05', affinity: true, accounting: false }, (cluster) => {
