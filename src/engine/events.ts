@@ -19,6 +19,7 @@ export interface Ended {
   seconds?: number;
   lastLines: string[];
   output?: string;
+  ranks?: Witness[];
   /** The number of the retry that follows. Without one, this is the step's last event. */
   retry?: number;
   /** What it was waiting for when it was given up. */

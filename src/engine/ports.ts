@@ -79,6 +79,8 @@ export interface Ending {
   lastLines: string[];
   /** The file that its standard output went to. */
   output?: string;
+  /** The witnesses, from a launcher that sees its ranks end. */
+  ranks?: Witness[];
 }
 
 /** What a rank saw of itself as it started. */

@@ -173,8 +173,9 @@ export class RunningAttempts {
     // Nothing was started, as with any other refusal of bad input.
     if (outcome.cause.kind === 'refused' && !this.hasBegun && this.size === 1) outcome.code = EXIT.refused;
     const seconds = begunAt === undefined ? undefined : at - begunAt;
-    const { lastLines, output } = ending;
-    this.parts.steps.attemptEnded({ step, outcome, at, claim: assignment.claim, seconds, lastLines, output });
+    const { lastLines, output, ranks } = ending;
+    const { claim } = assignment;
+    this.parts.steps.attemptEnded({ step, outcome, at, claim, seconds, lastLines, output, ranks });
   }
 
   /** Queues the step again, using no retry, if the attempt ended by no fault of the step's. */

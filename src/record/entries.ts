@@ -113,6 +113,8 @@ export interface Ended {
   lastLines?: string[];
   /** The file that its standard output went to. */
   output?: string;
+  /** A packed step's witness, which has no line of its own unless the step is long. */
+  ranks?: RecordedWitness[];
 }
 
 /** What sacct says that an attempt used. */

@@ -151,7 +151,7 @@ function updateAttempt(attempt: Attempt, line: Line): void {
       break;
     case 'witnessed':
       attempt.ranks = line.ranks;
-      // A worker reports its witness when the step ends.
+      // A worker reports its witness late.
       if (!isPacked(attempt) && line.ranks.length === sum(attempt.shares, ({ ranks }) => ranks))
         attempt.witnessedAt = line.at;
       break;
@@ -159,6 +159,7 @@ function updateAttempt(attempt: Attempt, line: Line): void {
       attempt.endedAt = line.at;
       attempt.outcome = line.outcome;
       attempt.lastLines = line.lastLines;
+      attempt.ranks = line.ranks ?? attempt.ranks;
       attempt.output = line.output ?? attempt.output;
       break;
   }

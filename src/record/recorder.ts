@@ -75,7 +75,7 @@ function launched({ assignment, due, isWitnessed }: Extract<EngineEvent, { type:
 }
 
 function ended(event: Ended): Entry {
-  const { step, claim, outcome, retry, lastLines, output } = event;
+  const { step, claim, outcome, retry, lastLines, output, ranks } = event;
   return {
     type: 'ended',
     step: step.index,
@@ -84,5 +84,6 @@ function ended(event: Ended): Entry {
     retried: retry ? true : undefined,
     lastLines: lastLines.length > 0 ? lastLines : undefined,
     output,
+    ranks,
   };
 }

@@ -36,18 +36,19 @@ interface Short {
 /** A copy of the entry to write at the time `at`. */
 export function shortened(entry: Entry, at: number): object {
   if (entry.type === 'launched' && isPacked(entry)) return shortLaunch(entry, at);
-  const [witness] = entry.type === 'witnessed' ? entry.ranks : [];
-  if (entry.type !== 'witnessed' || witness?.end === undefined) return Object.assign({}, entry);
-  return { type: entry.type, claim: entry.claim, seen: seenOf(witness, witness.end) };
+  const witness = entry.type === 'ended' ? entry.ranks?.[0] : undefined;
+  if (witness?.end === undefined) return Object.assign({}, entry);
+  return Object.assign({}, entry, { ranks: undefined, seen: seenOf(witness, witness.end) });
 }
 
 /** Gives a line that was read all that `shortened` left out. */
 export function restore(line: Line & Short): void {
-  if (line.type === 'witnessed' && Array.isArray(line.seen)) line.ranks = [witnessOf(line.seen)];
+  if (line.type === 'ended' && Array.isArray(line.seen)) line.ranks = [witnessOf(line.seen)];
   if (line.type !== 'launched' || !line.cores) return;
   const { hosts: host, cores, gpus = [], memoryMiB = 0, gpuMiB } = line;
   line.shares = [{ host, ranks: 1, cores, memoryMiB, gpus, gpuMiB }];
   line.due ??= line.at;
+  line.gpusPerRank ??= gpus.length;
   Object.assign(line, { ...USUAL_WHEN_PACKED, ...line });
 }
 
@@ -56,6 +57,7 @@ function shortLaunch({ shares: [share], due, ...launched }: Launched, at: number
   for (const [key, value] of Object.entries(launched))
     if (USUAL_WHEN_PACKED[key] !== value) short[key] = value;
   return Object.assign(short, {
+    gpusPerRank: launched.gpusPerRank === share?.gpus.length ? undefined : launched.gpusPerRank,
     due: at - due < 0.1 ? undefined : due,
     cores: share?.cores ?? [],
     gpus: share?.gpus.length ? share.gpus : undefined,

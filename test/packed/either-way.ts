@@ -79,10 +79,10 @@ export function stepsEitherWay(cluster, pack: boolean) {
 
   test('a slow reader slows the steps', async () => {
     const ran = await run(
-      `costep run -Q --each i=1..2 bash -c 'touch up; yes $(printf %099d 0) | head -n 300000; touch done' |
+      `costep run -Q --each i=1..2 bash -c 'touch up; yes $(printf %099d 0) | head -n 150000; touch done' |
          { await test -e up; sleep 1.5; [[ -e done ]] && echo early; wc -l; }`,
     );
-    expect(ran.out).toBe('600000\n');
+    expect(ran.out).toBe('300000\n');
   });
 
   test('a step gets its folder, its variables and exported functions', async () => {
@@ -93,9 +93,8 @@ export function stepsEitherWay(cluster, pack: boolean) {
     );
     expectCode(ran);
     const [a, b] = ['a', 'b'].map((name) => ran.folder.lines(name));
-    const common = 'COSTEP_RANK=0 COSTEP_SIZE=1 SLURM_NTASKS=1 SLURM_PROCID=0 SLURM_NNODES=1 OUTER=o'.split(
-      ' ',
-    );
+    const common =
+      'COSTEP_RANK=0 COSTEP_SIZE=1 SLURM_NTASKS=1 SLURM_PROCID=0 SLURM_JOB_NUM_NODES=3 OUTER=o'.split(' ');
     const own =
       'COSTEP_STEP=a SLURM_JOB_NAME=a SLURM_CPUS_PER_TASK=2 SLURM_CPUS_ON_NODE=2 w_pid=mine TMOUT=1';
     expect(a).toEqual(

@@ -14,7 +14,14 @@ const PATIENT = `trap 'exit 0' TERM; echo $1 $SLURMD_NODENAME $SLURM_STEP_ID >>u
 const numbers = (lines: string[]) => lines.map((line) => Number.parseInt(line, 10)).sort((a, b) => a - b);
 const upTo = (last: number) => Array.from({ length: last }, (_, i) => i + 1);
 
-onCluster({ release: '24.11', accounting: false }, (cluster) => {
+/** Slurm looks at each step's memory once a second. */
+const conf = [
+  'JobAcctGatherType=jobacct_gather/linux',
+  'JobAcctGatherParams=OverMemoryKill',
+  'JobAcctGatherFrequency=1',
+];
+
+onCluster({ release: '24.11', accounting: false, conf }, (cluster) => {
   const run = (script: string, files = {}, header = HEADER) =>
     cluster().sbatch(header, script, cluster().folder({ patient: PATIENT, ...files }));
 
@@ -50,6 +57,19 @@ onCluster({ release: '24.11', accounting: false }, (cluster) => {
     expect(ran.err).toContain('3 succeeded and 1 failed');
     expect(ran.err).toContain('though nothing else ran in it');
     expect(numbers(ran.folder.lines('done'))).toEqual(upTo(3));
+  });
+
+  test("a step that passes its worker's memory is named as the cause", async () => {
+    const ran = await run(
+      `costep run --pack -J hog -w n9 python3 -c 'import time; held = b"x" * 500_000_000; time.sleep(60)' \\
+         --and -J calm -w n9 bash patient 1 2>said &
+       await grep -q 'hog failed' said; touch go; wait $!; costep status --json >status.json`,
+      {},
+      '-N2 --ntasks-per-node=2 --mem=300M',
+    );
+    expect(shortfallsOf(ran)).toEqual(['hog failed 253']);
+    expect(ran.folder.read('said')).toMatch(/hog failed: .*Out Of Memory/);
+    expect(ran.folder.lines('done')).toEqual(['1']);
   });
 
   test('packed steps keep off the GPUs of a foreign step', async () => {

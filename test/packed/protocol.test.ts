@@ -1,8 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { NodeView } from '../../src/launchers/packed/node-view.ts';
 import { asciiWord, FrameReader } from '../../src/launchers/packed/protocol.ts';
+import { Pulse } from '../../src/launchers/packed/pulse.ts';
 
 const SECRET = '0123456789abcdef';
 const lookalike = fc.constantFrom(
@@ -73,4 +74,16 @@ test("a task's GPU is taken by its position among the worker's", () => {
     physical: ['nvidia3'],
   });
   expect(viewOf({}, { CUDA_VISIBLE_DEVICES: '2' }).gpusOf(['1'])).toHaveProperty('fault');
+});
+
+test("each of the kernel's kills for memory is put down to one killed task", () => {
+  vi.useFakeTimers();
+  const pulse = new Pulse({ send() {}, beat() {}, silent() {} });
+  const blamed: boolean[] = [];
+  for (const wasKilled of [false, true, true]) pulse.confirm(wasKilled, (was) => blamed.push(was));
+  vi.advanceTimersByTime(1000);
+  for (const serial of [1, 2, 3]) pulse.answered(serial, 1);
+  pulse.stop();
+  vi.useRealTimers();
+  expect(blamed).toEqual([false, true, false]);
 });

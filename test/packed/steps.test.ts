@@ -41,7 +41,7 @@ onCluster({ release: '24.11', confine: true }, (cluster) => {
   test('many steps make one Slurm step a node, a small record, and a verdict that says so', async () => {
     const ran = await cluster().sbatch(
       HEADER,
-      `seq -f 'echo %g >>ran' 600 | costep run --pack --gres=none --commands - --verify=strict --run-dir run || exit
+      `seq -f 'echo %g >>ran' 600 | costep run --pack --commands - --verify=strict --run-dir run || exit
        ${STEP_NAMES} >names; find run -type f | wc -l; wc -c <run/journal.jsonl
        costep verify --run run --json >verdict.json; costep report run --csv >report.csv`,
     );

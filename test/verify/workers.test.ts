@@ -20,11 +20,11 @@ function recordOf(steps, header = {}) {
       gpusPerRank: gpus.length,
     };
     const seen = { rank: 0, host: 'A', pid: 7, cpus: cpus ?? String(step), onlineCpus: '0-7', gpus };
+    const ranks = [{ ...seen, start: from + 3600, end: to + 3600 }];
     return [
       [0, { type: 'launched', step, claim, due: 0, ...launched, sharesCpus: false, witnessed: true }],
       [from + 0.002, { type: 'begun', claim, stepId: '0' }],
-      [to + 1, { type: 'witnessed', claim, ranks: [{ ...seen, start: from + 3600, end: to + 3600 }] }],
-      [to + 1, { type: 'ended', step, claim, outcome: { state: 'succeeded', code: 0 } }],
+      [to + 1, { type: 'ended', step, claim, outcome: { state: 'succeeded', code: 0 }, ranks }],
     ];
   });
   const first = { type: 'run', ...header, steps: steps.map((_, i) => ({ name: `s${i}`, key: `k${i}` })) };

@@ -56,6 +56,7 @@ function slurmVariables({ step, placement, env, allocation }: LaunchSpec): Envir
     SLURM_CPUS_PER_TASK: String(shape.cpusPerRank),
     SLURM_CPUS_ON_NODE: String(shape.cpusPerRank),
     SLURM_JOB_NAME: env.SLURM_JOB_NAME,
+    SLURM_JOB_NUM_NODES: env.SLURM_JOB_NUM_NODES,
     SLURM_NTASKS_PER_NODE: (shape.maxPerNode ?? env.SLURM_NTASKS_PER_NODE) ? '1' : undefined,
     SLURM_OVERCOMMIT: undefined,
     SLURM_GPUS: undefined,

@@ -105,16 +105,16 @@ export class Task {
     for (const signal of this.pendingSignals.splice(0)) this.signal(signal);
   }
 
-  /** A short task's witness is told once, with its end. A longer one's is told meanwhile too. */
-  tellWitness(end?: number): void {
-    if (!this.witness || !this.spec.watched.witness || (this.isWitnessTold && end === undefined)) return;
+  /** The witness goes with the task's end. A long task's is told meanwhile too. */
+  tellWitness(): void {
+    if (!this.witness || !this.spec.watched.witness || this.isWitnessTold) return;
     this.isWitnessTold = true;
-    this.emit({ type: 'witnessed', ranks: [{ ...this.witness, end }] });
+    this.emit({ type: 'witnessed', ranks: [this.witness] });
   }
 
   exit(code: number, at: number): void {
     this.hasExited = true;
-    this.tellWitness(at);
+    if (this.witness) this.witness.end = at;
     if (code <= 128 || this.wasSignalled) this.drain(exited(code));
     // The worker may be being killed with it, a process at a time.
     else
@@ -158,7 +158,8 @@ export class Task {
         verdict.code === 0
           ? tail.lines()
           : new LastLines(this.spec.step, tail, this.files).ofFailure(undefined, this.facts());
-      this.emit({ type: 'ended', ...verdict, cause, lastLines, output: this.outputPath() });
+      const ranks = this.witness && this.spec.watched.witness ? [this.witness] : undefined;
+      this.emit({ type: 'ended', ...verdict, ranks, cause, lastLines, output: this.outputPath() });
     });
   }
 
