@@ -178,7 +178,7 @@ export class Ranks {
     const fault = exits.find((exit) => exit.fault);
     const verdict = fault ? { code: fault.code, cause: causeOfFault(fault) } : judge(exits);
     if (verdict.cause.kind === 'completed' || 'rank' in verdict.cause) this.begin();
-    await Promise.race([this.output.close(), this.dropped]);
+    await Promise.race([this.closeOutput(), this.dropped]);
     for (const timer of this.timers) clearTimeout(timer);
     for (const { stdin } of this.children) if (stdin) process.stdin.unpipe(stdin);
     this.context.reaper.release(this.children);
@@ -244,6 +244,13 @@ export class Ranks {
     if (this.witnesses.length === this.toldWitnesses) return;
     this.toldWitnesses = this.witnesses.length;
     this.emit({ type: 'witnessed', ranks: this.witnesses.toSorted((a, b) => a.rank - b.rank) });
+  }
+
+  private async closeOutput(): Promise<void> {
+    const { out, err } = this.launch.outputs;
+    await this.output.close();
+    for (const file of new Set([out, err]))
+      if (file?.perRank) await this.output.checkRoom(pathOf(file, this.factsOf(0)));
   }
 
   private dropOutput(): void {

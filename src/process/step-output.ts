@@ -1,3 +1,4 @@
+import { statfs } from 'node:fs/promises';
 import { reasonOf } from '../base/errors.ts';
 import { now } from '../base/timers.ts';
 import { type OutputFile, type Outputs, pathOf } from '../launchers/outputs.ts';
@@ -104,6 +105,13 @@ export class StepOutput {
       else sink.write(bytes, source);
     };
     return { write, end: () => lines?.end() };
+  }
+
+  /** costep does not see a rank fail to write its own file, so a disk that is full as the step ends counts as that. */
+  async checkRoom(path: string): Promise<void> {
+    const disk = await statfs(path).catch(() => undefined);
+    const room = process.getuid?.() === 0 ? disk?.bfree : disk?.bavail;
+    if (disk?.blocks && room === 0) this.lost ??= { path, reason: 'no space left on device' };
   }
 
   private readonly lose = (error: unknown, path: string): void => {

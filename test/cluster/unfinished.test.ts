@@ -55,12 +55,14 @@ for (const release of RELEASES)
       const ran = await cluster().login(
         `mkdir small; mount -t tmpfs -o size=64k small small; cat /dev/zero >small/fill
          salloc -Q -n1 bash -c "costep run ${step}; echo \\$?; costep run echo more >small/out; echo \\$?
+           costep run -o small/own.%t sh -c 'echo result; true'; echo \\$?
            rm small/fill; costep run ${step}; echo \\$?"; cat small/log; umount small`,
         folder,
         'root',
       );
-      expect(ran.out).toBe('74\n74\n0\nresult\n');
+      expect(ran.out).toBe('74\n74\n74\n0\nresult\n');
       expect(ran.err).toContain('small/log: no space left on device');
+      expect(ran.err).toContain('small/own.0: no space left on device');
       expect(ran.err).toContain('standard output: no space left on device');
     });
 
