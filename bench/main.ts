@@ -9,6 +9,7 @@ import { output, reference, throughput } from './launching.ts';
 import { pack, packCalls, packMany, packWide } from './pack.ts';
 import { scale, start, verify } from './planning.ts';
 import { inJobOf, onThisMachine, type Shell } from './shell.ts';
+import { standIn } from './srun.ts';
 import { flood, stream, streamLocally, table } from './tables.ts';
 import { waiting } from './waiting.ts';
 
@@ -18,6 +19,7 @@ const RELEASE = '24.11';
 const LOCAL: Benchmarks = { start, scale, verify, engine, table, streamLocally, packWide };
 const ON_SLURM: Benchmarks = {
   reference,
+  standIn,
   campaign,
   throughput,
   output,

@@ -27,6 +27,10 @@ export interface Release {
   cpusPerGpuImplyExact: boolean;
   /** `--ntasks-per-node` is a cap. Before, srun dropped it unless it gave the very rank count. */
   perNodeIsCap: boolean;
+  /** Ranks see an srun line's own `--gpus` and the like in their variables, and not the header's. */
+  exportsLinesGpus: boolean;
+  /** `--gpus` on an srun line beats the header's `--gpus-per-node`. */
+  linesGpusBeatJobs: boolean;
 }
 
 const OLDEST: Omit<Release, 'version'> = {
@@ -42,6 +46,8 @@ const OLDEST: Omit<Release, 'version'> = {
   perNodeBeatsJobTasks: false,
   cpusPerGpuImplyExact: false,
   perNodeIsCap: false,
+  exportsLinesGpus: false,
+  linesGpusBeatJobs: false,
 };
 
 /** A new release gets a row even if nothing changes: the last row is the newest that costep knows. */
@@ -54,7 +60,16 @@ const CHANGES: [since: string, change: Partial<Release>][] = [
     '23.02.0',
     { capsGpuRequests: false, countsUnusedNodes: false, perNodeBeatsJobTasks: true, perNodeIsCap: true },
   ],
-  ['23.11.0', { hasExternalLauncher: true, inheritsCpusPerTask: true, cpusPerGpuImplyExact: true }],
+  [
+    '23.11.0',
+    {
+      hasExternalLauncher: true,
+      inheritsCpusPerTask: true,
+      cpusPerGpuImplyExact: true,
+      exportsLinesGpus: true,
+    },
+  ],
+  ['24.05.5', { linesGpusBeatJobs: true }],
   ['26.05.0', {}],
 ];
 

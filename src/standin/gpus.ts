@@ -4,6 +4,7 @@ import { count } from '../base/words.ts';
 import { fullGpuMask } from '../placement/holding.ts';
 import { gpuBindingIn } from '../request/header.ts';
 import { type Grant, type Question, ranksOnANode } from './grant.ts';
+import type { Layout } from './layout.ts';
 import type { Wishes } from './wishes.ts';
 
 /** `isPart`: each rank counts for `gpusPerRank`, and sees its step's on the node. The flags depend on the placement. */
@@ -45,11 +46,26 @@ function statedGrant(question: Question): GpuGrant | undefined {
   const perNode = beyondPool('gpus-per-node') ?? gresOf(wishes);
   const total = beyondPool('gpus');
   const hides = POOL.filter((name) => !beyondPool(name as keyof typeof inJob));
-  if (total && (perNode || (perTask && perTask.count * layout.ranks !== total.count)))
+  if (isCountedTwice({ total, perNode, perTask }, layout))
     throw new Refusal('it counts its GPUs in two ways');
   if (perNode) return { shape: { gpusPerNode: perNode.count, gpuType: perNode.type }, flags: [], hides };
   if (perTask) return { ...perTaskGrant(perTask, question), hides };
-  return total && { hides, ...totalGrant(total, question) };
+  return total && { hides, ...totalGrant(total, question), ...overruledTotal(total, question) };
+}
+
+function isCountedTwice(
+  { total, perNode, perTask }: Partial<Record<'total' | 'perNode' | 'perTask', Amount>>,
+  layout: Layout,
+): boolean {
+  if (total) return Boolean(perNode || (perTask && perTask.count * layout.ranks !== total.count));
+  return Boolean(perTask && perNode?.count && perTask.count * ranksOnANode(layout).most > perNode.count);
+}
+
+/** An older srun goes by the header's `--gpus-per-node`, whatever total the line states. */
+function overruledTotal(total: Amount, question: Question): Partial<Grant> {
+  const { wishes, allocation, layout } = question;
+  if (allocation.release.linesGpusBeatJobs || !wishes.has('gpus-per-node')) return {};
+  return { less: lessThanNode(total.count / layout.nodes.length, count(total.count, 'GPU'), question) };
 }
 
 function perTaskGrant({ count: each, type }: Amount, question: Question): GpuGrant {

@@ -67,7 +67,7 @@ function lines({ nodes, perNode, hasGpus }: Job): fc.Arbitrary<string> {
     ];
     return joined(
       sometimes(8, ...VARIABLES),
-      fc.constant('timeout -k 5 30 srun'),
+      fc.constant('timeout -k 5 20 srun'),
       oneOf(
         ...['', `-n${n}`, `-n ${n}`, `--ntasks=${n + 1}`, `-N${k}`, `-N${k} -n${n}`, `-N ${k} -n ${n}`],
         ...[

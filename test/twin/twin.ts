@@ -34,6 +34,10 @@ const OF_RESOURCES =
   /rank [^=]* (gpus|affinity|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|SLURM_(CPUS_ON_NODE|GPUS_ON_NODE|STEP_GPUS|CPU_BIND\w*))=/;
 /** A step's own count of its GPUs on the node, where each rank is bound to the same ones as under srun. */
 const OF_STEPS_GPUS = /rank [^=]* SLURM_(GPUS_ON_NODE|STEP_GPUS)=/;
+/** What costep's own flags leave behind, where no shell can stand in front of the ranks to undo it. */
+const OF_ADDED_FLAGS = /rank [^=]* SLURMD?_(MEM_PER_\w+|CPUS_PER_TASK|TRES_\w+|GPUS(_PER_NODE)?)=/;
+/** srun's remark on a count of nodes that costep has settled for it. */
+const SPARED_WARNING = /^srun: +stderr srun: warning: can't honor --ntasks-per-node/i;
 const LESS = /^costep: .* where srun alone /m;
 
 /** Runs a case under plain srun and under the shim, each alone in a job of its own, and compares them. */
@@ -47,8 +51,15 @@ export async function twin(cluster: Cluster, { header, script }: Case): Promise<
     ...only(standIn.facts, plain.facts, 'costep:'),
   ];
   const isTold = LESS.test(standIn.words);
-  const excused = isTold ? OF_RESOURCES : OF_STEPS_GPUS;
-  const differences = [...standIn.strays, ...all.filter((fact) => !excused.test(fact))];
+  const excuses = [
+    SPARED_WARNING,
+    isTold ? OF_RESOURCES : OF_STEPS_GPUS,
+    ...(/--bcast|--multi-prog/.test(script) ? [OF_ADDED_FLAGS] : []),
+  ];
+  const differences = [
+    ...standIn.strays,
+    ...all.filter((fact) => !excuses.some((excuse) => excuse.test(fact))),
+  ];
   const { isPlaced } = standIn;
   if (plain.wasTurnedDown && isPlaced && standIn.code === 0)
     return { verdict: 'runs', isPlaced, differences };
@@ -98,6 +109,7 @@ function isLasting(line: string): boolean {
 function neutral(fact: string): string {
   return fact
     .replace('/usr/bin/srun:', 'srun:')
+    .replace('program=./', 'program=')
     .replace(/77\d{4}/g, 'JOB')
     .replace(/[^=: ]*costep-shim-\w+:/, '')
     .replace(/\d{4}-\d\d-\d\dT[\d:.]+/g, 'TIME');

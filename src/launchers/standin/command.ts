@@ -23,11 +23,10 @@ type Amendment = Partial<Amended> & { drops?: string[] };
 
 export function amendLine(ruling: Ruling, spec: LaunchSpec): Amended {
   const { wishes } = ruling;
-  const hidden = ruling.gpus.hides ?? [];
   const amendments: Amendment[] = [
     nodesAmendment(ruling, spec),
     cpusAmendment(ruling),
-    hidingAmendment(wishes, hidden),
+    hidingAmendment(ruling, spec),
     gpusAmendment(ruling, spec),
     memoryAmendment(ruling),
     takesWrapper(wishes) ? wrapperAmendment(wishes) : {},
@@ -77,9 +76,12 @@ function nodesAmendment({ wishes, layout, shape }: Ruling, spec: LaunchSpec): Am
   };
 }
 
-/** The ranks still see the line's own value, or else the job's. */
-function hidingAmendment(wishes: Wishes, hidden: string[]): Amendment {
-  const seen = hidden.flatMap((name) => variablesFor(name).map((variable) => [variable, wishes.get(name)]));
+/** The ranks still see the values that srun would have given them. */
+function hidingAmendment({ wishes, gpus }: Ruling, { allocation }: LaunchSpec): Amendment {
+  const hidden = gpus.hides ?? [];
+  const value = (name: string) =>
+    allocation.release.exportsLinesGpus ? wishes.get(name) : wishes.inherited(name);
+  const seen = hidden.flatMap((name) => variablesFor(name).map((variable) => [variable, value(name)]));
   return { drops: hidden, env: unset(variablesFor(...hidden)), restored: Object.fromEntries(seen) };
 }
 
@@ -103,18 +105,23 @@ function gpusAmendment({ wishes, gpus, shape }: Ruling, { placement, allocation 
   const mask = allocation.release.bindsGpus ? [`--gpu-bind=mask_gpu:${fullGpuMask(allocation.nodes)}`] : [];
   return {
     options: [`--gpus-per-task=${type}${shape.gpusPerRank}`, ...mask, ...gres(...others)],
-    restored: { ...asGiven(wishes, ['SLURM_TRES_BIND', 'SLURMD_TRES_BIND']), ...perTaskAsGiven(wishes) },
+    restored: {
+      ...asGiven(wishes, ['SLURM_TRES_BIND', 'SLURMD_TRES_BIND', 'SLURM_GPUS_PER_TASK', 'SLURM_GPU_BIND']),
+      ...perTaskAsGiven(wishes),
+    },
   };
 }
 
 /** With no wrapper the ranks would see the flag's value, and on whole nodes there is nobody to leave the memory to. */
 function memoryAmendment({ wishes, memory, shape }: Ruling): Amendment {
   if (memory.flags.length === 0 || (shape.allCpus && !takesWrapper(wishes))) return {};
+  const distribution = defaultDistribution(wishes, shape.ranks);
   return {
     options: memory.flags,
+    env: takesWrapper(wishes) ? {} : distribution,
     restored: {
       ...asGiven(wishes, variablesFor('mem', 'mem-per-cpu', 'mem-per-gpu')),
-      ...defaultDistribution(wishes, shape.ranks),
+      ...distribution,
     },
   };
 }

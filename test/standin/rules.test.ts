@@ -1,0 +1,87 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { NodeSet } from '../../src/placement/node-set.ts';
+import { NEWEST, releaseOf } from '../../src/slurm/releases.ts';
+import { parseLine, wordOf } from '../../src/standin/line.ts';
+import { ruleOn } from '../../src/standin/rules.ts';
+import { whyUnplaceable } from '../../src/standin/unplaceable.ts';
+import { Wishes } from '../../src/standin/wishes.ts';
+import { THREE_NODES } from '../rig/steps.ts';
+
+const JOB = { SLURM_JOB_ID: '7', SLURM_JOB_NUM_NODES: '3', SLURM_NTASKS: '12', SLURM_NTASKS_PER_NODE: '4' };
+
+function wishesOf(line: string, env = {}) {
+  return new Wishes(parseLine(line.split(' ')), { ...JOB, ...env });
+}
+
+function rule(line: string, env = {}, release = NEWEST) {
+  const allocation = { kind: 'slurm', nodes: THREE_NODES, release, header: { tasks: 12, cpusPerTask: 1 } };
+  return ruleOn(wishesOf(line, env), allocation, new NodeSet(THREE_NODES));
+}
+
+test.each([
+  ['app', { ranks: 12, allCpus: true, allGpus: true }],
+  ['-N3 -n3 app', { ranks: 3, allCpus: true, allGpus: true }],
+  ['-n3 --ntasks-per-node=1 app', { ranks: 3, allCpus: true, allGpus: true }],
+  ['-N1 -n4 app', { ranks: 4, allCpus: true, allGpus: true }],
+  ['-N2 app', { ranks: 8, nodeCount: 2 }],
+  ['-n2 -c2 --gpus-per-task=2 app', { cpusPerRank: 2, gpusPerRank: 2 }],
+  ['-n1 --exact --gres=gpu:3 --mem=1G app', { cpusPerRank: 1, gpusPerNode: 3, memoryPerNode: 1024 }],
+  ['-n1 --cpu-bind=map_cpu:3 --gres=none app', { allCpus: true, gpusPerNode: 0 }],
+])('srun %s gets all that it would alone', (line, shape) => {
+  const ruling = rule(line);
+  expect(ruling.shape).toMatchObject(shape);
+  expect([ruling.cpus.less, ruling.gpus.less]).toEqual([undefined, undefined]);
+});
+
+test("any other line gets its ranks' part, and knows that this is less", () => {
+  const { shape, cpus, gpus, memory } = rule('-n6 app', { SLURM_MEM_PER_NODE: '8192' });
+  expect(shape).toMatchObject({ ranks: 6, cpusPerRank: 1, gpusPerRank: 1, memoryPerNode: 0, spreads: true });
+  expect([cpus.less?.flag, gpus.less?.flag, memory.flags]).toEqual([
+    '--whole',
+    '--gpus-per-node=4',
+    ['--mem=0'],
+  ]);
+});
+
+test("before 24.05.5 a line's --gpus is less than the header's --gpus-per-node", () => {
+  const lessOn = (version: string) =>
+    rule('--gpus=3 app', { SLURM_GPUS_PER_NODE: '4' }, releaseOf(version)).gpus.less?.gets;
+  expect([lessOn('22.05.8'), lessOn('24.11.5')]).toEqual(['3 GPUs', undefined]);
+});
+
+test.each(['-n13 app', '-N4 app', '-n1k app', '-w Z app', '--gpus=3 --gres=gpu:1 app', '-m odd app'])(
+  'srun %s is left to srun to judge',
+  (line) => expect(() => rule(line)).toThrow(),
+);
+
+test.each([
+  ['a : b', {}, 'it has several components'],
+  ['-r1 a', {}, 'of --relative'],
+  ['--jobid=8 a', {}, 'it is for another job'],
+  ['--mpi=list', {}, 'it starts nothing'],
+  ['a', { SLURM_OVERLAP: '1' }, 'of --overlap'],
+  ['a', { SLURM_STEP_ID: '3' }, 'it runs inside step 7.3'],
+  ['-n2 /opt/mpi/bin/hydra_pmi_proxy', {}, 'mpirun started it'],
+  ['--jobid=7 a', { SLURM_STEP_ID: '-5' }, undefined],
+])('srun %s under %j is handed over because %s', (line, env, reason) => {
+  expect(whyUnplaceable(wishesOf(line, env), 'bash')).toBe(reason);
+});
+
+test('a line is cut as getopt cuts it', () => {
+  const { options, command } = parseLine('-ln2 --dist cyclic -K -K0 --tasks-per-node 2 app -n 3'.split(' '));
+  expect(options.map(wordOf).join(' ')).toBe(
+    '--label --ntasks=2 --distribution=cyclic --kill-on-bad-exit --kill-on-bad-exit=0 --ntasks-per-node=2',
+  );
+  expect(command).toEqual(['app', '-n', '3']);
+});
+
+test("an option's value and the command are kept, whatever they hold", () => {
+  fc.assert(
+    fc.property(fc.string({ minLength: 1 }), fc.array(fc.string()), (value, words) => {
+      const line = parseLine(['-J', value, '--', ...words]);
+      expect(line).toEqual({ options: [{ name: 'job-name', value }], command: words });
+      expect(parseLine([...line.options.map(wordOf), '--', ...words])).toEqual(line);
+    }),
+  );
+});
