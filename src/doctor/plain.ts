@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Allocation } from '../allocation/allocation.ts';
+import { nodesOfComponent } from '../allocation/components.ts';
 import { PROBE_NAME } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
@@ -17,7 +18,9 @@ const STEP_SECONDS = 10;
 const SEARCH_SECONDS = 8;
 
 /** Tries `srun ... & srun ... &` as a script would write it. If the steps take turns, finds the least that mends it. */
-export async function checkPlainSrun(allocation: Allocation, env: Environment): Promise<Check | undefined> {
+export async function checkPlainSrun(job: Allocation, env: Environment): Promise<Check | undefined> {
+  // A plain srun goes to the first component of a heterogeneous job.
+  const allocation = { ...job, nodes: nodesOfComponent(job, 0) };
   const flags = plainFlags(allocation);
   if (!flags) return undefined;
   const deadline = now() + SEARCH_SECONDS;

@@ -103,6 +103,7 @@ function partOf(whole: Allocation, share: Share, parent: Attempt): Node | undefi
     memoryMiB: share.memoryMiB || node.memoryMiB,
     gpus: devices.map((device) => ({ id: deviceName(device), device: Number(device) })),
     jobGpus: node.gpus.length,
+    hetGroup: node.hetGroup,
   };
 }
 

@@ -44,10 +44,7 @@ export function doctorLines(
     ]),
     ...section(
       'Nodes',
-      nodeKinds.map(
-        ({ hosts, bash, gpuVendor }) =>
-          `${hosts}: bash ${bash}, ${gpuVendor ? `GPUs by ${gpuVendor}` : 'no GPU device in sight'}`,
-      ),
+      nodeKinds.map(({ hosts, bash, gpuVendor }) => `${hosts}: bash ${bash}, ${gpuVendor ?? 'no'} GPUs`),
     ),
     ...section('Site settings', pairs(settings)),
     ...section('Inherited variables that shape a step', pairs(inherited)),

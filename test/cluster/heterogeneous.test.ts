@@ -16,7 +16,7 @@ for (const release of ['22.05', '24.11']) {
         HEADER,
         `costep hosts --fold; costep hosts --fold --het-group 1
          costep run --verify=strict -J cpu -n2 meet 6 --and -J gpu -n4 --gpus-per-task=1 meet 6 || exit
-         costep run -J chosen --het-group 1 -n1 meet 0 chosen.log || exit
+         costep run -J chosen --het-group 1 -n1 costep run -J chosen meet 0 chosen.log || exit
          costep run -n6 true; echo $?; costep run --het-group 2 true; echo $?`,
       );
       expectCode(ran);
@@ -44,7 +44,9 @@ for (const release of ['22.05', '24.11']) {
       expect(new Set(ranksOf(ran, 'packed.log').map(({ host }) => host)).size).toBe(3);
       expect(ran.folder.lines('signals.log')).toEqual(Array(4).fill('TERM'));
       expect(ran.err.match(/has stalled/g)).toHaveLength(3);
-      expect(JSON.parse(ran.out).nodeKinds.map(({ hosts }) => hosts)).toEqual(['n8', 'n[9-10]']);
+      const { nodeKinds, checks } = JSON.parse(ran.out);
+      expect(checks.at(-1).message).not.toContain('fail');
+      expect(nodeKinds.map(({ hosts }) => hosts)).toEqual(['n8', 'n[9-10]']);
     });
   });
 }

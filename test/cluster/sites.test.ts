@@ -40,7 +40,7 @@ onCluster({ release: '24.11', affinity: true, oldBash: true }, (cluster) => {
   });
 });
 
-onCluster({ release: '24.11', amd: true }, (cluster) => {
+onCluster({ release: '24.11', amd: true, confine: true }, (cluster) => {
   test.each(['', through('openmpi'), through('mpich'), '--gpu-visibility step --overcommit'])(
     'with "%s" each rank has one variable, and a witness of its own render node',
     async (flags) => {
