@@ -23,6 +23,16 @@ onCluster({ release: '24.11', affinity: true, oldBash: true }, (cluster) => {
       ).toEqual(['0', '1']);
   });
 
+  test('the shim overlaps srun lines, and the reaper ends the steps of a killed costep', async () => {
+    const ran = await cluster().sbatch(
+      '-N1 -n2',
+      `(eval "$(costep shim)"; srun -n1 meet 2 & srun -n1 meet 2; wait)
+       costep run -n1 tidy & await test -s up.log; kill -9 $!; await sh -c '! kill -0 $(cat up.log)'`,
+    );
+    expectCode(ran);
+    expect(ranksOf(ran).map(({ met }) => met)).toEqual([true, true]);
+  });
+
   test('the stall watch, --gpu-mem and --torch work, and doctor tells the bash', async () => {
     const ran = await cluster().sbatch(
       '-N2 --ntasks-per-node=2 --gres=gpu:2',

@@ -1,7 +1,6 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { quote } from '../../src/base/shell.ts';
 import { CACHE } from './images.ts';
 
 /** Programs that Debian lacks, as packages of conda-forge. */
@@ -22,14 +21,6 @@ export function prefixOf(name: CondaName): string {
 
 /** As old as RHEL 8's. */
 export const OLD_BASH = join(prefixOf('bash-4.4'), 'bin/bash');
-
-/** Turns a script for `sh` into one that runs where /bin/bash is 4.4. It needs root. */
-export function underOldBash(script: string): string {
-  // Mounted elsewhere, it no longer finds its own libraries by its path.
-  const libraries = join(prefixOf('bash-4.4'), 'lib');
-  const enter = `mount --bind ${OLD_BASH} /bin/bash && LD_LIBRARY_PATH=${libraries} exec /bin/bash -c "$0"`;
-  return `exec unshare --mount sh -c ${quote(enter)} ${quote(script)}`;
-}
 
 export function hasConda(name: CondaName): boolean {
   return existsSync(join(prefixOf(name), '.finished'));
