@@ -55,7 +55,7 @@ for (const release of RELEASES)
       const ran = await cluster().login(
         `mkdir small; mount -t tmpfs -o size=64k small small; cat /dev/zero >small/fill
          salloc -Q -n1 bash -c "costep run ${step}; echo \\$?; costep run echo more >small/out; echo \\$?
-           costep run -o small/own.%t sh -c 'echo result; true'; echo \\$?
+           costep run --local -o small/own.%t sh -c 'echo result; true'; echo \\$?
            rm small/fill; costep run ${step}; echo \\$?"; cat small/log; umount small`,
         folder,
         'root',
