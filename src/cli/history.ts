@@ -65,6 +65,8 @@ export class History {
   /** For a step that joins the run later. Call it for each in the order of their indexes. */
   async add<T extends StepRequest>(step: T): Promise<{ step: T; recorded: RecordedStep; runs: boolean }> {
     const decision = await this.decide(step, this.identify(step));
+    // A long stream must not hold on to each line's command and options.
+    decision.step = { name: step.name };
     await this.awaitOrphans([decision], 0);
     return { step: this.adapted(step), recorded: decision.recorded, runs: decision.fate === 'runs' };
   }

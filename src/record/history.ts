@@ -12,7 +12,7 @@ import { changedVariables, continuesWork, type Standing, standingOf } from './st
 export type Fate = 'runs' | 'done' | 'cancelled' | 'after-cancelled' | 'not-selected';
 
 export interface Decision {
-  step: StepRequest;
+  step: Pick<StepRequest, 'name'>;
   recorded: RecordedStep;
   fate: Fate;
   standing: Standing;
