@@ -127,6 +127,6 @@ function whyNot(decision: Exclude<RequeueDecision, { kind: 'requeue' | 'no-need'
     case 'no-progress':
       return 'no step succeeded or saved its work in this run, so the next would fare no better. Raise --time, or see --unfinished-code.';
     case 'used-up':
-      return `it has been ${count(most, 'time')}, which is --max-requeues. Submit it again to go on.`;
+      return `it has been requeued ${count(most, 'time')}, which is --max-requeues. Submit it again to go on.`;
   }
 }

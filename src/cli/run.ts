@@ -1,5 +1,6 @@
 import { EXIT } from '../base/errors.ts';
 import { commandLine } from '../base/shell.ts';
+import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
@@ -12,7 +13,7 @@ import type { RunOptions } from '../request/options.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { judge, type Verdict } from '../verify/verdict.ts';
 import type { ParsedArguments } from './arguments.ts';
-import { type Executed, execute, type Reporter } from './execute.ts';
+import { type Attachment, type Executed, execute, type Reporter } from './execute.ts';
 import { History } from './history.ts';
 import { type Prepared, prepare } from './prepare.ts';
 import { recordUsage } from './usage.ts';
@@ -20,6 +21,7 @@ import { recordUsage } from './usage.ts';
 export async function runCommand(parsed: ParsedArguments, words: string[]): Promise<number> {
   const env = { ...process.env };
   const { options, lone, stream } = parsed.request;
+  const handOverStop = leaveOn(options['stop-on']);
   for (const path of [options.report, options.html]) if (path) checkWritable(path);
   const fitted = await prepare(parsed, env);
   const requeuer = options.requeue
@@ -31,7 +33,7 @@ export async function runCommand(parsed: ParsedArguments, words: string[]): Prom
 
   const resumeCommand = resumeCommandOf(words, options);
   const live = new LiveReport({ lone, options, resumeCommand });
-  const attachments = [history.recordReads];
+  const attachments = [handOverStop, history.recordReads];
   if (requeuer) attachments.push(requeuer.stopInTime);
   if (stream) attachments.push((await import('./stream.ts')).feedStream(stream, history, env));
   const reporter = reporterOf(prepared, history, live, resumeCommand);
@@ -44,6 +46,16 @@ export async function runCommand(parsed: ParsedArguments, words: string[]): Prom
   } finally {
     await requeuer?.requeueIfDue(executed);
   }
+}
+
+/** `--stop-on` holds from the start, while files are hashed or orphans awaited. The attachment hands it to the run. */
+function leaveOn(signal?: NodeJS.Signals): Attachment {
+  const leave = (got: NodeJS.Signals) => {
+    say(`got ${got}; starting nothing`);
+    process.exit(signalCode(got));
+  };
+  if (signal) process.on(signal, leave);
+  return () => void (signal && process.off(signal, leave));
 }
 
 /** Judges the run, says what came of it and writes its results. Returns the exit code. */

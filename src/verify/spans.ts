@@ -12,7 +12,7 @@ import { workerClock } from './workers.ts';
 /** One step as it ran: what sacct and costep's record say of it, joined. */
 export interface Span extends Row {
   name: string;
-  /** From when it was asked for. sacct cannot see this. */
+  /** From when the steps that it comes after had ended. sacct cannot see this. */
   waitSeconds?: number;
   attempt?: Attempt;
   /** By costep's own clock, or for a packed step by its worker's. */
@@ -47,7 +47,7 @@ export function startedSpans(run: RunRecord, rows: Rows, runningAt?: number): St
     const since = readySince.get(attempt.step) ?? run.startedAt;
     readySince.set(attempt.step, attempt.endedAt ?? since);
     const own = byWorker(attempt) ?? ownInterval(attempt, row, run, runningAt);
-    return own ? startedSpan(attempt, row, run, own, own.start - since) : [];
+    return own ? startedSpan(attempt, row, run, own, attempt.waitedSeconds ?? own.start - since) : [];
   });
 }
 
