@@ -8,6 +8,7 @@ import { type Figure, tableRow } from './figure.ts';
 import { output, reference, throughput } from './launching.ts';
 import { pack, packCalls, packMany, packWide } from './pack.ts';
 import { scale, start, verify } from './planning.ts';
+import { records } from './records.ts';
 import { inJobOf, onThisMachine, type Shell } from './shell.ts';
 import { standIn } from './srun.ts';
 import { flood, stream, streamLocally, table } from './tables.ts';
@@ -16,7 +17,7 @@ import { waiting } from './waiting.ts';
 type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
 
 const RELEASE = '24.11';
-const LOCAL: Benchmarks = { start, scale, verify, engine, table, streamLocally, packWide };
+const LOCAL: Benchmarks = { start, scale, verify, records, engine, table, streamLocally, packWide };
 const ON_SLURM: Benchmarks = {
   reference,
   standIn,
