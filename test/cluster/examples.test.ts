@@ -29,7 +29,7 @@ const EXAMPLES = {
 
 test('every example is run', () => {
   expect(readdirSync('examples').filter((name) => name.endsWith('.sbatch'))).toEqual(
-    [...Object.keys(EXAMPLES), 'sweep.sbatch'].sort(),
+    [...Object.keys(EXAMPLES), 'sweep.sbatch', 'long-campaign.sbatch'].sort(),
   );
 });
 

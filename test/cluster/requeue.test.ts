@@ -9,11 +9,12 @@ const PREEMPTION = [
   'PreemptMode=REQUEUE',
   'PartitionName=urgent Nodes=n8 PriorityTier=9',
 ];
-/** Slurm holds a requeued job back for two minutes. */
+/** Slurm holds a requeued job back for two minutes. `restart` ends that, as root, until the job has left the queue. */
 const HELPERS = `is() { [[ $(squeue -h -t all -j $(<job) -o %T) == $1 ]]; }
   over() { [[ ! $(squeue -h -j $(<job)) ]]; }
-  export -f is over
-  restart() { await is PENDING && await scontrol update JobId=$(<job) StartTime=now "$@"; }
+  released() { ! is PENDING || { sleep 1; scontrol update JobId=$(<job) StartTime=now "$@"; false; }; }
+  export -f is over released
+  restart() { await is PENDING && await released "$@"; }
   restarts() { scontrol show job $(<job) | grep -o 'Restarts=[0-9]*'; }
   submit() { printf '#!/bin/bash\\n%s\\n' "\${@: -1}" | sbatch --parsable -x n8 -n1 --mem=1G -t 10 --open-mode=append -o log "\${@:1:$#-1}" >job; }`;
 
@@ -38,10 +39,12 @@ onCluster({ release: '24.11', conf: PREEMPTION }, (cluster) => {
     await step('touch go-3; restart TimeLimit=10', 'root');
     const live = await step(`await has-lines 11 started
       await bash -c '(($(costep report --csv | grep -c ,running,) == 4))'; costep report --csv | cut -d, -f3 | xargs
-      scancel --batch --signal=USR1 $(<job); restart; await has-lines 15 started`);
+      scancel --batch --signal=USR1 $(<job)`);
     expect(live).toBe('state succeeded succeeded succeeded running running running running waiting\n');
-    const end = await step(`srun -p urgent -n1 --mem=0 --exclusive true; touch go; restart; await is COMPLETED
-      restarts; costep report --json`);
+    await step('restart; await has-lines 15 started', 'root');
+    await step('srun -p urgent -n1 --mem=0 --exclusive true; touch go');
+    await step('restart; await is COMPLETED', 'root');
+    const end = await step('restarts; costep report --json');
 
     expect(folder.lines('finished').sort()).toEqual(['1', '2', '3', '4', '5', '6', '7', '8']);
     expect(folder.read('log').match(/requeueing.*/g)).toEqual([
@@ -58,8 +61,12 @@ onCluster({ release: '24.11', conf: PREEMPTION }, (cluster) => {
   });
 
   test.concurrent('with no signal from Slurm, costep stops in time by itself', async ({ expect }) => {
-    const ran = await login(`touch go-a; submit -t 1 'costep run --requeue --each x=a,b saver {x}'
-      await has-lines 1 saved; touch go; restart; await is COMPLETED; restarts`);
+    const ran = await login(
+      `touch go-a; submit -t 1 'costep run --requeue --each x=a,b saver {x}'
+      await has-lines 1 saved; touch go; restart; await is COMPLETED; restarts`,
+      undefined,
+      'root',
+    );
     expect(ran.out, ran.folder.read('log')).toBe('Restarts=1\n');
     expect(ran.folder.read('log')).toContain("the job's time limit is near; stopping 1 step");
     expect(ran.folder.lines('finished')).toEqual(['a', 'b']);
@@ -80,9 +87,12 @@ onCluster({ release: '24.11', conf: PREEMPTION }, (cluster) => {
   });
 
   test.concurrent('--max-requeues ends a step that only ever saves its work', async ({ expect }) => {
-    const ran =
-      await login(`submit 'exec costep run --requeue --max-requeues 1 --unfinished-code 85 sh -c "exit 85"'
-      await grep requeueing log; restart; await is FAILED; restarts`);
+    const ran = await login(
+      `submit 'exec costep run --requeue --max-requeues 1 --unfinished-code 85 sh -c "exit 85"'
+      await grep requeueing log; restart; await is FAILED; restarts`,
+      undefined,
+      'root',
+    );
     expect(ran.out).toBe('Restarts=1\n');
     expect(ran.folder.read('log')).toContain(
       'is not requeued: it has been requeued 1 time, which is --max-requeues',
@@ -119,7 +129,7 @@ onCluster({ release: '24.11', conf: PREEMPTION }, (cluster) => {
   test.concurrent('a step ended with scancel is not retried, but is resumed', async ({ expect }) => {
     const ran = await cluster().sbatch(
       '-x n8 -n2 --mem=1G',
-      `run() { costep run --resume --retries 2 saver a; echo $? $(<started); }
+      `run() { costep run --resume --retries 2 -n1 saver a; echo $? $(<started); }
        run & await has-lines 1 started; scancel $SLURM_JOB_ID.0; wait; touch go; run`,
     );
     expect(ran.out.match(/^\d.*/gm), ran.err).toEqual([expect.stringMatching(/^1\d\d a$/), '0 a a']);
@@ -142,7 +152,7 @@ onCluster({ release: '24.11', conf: PREEMPTION }, (cluster) => {
   }) => {
     const ran = await cluster().sbatch(
       '-x n8 -n2 --mem=2G --acctg-freq=1',
-      `costep run -J busy node -e 'const kept = Buffer.alloc(2e8, 1); while (process.cpuUsage().user < 2e6) kept[0]++' --and -J idle sleep 2
+      `costep run -J busy node -e 'const kept = Buffer.alloc(2e8, 1); while (process.cpuUsage().user + process.cpuUsage().system < 2e6) kept[0]++' --and -J idle sleep 2
        mkdir bin; printf '#!/bin/sh\\n' >bin/sacct; chmod +x bin/sacct; PATH=$PWD/bin:$PATH costep report --json`,
     );
     const [busy, idle] = JSON.parse(ran.out).steps;

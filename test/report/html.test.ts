@@ -63,4 +63,34 @@ describe.skipIf(!executablePath)('the page in Chromium', () => {
     expect((await bars.last().boundingBox()).width).toBeGreaterThanOrEqual(2);
     expect(await page.evaluate(() => document.documentElement.scrollHeight)).toBeLessThan(2000);
   });
+
+  test('the report shows failures with their reasons first, and steps that never ran', async () => {
+    const page = await open(
+      await sh('costep run -f steps.yaml; costep report --html page.html', {
+        'steps.yaml': `steps:
+          - { name: "ok-{x}", each: { x: ["<b>1"] }, command: "true" }
+          - { name: bad, command: "echo '<img src=x> is nan' >&2; exit 3" }
+          - { name: next, after: bad, command: "true" }
+          - { name: saves, unfinished-code: 85, command: exit 85 }
+          - { name: last, after: saves, command: "true" }`,
+      }),
+    );
+    const [failed, unfinished, succeeded] = await page.getByRole('table').allInnerTexts();
+    expect(failed).toMatch(/bad\s+failed\s+3.*it exited with code 3\s+<img src=x> is nan/s);
+    expect(unfinished).toMatch(/next\s+skipped\s+it comes after bad.*last\s+not started/s);
+    expect(succeeded).toMatch(/ok-<b>1\s+<b>1\s+succeeded/);
+  });
+
+  test('the report of 10,000 steps has them all, on a page that stays short', async () => {
+    const page = await open(
+      await sh(
+        'costep run --fail-fast --max-parallel 1 --each i=1..10000 false {i}; costep report --html page.html',
+      ),
+    );
+    expect(await page.locator('[role=rowgroup] > [role=row]').count()).toBe(10_000);
+    const last = page.locator('[role=rowgroup] > [role=row]').last();
+    await last.scrollIntoViewIfNeeded();
+    expect(await last.textContent()).toContain('false-10000');
+    expect(await page.evaluate(() => document.documentElement.scrollHeight)).toBeLessThan(2000);
+  });
 });
