@@ -74,6 +74,8 @@ function tooLargeForAnyNode(
 
 function tooLargeInAll({ shape }: Step, shortage: Shortage, allocation: Allocation): Diagnosis {
   const { fittingRanks, lacking, overcommitHelps } = shortage;
+  if (fittingRanks >= shape.ranks && allocation.components)
+    return ['no one component can hold them', "Ask for fewer ranks, or span components with srun's a : b."];
   if (fittingRanks >= shape.ranks)
     return ['the nodes cannot hold them in that layout', 'Loosen -N, -w or -m.'];
   return [
