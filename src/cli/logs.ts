@@ -27,6 +27,12 @@ export async function logsCommand(invocation: Invocation): Promise<number> {
     throw new Refusal('there is no step to show. Give its name, as costep status shows it.');
   const options = await optionsOf(LOGS_OPTIONS, invocation);
   const found = await findStep(name, await ownRuns(options));
+  if (found.run.series === 'srun') {
+    throw new Refusal(
+      `${name} is an srun line, whose output costep leaves to srun. Read its -o file, or the job's output.`,
+      EXIT.notHeld,
+    );
+  }
   const follower = new FileFollower(write);
   try {
     const last = options.follow && (await isGoing(found.run)) ? await follow(found, name, follower) : found;

@@ -71,6 +71,15 @@ test('a line whose input is missing fails by itself', async () => {
   expect([ran.out, ran.err]).toEqual(['[line-1-a] a\n', expect.stringMatching(/no such file.*1 failed/s)]);
 });
 
+test('a streamed line can be cancelled, and stays so', async () => {
+  const ran = await sh(
+    `slow='echo ran >>up; await false'
+     { echo "$slow"; await test -e up; costep cancel line-1 >said; echo 'cat said'; } | ${STREAM} -O --resume; echo $?
+     echo "$slow" | ${STREAM} -O --resume; cat up`,
+  );
+  expect(ran.out, ran.err).toBe('[line-2] Cancelled: line-1\n0\nran\n');
+});
+
 test('a run with nothing to do says what it waits for', async () => {
   const ran = await sh(`mkfifo lines; costep run --commands lines --stream 2>said &
     await grep 'waiting for' said; : >lines; wait $!; echo $?; cat said`);

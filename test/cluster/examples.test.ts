@@ -110,9 +110,10 @@ onCluster({ release: '24.11' }, (cluster) => {
     const ran = await cluster().sbatch(
       HEADER,
       `costep srun -n1 -J line bash -c 'trap "exit 0" TERM; touch up; await false & wait' & await test -e up
-       costep cancel line; wait $!; echo $?`,
+       costep logs line; costep cancel line; wait $!; echo $?`,
     );
     expect(ran.out, ran.err).toBe('Cancelled: line\n143\n');
+    expect(ran.err).toContain('line is an srun line');
   });
 
   test('streamed lines that would share a packed step number in their file are refused at once', async () => {
