@@ -54,20 +54,23 @@ function parseTerms(list: string, refuse: (reason: string) => Refusal): Part[][]
       [term, length] = [undefined, 0];
       continue;
     }
-    if (token === '[' || token === ']') throw refuse(`has an unmatched "${token}". Write it like n[01-04].`);
-    if (inner === undefined && !/^[\w.-]+$/.test(token)) {
-      throw refuse(`holds ${shown(token)}, but a host name has only letters, digits, ".", "_" and "-".`);
-    }
-    length += inner === undefined ? token.length : 1;
+    const part = inner?.split(',').map((text) => parseSpan(text, refuse)) ?? checkedText(token, refuse);
+    length += typeof part === 'string' ? part.length : 1;
     if (length > LIMITS.hostNameLength)
       throw refuse(`has a name of over ${LIMITS.hostNameLength} characters.`);
     if (!term) {
       term = [];
       terms.push(term);
     }
-    term.push(inner === undefined ? token : inner.split(',').map((text) => parseSpan(text, refuse)));
+    term.push(part);
   }
   return terms;
+}
+
+function checkedText(text: string, refuse: (reason: string) => Refusal): string {
+  if (text === '[' || text === ']') throw refuse(`has an unmatched "${text}". Write it like n[01-04].`);
+  if (/^[\w.-]+$/.test(text)) return text;
+  throw refuse(`holds ${shown(text)}, but a host name has only letters, digits, ".", "_" and "-".`);
 }
 
 function parseSpan(text: string, refuse: (reason: string) => Refusal): Span {

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Refusal } from '../base/errors.ts';
 import { ask } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
-import { shown } from '../base/words.ts';
+import { listed, shown } from '../base/words.ts';
 import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
 import { PAPER_OPTIONS, type PaperOptions, RUN_OPTIONS } from '../request/options.ts';
 import { layered, settle } from '../request/raw-options.ts';
@@ -43,6 +43,7 @@ export async function readArguments(
   if (command === 'plan') options.stream = false;
   const request = await readRequest(line.steps, options, settings);
   for (const warning of request.warnings ?? []) say(warning);
+  warnOfSpoiltVariables();
   return { request, paper: settle(PAPER_OPTIONS, flags) };
 }
 
@@ -52,6 +53,14 @@ function refuseSpoilt(words: string[]): void {
   if (spoilt === undefined || isUtf8(readFileSync('/proc/self/cmdline'))) return;
   throw new Refusal(
     `${shown(spoilt)} has bytes that are not UTF-8. Rename the file, or let the step's shell spell them: bash -c "cat $'caf\\351'".`,
+  );
+}
+
+function warnOfSpoiltVariables(): void {
+  const names = Object.keys(process.env).filter((name) => process.env[name]?.includes('\ufffd'));
+  if (names.length === 0 || isUtf8(readFileSync('/proc/self/environ'))) return;
+  say(
+    `steps get U+FFFD for the bytes that are not UTF-8 in ${listed(names)}. costep srun passes them on unchanged.`,
   );
 }
 

@@ -74,3 +74,8 @@ test('after Ctrl-Z and bg the spinner is quiet', async () => {
   );
   expect(/IN2(.*)OUT2/s.exec(ran.folder.read('screen'))[1].trim()).toBe('');
 });
+
+test('a variable that cannot reach the step unchanged is named', async () => {
+  const ran = await sh(`PLACE=$'caf\\351' costep run true; MARK=$'\\357\\277\\275' costep run true`);
+  expect(ran.err).toMatch(/^[^\n]*not UTF-8 in PLACE\.[^\n]*\n$/);
+});
