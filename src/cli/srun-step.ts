@@ -16,10 +16,11 @@ import { jobIdIn } from '../slurm/job.ts';
 import { readJob } from '../slurm/queries.ts';
 import { JobNotes } from '../standin/job-notes.ts';
 import { LineReport } from '../standin/line-report.ts';
+import { releaseMemorySoon } from '../standin/memory-use.ts';
 import type { PlainSrun } from '../standin/real-srun.ts';
 import { type Ruling, ruleOn } from '../standin/rules.ts';
 import type { Wishes } from '../standin/wishes.ts';
-import { execute } from './execute.ts';
+import { type Attachment, execute } from './execute.ts';
 import type { Prepared } from './prepare.ts';
 
 /** Runs one srun line as a step of costep's. It refuses only when no rank has started. */
@@ -39,6 +40,7 @@ export async function placeLine(wishes: Wishes, srun: PlainSrun, settings: RawOp
   const history = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>(), series: 'srun' };
   const run = () =>
     execute(prepared, history, { ...process.env }, report, {
+      attachments: [releaseMemory],
       launchers: [standInLauncher(ruling, srun, state)],
       settings: { maxWait: options['max-wait'] ?? Infinity, repeatsWaits: true, trustsLedger: true },
     });
@@ -51,6 +53,11 @@ export async function placeLine(wishes: Wishes, srun: PlainSrun, settings: RawOp
   if (report.hasBegun) return code;
   throw new Refusal(`costep could not launch it${cause ? ` (${describeCause(cause)})` : ''}`);
 }
+
+const releaseMemory: Attachment = ({ subscribe }) => {
+  subscribe(({ type }) => (type === 'waiting' || type === 'begun') && releaseMemorySoon());
+  return undefined;
+};
 
 function preparedFor(
   ruling: Ruling,

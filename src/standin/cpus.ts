@@ -1,4 +1,4 @@
-import { coresOf } from '../allocation/allocation.ts';
+import { coresOf, type Node } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
 import { maxOf, sum } from '../base/lists.ts';
 import { count } from '../base/words.ts';
@@ -50,6 +50,10 @@ export function cpusPerTaskSeen(wishes: Wishes, release: Release): number | unde
 
 function keptTo(cpus: number, threadsPerCore: number | undefined, { layout, allocation }: Question): Grant {
   const onNode = maxOf(layout.nodes, (node) => node.cpus);
+  const used = ranksOnANode(layout).fewest * cpus;
+  // A step gets whole cores.
+  const hasCoresLeft = (node: Node) =>
+    Math.ceil(used / Math.min(node.threads, threadsPerCore ?? Infinity)) < coresOf(node);
   const less = {
     gets: `${count(cpus, 'CPU')} a rank`,
     instead: `the job's ${count(onNode, 'CPU')} on a node`,
@@ -58,7 +62,7 @@ function keptTo(cpus: number, threadsPerCore: number | undefined, { layout, allo
   return {
     shape: { cpusPerRank: cpus, threadsPerCore },
     flags: [allocation.release.exactFlag, ...(cpus > 1 ? [`--cpus-per-task=${cpus}`] : [])],
-    less: ranksOnANode(layout).fewest * cpus < onNode ? less : undefined,
+    less: layout.nodes.some(hasCoresLeft) ? less : undefined,
   };
 }
 

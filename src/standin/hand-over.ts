@@ -3,6 +3,7 @@ import { statOf } from '../base/processes.ts';
 import { startChild } from '../process/child.ts';
 import { Reaper } from '../process/reaper.ts';
 import { withRawBytes } from './become.ts';
+import { releaseMemorySoon } from './memory-use.ts';
 import type { PlainSrun } from './real-srun.ts';
 import { explainWait, type Watch } from './waiting.ts';
 
@@ -21,6 +22,7 @@ export async function handOver(srun: PlainSrun, words: string[], watch?: Watch):
   for (const signal of PASSED_ON) process.on(signal, () => cameFromTerminal(signal) || child.signal(signal));
   const reaper = new Reaper();
   reaper.guard([child]);
+  releaseMemorySoon();
   let hasGivenUp = false;
   const giveUp = () => {
     hasGivenUp = true;
