@@ -53,8 +53,8 @@ async function backgroundLines(shell: Shell): Promise<Figure> {
   const said = await shell(`
     below() { for child in $(cat /proc/$1/task/*/children 2>/dev/null); do echo $child; below $child; done; }
     weigh() {
-      await has-lines 12 $1; sleep 6
-      for pid in $(for job in $(jobs -p); do echo $job; below $job; done); do cat /proc/$pid/smaps_rollup; done |
+      await has-lines 12 $1; sleep 6; jobs -p >pids
+      for pid in $(for job in $(<pids); do echo $job; below $job; done); do cat /proc/$pid/smaps_rollup; done |
         awk '/^Pss:/ { kib += $2 } END { print kib }'
     }
     hold() { for i in {1..${LINES}}; do $1 ${line} sh -c "echo >>$2; await test -e $2.over" 2>/dev/null & done; }

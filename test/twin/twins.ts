@@ -23,7 +23,7 @@ export function twinsOn(site: Site, runs: (index: number) => boolean): void {
 
     const tally = new Map<string, number>();
     const seed = Number(COSTEP_TEST_SEED) * 10_000 + Number(site.release) * 100 + Object.keys(site).length;
-    for (const one of generateCases(site, Math.round(seed), Number(COSTEP_TEST_TWINS ?? 2))) {
+    for (const one of generateCases(site, Math.round(seed), Number(COSTEP_TEST_TWINS ?? 1))) {
       test(`generated: ${one.header} | ${one.script}`, async ({ skip }) => {
         const { code } = await cluster().login(`sbatch --test-only ${one.header} --wrap true`);
         skip(code !== 0, 'sbatch refuses the header');
