@@ -87,3 +87,17 @@ test("each of the kernel's kills for memory is put down to one killed task", () 
   vi.useRealTimers();
   expect(blamed).toEqual([false, true, false]);
 });
+
+test('a worker that does not answer is reported once for each silence', () => {
+  vi.useFakeTimers();
+  const silences: number[] = [];
+  const pulse = new Pulse({ send() {}, beat() {}, silent: (seconds) => silences.push(seconds) });
+  vi.advanceTimersByTime(100_000);
+  pulse.answered(0, 0);
+  vi.advanceTimersByTime(20_000);
+  expect(silences).toEqual([30]);
+  vi.advanceTimersByTime(20_000);
+  pulse.stop();
+  vi.useRealTimers();
+  expect(silences).toEqual([30, 30]);
+});
