@@ -47,16 +47,14 @@ async function turnOver(count: number): Promise<{ seconds: number }> {
   engine.submit(steps);
   void engine.run();
   while (running.length < count) await nextLaunch();
-  const laps: number[] = [];
+  let from = 0;
   for (let turn = 0; turn < WARM_UP_TURNS + TIMED_TURNS; turn++) {
+    if (turn === WARM_UP_TURNS) from = cpuSeconds();
     const [ending] = running.splice(1 + ((turn * 7919) % (count - 1)), 1);
-    const from = performance.now();
     ending?.end(0);
     await nextLaunch();
-    laps.push((performance.now() - from) / 1000);
   }
-  const timed = laps.slice(WARM_UP_TURNS);
-  return { seconds: timed.reduce((total, lap) => total + lap) / timed.length };
+  return { seconds: (cpuSeconds() - from) / TIMED_TURNS };
 }
 
 /** Submits steps that take no time one by one, as fast as the engine takes them. */
@@ -73,13 +71,19 @@ async function stream(count: number): Promise<{ seconds: number }> {
     (assignment, emit) => new FakeAttempt(assignment, { seconds: 0 }, clock, emit),
     ({ type }) => type === 'ended' && feed(),
   );
-  const from = performance.now();
+  const from = cpuSeconds();
   feed();
   if ((await engine.run()) !== 0) throw new Error('a step failed');
-  return { seconds: (performance.now() - from) / 1000 };
+  return { seconds: cpuSeconds() - from };
 }
 
 function engineOn(nodes: number, launch: Ports['launch'], emit: Emit = () => {}): Engine {
   const ports = { clock, launch, ledger: new Ledger(join(folder, 'job')), site: new FakeSite(clock) };
   return new Engine(nodeSetOf(nodes, CPUS_A_NODE), { claimPrefix: 'bench', grace: 0 }, ports, emit);
+}
+
+/** The engine never waits here, and unlike the clock this leaves out what else the machine does. */
+function cpuSeconds(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1e6;
 }

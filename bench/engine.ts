@@ -21,7 +21,7 @@ export async function engine(shell: Shell): Promise<Figure[]> {
     const [few, many] = [await load(kind, FEW), await load(kind, MANY)];
     const ratio = many.seconds / few.seconds;
     figures.push({
-      work: `A scheduling pass with ${number(MANY)} steps running, ${situation}`,
+      work: `CPU time of a scheduling pass with ${number(MANY)} steps running, ${situation}`,
       costep: milliseconds(many.seconds),
       baseline: `${FEW} running ${milliseconds(few.seconds)}`,
       result: times(ratio),
@@ -31,7 +31,7 @@ export async function engine(shell: Shell): Promise<Figure[]> {
   const [short, long] = [await load('stream', STREAMED / 10), await load('stream', STREAMED)];
   figures.push({
     work: `${number(STREAMED)} steps submitted one by one, with the fake launcher`,
-    costep: `${number(Math.round(STREAMED / long.seconds))} a second, ${megabytes(long.peakBytes)}`,
+    costep: `${number(Math.round(STREAMED / long.seconds))} a CPU second, ${megabytes(long.peakBytes)}`,
     baseline: `${number(STREAMED / 10)} steps ${megabytes(short.peakBytes)}`,
     result: `${times(long.peakBytes / short.peakBytes)} the memory`,
     goal: { target: 'under 400 MB', isMet: long.peakBytes < 400e6 },
