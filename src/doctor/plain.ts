@@ -61,7 +61,7 @@ export async function checkPlainSrun(job: Allocation, env: Environment): Promise
       9,
       'and because',
     )}.`,
-    cure: `They overlapped with ${describe(needed)}. Or use costep run.`,
+    cure: `They overlapped with ${describe(needed)}. Or use costep run, or put eval "$(costep shim)" before the srun lines.`,
   };
 }
 

@@ -23,6 +23,10 @@ export interface ShownColumn {
 }
 
 const WIDEST_CELL = 48;
+const TWINS = new Map([
+  ['each.name', 'STEP'],
+  ['each.ranks', 'RANKS'],
+]);
 /** What a narrow terminal does without, first to last. The swept values go before these, since names show them. */
 const DISPENSABLE = ['RANKS', 'NODES', 'START', 'CPU', 'TRIES', 'JOB'];
 
@@ -35,7 +39,7 @@ export function shownColumns(results: readonly StepResult[], folder: string): Sh
   const known = <T>(value: T | undefined, show: (value: T) => string) =>
     value === undefined ? '' : show(value);
   const near = (path: string) => (path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path);
-  return [
+  const columns: ShownColumn[] = [
     column('STEP', ({ name }) => name),
     ...valueColumns(results).map(({ heading, of }) => ({ ...column(heading, of), isValue: true as const })),
     column('STATE', stateWordOf),
@@ -49,7 +53,14 @@ export function shownColumns(results: readonly StepResult[], folder: string): Sh
     column('CPU', (result) => known(efficiencyOf(result), (part) => `${Math.round(part * 100)}%`)),
     column('MEMORY', ({ last }) => known(last?.maxRssMiB, size)),
     column('OUTPUT', ({ last }) => known(last?.output, near)),
-  ].filter(({ cells }) => cells.some(Boolean));
+  ];
+  return columns.filter((one) => one.cells.some(Boolean) && !repeatsAnother(one, columns));
+}
+
+/** A table's `name` column is usually the steps' names, and its `ranks` their ranks. */
+function repeatsAnother({ heading, cells }: ShownColumn, columns: ShownColumn[]): boolean {
+  const other = columns.find((column) => column.heading === TWINS.get(heading) && !column.isValue);
+  return Boolean(other?.cells.every((cell, row) => cell === cells[row]));
 }
 
 /** One line a step, which ends with why it did not succeed. On a terminal with no room for that, it comes below. */

@@ -56,7 +56,7 @@ function describe(name: string, causes: Cause[], isMemoryInDoubt: boolean): stri
       `Likely cause: ${name} held ${listed(shown.map(({ held }) => held))}. Cure: ${shown.map(({ cure }) => cure).join('; ')}.`,
     doubtful &&
       `Either ${name} ran with --mem=0 or it held ${doubtful.held}: only sacct's SubmitLine column (from Slurm 21.08) tells which. If it did hold that, ${doubtful.cure}.`,
-    'costep run does this for you.',
+    'Under costep run, or after eval "$(costep shim)", costep does this for you.',
   ];
   return sentences.filter(Boolean).join(' ');
 }
