@@ -5,8 +5,8 @@ import { shellTrapper } from '../launchers/shell-traps.ts';
 import { KeptOutput } from '../record/appending.ts';
 import { arrayTaskIn, namesIndex, type Scope } from '../record/arrays.ts';
 import { EarlierSteps, earlierRuns } from '../record/earlier.ts';
-import type { RecordedStep } from '../record/entries.ts';
-import { type Decision, decide, type Rules } from '../record/history.ts';
+import type { Inputs, RecordedStep } from '../record/entries.ts';
+import { currentFiles, type Decision, decide, type Rules } from '../record/history.ts';
 import { InputFiles, variableHasher } from '../record/inputs.ts';
 import { stepIdentifier } from '../record/resume.ts';
 import { nameTest } from '../record/selection.ts';
@@ -43,8 +43,10 @@ export class History {
     const history = new History(request, env, await rulesOf(request, env, job, scope), scope);
     const identities = request.steps.map(history.identify);
     history.decisions.length = history.recorded.length = identities.length;
-    for (const step of inDependencyOrder(request.steps))
-      await history.decide(step, identities[step.index] as RecordedStep);
+    for (const step of inDependencyOrder(request.steps)) {
+      const identity = identities[step.index] as RecordedStep;
+      history.decide(step, identity, step.options.reads && (await history.filesOf(step, identity)));
+    }
     return history;
   }
 
@@ -64,7 +66,8 @@ export class History {
 
   /** For a step that joins the run later. Call it for each in the order of their indexes. */
   async add<T extends StepRequest>(step: T): Promise<{ step: T; recorded: RecordedStep; runs: boolean }> {
-    const decision = await this.decide(step, this.identify(step));
+    const identity = this.identify(step);
+    const decision = this.decide(step, identity, step.options.reads && (await this.filesOf(step, identity)));
     // A long stream must not hold on to each line's command and options.
     decision.step = { name: step.name };
     await this.awaitOrphans([decision], 0);
@@ -103,9 +106,16 @@ export class History {
     await (await import('../record/orphans.ts')).awaitOrphans(runs, keys, graceSeconds, this.env);
   }
 
-  private async decide(step: StepRequest, identity: RecordedStep): Promise<Decision> {
-    const needs = step.after.map((index) => this.decisions[index] as Decision);
-    const decision = await decide(step, identity, needs, this.rules);
+  private needsOf({ after }: StepRequest): Decision[] {
+    return after.map((index) => this.decisions[index] as Decision);
+  }
+
+  private filesOf(step: StepRequest, identity: RecordedStep): Promise<Inputs['files']> {
+    return currentFiles(step, identity, this.needsOf(step), this.rules);
+  }
+
+  private decide(step: StepRequest, identity: RecordedStep, files: Inputs['files']): Decision {
+    const decision = decide(step, identity, files, this.needsOf(step), this.rules);
     const { fate, earlier, recorded } = decision;
     this.decisions[step.index] = decision;
     this.recorded[step.index] = recorded;

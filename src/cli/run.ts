@@ -135,7 +135,8 @@ async function verdictOn(
 ): Promise<Verdict | undefined> {
   const { options, lone } = request;
   const { stoppedBy } = executed;
-  if (options.verify === 'off' && !wantsResults(options)) return undefined;
+  if ((options.verify === 'off' || executed.tally.submitted === 0) && !wantsResults(options))
+    return undefined;
   const notAsked = [
     options.verify === 'off' && '--verify is off, so sacct was not asked',
     allocation.job?.accounting === false && 'this cluster keeps no accounting',

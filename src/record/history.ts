@@ -39,30 +39,50 @@ export interface Rules {
 }
 
 const UNFINISHED: Standing = { kind: 'unfinished' };
+const NO_NAMES: string[] = [];
 
-/** Decides on one step, given the decisions on those that it comes after. */
-export async function decide(
+/** What the step's `--reads` files hold now. Nothing where a step before it will run, and may write them. */
+export async function currentFiles(
   step: StepRequest,
-  identity: RecordedStep,
+  { key }: RecordedStep,
   needs: Decision[],
   rules: Rules,
-): Promise<Decision> {
-  const earlier = rules.earlier?.find(identity.key);
-  const isSelected = rules.only?.(step.name) ?? true;
+): Promise<Inputs['files']> {
   const isReady = needs.every(({ fate }) => fate === 'done');
-  const files = step.options.reads && isReady ? await rules.files.read(step, earlier?.step.files) : undefined;
-  const current = { ...identity, files, variables: rules.variablesOf(step) };
+  return isReady ? rules.files.read(step, rules.earlier?.find(key)?.step.files) : undefined;
+}
+
+/**
+ * Decides on one step, given the decisions on those that it comes after. `recorded` is its identity, to which this
+ * adds what the journal needs. It is not copied: V8 is slow to add keys to an object that a spread made.
+ */
+export function decide(
+  step: StepRequest,
+  recorded: RecordedStep,
+  files: Inputs['files'],
+  needs: Decision[],
+  rules: Rules,
+): Decision {
+  const earlier = rules.earlier?.find(recorded.key);
+  const isSelected = rules.only?.(step.name) ?? true;
+  const readsEnv = step.options['reads-env'] ?? NO_NAMES;
+  const variables = rules.variablesOf(step);
+  if (files) recorded.files = files;
+  if (variables) recorded.variables = variables;
 
   const { startsAnew, wasRerun, rerunIn } = restartOf(step, isSelected, earlier, rules);
-  const standing = startsAnew ? UNFINISHED : standingOf(current, step.options['reads-env'] ?? [], earlier);
+  if (rerunIn) recorded.rerunIn = rerunIn;
+  const standing = startsAnew ? UNFINISHED : standingOf(recorded, readsEnv, earlier);
   const fate = fateOf(standing, needs, isSelected);
-  const decision = { step, recorded: identity, fate, standing, earlier, wasRerun };
-  if (fate === 'done') return asDone(decision, current, rerunIn);
-  if (fate !== 'runs') return asLeftOut(decision, needs);
-  checkSelected(step, needs);
-  if (!rules.inTurn || step.index === 0) checkFiles(step, current);
-  const continues = !startsAnew && continuesWork(current, step.options['reads-env'] ?? [], earlier);
-  return { ...decision, recorded: { ...current, rerunIn, continues: continues || undefined } };
+  const decision: Decision = { step, recorded, fate, standing, earlier, wasRerun };
+  if (fate === 'done') markDone(decision);
+  else if (fate !== 'runs') markLeftOut(recorded, needs);
+  else {
+    checkSelected(step, needs);
+    if (!rules.inTurn || step.index === 0) checkFiles(step, recorded);
+    if (!startsAnew && continuesWork(recorded, readsEnv, earlier)) recorded.continues = true;
+  }
+  return decision;
 }
 
 /** Whether the step is taken as not done, whatever the earlier runs say. */
@@ -86,23 +106,18 @@ function fateOf(standing: Standing, needs: Decision[], isSelected: boolean): Fat
 }
 
 /** It keeps the variables that it ran with, so that each later run compares with those. */
-function asDone(decision: Decision, current: RecordedStep, rerunIn?: string): Decision {
-  const before = decision.earlier?.step ?? current;
-  decision.changedVariables = current.variables && changedVariables(current, before);
-  decision.recorded = current;
-  current.variables = before.variables;
-  current.files = before.files && { ...before.files, ...current.files };
-  current.rerunIn = rerunIn;
-  current.kept = true;
-  return decision;
+function markDone(decision: Decision): void {
+  const { recorded, earlier } = decision;
+  const before = earlier?.step ?? recorded;
+  if (recorded.variables) decision.changedVariables = changedVariables(recorded, before);
+  if (recorded.variables || before.variables) recorded.variables = before.variables;
+  if (before.files) recorded.files = { ...before.files, ...recorded.files };
+  recorded.kept = true;
 }
 
-function asLeftOut(decision: Decision, needs: Decision[]): Decision {
-  const isOutdated = needs.some(({ fate, recorded }) => fate === 'runs' || recorded.outdated);
-  return {
-    ...decision,
-    recorded: { ...decision.recorded, leftOut: true, outdated: isOutdated || undefined },
-  };
+function markLeftOut(recorded: RecordedStep, needs: Decision[]): void {
+  recorded.leftOut = true;
+  if (needs.some((need) => need.fate === 'runs' || need.recorded.outdated)) recorded.outdated = true;
 }
 
 function checkSelected({ name }: StepRequest, needs: Decision[]): void {
@@ -114,8 +129,8 @@ function checkSelected({ name }: StepRequest, needs: Decision[]): void {
   );
 }
 
-function checkFiles({ name, after }: StepRequest, { files = {} }: Inputs): void {
-  const missing = Object.keys(files).find((path) => files[path] === null);
+function checkFiles({ name, after }: StepRequest, { files }: Inputs): void {
+  const missing = files && Object.keys(files).find((path) => files[path] === null);
   if (missing === undefined) return;
   const repair =
     after.length > 0

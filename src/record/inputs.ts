@@ -90,6 +90,7 @@ export function variableHasher(env: Environment): (step: StepRequest) => Inputs[
     return hashes.get(name) ?? '';
   };
   return ({ command, options }) => {
+    if (!options['reads-env'] && !command.some((word) => word.includes('$'))) return undefined;
     const names = [...(options['reads-env'] ?? []), ...command.flatMap(variablesIn)];
     if (names.length === 0) return undefined;
     // What the step sets for itself is part of its fingerprint.
@@ -99,7 +100,6 @@ export function variableHasher(env: Environment): (step: StepRequest) => Inputs[
 }
 
 function variablesIn(word: string): string[] {
-  if (!word.includes('$')) return [];
   const names = [...word.matchAll(/\$\{?([A-Za-z_]\w*)/g)].map(([, name = '']) => name);
   return names.filter((name) => !OF_THE_JOB.test(name));
 }

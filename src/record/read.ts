@@ -107,8 +107,11 @@ class Replay {
     if (begun?.waiting) begun.waiting = undefined;
   }
 
-  private addSteps(steps: RecordedStep[]): void {
-    for (const step of steps) this.run.steps.push({ ...step, outcome: step.kept && DONE_EARLIER });
+  private addSteps(steps: StepRecord[]): void {
+    for (const step of steps) {
+      step.outcome = step.kept && DONE_EARLIER;
+      this.run.steps.push(step);
+    }
   }
 }
 

@@ -36,11 +36,15 @@ export function identifySteps({ steps, source }: Request, cwd: string): Recorded
  */
 export function stepIdentifier(source: string | undefined, cwd: string): (step: StepRequest) => RecordedStep {
   const repeats = new Map<string, number>();
-  const here = resolve(cwd);
+  const folders = new Map<string, string>();
+  const folderOf = (chdir = '') => {
+    if (!folders.has(chdir)) folders.set(chdir, resolve(cwd, chdir));
+    return folders.get(chdir);
+  };
   return ({ name, named, knownAs, command, options, values }) => {
     const fingerprint = digest([
       command,
-      options.chdir ? resolve(cwd, options.chdir) : here,
+      folderOf(options.chdir),
       SIGNIFICANT.map((option) => options[option]),
     ]);
     const repeat = repeats.get(fingerprint) ?? 0;

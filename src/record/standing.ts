@@ -12,6 +12,8 @@ export type Standing =
   /** It is new, has changed, or did not succeed. */
   | { kind: 'unfinished' };
 
+const DONE: Standing = { kind: 'done' };
+
 /** `step` has its inputs as they are now. Of its variables, those in `readsEnv` count. */
 export function standingOf(step: RecordedStep, readsEnv: readonly string[], earlier?: Earlier): Standing {
   const outcome = earlier?.step.outcome;
@@ -20,8 +22,8 @@ export function standingOf(step: RecordedStep, readsEnv: readonly string[], earl
     return { kind: 'unfinished' };
   if (outcome?.state !== 'succeeded') return { kind: 'unfinished' };
   if (outcome.doubtful) return { kind: 'doubtful' };
-  const inputs = changedInputs(step, earlier.step, readsEnv);
-  return inputs.length > 0 ? { kind: 'inputs-changed', inputs } : { kind: 'done' };
+  const inputs = step.files || step.variables ? changedInputs(step, earlier.step, readsEnv) : undefined;
+  return inputs?.length ? { kind: 'inputs-changed', inputs } : DONE;
 }
 
 /** The variables that differ from when the step ran. A record of an earlier release has none to compare. */
