@@ -12,13 +12,9 @@ const KINDS = {
 
 /** The engine by itself, with the real ledger and a launcher that starts nothing. */
 export async function engine(shell: Shell): Promise<Figure[]> {
-  const load = async (kind: string, size: number): Promise<{ seconds: number; peakBytes: number }> =>
-    JSON.parse(
-      await shell(`cd $PROJECT; node scripts/tool.js bench/engine-load.ts ~/ledger ${kind} ${size}`),
-    );
   const figures: Figure[] = [];
   for (const [kind, situation] of Object.entries(KINDS)) {
-    const [few, many] = [await load(kind, FEW), await load(kind, MANY)];
+    const [few, many] = [await load(shell, kind, FEW), await load(shell, kind, MANY)];
     const ratio = many.seconds / few.seconds;
     figures.push({
       work: `CPU time of a scheduling pass with ${number(MANY)} steps running, ${situation}`,
@@ -28,15 +24,29 @@ export async function engine(shell: Shell): Promise<Figure[]> {
       goal: { target: 'at most 3×', isMet: ratio <= 3 },
     });
   }
-  const [short, long] = [await load('stream', STREAMED / 10), await load('stream', STREAMED)];
-  figures.push({
+  return figures;
+}
+
+export async function engineStream(shell: Shell): Promise<Figure[]> {
+  const [short, long] = [await load(shell, 'stream', STREAMED / 10), await load(shell, 'stream', STREAMED)];
+  const figure = {
     work: `${number(STREAMED)} steps submitted one by one, with the fake launcher`,
     costep: `${number(Math.round(STREAMED / long.seconds))} a CPU second, ${megabytes(long.peakBytes)}`,
     baseline: `${number(STREAMED / 10)} steps ${megabytes(short.peakBytes)}`,
     result: `${times(long.peakBytes / short.peakBytes)} the memory`,
     goal: { target: 'under 400 MB', isMet: long.peakBytes < 400e6 },
-  });
-  return figures;
+  };
+  return [figure];
+}
+
+async function load(
+  shell: Shell,
+  kind: string,
+  size: number,
+): Promise<{ seconds: number; peakBytes: number }> {
+  return JSON.parse(
+    await shell(`cd $PROJECT; node scripts/tool.js bench/engine-load.ts ~/ledger ${kind} ${size}`),
+  );
 }
 
 function milliseconds(seconds: number): string {

@@ -3,7 +3,7 @@ import { cpus } from 'node:os';
 import { Cluster } from '../test/rig/cluster.ts';
 import { installImages, whyNoCluster } from '../test/rig/images.ts';
 import { campaign } from './campaign.ts';
-import { engine } from './engine.ts';
+import { engine, engineStream } from './engine.ts';
 import { type Figure, tableRow } from './figure.ts';
 import { output, reference, throughput } from './launching.ts';
 import { pack, packCalls, packMany, packWide } from './pack.ts';
@@ -17,7 +17,17 @@ import { waiting } from './waiting.ts';
 type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
 
 const RELEASE = '24.11';
-const LOCAL: Benchmarks = { start, scale, verify, records, engine, table, streamLocally, packWide };
+const LOCAL: Benchmarks = {
+  start,
+  scale,
+  verify,
+  records,
+  engine,
+  engineStream,
+  table,
+  streamLocally,
+  packWide,
+};
 const ON_SLURM: Benchmarks = {
   reference,
   standIn,
@@ -32,7 +42,7 @@ const ON_SLURM: Benchmarks = {
 };
 const UNDER_SALLOC: Benchmarks = { packCalls };
 /** These take many minutes, so they run only when named, and with COSTEP_TEST_TIMEOUT=900. */
-const ON_DEMAND = ['flood', 'packMany', 'packWide'];
+const ON_DEMAND = ['engineStream', 'flood', 'packMany', 'packWide'];
 
 const asked = process.argv.slice(2);
 const names = Object.keys({ ...LOCAL, ...ON_SLURM, ...UNDER_SALLOC });
