@@ -1,33 +1,37 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, type TestContext, test } from 'vitest';
 import type { Site } from '../rig/config.ts';
 import { PROJECT } from '../rig/project.ts';
 import { onCluster } from '../rig/slurm.ts';
 import { generateCases } from './generate.ts';
-import { type Judgement, twin, twinSite } from './twin.ts';
+import { type Case, type Judgement, twin, twinSite } from './twin.ts';
 
 const { COSTEP_TEST_TWINS, COSTEP_TEST_TWIN_CASES, COSTEP_TEST_SEED = '1' } = process.env;
 
 /** The listed cases and some generated ones, on one site. `runs` picks the listed ones that run without COSTEP_TEST_TWINS. */
 export function twinsOn(site: Site, runs: (index: number) => boolean): void {
   onCluster(twinSite(site), (cluster) => {
-    const listed = readCases().filter((_, index) => COSTEP_TEST_TWINS || runs(index));
-    test.each(listed)('listed: $header | $script', async ({ kind, ...one }) => {
-      const judgement = await twin(cluster(), one);
-      expect(kind.startsWith('=') ? ['same'] : ['same', 'told'], report(judgement)).toContain(
-        judgement.verdict,
-      );
-      if (kind.endsWith('p')) expect(judgement.isPlaced).toBe(true);
-    });
+    const judge = async (one: Case, { skip }: TestContext) => {
+      const { code } = await cluster().login(`sbatch --test-only ${one.header} --wrap true`);
+      skip(code !== 0, 'this release refuses the header');
+      return twin(cluster(), one);
+    };
+
+    for (const { kind, ...one } of readCases().filter((_, index) => COSTEP_TEST_TWINS || runs(index))) {
+      test(`listed: ${one.header} | ${one.script}`, async (context) => {
+        const judgement = await judge(one, context);
+        const allowed = kind.startsWith('=') ? ['same'] : ['same', 'told'];
+        expect(allowed, report(judgement)).toContain(judgement.verdict);
+        if (kind.endsWith('p')) expect(judgement.isPlaced).toBe(true);
+      });
+    }
 
     const tally = new Map<string, number>();
     const seed = Number(COSTEP_TEST_SEED) * 10_000 + Number(site.release) * 100 + Object.keys(site).length;
     for (const one of generateCases(site, Math.round(seed), Number(COSTEP_TEST_TWINS ?? 1))) {
-      test(`generated: ${one.header} | ${one.script}`, async ({ skip }) => {
-        const { code } = await cluster().login(`sbatch --test-only ${one.header} --wrap true`);
-        skip(code !== 0, 'sbatch refuses the header');
-        const judgement = await twin(cluster(), one);
+      test(`generated: ${one.header} | ${one.script}`, async (context) => {
+        const judgement = await judge(one, context);
         const key = `${judgement.isPlaced ? 'placed' : 'handed over'}, ${judgement.verdict}`;
         tally.set(key, (tally.get(key) ?? 0) + 1);
         expect(judgement.verdict, report(judgement)).not.toBe('differs');
