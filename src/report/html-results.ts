@@ -1,13 +1,11 @@
 import { count, number } from '../base/words.ts';
 import { isDone, type StepResult } from '../record/campaign.ts';
-import { escaped } from './html-text.ts';
+import { escaped, inGroups } from './html-text.ts';
 import { hasGoneWrong, reasonOf, summaryOf } from './results.ts';
 import { shownColumns } from './results-table.ts';
 
 /** Past this a browser slows down, and the page says what it left out. */
 const MOST_ROWS = 10_000;
-/** The browser lays out a group of rows only once it is scrolled to. */
-const ROWS_A_GROUP = 100;
 const WIDEST_CELL = 60;
 
 /** Every step of the campaign, with those that need attention first. Paths under `folder` are given from there. */
@@ -39,14 +37,11 @@ function table(title: string, all: StepResult[], folder: string): string {
     const cells = columns.map((column) => `<span role="cell">${escaped(column.cells[index] ?? '')}</span>`);
     return `<div role="row">${cells.join('')}${why(result)}</div>`;
   });
-  const groups: string[] = [];
-  for (let from = 0; from < rows.length; from += ROWS_A_GROUP)
-    groups.push(`<div role="rowgroup">${rows.slice(from, from + ROWS_A_GROUP).join('\n')}</div>`);
   const omitted = all.length - results.length;
   const style = `--columns:${widths.map((width) => `${width + 2}ch`).join(' ')};--width:${widths.reduce((total, width) => total + width + 2, 1)}ch`;
   return `<h2>${title} (${number(all.length)})</h2>
 <div role="table" class="${title.toLowerCase()}-steps" tabindex="0" style="${style}"><div role="row" class="heading">${heading.join('')}</div>
-${groups.join('\n')}</div>${omitted > 0 ? `<p>${count(omitted, 'more step is', 'more steps are')} left out; costep report --csv has them all.</p>` : ''}`;
+${inGroups(rows, ' role="rowgroup"')}</div>${omitted > 0 ? `<p>${count(omitted, 'more step is', 'more steps are')} left out; costep report --csv has them all.</p>` : ''}`;
 }
 
 function why(result: StepResult): string {

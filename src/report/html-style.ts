@@ -31,7 +31,7 @@ h2 { font-size: 1rem; margin: 1.4rem 0 .4rem; }
 .failed { background: repeating-linear-gradient(135deg, #c62828 0 5px, #8e1a1a 5px 8px); }
 [role=table] { max-height: 60vh; overflow: auto; border: 1px solid var(--line); font: 12px/20px ui-monospace, monospace; }
 [role=rowgroup] { min-width: var(--width); }
-[role=rowgroup] + [role=rowgroup] { content-visibility: auto; contain-intrinsic-height: auto 2000px; }
+.rows + .rows { content-visibility: auto; contain-intrinsic-height: auto 2000px; }
 [role=row] { display: grid; grid-template-columns: var(--columns) 1fr; min-width: var(--width); }
 [role=row] > * { padding-left: 1ch; }
 [role=row]:hover { background: var(--line); }

@@ -5,7 +5,7 @@ import { hasFailed, intervalOf, type Span } from '../verify/spans.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import { resultsSection } from './html-results.ts';
 import { STYLE } from './html-style.ts';
-import { escaped } from './html-text.ts';
+import { escaped, inGroups } from './html-text.ts';
 import { lanesOf } from './lanes.ts';
 import { timestamp } from './layout.ts';
 import { summaryOf } from './results.ts';
@@ -105,7 +105,7 @@ function charts(steps: Span[], room: Room): string {
   const row = (label: string, track: string, note: string, kind = '') =>
     `<div class="row ${kind}"><div class="label" title="${escaped(label)}">${escaped(label)}</div><div class="track">${track}</div><div class="note">${escaped(note)}</div></div>`;
   const chart = (title: string, rows: string[], omitted: number) =>
-    `<h2>${title}</h2><div class="chart" tabindex="0" style="--tick:${percent(tick)}">${row('', axis.join(''), '', 'axis')}\n${rows.join('\n')}</div>${omitted > 0 ? `<p>${count(omitted, 'more row is', 'more rows are')} left out; the JSON has all the steps.</p>` : ''}`;
+    `<h2>${title}</h2><div class="chart" tabindex="0" style="--tick:${percent(tick)}">${row('', axis.join(''), '', 'axis')}\n${inGroups(rows)}</div>${omitted > 0 ? `<p>${count(omitted, 'more row is', 'more rows are')} left out; the JSON has all the steps.</p>` : ''}`;
   const stepChart = (title: string, spans: Span[]) => {
     const rows = spans
       .slice(0, room.rows)

@@ -182,4 +182,44 @@ onCluster({ release: '24.11', conf: PREEMPTION }, (cluster) => {
       ran.err.match(/permission denied; it is in \/home\/alice\/.local\/state\/costep\/records\//g),
     ).toHaveLength(4);
   });
+
+  test.concurrent('a task of an array requeues only itself, and finds its own work again', async ({
+    expect,
+  }) => {
+    const ran = await login(
+      `printf '#!/bin/bash\\necho $1$SLURM_ARRAY_TASK_ID >>ran; [[ $1$SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT != b1 ]] || exit 85' >sim; chmod +x sim
+       submit --array=0-1 'exec costep run --requeue --unfinished-code 85 --each x=a,b ./sim {x}'; array=$(<job)
+       await grep requeueing log; echo \${array}_1 >job; restart; echo $array >job; await over; sort ran | xargs`,
+      undefined,
+      'root',
+    );
+    expect(ran.out, ran.folder.read('log')).toBe('a0 a1 b0 b1 b1\n');
+  });
+
+  test.concurrent("a job's srun lines are reported as one run, and packed steps like any other", async ({
+    expect,
+  }) => {
+    const ran = await cluster().sbatch(
+      '-x n8 -n2 --mem=1G',
+      `for code in 0 0 3; do costep srun -n1 sh -c "exit $code"; done; costep report --json >lines
+       for i in 1 2; do costep run --resume --pack --each x=0,3 sh -c 'echo exit {x} >&2; exit {x}'; done; costep report --json >packed`,
+    );
+    expect(ran.folder.json('lines').steps.map((row) => [row.step_id, row.exit_code, row.attempts])).toEqual([
+      ['0', 0, 1],
+      ['1', 0, 1],
+      ['2', 3, 1],
+    ]);
+    expect(ran.folder.json('packed').steps).toMatchObject([
+      {
+        x: '0',
+        state: 'succeeded',
+        attempts: 1,
+        job: ran.job,
+        ranks: 1,
+        seconds: expect.any(Number),
+        max_rss_mib: null,
+      },
+      { x: '3', state: 'failed', attempts: 2, error: 'exit 3' },
+    ]);
+  });
 });
