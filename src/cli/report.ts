@@ -3,10 +3,10 @@ import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { EXIT, errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { isFolder } from '../base/files.ts';
+import { unique } from '../base/lists.ts';
 import { signalCode } from '../base/signals.ts';
 import { checkWritable } from '../launchers/preflight.ts';
 import { isDone, type StepResult } from '../record/campaign.ts';
-import type { Line } from '../record/entries.ts';
 import { foldersIn, JOURNAL, newestFirst, readRuns, runFoldersIn } from '../record/folders.ts';
 import type { RunRecord } from '../record/read.ts';
 import { screenOf } from '../report/layout.ts';
@@ -21,6 +21,8 @@ import type { Invocation } from './parser.ts';
 import { addUsage } from './usage.ts';
 
 const LINES_A_PIECE = 1000;
+/** A timeline of more is a solid block, and takes longer to judge than all the rest of the page. */
+const MOST_DRAWN_ATTEMPTS = 30_000;
 
 export async function reportCommand(invocation: Invocation): Promise<number> {
   const { argument: dir = '.' } = invocation;
@@ -32,8 +34,9 @@ export async function reportCommand(invocation: Invocation): Promise<number> {
   const results = options.failed ? all.filter(hasFallenShort) : all;
   await addUsage(results);
   if (options.html) {
-    const jobs = await recordedVerdicts(joined.runs);
-    await writePage(options.html, { results, summary: summaryOf(all), jobs });
+    const drawn = withWitnesses(fewEnough(joined.runs));
+    const [jobs, undrawnRuns] = [await recordedVerdicts(drawn), joined.runs.length - drawn.length];
+    await writePage(options.html, { results, summary: summaryOf(all), jobs, undrawnRuns });
   }
   if (options.csv) return printPieces(resultsCsv(results, columnsOf(all)));
   if (options.json) return printPieces(resultsJson(results, columnsOf(all)));
@@ -49,11 +52,10 @@ async function readCampaign(dir: string, isAll: boolean, keepsRuns: boolean): Pr
     throw new Refusal(`${dir} is not a folder. Give the one that costep ran in, or a run's record.`);
   const own = runFoldersUnder(dir);
   const isOwn = new Set<string | undefined>(own);
-  const skip: Line['type'][] = keepsRuns ? ['waiting'] : ['waiting', 'witnessed'];
   let isEmpty = true;
   function* runs(): Generator<RunRecord> {
     for (const folder of withOlder(own, dir))
-      for (const run of readRuns(folder, skip).reverse()) {
+      for (const run of readRuns(folder, ['waiting', 'witnessed']).reverse()) {
         isEmpty &&= !isOwn.has(folder);
         if (!isEmpty) yield run;
       }
@@ -66,6 +68,25 @@ async function readCampaign(dir: string, isAll: boolean, keepsRuns: boolean): Pr
   throw new Refusal(
     `no run is recorded under ${resolve(dir)}. Give the folder that costep ran in, or the run's --run-dir.`,
   );
+}
+
+/** The newest runs that a page has room to draw. */
+function fewEnough(runs: RunRecord[]): RunRecord[] {
+  let room = MOST_DRAWN_ATTEMPTS;
+  return runs.filter(({ attempts }) => {
+    if (attempts.length > room) return false;
+    room -= attempts.length;
+    return true;
+  });
+}
+
+/** Only a timeline needs what the ranks reported, which is a large part of a record. */
+function withWitnesses(runs: RunRecord[]): RunRecord[] {
+  const folders = unique(runs.flatMap(({ folder }) => folder ?? []));
+  const whole = new Map(
+    folders.flatMap((folder) => readRuns(folder, ['waiting'])).map((run) => [run.id, run]),
+  );
+  return runs.map((run) => whole.get(run.id) ?? run);
 }
 
 /** `dir` may be a folder that costep ran in, a run's own, or one or two levels above that. */

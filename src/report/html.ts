@@ -27,6 +27,8 @@ export interface Page {
   /** Of all the steps, where `results` has only some. */
   summary?: string;
   jobs: JobVerdict[];
+  /** How many runs had too many steps to be among `jobs`. */
+  undrawnRuns?: number;
 }
 
 /** How many more rows and bars the page may have. Many jobs share what one could have had. */
@@ -37,7 +39,7 @@ interface Room {
 
 /** One page that needs no network and no script. Paths under `folder` are given from there. */
 export function htmlOf(
-  { results, jobs, summary = results && summaryOf(results) }: Page,
+  { results, jobs, undrawnRuns, summary = results && summaryOf(results) }: Page,
   folder: string,
 ): string {
   const title = summary ?? (jobs.length === 1 && jobs[0] ? headline(jobs[0]) : count(jobs.length, 'job'));
@@ -49,6 +51,11 @@ export function htmlOf(
   const sections = [
     ...(results ? [resultsSection(results, folder, summary)] : []),
     ...jobs.map((job) => jobSection(job, roomOf(job))),
+    ...(undrawnRuns
+      ? [
+          `<p>There is no room for the timeline of ${count(undrawnRuns, 'run')}; costep verify JOB_ID --html draws one job.</p>`,
+        ]
+      : []),
   ];
   return `<!doctype html>
 <html lang="en">

@@ -173,6 +173,15 @@ describe('--only and --rerun', () => {
     expect(ran.folder.json('plan').steps.map(({ name }) => name)).toEqual(['c']);
   });
 
+  test('--rerun acts once for each job ID, so that a requeued job does not start over', async () => {
+    const ran = await sh(
+      `${RUN}; export SLURM_ARRAY_TASK_ID=0; run; for job in 5 5 6; do SLURM_ARRAY_JOB_ID=$job run --rerun b; done`,
+      { 'steps.yaml': CHAIN },
+    );
+    expect(ran.out).toBe('0 a b c other\n0 b c\n0\n0 b c\n');
+    expect(ran.err).toContain('--rerun acts once in a job, and has done so for b');
+  });
+
   test.each([
     ['--only othr', '--only "othr" matches no step. Did you mean other?'],
     ['--rerun othr', '--rerun "othr" matches no step. Did you mean other?'],
