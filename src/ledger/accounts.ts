@@ -83,10 +83,15 @@ export class Accounts {
     return changes;
   }
 
+  /** The oldest first. Waits that began at one moment go by their owners' names, so that all agree on who is first. */
   waitersBefore(since: number): { owner: string; waiter: NamedWaiter }[] {
-    return [...this.byOwner].flatMap(([owner, { waiter }]) =>
-      owner !== this.me && waiter && waiter.since < since ? [{ owner, waiter }] : [],
-    );
+    const isAhead = (owner: string, waiter: NamedWaiter) =>
+      waiter.since < since || (waiter.since === since && owner < this.me);
+    return [...this.byOwner]
+      .flatMap(([owner, { waiter }]) =>
+        owner !== this.me && waiter && isAhead(owner, waiter) ? [{ owner, waiter }] : [],
+      )
+      .sort((a, b) => a.waiter.since - b.waiter.since || (a.owner < b.owner ? -1 : 1));
   }
 
   knowsClaim(id: string): boolean {

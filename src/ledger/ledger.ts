@@ -72,10 +72,7 @@ export class Ledger implements LedgerPort {
 
   oldestWaiter(since: number): NamedWaiter | undefined {
     // Of a hundred waiting processes only the first in line matters, so only that one is checked.
-    return this.accounts
-      .waitersBefore(since)
-      .sort((a, b) => a.waiter.since - b.waiter.since)
-      .find(({ owner }) => stateOf(owner) === 'running')?.waiter;
+    return this.accounts.waitersBefore(since).find(({ owner }) => stateOf(owner) === 'running')?.waiter;
   }
 
   waitersAhead(since: number): number {

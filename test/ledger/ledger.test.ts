@@ -74,6 +74,14 @@ test("a killed process's claim lasts as long as its step does, and its wait no l
   expect(b.sees()).toEqual([]);
 });
 
+test('of two waits that began at one moment, exactly one gives way', async () => {
+  const path = newPath();
+  const both = [costep(path), costep(path)];
+  for (const one of both) await one.post({ waiter: { name: 'wide', shapes: [], since: 5 } });
+  for (const one of both) one.sees();
+  expect(both.filter(({ ledger }) => ledger.oldestWaiter(5))).toHaveLength(1);
+});
+
 test('kill -9 in the middle of a write leaves a lock and a torn line, and neither does harm', async () => {
   const path = newPath();
   const [a, victim] = [costep(path), living()];

@@ -40,7 +40,7 @@ export class FakeLedger implements Ledger {
   }
 
   oldestWaiter(since: number): NamedWaiter | undefined {
-    return this.accounts.waitersBefore(since).sort((a, b) => a.waiter.since - b.waiter.since)[0]?.waiter;
+    return this.accounts.waitersBefore(since)[0]?.waiter;
   }
 
   waitersAhead(since: number): number {
