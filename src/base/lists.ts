@@ -16,7 +16,7 @@ export function minOf<T>(items: Iterable<T>, value: (item: T) => number): number
 }
 
 /** The first index at which `isReached` holds, in a list where it holds for all later items too. */
-export function firstIndex<T>(items: readonly T[], isReached: (item: T) => boolean): number {
+export function firstIndex<T>(items: ArrayLike<T>, isReached: (item: T) => boolean): number {
   let [low, high] = [0, items.length];
   while (low < high) {
     const middle = (low + high) >> 1;

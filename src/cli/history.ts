@@ -25,7 +25,7 @@ export class History {
   /** The indexes of the steps that will not run, whether they succeeded earlier or are left out. */
   readonly done = new Set<number>();
   private readonly output = new KeptOutput();
-  private readonly identify: (step: StepRequest) => RecordedStep;
+  private identify: (step: StepRequest) => RecordedStep;
   private readonly trapping: ReturnType<typeof shellTrapper>;
 
   private constructor(
@@ -72,6 +72,12 @@ export class History {
     decision.step = { name: step.name };
     await this.awaitOrphans([decision], 0);
     return { step: this.adapted(step), recorded: decision.recorded, runs: decision.fate === 'runs' };
+  }
+
+  /** Frees what was kept of each step once the run is over, since judging a long one needs the memory. */
+  release(): void {
+    this.decisions.length = this.recorded.length = 0;
+    this.identify = stepIdentifier(undefined, '.');
   }
 
   /** The step as this run must take it. */

@@ -69,10 +69,11 @@ async function conclude(
   const { options, lone, stream } = prepared.request;
   const { tally, folder, code } = executed;
   if (stream) for (const note of history.notes) say(note);
+  const closing = { tally, ...history.passedOver, resumeCommand };
+  history.release();
   const verdict = await verdictOn(executed, prepared);
   const isUnconfirmed =
     code === 0 && options.verify === 'strict' && tally.submitted > 0 && verdict?.planHeld !== true;
-  const closing = { tally, ...history.passedOver, resumeCommand };
   const job = options.verify === 'off' ? undefined : verdict?.jobs[0];
   const isBrief = Boolean((lone && !options.verbose) || options.quiet);
   const lines = closingLines(closing, { job, isUnconfirmed, isBrief, lone, folder }, screen);

@@ -1,4 +1,4 @@
-import { maxOf, minOf } from '../base/lists.ts';
+import { firstIndex, maxOf, minOf } from '../base/lists.ts';
 
 export type Overlap = 'overlapped' | 'partial' | 'serial' | 'single' | 'unknown';
 
@@ -50,20 +50,24 @@ function overlapOf(steps: number, peak: number): Overlap {
 
 /** At one moment, ends come first, then steps of no length, each by itself, and then starts. */
 function peakOf(intervals: readonly Interval[]): number {
-  const changes = intervals.flatMap(changesOf).sort((a, b) => a[0] - b[0] || a[1] - b[1]);
-  let [level, peak] = [0, 0];
-  for (const [, change] of changes) {
-    level += change;
-    peak = Math.max(peak, change === 0 ? level + 1 : level);
-  }
+  // Typed arrays, since a run may have 100,000 steps.
+  const sorted = (some: readonly Interval[], key: 'start' | 'end') =>
+    Float64Array.from(some, (one) => one[key]).sort();
+  const isInstant = ({ start, end, running }: Interval) => start === end && !running;
+  const lasting = intervals.filter((one) => !isInstant(one));
+  const starts = sorted(lasting, 'start');
+  const ends = sorted(
+    lasting.filter(({ running }) => !running),
+    'end',
+  );
+  const instants = sorted(intervals.filter(isInstant), 'start');
+  let peak = 0;
+  for (const [before, time] of starts.entries()) peak = Math.max(peak, before + 1 - countUpTo(ends, time));
+  for (const time of instants)
+    peak = Math.max(peak, firstIndex(starts, (start) => start >= time) - countUpTo(ends, time) + 1);
   return peak;
 }
 
-function changesOf({ start, end, running }: Interval): [time: number, change: -1 | 0 | 1][] {
-  if (running) return [[start, 1]];
-  if (start === end) return [[start, 0]];
-  return [
-    [start, 1],
-    [end, -1],
-  ];
+function countUpTo(times: Float64Array, last: number): number {
+  return firstIndex(times, (time) => time > last);
 }
