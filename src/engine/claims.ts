@@ -57,7 +57,9 @@ export class Claims {
     return claim;
   }
 
-  noteProcesses(id: string, processes: string[]): void {
+  /** On a busy machine a launch can come well after its claim, and `--stagger` counts from the launch. */
+  noteLaunch(id: string, processes: string[], at: number): void {
+    this.lastStart = Math.max(this.lastStart, at);
     if (processes.length > 0) this.unposted.processes[id] = processes;
   }
 

@@ -100,7 +100,7 @@ export class RunningAttempts {
     this.byStep.set(step, { attempt, grant, readyAt, neighbours: this.neighboursOf(grant), wasAlone });
     this.newest = attempt;
     const { processes, command, isWitnessed } = attempt.handle;
-    this.parts.claims.noteProcesses(claim.id, processes);
+    this.parts.claims.noteLaunch(claim.id, processes, this.ports.clock.now());
     this.emit({ type: 'launched', assignment, due, command, isWitnessed, processes });
   }
 
