@@ -1,7 +1,6 @@
 import { relative } from 'node:path';
 import { count, listed, number } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
-import type { State } from '../record/entries.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import type { Screen } from './layout.ts';
 import { names } from './resources.ts';
@@ -60,16 +59,17 @@ function briefLines(closing: Closing, failures: string[], job?: JobVerdict): str
 /** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
 function tallyLine({ tally, kept, leftOut }: Closing): string {
   const { submitted, succeeded, shortfalls, doubtful } = tally;
-  const counts = new Map(Object.keys(STATE_WORDS).map((state) => [state, 0]));
-  counts.set('succeeded', succeeded).set('not-started', submitted - succeeded - shortfalls.size);
-  for (const { outcome } of shortfalls.values())
-    counts.set(outcome.state, (counts.get(outcome.state) ?? 0) + 1);
+  const counts = new Map(Object.values(STATE_WORDS).map((words) => [words, 0]));
+  counts.set(STATE_WORDS.succeeded, succeeded);
+  counts.set(STATE_WORDS['not-started'], submitted - succeeded - shortfalls.size);
+  for (const { outcome } of shortfalls.values()) {
+    const words = outcome.cause.kind === 'cancelled' ? 'cancelled' : STATE_WORDS[outcome.state];
+    counts.set(words, (counts.get(words) ?? 0) + 1);
+  }
   const doubts = doubtful.length > 0 ? ` (${number(doubtful.length)} in doubt)` : '';
   const parts = [
     [kept, 'done earlier'] as const,
-    ...[...counts].map(
-      ([state, n]) => [n, STATE_WORDS[state as State] + (state === 'succeeded' ? doubts : '')] as const,
-    ),
+    ...[...counts].map(([words, n]) => [n, words + (words === STATE_WORDS.succeeded ? doubts : '')] as const),
     [leftOut, 'left out'] as const,
   ].flatMap(([n, words]) => (n > 0 ? [`${number(n)} ${words}`] : []));
   const total = count(submitted + kept + leftOut, 'step');
