@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { EXIT, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { BASH } from '../base/shell.ts';
@@ -20,8 +19,6 @@ const MOST_WARNINGS = 10;
 
 /** Submits each line as it arrives, and keeps the run open until the input has ended. */
 export function feedStream(stream: Stream, history: History, env: Environment): Attachment {
-  // Queued steps outlive the young heap, and V8 would let the old one grow to four times what is in use.
-  setFlagsFromString('--heap-growing-percent=20');
   return (run) => {
     const feeder = new Feeder(stream, history, env, run);
     void feeder.feed().finally(run.keepOpen());
