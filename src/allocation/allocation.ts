@@ -46,6 +46,7 @@ export interface Header {
   tasks: number;
   cpusPerTask: number;
   gpusPerTask?: number;
+  gpusPerNode?: number;
   gpuType?: string;
   /** The generic resources on each node that are not GPUs, such as "nic:1". */
   otherGres?: string[];

@@ -159,6 +159,7 @@ function headerOf(text: string, record: string, nodeCount: number): Header | und
     tasks: Number(field(text, 'NumTasks')) || tasksPerNode * nodeCount,
     cpusPerTask: Number(field(text, 'CPUs/Task')) || 1,
     gpusPerTask: requests.find(({ per }) => per === 'Task')?.amount,
+    gpusPerNode: requests.find(({ per }) => per === 'Node')?.amount,
     gpuType: requests.find(({ type }) => type)?.type,
     ...(otherGres.length > 0 && { otherGres }),
   };

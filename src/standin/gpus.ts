@@ -1,3 +1,4 @@
+import type { Node } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
 import { maxOf, minOf } from '../base/lists.ts';
 import { count } from '../base/words.ts';
@@ -72,16 +73,15 @@ function perTaskGrant({ count: each, type }: Amount, question: Question): GpuGra
   const { wishes, allocation, layout } = question;
   if (!wishes.has('ntasks', 'ntasks-per-node') && wishes.has(...POOL))
     throw new Refusal('its GPUs set its rank count');
-  const seesStepsGpus = !allocation.release.bindsGpus || bindingOf(wishes) !== '';
-  const wouldInheritPool = POOL.some((name) => !wishes.isOnLine(name) && wishes.has(name));
-  const fewest = each * ranksOnANode(layout).fewest;
+  const inherits = (name: string) => !wishes.isOnLine(name) && wishes.has(name);
+  const isUnbound = !allocation.release.bindsGpus || bindingOf(wishes) !== '';
+  const { fewest } = ranksOnANode(layout);
+  // Slurm does not bind a node's only rank, which then sees all that its step inherits.
+  const seesPool = isUnbound ? POOL.some(inherits) : fewest === 1 && inherits('gpus-per-node');
   return {
     shape: { gpusPerRank: each, gpuType: type },
     flags: [],
-    less:
-      seesStepsGpus && wouldInheritPool
-        ? lessThanNode(fewest, `${count(each, 'GPU')} a rank`, question)
-        : undefined,
+    less: seesPool ? lessThanNode(each * fewest, `${count(each, 'GPU')} a rank`, question) : undefined,
   };
 }
 
@@ -139,9 +139,11 @@ function onEachNode(gpusPerNode: number, gpuType?: string): GpuGrant {
   return { shape: { gpusPerNode, gpuType }, flags: [], hides: POOL, isPart: true };
 }
 
-function lessThanNode(fewest: number, gets: string, { layout }: Question): Grant['less'] {
-  const onNode = maxOf(layout.nodes, ({ gpus }) => gpus.length);
-  const flag = `--gpus-per-node=${minOf(layout.nodes, ({ gpus }) => gpus.length)}`;
+function lessThanNode(fewest: number, gets: string, { layout, allocation }: Question): Grant['less'] {
+  // An exclusive job has all its nodes' GPUs, but its steps inherit the header's count.
+  const inherited = ({ gpus }: Node) => Math.min(gpus.length, allocation.header?.gpusPerNode ?? Infinity);
+  const onNode = maxOf(layout.nodes, inherited);
+  const flag = `--gpus-per-node=${minOf(layout.nodes, inherited)}`;
   return fewest < onNode ? { gets, instead: `the job's ${count(onNode, 'GPU')} on a node`, flag } : undefined;
 }
 
