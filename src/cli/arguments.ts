@@ -41,6 +41,12 @@ export async function readArguments(
   const options = settle(RUN_OPTIONS, layered(RUN_OPTIONS, settings, flags));
   // A plan needs all the steps.
   if (command === 'plan') options.stream = false;
+  const packs = [...settings, ...line.steps.flatMap((step) => step.options)].some(
+    ({ name }) => name === 'pack',
+  );
+  // Queued steps outlive the young heap, and V8 would let the old one grow to four times what is in use.
+  if (command === 'run' && (packs || options.stream))
+    process.getBuiltinModule('node:v8').setFlagsFromString('--heap-growing-percent=20');
   const request = await readRequest(line.steps, options, settings);
   for (const warning of request.warnings ?? []) say(warning);
   warnOfSpoiltVariables();

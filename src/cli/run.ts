@@ -18,15 +18,10 @@ import { History } from './history.ts';
 import { type Prepared, prepare } from './prepare.ts';
 import { recordUsage } from './usage.ts';
 
-const MANY_STEPS = 10_000;
-
 export async function runCommand(parsed: ParsedArguments, words: string[]): Promise<number> {
   const env = { ...process.env };
   const { options, lone, stream } = parsed.request;
   const handOverStop = leaveOn(options['stop-on']);
-  // Queued steps outlive the young heap, and V8 would let the old one grow to four times what is in use.
-  if (stream || parsed.request.steps.length >= MANY_STEPS)
-    process.getBuiltinModule('node:v8').setFlagsFromString('--heap-growing-percent=20');
   for (const path of [options.report, options.html]) if (path) checkWritable(path);
   const fitted = await prepare(parsed, env);
   const requeuer = options.requeue
@@ -46,6 +41,8 @@ export async function runCommand(parsed: ParsedArguments, words: string[]): Prom
     live.close(),
   );
   if (executed.stoppedBy?.kind === 'closed-pipe') return executed.code;
+  // The verdict reads the record. With the steps still in memory, a long run would peak there.
+  for (const steps of [parsed.request.steps, fitted.steps, prepared.steps]) steps.length = 0;
   try {
     return await conclude(executed, prepared, history, live, resumeCommand);
   } finally {

@@ -56,18 +56,9 @@ export function withPrograms(steps: readonly Step[], env: Environment, done?: Re
   const found = new Map<string, string>();
   return steps.map((step) =>
     at(step.name, () => {
-      const {
-        options,
-        command: [program = '', ...args],
-      } = step;
-      const isElsewhere = (options['launcher-arg'] ?? []).some((word) => word.startsWith('--container'));
-      if (
-        step.after.length > 0 ||
-        done?.has(step.index) ||
-        isElsewhere ||
-        handsOn(options['launcher-arg'] ?? [], 'multi-prog')
-      )
-        return step;
+      const { options, command } = step;
+      const [program = ''] = command;
+      if (step.after.length > 0 || done?.has(step.index) || isFoundElsewhere(step)) return step;
       const { only, assigned } = exportsOf(options);
       const path =
         [...assigned, ...(options.env ?? [])].findLast(([name]) => name === 'PATH')?.[1] ?? env.PATH;
@@ -83,9 +74,15 @@ export function withPrograms(steps: readonly Step[], env: Environment, done?: Re
         checkFolders(step);
         found.set(key, locate(program, path, options.chdir ?? '.', Boolean(only)));
       }
-      return { ...step, command: [found.get(key) ?? program, ...args] };
+      const located = found.get(key) ?? program;
+      return located === program ? step : { ...step, command: command.with(0, located) };
     }),
   );
+}
+
+/** The program is in a container, or is named by a file. */
+function isFoundElsewhere({ options: { 'launcher-arg': handedOn = [] } }: Step): boolean {
+  return handedOn.some((word) => word.startsWith('--container')) || handsOn(handedOn, 'multi-prog');
 }
 
 function locate(program: string, path: string | undefined, folder: string, needsFullPath: boolean): string {

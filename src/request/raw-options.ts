@@ -43,7 +43,7 @@ export function settle<T extends Table>(table: T, rawOptions: RawOption[]): Sett
       if (text.includes('\0')) throw new Refusal('the value holds a NUL character. Remove it.');
       return option.kind.parse(text);
     });
-    values[name] = option.kind.many ? [values[name] ?? [], value].flat() : value;
+    values[name] = option.kind.many ? ((values[name] ?? []) as unknown[]).concat(value) : value;
   }
   return values as Settled<T>;
 }
