@@ -49,7 +49,7 @@ export class Headroom {
 
 let limits: Cost | undefined;
 
-export function softLimit(resource: keyof Cost): number {
+function softLimit(resource: keyof Cost): number {
   if (!limits) {
     const text = readIfThere('/proc/self/limits') ?? '';
     const read = (name: string) =>

@@ -109,7 +109,7 @@ function obstacles({ shape }: Step, { lopsided, wholeCores, outOfReach }: Shorta
     : [];
 }
 
-export function lopsidedLines(nodes: Node[]): string[] {
+function lopsidedLines(nodes: Node[]): string[] {
   const groups = groupBy(
     nodes,
     ({ gpus, cpus }) => `${count(gpus.length, 'GPU')} but only ${count(cpus, 'CPU')}`,

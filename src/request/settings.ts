@@ -15,7 +15,7 @@ const SETTINGS: Table = Object.fromEntries(
   Object.entries<Table[string]>({ ...STEP_OPTIONS, ...RUN_OPTIONS }).filter(([, option]) => !option.once),
 );
 
-export function variableFor(option: string): string {
+function variableFor(option: string): string {
   return `COSTEP_${option.toUpperCase().replaceAll('-', '_')}`;
 }
 

@@ -17,7 +17,7 @@ export async function readBatchJob(id: string): Promise<BatchJob | { fault: stri
 }
 
 /** The ID of an array's last task is also that of the whole array, so the output may have several jobs. */
-export function parseBatchJob(output: string, id: string): BatchJob | undefined {
+function parseBatchJob(output: string, id: string): BatchJob | undefined {
   const record = output.split(/^(?=JobId=)/m).find((text) => text.startsWith(`JobId=${id} `));
   if (!record) return undefined;
   const [, requeue, batch] = /^\s+Requeue=(\d) Restarts=\d+ BatchFlag=(\d+)/m.exec(record) ?? [];

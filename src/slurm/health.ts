@@ -33,7 +33,7 @@ export async function readSuspension(jobId: string): Promise<Suspension | undefi
 }
 
 /** SuspendTime is the last suspension or resumption, and SecsPreSuspend the run time up to the last suspension. */
-export function parseSuspension(record: string): Suspension | undefined {
+function parseSuspension(record: string): Suspension | undefined {
   const field = (key: string) => new RegExp(`^ +(?:\\w+=\\S* )*?${key}=(\\S*)`, 'm').exec(record)?.[1] ?? '';
   if (field('JobState') === 'SUSPENDED') return { isSuspended: true };
   const [resumedAt = 0, startedAt = 0, ranBefore = 0] = ['SuspendTime', 'StartTime', 'SecsPreSuspend'].map(
