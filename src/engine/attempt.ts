@@ -78,8 +78,12 @@ export class Attempt {
     this.handle.kill();
   }
 
+  /** While it is launching, its ranks may already run without having been heard from. */
+  get takesSignals(): boolean {
+    return this.state === 'launching' || this.state === 'running';
+  }
+
   passOn(signal: Signal): void {
-    if (this.state !== 'running') return;
     this.signalledAt = this.context.clock.now();
     this.handle.signal(signal);
   }

@@ -114,7 +114,7 @@ export class Engine {
   }
 
   passOn(signal: Signal): void {
-    const running = this.attempts.all.filter(({ state }) => state === 'running');
+    const running = this.attempts.all.filter(({ takesSignals }) => takesSignals);
     this.emit({ type: 'passed-on', signal, running: running.length });
     for (const attempt of running) attempt.passOn(signal);
   }

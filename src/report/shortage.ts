@@ -104,7 +104,7 @@ function obstacles({ shape }: Step, { lopsided, wholeCores, outOfReach }: Shorta
     ];
   return wholeCores
     ? [
-        'Slurm hands out whole cores: a core belongs to one step, so the threads that others leave on theirs cannot be used. Ask sbatch for --hint=nomultithread, or pass --overcommit.',
+        'Slurm hands out whole cores. A core belongs to one step, so the threads that others leave on theirs cannot be used. Ask sbatch for --hint=nomultithread, or pass --overcommit.',
       ]
     : [];
 }

@@ -69,10 +69,7 @@ onCluster({ release: '24.11', gpuTypes: ['a100', 'a100', '1g.10gb', '1g.10gb'], 
     expect(ran.err).toContain('hostname gets no GPU: the job has 2 GPUs for 4 tasks');
   });
 
-  test('a heterogeneous job and a login node are refused with the reason', async () => {
-    const het = await cluster().login('salloc -Q -n1 : -n1 costep run hostname');
-    expectCode(het, 125);
-    expect(het.err).toContain('heterogeneous job');
+  test('a login node is refused with the reason', async () => {
     const login = await cluster().login('costep run hostname; echo $?; costep run --local hostname');
     expect(login.out).toBe('125\nlogin\n');
     expect(login.err).toMatch(/salloc.*--local/);

@@ -174,6 +174,15 @@ describe('a signal that is only passed on', () => {
     expect(run.states).toEqual({ a: 'succeeded', next: 'succeeded' });
     expect(run.endOf('a').outcome.doubtful).toBe(doubtful);
   });
+
+  test('it also goes to a step whose ranks have yet to be heard from', async () => {
+    const job = new FakeJob();
+    const run = job.run({ a: { launchSeconds: 3, seconds: 10, onSignal: 'ignore' } });
+    await job.advance(1);
+    run.engine.passOn('SIGUSR1');
+    await run.finish();
+    expect(job.attempts[0].signals).toEqual(['SIGUSR1']);
+  });
 });
 
 describe('--unfinished-code', () => {
