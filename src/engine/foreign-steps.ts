@@ -1,7 +1,6 @@
 import { coresOf } from '../allocation/allocation.ts';
 import type { Pool } from '../placement/pool.ts';
-import type { Shape } from '../placement/shape.ts';
-import { type Held, NOTHING, type Placement } from '../placement/shape.ts';
+import { type Held, NOTHING, type Placement, type Shape } from '../placement/shape.ts';
 import type { Clock, ForeignStep, Site } from './ports.ts';
 
 const FIRST_PAUSE_SECONDS = 0.5;

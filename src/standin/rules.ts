@@ -4,7 +4,7 @@ import { sum } from '../base/lists.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import { place } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
-import type { Shape } from '../placement/shape.ts';
+import { NOTHING, type Shape } from '../placement/shape.ts';
 import { cpuGrants, cpusPerTaskSeen } from './cpus.ts';
 import { type GpuGrant, gpuGrants } from './gpus.ts';
 import type { Grant, Question } from './grant.ts';
@@ -21,15 +21,6 @@ export interface Ruling {
   gpus: GpuGrant;
   memory: Grant;
 }
-
-const NOTHING = {
-  cpusPerRank: 1,
-  gpusPerRank: 0,
-  gpusPerNode: 0,
-  gpuMiB: 0,
-  memoryPerRank: 0,
-  memoryPerNode: 0,
-};
 
 /** The rule table of docs/srun.md. It refuses a line that it cannot place, which then goes to the real srun. */
 export function ruleOn(
@@ -66,7 +57,14 @@ function isWrittenForWholeNodes(wishes: Wishes, { ranks }: Layout): boolean {
 
 function combine(question: Question, cpus: Grant, gpus: GpuGrant): Ruling {
   const { wishes, layout } = question;
-  const shape: Shape = { ...NOTHING, ...layout.shape, ...cpus.shape, ...gpus.shape, hold: 'exclusive' };
+  const shape: Shape = {
+    ...NOTHING,
+    cpusPerRank: 1,
+    ...layout.shape,
+    ...cpus.shape,
+    ...gpus.shape,
+    hold: 'exclusive',
+  };
   // On fewer nodes, a step that has something on each would get less.
   const hasPerNode = shape.allCpus || shape.allGpus || shape.gpusPerNode > 0 || wishes.isOnLine('mem');
   const memory = memoryGrant(question, shape);

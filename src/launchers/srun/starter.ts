@@ -5,17 +5,14 @@ import { takePipe } from '../../process/pipes.ts';
 import { handsOn } from '../../request/srun-options.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
 import { SLURM_LINE_BYTES } from '../held-output.ts';
-import type { Launch, RunContext, RunSpec, Starter } from '../launcher.ts';
+import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { srunLaunch } from './command.ts';
 import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
 import { Testimony } from './testimony.ts';
 
-/** Builds the command line. `ranksStderr` is the path for `--error` that keeps the ranks' text apart from srun's. */
-type Build = (spec: RunSpec, ranksStderr?: string) => Launch;
-
-export function srunStarter(context: RunContext, build: Build = srunLaunch): Starter {
-  const tools = { build, ...signalTools() };
+export function srunStarter(context: RunContext): Starter {
+  const tools = signalTools();
   return {
     start: (spec, emit) => new SrunAttempt(spec, context, emit, tools).handle,
     async close() {},
@@ -32,7 +29,7 @@ class SrunAttempt {
     private readonly spec: RunSpec,
     private readonly context: RunContext,
     private readonly emit: (event: AttemptEvent) => void,
-    tools: SignalTools & { build: Build },
+    tools: SignalTools,
   ) {
     const { shape, options } = spec.step;
     const needsTerminal = context.lone && handsOn(options['launcher-arg'] ?? [], 'pty');
@@ -48,7 +45,7 @@ class SrunAttempt {
     const { reader, writeEnd } = takePipe();
     this.testimony = new Testimony(shape.ranks, options['unfinished-code']);
     try {
-      this.ranks = new Ranks(spec, tools.build(spec, `/proc/${process.pid}/fd/${writeEnd}`), context, emit);
+      this.ranks = new Ranks(spec, srunLaunch(spec, `/proc/${process.pid}/fd/${writeEnd}`), context, emit);
       this.ranks.start(wiring);
     } catch (error) {
       closeSync(writeEnd);
