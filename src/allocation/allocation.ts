@@ -1,4 +1,4 @@
-import type { Release } from '../slurm/releases.ts';
+import type { Release } from './slurm-release.ts';
 
 export interface Gpu {
   /** Unique on its node. In a job it is the position among the job's GPUs, never scontrol's index. */

@@ -2,9 +2,9 @@ import { hostname, totalmem } from 'node:os';
 import { expandNumbers } from '../base/lists.ts';
 import { allowedCpus } from '../base/processes.ts';
 import type { Environment } from '../base/tool.ts';
-import { NEWEST } from '../slurm/releases.ts';
 import type { Allocation } from './allocation.ts';
 import { readLocalGpus } from './local-gpus.ts';
+import { NEWEST } from './slurm-release.ts';
 
 /** This machine as a one-node allocation. */
 export async function readMachine(env: Environment, wantsGpus: boolean): Promise<Allocation> {

@@ -5,17 +5,12 @@ import { ask } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { listed, shown } from '../base/words.ts';
 import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
-import { PAPER_OPTIONS, type PaperOptions, RUN_OPTIONS } from '../request/options.ts';
+import { PAPER_OPTIONS, RUN_OPTIONS } from '../request/options.ts';
 import { layered, settle } from '../request/raw-options.ts';
-import { type Request, readRequest } from '../request/request.ts';
+import { type ParsedArguments, readRequest } from '../request/request.ts';
 import { loadSettings } from '../request/settings.ts';
 import { pluginOptions } from '../request/srun-options.ts';
 import { parseInvocation } from './parser.ts';
-
-export interface ParsedArguments {
-  request: Request;
-  paper: PaperOptions;
-}
 
 /** Reads the words after `run` or `plan`, with the settings under them. Nothing when they only asked for help. */
 export async function readArguments(

@@ -1,19 +1,19 @@
 import { existsSync, unlinkSync } from 'node:fs';
 import { EXIT, Refusal, reasonOf } from '../base/errors.ts';
 import { groupBy, unique } from '../base/lists.ts';
+import { print } from '../base/output.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { now } from '../base/timers.ts';
 import { say, sayIfSlow } from '../base/voice.ts';
 import { duration, listed, shown } from '../base/words.ts';
+import { type FoundRun, isGoing, watchRun } from '../campaign/live-watch.ts';
+import { HOW_TO_FIND, ownRuns, type RunSearch } from '../campaign/own-runs.ts';
+import { nameTest } from '../campaign/selection.ts';
 import { requestCancel } from '../control/requests.ts';
-import { type FoundRun, isGoing, watchRun } from '../control/watch.ts';
 import type { StepRecord } from '../record/read.ts';
-import { nameTest } from '../record/selection.ts';
 import { names } from '../report/resources.ts';
 import { CONTROL_OPTIONS } from '../request/options.ts';
 import { optionsOf } from './options.ts';
-import { print } from './output.ts';
-import { HOW_TO_FIND, ownRuns, type Scope } from './own-runs.ts';
 import type { Invocation } from './parser.ts';
 
 interface Target {
@@ -48,7 +48,7 @@ async function stepsOfLiveRuns(runs: Iterable<FoundRun>): Promise<Target[]> {
 }
 
 /** A name is a glob only when no step has it. */
-async function named(name: string, groups: Target[][], { where }: Scope): Promise<Target[]> {
+async function named(name: string, groups: Target[][], { where }: RunSearch): Promise<Target[]> {
   const matches = await nameTest('cancel', [name]);
   for (const group of groups) {
     const exact = group.filter(({ step }) => step.name === name);

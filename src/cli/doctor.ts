@@ -1,10 +1,11 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Allocation } from '../allocation/allocation.ts';
-import { discover } from '../allocation/discover.ts';
 import { EXIT, Refusal } from '../base/errors.ts';
+import { print, printJson } from '../base/output.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
+import { identifySteps } from '../campaign/fingerprint.ts';
 import { allocationChecks } from '../doctor/allocation.ts';
 import type { Check } from '../doctor/check.ts';
 import { inheritedIn, settingsIn } from '../doctor/facts.ts';
@@ -13,20 +14,19 @@ import { checkPlainSrun } from '../doctor/plain.ts';
 import { probeCandidates, probeChecks } from '../doctor/probes.ts';
 import { siteChecks } from '../doctor/site.ts';
 import { stateFolder } from '../ledger/location.ts';
-import { identifySteps } from '../record/resume.ts';
 import { doctorJson, doctorLines } from '../report/doctor.ts';
 import { screenOf } from '../report/layout.ts';
 import { cutCommandLine } from '../request/argv.ts';
 import { QUERY_OPTIONS, RUN_OPTIONS, type RunOptions } from '../request/options.ts';
 import { settle } from '../request/raw-options.ts';
 import { readRequest } from '../request/request.ts';
+import { execute } from '../run/execute.ts';
+import { type Prepared, prepare } from '../run/prepare.ts';
+import { discover } from '../slurm/discover.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { type JobVerdict, judge } from '../verify/verdict.ts';
-import { execute } from './execute.ts';
 import { optionsOf } from './options.ts';
-import { print, printJson } from './output.ts';
 import type { Invocation } from './parser.ts';
-import { type Prepared, prepare } from './prepare.ts';
 
 const PATIENCE_SECONDS = 3;
 

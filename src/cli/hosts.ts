@@ -1,12 +1,12 @@
 import { nodesOfComponent } from '../allocation/components.ts';
-import { discover } from '../allocation/discover.ts';
 import { Refusal } from '../base/errors.ts';
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { unique } from '../base/lists.ts';
+import { print, printJson } from '../base/output.ts';
 import { say } from '../base/voice.ts';
 import { HOSTS_OPTIONS, PAPER_OPTIONS } from '../request/options.ts';
+import { discover } from '../slurm/discover.ts';
 import { optionsOf } from './options.ts';
-import { print, printJson } from './output.ts';
 import type { Invocation } from './parser.ts';
 
 export async function hostsCommand(invocation: Invocation): Promise<number> {

@@ -6,14 +6,14 @@ import { signalCode } from '../base/signals.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { say } from '../base/voice.ts';
 import { listed, shown } from '../base/words.ts';
+import { type FoundRun, isGoing, watchRun } from '../campaign/live-watch.ts';
+import { HOW_TO_FIND, ownRuns, type RunSearch, runsIn } from '../campaign/own-runs.ts';
 import { FileFollower } from '../control/follow.ts';
-import { type FoundRun, isGoing, watchRun } from '../control/watch.ts';
 import { pathOf } from '../launchers/outputs.ts';
 import { runFoldersIn } from '../record/folders.ts';
-import type { Attempt } from '../record/read.ts';
+import type { RecordedAttempt } from '../record/read.ts';
 import { LOGS_OPTIONS } from '../request/options.ts';
 import { optionsOf } from './options.ts';
-import { HOW_TO_FIND, ownRuns, runsIn, type Scope } from './own-runs.ts';
 import type { Invocation } from './parser.ts';
 
 interface Found {
@@ -44,7 +44,7 @@ export async function logsCommand(invocation: Invocation): Promise<number> {
 }
 
 /** The newest run that has the step. Where that run passed it over, the run that did the work. */
-async function findStep(name: string, { groups, where }: Scope): Promise<Found> {
+async function findStep(name: string, { groups, where }: RunSearch): Promise<Found> {
   const known = new Set<string>();
   for (const group of groups) {
     for (const run of group) {
@@ -108,18 +108,18 @@ async function printRest(found: Found, name: string, follower: FileFollower): Pr
   return EXIT.notHeld;
 }
 
-function whyNoFile(name: string, attempt: Attempt | undefined): string {
+function whyNoFile(name: string, attempt: RecordedAttempt | undefined): string {
   if (attempt?.begunAt === undefined) return `${name} has not started`;
   return `${name} has no -o, so it writes to the run's own output, and the record gets its last lines when it ends`;
 }
 
-function lastAttempt({ run, index }: Found): Attempt | undefined {
+function lastAttempt({ run, index }: Found): RecordedAttempt | undefined {
   const attempts = run.attempts.filter(({ step }) => step === index);
   return attempts.findLast(({ begunAt }) => begunAt !== undefined) ?? attempts.at(-1);
 }
 
 /** One file, or one for each rank or node. What is no plain file, such as /dev/null, keeps nothing to show. */
-function filesOf(attempt: Attempt | undefined): string[] {
+function filesOf(attempt: RecordedAttempt | undefined): string[] {
   const pattern = attempt?.outputs ?? attempt?.output;
   if (!attempt || !pattern) return [];
   const isPlain = (path: string) => statSync(path, { throwIfNoEntry: false })?.isFile();

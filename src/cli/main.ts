@@ -25,12 +25,10 @@ async function dispatch(words: string[]): Promise<number> {
   const [first, ...rest] = words;
   if (first === 'srun') return (await import('./srun.ts')).srunCommand(rest);
   if (first !== 'shim') hideShim(process.env);
-  if (first === 'run' || first === 'plan') {
-    const parsed = await (await import('./arguments.ts')).readArguments(first, rest);
-    if (!parsed) return 0;
-    return first === 'run'
-      ? (await import('./run.ts')).runCommand(parsed, rest)
-      : (await import('./plan.ts')).planCommand(parsed);
+  if (first === 'run') return (await import('./run.ts')).runCommand(rest);
+  if (first === 'plan') {
+    const parsed = await (await import('./arguments.ts')).readArguments('plan', rest);
+    return parsed ? (await import('./plan.ts')).planCommand(parsed) : 0;
   }
   const invocation = await (await import('./parser.ts')).parseInvocation(words);
   switch (invocation?.command) {

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
 import { pathPart } from '../base/hash.ts';
+import { print, printJsonPieces } from '../base/output.ts';
 import { say } from '../base/voice.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import { launcherOf } from '../launchers/registry.ts';
@@ -9,9 +10,8 @@ import { freePort } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
 import { screenOf } from '../report/layout.ts';
 import { planJson, planLines } from '../report/plan.ts';
-import type { ParsedArguments } from './arguments.ts';
-import { print, printJsonPieces } from './output.ts';
-import { prepare } from './prepare.ts';
+import type { ParsedArguments } from '../request/request.ts';
+import { prepare } from '../run/prepare.ts';
 
 export async function planCommand(parsed: ParsedArguments): Promise<number> {
   const env = { ...process.env };
@@ -20,7 +20,7 @@ export async function planCommand(parsed: ParsedArguments): Promise<number> {
   for (const note of notes) say(note);
   const looksBack = options.resume || options.requeue || options.rerun || options.only;
   const history = looksBack
-    ? await (await import('./history.ts')).History.read(request, env, allocation.job)
+    ? await (await import('../run/resume.ts')).History.read(request, env, allocation.job)
     : undefined;
   for (const note of history?.notes ?? []) say(note);
   const done = history?.done;

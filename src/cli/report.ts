@@ -5,20 +5,20 @@ import { EXIT, errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { isFolder } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
 import { signalCode } from '../base/signals.ts';
+import { type Joined, joinRuns, recordedVerdicts } from '../campaign/join.ts';
+import { isDone, type StepResult } from '../campaign/results.ts';
 import { checkWritable } from '../launchers/preflight.ts';
-import { isDone, type StepResult } from '../record/campaign.ts';
 import { foldersIn, JOURNAL, newestFirst, readRuns, runFoldersIn } from '../record/folders.ts';
 import type { RunRecord } from '../record/read.ts';
+import { writePage } from '../report/html-file.ts';
 import { screenOf } from '../report/layout.ts';
 import { columnsOf, summaryOf } from '../report/results.ts';
 import { resultsCsv, resultsJson } from '../report/results-data.ts';
 import { resultsTable } from '../report/results-table.ts';
 import { REPORT_OPTIONS } from '../request/options.ts';
-import { type Joined, joinRuns, recordedVerdicts } from './campaign.ts';
+import { addUsage } from '../run/usage.ts';
 import { optionsOf } from './options.ts';
-import { writePage } from './output.ts';
 import type { Invocation } from './parser.ts';
-import { addUsage } from './usage.ts';
 
 const LINES_A_PIECE = 1000;
 /** A timeline of more is a solid block, and takes longer to judge than all the rest of the page. */

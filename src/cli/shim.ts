@@ -1,8 +1,8 @@
 import { realpathSync } from 'node:fs';
+import { print } from '../base/output.ts';
 import { SHIM_OPTIONS } from '../request/options.ts';
 import { settle } from '../request/raw-options.ts';
 import { pathLine, writeShim } from '../standin/shim.ts';
-import { print } from './output.ts';
 import type { Invocation } from './parser.ts';
 
 export function shimCommand({ options }: Invocation): number {

@@ -5,14 +5,14 @@ import { say } from '../base/voice.ts';
 import { RUN_OPTIONS } from '../request/options.ts';
 import { type RawOption, settle } from '../request/raw-options.ts';
 import { loadSettings } from '../request/settings.ts';
+import { handOver, hasSpoiltBytes } from '../run/line-hand-over.ts';
+import { placeLine } from '../run/srun-step.ts';
 import { enclosingStepIn, jobIdIn } from '../slurm/job.ts';
-import { handOver, hasSpoiltBytes } from '../standin/hand-over.ts';
 import { parseLine } from '../standin/line.ts';
 import { plainSrun } from '../standin/real-srun.ts';
 import { hideShim } from '../standin/shim-path.ts';
+import { SrunOptions } from '../standin/srun-options.ts';
 import { whyUnplaceable } from '../standin/unplaceable.ts';
-import { Wishes } from '../standin/wishes.ts';
-import { placeLine } from './srun-step.ts';
 
 /** The settings that leave the work as it is. */
 const SETTINGS = ['stall', 'on-stall', 'max-wait', 'grace', 'witness', 'run-dir', 'quiet'];
@@ -24,21 +24,21 @@ export async function srunCommand(words: string[]): Promise<number> {
   const { env } = srun;
   if (!jobIdIn(env) && !words.some((word) => word.startsWith('--jobid'))) return handOver(srun, words);
   const settings = await readSettings(env);
-  let wishes: Wishes | undefined;
+  let srunOptions: SrunOptions | undefined;
   try {
-    wishes = new Wishes(parseLine(words), env);
+    srunOptions = new SrunOptions(parseLine(words), env);
     const reason = hasSpoiltBytes(srun, words)
       ? 'it has bytes that are not UTF-8'
-      : whyUnplaceable(wishes, statOf(process.ppid)?.command ?? '');
+      : whyUnplaceable(srunOptions, statOf(process.ppid)?.command ?? '');
     if (reason) throw new Refusal(reason);
-    return await placeLine(wishes, srun, settings);
+    return await placeLine(srunOptions, srun, settings);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    const jobId = wishes?.onLine('jobid') ?? jobIdIn(env) ?? '';
+    const jobId = srunOptions?.onLine('jobid') ?? jobIdIn(env) ?? '';
     const enclosing = enclosingStepIn(env);
     return handOver(srun, words, {
       jobId,
-      name: wishes?.name || 'srun',
+      name: srunOptions?.name || 'srun',
       reason: error.message,
       enclosing: enclosing && `${jobId}.${enclosing}`,
       maxWait: settle(RUN_OPTIONS, settings)['max-wait'],

@@ -1,6 +1,8 @@
 import { Refusal } from '../base/errors.ts';
 import { findProgram, readIfThere } from '../base/files.ts';
+import { print, printJson } from '../base/output.ts';
 import { now } from '../base/timers.ts';
+import { checkedJobId, findRuns } from '../campaign/live-job-runs.ts';
 import { foreignSteps } from '../ledger/foreign.ts';
 import { statusJson, statusLines } from '../report/status.ts';
 import { QUERY_OPTIONS } from '../request/options.ts';
@@ -8,9 +10,7 @@ import { enclosingStepIn, jobIdIn } from '../slurm/job.ts';
 import { readJobDetail, readRunningSteps } from '../slurm/queries.ts';
 import { isAlive } from '../verify/evidence.ts';
 import { optionsOf } from './options.ts';
-import { print, printJson } from './output.ts';
 import type { Invocation } from './parser.ts';
-import { checkedJobId, findRuns } from './records.ts';
 
 export async function statusCommand(invocation: Invocation): Promise<number> {
   const { argument } = invocation;

@@ -1,6 +1,6 @@
 import type { Environment } from '../base/tool.ts';
 import { clipped, printable } from '../base/words.ts';
-import { LEAKED } from '../launchers/environment.ts';
+import { LEAKED } from '../slurm/leaked-variables.ts';
 import { configValue } from '../slurm/scontrol.ts';
 
 const SETTINGS = [

@@ -1,6 +1,6 @@
 import type { Allocation } from '../allocation/allocation.ts';
+import { isNewerThanKnown, NEWEST, seriesOf } from '../allocation/slurm-release.ts';
 import { listed } from '../base/words.ts';
-import { isNewerThanKnown, NEWEST, seriesOf } from '../slurm/releases.ts';
 import type { Check } from './check.ts';
 import type { NodeKind } from './nodes.ts';
 

@@ -8,7 +8,7 @@ import type { Obstacles } from './obstacles.ts';
 import type { Claim, NamedWaiter, Ports } from './ports.ts';
 import type { EngineSettings } from './settings.ts';
 
-export interface Grant extends Start {
+export interface AdmittedStep extends Start {
   claim: Claim;
   serial: number;
   /** A foreign step seems to be in its way, and Slurm is to decide. */
@@ -16,7 +16,7 @@ export interface Grant extends Start {
 }
 
 export interface Admitted {
-  grants: Grant[];
+  grants: AdmittedStep[];
   /** The ledger could not be written. */
   fault?: { path: string; reason: string };
 }
@@ -76,7 +76,7 @@ export class Admission {
       }
       if (dryRun.starts.length > 0 && foreign.isStale) await foreign.refresh();
     }
-    let grants: Grant[] = [];
+    let grants: AdmittedStep[] = [];
     const fault = await this.ports.ledger.locked(() => {
       const pass = this.schedulingPass(slots(), isHeldBack);
       this.adopt(pass);
@@ -129,7 +129,7 @@ export class Admission {
     [this.head, this.blocked] = [head ?? this.waitingHead, blocked];
   }
 
-  private grant({ starts, isTrial }: Pass): Grant[] {
+  private grant({ starts, isTrial }: Pass): AdmittedStep[] {
     const { backlog, claims, foreign } = this.parts;
     if (isTrial) foreign.startedTrial();
     return starts.map((start) => {

@@ -1,4 +1,5 @@
-import type { Clock, Site, Suspension } from './ports.ts';
+import type { Suspension } from '../slurm/health.ts';
+import type { Clock, Site } from './ports.ts';
 
 const WHILE_SUSPENDED_SECONDS = 5;
 

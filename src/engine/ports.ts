@@ -3,6 +3,7 @@ import type { GpuBudget, Pool } from '../placement/pool.ts';
 import type { Waiter } from '../placement/reservation.ts';
 import type { Holder, Placement, Shape } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
+import type { Health, Suspension } from '../slurm/health.ts';
 import type { LaunchCause } from './causes.ts';
 
 export type Signal = NodeJS.Signals;
@@ -163,13 +164,10 @@ export interface Site {
   /** The foreign steps that may hold something, or nothing when Slurm does not answer. */
   foreignSteps(): Promise<ForeignStep[] | undefined>;
   /** Which of `hosts` are lost, and the job's state if it has ended. */
-  health(hosts: string[]): Promise<{ lostHosts: string[]; endState?: string }>;
+  health(hosts: string[]): Promise<Health>;
   /** Nothing when the job has never been suspended. */
   suspension(): Promise<Suspension | undefined>;
 }
-
-export type Suspension =
-  { isSuspended: true } | { isSuspended: false; totalSeconds: number; resumedSecondsAgo: number };
 
 export interface GpuMemory {
   /** Why some GPU has no reading. Such a GPU is not offered. */

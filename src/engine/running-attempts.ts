@@ -1,7 +1,7 @@
 import { EXIT } from '../base/errors.ts';
 import { maxOf } from '../base/lists.ts';
 import type { Step } from '../placement/step.ts';
-import type { Grant } from './admission.ts';
+import type { AdmittedStep } from './admission.ts';
 import { Attempt, type AttemptContext, type Begun } from './attempt.ts';
 import type { LaunchCause, StopCause } from './causes.ts';
 import type { Claims } from './claims.ts';
@@ -37,7 +37,7 @@ interface Parts {
 
 interface Launched {
   attempt: Attempt;
-  grant: Grant;
+  grant: AdmittedStep;
   readyAt: number;
   /** The other steps on its busiest node as it was launched. */
   neighbours: number;
@@ -82,7 +82,7 @@ export class RunningAttempts {
     return [...this.byStep.values()].map(({ attempt }) => attempt);
   }
 
-  launch(grant: Grant): void {
+  launch(grant: AdmittedStep): void {
     const { step, placement, claim, serial } = grant;
     const { hasRun, interruptions } = this.parts.steps.historyOf(step);
     const { readyAt, due } = this.parts.waits.granted(step);
@@ -247,7 +247,7 @@ export class RunningAttempts {
       if (hostsOf(other.grant).some((host) => hosts.has(host))) other.neighbours--;
   }
 
-  private neighboursOf({ placement }: Grant): number {
+  private neighboursOf({ placement }: AdmittedStep): number {
     const { pool } = this.parts.claims.occupancy;
     return maxOf(placement.shares, ({ host }) => pool.stepsOn(host)) - Number(placement.hold !== 'none');
   }
@@ -257,6 +257,6 @@ function reasonIn(cause: LaunchCause): string {
   return 'reason' in cause ? cause.reason : '';
 }
 
-function hostsOf({ placement }: Grant): string[] {
+function hostsOf({ placement }: AdmittedStep): string[] {
   return placement.shares.map(({ host }) => host);
 }

@@ -11,7 +11,7 @@ import type { Overdue, Waits } from './waits.ts';
 /** Steps that stalled together are not run again together. */
 const STALL_SPACING_SECONDS = 2;
 
-export interface StepHistory {
+export interface AttemptCounts {
   /** Attempts that counted. */
   tries: number;
   interruptions: number;
@@ -33,7 +33,7 @@ export class Steps {
   firstFailure?: number;
   /** The code of the first step that saved its work. */
   firstSaved?: number;
-  private readonly histories = new Map<Step, StepHistory>();
+  private readonly histories = new Map<Step, AttemptCounts>();
   /** For dependents that are submitted later: each one's name by its index, or null if it is only unfinished. */
   private readonly unsuccessful = new Map<number, string | null>();
   private lastStallRetry = -Infinity;
@@ -55,7 +55,7 @@ export class Steps {
     for (const step of ready) if (!this.unsuccessful.has(step.index)) this.becameReady(step);
   }
 
-  historyOf(step: Step): StepHistory {
+  historyOf(step: Step): AttemptCounts {
     const history = this.histories.get(step) ?? { tries: 0, interruptions: 0, hasRun: false };
     this.histories.set(step, history);
     return history;

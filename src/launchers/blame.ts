@@ -2,7 +2,7 @@ import { signalOfCode } from '../base/signals.ts';
 import type { Ending } from '../engine/ports.ts';
 import type { RankFailure } from '../slurm/messages.ts';
 
-export type Verdict = Pick<Ending, 'code' | 'cause' | 'suspectsNode'>;
+export type ExitReason = Pick<Ending, 'code' | 'cause' | 'suspectsNode'>;
 
 export interface Exits {
   ranks: number;
@@ -18,7 +18,7 @@ const TERMINATED = 143;
 const KILLED = 137;
 
 /** Blames the rank that failed by itself, never those that were killed in consequence. */
-export function blame({ ranks, code, failures, unfinishedCode }: Exits): Verdict {
+export function blame({ ranks, code, failures, unfinishedCode }: Exits): ExitReason {
   if (code === 0) return { code, cause: { kind: 'completed' } };
   const first = failures.find((failure) => failure.code !== unfinishedCode) ?? failures[0];
   const wasKilled = (exit: number) => exit === TERMINATED || exit === KILLED;

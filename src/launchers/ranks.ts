@@ -9,15 +9,15 @@ import { inspect } from '../probe/inspect.ts';
 import { type Child, type Exit, type Stdio, startChild } from '../process/child.ts';
 import type { Cost } from '../process/headroom.ts';
 import { type Speaker, StderrFilter } from '../process/stderr-filter.ts';
-import { StepOutput } from '../process/step-output.ts';
 import type { Stream } from '../process/tail.ts';
-import type { Verdict } from './blame.ts';
+import type { ExitReason } from './blame.ts';
 import { underUsersFileLimit } from './file-limit.ts';
 import { allowForHeldOutput } from './held-output.ts';
 import { LastLines } from './last-lines.ts';
 import type { Launch, RunContext, RunSpec } from './launcher.ts';
 import { pathOf, type RankFacts } from './outputs.ts';
 import { parseReport, type RankReport } from './reports.ts';
+import { StepOutput } from './step-output.ts';
 
 export interface Wiring {
   /** Of standard output and error, and any descriptor after them. */
@@ -171,7 +171,7 @@ export class Ranks {
   }
 
   /** Waits for the children and all their output, and ends the attempt as `judge` says. */
-  async finish(judge: (exits: Exit[]) => Verdict, alsoDrained?: Promise<unknown>): Promise<void> {
+  async finish(judge: (exits: Exit[]) => ExitReason, alsoDrained?: Promise<unknown>): Promise<void> {
     const exits = await this.exits();
     this.emit({ type: 'exited' });
     await Promise.all([alsoDrained, ...this.children.map(({ drained }) => drained)]);

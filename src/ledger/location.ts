@@ -6,7 +6,7 @@ import { pathPart, smallHash } from '../base/hash.ts';
 import type { Environment } from '../base/tool.ts';
 
 /** Whose resources a ledger counts. */
-export interface Scope {
+export interface LedgerScope {
   job?: { id: string; cluster: string; restarts: number };
   /** The claim that nested costep processes divide. */
   inside?: { claim?: string; rank?: string };
@@ -39,7 +39,7 @@ export function privateFolder(folder: string): string {
  * The path of a scope's files, less their ending. Processes share a ledger only where they can see
  * whether each other lives: under one kernel, in one process namespace.
  */
-export function ledgerPath(env: Environment, { job, inside }: Scope): string {
+export function ledgerPath(env: Environment, { job, inside }: LedgerScope): string {
   const space = smallHash(
     `${readIfThere('/proc/sys/kernel/random/boot_id')}${readlinkSync('/proc/self/ns/pid')}`,
   ).toString(36);

@@ -17,7 +17,7 @@ import { type Shape, usesGpus } from './shape.ts';
 import { type Size, sizeOf } from './size.ts';
 import type { Form, LauncherChoice, LauncherQuestion, SharedReason, Step } from './step.ts';
 
-export interface Surroundings {
+export interface PlacementContext {
   allocation: Allocation;
   nodeSet: NodeSet;
   launcherFor: (question: Pick<LauncherQuestion, 'options' | 'ranks' | 'lone'>) => LauncherChoice;
@@ -28,7 +28,7 @@ export interface Surroundings {
 type Gpus = Pick<Shape, 'gpusPerRank' | 'gpusPerNode' | 'gpuMiB' | 'gpuType'>;
 
 /** Gives each requested step its whole shape, with nothing left to inherit from the job. */
-export function resolveSteps(request: Request, around: Surroundings): Step[] {
+export function resolveSteps(request: Request, around: PlacementContext): Step[] {
   const { allocation } = around;
   // Thousands of steps usually ask for the same few things.
   const alike = [...groupBy(request.steps, ({ options }) => JSON.stringify(shaping(options))).values()];
@@ -76,7 +76,7 @@ function shaping({
   return rest;
 }
 
-function draft(stated: StepOptions, lone: boolean, whole: Surroundings): Form {
+function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): Form {
   const { options, allocation } = forComponent(stated, whole.allocation);
   const around = { ...whole, allocation };
   const { nodeSet } = around;
@@ -145,7 +145,7 @@ function statedGpus(options: StepOptions) {
 function gpusOf(
   options: StepOptions,
   ranks: number,
-  { allocation: { header }, nodeSet }: Surroundings,
+  { allocation: { header }, nodeSet }: PlacementContext,
 ): Gpus {
   const stated = statedGpus(options);
   const gpuType = stated?.type ?? options.gres?.gpus?.type;

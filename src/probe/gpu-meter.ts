@@ -4,11 +4,11 @@ import { lineage } from '../base/step-names.ts';
 import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import type { Claim, GpuMemory, GpuOffer } from '../engine/ports.ts';
-import { allGpusFlag, gpusInReach } from '../launchers/srun/command.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import { allowedNodes } from '../placement/place.ts';
 import type { GpuBudget, Pool } from '../placement/pool.ts';
 import type { Shape } from '../placement/shape.ts';
+import { allGpusFlag, gpusInReach } from '../placement/shared-flags.ts';
 import {
   budgetOf,
   type ClaimOnGpu,

@@ -12,7 +12,7 @@ import { expandNumbers, unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import type { Share } from '../placement/shape.ts';
-import { type Attempt, parseJournal } from './read.ts';
+import { parseJournal, type RecordedAttempt } from './read.ts';
 
 const PATIENCE_MS = 10_000;
 
@@ -48,7 +48,7 @@ export async function withinParent(whole: Allocation, env: Environment): Promise
 function asPlainProcesses(
   machine: Allocation,
   inJob: boolean,
-  parent: Attempt | undefined,
+  parent: RecordedAttempt | undefined,
   env: Environment,
 ): Allocation {
   const gpus = gpuEntries(GPU_VARIABLES.map((name) => env[name]).find(Boolean)).map((id) => ({ id }));
@@ -79,7 +79,7 @@ function asPlainProcesses(
   };
 }
 
-function partOf(whole: Allocation, share: Share, parent: Attempt): Node | undefined {
+function partOf(whole: Allocation, share: Share, parent: RecordedAttempt): Node | undefined {
   const node = whole.nodes.find(({ name }) => name === share.host);
   const ranks = parent.ranks.filter(({ host }) => host === share.host);
   const devices = unique(
@@ -110,7 +110,7 @@ function partOf(whole: Allocation, share: Share, parent: Attempt): Node | undefi
 async function readParent(
   claim: string,
   { COSTEP_JOURNAL: file = '' }: Environment,
-): Promise<Attempt | undefined> {
+): Promise<RecordedAttempt | undefined> {
   const deadline = Date.now() + PATIENCE_MS;
   for (;;) {
     const text = readIfThere(file);

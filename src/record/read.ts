@@ -1,4 +1,5 @@
 import { sum } from '../base/lists.ts';
+import { isPacked } from '../placement/packed.ts';
 import type {
   Ended,
   Header,
@@ -11,10 +12,9 @@ import type {
   Usage,
 } from './entries.ts';
 import { parseLines } from './lines.ts';
-import { isPacked } from './packed.ts';
 import { USUAL } from './short.ts';
 
-export interface Attempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines' | 'output'> {
+export interface RecordedAttempt extends Omit<Launched, 'type'>, Pick<Ended, 'lastLines' | 'output'> {
   name: string;
   launchedAt: number;
   /** When the first rank was heard from, by costep's own clock. */
@@ -48,7 +48,7 @@ export interface RunRecord extends Omit<Header, 'type' | 'steps'> {
   folder?: string;
   steps: StepRecord[];
   /** In the order of their launch. Those that Slurm turned away are left out. */
-  attempts: Attempt[];
+  attempts: RecordedAttempt[];
 }
 
 type LineOf<Type> = Extract<Line, { type: Type }>;
@@ -73,7 +73,7 @@ export function replay(lines: Iterable<Line>, onStray?: (line: Line) => void): R
 
 class Replay {
   private readonly run: RunRecord;
-  private readonly attempts = new Map<string | undefined, Attempt>();
+  private readonly attempts = new Map<string | undefined, RecordedAttempt>();
 
   constructor({ type: _, run: id, at, steps, ...header }: LineOf<'run'>) {
     this.run = { ...header, id, startedAt: at, lastAt: at, attempts: [], steps: [] };
@@ -124,7 +124,7 @@ function updateStep(step: StepRecord, line: Line): void {
   if (step.waiting) step.waiting = undefined;
 }
 
-function attemptOf(line: LineOf<'launched'>, name: string): Attempt {
+function attemptOf(line: LineOf<'launched'>, name: string): RecordedAttempt {
   return {
     name,
     step: line.step,
@@ -144,7 +144,7 @@ function attemptOf(line: LineOf<'launched'>, name: string): Attempt {
   };
 }
 
-function updateAttempt(attempt: Attempt, line: Line): void {
+function updateAttempt(attempt: RecordedAttempt, line: Line): void {
   switch (line.type) {
     case 'begun':
       attempt.begunAt = line.at;

@@ -1,6 +1,7 @@
 // A packed run has so many steps that their lines are written short. Each can still be read by itself.
+
+import { isPacked } from '../placement/packed.ts';
 import type { Entry, Launched, Line, RecordedWitness } from './entries.ts';
-import { isPacked } from './packed.ts';
 
 /** What a `launched` line means where it has no such key. */
 export const USUAL = {
@@ -25,7 +26,7 @@ type Seen = [
 ];
 
 /** What stands in a short line for `shares` and `ranks`. */
-interface Short {
+interface CompactRanks {
   cores?: number[];
   gpus?: string[];
   memoryMiB?: number;
@@ -42,7 +43,7 @@ export function shortened(entry: Entry, at: number): object {
 }
 
 /** Gives a line that was read all that `shortened` left out. */
-export function restore(line: Line & Short): void {
+export function restore(line: Line & CompactRanks): void {
   if (line.type === 'ended' && Array.isArray(line.seen)) line.ranks = [witnessOf(line.seen)];
   if (line.type !== 'launched' || !line.cores) return;
   const { hosts: host, cores, gpus = [], memoryMiB = 0, gpuMiB } = line;

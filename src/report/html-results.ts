@@ -1,5 +1,5 @@
 import { count, number } from '../base/words.ts';
-import { isDone, type StepResult } from '../record/campaign.ts';
+import { isDone, type StepResult } from '../campaign/results.ts';
 import { escaped, inGroups } from './html-text.ts';
 import { hasGoneWrong, reasonOf, summaryOf } from './results.ts';
 import { shownColumns } from './results-table.ts';

@@ -1,6 +1,6 @@
 import { range, sum } from '../base/lists.ts';
 import { count, duration } from '../base/words.ts';
-import type { StepResult } from '../record/campaign.ts';
+import type { StepResult } from '../campaign/results.ts';
 import { hasFailed, intervalOf, type Span } from '../verify/spans.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import { resultsSection } from './html-results.ts';

@@ -1,5 +1,5 @@
 import { stringify } from 'csv-stringify/sync';
-import type { StepResult } from '../record/campaign.ts';
+import type { StepResult } from '../campaign/results.ts';
 import type { Cell, Column } from './results.ts';
 
 const ROWS_A_PIECE = 1000;

@@ -1,6 +1,6 @@
 import { maxOf } from '../base/lists.ts';
 import { clipped, duration, printable, size } from '../base/words.ts';
-import { isDone, type StepResult } from '../record/campaign.ts';
+import { isDone, type StepResult } from '../campaign/results.ts';
 import type { Screen } from './layout.ts';
 import {
   type Column,

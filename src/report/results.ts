@@ -1,6 +1,6 @@
 import { unique } from '../base/lists.ts';
 import { count, listed, number } from '../base/words.ts';
-import type { StepResult } from '../record/campaign.ts';
+import type { StepResult } from '../campaign/results.ts';
 import { timestamp } from './layout.ts';
 
 /** Nothing where it is not known. */

@@ -1,7 +1,7 @@
 import { addTo, groupBy, unique } from '../base/lists.ts';
 import { quote } from '../base/shell.ts';
 import { count, listed, number } from '../base/words.ts';
-import type { Decision } from '../record/history.ts';
+import type { Decision } from '../campaign/history.ts';
 
 const MOST_OF_A_KIND = 5;
 

@@ -2,7 +2,7 @@ import { expandHosts } from '../base/hostlist.ts';
 import { groupBy, sum, unique } from '../base/lists.ts';
 import { clipped, count, duration, number } from '../base/words.ts';
 import type { State } from '../record/entries.ts';
-import type { Attempt, RunRecord, StepRecord } from '../record/read.ts';
+import type { RecordedAttempt, RunRecord, StepRecord } from '../record/read.ts';
 import type { RunningStep } from '../slurm/scontrol.ts';
 import { columns, timestamp } from './layout.ts';
 import { hostList } from './resources.ts';
@@ -104,7 +104,7 @@ function stepsOf({ runs, pastRuns }: Status) {
   };
 }
 
-function runningTable(running: Attempt[], status: Status): string[] {
+function runningTable(running: RecordedAttempt[], status: Status): string[] {
   const { job, at } = status;
   const rows = running.map((attempt) => {
     const { name, shares, begunAt, launchedAt } = attempt;
@@ -122,19 +122,19 @@ function runningTable(running: Attempt[], status: Status): string[] {
 }
 
 /** "0,1" where all its nodes are alike, and else "n1:0,1,2 n2:0". */
-function describeGpus(shares: Attempt['shares']): string {
+function describeGpus(shares: RecordedAttempt['shares']): string {
   const groups = [...groupBy(shares, ({ gpus }) => unique(gpus).join(','))];
   if (groups.length === 1) return groups[0]?.[0] ?? '';
   const parts = groups.map(([gpus, alike]) => gpus && `${hostList(alike.map(({ host }) => host))}:${gpus}`);
   return clipped(parts.filter(Boolean).join(' '), 60);
 }
 
-function stepIdOf({ stepId }: Attempt, { job }: Status): string | undefined {
+function stepIdOf({ stepId }: RecordedAttempt, { job }: Status): string | undefined {
   return job && stepId ? `${job}.${stepId}` : undefined;
 }
 
 /** That of its first rank. Under Slurm the step's ID serves better. */
-function processIdOf({ ranks }: Attempt, { job, programOf }: Status): number | undefined {
+function processIdOf({ ranks }: RecordedAttempt, { job, programOf }: Status): number | undefined {
   const pid = job ? undefined : ranks.find(({ rank }) => rank === 0)?.pid;
   return pid && programOf(pid);
 }

@@ -57,7 +57,7 @@ function headerNotes(steps: Step[], env: Environment): string[] {
   const lacking = (...flags: string[]) =>
     steps.filter(({ options }) => !handsOn(options['launcher-arg'] ?? [], ...flags));
   const gpuBinding = headersGpuBinding(env);
-  const wishes: [flag: string, value: string | undefined, setAsideBy: () => Step[]][] = [
+  const srunOptions: [flag: string, value: string | undefined, setAsideBy: () => Step[]][] = [
     [
       '--distribution',
       env.SLURM_DISTRIBUTION === 'block' ? undefined : env.SLURM_DISTRIBUTION,
@@ -74,7 +74,7 @@ function headerNotes(steps: Step[], env: Environment): string[] {
       () => lacking('gpu-bind', 'tres-bind').filter(({ shape }) => usesGpus(shape)),
     ],
   ];
-  return wishes.flatMap(([flag, value, setAsideBy]) =>
+  return srunOptions.flatMap(([flag, value, setAsideBy]) =>
     value && setAsideBy().length > 0
       ? [`the job's ${flag}=${value} is set aside. For that, add it to the line, or use costep srun.`]
       : [],
@@ -88,22 +88,22 @@ function loneNotes(step: Step, job: Job): string[] {
   const nodesCpus = sum(shares, ({ host }) => nodeSet.node(host)?.cpus ?? 0);
   const isAllTasksThere = step.shape.ranks * nodeSet.cpus >= (allocation.header?.tasks ?? 0) * nodesCpus;
   if (step.options.ntasks && !isAllTasksThere) return [];
-  const fewerRanks = ranksLess(step, shares, job);
-  const lesses = fewerRanks
+  const fewerRanks = rankShortfall(step, shares, job);
+  const shortfalls = fewerRanks
     ? [fewerRanks]
-    : [layoutLess(step, shares, job) ?? cpusLess(step, shares, nodeSet)];
-  return [...lesses, gpusLess(step, shares, job)].flatMap((less) =>
-    less
+    : [layoutShortfall(step, shares, job) ?? cpuShortfall(step, shares, nodeSet)];
+  return [...shortfalls, gpuShortfall(step, shares, job)].flatMap((shortfall) =>
+    shortfall
       ? [
-          `${step.name} gets ${less[0]}, where srun would give it ${less[1]}. For that, add ${less[2]}, or use costep srun.`,
+          `${step.name} gets ${shortfall[0]}, where srun would give it ${shortfall[1]}. For that, add ${shortfall[2]}, or use costep srun.`,
         ]
       : [],
   );
 }
 
-type Less = [gets: string, instead: string, flag: string] | undefined;
+type Shortfall = [gets: string, instead: string, flag: string] | undefined;
 
-function ranksLess({ options, shape }: Step, shares: Share[], { env, allocation }: Job): Less {
+function rankShortfall({ options, shape }: Step, shares: Share[], { env, allocation }: Job): Shortfall {
   if (options.ntasks || options['ntasks-per-node'] || shape.fixed) return undefined;
   const perNode = Number(env.SLURM_NTASKS_PER_NODE);
   const byNodes = perNode && (allocation.release.perNodeBeatsJobTasks || !env.SLURM_NTASKS) && options.nodes;
@@ -111,7 +111,7 @@ function ranksLess({ options, shape }: Step, shares: Share[], { env, allocation 
   return ranks > shape.ranks ? [count(shape.ranks, 'rank'), String(ranks), `-n${ranks}`] : undefined;
 }
 
-function layoutLess({ options, shape }: Step, shares: Share[], { env, nodeSet }: Job): Less {
+function layoutShortfall({ options, shape }: Step, shares: Share[], { env, nodeSet }: Job): Shortfall {
   if (options.nodes || options.nodelist || options.exclude || shape.maxPerNode || shape.fixed)
     return undefined;
   const nodes = Math.min(shape.ranks, nodeSet.nodes.length);
@@ -123,7 +123,7 @@ function layoutLess({ options, shape }: Step, shares: Share[], { env, nodeSet }:
   return isCrowded ? [count(shares.length, 'node'), String(nodes), `-N${nodes}`] : undefined;
 }
 
-function cpusLess({ defaulted, shape }: Step, shares: Share[], nodeSet: NodeSet): Less {
+function cpuShortfall({ defaulted, shape }: Step, shares: Share[], nodeSet: NodeSet): Shortfall {
   const [share] = shares;
   const node = share && nodeSet.node(share.host);
   if (!defaulted.cpus || !node || share.cores.length * node.threads >= node.cpus) return undefined;
@@ -133,7 +133,7 @@ function cpusLess({ defaulted, shape }: Step, shares: Share[], nodeSet: NodeSet)
     : undefined;
 }
 
-function gpusLess({ defaulted, shape, options }: Step, shares: Share[], { allocation }: Job): Less {
+function gpuShortfall({ defaulted, shape, options }: Step, shares: Share[], { allocation }: Job): Shortfall {
   const isConfined = defaulted.gpus && shape.gpusPerRank > 0 && options['gpu-visibility'] === 'rank';
   const onNode = maxOf(shares, ({ gpus }) => gpus.length);
   const isWished =

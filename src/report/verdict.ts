@@ -1,7 +1,7 @@
 import { count, duration, listed, number, printable } from '../base/words.ts';
 import type { Finding } from '../verify/findings.ts';
 import type { Span } from '../verify/spans.ts';
-import type { JobVerdict, Verdict } from '../verify/verdict.ts';
+import type { JobVerdict, RunVerdict } from '../verify/verdict.ts';
 import { type Screen, timestamp, wrapped } from './layout.ts';
 import { timeline } from './timeline.ts';
 
@@ -70,7 +70,7 @@ export function describeFinding({ code, message }: Finding): string {
 }
 
 /** `earlierJobs` are those of a resumed run's earlier runs, oldest first. */
-export function verdictJson({ planHeld, findings, jobs }: Verdict, earlierJobs?: JobVerdict[]): object {
+export function verdictJson({ planHeld, findings, jobs }: RunVerdict, earlierJobs?: JobVerdict[]): object {
   return {
     version: 1,
     planHeld,

@@ -5,7 +5,7 @@ import { LIMITS } from '../base/limits.ts';
 import { shown } from '../base/words.ts';
 import type { WrittenStep } from './argv.ts';
 import { parseCommandList } from './command-list.ts';
-import { type RunOptions, SWEEP_OPTIONS } from './options.ts';
+import { type PaperOptions, type RunOptions, SWEEP_OPTIONS } from './options.ts';
 import { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
 import { expandSteps } from './steps.ts';
@@ -26,6 +26,11 @@ export interface Request {
   warnings?: string[];
   /** Under `--stream` the steps come from here, and `steps` is empty. */
   stream?: Stream;
+}
+
+export interface ParsedArguments {
+  request: Request;
+  paper: PaperOptions;
 }
 
 /** Reads the steps from wherever the command line says they are. */

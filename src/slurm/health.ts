@@ -1,13 +1,21 @@
 import { foldHosts } from '../base/hostlist.ts';
 import { ask } from '../base/tool.ts';
 import { parseClock } from '../base/units.ts';
-import type { Site, Suspension } from '../engine/ports.ts';
 import { parseJob } from './scontrol.ts';
+
+export interface Health {
+  lostHosts: string[];
+  /** The job's state, if it has ended. */
+  endState?: string;
+}
+
+export type Suspension =
+  { isSuspended: true } | { isSuspended: false; totalSeconds: number; resumedSecondsAgo: number };
 
 const LIVE_STATES = /^(RUNNING|CONFIGURING|SUSPENDED|RESIZING|SIGNALING|STOPPED)$/;
 
 /** Those of `hosts` that are down or no longer in the job, and the job's state if it has ended. */
-export async function readHealth(jobId: string, hosts: string[]): ReturnType<Site['health']> {
+export async function readHealth(jobId: string, hosts: string[]): Promise<Health> {
   const [job, nodes] = await Promise.all([
     ask('scontrol', ['--all', '--details', 'show', 'job', jobId]),
     ask('scontrol', ['--all', '--oneliner', 'show', 'node', foldHosts(hosts)]),

@@ -1,4 +1,5 @@
 import type { Allocation, Job } from '../allocation/allocation.ts';
+import { NEWEST, type Release, releaseOf } from '../allocation/slurm-release.ts';
 import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { now } from '../base/timers.ts';
@@ -12,7 +13,6 @@ import {
   type Resources,
   resourcesOf,
 } from './job.ts';
-import { NEWEST, type Release, releaseOf } from './releases.ts';
 import {
   configValue,
   type JobDetail,

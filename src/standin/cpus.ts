@@ -1,26 +1,26 @@
 import { coresOf, type Node } from '../allocation/allocation.ts';
+import type { Release } from '../allocation/slurm-release.ts';
 import { Refusal } from '../base/errors.ts';
 import { maxOf, sum } from '../base/lists.ts';
 import { count } from '../base/words.ts';
-import type { Release } from '../slurm/releases.ts';
-import { type Grant, type Question, ranksOnANode } from './grant.ts';
-import { countIn, type Wishes } from './wishes.ts';
+import { type Question, type ResourceGrant, ranksOnANode } from './grant.ts';
+import { countIn, type SrunOptions } from './srun-options.ts';
 
 /** These name CPUs by their numbers on the node, and fail in a step that lacks one of them. */
 const CPU_MAP = /\b(map_|mask_|rank)/i;
 
 /** The CPUs that a line may get, best first. `gpus` is what it gets of those. */
-export function cpuGrants(question: Question, gpus: Grant['shape']): Grant[] {
-  const { wishes, allocation } = question;
+export function cpuGrants(question: Question, gpus: ResourceGrant['shape']): ResourceGrant[] {
+  const { srunOptions, allocation } = question;
   const { release } = allocation;
-  const seen = cpusPerTaskSeen(wishes, release);
-  const threadsPerCore = threadsOf(wishes);
-  const asSrun = (cpusPerRank: number, allCpus?: true): Grant => ({
+  const seen = cpusPerTaskSeen(srunOptions, release);
+  const threadsPerCore = threadsOf(srunOptions);
+  const asSrun = (cpusPerRank: number, allCpus?: true): ResourceGrant => ({
     shape: { cpusPerRank, allCpus, threadsPerCore },
     flags: [],
   });
-  if (wishes.has('cpus-per-gpu') && !seen) return [asSrun(...cpusForGpus(question, gpus))];
-  const isExact = (seen && release.cpusImplyExact) || wishes.has('exact', 'exclusive');
+  if (srunOptions.has('cpus-per-gpu') && !seen) return [asSrun(...cpusForGpus(question, gpus))];
+  const isExact = (seen && release.cpusImplyExact) || srunOptions.has('exact', 'exclusive');
   if (isExact) return [asSrun(seen ?? 1)];
 
   const whole = asSrun(seen ?? 1, true);
@@ -30,25 +30,31 @@ export function cpuGrants(question: Question, gpus: Grant['shape']): Grant[] {
 
 /** The CPUs a rank that costep keeps a line to, or 0 for a line that has its nodes as under srun. */
 function partOf(question: Question, seen: number | undefined, threadsPerCore: number | undefined): number {
-  const { wishes, layout, jobTasks, asksWholeNodes } = question;
-  const binding = wishes.onLine('cpu_bind') ?? wishes.get('cpu-bind') ?? '';
-  if (wishes.has('whole') || CPU_MAP.test(binding)) return 0;
-  const stated = seen ?? countIn(wishes.inherited('cpus-per-task'));
+  const { srunOptions, layout, jobTasks, asksWholeNodes } = question;
+  const binding = srunOptions.onLine('cpu_bind') ?? srunOptions.get('cpu-bind') ?? '';
+  if (srunOptions.has('whole') || CPU_MAP.test(binding)) return 0;
+  const stated = seen ?? countIn(srunOptions.inherited('cpus-per-task'));
   if (!stated) return asksWholeNodes ? 0 : partOfJob(question, threadsPerCore);
   // A line that starts all the job's tasks leaves none to run beside it, so the header's -c need not cut it down.
-  return layout.ranks >= jobTasks && !wishes.isOnLine('cpus-per-task') ? 0 : stated;
+  return layout.ranks >= jobTasks && !srunOptions.isOnLine('cpus-per-task') ? 0 : stated;
 }
 
 /** The `-c` that srun itself goes by. */
-export function cpusPerTaskSeen(wishes: Wishes, release: Release): number | undefined {
+export function cpusPerTaskSeen(srunOptions: SrunOptions, release: Release): number | undefined {
   const inTres = (text?: string) => /(?:^|,)cpu[:=](\w+)/.exec(text ?? '')?.[1];
   const inherited = release.inheritsCpusPerTask
-    ? (wishes.inherited('cpus-per-task') ?? inTres(wishes.inherited('tres-per-task')))
-    : wishes.env.SRUN_CPUS_PER_TASK;
-  return countIn(wishes.onLine('cpus-per-task') ?? inTres(wishes.onLine('tres-per-task')) ?? inherited);
+    ? (srunOptions.inherited('cpus-per-task') ?? inTres(srunOptions.inherited('tres-per-task')))
+    : srunOptions.env.SRUN_CPUS_PER_TASK;
+  return countIn(
+    srunOptions.onLine('cpus-per-task') ?? inTres(srunOptions.onLine('tres-per-task')) ?? inherited,
+  );
 }
 
-function keptTo(cpus: number, threadsPerCore: number | undefined, { layout, allocation }: Question): Grant {
+function keptTo(
+  cpus: number,
+  threadsPerCore: number | undefined,
+  { layout, allocation }: Question,
+): ResourceGrant {
   const onNode = maxOf(layout.nodes, (node) => node.cpus);
   const used = ranksOnANode(layout).fewest * cpus;
   // A step gets whole cores.
@@ -71,15 +77,18 @@ function partOfJob({ nodeSet, jobTasks }: Question, threadsPerCore = Infinity): 
   return Math.floor(cpus / jobTasks);
 }
 
-function cpusForGpus({ wishes, allocation, layout }: Question, gpus: Grant['shape']): [number, true?] {
-  const perGpu = countIn(wishes.get('cpus-per-gpu')) ?? 1;
+function cpusForGpus(
+  { srunOptions, allocation, layout }: Question,
+  gpus: ResourceGrant['shape'],
+): [number, true?] {
+  const perGpu = countIn(srunOptions.get('cpus-per-gpu')) ?? 1;
   if (!allocation.release.cpusPerGpuImplyExact) throw new Refusal('of --cpus-per-gpu');
   if (gpus.gpusPerRank) return [perGpu * gpus.gpusPerRank];
   const each = (perGpu * (gpus.gpusPerNode ?? 0)) / ranksOnANode(layout).most;
   return each > 0 && Number.isInteger(each) && layout.ranks % layout.nodes.length === 0 ? [each] : [1, true];
 }
 
-function threadsOf(wishes: Wishes): number | undefined {
-  const usesOneThread = /nomultithread|_bound/.test(wishes.get('hint') ?? '');
-  return countIn(wishes.get('threads-per-core')) ?? (usesOneThread ? 1 : undefined);
+function threadsOf(srunOptions: SrunOptions): number | undefined {
+  const usesOneThread = /nomultithread|_bound/.test(srunOptions.get('hint') ?? '');
+  return countIn(srunOptions.get('threads-per-core')) ?? (usesOneThread ? 1 : undefined);
 }

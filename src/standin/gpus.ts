@@ -4,12 +4,12 @@ import { maxOf, minOf } from '../base/lists.ts';
 import { count } from '../base/words.ts';
 import { fullGpuMask } from '../placement/holding.ts';
 import { gpuBindingIn } from '../request/header.ts';
-import { type Grant, type Question, ranksOnANode } from './grant.ts';
+import { type Question, type ResourceGrant, ranksOnANode } from './grant.ts';
 import type { Layout } from './layout.ts';
-import type { Wishes } from './wishes.ts';
+import type { SrunOptions } from './srun-options.ts';
 
 /** `isPart`: each rank counts for `gpusPerRank`, and sees its step's on the node. The flags depend on the placement. */
-export interface GpuGrant extends Grant {
+export interface GpuGrant extends ResourceGrant {
   isPart?: boolean;
 }
 
@@ -23,28 +23,30 @@ const POOL = ['gpus', 'gpus-per-node'];
 
 /** The GPUs that a line may get, best first. */
 export function gpuGrants(question: Question): GpuGrant[] {
-  const { wishes, nodeSet, layout, asksWholeNodes } = question;
+  const { srunOptions, nodeSet, layout, asksWholeNodes } = question;
   const stated = statedGrant(question);
   if (stated) return [stated];
   if (nodeSet.gpus === 0) return [{ shape: {}, flags: [] }];
   const usesAllNodes = layout.nodes.length === nodeSet.nodes.length;
   const whole = { shape: { allGpus: true }, flags: [], hides: usesAllNodes ? [] : ['gpus'] };
   // Any other binding counts on the GPUs that srun gives.
-  const bindsFreely = /^(|(verbose,)?(none|closest))$/.test(bindingOf(wishes));
+  const bindsFreely = /^(|(verbose,)?(none|closest))$/.test(bindingOf(srunOptions));
   const part = !asksWholeNodes && bindsFreely && partOfJob(question);
   return part ? [part, whole] : [whole];
 }
 
 function statedGrant(question: Question): GpuGrant | undefined {
-  const { wishes, nodeSet, layout } = question;
+  const { srunOptions, nodeSet, layout } = question;
   const inJob = { gpus: nodeSet.gpus, 'gpus-per-node': minOf(nodeSet.nodes, ({ gpus }) => gpus.length) };
-  const statesOnLine = wishes.isOnLine(...POOL, 'gres', 'gpus-per-task');
+  const statesOnLine = srunOptions.isOnLine(...POOL, 'gres', 'gpus-per-task');
   const beyondPool = (name: keyof typeof inJob) => {
-    const amount = amountIn(wishes.get(name));
-    return wishes.isOnLine(name) || (!statesOnLine && amount?.count !== inJob[name]) ? amount : undefined;
+    const amount = amountIn(srunOptions.get(name));
+    return srunOptions.isOnLine(name) || (!statesOnLine && amount?.count !== inJob[name])
+      ? amount
+      : undefined;
   };
-  const perTask = perTaskOf(wishes);
-  const perNode = beyondPool('gpus-per-node') ?? gresOf(wishes);
+  const perTask = perTaskOf(srunOptions);
+  const perNode = beyondPool('gpus-per-node') ?? gresOf(srunOptions);
   const total = beyondPool('gpus');
   const hides = POOL.filter((name) => !beyondPool(name as keyof typeof inJob));
   if (isCountedTwice({ total, perNode, perTask }, layout))
@@ -63,18 +65,18 @@ function isCountedTwice(
 }
 
 /** An older srun goes by the header's `--gpus-per-node`, whatever total the line states. */
-function overruledTotal(total: Amount, question: Question): Partial<Grant> {
-  const { wishes, allocation, layout } = question;
-  if (allocation.release.linesGpusBeatJobs || !wishes.has('gpus-per-node')) return {};
+function overruledTotal(total: Amount, question: Question): Partial<ResourceGrant> {
+  const { srunOptions, allocation, layout } = question;
+  if (allocation.release.linesGpusBeatJobs || !srunOptions.has('gpus-per-node')) return {};
   return { less: lessThanNode(total.count / layout.nodes.length, count(total.count, 'GPU'), question) };
 }
 
 function perTaskGrant({ count: each, type }: Amount, question: Question): GpuGrant {
-  const { wishes, allocation, layout } = question;
-  if (!wishes.has('ntasks', 'ntasks-per-node') && wishes.has(...POOL))
+  const { srunOptions, allocation, layout } = question;
+  if (!srunOptions.has('ntasks', 'ntasks-per-node') && srunOptions.has(...POOL))
     throw new Refusal('its GPUs set its rank count');
-  const inherits = (name: string) => !wishes.isOnLine(name) && wishes.has(name);
-  const isUnbound = !allocation.release.bindsGpus || bindingOf(wishes) !== '';
+  const inherits = (name: string) => !srunOptions.isOnLine(name) && srunOptions.has(name);
+  const isUnbound = !allocation.release.bindsGpus || bindingOf(srunOptions) !== '';
   const { fewest } = ranksOnANode(layout);
   // Slurm does not bind a node's only rank, which then sees all that its step inherits.
   const seesPool = isUnbound ? POOL.some(inherits) : fewest === 1 && inherits('gpus-per-node');
@@ -125,9 +127,9 @@ function partOfJob(question: Question): GpuGrant | undefined {
 }
 
 /** Unequal counts on a step's nodes take `--gpus-per-task`, and a binding of costep's own to undo its confinement. */
-function canDealGpus({ wishes, allocation }: Question): boolean {
+function canDealGpus({ srunOptions, allocation }: Question): boolean {
   return (
-    bindingOf(wishes) === '' && (!allocation.release.bindsGpus || Boolean(fullGpuMask(allocation.nodes)))
+    bindingOf(srunOptions) === '' && (!allocation.release.bindsGpus || Boolean(fullGpuMask(allocation.nodes)))
   );
 }
 
@@ -139,7 +141,7 @@ function onEachNode(gpusPerNode: number, gpuType?: string): GpuGrant {
   return { shape: { gpusPerNode, gpuType }, flags: [], hides: POOL, isPart: true };
 }
 
-function lessThanNode(fewest: number, gets: string, { layout, allocation }: Question): Grant['less'] {
+function lessThanNode(fewest: number, gets: string, { layout, allocation }: Question): ResourceGrant['less'] {
   // An exclusive job has all its nodes' GPUs, but its steps inherit the header's count.
   const inherited = ({ gpus }: Node) => Math.min(gpus.length, allocation.header?.gpusPerNode ?? Infinity);
   const onNode = maxOf(layout.nodes, inherited);
@@ -147,23 +149,23 @@ function lessThanNode(fewest: number, gets: string, { layout, allocation }: Ques
   return fewest < onNode ? { gets, instead: `the job's ${count(onNode, 'GPU')} on a node`, flag } : undefined;
 }
 
-function perTaskOf(wishes: Wishes): Amount | undefined {
+function perTaskOf(srunOptions: SrunOptions): Amount | undefined {
   const inTres = (text?: string) => /(?:^|,)gres\/gpu[:=]([^,]+)/.exec(text ?? '')?.[1]?.replace('=', ':');
   return amountIn(
-    wishes.onLine('gpus-per-task') ??
-      inTres(wishes.onLine('tres-per-task')) ??
-      wishes.inherited('gpus-per-task') ??
-      inTres(wishes.inherited('tres-per-task')),
+    srunOptions.onLine('gpus-per-task') ??
+      inTres(srunOptions.onLine('tres-per-task')) ??
+      srunOptions.inherited('gpus-per-task') ??
+      inTres(srunOptions.inherited('tres-per-task')),
   );
 }
 
 /** A step that names any generic resource inherits none, so one that names no GPU gets none. */
-function gresOf(wishes: Wishes): Amount | undefined {
-  const list = wishes.get('gres');
+function gresOf(srunOptions: SrunOptions): Amount | undefined {
+  const list = srunOptions.get('gres');
   if (list === undefined) return undefined;
   const [entry, second] = list.split(',').filter((one) => /^(gres[/:])?gpu(:|$)/.test(one));
   if (second) throw new Refusal('it asks for several types of GPU');
-  if (!entry) return /^none$/i.test(list) || !perTaskOf(wishes) ? { count: 0 } : undefined;
+  if (!entry) return /^none$/i.test(list) || !perTaskOf(srunOptions) ? { count: 0 } : undefined;
   const rest = entry.replace(/^(gres[/:])?gpu:?/, '');
   return amountIn(/(^|:)\d+$/.test(rest) ? rest : `${rest && `${rest}:`}1`);
 }
@@ -175,6 +177,6 @@ function amountIn(text: string | undefined): Amount | undefined {
   return { count: Number(amount), type };
 }
 
-function bindingOf(wishes: Wishes): string {
-  return wishes.get('gpu-bind') ?? gpuBindingIn(wishes.get('tres-bind')) ?? '';
+function bindingOf(srunOptions: SrunOptions): string {
+  return srunOptions.get('gpu-bind') ?? gpuBindingIn(srunOptions.get('tres-bind')) ?? '';
 }

@@ -4,11 +4,11 @@ import { atLeastOneEach } from '../placement/deal.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import type { Shape } from '../placement/shape.ts';
 import type { Layout } from './layout.ts';
-import type { Wishes } from './wishes.ts';
+import type { SrunOptions } from './srun-options.ts';
 
 /** What the rules for CPUs and for GPUs both judge by. */
 export interface Question {
-  wishes: Wishes;
+  srunOptions: SrunOptions;
   layout: Layout;
   allocation: Allocation;
   nodeSet: NodeSet;
@@ -19,7 +19,7 @@ export interface Question {
 }
 
 /** The CPUs, the GPUs or the memory that a line gets. */
-export interface Grant {
+export interface ResourceGrant {
   shape: Partial<Shape>;
   /** For srun, after the user's own. */
   flags: string[];

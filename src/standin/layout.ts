@@ -4,7 +4,7 @@ import { expandHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { sum, unique } from '../base/lists.ts';
 import type { Shape } from '../placement/shape.ts';
-import { countIn, type Wishes } from './wishes.ts';
+import { countIn, type SrunOptions } from './srun-options.ts';
 
 /** The ranks and nodes that srun gives a line when it runs alone. */
 export interface Layout {
@@ -28,17 +28,17 @@ export interface LayoutFacts {
 }
 
 /** It refuses what srun would, and what it cannot foretell. */
-export function layoutOf(wishes: Wishes, facts: LayoutFacts): Layout {
+export function layoutOf(srunOptions: SrunOptions, facts: LayoutFacts): Layout {
   const { allocation } = facts;
-  const distribution = distributionOf(wishes, allocation);
-  const named = hostsIn(wishes.onLine('nodelist'));
+  const distribution = distributionOf(srunOptions, allocation);
+  const named = hostsIn(srunOptions.onLine('nodelist'));
   if (distribution.isArbitrary || facts.hostfile)
-    return fixedLayout(wishes, facts.hostfile ?? named, allocation);
+    return fixedLayout(srunOptions, facts.hostfile ?? named, allocation);
 
-  const [required, excluded] = [named && unique(named), hostsIn(wishes.onLine('exclude'))];
+  const [required, excluded] = [named && unique(named), hostsIn(srunOptions.onLine('exclude'))];
   const barred = new Set(excluded);
   const available = allocation.nodes.filter(({ name }) => !barred.has(name));
-  const { ranks, nodeCount, maxPerNode } = sizeOf(wishes, facts, distribution.isPacked);
+  const { ranks, nodeCount, maxPerNode } = sizeOf(srunOptions, facts, distribution.isPacked);
   const first = nodesNamed(required ?? [], available);
   if (nodeCount > available.length || first.length > nodeCount || ranks > LIMITS.ranks)
     throw new Refusal('its nodes do not add up');
@@ -48,22 +48,27 @@ export function layoutOf(wishes: Wishes, facts: LayoutFacts): Layout {
     nodes: unique([...first, ...available]).slice(0, nodeCount),
     shape: { ranks, plane, maxPerNode, required, excluded },
     isFlexible:
-      isPlain && wishes.isOnLine('ntasks') && !wishes.isOnLine('nodes', 'nodelist', 'ntasks-per-node'),
+      isPlain &&
+      srunOptions.isOnLine('ntasks') &&
+      !srunOptions.isOnLine('nodes', 'nodelist', 'ntasks-per-node'),
     isPacked,
   };
 }
 
 /** srun takes `-N` from the job when the line has none, so it spreads over as many nodes as it has ranks for. */
-function sizeOf(wishes: Wishes, facts: LayoutFacts, isPacked: boolean) {
+function sizeOf(srunOptions: SrunOptions, facts: LayoutFacts, isPacked: boolean) {
   const { nodes, release } = facts.allocation;
-  const most = mostNodes(wishes, nodes.length);
-  const perNode = countIn(wishes.get('ntasks-per-node'));
+  const most = mostNodes(srunOptions, nodes.length);
+  const perNode = countIn(srunOptions.get('ntasks-per-node'));
   const dropsJobTasks =
-    release.perNodeBeatsJobTasks && perNode && wishes.isOnLine('nodes') && !wishes.isOnLine('ntasks');
+    release.perNodeBeatsJobTasks &&
+    perNode &&
+    srunOptions.isOnLine('nodes') &&
+    !srunOptions.isOnLine('ntasks');
   const ranks =
-    (dropsJobTasks ? undefined : countIn(wishes.get('ntasks'))) ?? defaultRanks(most, perNode, facts);
+    (dropsJobTasks ? undefined : countIn(srunOptions.get('ntasks'))) ?? defaultRanks(most, perNode, facts);
   const fewest = Math.ceil((ranks * (facts.cpusPerTask ?? 1)) / (nodes[0]?.cpus ?? 1));
-  const nodeCount = Math.min(most, isPacked && !wishes.isOnLine('nodes') ? fewest : ranks);
+  const nodeCount = Math.min(most, isPacked && !srunOptions.isOnLine('nodes') ? fewest : ranks);
   if (isPacked && (nodeCount !== fewest || nodes.some(({ cpus }) => cpus !== nodes[0]?.cpus)))
     throw new Refusal('it packs its ranks unevenly');
   const isHeeded =
@@ -71,9 +76,9 @@ function sizeOf(wishes: Wishes, facts: LayoutFacts, isPacked: boolean) {
   return { ranks, nodeCount, maxPerNode: isHeeded ? perNode : undefined };
 }
 
-function mostNodes(wishes: Wishes, inJob: number): number {
-  const [least, most, ...more] = (wishes.get('nodes') ?? '').split('-').map(countIn);
-  const isOpen = most !== undefined && !wishes.isOnLine('ntasks');
+function mostNodes(srunOptions: SrunOptions, inJob: number): number {
+  const [least, most, ...more] = (srunOptions.get('nodes') ?? '').split('-').map(countIn);
+  const isOpen = most !== undefined && !srunOptions.isOnLine('ntasks');
   if (!least || least > inJob || least > (most ?? least) || isOpen || more.length > 0)
     throw new Refusal('its node count is open');
   return Math.min(most ?? least, inJob);
@@ -90,11 +95,17 @@ function defaultRanks(nodeCount: number, perNode: number | undefined, facts: Lay
   );
 }
 
-function fixedLayout(wishes: Wishes, hosts: string[] | undefined, { nodes }: Allocation): Layout {
-  const isFromFile = !wishes.isOnLine('nodelist');
-  const ranks = countIn(isFromFile ? wishes.get('ntasks') : wishes.onLine('ntasks')) ?? hosts?.length;
-  const fixed = isFromFile && wishes.isOnLine('ntasks') ? hosts?.slice(0, ranks) : hosts;
-  if (!fixed || !ranks || fixed.length !== ranks || wishes.isOnLine('nodes', 'exclude', 'ntasks-per-node'))
+function fixedLayout(srunOptions: SrunOptions, hosts: string[] | undefined, { nodes }: Allocation): Layout {
+  const isFromFile = !srunOptions.isOnLine('nodelist');
+  const ranks =
+    countIn(isFromFile ? srunOptions.get('ntasks') : srunOptions.onLine('ntasks')) ?? hosts?.length;
+  const fixed = isFromFile && srunOptions.isOnLine('ntasks') ? hosts?.slice(0, ranks) : hosts;
+  if (
+    !fixed ||
+    !ranks ||
+    fixed.length !== ranks ||
+    srunOptions.isOnLine('nodes', 'exclude', 'ntasks-per-node')
+  )
     throw new Refusal('its list of hosts does not match its other options');
   const only = unique(fixed);
   return {
@@ -104,12 +115,13 @@ function fixedLayout(wishes: Wishes, hosts: string[] | undefined, { nodes }: All
 }
 
 /** `isPlain`: it has no second level and no plane, which `arbitrary` would lose. */
-function distributionOf(wishes: Wishes, { job }: Allocation) {
-  const [levels = '', packing] = (wishes.get('distribution') ?? '*').toLowerCase().split(',');
+function distributionOf(srunOptions: SrunOptions, { job }: Allocation) {
+  const [levels = '', packing] = (srunOptions.get('distribution') ?? '*').toLowerCase().split(',');
   const [, first, size, inner] = /^(\*|block|cyclic|arbitrary|plane)(?:=(\d+))?(:.*)?$/.exec(levels) ?? [];
   if (!first) throw new Refusal('costep does not know its distribution');
   const isBlock = first === '*' || first === 'block';
-  const turn = first === 'plane' ? countIn(size ?? wishes.env.SLURM_DIST_PLANESIZE ?? '') : Number(!isBlock);
+  const turn =
+    first === 'plane' ? countIn(size ?? srunOptions.env.SLURM_DIST_PLANESIZE ?? '') : Number(!isBlock);
   return {
     plane: turn ?? 0,
     isArbitrary: first === 'arbitrary',

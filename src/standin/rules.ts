@@ -7,56 +7,56 @@ import { Pool } from '../placement/pool.ts';
 import { NOTHING, type Shape } from '../placement/shape.ts';
 import { cpuGrants, cpusPerTaskSeen } from './cpus.ts';
 import { type GpuGrant, gpuGrants } from './gpus.ts';
-import type { Grant, Question } from './grant.ts';
+import type { Question, ResourceGrant } from './grant.ts';
 import { type Layout, layoutOf } from './layout.ts';
 import { memoryGrant } from './memory.ts';
-import { countIn, type Wishes } from './wishes.ts';
+import { countIn, type SrunOptions } from './srun-options.ts';
 
 /** What a line gets. */
-export interface Ruling {
-  wishes: Wishes;
+export interface LineResources {
+  srunOptions: SrunOptions;
   layout: Layout;
   shape: Shape;
-  cpus: Grant;
+  cpus: ResourceGrant;
   gpus: GpuGrant;
-  memory: Grant;
+  memory: ResourceGrant;
 }
 
 /** The rule table of docs/srun.md. It refuses a line that it cannot place, which then goes to the real srun. */
-export function ruleOn(
-  wishes: Wishes,
+export function resourcesOfLine(
+  srunOptions: SrunOptions,
   allocation: Allocation,
   nodeSet: NodeSet,
   hostfile?: string[],
-): Ruling {
-  const cpusPerTask = cpusPerTaskSeen(wishes, allocation.release);
-  const layout = layoutOf(wishes, { allocation, cpusPerTask, hostfile });
+): LineResources {
+  const cpusPerTask = cpusPerTaskSeen(srunOptions, allocation.release);
+  const layout = layoutOf(srunOptions, { allocation, cpusPerTask, hostfile });
   const jobTasks = allocation.header?.tasks ?? nodeSet.nodes.length;
   const isAllTasksThere = layout.ranks * nodeSet.cpus >= jobTasks * sum(layout.nodes, ({ cpus }) => cpus);
-  const asksWholeNodes = isAllTasksThere || isWrittenForWholeNodes(wishes, layout);
-  const question = { wishes, layout, allocation, nodeSet, jobTasks, asksWholeNodes };
+  const asksWholeNodes = isAllTasksThere || isWrittenForWholeNodes(srunOptions, layout);
+  const question = { srunOptions, layout, allocation, nodeSet, jobTasks, asksWholeNodes };
   for (const gpus of gpuGrants(question)) {
     for (const cpus of cpuGrants(question, gpus.shape)) {
-      const ruling = combine(question, cpus, gpus);
-      const alone = { ...ruling.shape, nodeCount: layout.shape.fixed ? undefined : layout.nodes.length };
-      if (place(new Pool(nodeSet), alone)) return ruling;
+      const resources = combine(question, cpus, gpus);
+      const alone = { ...resources.shape, nodeCount: layout.shape.fixed ? undefined : layout.nodes.length };
+      if (place(new Pool(nodeSet), alone)) return resources;
     }
   }
   throw new Refusal('it does not fit the job');
 }
 
-function isWrittenForWholeNodes(wishes: Wishes, { ranks }: Layout): boolean {
-  const isOneANode = ranks > 1 && wishes.onLine('nodes') === String(ranks);
+function isWrittenForWholeNodes(srunOptions: SrunOptions, { ranks }: Layout): boolean {
+  const isOneANode = ranks > 1 && srunOptions.onLine('nodes') === String(ranks);
   return (
-    !wishes.isOnLine('ntasks') ||
-    countIn(wishes.onLine('ntasks-per-node')) === 1 ||
+    !srunOptions.isOnLine('ntasks') ||
+    countIn(srunOptions.onLine('ntasks-per-node')) === 1 ||
     isOneANode ||
-    wishes.has('whole')
+    srunOptions.has('whole')
   );
 }
 
-function combine(question: Question, cpus: Grant, gpus: GpuGrant): Ruling {
-  const { wishes, layout } = question;
+function combine(question: Question, cpus: ResourceGrant, gpus: GpuGrant): LineResources {
+  const { srunOptions, layout } = question;
   const shape: Shape = {
     ...NOTHING,
     cpusPerRank: 1,
@@ -66,10 +66,10 @@ function combine(question: Question, cpus: Grant, gpus: GpuGrant): Ruling {
     hold: 'exclusive',
   };
   // On fewer nodes, a step that has something on each would get less.
-  const hasPerNode = shape.allCpus || shape.allGpus || shape.gpusPerNode > 0 || wishes.isOnLine('mem');
+  const hasPerNode = shape.allCpus || shape.allGpus || shape.gpusPerNode > 0 || srunOptions.isOnLine('mem');
   const memory = memoryGrant(question, shape);
   return {
-    ...{ wishes, layout, cpus, gpus, memory },
+    ...{ srunOptions, layout, cpus, gpus, memory },
     shape: { ...shape, ...memory.shape, ...spreadOf(layout, layout.isFlexible && !hasPerNode) },
   };
 }

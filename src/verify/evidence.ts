@@ -1,8 +1,8 @@
 import { groupBy } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
+import { isPacked } from '../placement/packed.ts';
 import { livenessOf } from '../record/liveness.ts';
-import { isPacked } from '../record/packed.ts';
-import type { Attempt, RunRecord } from '../record/read.ts';
+import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import { type Accounting, readAccounting } from '../slurm/sacct.ts';
 import type { AccountedJob } from '../slurm/sacct-jobs.ts';
@@ -116,7 +116,7 @@ function hasAll(jobs: AccountedJob[], runs: RunRecord[]): boolean {
 }
 
 /** Whether the attempt's Slurm step has ended, and so lately that its record may be on its way. */
-function isAwaited(attempt: Attempt, run: RunRecord): boolean {
+function isAwaited(attempt: RecordedAttempt, run: RunRecord): boolean {
   const { begunAt, launcher, stepId, shares } = attempt;
   // Open MPI makes no step for the ranks on its own node.
   const madeStep =

@@ -1,6 +1,6 @@
 import { claimInStepName, PROBE_NAME } from '../base/step-names.ts';
-import { isPacked, isWorkerName, workerName } from '../record/packed.ts';
-import type { Attempt, RunRecord } from '../record/read.ts';
+import { isPacked, isWorkerName, workerName } from '../placement/packed.ts';
+import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import type { Row } from '../slurm/sacct-row.ts';
 
 /** munge refuses a node whose clock is further off. */
@@ -21,7 +21,7 @@ export class Rows {
   }
 
   /** The attempt's own row. A line of `costep srun` keeps srun's name, and is known by its number and its time. */
-  of(attempt: Attempt, run: RunRecord): Row | undefined {
+  of(attempt: RecordedAttempt, run: RunRecord): Row | undefined {
     if (isPacked(attempt)) return undefined;
     const named = this.byClaim.get(attempt.claim);
     if (named || run.series === undefined) return named;
@@ -31,7 +31,7 @@ export class Rows {
   }
 
   /** The row of the worker that a packed attempt ran in. */
-  ofWorker(attempt: Attempt, run: RunRecord): Row | undefined {
+  ofWorker(attempt: RecordedAttempt, run: RunRecord): Row | undefined {
     const row = isPacked(attempt) ? this.byNumber.get(attempt.stepId ?? '') : undefined;
     return row?.name === workerName(run.id) ? row : undefined;
   }

@@ -7,7 +7,7 @@ import type { Interval } from './overlap.ts';
 import { intervalOf, type Started } from './spans.ts';
 
 /** A step's ranks on one node. */
-interface Stay {
+interface NodeUse {
   span: Started;
   host: string;
   ranks: Witness[];
@@ -25,30 +25,30 @@ const HANDOVER_SECONDS = 1;
 /** GPUs and cores that two ranks held at once. All times are from one clock, so those of the nodes do not matter. */
 export function sharingFindings(spans: readonly Started[]): Finding[] {
   const findings: Finding[] = [];
-  // Only the stays that are under way are kept, since a run may have 100,000.
-  const presentOn = new Map<string, Stay[]>();
+  // Only the uses that are under way are kept, since a run may have 100,000.
+  const presentOn = new Map<string, NodeUse[]>();
   const holders = spans.filter(({ attempt }) => attempt.hold !== 'none');
   for (const span of holders.sort((a, b) => a.own.start - b.own.start)) {
-    for (const stay of staysOf(span)) {
-      const present = (presentOn.get(stay.host) ?? []).filter(
+    for (const use of nodeUsesOf(span)) {
+      const present = (presentOn.get(use.host) ?? []).filter(
         ({ span: { own } }) => own.running || own.end > span.own.start,
       );
-      const met = present.filter((earlier) => mayClash(earlier, stay) && haveMet(earlier.span, span));
-      findings.push(...withinStep(stay), ...met.flatMap((earlier) => betweenSteps(earlier, stay)));
-      presentOn.set(stay.host, [...present, stay]);
+      const met = present.filter((earlier) => mayClash(earlier, use) && haveMet(earlier.span, span));
+      findings.push(...withinStep(use), ...met.flatMap((earlier) => betweenSteps(earlier, use)));
+      presentOn.set(use.host, [...present, use]);
     }
   }
   return findings;
 }
 
 /** A quick no for the many neighbours on a large node. */
-function mayClash(a: Stay, b: Stay): boolean {
+function mayClash(a: NodeUse, b: NodeUse): boolean {
   for (const gpu of a.gpus) if (b.gpus.has(gpu)) return true;
   for (const cpu of a.cpus ?? []) if (b.cpus?.has(cpu)) return true;
   return false;
 }
 
-function staysOf(span: Started): Stay[] {
+function nodeUsesOf(span: Started): NodeUse[] {
   const { attempt } = span;
   return [...groupBy(attempt.ranks, ({ host }) => host)].map(([host, ranks]) => {
     const cpus = new Set(unique(ranks.map((rank) => rank.cpus)).flatMap(expandNumbers));
@@ -66,7 +66,7 @@ function staysOf(span: Started): Stay[] {
   });
 }
 
-function withinStep({ span: { name, attempt }, host, ranks, cpus, needsCpus, isSliced }: Stay): Finding[] {
+function withinStep({ span: { name, attempt }, host, ranks, cpus, needsCpus, isSliced }: NodeUse): Finding[] {
   const findings: Finding[] = [];
   const holders = new Map<string, string[]>();
   for (const { rank, gpus } of attempt.gpusPerRank > 0 && !isSliced ? ranks : []) {
@@ -94,7 +94,7 @@ function withinStep({ span: { name, attempt }, host, ranks, cpus, needsCpus, isS
   return findings;
 }
 
-function betweenSteps(a: Stay, b: Stay): Finding[] {
+function betweenSteps(a: NodeUse, b: NodeUse): Finding[] {
   const names = [a.span.name, b.span.name];
   const gpus = a.isSliced && b.isSliced ? [] : [...a.gpus].filter((gpu) => b.gpus.has(gpu));
   const findings =

@@ -2,7 +2,7 @@ import { foldHosts } from '../base/hostlist.ts';
 import { sum, unique } from '../base/lists.ts';
 import { withoutClaim } from '../base/step-names.ts';
 import type { State } from '../record/entries.ts';
-import type { Attempt, RunRecord } from '../record/read.ts';
+import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import type { Row } from '../slurm/sacct-row.ts';
 import type { Holding } from '../slurm/tres.ts';
 import type { Interval } from './overlap.ts';
@@ -14,7 +14,7 @@ export interface Span extends Row {
   name: string;
   /** From when the steps that it comes after had ended. sacct cannot see this. */
   waitSeconds?: number;
-  attempt?: Attempt;
+  attempt?: RecordedAttempt;
   /** By costep's own clock, or for a packed step by its worker's. */
   own?: Interval;
   /** Absent when sacct has no record of it. */
@@ -23,7 +23,7 @@ export interface Span extends Row {
 
 /** A step that costep started and heard from. */
 export interface Started extends Span {
-  attempt: Attempt;
+  attempt: RecordedAttempt;
   own: Interval;
 }
 
@@ -52,7 +52,7 @@ export function startedSpans(run: RunRecord, rows: Rows, runningAt?: number): St
 }
 
 function ownInterval(
-  { begunAt, launchedAt, endedAt, outcome }: Attempt,
+  { begunAt, launchedAt, endedAt, outcome }: RecordedAttempt,
   row: Row | undefined,
   run: RunRecord,
   runningAt?: number,
@@ -64,7 +64,7 @@ function ownInterval(
 }
 
 function startedSpan(
-  attempt: Attempt,
+  attempt: RecordedAttempt,
   row: Row | undefined,
   { job }: RunRecord,
   own: Interval,
@@ -92,7 +92,7 @@ function startedSpan(
   };
 }
 
-function ownState({ outcome }: Attempt, { running }: Interval): string {
+function ownState({ outcome }: RecordedAttempt, { running }: Interval): string {
   // sacct too calls every exit code but 0 a failure.
   if (outcome?.cause?.kind === 'saved-work') return 'FAILED';
   if (outcome) return STATES[outcome.state] ?? 'FAILED';
@@ -100,7 +100,7 @@ function ownState({ outcome }: Attempt, { running }: Interval): string {
 }
 
 /** sacct charges a shared step with all that it can see, and 20.11 miscounts any step's GPUs. */
-function claimedBy({ hold, shares, cpusPerRank }: Attempt, ranks: number): Holding {
+function claimedBy({ hold, shares, cpusPerRank }: RecordedAttempt, ranks: number): Holding {
   if (hold === 'none') return { cpus: 0, gpus: 0 };
   const gpus = sum(shares, (share) => unique(share.gpus).length);
   return { cpus: ranks * cpusPerRank, gpus, nodes: shares.length };

@@ -1,7 +1,7 @@
 import { EXIT } from '../base/errors.ts';
 import { maxOf, minOf, sum } from '../base/lists.ts';
 import { count } from '../base/words.ts';
-import { isPacked } from '../record/packed.ts';
+import { isPacked } from '../placement/packed.ts';
 import type { RunRecord } from '../record/read.ts';
 import { sacctCommand } from '../slurm/sacct.ts';
 import type { AccountedJob } from '../slurm/sacct-jobs.ts';
@@ -43,14 +43,14 @@ export interface JobVerdict extends Concurrency {
   witnesses: { ranks: number; withGpus: number };
 }
 
-export interface Verdict {
+export interface RunVerdict {
   planHeld: boolean | null;
   hasPlan: boolean;
   findings: Finding[];
   jobs: JobVerdict[];
 }
 
-export function judge(evidence: readonly Evidence[]): Verdict {
+export function judge(evidence: readonly Evidence[]): RunVerdict {
   const jobs = evidence.map(judgeJob);
   const planned = jobs.filter((_, index) => evidence[index]?.runs?.length).map(({ planHeld }) => planHeld);
   const isOpen = planned.length === 0 || planned.includes(null);
@@ -59,7 +59,7 @@ export function judge(evidence: readonly Evidence[]): Verdict {
 }
 
 /** The exit code of `costep verify`. */
-export function exitCodeFor({ planHeld, hasPlan, jobs }: Verdict, expect?: 'overlap' | 'serial'): number {
+export function exitCodeFor({ planHeld, hasPlan, jobs }: RunVerdict, expect?: 'overlap' | 'serial'): number {
   const withSteps = jobs.filter(({ steps }) => steps.length > 0).map(({ verdict }) => verdict);
   const wanted = expect === 'overlap' ? ['overlapped'] : ['serial', 'single'];
   if (planHeld === false || (expect && withSteps.some((one) => one !== 'unknown' && !wanted.includes(one))))

@@ -1,7 +1,7 @@
 import { groupBy, maxOf, minOf } from '../base/lists.ts';
 import { count, duration } from '../base/words.ts';
-import { isPacked } from '../record/packed.ts';
-import type { Attempt, RunRecord } from '../record/read.ts';
+import { isPacked } from '../placement/packed.ts';
+import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import type { Row } from '../slurm/sacct-row.ts';
 import type { Finding } from './findings.ts';
 import type { Interval } from './overlap.ts';
@@ -12,7 +12,7 @@ import type { Rows } from './rows.ts';
 export interface Worker {
   stepId: string;
   host: string;
-  attempts: Attempt[];
+  attempts: RecordedAttempt[];
   row?: Row;
 }
 
@@ -22,7 +22,7 @@ const ROUNDING_SECONDS = 2;
 export function workersOf(run: RunRecord, rows: Rows): Worker[] {
   const packed = run.attempts.filter((attempt) => isPacked(attempt) && attempt.stepId !== undefined);
   return [...groupBy(packed, ({ stepId = '' }) => stepId)].map(([stepId, attempts]) => {
-    const first = attempts[0] as Attempt;
+    const first = attempts[0] as RecordedAttempt;
     return { stepId, host: first.hosts, attempts, row: rows.ofWorker(first, run) };
   });
 }
@@ -56,7 +56,7 @@ export function describeWorkers(workers: readonly Worker[], fault?: string): str
  * Gives the times that a worker took of a packed attempt, moved to costep's clock. A node's clock is set by the
  * report that reached costep soonest.
  */
-export function workerClock({ attempts }: RunRecord): (attempt: Attempt) => Interval | undefined {
+export function workerClock({ attempts }: RunRecord): (attempt: RecordedAttempt) => Interval | undefined {
   const lags = new Map<string, number>();
   for (const attempt of attempts) {
     const { hosts, begunAt = Infinity, ranks } = attempt;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { siteChecks } from '../../src/doctor/site.ts';
-import { NEWEST, releaseOf } from '../../src/slurm/releases.ts';
 
 const PLAIN = {
   hosts: 'n[1-2]',

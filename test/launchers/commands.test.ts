@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
+import { releaseOf } from '../../src/allocation/slurm-release.ts';
 import { flavourOf } from '../../src/launchers/mpirun/command.ts';
 import { launcherOf } from '../../src/launchers/registry.ts';
 import { physicalGpus } from '../../src/launchers/reports.ts';
-import { releaseOf } from '../../src/slurm/releases.ts';
 import { planOf } from '../rig/steps.ts';
 
 async function launchOf(line, { version = '24.11.5', env = {}, ...more } = {}) {

@@ -1,4 +1,5 @@
 import { plainGpus } from '../../src/allocation/allocation.ts';
+import { NEWEST } from '../../src/allocation/slurm-release.ts';
 import { chooseLauncher } from '../../src/launchers/registry.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
 import { makePlan } from '../../src/placement/plan.ts';
@@ -8,7 +9,6 @@ import { cutCommandLine } from '../../src/request/argv.ts';
 import { RUN_OPTIONS } from '../../src/request/options.ts';
 import { settle } from '../../src/request/raw-options.ts';
 import { readRequest } from '../../src/request/request.ts';
-import { NEWEST } from '../../src/slurm/releases.ts';
 
 export function node(name, cpus = 4, gpus = 4, more = {}) {
   return { name, cpus, threads: 1, gpus: plainGpus(gpus), installedGpus: gpus, memoryMiB: 8192, ...more };

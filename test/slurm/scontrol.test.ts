@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { fromScontrol } from '../../src/allocation/paper.ts';
+import { isNewerThanKnown, NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { parseCpusPerNode } from '../../src/slurm/job.ts';
-import { isNewerThanKnown, NEWEST, releaseOf } from '../../src/slurm/releases.ts';
+import { fromScontrol } from '../../src/slurm/paper.ts';
 import { parseJob, parseSteps } from '../../src/slurm/scontrol.ts';
 import { fixture } from '../rig/fixtures.ts';
 import { RELEASES } from '../rig/images.ts';

@@ -1,22 +1,22 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
-import { NEWEST, releaseOf } from '../../src/slurm/releases.ts';
 import { parseLine, wordOf } from '../../src/standin/line.ts';
-import { ruleOn } from '../../src/standin/rules.ts';
+import { resourcesOfLine } from '../../src/standin/rules.ts';
+import { SrunOptions } from '../../src/standin/srun-options.ts';
 import { whyUnplaceable } from '../../src/standin/unplaceable.ts';
-import { Wishes } from '../../src/standin/wishes.ts';
 import { THREE_NODES } from '../rig/steps.ts';
 
 const JOB = { SLURM_JOB_ID: '7', SLURM_JOB_NUM_NODES: '3', SLURM_NTASKS: '12', SLURM_NTASKS_PER_NODE: '4' };
 
-function wishesOf(line: string, env = {}) {
-  return new Wishes(parseLine(line.split(' ')), { ...JOB, ...env });
+function srunOptionsOf(line: string, env = {}) {
+  return new SrunOptions(parseLine(line.split(' ')), { ...JOB, ...env });
 }
 
 function rule(line: string, env = {}, release = NEWEST) {
   const allocation = { kind: 'slurm', nodes: THREE_NODES, release, header: { tasks: 12, cpusPerTask: 1 } };
-  return ruleOn(wishesOf(line, env), allocation, new NodeSet(THREE_NODES));
+  return resourcesOfLine(srunOptionsOf(line, env), allocation, new NodeSet(THREE_NODES));
 }
 
 test.each([
@@ -29,9 +29,9 @@ test.each([
   ['-n1 --exact --gres=gpu:3 --mem=1G app', { cpusPerRank: 1, gpusPerNode: 3, memoryPerNode: 1024 }],
   ['-n1 --cpu-bind=map_cpu:3 --gres=none app', { allCpus: true, gpusPerNode: 0 }],
 ])('srun %s gets all that it would alone', (line, shape) => {
-  const ruling = rule(line);
-  expect(ruling.shape).toMatchObject(shape);
-  expect([ruling.cpus.less, ruling.gpus.less]).toEqual([undefined, undefined]);
+  const resources = rule(line);
+  expect(resources.shape).toMatchObject(shape);
+  expect([resources.cpus.less, resources.gpus.less]).toEqual([undefined, undefined]);
 });
 
 test("any other line gets its ranks' part, and knows that this is less", () => {
@@ -65,7 +65,7 @@ test.each([
   ['-n2 /opt/mpi/bin/hydra_pmi_proxy', {}, 'mpirun started it'],
   ['--jobid=7 a', { SLURM_STEP_ID: '-5' }, undefined],
 ])('srun %s under %j is handed over because %s', (line, env, reason) => {
-  expect(whyUnplaceable(wishesOf(line, env), 'bash')).toBe(reason);
+  expect(whyUnplaceable(srunOptionsOf(line, env), 'bash')).toBe(reason);
 });
 
 test('a line is cut as getopt cuts it', () => {

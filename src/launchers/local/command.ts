@@ -1,6 +1,7 @@
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
+import { removing } from '../../slurm/leaked-variables.ts';
 import { bindingsOf } from '../bindings.ts';
-import { exportsOf, removing, stepVariables } from '../environment.ts';
+import { exportsOf, stepVariables } from '../environment.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { outputsOf, perRankOf } from '../outputs.ts';
 import { hidingGpus, wrap } from '../wrapper.ts';

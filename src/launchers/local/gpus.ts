@@ -5,7 +5,7 @@ import type { Environment } from '../../base/tool.ts';
 import { listed } from '../../base/words.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import type { Step } from '../../placement/step.ts';
-import { removing } from '../environment.ts';
+import { removing } from '../../slurm/leaked-variables.ts';
 import type { LaunchSpec, RunContext } from '../launcher.ts';
 
 /** ROCm would apply these to the GPUs that ROCR_VISIBLE_DEVICES has left. */

@@ -8,14 +8,15 @@ import { slurmStepName } from '../../base/step-names.ts';
 import type { Environment } from '../../base/tool.ts';
 import { asRound } from '../../placement/deal.ts';
 import { usesGpus } from '../../placement/shape.ts';
+import { allGpusFlag, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
 import versionScript from '../../shell/srun-version.sh';
+import { cleaning, removing } from '../../slurm/leaked-variables.ts';
 import { bindingsOf } from '../bindings.ts';
-import { cleaning, removing, stepVariables } from '../environment.ts';
+import { stepVariables } from '../environment.ts';
 import { otherGresOf, usesGpuParts } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { localGpuVariables } from '../local/gpus.ts';
 import { type Outputs, outputsOf, perRankOf } from '../outputs.ts';
-import { allGpusFlag, sharedFlags, unboundFlags } from '../srun/command.ts';
 import { hidingGpus, reportsFor, type Wrapping, wrap } from '../wrapper.ts';
 import { bindsItself, bySlots, mappingFlags, mapsItself } from './own-layout.ts';
 
@@ -28,10 +29,10 @@ type MpiSpec = LaunchSpec & { scratch: string };
 interface Dialect {
   rank: [global: string, local: string];
   /** `srunWords` are for the srun that starts mpirun's daemons, and are absent with no Slurm. */
-  speak: (spec: MpiSpec, variables: string[], srunWords?: string) => Speech;
+  speak: (spec: MpiSpec, variables: string[], srunWords?: string) => MpirunArguments;
 }
 
-interface Speech {
+interface MpirunArguments {
   hostLines: string[];
   flags: string[];
   env: Environment;
@@ -111,19 +112,19 @@ export function mpirunLaunch(launchSpec: LaunchSpec, scratch: string): Launch {
   const reports = spec.watched && mapsItself(step) ? 'witness' : reportsFor(spec);
   const unshimmed = shim && { PATH: variables.PATH ?? env.PATH, COSTEP_SLURM_VERSION: undefined };
   const command = rankCommand(spec, { env: { ...hidingGpus(spec), ...unshimmed }, outputs, reports });
-  const speech = DIALECTS[flavour].speak(
+  const mpirunArguments = DIALECTS[flavour].speak(
     spec,
     Object.keys(variables),
     isLocal ? undefined : daemonFlags(spec).join(' '),
   );
-  const own = [...speech.flags, ...(step.options['launcher-arg'] ?? [])];
+  const own = [...mpirunArguments.flags, ...(step.options['launcher-arg'] ?? [])];
   return {
     commands: [[step.options.mpirun, '-n', String(step.shape.ranks), ...own, ...command]],
     env: {
       ...(isLocal
         ? { ...removing(env, OF_ANY_JOB), ...localGpuVariables(spec) }
         : { ...cleaning(env), ...removing(env, OF_THIS_NODE), SLURM_EXPORT_ENV: 'ALL' }),
-      ...speech.env,
+      ...mpirunArguments.env,
       ...variables,
       ...(shim && {
         PATH: `${scratch}:${variables.PATH ?? env.PATH}`,
@@ -131,7 +132,7 @@ export function mpirunLaunch(launchSpec: LaunchSpec, scratch: string): Launch {
       }),
     },
     cwd: step.options.chdir,
-    files: [{ path: spec.hostfile, lines: speech.hostLines }, ...(shim ? [shim] : [])],
+    files: [{ path: spec.hostfile, lines: mpirunArguments.hostLines }, ...(shim ? [shim] : [])],
     outputs,
     reports,
   };

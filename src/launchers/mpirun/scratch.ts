@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { commandLine } from '../../base/shell.ts';
 import { ask } from '../../base/tool.ts';
 import { onEachNode } from '../../probe/probe.ts';
-import { cleaning } from '../environment.ts';
+import { cleaning } from '../../slurm/leaked-variables.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 
 /** What srun needs to find its job and its cluster. */

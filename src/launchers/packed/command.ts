@@ -2,12 +2,13 @@ import { gpusOfJob } from '../../allocation/allocation.ts';
 import { headerOn, hetGroupFlags } from '../../allocation/components.ts';
 import { bashCommand } from '../../base/shell.ts';
 import type { Environment } from '../../base/tool.ts';
+import { workerName } from '../../placement/packed.ts';
 import { usesGpus } from '../../placement/shape.ts';
-import { workerName } from '../../record/packed.ts';
-import { cleaning, exportsOf, removing } from '../environment.ts';
+import { sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
+import { cleaning, removing } from '../../slurm/leaked-variables.ts';
+import { exportsOf } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
 import type { LaunchSpec } from '../launcher.ts';
-import { sharedFlags, unboundFlags } from '../srun/command.ts';
 
 /** `--posix` kept BASH_ENV out, but before bash 5.1 it has no process substitution. */
 const BOOTSTRAP = 'set +o posix; IFS= read -r -d "" w_script; eval "$w_script"';

@@ -4,8 +4,8 @@ import type { Allocation } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import { groupBy } from '../../base/lists.ts';
 import { listed, shown } from '../../base/words.ts';
+import { isPacked } from '../../placement/packed.ts';
 import type { LauncherQuestion, Step } from '../../placement/step.ts';
-import { isPacked } from '../../record/packed.ts';
 
 /** Why a step needs a Slurm step of its own, if it does. */
 export function obstacleTo({

@@ -1,7 +1,7 @@
-import type { Verdict } from '../blame.ts';
+import type { ExitReason } from '../blame.ts';
 
 /** What is known of a worker that ended while it had tasks. */
-export interface Story {
+export interface WorkerFailure {
   host: string;
   wasReady: boolean;
   isAlone: boolean;
@@ -10,16 +10,16 @@ export interface Story {
 }
 
 /** As srun reports it. */
-export const OUT_OF_MEMORY: Verdict = {
+export const OUT_OF_MEMORY: ExitReason = {
   code: 253,
   cause: { kind: 'exited', code: 253, signal: 'Out Of Memory' },
 };
 
 /** How those tasks end, from how the worker's own step did. */
-export function failureOfWorker(verdict: Verdict, story: Story): Verdict {
+export function failureOfWorker(verdict: ExitReason, failure: WorkerFailure): ExitReason {
   const { code, cause } = verdict;
-  const { host, wasReady, isAlone, isOutOfMemory, complaint } = story;
-  const interrupted = (reason: string): Verdict => ({
+  const { host, wasReady, isAlone, isOutOfMemory, complaint } = failure;
+  const interrupted = (reason: string): ExitReason => ({
     code,
     cause: { kind: 'interrupted', reason },
     suspectsNode: true,

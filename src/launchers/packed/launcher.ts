@@ -1,4 +1,4 @@
-import { PACKED } from '../../record/packed.ts';
+import { PACKED } from '../../placement/packed.ts';
 import type { Launcher } from '../launcher.ts';
 import { srunLaunch } from '../srun/command.ts';
 import { obstacleTo } from './eligible.ts';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Writer } from '../../process/line-writer.ts';
 import type { Source } from '../../process/sinks.ts';
-import type { StepOutput } from '../../process/step-output.ts';
+import type { StepOutput } from '../step-output.ts';
 
 /** Each piece costs the node a process, so a task that writes a little at a time is read this often. */
 const TRICKLE_MS = 25;

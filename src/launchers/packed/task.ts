@@ -3,11 +3,11 @@ import { signalCode } from '../../base/signals.ts';
 import { now } from '../../base/timers.ts';
 import type { AttemptEvent, Signal, Witness } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
-import { StepOutput } from '../../process/step-output.ts';
-import { blame, type Verdict } from '../blame.ts';
+import { blame, type ExitReason } from '../blame.ts';
 import { LastLines } from '../last-lines.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 import { type Outputs, outputsOf, pathOf, perRankOf, type RankFacts } from '../outputs.ts';
+import { StepOutput } from '../step-output.ts';
 import { OUT_OF_MEMORY } from './failure.ts';
 import type { Lane } from './lanes.ts';
 import type { NodeView } from './node-view.ts';
@@ -22,7 +22,7 @@ export interface TaskHost {
   /** Calls back if the worker still lives a moment from now, and says whether the kernel killed for memory. */
   confirm(wasKilled: boolean, then: (wasForMemory: boolean) => void): void;
   /** Present once the worker is being ended, since no exit is a task's own from then on. */
-  interruption(): Verdict | undefined;
+  interruption(): ExitReason | undefined;
   /** The task has no further use for the worker. */
   release(task: Task): void;
 }
@@ -46,7 +46,7 @@ export class Task {
   private gpus?: string[];
   private hasExited = false;
   /** How its first process ended, once that is known to be its own doing. */
-  private result?: Verdict;
+  private result?: ExitReason;
   private hasEnded = false;
   private isWitnessTold = false;
   private readonly pendingSignals: Signal[] = [];
@@ -139,7 +139,7 @@ export class Task {
     this.stopWaitingForOutput?.();
   }
 
-  end(verdict: Verdict): void {
+  end(verdict: ExitReason): void {
     if (this.hasEnded) return;
     this.hasEnded = true;
     clearTimeout(this.timer);
@@ -167,7 +167,7 @@ export class Task {
     if (this.result && this.streams[1].isComplete && this.streams[2].isComplete) this.end(this.result);
   }
 
-  private drain(result: Verdict): void {
+  private drain(result: ExitReason): void {
     if (this.hasEnded) return;
     this.result = this.host.interruption() ?? result;
     this.emit({ type: 'exited' });
@@ -196,6 +196,6 @@ export class Task {
   }
 }
 
-function exited(code: number): Verdict {
+function exited(code: number): ExitReason {
   return { ...blame({ ranks: 1, code, failures: [] }), suspectsNode: false };
 }

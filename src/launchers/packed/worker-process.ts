@@ -5,11 +5,11 @@ import { clipped, printable } from '../../base/words.ts';
 import { type Child, type Exit, startChild } from '../../process/child.ts';
 import { Prefixer } from '../../process/lines.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
-import type { Verdict } from '../blame.ts';
+import type { ExitReason } from '../blame.ts';
 import { underUsersFileLimit } from '../file-limit.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 import { ulimitCause } from '../ranks.ts';
-import { Testimony } from '../srun/testimony.ts';
+import { SrunMessageReader } from '../srun/message-reader.ts';
 import { workerCommand, workerEnvironment } from './command.ts';
 import { type FrameListener, FrameReader } from './protocol.ts';
 import { workerScript } from './script.ts';
@@ -31,13 +31,13 @@ export class WorkerProcess {
   readonly command: string[];
   readonly identity: string[];
   /** Settles when srun has ended and all that it wrote has been heard. */
-  readonly ended: Promise<Verdict>;
+  readonly ended: Promise<ExitReason>;
   /** Slurm has said that the step ran out of memory. */
   isOutOfMemory = false;
   /** The last thing said that was no frame and no known message, as by a worker that could not start. */
   complaint?: string;
   private readonly child: Child;
-  private readonly testimony = new Testimony(1);
+  private readonly srunMessages = new SrunMessageReader(1);
   private readonly timers: NodeJS.Timeout[] = [];
   private unsent = '';
   private isClosed = false;
@@ -92,8 +92,8 @@ export class WorkerProcess {
   }
 
   /** For a step that is being ended, and whose srun has yet to say how. */
-  verdictSoFar(): Verdict {
-    return this.testimony.verdict(signalCode('SIGTERM'));
+  verdictSoFar(): ExitReason {
+    return this.srunMessages.verdict(signalCode('SIGTERM'));
   }
 
   kill(): void {
@@ -128,15 +128,15 @@ export class WorkerProcess {
 
   private isNews(line: string): boolean {
     const message = readSrunMessage(line);
-    this.testimony.hear(message);
+    this.srunMessages.hear(message);
     if (message.type === 'cancelled' || message.type === 'aborted') this.listener.cancelled();
     if (MEMORY.test(line)) this.isOutOfMemory = true;
     else if (message.type === 'other') this.complaint = clipped(printable(line), 200);
     return message.type === 'other' && !MEMORY.test(line);
   }
 
-  private verdictOn({ code, fault }: Exit): Verdict {
-    if (!fault) return this.testimony.verdict(code || 1);
+  private verdictOn({ code, fault }: Exit): ExitReason {
+    if (!fault) return this.srunMessages.verdict(code || 1);
     return { code, cause: ulimitCause(fault.code) ?? { kind: 'not-executed', reason: fault.reason } };
   }
 }

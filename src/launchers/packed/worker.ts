@@ -4,7 +4,7 @@ import { now } from '../../base/timers.ts';
 import { duration } from '../../base/words.ts';
 import type { Signal } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
-import type { Verdict } from '../blame.ts';
+import type { ExitReason } from '../blame.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 import { failureOfWorker } from './failure.ts';
 import { Lanes } from './lanes.ts';
@@ -101,7 +101,7 @@ export class Worker implements TaskHost {
     this.pulse.confirm(wasKilled, then);
   }
 
-  interruption(): Verdict | undefined {
+  interruption(): ExitReason | undefined {
     return this.isDying ? this.failure(this.process.verdictSoFar()) : undefined;
   }
 
@@ -116,7 +116,7 @@ export class Worker implements TaskHost {
     else this.idleTimer = setTimeout(() => this.retire(), this.terms.idleSeconds * 1000);
   }
 
-  private failure(verdict: Verdict): Verdict {
+  private failure(verdict: ExitReason): ExitReason {
     const { isOutOfMemory, complaint } = this.process;
     const { host, terms, ready } = this;
     return failureOfWorker(verdict, {

@@ -1,15 +1,14 @@
-import { type Allocation, gpusOfJob } from '../../allocation/allocation.ts';
 import { headerOn, hetGroupFlags } from '../../allocation/components.ts';
-import { maxOf, minOf, sum } from '../../base/lists.ts';
+import { maxOf, sum } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
 import { fullGpuMask } from '../../placement/holding.ts';
-import type { NodeSet } from '../../placement/node-set.ts';
 import { type Share, usesGpus } from '../../placement/shape.ts';
+import { allGpusFlag, poorestNode, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
 import type { Step } from '../../placement/step.ts';
 import { handsOn } from '../../request/srun-options.ts';
-import type { Release } from '../../slurm/releases.ts';
+import { cleaning } from '../../slurm/leaked-variables.ts';
 import { bindingsOf, type Choices } from '../bindings.ts';
-import { cleaning, exportsOf, stepVariables } from '../environment.ts';
+import { exportsOf, stepVariables } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { NO_FILES, type Outputs, outputsOf, perRankOf } from '../outputs.ts';
@@ -116,33 +115,6 @@ function ownGpuByPlace(each: number): string {
 /** srun reads or copies the program's own file under these options, so no shell can stand in front of it. */
 export function takesWrapper({ options }: Step): boolean {
   return !handsOn(options['launcher-arg'] ?? [], 'multi-prog', 'bcast');
-}
-
-/** Slurm does not count such a step. It gets all the job's CPUs on its nodes, so there is no -c, which implies --exact. */
-export function sharedFlags({ release }: Allocation): string[] {
-  return [...(release.hasOverlap ? ['--overlap'] : []), '--overcommit', '--mem=0'];
-}
-
-/** Lets a rank pick its cores from all the job's. A site that binds nothing complains of the flag. */
-export function unboundFlags({ job }: Allocation): string[] {
-  return job?.bindsCpus === false ? [] : ['--cpu-bind=none'];
-}
-
-/** Asks for as many of the job's GPUs on `hosts` as one shared step can see. */
-export function allGpusFlag(hosts: readonly string[], nodeSet: NodeSet, allocation: Allocation): string {
-  const header = headerOn(allocation, hosts[0]);
-  const seen = gpusInReach(hosts, nodeSet, allocation.release);
-  return seen === 0 ? '--gres=none' : `--gres=gpu:${header?.gpuType ? `${header.gpuType}:` : ''}${seen}`;
-}
-
-/** How many GPUs a shared step on `hosts` sees on each of them. */
-export function gpusInReach(hosts: readonly string[], nodeSet: NodeSet, release: Release): number {
-  const own = minOf(hosts, (host) => gpusOfJob(nodeSet.node(host)));
-  return release.capsGpuRequests ? Math.min(own, poorestNode(nodeSet)) : own;
-}
-
-function poorestNode(nodeSet: NodeSet): number {
-  return minOf(nodeSet.nodes, (node) => gpusOfJob(node) || Infinity);
 }
 
 function holdingFlags(spec: LaunchSpec): string[] {

@@ -7,7 +7,7 @@ import type { Signal } from '../../engine/ports.ts';
 import { readRunningSteps } from '../../slurm/queries.ts';
 import type { RunningStep } from '../../slurm/scontrol.ts';
 import type { Ranks } from '../ranks.ts';
-import type { Testimony } from './testimony.ts';
+import type { SrunMessageReader } from './message-reader.ts';
 
 /** `srun --immediate` is refused within a second. One that has lived longer without a word has its step. */
 export const SILENT_START_SECONDS = 1.5;
@@ -43,18 +43,18 @@ export class StepSignals {
 
   constructor(
     private readonly ranks: Ranks,
-    private readonly testimony: Testimony,
+    private readonly srunMessages: SrunMessageReader,
     private readonly tools: SignalTools,
   ) {}
 
   readonly signal = (signal: Signal): void => {
-    this.testimony.isEnding ||= signal === 'SIGTERM';
+    this.srunMessages.isEnding ||= signal === 'SIGTERM';
     this.unsent.push(signal);
     this.sendOnceStarted();
   };
 
   readonly kill = (): void => {
-    this.testimony.isEnding = true;
+    this.srunMessages.isEnding = true;
     this.ranks.signalChildren('SIGTERM');
     this.ranks.later(CLEARING_SECONDS, () => this.ranks.signalChildren('SIGKILL'));
   };

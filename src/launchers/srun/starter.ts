@@ -8,8 +8,8 @@ import { SLURM_LINE_BYTES } from '../held-output.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { srunLaunch } from './command.ts';
+import { SrunMessageReader } from './message-reader.ts';
 import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
-import { Testimony } from './testimony.ts';
 
 export function srunStarter(context: RunContext): Starter {
   const tools = signalTools();
@@ -22,7 +22,7 @@ export function srunStarter(context: RunContext): Starter {
 class SrunAttempt {
   readonly handle: AttemptHandle;
   private readonly ranks: Ranks;
-  private readonly testimony: Testimony;
+  private readonly srunMessages: SrunMessageReader;
   private readonly signals: StepSignals;
 
   constructor(
@@ -43,7 +43,7 @@ class SrunAttempt {
     };
     // srun opens it by this name itself, so it need not pass through a site's wrapper as a descriptor.
     const { reader, writeEnd } = takePipe();
-    this.testimony = new Testimony(shape.ranks, options['unfinished-code']);
+    this.srunMessages = new SrunMessageReader(shape.ranks, options['unfinished-code']);
     try {
       this.ranks = new Ranks(spec, srunLaunch(spec, `/proc/${process.pid}/fd/${writeEnd}`), context, emit);
       this.ranks.start(wiring);
@@ -53,7 +53,7 @@ class SrunAttempt {
       throw error;
     }
     const { ranks } = this;
-    this.signals = new StepSignals(ranks, this.testimony, tools);
+    this.signals = new StepSignals(ranks, this.srunMessages, tools);
     ranks.listen(ranks.children[0]?.streams[2], 'launcher', 'srun', (line) => this.hearSrun(line));
     ranks.listen(reader, 'err', 'slurmstepd', (line) => this.hearSlurmstepd(line));
     ranks.onReport = () => this.signals.sendOnceStarted();
@@ -62,16 +62,16 @@ class SrunAttempt {
       closeSync(writeEnd);
       return closing(reader).then(() => new Promise(setImmediate));
     });
-    void ranks.finish(([exit]) => this.testimony.verdict(exit?.code ?? 1), drained);
+    void ranks.finish(([exit]) => this.srunMessages.verdict(exit?.code ?? 1), drained);
     this.handle = ranks.handle(wiring, this.signals);
   }
 
   /** Returns whether the line is kept from the user. */
   private hearSrun(line: string): boolean {
     const message = readSrunMessage(line);
-    const { testimony } = this;
+    const { srunMessages } = this;
     if (message.type === 'refused' && this.ranks.started.length > 0) return false;
-    testimony.hear(message);
+    srunMessages.hear(message);
     const unfinishedCode = this.spec.step.options['unfinished-code'];
     if (message.type === 'rank-failed') {
       this.ranks.begin();
@@ -84,7 +84,7 @@ class SrunAttempt {
     if (message.type === 'refused' || message.type === 'interconnect-full') return true;
     const isNews =
       message.type === 'other' || message.type === 'node-failure' || message.type === 'unreachable';
-    return !isNews && (!this.context.lone || testimony.isEnding);
+    return !isNews && (!this.context.lone || srunMessages.isEnding);
   }
 
   /** slurmstepd writes among the ranks' own text, so only a line about this very step counts. */
@@ -92,12 +92,12 @@ class SrunAttempt {
     const message = readSrunMessage(line);
     if (message.type !== 'cancelled' || (this.ranks.stepId ?? message.step) !== message.step) return false;
     // A rank's failure that came before it may be waiting in srun's other pipe.
-    setImmediate(() => this.testimony.hear(message));
-    return !this.context.lone || this.testimony.isEnding;
+    setImmediate(() => this.srunMessages.hear(message));
+    return !this.context.lone || this.srunMessages.isEnding;
   }
 
   private assumeBegun(): void {
-    if (!this.testimony.isTurnedAway) this.ranks.begin(SILENT_START_SECONDS);
+    if (!this.srunMessages.isTurnedAway) this.ranks.begin(SILENT_START_SECONDS);
     this.signals.sendOnceStarted();
   }
 }

@@ -1,4 +1,5 @@
-import type { Clock, ForeignStep, Site, Suspension } from '../../../src/engine/ports.ts';
+import type { Clock, ForeignStep, Site } from '../../../src/engine/ports.ts';
+import type { Suspension } from '../../../src/slurm/health.ts';
 
 /** Slurm's answers, as a test sets them. */
 export class FakeSite implements Site {

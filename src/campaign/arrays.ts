@@ -1,0 +1,35 @@
+import type { Environment } from '../base/tool.ts';
+import type { Header } from '../record/entries.ts';
+import type { StepRequest } from '../request/template.ts';
+
+export type ResumeScope = 'task' | 'shared';
+
+/** Whose runs count as earlier ones. */
+export interface ArrayPosition {
+  /** Absent outside a job array. */
+  index?: string;
+  scope?: ResumeScope;
+}
+
+export function arrayTaskIn(env: Environment): { id: string; index: string } | undefined {
+  const { SLURM_ARRAY_JOB_ID: id = '', SLURM_ARRAY_TASK_ID: index } = env;
+  return index ? { id, index } : undefined;
+}
+
+/**
+ * A run with no index counts for everyone. A job outside any array can take over from a chain, but not
+ * from tasks that each had work of their own.
+ */
+export function countsFor({ index, scope }: ArrayPosition, { array }: Pick<Header, 'array'>): boolean {
+  if (!array || scope === 'shared' || array.index === index) return true;
+  return index === undefined && scope === undefined && array.scope === 'shared';
+}
+
+/** Whether a step plainly does other work in each task of an array. */
+export function namesIndex({ command, options }: StepRequest): boolean {
+  const texts = [...command, ...(options['reads-env'] ?? []), ...(options.env ?? []).flat(), options.export];
+  return (
+    texts.some((text) => text.includes('SLURM_ARRAY_TASK_ID')) ||
+    [options.output, options.error].some((pattern) => /%\d*[ab]/.test(pattern?.replaceAll('%%', '') ?? ''))
+  );
+}

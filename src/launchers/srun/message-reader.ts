@@ -1,0 +1,78 @@
+import type { LaunchCause } from '../../engine/causes.ts';
+import type { RankFailure, SrunMessage } from '../../slurm/messages.ts';
+import { blame, type ExitReason } from '../blame.ts';
+
+const TERMINATED = 143;
+
+/** Gathers what srun and slurmstepd say of one step, and reads from it how the step ended. */
+export class SrunMessageReader {
+  /** costep has sent the signal that ends the step, so what follows is no news. */
+  isEnding = false;
+  readonly failures: RankFailure[] = [];
+  private turnedAway?: LaunchCause;
+  private trouble?: string;
+  private readonly unreachable: string[] = [];
+  private cancelled?: { why?: string };
+  /** The step was ended from outside, and not by `--kill-on-bad-exit`, which leaves the same line before 25.05. */
+  private wasEndedFirst = false;
+
+  constructor(
+    private readonly ranks: number,
+    private readonly unfinishedCode?: number,
+  ) {}
+
+  get isTurnedAway(): boolean {
+    return this.turnedAway !== undefined || this.unreachable.length > 0;
+  }
+
+  hear(message: SrunMessage): void {
+    switch (message.type) {
+      case 'refused':
+        this.turnedAway ??= { kind: 'refused', reason: message.reason, isTransient: message.isTransient };
+        break;
+      case 'interconnect-full':
+        this.turnedAway = { kind: 'interconnect-full', reason: message.reason };
+        break;
+      case 'unreachable':
+        this.unreachable.push(message.host);
+        this.trouble ??= message.reason;
+        break;
+      case 'node-failure':
+        this.trouble ??= message.reason;
+        break;
+      case 'rank-failed':
+        if (!this.isEnding || this.failures.length === 0) this.failures.push(message);
+        break;
+      case 'cancelled':
+        if (this.isEnding || message.isForFailedRank) break;
+        this.cancelled = message;
+        this.wasEndedFirst ||= this.failures.length === 0;
+        break;
+      case 'aborted':
+        this.wasEndedFirst ||= !this.isEnding && this.failures.length === 0;
+        break;
+      default:
+    }
+  }
+
+  /** `code` is srun's own. */
+  verdict(code: number): ExitReason {
+    const { turnedAway, trouble, unreachable, cancelled, failures } = this;
+    const failed = (cause: LaunchCause, fallback = 1) => ({
+      code: code || fallback,
+      cause,
+      suspectsNode: true,
+    });
+    if (code !== 0 && turnedAway) return failed(turnedAway);
+    if (trouble && unreachable.length > 0)
+      return failed({ kind: 'unreachable', hosts: unreachable, reason: trouble });
+    if (trouble) return failed({ kind: 'node-failure', reason: trouble });
+    // A program that tidies up on SIGTERM and exits 0 has still not finished its work.
+    const wasTerminated =
+      failures[0]?.code === TERMINATED && failures[0].signal !== undefined && this.ranks === 1;
+    const isScancel = cancelled ? code === 0 || cancelled.why || this.wasEndedFirst || wasTerminated : false;
+    const hasSaved = code === this.unfinishedCode;
+    if (isScancel && !hasSaved) return failed({ kind: 'scancel', why: cancelled?.why }, TERMINATED);
+    return blame({ ranks: this.ranks, code, failures, unfinishedCode: this.unfinishedCode });
+  }
+}

@@ -1,0 +1,152 @@
+import type { Allocation } from '../allocation/allocation.ts';
+import { Refusal } from '../base/errors.ts';
+import { unique } from '../base/lists.ts';
+import { ask, type Environment } from '../base/tool.ts';
+import { count, listed } from '../base/words.ts';
+import { hiddenGpusNote } from '../launchers/local/gpus.ts';
+import { refuseSharedStepNumber, unpackedNote } from '../launchers/packed/eligible.ts';
+import { checkOptions, detectFlavours, withPrograms } from '../launchers/preflight.ts';
+import { chooseLauncher } from '../launchers/registry.ts';
+import { NodeSet } from '../placement/node-set.ts';
+import { refuseSrunDeadlock } from '../placement/own-srun.ts';
+import { firstMisfit, makePlan } from '../placement/plan.ts';
+import { type GpuBudget, Pool } from '../placement/pool.ts';
+import { queuePositions } from '../placement/priority.ts';
+import { asksForGpus, type PlacementContext, resolveSteps } from '../placement/resolve.ts';
+import { placeTogether } from '../placement/schedule.ts';
+import { usesGpus } from '../placement/shape.ts';
+import { shortageOf } from '../placement/shortage.ts';
+import type { Step } from '../placement/step.ts';
+import { describeAllocation, names } from '../report/resources.ts';
+import { describeMisfit, describeShortage } from '../report/shortage.ts';
+import { unlikeSrunNotes } from '../report/unlike-srun.ts';
+import type { ParsedArguments, Request } from '../request/request.ts';
+import type { StepRequest } from '../request/template.ts';
+import { discover } from '../slurm/discover.ts';
+import { readHostfile } from '../slurm/hostfile.ts';
+
+/** A request that fits its allocation. Up to here `plan` and `run` are the same. */
+export interface Prepared {
+  request: Request;
+  allocation: Allocation;
+  nodeSet: NodeSet;
+  steps: Step[];
+  positions: number[];
+  hasDebianSrun: boolean;
+  /** What the user may not expect, to be said before anything starts. */
+  notes: string[];
+  /** Measures further steps against the allocation, and refuses one that can never fit. */
+  admit?: (requests: StepRequest[]) => Step[];
+  /** Under `--stream`, where `steps` is empty: what any one line will ask for. */
+  samples?: Step[];
+}
+
+export async function prepare({ request, paper }: ParsedArguments, env: Environment): Promise<Prepared> {
+  const requests = request.stream?.samples ?? request.steps;
+  const discovery = { ...paper, local: request.options.local, wantsGpus: requests.some(asksForGpus) };
+  const [allocation, flavours, ownHosts] = await Promise.all([
+    discover(discovery, env).then(async (whole) =>
+      env.COSTEP_CLAIM ? (await import('../record/nested.ts')).withinParent(whole, env) : whole,
+    ),
+    detectFlavours(requests),
+    readOwnHosts(requests, env),
+  ]);
+  const nodeSet = new NodeSet(
+    allocation.nodes,
+    allocation.kind === 'local' ? undefined : request.options['steps-per-node'],
+  );
+  const launcherFor: PlacementContext['launcherFor'] = (question) =>
+    chooseLauncher({ ...question, allocation, flavours });
+  const admit = (requests: StepRequest[]) =>
+    fitting(
+      resolveSteps({ ...request, steps: requests }, { allocation, nodeSet, launcherFor, ownHosts }),
+      allocation,
+      nodeSet,
+    );
+  const steps = admit(requests);
+  const srun =
+    allocation.kind === 'slurm' && steps.some(({ launcher }) => launcher === 'openmpi5')
+      ? await ask('srun', ['--version'])
+      : undefined;
+  const prepared = {
+    ...{ request, allocation, nodeSet, steps, admit },
+    positions: queuePositions(steps, nodeSet, request.ordered, request.options['max-parallel']),
+    hasDebianSrun: Boolean(srun?.ok && srun.text.startsWith('slurm-wlm')),
+    notes: [
+      ...allocation.assumptions,
+      ...notesOn(steps, allocation, nodeSet),
+      ...hiddenGpusNote(steps, allocation, request.lone, env),
+      ...unlikeSrunNotes(steps, request.lone, { allocation, nodeSet, env }),
+      ...unpackedNote(steps, allocation, request.lone),
+    ],
+  };
+  checkTogether(prepared);
+  if (!request.stream) return prepared;
+  refuseSharedStepNumber([...steps, ...steps.map((step) => ({ ...step, name: 'the next' }))]);
+  return { ...prepared, samples: withPrograms(steps, env), steps: [], positions: [] };
+}
+
+function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[] {
+  for (const step of steps) checkOptions(step, allocation);
+  refuseSharedStepNumber(steps);
+  refuseSrunDeadlock(steps, allocation, nodeSet);
+  const empty = new Pool(nodeSet);
+  const misfit = firstMisfit(steps, empty);
+  if (!misfit) return steps;
+  const why = describeMisfit(misfit, shortageOf(empty, misfit.shape), allocation);
+  throw new Refusal([why, ...allocation.assumptions].join('\n'));
+}
+
+/** Refuses `--together` when the steps could not all start at once even with nothing else running. */
+export function checkTogether(
+  { request: { options }, steps, nodeSet, positions, allocation }: Prepared,
+  budget?: GpuBudget,
+): void {
+  if (!options.together) return;
+  const dependent = steps.find(({ after }) => after.length > 0);
+  const conflict = [
+    dependent && `the "after" of ${dependent.name}`,
+    options.stagger && '--stagger',
+    steps.length > (options['max-parallel'] ?? Infinity) && '--max-parallel',
+  ].find(Boolean);
+  if (conflict)
+    throw new Refusal(`--together starts all steps at once, which ${conflict} forbids. Drop one of the two.`);
+  if (placeTogether(steps, new Pool(nodeSet, [], budget))) return;
+  const wait = makePlan(steps, nodeSet, { positions, budget }).firstWait;
+  const why = wait
+    ? `${wait.step.name} cannot run beside ${names(wait.beside)}: ${describeShortage(wait.step, wait.shortage)}`
+    : '';
+  throw new Refusal(
+    `--together: the steps do not all fit ${describeAllocation(allocation)}.\n${why}\nWithout --together they run in turn.`,
+  );
+}
+
+async function readOwnHosts(
+  steps: StepRequest[],
+  { SLURM_HOSTFILE: file }: Environment,
+): Promise<string[] | undefined> {
+  if (!file || !steps.some(({ options }) => options.distribution.arbitrary && !options.nodelist))
+    return undefined;
+  return readHostfile(file);
+}
+
+function notesOn(steps: Step[], { header, kind, inside }: Allocation, nodeSet: NodeSet): string[] {
+  const gpus = header?.gpus ?? nodeSet.gpus;
+  const bare =
+    header && gpus > 0 && !inside?.claim
+      ? steps.filter(({ defaulted, shape }) => defaulted.gpus && !usesGpus(shape) && shape.hold !== 'none')
+      : [];
+  const ignored = unique(
+    steps.flatMap(({ launcher, options }) => (launcher === 'local' ? (options['launcher-arg'] ?? []) : [])),
+  ).filter((word) => !word.startsWith('--kill-on-bad-exit'));
+  return [
+    ...(bare.length > 0
+      ? [
+          `${names(bare)} ${bare.length > 1 ? 'get' : 'gets'} no GPU: the job has ${count(gpus, 'GPU')} for ${header?.tasks} tasks, which rounds down to none. Ask with --gpus-per-task or --gres, or say --gres=none.`,
+        ]
+      : []),
+    ...(kind === 'local' && ignored.length > 0
+      ? [`there is no srun here, so ${listed(ignored)} ${ignored.length > 1 ? 'have' : 'has'} no effect`]
+      : []),
+  ];
+}

@@ -1,0 +1,144 @@
+import { EXIT, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
+import { LIMITS } from '../base/limits.ts';
+import { BASH } from '../base/shell.ts';
+import { after } from '../base/timers.ts';
+import type { Environment } from '../base/tool.ts';
+import { say } from '../base/voice.ts';
+import { number } from '../base/words.ts';
+import { withPrograms } from '../launchers/preflight.ts';
+import type { Step } from '../placement/step.ts';
+import type { StreamedCommand } from '../request/command-stream.ts';
+import type { Stream } from '../request/stream.ts';
+import type { Attachment, LiveRun } from './execute.ts';
+import type { History } from './resume.ts';
+
+/** With this many steps queued, the producer is made to wait. */
+const MOST_QUEUED = 1000;
+const FIRST_NOTICE_SECONDS = 3;
+const MOST_WARNINGS = 10;
+
+/** Submits each line as it arrives, and keeps the run open until the input has ended. */
+export function feedStream(stream: Stream, history: History, env: Environment): Attachment {
+  return (run) => {
+    const feeder = new Feeder(stream, history, env, run);
+    void feeder.feed().finally(run.keepOpen());
+    return () => feeder.close();
+  };
+}
+
+class Feeder {
+  private nextIndex = 0;
+  private isClosed = false;
+  private noticeSeconds = FIRST_NOTICE_SECONDS;
+  private cancelNotice?: () => void;
+  private wake?: () => void;
+  private readonly warned = new Set<string>();
+
+  constructor(
+    private readonly stream: Stream,
+    private readonly history: History,
+    private readonly env: Environment,
+    private readonly run: LiveRun,
+  ) {
+    run.subscribe(({ type }) => {
+      this.wake?.();
+      if (type === 'ended') this.noticeIdleness();
+    });
+  }
+
+  async feed(): Promise<void> {
+    const { stream } = this;
+    this.noticeIdleness();
+    try {
+      for await (const command of stream.commands) if (!(await this.take(command))) return;
+      if (this.nextIndex === 0 && !this.isClosed) this.say(`${stream.name} ended with no command`);
+    } catch (error) {
+      if (this.isClosed) return;
+      if (!isSystemError(error)) throw error;
+      await this.submit([this.failing('input', `cannot read ${stream.name}: ${reasonOf(error)}.`)]);
+    }
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.cancelNotice?.();
+    this.stream.close();
+  }
+
+  /** Returns whether there is place for another command. */
+  private async take(command: StreamedCommand): Promise<boolean> {
+    const steps = this.stepsOf(command);
+    if (this.nextIndex + steps.length > LIMITS.steps) {
+      const why = `${command.place}: this is past the limit of ${number(LIMITS.steps)} steps, so no more is read. Split the run.`;
+      this.say(why);
+      await this.submit([this.failing(command.label, why)]);
+      return false;
+    }
+    await this.submit(steps);
+    this.noticeIdleness();
+    while (this.run.engine.queued >= MOST_QUEUED)
+      await new Promise<void>((resolve) => {
+        this.wake = resolve;
+      });
+    return !this.isClosed;
+  }
+
+  private stepsOf(command: StreamedCommand): Step[] {
+    try {
+      const { steps, warnings } = this.stream.expand(command);
+      for (const warning of warnings) this.warnOnce(warning);
+      return withPrograms(this.run.prepared.admit?.(steps) ?? [], this.env);
+    } catch (error) {
+      if (error instanceof Refusal) return [this.failing(command.label, error.message)];
+      throw error;
+    }
+  }
+
+  /** A step that says why and fails, so that it is counted, recorded and reported as any other failure is. */
+  private failing(name = 'line', why: string): Step {
+    const sample = this.run.prepared.samples?.[0] as Step;
+    const command = [BASH, '--norc', '-c', `printf '%s\\n' "$0" >&2; exit ${EXIT.refused}`, why];
+    const options = { ...sample.options, retries: 0, reads: undefined };
+    return { ...sample, name, command, options, values: undefined };
+  }
+
+  private async submit(steps: Step[]): Promise<void> {
+    const added = [];
+    for (const step of steps) added.push(await this.decide({ ...step, index: this.nextIndex++ }));
+    if (this.isClosed) return;
+    this.run.journal.add({ type: 'added', steps: added.map(({ recorded }) => recorded) });
+    await this.run.submit(added.flatMap(({ step, runs }) => (runs ? [step] : [])));
+  }
+
+  private async decide(step: Step) {
+    try {
+      return await this.history.add(step);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return this.history.add({ ...this.failing(step.name, error.message), index: step.index });
+    }
+  }
+
+  /** Says so when nothing runs and no line comes, each time after a longer while. */
+  private noticeIdleness(): void {
+    this.cancelNotice?.();
+    if (this.isClosed) return;
+    this.cancelNotice = after(this.noticeSeconds, () => {
+      const { engine, tally } = this.run;
+      if (engine.queued > 0 || tally.running.size > 0) return;
+      this.say(`nothing is running; waiting for the next line of ${this.stream.name}, or its end`);
+      this.noticeSeconds *= 10;
+      this.noticeIdleness();
+    });
+  }
+
+  private warnOnce(warning: string): void {
+    if (this.warned.has(warning) || this.warned.size >= MOST_WARNINGS) return;
+    this.warned.add(warning);
+    this.say(warning);
+  }
+
+  private say(text: string): void {
+    (this.run.reporter.say ?? say)(text);
+  }
+}

@@ -1,0 +1,38 @@
+import type { Environment } from '../base/tool.ts';
+
+/** What a job's header, or an enclosing step, leaves in the environment for the next srun to take as options. */
+export const LEAKED = new RegExp(
+  `^(SLURM_(${[
+    'NTASKS(_PER_(NODE|GPU|TRES|CORE|SOCKET))?',
+    'NPROCS|NNODES|JOB_NUM_NODES',
+    'CPUS_PER_(TASK|GPU)',
+    'TRES_(PER_TASK|BIND)',
+    'GPUS(_PER_(NODE|SOCKET|TASK))?|GPU_BIND|(STEP_)?GRES',
+    'MEM_PER_(NODE|CPU|GPU)',
+    'DISTRIBUTION|DIST_PLANESIZE|ARBITRARY_NODELIST|HOSTFILE',
+    'OVERCOMMIT|OVERLAP|EXACT|EXCLUSIVE|WHOLE',
+    'CPU_BIND.*|PTY_.*',
+  ].join('|')})|SRUN_CPUS_PER_TASK)(_HET_GROUP_\\d+)?$`,
+);
+
+/** How a rank of an enclosing step reaches its own launcher. An MPI program in a new step must not. */
+const OF_ENCLOSING_RANK = /^(PMI_|PMIX_(?!MCA_)|OMPI_COMM_WORLD_|MPI_LOCAL|COSTEP_(GPU|CLAIM|JOURNAL)$)/;
+
+export function removing(env: Environment, pattern: RegExp): Environment {
+  return Object.fromEntries(
+    Object.keys(env).flatMap((name) => (pattern.test(name) ? [[name, undefined]] : [])),
+  );
+}
+
+const cleanings = new WeakMap<Environment, Environment>();
+
+/** The changes that rid `env` of all that would shape a step behind costep's back. */
+export function cleaning(env: Environment): Environment {
+  const isRank = env.SLURM_STEP_ID !== undefined || env.COSTEP_CLAIM !== undefined;
+  const changes = cleanings.get(env) ?? {
+    ...removing(env, LEAKED),
+    ...(isRank ? removing(env, OF_ENCLOSING_RANK) : {}),
+  };
+  cleanings.set(env, changes);
+  return changes;
+}
