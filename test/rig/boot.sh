@@ -1,10 +1,12 @@
 #!/bin/bash
 # The first process of a test cluster, in namespaces of its own. When its input closes it ends, and the
-# kernel ends the cluster with it. cluster.ts has written the configuration into $STATE/etc.
+# kernel ends the cluster with it. Each line of its input names a node to boot again.
+# cluster.ts has written the configuration into $STATE/etc.
 #   IMAGE    the Debian root          STATE  logs and configuration
 #   SHARED   the shared file system   NODES  names, GPUS  device files on each
 #   VENDOR   nvidia or amd            CONDA  more programs, OLD_BASH  if not empty, replaces /bin/bash
 #   MINORS   if not empty, the NVIDIA devices' numbers in bus order
+#   CACHE_SECONDS  if not empty, how long each machine trusts what it knows of the shared file system
 set -euo pipefail
 
 # Outside the root: lay a throw-away layer over the image, and move into it.
@@ -14,9 +16,11 @@ enter() {
   mount -t tmpfs layer "$layer"
   mkdir "$layer"/{upper,work,root}
   mount -t overlay root -o "lowerdir=$IMAGE,upperdir=$layer/upper,workdir=$layer/work" "$root"
-  mkdir -p "$root"/{opt/costep,opt/node,run/munge,run/netns,"$SHARED","$STATE"}
+  mkdir -p "$root"/{opt/costep,opt/node,run/munge,run/netns,run/uncached,"$SHARED","$STATE"}
   mount --bind -o ro "$PROJECT" "$root/opt/costep"
   mount --bind "$SHARED" "$root/$SHARED"
+  mount --bind "$SHARED" "$root/run/uncached"
+  [[ -z $CACHE_SECONDS ]] || mount_cached_views "$root"
   mount --bind "$STATE" "$root/$STATE"
   touch "$root/opt/node/node"
   mount --bind -o ro "$NODE" "$root/opt/node/node"
@@ -39,6 +43,16 @@ enter() {
   mkdir .old
   pivot_root . .old
   exec chroot . /opt/costep/test/rig/boot.sh login
+}
+
+# The kernel keeps sizes, names, missing names and locks for each FUSE mount apart, as it does for each NFS client.
+mount_cached_views() {
+  local name
+  for name in login $NODES; do
+    mkdir -p "$1/run/cached/$name"
+    bindfs -o{attr,entry,negative}"_timeout=$CACHE_SECONDS" "$SHARED" "$1/run/cached/$name" </dev/null 3>&-
+  done
+  mount --bind "$1/run/cached/login" "$1/$SHARED"
 }
 
 make_gpus() {
@@ -85,12 +99,17 @@ login() {
     address=$((address + 1))
     ip netns add "$name"
     ip link add "$name" up master switch type veth peer name eth0 netns "$name"
-    nsenter --net="/run/netns/$name" unshare --mount --uts --ipc --pid --fork "$0" node "$name" "$address" </dev/null &
-    echo $! >"/run/$name.pid"
+    ip -n "$name" address add "10.99.0.$address/24" dev eth0
+    boot_node "$name"
   done
   until_ready is_idle
   echo ready >&3
-  read -r || true
+  while read -r name; do boot_node "$name"; done
+}
+
+boot_node() {
+  nsenter --net="/run/netns/$1" unshare --mount --uts --ipc --pid --fork "$0" node "$1" </dev/null &
+  echo $! >"/run/$1.pid"
 }
 
 # A node has its own processes, network, /tmp and device cgroup, as a real one does.
@@ -103,11 +122,11 @@ node() {
   mount -t tmpfs shm /dev/shm
   ip link set lo up
   ip link set eth0 up
-  ip address add "10.99.0.$2/24" dev eth0
+  [[ -z $CACHE_SECONDS ]] || mount --bind "/run/cached/$1" "$SHARED"
   mkdir -p "/var/spool/$1" /tmp/.devices
   mount -t cgroup -o devices devices /tmp/.devices
   local own=/tmp/.devices/${STATE##*/}-$1
-  mkdir "$own"
+  mkdir -p "$own"
   echo $$ >"$own/cgroup.procs"
   umount /tmp/.devices
   exec unshare --cgroup "$0" slurmd_on "$1"

@@ -22,6 +22,13 @@ import { PROJECT } from './project.ts';
 const PATH = '/opt/costep/test/programs:/opt/node:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin';
 const TIMEOUT_MS = Number(process.env.COSTEP_TEST_TIMEOUT ?? 150) * 1000;
 
+/** A job that has been submitted. */
+export interface SubmittedJob {
+  id: string;
+  /** Waits for the end of its script. A job that takes too long is cancelled, and its code is -1. */
+  ended(): Promise<Ran>;
+}
+
 /** A real three-node Slurm cluster in private namespaces. */
 export class Cluster {
   private constructor(
@@ -53,6 +60,7 @@ export class Cluster {
       GPUS: String(GPUS),
       VENDOR: site.amd ? 'amd' : 'nvidia',
       MINORS: site.minorsByBus?.join(' ') ?? '',
+      CACHE_SECONDS: String(site.cacheSeconds ?? ''),
       CONDA,
       OLD_BASH: site.oldBash ? OLD_BASH : '',
       NODE: realpathSync(process.execPath),
@@ -104,24 +112,68 @@ export class Cluster {
     return { code: result.exitCode ?? -1, out: result.stdout, err: result.stderr, folder };
   }
 
-  /** Runs a batch script as an ordinary user. `sbatch --wait` looks only every few seconds, so the script's end is watched for. */
+  /** Runs a batch script as an ordinary user. */
   async sbatch(header: string, script: string, folder = this.folder()): Promise<Ran> {
-    folder.write('job.sh', `#!/bin/bash\n#SBATCH ${header}\n(\n${script}\n)\necho $? >job.code\n`);
+    return (await this.submit(header, script, folder)).ended();
+  }
+
+  /** Submits NAME.sh, which prints to NAME.out and NAME.err. Jobs in one folder need a name each to run at once. */
+  async submit(header: string, script: string, folder = this.folder(), name = 'job'): Promise<SubmittedJob> {
+    folder.write(`${name}.sh`, `#!/bin/bash\n#SBATCH ${header}\n(\n${script}\n)\necho $? >${name}.code\n`);
+    const uncached = `/run/uncached/${basename(folder.path)}/${name}`;
     const submitted = await this.login(
-      `rm -f job.code; job=$(sbatch --parsable -o job.out -e job.err job.sh) || exit
-       for ((n = 1; n < ${TIMEOUT_MS / 125}; n++)); do [[ -s job.code ]] && break; ((n % 10)) || [[ $(squeue -h -j $job) ]] || break; sleep 0.1; done
-       [[ -s job.code ]] || scancel $job; echo $job`,
+      `rm -f ${name}.code; sbatch --parsable -o ${name}.out -e ${name}.err ${uncached}.sh`,
       folder,
     );
     if (submitted.code !== 0) throw new Error(`sbatch failed: ${submitted.err}`);
-    const read = (name: string) => (folder.has(name) ? folder.read(name) : '');
-    return {
-      code: Number.parseInt(read('job.code') || '-1', 10),
-      out: read('job.out'),
-      err: read('job.err'),
-      folder,
-      job: submitted.out.trim(),
+    const id = submitted.out.trim();
+    const read = (ending: string) => (folder.has(name + ending) ? folder.read(name + ending) : '');
+    const ended = async () => {
+      // `sbatch --wait` looks only every few seconds, so the script's end is watched for.
+      await this.login(
+        `for ((n = 1; n < ${TIMEOUT_MS / 125}; n++)); do
+           [[ -s ${uncached}.code ]] && exit
+           ((n % 10)) || ! listed=$(squeue -h -j ${id}) || [[ $listed ]] || exit
+           sleep 0.1
+         done
+         scancel ${id}`,
+        folder,
+      );
+      const code = Number.parseInt(read('.code') || '-1', 10);
+      return { code, out: read('.out'), err: read('.err'), folder, job: id };
     };
+    return { id, ended };
+  }
+
+  /** Runs `action` while slurmctld is stopped. A request then fails after MessageTimeout: 10 s, unless `conf` sets it. */
+  async withoutController<T>(action: () => Promise<T>): Promise<T> {
+    await this.asRoot('kill -STOP $(</run/slurmctld.pid)');
+    try {
+      return await action();
+    } finally {
+      await this.asRoot('kill -CONT $(</run/slurmctld.pid)');
+    }
+  }
+
+  /** Ends all of a node's processes at once, as a power cut does, and tells Slurm that it is down. */
+  async takeDown(node: string): Promise<void> {
+    await this.asRoot(
+      `pkill -9 -P $(</run/${node}.pid); scontrol update node=${node} state=down reason=test`,
+    );
+  }
+
+  /** Boots a node that was taken down, and waits until it can take jobs. */
+  async bringBack(node: string): Promise<void> {
+    this.supervisor.stdin?.write(`${node}\n`);
+    await this.asRoot(
+      `scontrol update node=${node} state=resume 2>/dev/null
+       await sh -c 'sinfo -h -n ${node} -o %T | grep -qx idle'`,
+    );
+  }
+
+  private async asRoot(script: string): Promise<void> {
+    const { code, err } = await this.login(script, undefined, 'root');
+    if (code !== 0) throw new Error(`${script}: ${err}`);
   }
 
   /** Runs a script on the login node, inside an allocation. */

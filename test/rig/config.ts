@@ -16,6 +16,13 @@ export interface Site {
   shards?: number;
   /** Each GPU has an MPS server of 100 parts. Not beside shards. */
   mps?: boolean;
+  /**
+   * Each machine, the login node too, sees the shared folder through caches of its own, as on NFS: it remembers sizes,
+   * names and missing names for so many seconds, and its locks are local. `Folder` reads the files as the server has them.
+   */
+  cacheSeconds?: number;
+  /** So many units a node of `nvme`, a consumable resource that is no GPU. */
+  nvme?: number;
   threads?: number;
   accounting?: boolean;
   /** The type of each of a node's four GPUs. */
@@ -58,7 +65,7 @@ export function configOf(site: Site, state: string): Record<string, string[]> {
 }
 
 function slurmConf(site: Site, state: string): string[] {
-  const { confine, affinity, shards, mps, threads = 1, accounting = true, conf = [] } = site;
+  const { confine, affinity, shards, mps, nvme, threads = 1, accounting = true, conf = [] } = site;
   const cores = affinity ? 2 : CORES;
   const taskPlugins = [confine && 'task/cgroup', affinity && 'task/affinity'].filter(Boolean);
   const accounts = [
@@ -78,7 +85,11 @@ function slurmConf(site: Site, state: string): string[] {
     `DefMemPerCPU=${MEMORY_MIB / CORES / threads}`,
     'SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1',
     'LaunchParameters=use_interactive_step',
-    ...['KillWait=5', 'ReturnToService=2', `GresTypes=gpu${shards ? ',shard' : ''}${mps ? ',mps' : ''}`],
+    ...[
+      'KillWait=5',
+      'ReturnToService=2',
+      `GresTypes=gpu${shards ? ',shard' : ''}${mps ? ',mps' : ''}${nvme ? ',nvme' : ''}`,
+    ],
     `NodeName=${NODES.join(',')} Sockets=1 CoresPerSocket=${cores} ThreadsPerCore=${threads} RealMemory=${MEMORY_MIB} Gres=${gresOf(site)}`,
     'PartitionName=all Nodes=ALL Default=YES',
     ...(accounting ? accounts : []),
@@ -86,14 +97,19 @@ function slurmConf(site: Site, state: string): string[] {
   ];
 }
 
-function gresOf({ gpuTypes, shards, mps }: Site): string {
+function gresOf({ gpuTypes, shards, mps, nvme }: Site): string {
   const gpus = gpuTypes
     ? [...new Set(gpuTypes)].map((type) => `gpu:${type}:${gpuTypes.filter((one) => one === type).length}`)
     : [`gpu:${GPUS}`];
-  return [...gpus, ...(shards ? [`shard:${shards}`] : []), ...(mps ? [`mps:${100 * GPUS}`] : [])].join(',');
+  return [
+    ...gpus,
+    ...(shards ? [`shard:${shards}`] : []),
+    ...(mps ? [`mps:${100 * GPUS}`] : []),
+    ...(nvme ? [`nvme:${nvme}`] : []),
+  ].join(',');
 }
 
-function gresConf({ gpuTypes, amd, shards, mps }: Site): string[] {
+function gresConf({ gpuTypes, amd, shards, mps, nvme }: Site): string[] {
   const gpus = Array.from({ length: GPUS }, (_, gpu) => {
     const type = gpuTypes ? `Type=${gpuTypes[gpu]} ` : '';
     const file = amd ? `/dev/dri/renderD${128 + gpu}` : `/dev/nvidia${gpu}`;
@@ -103,5 +119,6 @@ function gresConf({ gpuTypes, amd, shards, mps }: Site): string[] {
     ...gpus,
     ...(shards ? [`Name=shard Count=${shards}`] : []),
     ...(mps ? [`Name=mps Count=${100 * GPUS}`] : []),
+    ...(nvme ? [`Name=nvme Count=${nvme} Flags=CountOnly`] : []),
   ];
 }

@@ -10,7 +10,7 @@ if (process.env.COSTEP_TEST_TORCH) FROM_CONDA.push('torch');
 export default async function setUp({ provide }) {
   const noCluster = whyNoCluster();
   if (!noCluster) {
-    await installPrograms('mmdebstrap', ...PROGRAMS);
+    await installPrograms('mmdebstrap', 'bindfs', ...PROGRAMS);
     await installImages(RELEASES);
     if (isInstalled('micromamba')) for (const name of FROM_CONDA) await installConda(name);
   }

@@ -15,6 +15,8 @@ export function onCluster(site, tests) {
     site.shards && 'shards',
     site.mps && 'MPS',
     site.minorsByBus && 'devices out of bus order',
+    site.cacheSeconds && 'NFS-like caches',
+    site.nvme && 'NVMe as a GRES',
     site.threads > 1 && 'SMT',
     site.accounting === false && 'no accounting',
     site.gpuTypes && 'GPU types',
