@@ -86,11 +86,20 @@ export const COMMANDS = {
     groups: {},
     examples: [['srun -n6 --gpus-per-task=1 ./solver a &', 'One line of a batch script']],
   },
+  mpirun: {
+    summary: 'Stand in for mpirun: its options and its meaning, but runs go side by side',
+    usage: ['mpirun [MPIRUN OPTIONS] PROGRAM [ARG...]'],
+    groups: {},
+    examples: [['mpirun -np 6 ./solver a &', 'One line of a batch script']],
+  },
   shim: {
-    summary: "Print the line that puts costep's srun first on PATH",
-    usage: ['shim [--csh]'],
+    summary: "Print the line that puts costep's srun, and on request its mpirun, first on PATH",
+    usage: ['shim [--mpirun] [--csh]'],
     groups: { Options: SHIM_OPTIONS },
-    examples: [['shim', 'Write eval "$(costep shim)" above the srun lines of a script']],
+    examples: [
+      ['shim', 'Write eval "$(costep shim)" above the srun lines of a script'],
+      ['shim --mpirun', 'The same for its mpirun and mpiexec lines too'],
+    ],
   },
   report: {
     summary: 'Print one row a step: its values, state, times and last error',
