@@ -7,7 +7,8 @@ import { say } from '../base/voice.ts';
 /** `root` is a folder such as /tmp, which is usually each node's own or emptied after a job. */
 export type Storage = { kind: 'shared' } | { kind: 'node-local' | 'doubtful'; root: string };
 
-const NETWORK_TYPES = /^(nfs4?|lustre|gpfs|beegfs|ceph|cifs|smb3|panfs|wekafs|pvfs2|dvs|gfs2|ocfs2|fuse(\..*)?)$/;
+const NETWORK_TYPES =
+  /^(nfs4?|lustre|gpfs|beegfs|ceph|cifs|smb3|panfs|wekafs|pvfs2|dvs|gfs2|ocfs2|fuse(\..*)?)$/;
 const MEMORY_TYPES = /^(tmpfs|ramfs)$/;
 
 /** A requeued job may start on another node, and must find the record there. */
@@ -44,10 +45,12 @@ export function storageByMounts(path: string, scratchRoots: string[], mountInfo:
 
 /** The nearest mount above a path. Of several on one point, the last hides the others. */
 function mountOf(path: string, mountInfo: string): { point: string; type: string } | undefined {
-  const mounts = [...mountInfo.matchAll(/^(?:\S+ ){4}(\S+) .*? - (\S+)/gm)].map(([, point = '', type = '']) => ({
-    point: point.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8))),
-    type,
-  }));
+  const mounts = [...mountInfo.matchAll(/^(?:\S+ ){4}(\S+) .*? - (\S+)/gm)].map(
+    ([, point = '', type = '']) => ({
+      point: point.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8))),
+      type,
+    }),
+  );
   const above = mounts.filter(({ point }) => isUnder(path, point));
   return above.sort((a, b) => a.point.length - b.point.length).at(-1);
 }
