@@ -52,7 +52,7 @@ function read(command: CommandName, words: string[]): Invocation {
     if (word === '--') given.push(...rest.splice(0).reverse());
     else if (!/^-./s.test(word)) given.push(word);
     else {
-      const { spelling, typed, value } = readOption(word, rest, spellings, (next) => !/^-\D/s.test(next));
+      const { spelling, typed, value } = readOption(word, rest, spellings, isValue);
       // A flag may be followed by its value: --json false.
       const text = value ?? (/^(true|false)$/.test(rest.at(-1) ?? '') ? rest.pop() : undefined);
       options.push({ name: spelling.name, text: text ?? 'true', place: typed });
@@ -60,6 +60,11 @@ function read(command: CommandName, words: string[]): Invocation {
   }
   checkArguments(command, given);
   return { command, argument: given[0], arguments: given, options };
+}
+
+/** A word that starts with a dash is the next option, unless it is a number or the `-energy` of `--sort`. */
+function isValue(next: string, { name }: Spelling): boolean {
+  return name === 'sort' ? !next.startsWith('--') : !/^-\D/s.test(next);
 }
 
 function checkArguments(command: CommandName, given: string[]): void {

@@ -7,7 +7,7 @@ import { PAPER_OPTIONS, RUN_OPTIONS, SRUN_STEP_OPTIONS, STEP_OPTIONS } from './o
 import { optionIn, type RawOption } from './raw-options.ts';
 import { SRUN_OPTIONS, type SrunOption } from './srun-options.ts';
 
-export interface WrittenStep {
+export interface TypedStep {
   options: RawOption[];
   command: string[];
 }
@@ -15,7 +15,7 @@ export interface WrittenStep {
 export interface CommandLine {
   /** The options of the whole run, with `help` and `version`. */
   runOptions: RawOption[];
-  steps: WrittenStep[];
+  steps: TypedStep[];
 }
 
 export class UnknownOption extends Refusal {}
@@ -46,7 +46,7 @@ export function cutCommandLine(
   const runOptions: RawOption[] = [];
   const separator = () => runOptions.findLast(({ name }) => name === 'separator')?.text || firstSeparator;
   const isValue = (word: string, { name }: Spelling) => word !== separator() || name === 'separator';
-  let step: WrittenStep = { options: [], command: [] };
+  let step: TypedStep = { options: [], command: [] };
   const steps = [step];
   let inCommand = false;
 

@@ -5,8 +5,8 @@ import { STEP_OPTIONS } from './options.ts';
 import type { RawOption } from './raw-options.ts';
 import type { Row, Rows } from './rows.ts';
 import { type Swept, sweepVariable } from './shell-text.ts';
-import { isNamedIn, placeholdersOf, type Template } from './template.ts';
 import { type Sweep, sweepAssignment } from './values.ts';
+import { isNamedIn, placeholdersOf, type WrittenStep } from './written-step.ts';
 
 /** All that one written step is swept over. */
 export interface Grid {
@@ -30,16 +30,16 @@ export interface Combination {
 export const NAME_COLUMN = 'name';
 
 /** `options` are all the step's, with their files read. */
-export function gridOf(template: Template, options: RawOption[]): Grid {
+export function gridOf(written: WrittenStep, options: RawOption[]): Grid {
   const sweeps = [...new Map(options.flatMap(sweepsIn).map((sweep) => [sweep.name, sweep])).values()];
   const rows = options.findLast(({ name }) => name === 'table')?.rows;
-  const table = rows && withUsedColumns(rows, template, options);
+  const table = rows && withUsedColumns(rows, written, options);
   const twice = sweeps.find(({ name }) => table?.columns.includes(name));
   if (twice)
     throw new Refusal(
-      `${template.place}: ${twice.name} is both swept and a column of ${table?.source}. Rename one.`,
+      `${written.place}: ${twice.name} is both swept and a column of ${table?.source}. Rename one.`,
     );
-  at(template.place, () => refuseCollisions([...(table?.used ?? []), ...sweeps.map(({ name }) => name)]));
+  at(written.place, () => refuseCollisions([...(table?.used ?? []), ...sweeps.map(({ name }) => name)]));
   return { sweeps, table };
 }
 
@@ -76,12 +76,12 @@ function sweepsIn({ name, text, list, place }: RawOption): Sweep[] {
   );
 }
 
-function withUsedColumns(rows: Rows, template: Template, options: RawOption[]): UsedTable {
-  const named = rows.columns.filter((column) => isNamedIn(template, options, column));
+function withUsedColumns(rows: Rows, written: WrittenStep, options: RawOption[]): UsedTable {
+  const named = rows.columns.filter((column) => isNamedIn(written, options, column));
   if (named.length === 0) return { ...rows, used: rows.columns, isUnnamed: true };
   const jobName = options.findLast(({ name }) => name === 'job-name')?.text ?? '';
   const needsName = !named.some((column) => jobName.includes(`{${column}}`));
-  const mentioned = placeholdersOf(template, options).filter((name) => named.includes(name));
+  const mentioned = placeholdersOf(written, options).filter((name) => named.includes(name));
   const own = needsName && rows.columns.includes(NAME_COLUMN) ? [NAME_COLUMN] : [];
   return { ...rows, used: unique([...mentioned, ...named.toSorted(), ...own]), isUnnamed: false };
 }

@@ -1,10 +1,10 @@
 import { Refusal } from '../base/errors.ts';
 import { splitLines } from '../base/files.ts';
-import type { Template } from './template.ts';
+import type { WrittenStep } from './written-step.ts';
 
-export type ListedCommand = Template & { command: string; line: number };
+export type ListedCommand = WrittenStep & { command: string; line: number };
 
-export function parseCommandList(text: string, file: string): Template[] {
+export function parseCommandList(text: string, file: string): WrittenStep[] {
   const list = new CommandList(file);
   const commands = [...splitLines(text).flatMap((line) => list.add(line)), ...list.end()];
   if (commands.length === 0) throw new Refusal(`${file} holds no command. Write one shell command a line.`);

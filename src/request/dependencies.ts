@@ -4,24 +4,25 @@ import { unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { clipped, number, shown } from '../base/words.ts';
 import type { Problems } from './problems.ts';
-import type { StepRequest, Template } from './template.ts';
+import type { StepRequest } from './template.ts';
+import type { WrittenStep } from './written-step.ts';
 
 export interface Unlinked {
   request: StepRequest;
-  template: Template;
+  written: WrittenStep;
   /** The name before a sweep filled it in. In `after` it stands for all the sweep's steps. */
   family: string;
   /** Its name with all its values, should the shorter one be taken. */
   fullName: string;
   isNamedInFile: boolean;
   place: string;
-  needs: Template['after'];
+  needs: WrittenStep['after'];
 }
 
 /** Fills in each step's `after`, and reports unknown names and cycles. */
 export function linkSteps(steps: Unlinked[], byName: Map<string, number[]>, problems: Problems): void {
   let links = 0;
-  for (const { request, needs, template } of steps) {
+  for (const { request, needs, written } of steps) {
     const found = needs.flatMap(({ text, place }) => {
       const named = byName.get(text);
       if (!named && !problems.plenty)
@@ -31,7 +32,7 @@ export function linkSteps(steps: Unlinked[], byName: Map<string, number[]>, prob
     links += found.length;
     if (links > LIMITS.stepFileValues) {
       throw new Refusal(
-        `${template.place}: after makes over ${number(LIMITS.stepFileValues)} links. Put one step between the two sweeps.`,
+        `${written.place}: after makes over ${number(LIMITS.stepFileValues)} links. Put one step between the two sweeps.`,
       );
     }
     request.after = unique(found);

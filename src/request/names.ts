@@ -5,10 +5,10 @@ import { type Combination, type Grid, NAME_COLUMN } from './combinations.ts';
 import type { Unlinked } from './dependencies.ts';
 import type { Problems } from './problems.ts';
 import { fillText } from './shell-text.ts';
-import type { Template } from './template.ts';
+import type { WrittenStep } from './written-step.ts';
 
 /** What a step is called when the user gives no name: its label, or its program. */
-export function defaultName({ command, label }: Template): string {
+export function defaultName({ command, label }: WrittenStep): string {
   const program =
     typeof command === 'string' ? /(?:\w+=\S*\s+)*([^\s;&|]*)/.exec(command.trim())?.[1] : command[0];
   return label ?? (basename(program ?? '') || 'step');
@@ -55,11 +55,11 @@ export function makeNamesDistinct(steps: Unlinked[], problems: Problems): void {
 /** Two steps of a file may not share a name, since `after` refers to it. */
 function noteSharedName(group: Unlinked[], problems: Problems): void {
   const [first, ...others] = group.filter(({ isNamedInFile }) => isNamedInFile);
-  for (const { request, place, template } of others) {
-    if (template === first?.template) continue;
+  for (const { request, place, written } of others) {
+    if (written === first?.written) continue;
     problems.add(
       place,
-      `${shown(request.name)} is also the name of the step at ${first?.template.place}. Rename one.`,
+      `${shown(request.name)} is also the name of the step at ${first?.written.place}. Rename one.`,
     );
   }
 }

@@ -124,7 +124,27 @@ export const OWN_STEP_OPTIONS = {
     once: true,
     help: 'One step for each row of CSV, TSV or JSON Lines; a column is a {NAME}',
   },
+  mkdir: { kind: is.flag, help: 'Make the --chdir folder as the step starts' },
+  template: {
+    kind: is.paths('PATH[=NAME]'),
+    once: true,
+    help: "Copy this file or folder into the step's folder, with each {NAME} filled in; repeatable",
+  },
+  writes: {
+    kind: is.paths('PATH'),
+    once: true,
+    help: 'Fail the step if this path is missing when it exits 0; --resume runs it again when the path is gone; repeatable',
+  },
+  result: {
+    kind: is.resultPatterns,
+    help: "A column of the report: the first group of the last match in the step's output; repeatable",
+  },
   retries: { kind: is.whole(0, 1000), fallback: '0', help: 'Run a failed step again, up to N times' },
+  'retry-growth': {
+    kind: is.factor,
+    help: 'A retry gets F times the memory or the time that the step ran out of',
+  },
+  'needs-time': { kind: is.time, help: 'Do not start the step with less than this left in the job' },
   estimate: { kind: is.time, help: 'Expected run time, to order and backfill steps; it never stops one' },
   stall: {
     kind: is.time,
@@ -166,6 +186,7 @@ export const RUN_OPTIONS = {
   file: { short: 'f', kind: file, once: true, help: 'Read the steps from a YAML or JSON file' },
   commands: { kind: file, once: true, help: 'Read one shell command a line; - is standard input' },
   stream: { kind: is.flag, once: true, help: 'Start each line of --commands as it arrives' },
+  set: { kind: is.namedValues, once: true, help: 'Give {NAME} one value for the whole run; repeatable' },
   separator: { kind: is.text('WORD'), fallback: '--and', help: 'The word that starts the next step' },
   together: { kind: is.flag, help: 'Start all steps at once, or refuse the run' },
   'fail-fast': { kind: is.flag, help: 'Stop everything when a step fails' },
@@ -173,6 +194,14 @@ export const RUN_OPTIONS = {
   'max-wait': {
     kind: is.time,
     help: "Give up on a step that waits this long for room (default: 10m; no bound behind costep's own steps)",
+  },
+  'max-idle': {
+    kind: is.time,
+    help: 'Exit 75 when nothing has run here for this long, and other jobs have all that is left',
+  },
+  'launch-timeout': {
+    kind: is.time,
+    help: 'Give up on a launch whose ranks have not started after this long (default: 10m)',
   },
   stagger: { kind: is.time, fallback: '0', help: 'Least time between two starts' },
   grace: { kind: is.time, fallback: '10s', help: 'Time that ranks get between the signal and the kill' },
@@ -194,6 +223,11 @@ export const RUN_OPTIONS = {
     help: "In a job array, whose finished steps count: this index's or every index's",
   },
   only: { kind: is.repeated('NAME'), once: true, help: 'Run just the steps that match; repeatable' },
+  skip: {
+    kind: is.repeated('NAME'),
+    once: true,
+    help: 'Leave out the steps that match, and those that need only them; repeatable',
+  },
   rerun: {
     kind: is.repeated('NAME'),
     once: true,
@@ -236,10 +270,27 @@ export const REPORT_OPTIONS = {
   html: { kind: file, once: true, help: 'Write the rows and the timeline as one HTML page' },
   failed: { kind: is.flag, once: true, help: 'Show only the steps that did not succeed' },
   all: { kind: is.flag, once: true, help: "Show every run's steps, not only the newest run's" },
+  sort: {
+    kind: is.text('[-]COLUMN'),
+    once: true,
+    help: 'Order the rows by this column; with - the largest comes first',
+  },
+  columns: { kind: is.text('LIST'), once: true, help: 'Show only these columns, in this order' },
+  result: {
+    kind: is.resultPatterns,
+    once: true,
+    help: "Add a column, read from the steps' -o files; repeatable",
+  },
 } satisfies Table;
 
 export const SHIM_OPTIONS = {
   csh: { kind: is.flag, once: true, help: 'Print the line for csh or tcsh' },
+  mpirun: { kind: is.flag, once: true, help: 'Stand in for mpirun and mpiexec too' },
+} satisfies Table;
+
+export const SUBMIT_OPTIONS = {
+  jobs: { kind: is.whole(1, 100_000), once: true, help: 'Jobs that share the steps (default: 1)' },
+  'dry-run': { kind: is.flag, once: true, help: 'Print the batch script, and submit nothing' },
 } satisfies Table;
 
 export const HOSTS_OPTIONS = {
@@ -261,6 +312,12 @@ export const CONTROL_OPTIONS = {
 export const LOGS_OPTIONS = {
   follow: { short: 'f', kind: is.flag, once: true, help: 'Go on printing until the step has ended' },
   ...CONTROL_OPTIONS,
+} satisfies Table;
+
+export const STATUS_OPTIONS = {
+  run: { ...CONTROL_OPTIONS.run, help: 'The campaign recorded in this folder' },
+  json,
+  local,
 } satisfies Table;
 
 export const QUERY_OPTIONS = { json, local } satisfies Table;

@@ -6,7 +6,7 @@ const MOST_WARNINGS = 10;
 
 /** Gathers what is wrong with a request, so that it can all be said at once. */
 export class Problems {
-  /** A sweep repeats its template's faults, which are worth one line each. */
+  /** A sweep repeats its written step's faults, which are worth one line each. */
   private readonly found = new Set<string>();
 
   /** What is allowed, but probably not meant. */

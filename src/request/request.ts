@@ -3,7 +3,7 @@ import { Refusal } from '../base/errors.ts';
 import { readText, sourceName } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
 import { shown } from '../base/words.ts';
-import type { WrittenStep } from './argv.ts';
+import type { TypedStep } from './argv.ts';
 import { parseCommandList } from './command-list.ts';
 import { type PaperOptions, type RunOptions, SWEEP_OPTIONS } from './options.ts';
 import { Problems } from './problems.ts';
@@ -11,7 +11,8 @@ import type { RawOption } from './raw-options.ts';
 import { expandSteps } from './steps.ts';
 import type { Stream } from './stream.ts';
 import { readSweepFiles } from './sweep-files.ts';
-import type { StepRequest, Template } from './template.ts';
+import type { StepRequest } from './template.ts';
+import type { WrittenStep } from './written-step.ts';
 
 export interface Request {
   options: RunOptions;
@@ -35,41 +36,41 @@ export interface ParsedArguments {
 
 /** Reads the steps from wherever the command line says they are. */
 export async function readRequest(
-  written: WrittenStep[],
+  typed: TypedStep[],
   options: RunOptions,
   settings: RawOption[],
 ): Promise<Request> {
   const problems = new Problems();
-  const expand = async (templates: Template[], flags: RawOption[]) => {
-    await readSweepFiles(templates, flags, problems);
-    const steps = expandSteps(templates, settings, flags, problems);
+  const expand = async (writtenSteps: WrittenStep[], flags: RawOption[]) => {
+    await readSweepFiles(writtenSteps, flags, problems);
+    const steps = expandSteps(writtenSteps, settings, flags, problems);
     return { options, steps, warnings: [...problems.warnings] };
   };
   refuseMisusedStream(options);
   const path = options.file ?? options.commands;
   if (path === undefined) {
-    const expanded = await expand(fromCommandLine(written, options.separator), []);
-    const ordered = written.every((step) => step.options.every(({ name }) => !SWEEP_OPTIONS.has(name)));
+    const expanded = await expand(fromCommandLine(typed, options.separator), []);
+    const ordered = typed.every((step) => step.options.every(({ name }) => !SWEEP_OPTIONS.has(name)));
     return { ...expanded, ordered, lone: ordered && expanded.steps.length === 1 };
   }
   if (options.file && options.commands) throw new Refusal('-f and --commands exclude each other. Keep one.');
-  const stray = written[0]?.command[0] ?? (written.length > 1 ? options.separator : undefined);
+  const stray = typed[0]?.command[0] ?? (typed.length > 1 ? options.separator : undefined);
   if (stray !== undefined) {
     throw new Refusal(
       `the steps come from ${sourceName(path)}, so ${shown(stray)} has no place. Move it into the file.`,
     );
   }
-  const flags = written[0]?.options ?? [];
+  const flags = typed[0]?.options ?? [];
   const listed = { lone: false, ordered: false, source: path === '-' ? undefined : resolve(path) };
   if (options.stream) {
     const stream = await (await import('./stream.ts')).openStream(path, options, settings, flags);
     return { ...listed, options, steps: [], stream };
   }
   const text = await readText(path, LIMITS.stepFileBytes);
-  const templates = options.file
+  const writtenSteps = options.file
     ? (await import('./step-file.ts')).parseStepFile(text, sourceName(path), problems)
     : parseCommandList(text, sourceName(path));
-  return { ...listed, ...(await expand(templates, flags)) };
+  return { ...listed, ...(await expand(writtenSteps, flags)) };
 }
 
 function refuseMisusedStream({ stream, commands, together }: RunOptions): void {
@@ -80,12 +81,12 @@ function refuseMisusedStream({ stream, commands, together }: RunOptions): void {
     );
 }
 
-function fromCommandLine(written: WrittenStep[], separator: string): Template[] {
-  return written.map(({ command, options }, index) => {
-    const place = written.length > 1 ? `step ${index + 1}` : 'the step';
+function fromCommandLine(typed: TypedStep[], separator: string): WrittenStep[] {
+  return typed.map(({ command, options }, index) => {
+    const place = typed.length > 1 ? `step ${index + 1}` : 'the step';
     if (command[0]) return { place, command, options, after: [] };
     throw new Refusal(
-      written.length > 1
+      typed.length > 1
         ? `${place} has no command. Put one on each side of ${separator}.`
         : 'there is no command to run. Try: costep run -n 2 hostname',
     );

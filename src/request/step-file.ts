@@ -3,13 +3,13 @@ import { entriesOf, optionsOf, textOf, unknownKey, wrongType } from './entries.t
 import { STEP_OPTIONS } from './options.ts';
 import type { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
-import type { Template } from './template.ts';
+import type { WrittenStep } from './written-step.ts';
 
 const TOP_KEYS = ['steps', 'defaults', '$schema'];
 const STEP_KEYS = ['name', 'command', 'after'];
 
 /** Reads a YAML or JSON step file. Keys that start with "x-" are free, to hold anchors. */
-export function parseStepFile(text: string, file: string, problems: Problems): Template[] {
+export function parseStepFile(text: string, file: string, problems: Problems): WrittenStep[] {
   const root = parseValue(text, file, problems);
   if (root.type !== 'map') {
     const repair =
@@ -33,7 +33,7 @@ export function parseStepFile(text: string, file: string, problems: Problems): T
   return [];
 }
 
-function readStep(step: Value, common: RawOption[], problems: Problems): Template[] {
+function readStep(step: Value, common: RawOption[], problems: Problems): WrittenStep[] {
   if (step.type !== 'map') {
     wrongType(step, 'a step', 'a map with a command', problems);
     return [];

@@ -11,11 +11,12 @@ import { layered, type RawOption, settle } from './raw-options.ts';
 import { fillText } from './shell-text.ts';
 import { fillCommand, fillOptions } from './sweep.ts';
 import { checkGrid } from './sweep-checks.ts';
-import type { StepRequest, Template } from './template.ts';
+import type { StepRequest } from './template.ts';
+import type { WrittenStep } from './written-step.ts';
 
-/** A template with all its options, and what it is swept over. */
+/** A written step with all its options, and what it is swept over. */
 interface Expansion {
-  template: Template;
+  written: WrittenStep;
   options: RawOption[];
   grid: Grid;
 }
@@ -25,25 +26,25 @@ interface Expansion {
  * A step's own options beat the `flags` given for a whole file, those the file's defaults, and those the settings.
  */
 export function expandSteps(
-  templates: Template[],
+  writtenSteps: WrittenStep[],
   settings: RawOption[],
   flags: RawOption[],
   problems: Problems,
 ): StepRequest[] {
   const steps: Unlinked[] = [];
-  for (const template of templates) {
-    const options = layered(STEP_OPTIONS, settings, template.defaults ?? [], flags, template.options);
-    const grid = problems.collect(() => gridOf(template, options)) ?? { sweeps: [] };
+  for (const written of writtenSteps) {
+    const options = layered(STEP_OPTIONS, settings, written.defaults ?? [], flags, written.options);
+    const grid = problems.collect(() => gridOf(written, options)) ?? { sweeps: [] };
     if (steps.length + sizeOf(grid) > LIMITS.steps) {
       throw new Refusal(
-        `${template.place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
+        `${written.place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
       );
     }
-    checkGrid(grid, template, options, problems);
+    checkGrid(grid, written, options, problems);
     // A cell that is missing would be reported again by the option that needs it.
     if (grid.table) problems.refuseIfAny();
     for (const combination of combinations(grid)) {
-      steps.push(oneStep({ template, options, grid }, combination, steps.length, problems));
+      steps.push(oneStep({ written, options, grid }, combination, steps.length, problems));
       if (problems.plenty) break;
     }
   }
@@ -58,33 +59,33 @@ export function expandSteps(
 }
 
 function oneStep(
-  { template, options: written, grid }: Expansion,
+  { written, options: layeredOptions, grid }: Expansion,
   combination: Combination,
   index: number,
   problems: Problems,
 ): Unlinked {
   const { swept, row } = combination;
-  const rawOptions = problems.collect(() => fillOptions(written, swept, row?.place)) ?? [];
+  const rawOptions = problems.collect(() => fillOptions(layeredOptions, swept, row?.place)) ?? [];
   const options =
     problems.collect(() => settle(STEP_OPTIONS, rawOptions)) ?? settleSound(rawOptions, problems);
-  if (options.torch && !written.some(({ name }) => name === 'gpu-visibility'))
+  if (options.torch && !layeredOptions.some(({ name }) => name === 'gpu-visibility'))
     options['gpu-visibility'] = 'step';
   const command =
-    problems.collect(() => at(row?.place ?? template.place, () => fillCommand(template.command, swept))) ??
-    [];
+    problems.collect(() => at(row?.place ?? written.place, () => fillCommand(written.command, swept))) ?? [];
   const conflict = conflictIn(options);
-  if (conflict) problems.add(template.place, conflict);
+  if (conflict) problems.add(written.place, conflict);
   if (command.some((word) => word.includes('\0')))
-    problems.add(row?.place ?? template.place, 'the command holds a NUL character. Remove it.');
+    problems.add(row?.place ?? written.place, 'the command holds a NUL character. Remove it.');
 
-  const chosen = written.findLast((raw) => raw.name === 'job-name');
-  const family = chosen?.text ?? defaultName(template);
+  const chosen = layeredOptions.findLast((raw) => raw.name === 'job-name');
+  const family = chosen?.text ?? defaultName(written);
   const { name, fullName } = namesOf(family, Boolean(chosen), grid, combination);
-  const inFile = template.defaults ? [...template.defaults, ...template.options] : [];
+  const inFile = written.defaults ? [...written.defaults, ...written.options] : [];
   return {
     request: {
       index,
       name,
+      written: family.replace(/[-_. ]*\{[^{}]*\}/g, '') || defaultName(written),
       named: Boolean(chosen),
       knownAs: row && (chosen?.text ?? ''),
       command,
@@ -95,9 +96,9 @@ function oneStep(
     family,
     fullName,
     isNamedInFile: inFile.some((raw) => raw === chosen),
-    template,
-    place: chosen?.place ?? template.place,
-    needs: template.after.map((need) => ({ ...need, text: printable(fillText(need.text, swept)) })),
+    written,
+    place: chosen?.place ?? written.place,
+    needs: written.after.map((need) => ({ ...need, text: printable(fillText(need.text, swept)) })),
   };
 }
 

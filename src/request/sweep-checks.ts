@@ -8,8 +8,8 @@ import type { RawOption } from './raw-options.ts';
 import { openFrames } from './shell-context.ts';
 import { PLACEHOLDER, sweepVariable } from './shell-text.ts';
 import { scriptIndex } from './sweep.ts';
-import { isNamedIn, type Template } from './template.ts';
 import { SWEEP_NAME, sweepAssignment, sweeps } from './values.ts';
+import { isNamedIn, type WrittenStep } from './written-step.ts';
 
 /** A `{name}` that nothing fills in. */
 interface Stray {
@@ -21,15 +21,15 @@ interface Stray {
 const AWK_STATEMENT = /^(print|printf|next|nextfile|exit|getline|break|continue)$/;
 
 /** Warns of a sweep that probably does not say what was meant, and notes the cells that a table lacks. */
-export function checkGrid(grid: Grid, template: Template, options: RawOption[], problems: Problems): void {
+export function checkGrid(grid: Grid, written: WrittenStep, options: RawOption[], problems: Problems): void {
   const { table } = grid;
   const swept = grid.sweeps.map(({ name }) => name);
   const known = [...swept, ...(table?.columns ?? [])];
   if (known.length === 0) return;
-  const strays = straysIn(template, options).filter(({ name }) => !known.includes(name));
+  const strays = straysIn(written, options).filter(({ name }) => !known.includes(name));
   if (table) checkTable(table, strays, options, problems);
 
-  const unused = swept.filter((name) => !isNamedIn(template, options, name));
+  const unused = swept.filter((name) => !isNamedIn(written, options, name));
   for (const { name, isExposed } of strays) {
     // Any two short names are near each other.
     const hint = didYouMean(name, name.length > 2 ? known : unused).replace(/mean (.*)\?$/s, 'mean {$1}?');
@@ -123,7 +123,7 @@ function warnOfTwins({ columns, used, rows }: UsedTable, problems: Problems): vo
   }
 }
 
-function straysIn({ command, after }: Template, options: RawOption[]): Stray[] {
+function straysIn({ command, after }: WrittenStep, options: RawOption[]): Stray[] {
   const inText = (text: string, isExposed: (offset: number) => boolean) =>
     [...text.matchAll(PLACEHOLDER)].flatMap(({ 1: name = '', index }) =>
       SWEEP_NAME.test(name) && !name.includes('..') && !AWK_STATEMENT.test(name)

@@ -4,17 +4,20 @@ import { at, Refusal } from '../base/errors.ts';
 import { shown } from '../base/words.ts';
 import type { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
-import { placeholdersOf, type Template } from './template.ts';
 import { sweepAssignment } from './values.ts';
+import { placeholdersOf, type WrittenStep } from './written-step.ts';
 
 /** Gives each `--table` its `rows` and each `--each-file` its `list`, so that expanding steps needs no file. */
 export async function readSweepFiles(
-  templates: Template[],
+  writtenSteps: WrittenStep[],
   flags: RawOption[],
   problems: Problems,
 ): Promise<void> {
-  const written = [flags, ...new Set(templates.flatMap(({ defaults = [], options }) => [defaults, options]))];
-  const named = (wanted: string) => written.flatMap((layer) => layer.filter(({ name }) => name === wanted));
+  const layers = [
+    flags,
+    ...new Set(writtenSteps.flatMap(({ defaults = [], options }) => [defaults, options])),
+  ];
+  const named = (wanted: string) => layers.flatMap((layer) => layer.filter(({ name }) => name === wanted));
   for (const raw of named('each-file')) {
     const { globSync } = await import('tinyglobby');
     raw.list = problems.collect(() => at(raw.place, () => matchingPaths(raw.text, globSync))) ?? [''];
@@ -23,7 +26,7 @@ export async function readSweepFiles(
   if (tables.length === 0) return;
   const { readTable } = await import('./table-file.ts');
   const wanted = new Set(
-    templates.flatMap((one) => placeholdersOf(one, [...(one.defaults ?? []), ...flags, ...one.options])),
+    writtenSteps.flatMap((one) => placeholdersOf(one, [...(one.defaults ?? []), ...flags, ...one.options])),
   );
   const read = new Map<string, RawOption['rows']>();
   for (const raw of tables) {

@@ -1,4 +1,4 @@
-import { Refusal } from '../base/errors.ts';
+import { Refusal, reasonOf } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { parseSize, parseTime, parseTimeLimit } from '../base/units.ts';
@@ -85,6 +85,10 @@ export function repeated(hint: string): Kind<string[]> {
     parse: (value) => [value],
     schema: { type: ['array', 'string'], items: scalar },
   };
+}
+
+export function paths(hint: string): Kind<string[]> {
+  return { ...repeated(hint), parse: (value) => [text('PATH').parse(value)] };
 }
 
 const SIGNALS = ['USR1', 'USR2', 'HUP', 'INT', 'TERM', 'QUIT', 'ALRM', 'XCPU', 'URG'] as const;
@@ -184,7 +188,45 @@ export const variables: Kind<[name: string, value: string][]> = {
   parse: (value) => [assignment(value, /^[A-Za-z_]\w*$/, 'OMP_NUM_THREADS=4')],
 };
 
-export const SWEEP_NAME = /^[A-Za-z_][\w.-]*$/;
+export const SWEEP_NAME = /^[\p{L}_][\p{L}\p{M}\p{N}_.-]*$/u;
+
+/** Values for `{NAME}`. */
+export const namedValues: Kind<[name: string, value: string][]> = {
+  ...variables,
+  parse: (value) => [assignment(value, SWEEP_NAME, 'k=4')],
+};
+
+export interface ResultPattern {
+  name: string;
+  /** `^` and `$` match at every line. */
+  pattern: RegExp;
+}
+
+export const resultPatterns: Kind<ResultPattern[]> = {
+  ...variables,
+  hint: 'NAME=REGEX',
+  parse(value) {
+    const [name, source] = assignment(value, SWEEP_NAME, "'loss=^loss: (\\S+)'");
+    if (source === '') throw new Refusal(`${name} has no pattern. Write '${name}=^${name}: (\\S+)'.`);
+    try {
+      return [{ name, pattern: new RegExp(source, 'm') }];
+    } catch (error) {
+      const why = reasonOf(error).split(': ').at(-1)?.toLowerCase();
+      throw new Refusal(
+        `${shown(source)} is not a regular expression: ${why}. Use JavaScript's syntax, with a backslash before a bracket that is meant as text.`,
+      );
+    }
+  },
+};
+
+export const factor: Kind<number> = {
+  hint: 'F',
+  schema: scalar,
+  parse(value) {
+    if (/^\d+(\.\d+)?$/.test(value) && Number(value) >= 1 && Number(value) <= 100) return Number(value);
+    throw new Refusal(`${shown(value)} is not a factor from 1 to 100, such as 1.5 or 2.`);
+  },
+};
 
 const word = { type: ['string', 'number', 'boolean'] };
 

@@ -1,0 +1,20 @@
+/** The columns that `costep report` has for every step. A `--result` may not take one of these names. */
+export const REPORT_COLUMNS = [
+  'name',
+  'state',
+  'exit_code',
+  'attempts',
+  'job',
+  'step_id',
+  'nodes',
+  'ranks',
+  'start',
+  'end',
+  'seconds',
+  'cpu_efficiency',
+  'max_rss_mib',
+  'output',
+  'error',
+  'reason',
+  'doubtful',
+] as const;
