@@ -31,6 +31,8 @@ export interface Node {
   memoryMiB?: number;
   gpus: Gpu[];
   gpuParts?: GpuParts;
+  /** The job's consumable generic resources here that are not GPUs or parts of one, by name without type: `{ nvme: 100 }`. */
+  gres?: Record<string, number>;
   /** How many GPUs the job has here, where `gpus` is only a step's part of them. */
   jobGpus?: number;
   /** All the node's GPUs, other jobs' included. */
@@ -60,11 +62,20 @@ export interface Component {
   header?: Header;
 }
 
+export interface ArrayTask {
+  id: string;
+  index: string;
+}
+
 export interface Job {
   id: string;
   cluster: string;
   restarts: number;
+  startedAt?: number;
+  /** When Slurm will end it, as of the time that it was read. */
   endsAt?: number;
+  /** Its place in a job array. SLURM_ARRAY_* may instead be those of the job that submitted it. */
+  array?: ArrayTask;
   maxStepCount?: number;
   /** Whether sacct has anything to say, where that is known. */
   accounting?: boolean;
@@ -72,6 +83,8 @@ export interface Job {
   tracksGpus?: boolean;
   /** Whether the site has a plugin that binds ranks to CPUs, where that is known. */
   bindsCpus?: boolean;
+  /** The site has proctrack/cgroup, under which a signal reaches a rank but not the rank's children. */
+  tracksByCgroup?: boolean;
   /** Output files are appended to unless told otherwise (JobFileAppend). */
   appendsFiles?: boolean;
   /** srun fills one node before the next (CR_Pack_Nodes). */
@@ -92,6 +105,8 @@ export interface Allocation {
   inside?: { stepId?: string; claim?: string; rank?: string };
   /** Without Slurm, the variable that picks among this machine's GPUs. */
   gpuVariable?: string;
+  /** The job's record does not tell what each node has, so the other nodes are taken to be like this one. */
+  isGuessed?: true;
   /** What could not be read and was assumed, in words for the user. */
   assumptions: string[];
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Allocation } from '../allocation/allocation.ts';
 import { EXIT, Refusal } from '../base/errors.ts';
 import { print, printJson } from '../base/output.ts';
-import { ask, type Environment } from '../base/tool.ts';
+import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { identifySteps } from '../campaign/fingerprint.ts';
 import { allocationChecks } from '../doctor/allocation.ts';
@@ -22,6 +22,7 @@ import { settle } from '../request/raw-options.ts';
 import { readRequest } from '../request/request.ts';
 import { execute } from '../run/execute.ts';
 import { type Prepared, prepare } from '../run/prepare.ts';
+import { askSlurm } from '../slurm/client.ts';
 import { discover } from '../slurm/discover.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { type JobVerdict, judge } from '../verify/verdict.ts';
@@ -36,7 +37,7 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
   const allocation = await discover({ local, wantsGpus: true }, env);
   const isSlurm = allocation.kind === 'slurm';
   say('trying small steps; this takes a few seconds');
-  const config = isSlurm ? await ask('scontrol', ['show', 'config']) : undefined;
+  const config = isSlurm ? await askSlurm('scontrol', ['show', 'config']) : undefined;
   const folder = mkdtempSync(join(stateFolder(env), 'doctor-'));
   const options = {
     ...settle(RUN_OPTIONS, []),

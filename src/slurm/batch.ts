@@ -1,4 +1,5 @@
-import { ask } from '../base/tool.ts';
+import { askSlurm } from './client.ts';
+import { readJobDetail } from './queries.ts';
 
 /** What decides whether a job may be requeued, and how its array runs. */
 export interface BatchJob {
@@ -11,7 +12,7 @@ export interface BatchJob {
 
 /** The job, or why scontrol cannot tell. */
 export async function readBatchJob(id: string): Promise<BatchJob | { fault: string }> {
-  const answer = await ask('scontrol', ['show', 'job', id], { timeoutMs: 20_000 });
+  const answer = await askSlurm('scontrol', ['--all', 'show', 'job', id], { timeoutMs: 20_000 });
   if (!answer.ok) return { fault: answer.reason };
   return parseBatchJob(answer.text, id) ?? { fault: `scontrol shows no job ${id}` };
 }
@@ -29,13 +30,12 @@ function parseBatchJob(output: string, id: string): BatchJob | undefined {
   };
 }
 
-/** Returns why that failed, if it did. Given by its bare ID, an array's last task would stand for all of them. */
-export async function requeueJob(
-  id: string,
-  task?: { id: string; index: string },
-): Promise<string | undefined> {
-  const answer = await ask('scontrol', ['requeue', task ? `${task.id}_${task.index}` : id], {
-    timeoutMs: 20_000,
-  });
+/** Returns why that failed, if it did. */
+export async function requeueJob(id: string, _task?: unknown): Promise<string | undefined> {
+  const { array, fault } = await readJobDetail(id);
+  if (fault) return fault;
+  // Given by its bare ID, an array's last task would stand for all of them.
+  const name = array ? `${array.id}_${array.index}` : id;
+  const answer = await askSlurm('scontrol', ['requeue', name], { timeoutMs: 20_000 });
   return answer.ok ? undefined : answer.reason;
 }

@@ -13,6 +13,8 @@ export interface DiscoveryOptions extends PaperOptions {
   wantsGpus: boolean;
 }
 
+export class NoAllocation extends Refusal {}
+
 /** Finds the resources that there are: on paper, in the job, or on this machine. */
 export async function discover(discovery: DiscoveryOptions, env: Environment): Promise<Allocation> {
   const paper = await readPaper(discovery);
@@ -20,7 +22,7 @@ export async function discover(discovery: DiscoveryOptions, env: Environment): P
   const jobId = jobIdIn(env);
   if (jobId && !discovery.local) return readJob(jobId, env);
   if (!discovery.local && !env.COSTEP_CLAIM && findProgram('srun')) {
-    throw new Refusal(
+    throw new NoAllocation(
       'Slurm is installed here, but this shell is in no allocation, so this is probably a login node.\n' +
         'Get one with salloc or sbatch, or pass --local to use this machine.',
     );

@@ -35,11 +35,30 @@ export function parseGpuParts(list: string): GpuParts | undefined {
   return undefined;
 }
 
+/** "nvme(CNT:30)" or "nvme:fast:30", beside GPUs. One that is never used up (`no_consume`) has a count of 0. */
+export function parseOtherGres(list: string): Record<string, number> | undefined {
+  const counts: Record<string, number> = {};
+  for (const { name, count } of parseGres(list)) {
+    const amount = /^(gpu|shard|mps)$/.test(name) ? 0 : amountOf(count ?? '');
+    if (amount > 0) counts[name] = (counts[name] ?? 0) + amount;
+  }
+  return Object.keys(counts).length > 0 ? counts : undefined;
+}
+
+/** Each suffix multiplies by 1024. */
+function amountOf(count: string): number {
+  const [, digits = 0, suffix] = /^(\d+)([KMGTP])?$/i.exec(count) ?? [];
+  return Number(digits) * 1024 ** (suffix ? 'KMGTP'.indexOf(suffix.toUpperCase()) + 1 : 0);
+}
+
 function parseGres(list: string): Gres[] {
   return [...list.matchAll(/(?:^|,)([\w-]+)((?::(?:\(null\)|[^:,()]+))*)(?:\(([^)]*)\))?(?=,|$)/g)].map(
     ([text, name = '', middle = '', detail = '']) => {
       const parts = middle.split(':').filter((part) => part && part !== '(null)');
-      const count = /^\d+$/.test(parts.at(-1) ?? '') ? parts.pop() : /CNT:(\d+)/.exec(detail)?.[1];
+      const counted = /CNT:(\w+)/.exec(detail)?.[1];
+      // A GPU's type may look like an amount: gpu:80G(IDX:0).
+      const amount = name === 'gpu' || counted ? /^\d+$/ : /^\d+[KMGTP]?$/i;
+      const count = amount.test(parts.at(-1) ?? '') ? parts.pop() : counted;
       return { text, name, type: parts[0], count, detail };
     },
   );

@@ -1,6 +1,6 @@
 import { foldHosts } from '../base/hostlist.ts';
-import { ask } from '../base/tool.ts';
 import { parseClock } from '../base/units.ts';
+import { askSlurm } from './client.ts';
 import { parseJob } from './scontrol.ts';
 
 export interface Health {
@@ -17,14 +17,15 @@ const LIVE_STATES = /^(RUNNING|CONFIGURING|SUSPENDED|RESIZING|SIGNALING|STOPPED)
 /** Those of `hosts` that are down or no longer in the job, and the job's state if it has ended. */
 export async function readHealth(jobId: string, hosts: string[]): Promise<Health> {
   const [job, nodes] = await Promise.all([
-    ask('scontrol', ['--all', '--details', 'show', 'job', jobId]),
-    ask('scontrol', ['--all', '--oneliner', 'show', 'node', foldHosts(hosts)]),
+    askSlurm('scontrol', ['--all', 'show', 'job', jobId]),
+    askSlurm('scontrol', ['--all', '--oneliner', 'show', 'node', foldHosts(hosts)]),
   ]);
-  const { state = 'RUNNING', nodes: held } = parseJob(job.ok ? job.text : '', jobId);
+  const { state = 'RUNNING', hosts: held, isPreempted } = parseJob(job.ok ? job.text : '', jobId);
   if (!LIVE_STATES.test(state)) return { lostHosts: [], endState: state };
   const down = downNodesIn(nodes.ok ? nodes.text : '');
-  const kept = new Set(held.map(({ name }) => name));
-  return { lostHosts: hosts.filter((host) => down.has(host) || (kept.size > 0 && !kept.has(host))) };
+  const kept = new Set(held);
+  const lostHosts = hosts.filter((host) => down.has(host) || (kept.size > 0 && !kept.has(host)));
+  return { lostHosts, ...(isPreempted && { isPreempted }) };
 }
 
 /** Reads `scontrol --oneliner show node`. A state is a list, such as MIXED+POWER_DOWN, which is healthy. */
@@ -35,7 +36,7 @@ export function downNodesIn(output: string): Set<string> {
 }
 
 export async function readSuspension(jobId: string): Promise<Suspension | undefined> {
-  const answer = await ask('scontrol', ['--all', 'show', 'job', jobId], { env: { SLURM_TIME_FORMAT: '%s' } });
+  const answer = await askSlurm('scontrol', ['--all', 'show', 'job', jobId]);
   const records = answer.ok ? answer.text.split(/(?=^JobId=\d+ )/m) : [];
   return parseSuspension(records.find((record) => record.startsWith(`JobId=${jobId} `)) ?? '');
 }

@@ -1,5 +1,5 @@
 import { readIfThere } from '../base/files.ts';
-import { ask } from '../base/tool.ts';
+import { askSlurm } from './client.ts';
 import type { RunningStep } from './scontrol.ts';
 
 /**
@@ -16,7 +16,9 @@ export async function readOverlapping(
   const remote = steps.filter(({ srun }) => srun?.host.replace(/\..*/, '') !== here.host).map(({ id }) => id);
   const answer =
     remote.length > 0 && here.hasAccounting
-      ? await ask('sacct', ['-nP', '-j', remote.join(','), '--format=JobID,SubmitLine'], { timeoutMs: 5000 })
+      ? await askSlurm('sacct', ['-nP', '-j', remote.join(','), '--format=JobID,SubmitLine'], {
+          timeoutMs: 5000,
+        })
       : undefined;
   const recorded = (answer?.ok ? answer.text.split('\n') : []).flatMap((row) => {
     const [id = '', line = ''] = row.split(/\|(.*)/);

@@ -1,10 +1,18 @@
-import { type Allocation, gpuEntries, type Header, type Node, plainGpus } from '../allocation/allocation.ts';
+import {
+  type Allocation,
+  gpuEntries,
+  type Header,
+  type Node,
+  numberedGpus,
+  plainGpus,
+} from '../allocation/allocation.ts';
 import { at, Refusal } from '../base/errors.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { range, sum } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { readSize } from '../base/units.ts';
 import { count, shown } from '../base/words.ts';
+import { parseGpuParts, parseOtherGres } from './gres.ts';
 import type { Hardware, JobDetail } from './scontrol.ts';
 
 /** Slurm's own limit. */
@@ -14,10 +22,15 @@ export function jobIdIn(env: Environment): string | undefined {
   return env.SLURM_JOB_ID || env.SLURM_JOBID || undefined;
 }
 
-/** The step that this process runs in. salloc's interactive step has a huge number and holds nothing. */
-export function enclosingStepIn(env: Environment): string | undefined {
+/**
+ * The step that the variables name, of this job or of the one that submitted it: `readEnclosingStep` tells which.
+ * The batch script (-5 from 26.05) and salloc's interactive step (a huge number) are no steps.
+ */
+export function stepIdIn(env: Environment): string | undefined {
   return /^\d{1,9}$/.test(env.SLURM_STEP_ID ?? '') ? env.SLURM_STEP_ID : undefined;
 }
+
+export const enclosingStepIn = stepIdIn;
 
 /** The job's nodes and their CPUs, in Slurm's order: the two variables line up, so neither is ever sorted. */
 export function hostsIn(env: Environment): { name: string; cpus?: number }[] {
@@ -93,6 +106,12 @@ function nodesOf(env: Environment, detail: JobDetail, hardware: Map<string, Hard
     Number(env.SLURM_THREADS_PER_CORE) ||
     (env.SLURM_HINT === 'nomultithread' ? 1 : (detail.threadsPerCore ?? Infinity));
   return detail.nodes.map(({ name, cpus: counted, ...resources }) => {
+    const cpusOfCores = stated.get(name);
+    // Where scontrol may not read the nodes (PrivateData=nodes), its CPU_IDs number cores and not threads.
+    if (!hardware.has(name) && counted && cpusOfCores && cpusOfCores % counted === 0) {
+      const threads = cpusOfCores / counted;
+      return { name, cpus: cpusOfCores, threads, smt: threads > 1, ...resources };
+    }
     const { threads: installedThreads = 1, smt, installedGpus } = hardware.get(name) ?? {};
     const threads = Math.min(installedThreads, threadLimit);
     // CPU_IDs and NumCPUs count every thread of a core, also where the job may use only one.
@@ -103,6 +122,31 @@ function nodesOf(env: Environment, detail: JobDetail, hardware: Map<string, Hard
     );
     return { name, cpus, threads, smt, ...resources, installedGpus };
   });
+}
+
+/**
+ * The job from its record without `--details`, which crashes scontrol 22.05 under PrivateData=nodes.
+ * Nothing where that leaves open how the GPUs are spread over the nodes.
+ */
+export function resourcesOfSummary(env: Environment, summary: JobDetail): Resources | undefined {
+  const { header, gpus: total, hosts } = summary;
+  if (!header || summary.components) return undefined;
+  const own = assumeOneJob(env).nodes;
+  const tasks = header.gpusPerTask ? parseCpusPerNode(env.SLURM_TASKS_PER_NODE ?? '', own.length) : undefined;
+  const each =
+    Number(env.SLURM_GPUS_ON_NODE) || (header.gpusPerNode ?? Math.floor((total ?? 0) / own.length));
+  const others = header.otherGres?.join(',') ?? '';
+  const nodes = own.map((node, index) => ({
+    ...node,
+    gpus: numberedGpus(
+      Array(tasks ? (tasks[index] ?? 0) * (header.gpusPerTask ?? 0) : each).fill(header.gpuType),
+    ),
+    gpuParts: parseGpuParts(others),
+    gres: parseOtherGres(others),
+  }));
+  const gpus = sum(nodes, (node) => node.gpus.length);
+  const held = nodes.filter(({ name }) => hosts.includes(name));
+  return gpus === (total ?? gpus) && held.length > 0 ? { nodes: held, header } : undefined;
 }
 
 /** The job as its variables alone describe it, and what had to be assumed for that. */

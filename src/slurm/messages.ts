@@ -10,7 +10,8 @@ export interface RankFailure {
 
 /** What a line of srun's or slurmstepd's means. `routine` lines only retell what costep reports anyway. */
 export type SrunMessage =
-  | { type: 'refused'; reason: string; isTransient: boolean }
+  /** With 'job-ending' no step can start any more. With 'no-ports' the running sruns hold all of the site's SrunPortRange. */
+  | { type: 'refused'; reason: string; isTransient: boolean; why?: 'job-ending' | 'no-ports' }
   | { type: 'interconnect-full'; reason: string }
   | ({ type: 'rank-failed' } & RankFailure)
   /** With no `why`, scancel did it, or before 25.05 `--kill-on-bad-exit`. */
@@ -22,6 +23,27 @@ export type SrunMessage =
   | { type: 'routine' }
   | { type: 'other' };
 
+/** srun starts its lines with its own file name, which a site's wrapper may have changed: "srun.real: ". */
+const PROGRAM = '[\\w.+-]+';
+const KNOWN_ERRORS = [
+  'Unable to (?:create step|confirm allocation) for ',
+  'Slurm job \\d+ has expired',
+  '\\S+: tasks? \\d+[\\d,-]*: ',
+  'Task launch for \\S+ failed',
+  'Node failure on ',
+  '\\w+: all ports in range ',
+];
+/**
+ * The source of a pattern for the start of a message of srun's, in text with several lines. Under a name
+ * without "srun", only the errors that costep acts on are recognised. An error may follow a rank's unfinished line.
+ */
+export const SRUN_MESSAGE_START = [
+  '^[\\w.+-]{0,32}srun[\\w.+-]{0,32}: (?!error: )',
+  '(?:^[\\w.+-]{0,31}[_.-])?srun[\\w.+-]{0,32}: error: ',
+  `^${PROGRAM}: error: (?=${KNOWN_ERRORS.join('|')})`,
+].join('|');
+const ANY_NAME = new RegExp(`^${PROGRAM}: `);
+
 /** Refusals that say "not now" rather than "never". 24.11 gives the memory one to a step that only has to wait. */
 const TRANSIENT =
   /busy|ports|prolog|disabled|temporar|timed out|try again|Unable to contact|Memory required by task|Zero Bytes|connect failure|backoff|in standby/i;
@@ -29,6 +51,10 @@ const TRANSIENT =
 const NO_CONTACT = /connect|communication|timed out|Zero Bytes|forward|find an address/i;
 const ROUTINE =
   /^srun: (.*Terminating (StepId|job step)|Force Terminated|forcing job termination|Step created|Job \d+ step creation|error: Application launch failed)/;
+const JOB_ENDING = /already completing or completed|has expired/;
+const NO_PORTS =
+  /^srun: (error|fatal): (\w+: all ports in range|([Uu]nable to (initialize|create step)|Application launch failed).*: Address already in use$)/;
+const PORT_IN_USE = 'Address already in use';
 
 /** The C library's words for signals. */
 const SIGNALS: Record<string, NodeJS.Signals> = {
@@ -54,7 +80,8 @@ const SIGNALS: Record<string, NodeJS.Signals> = {
 const FIRST_REAL_TIME_SIGNAL = 34;
 const OUT_OF_MEMORY = 253;
 
-export function readSrunMessage(line: string): SrunMessage {
+export function readSrunMessage(printed: string): SrunMessage {
+  const line = printed.replace(ANY_NAME, 'srun: ');
   const message =
     readRefusal(line) ?? readRankFailure(line) ?? readCancellation(line) ?? readNodeTrouble(line);
   if (message) return message;
@@ -65,6 +92,9 @@ export function readSrunMessage(line: string): SrunMessage {
 function readRefusal(line: string): SrunMessage | undefined {
   const [, interconnect] = /^srun: error: .*(Error configuring interconnect)/.exec(line) ?? [];
   if (interconnect) return { type: 'interconnect-full', reason: interconnect };
+  // srun needs further ports once its step has been created.
+  if (NO_PORTS.test(line))
+    return { type: 'refused', reason: PORT_IN_USE, isTransient: true, why: 'no-ports' };
   // From 25.11 the job is "JobId=1", perhaps with a SLUID after it.
   const [, reason] =
     /^srun: error: Unable to (?:create step|confirm allocation) for (?:job \d+|JobId=[^:]*): (.*)/.exec(
@@ -72,7 +102,9 @@ function readRefusal(line: string): SrunMessage | undefined {
     ) ??
     /^srun: error: (Slurm job \d+ has expired)/.exec(line) ??
     [];
-  return reason ? { type: 'refused', reason, isTransient: TRANSIENT.test(reason) } : undefined;
+  if (!reason) return undefined;
+  if (JOB_ENDING.test(reason)) return { type: 'refused', reason, isTransient: false, why: 'job-ending' };
+  return { type: 'refused', reason, isTransient: TRANSIENT.test(reason) };
 }
 
 function readRankFailure(line: string): SrunMessage | undefined {

@@ -3,15 +3,17 @@ import { NEWEST, type Release, releaseOf } from '../allocation/slurm-release.ts'
 import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { now } from '../base/timers.ts';
-import { type Answer, ask, type Environment } from '../base/tool.ts';
+import type { Answer, Environment } from '../base/tool.ts';
+import { askSlurm, isUnknownToSlurm } from './client.ts';
+import { readEnclosingStep } from './inherited.ts';
 import {
   assumeFromVariables,
   componentsIn,
-  enclosingStepIn,
   hostsIn,
   jobIdIn,
   type Resources,
   resourcesOf,
+  resourcesOfSummary,
 } from './job.ts';
 import {
   configValue,
@@ -22,29 +24,33 @@ import {
   type RunningStep,
 } from './scontrol.ts';
 
+type Reading = Resources & Pick<Allocation, 'isGuessed'> & { assumed?: string };
+
 /** Reads the allocation of the job that costep runs in. */
 export async function readJob(id: string, env: Environment): Promise<Allocation> {
   const hosts = (componentsIn(env) ?? [env]).flatMap(hostsIn).map(({ name }) => name);
-  const [jobAnswer, configAnswer, nodeAnswer] = await Promise.all([
-    showJob(id),
-    ask('scontrol', ['show', 'config']),
+  const [detailAnswer, configAnswer, nodeAnswer, stepId] = await Promise.all([
+    show(['--details', 'show', 'job', id]),
+    askSlurm('scontrol', ['show', 'config']),
     showNodes(hosts),
+    readEnclosingStep(env),
   ]);
+  const config = textOf(configAnswer);
+  const hidesNodes = /nodes/.test(configValue(config, 'PrivateData') ?? '');
+  const jobAnswer = !detailAnswer.ok && hidesNodes ? await show(['show', 'job', id]) : detailAnswer;
   const detail = parseJob(textOf(jobAnswer), id);
   refuseUnusable(id, detail, jobAnswer);
 
-  const config = textOf(configAnswer);
   const release = await readRelease(config);
   const { assumed, ...resources } =
     detail.nodes.length > 0
       ? await describedResources(env, detail, hosts.length >= detail.nodes.length ? nodeAnswer : undefined)
-      : assumedResources(id, env, jobAnswer);
-  const stepId = enclosingStepIn(env);
+      : ((hidesNodes ? summarisedResources(env, detail) : undefined) ?? assumedResources(id, env, jobAnswer));
   return {
     kind: 'slurm',
     release: release ?? NEWEST,
     inside: stepId ? { stepId } : undefined,
-    job: { id, ...jobKeyIn(env), endsAt: endOf(detail, env), ...siteFacts(config) },
+    job: { ...identityOf(id, detail, config, env), endsAt: endOf(detail, env), ...siteFacts(config) },
     ...resources,
     assumptions: [
       ...(assumed ? [assumed] : []),
@@ -53,13 +59,16 @@ export async function readJob(id: string, env: Environment): Promise<Allocation>
   };
 }
 
-/** With the job's id, these tell it from every other job and from its own earlier incarnations. */
+/** The cluster and the restart count by the variables. The count may be that of the job that submitted this one. */
 export function jobKeyIn(env: Environment): { cluster: string; restarts: number } {
   return { cluster: env.SLURM_CLUSTER_NAME ?? '', restarts: Number(env.SLURM_RESTART_COUNT) || 0 };
 }
 
-export async function readJobDetail(id: string): Promise<JobDetail> {
-  return parseJob(textOf(await showJob(id)), id);
+/** The job's record, without `nodes`. It has no `state` if Slurm knows no such job, and a `fault` too if Slurm gave no answer. */
+export async function readJobDetail(id: string): Promise<JobDetail & { fault?: string }> {
+  const answer = await show(['show', 'job', id]);
+  const fault = answer.ok || isUnknownToSlurm(answer) ? undefined : answer.reason;
+  return { ...parseJob(textOf(answer), id), fault };
 }
 
 /** Of a heterogeneous job, those of all its components. Nothing when scontrol cannot say. */
@@ -67,16 +76,40 @@ export async function readRunningSteps(jobId: string): Promise<RunningStep[] | u
   const ids = await componentIdsOf(jobId);
   const answers = await Promise.all(ids.map((id) => show(['show', 'step', id])));
   // Slurm may answer "not found" for a component with no step.
-  return answers.some(({ ok }) => ok) ? answers.flatMap((answer) => parseSteps(textOf(answer))) : undefined;
+  if (!answers.some(({ ok }) => ok)) return undefined;
+  const steps = answers.flatMap((answer) => parseSteps(textOf(answer)));
+  return steps.some(({ id }) => id.startsWith(`${jobId}_`)) ? ownStepsOfLastTask(jobId, steps) : steps;
+}
+
+/** The ID of an array's last task is also that of the whole array, so scontrol lists the steps of all its tasks. */
+async function ownStepsOfLastTask(jobId: string, steps: RunningStep[]): Promise<RunningStep[] | undefined> {
+  const { SLURM_ARRAY_JOB_ID: arrayId, SLURM_ARRAY_TASK_ID: ownIndex } = process.env;
+  const isOwnJob = jobId === jobIdIn(process.env) && jobId === arrayId;
+  const index = isOwnJob ? ownIndex : (await readJobDetail(jobId)).array?.index;
+  return index === undefined ? undefined : steps.filter(({ id }) => id.startsWith(`${jobId}_${index}.`));
+}
+
+/** By the job's own record. Only where there is none are the variables believed, since sbatch passes them on to the jobs that a job submits. */
+function identityOf(id: string, detail: JobDetail, config: string, env: Environment): Job {
+  const { cluster, restarts } = jobKeyIn(env);
+  const { SLURM_ARRAY_JOB_ID: arrayId = '', SLURM_ARRAY_TASK_ID: index } = env;
+  return {
+    id,
+    cluster: cluster || (configValue(config, 'ClusterName') ?? ''),
+    restarts: detail.restarts ?? restarts,
+    startedAt: detail.startedAt,
+    array: detail.id || !index ? detail.array : { id: arrayId, index },
+  };
 }
 
 async function readRelease(config: string): Promise<Release | undefined> {
-  const version = configValue(config, 'SLURM_VERSION') ?? textOf(await ask('srun', ['--version']));
+  const version = configValue(config, 'SLURM_VERSION') ?? textOf(await askSlurm('srun', ['--version']));
   return /\d\.\d/.test(version) ? releaseOf(version) : undefined;
 }
 
-function endOf({ secondsLeft }: JobDetail, env: Environment): number | undefined {
-  return secondsLeft === undefined ? Number(env.SLURM_JOB_END_TIME) || undefined : now() + secondsLeft;
+function endOf({ id, endsAt, secondsLeft }: JobDetail, env: Environment): number | undefined {
+  if (!id) return Number(env.SLURM_JOB_END_TIME) || undefined;
+  return endsAt ?? (secondsLeft === undefined ? undefined : now() + secondsLeft);
 }
 
 /** What `scontrol show config` says of the site. It is empty where scontrol gave no answer. */
@@ -86,6 +119,7 @@ function siteFacts(config: string): Partial<Job> {
   return {
     maxStepCount: Number(configValue(config, 'MaxStepCount')) || undefined,
     bindsCpus: has('TaskPlugin', /affinity|cgroup/),
+    tracksByCgroup: has('ProctrackType', /cgroup/),
     tracksGpus: has('AccountingStorageTRES', /gres\/gpu/) ?? false,
     accounting: has('AccountingStorageType', /slurmdbd|filetxt|mysql/),
     appendsFiles: has('JobFileAppend', /^(1|yes)/i),
@@ -97,22 +131,34 @@ async function describedResources(
   env: Environment,
   detail: JobDetail,
   nodeAnswer: Answer | undefined,
-): Promise<Resources & { assumed?: string }> {
+): Promise<Reading> {
   const answer = nodeAnswer ?? (await showNodes(detail.nodes.map(({ name }) => name)));
+  const resources = resourcesOf(env, detail, parseNodes(textOf(answer)));
+  const knowsThreads = resources.nodes.every(({ smt }) => smt !== undefined);
   return {
-    ...resourcesOf(env, detail, parseNodes(textOf(answer))),
-    assumed: answer.ok ? undefined : `${answer.reason}; assuming one thread a core`,
+    ...resources,
+    assumed: answer.ok || knowsThreads ? undefined : `${answer.reason}; assuming one thread a core`,
   };
 }
 
-function assumedResources(id: string, env: Environment, jobAnswer: Answer): Resources & { assumed: string } {
+function summarisedResources(env: Environment, summary: JobDetail): Reading | undefined {
+  const resources = resourcesOfSummary(env, summary);
+  return (
+    resources && {
+      ...resources,
+      assumed: 'this site hides its nodes (PrivateData); assuming one thread a core',
+    }
+  );
+}
+
+function assumedResources(id: string, env: Environment, jobAnswer: Answer): Reading {
   const why = jobAnswer.ok ? 'scontrol shows no detail of this job' : jobAnswer.reason;
   const resources = assumeFromVariables(env);
   if (resources.nodes.length === 0)
     throw new Refusal(
       `SLURM_JOB_ID is ${id}, but SLURM_JOB_NODELIST is not set and ${why}. Run costep inside the job.`,
     );
-  return { ...resources, assumed: `${why}; ${resources.assumed}` };
+  return { ...resources, isGuessed: true, assumed: `${why}; ${resources.assumed}` };
 }
 
 /** The variables tell them for this process's own job, which spares the controller a question. */
@@ -125,7 +171,7 @@ async function componentIdsOf(jobId: string): Promise<string[]> {
 }
 
 function refuseUnusable(id: string, detail: JobDetail, answer: Answer): void {
-  const isUnknown = !answer.ok && /Invalid job id/.test(answer.reason);
+  const isUnknown = isUnknownToSlurm(answer);
   if (isUnknown || !/^(RUNNING|CONFIGURING|SUSPENDED|RESIZING)$/.test(detail.state ?? 'RUNNING')) {
     const state = isUnknown ? 'Slurm knows no such job' : `that job is ${detail.state}`;
     throw new Refusal(
@@ -134,13 +180,9 @@ function refuseUnusable(id: string, detail: JobDetail, answer: Answer): void {
   }
 }
 
-function showJob(id: string): Promise<Answer> {
-  return show(['--details', 'show', 'job', id]);
-}
-
 /** Without `--all`, scontrol leaves out the steps and nodes of hidden partitions. */
 function show(words: string[]): Promise<Answer> {
-  return ask('scontrol', ['--all', ...words]);
+  return askSlurm('scontrol', ['--all', ...words]);
 }
 
 async function showNodes(hosts: string[]): Promise<Answer> {

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { claimInStepName } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
-import { ask } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import { duration } from '../base/words.ts';
+import { askSlurm } from './client.ts';
 import { type AccountedJob, jobsOf } from './sacct-jobs.ts';
 import type { Row } from './sacct-row.ts';
 import { parseTable } from './sacct-table.ts';
@@ -47,9 +47,9 @@ async function poll(
 ): Promise<Accounting> {
   const deadline = now() + patienceSeconds;
   const args = ['-j', jobId, '--duplicates', '--parsable2', '--noconvert', `--format=${FIELDS}`];
-  const options = { env: { SLURM_TIME_FORMAT: '%s' }, timeoutMs: Math.max(5, patienceSeconds) * 1000 };
+  const options = { timeoutMs: Math.max(5, patienceSeconds) * 1000 };
   for (let pause = 0.03; ; pause = Math.min(5, pause * 1.6)) {
-    const answer = await ask('sacct', args, options);
+    const answer = await askSlurm('sacct', args, options);
     if (!answer.ok) return { jobs: [], fault: answer.reason };
     const jobs = answer.text.includes('JobID') ? jobsOf(parseTable(answer.text, 'sacct')) : [];
     if (isComplete(jobs)) return { jobs };
@@ -63,7 +63,7 @@ async function poll(
 export async function readUsage(jobIds: string[], timeoutSeconds: number): Promise<Row[]> {
   const format = '--format=JobIDRaw,State,TotalCPU,MaxRSS,JobName';
   const args = ['-j', jobIds.join(','), '--duplicates', '--parsable2', '--noconvert', format];
-  const answer = await ask('sacct', args, { timeoutMs: timeoutSeconds * 1000 });
+  const answer = await askSlurm('sacct', args, { timeoutMs: timeoutSeconds * 1000 });
   if (!answer.ok || !answer.text.includes('JobID')) return [];
   return parseTable(answer.text, 'sacct').filter(({ running }) => !running);
 }
@@ -78,8 +78,7 @@ async function addSubmitLines(jobs: AccountedJob[]): Promise<void> {
   if (steps.length === 0) return;
   const ids = steps.slice(0, MOST_SUBMIT_LINES).map(({ id }) => id);
   const args = ['-j', ids.join(','), '--duplicates', '--noheader', '--parsable2', `--delimiter=${SEPARATOR}`];
-  const answer = await ask('sacct', [...args, '--format=JobID,Start,SubmitLine'], {
-    env: { SLURM_TIME_FORMAT: '%s' },
+  const answer = await askSlurm('sacct', [...args, '--format=JobID,Start,SubmitLine'], {
     timeoutMs: 5000,
   });
   const rows = answer.ok ? answer.text.split('\n').map((line) => line.split(SEPARATOR)) : [];

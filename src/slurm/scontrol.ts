@@ -1,14 +1,25 @@
-import type { Gpu, GpuParts, Header } from '../allocation/allocation.ts';
+import type { ArrayTask, Gpu, GpuParts, Header } from '../allocation/allocation.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { sum } from '../base/lists.ts';
 import { parseClock } from '../base/units.ts';
-import { parseGpuParts, parseGpus } from './gres.ts';
+import { parseGpuParts, parseGpus, parseOtherGres } from './gres.ts';
 import { type Holding, parseTres } from './tres.ts';
 
 export interface JobDetail {
   id?: string;
   state?: string;
+  restarts?: number;
+  array?: ArrayTask;
+  startedAt?: number;
+  /** When Slurm will end it. Pre-emption with a GraceTime brings that forward. Absent while it is suspended. */
+  endsAt?: number;
+  /** It has been chosen for pre-emption, and runs only for its GraceTime. */
+  isPreempted?: boolean;
+  /** Its NodeList, which scontrol shows without `--details` too. */
+  hosts: string[];
+  /** Its GPUs on all nodes, where the site tracks them or the header gave `--gpus`. */
+  gpus?: number;
   header?: Header;
   cpus?: number;
   /** How many threads of each core the job may use, where it has said. */
@@ -28,6 +39,7 @@ export interface NodeDetail {
   memoryMiB?: number;
   gpus: Gpu[];
   gpuParts?: GpuParts;
+  gres?: Record<string, number>;
 }
 
 export interface Hardware {
@@ -63,7 +75,8 @@ export function parseJob(output: string, id?: string): JobDetail {
     .filter((record) => leaderOf(record) === leader)
     .sort((a, b) => offsetOf(a) - offsetOf(b))
     .map(parseRecord);
-  return { ...parseRecord(chosen), nodes: components.flatMap(({ nodes }) => nodes), components };
+  const hosts = components.flatMap((component) => component.hosts);
+  return { ...parseRecord(chosen), hosts, nodes: components.flatMap(({ nodes }) => nodes), components };
 }
 
 /** Reads `scontrol --oneliner show node`. */
@@ -129,13 +142,31 @@ function parseRecord(record: string): JobDetail {
       memoryMiB: Number(memory) || undefined,
       gpus: parseGpus(gres),
       gpuParts: parseGpuParts(gres),
+      gres: parseOtherGres(gres),
     };
     return expandHosts(hosts).map((name) => ({ name, ...share }));
   });
+  const list = field(text, 'NodeList');
+  const hosts = list && list !== '(null)' ? expandHosts(list) : [];
+  const time = (key: string) => Number(field(text, key)) || undefined;
+  const state = field(text, 'JobState');
+  const isPreempted = time('PreemptTime') !== undefined;
+  const [restarts, arrayId, index] = ['Restarts', 'ArrayJobId', 'ArrayTaskId'].map((key) => field(text, key));
   return {
     id: field(text, 'JobId'),
-    state: field(text, 'JobState'),
-    header: headerOf(text, record, nodes.length),
+    state,
+    restarts: restarts ? Number(restarts) : undefined,
+    array: arrayId && index ? { id: arrayId, index } : undefined,
+    startedAt: time('StartTime'),
+    // A job with no time limit is given an end a year away.
+    endsAt: state === 'RUNNING' && (timeLimit !== undefined || isPreempted) ? time('EndTime') : undefined,
+    isPreempted,
+    hosts,
+    gpus:
+      parseTres(field(text, '(?:Alloc)?TRES') ?? '').gpus ||
+      Number(/^\s*TresPerJob=\S*gpu\S*[:=](\d+)/m.exec(record)?.[1]) ||
+      undefined,
+    header: headerOf(text, record, nodes.length || hosts.length),
     cpus: Number(field(text, 'NumCPUs')) || undefined,
     threadsPerCore: Number(field(text, 'ReqB:S:C:T')?.split(':')[3]) || undefined,
     secondsLeft: timeLimit === undefined ? undefined : timeLimit - (runTime ?? 0),

@@ -112,7 +112,7 @@ boot_node() {
   echo $! >"/run/$1.pid"
 }
 
-# A node has its own processes, network, /tmp and device cgroup, as a real one does.
+# A node has its own processes, network, /tmp and cgroups, as a real one does.
 node() {
   hostname "$1"
   mount -t proc proc /proc
@@ -123,12 +123,14 @@ node() {
   ip link set lo up
   ip link set eth0 up
   [[ -z $CACHE_SECONDS ]] || mount --bind "/run/cached/$1" "$SHARED"
-  mkdir -p "/var/spool/$1" /tmp/.devices
-  mount -t cgroup -o devices devices /tmp/.devices
-  local own=/tmp/.devices/${STATE##*/}-$1
-  mkdir -p "$own"
-  echo $$ >"$own/cgroup.procs"
-  umount /tmp/.devices
+  mkdir -p "/var/spool/$1" /tmp/.cgroup
+  local controller own=/tmp/.cgroup/${STATE##*/}-$1
+  for controller in devices freezer; do
+    mount -t cgroup -o "$controller" "$controller" /tmp/.cgroup
+    mkdir -p "$own"
+    echo $$ >"$own/cgroup.procs"
+    umount /tmp/.cgroup
+  done
   exec unshare --cgroup "$0" slurmd_on "$1"
 }
 

@@ -185,7 +185,9 @@ export class Cluster {
   async stop(): Promise<void> {
     this.supervisor.stdin?.end();
     if (this.supervisor.exitCode === null) await once(this.supervisor, 'exit');
-    const ownCgroups = `mount -t cgroup -o devices devices "$1" && find "$1/$2"-* -depth -type d -delete`;
+    const ownCgroups = `for controller in devices freezer; do
+      mount -t cgroup -o $controller $controller "$1" && find "$1/$2"-* -depth -type d -delete
+    done`;
     await execa('unshare', ['--mount', 'sh', '-c', ownCgroups, 'sh', this.shared, basename(this.state)], {
       reject: false,
     });

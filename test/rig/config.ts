@@ -27,7 +27,7 @@ export interface Site {
   accounting?: boolean;
   /** The type of each of a node's four GPUs. */
   gpuTypes?: string[];
-  /** Further lines of slurm.conf. */
+  /** Further lines of slurm.conf. One that repeats a setting replaces it. */
   conf?: string[];
 }
 
@@ -74,7 +74,7 @@ function slurmConf(site: Site, state: string): string[] {
     'AccountingStorageTRES=gres/gpu',
     'JobAcctGatherType=jobacct_gather/linux',
   ];
-  return [
+  const lines = [
     ...['ClusterName=test', 'SlurmctldHost=login', 'SlurmUser=root', 'MailProg=/bin/true', 'MpiDefault=none'],
     ...['StateSaveLocation=/var/spool', 'SlurmdSpoolDir=/var/spool/%n', 'SlurmdPidFile=/tmp/slurmd.pid'],
     ...[`SlurmctldLogFile=${state}/slurmctld.log`, `SlurmdLogFile=${state}/%n.log`],
@@ -93,8 +93,10 @@ function slurmConf(site: Site, state: string): string[] {
     `NodeName=${NODES.join(',')} Sockets=1 CoresPerSocket=${cores} ThreadsPerCore=${threads} RealMemory=${MEMORY_MIB} Gres=${gresOf(site)}`,
     'PartitionName=all Nodes=ALL Default=YES',
     ...(accounting ? accounts : []),
-    ...conf,
   ];
+  const keyOf = (line: string) => line.split('=')[0];
+  const replaced = new Set(conf.map(keyOf).filter((key) => !/^(Node|Partition)Name$/.test(key ?? '')));
+  return [...lines.filter((line) => !replaced.has(keyOf(line))), ...conf];
 }
 
 function gresOf({ gpuTypes, shards, mps, nvme }: Site): string {

@@ -1,0 +1,48 @@
+import { afterEach, expect, test, vi } from 'vitest';
+import { askWhichJobsLive, livenessOfStart } from '../../src/slurm/liveness.ts';
+import { scratch } from '../rig/local.ts';
+
+test.each([
+  ['RUNNING', 1, 'alive'],
+  ['COMPLETING', 1, 'alive'],
+  ['SUSPENDED', 1, 'suspended'],
+  ['A_NEW_STATE', 1, 'alive'],
+  ['TIMEOUT', 1, 'dead'],
+  ['NODE_FAIL', 1, 'dead'],
+  ['COMPLETING', 2, 'alive'],
+  ['PENDING', 2, 'dead'],
+  ['RUNNING', 2, 'dead'],
+  ['COMPLETING', 3, 'dead'],
+  ['RUNNING', 0, 'unknown'],
+])('the second start of a job that is %s after %i restarts is %s', (state, restarts, expected) => {
+  expect(livenessOfStart(1, { state, restarts })).toBe(expected);
+});
+
+afterEach(() => vi.unstubAllEnvs());
+
+async function askWith(squeue: string, jobs) {
+  const folder = scratch({
+    squeue: `#!/bin/bash\necho "$@" >>"\${0%/*}/calls"\n${squeue}\n`,
+    scontrol: '#!/bin/bash\necho "ClusterName = here"; echo "PrivateData = jobs"\n',
+  });
+  vi.stubEnv('PATH', folder.path);
+  const states = await askWhichJobsLive(jobs, {});
+  return { states, calls: folder.has('calls') ? folder.lines('calls') : [] };
+}
+
+const job = (id: string, more = {}) => ({ id, restarts: 0, cluster: 'here', ...more });
+
+test("one squeue serves all jobs, and another cluster's or a hidden user's job is never dead", async () => {
+  const jobs = [job('1'), job('2'), job('3', { cluster: 'there' }), job('4', { uid: 54_321 })];
+  const { states, calls } = await askWith('echo "1    RUNNING   0 "', jobs);
+  expect(states).toEqual(['alive', 'dead', 'unknown', 'unknown']);
+  expect(calls).toEqual([expect.stringContaining('--jobs=1,2,4 ')]);
+});
+
+test.each([
+  ['echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1', 'dead'],
+  ['echo "slurm_load_jobs error: Socket timed out on send/recv operation" >&2; exit 1', 'unknown'],
+  ['echo "JOBID PARTITION NAME"; echo "1 all job.sh"', 'unknown'],
+])('an squeue that does `%s` means %s', async (squeue, expected) => {
+  expect((await askWith(squeue, [job('1')])).states).toEqual([expected]);
+});
