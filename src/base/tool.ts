@@ -5,7 +5,10 @@ import { duration, printable } from './words.ts';
 
 export type Environment = Record<string, string | undefined>;
 
-export type Answer = { ok: true; text: string } | { ok: false; missing: boolean; reason: string };
+export type Answer =
+  | { ok: true; text: string }
+  /** `printed` is the output of a program that ran to its end and then exited with an error. */
+  | { ok: false; missing: boolean; reason: string; printed?: string };
 
 /** Asks a program such as scontrol, sacct or nvidia-smi. It says when it has to wait, and never hangs. */
 export async function ask(
@@ -34,5 +37,6 @@ export async function ask(
     ok: false,
     missing: false,
     reason: said ? `${name} said "${said}"` : `${name} failed without a word`,
+    printed: result.exitCode === undefined ? undefined : result.stdout,
   };
 }

@@ -37,7 +37,7 @@ export async function readJob(id: string, env: Environment): Promise<Allocation>
   ]);
   const config = textOf(configAnswer);
   const hidesNodes = /nodes/.test(configValue(config, 'PrivateData') ?? '');
-  const jobAnswer = !detailAnswer.ok && hidesNodes ? await show(['show', 'job', id]) : detailAnswer;
+  const jobAnswer = hidesNodes ? await despiteHiddenNodes(id, detailAnswer) : detailAnswer;
   const detail = parseJob(textOf(jobAnswer), id);
   refuseUnusable(id, detail, jobAnswer);
 
@@ -100,6 +100,14 @@ function identityOf(id: string, detail: JobDetail, config: string, env: Environm
     startedAt: detail.startedAt,
     array: detail.id || !index ? detail.array : { id: arrayId, index },
   };
+}
+
+/** Under PrivateData=nodes, `scontrol --details` prints the job and then fails on 24.11, and crashes on 22.05. */
+async function despiteHiddenNodes(id: string, answer: Answer): Promise<Answer> {
+  if (answer.ok) return answer;
+  return answer.printed?.includes('CPU_IDs=')
+    ? { ok: true, text: answer.printed }
+    : show(['show', 'job', id]);
 }
 
 async function readRelease(config: string): Promise<Release | undefined> {
