@@ -4,6 +4,8 @@ export const EXIT = {
   cannotTell: 2,
   bug: 70,
   cannotWrite: 74,
+  /** Nothing failed, and steps are left for another job. */
+  leftToOthers: 75,
   unconfirmed: 123,
   timedOut: 124,
   refused: 125,

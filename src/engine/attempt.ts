@@ -39,7 +39,7 @@ export class Attempt {
   stopReason?: StopReason;
   /** A rank had failed before costep had any reason to stop it. */
   hasFailedFirst = false;
-  /** When a signal was last passed on to it. */
+  /** When its ranks last got a signal that was not meant to stop them. */
   signalledAt?: number;
   private isStopping = false;
   private isKilled = false;
@@ -80,7 +80,7 @@ export class Attempt {
 
   /** While it is launching, its ranks may already run without having been heard from. */
   get takesSignals(): boolean {
-    return this.state === 'launching' || this.state === 'running';
+    return (this.state === 'launching' && !this.handle.isQueued?.()) || this.state === 'running';
   }
 
   passOn(signal: Signal): void {
@@ -99,6 +99,9 @@ export class Attempt {
         break;
       case 'rank-failed':
         this.onRankFailed(event.stopIn);
+        break;
+      case 'signalled':
+        this.signalledAt = this.context.clock.now();
         break;
       case 'output-lost':
         this.stop(undefined);

@@ -1,6 +1,12 @@
 import type { Shortage } from '../placement/shortage.ts';
 import type { ForeignStep, GpuOffer, Signal } from './ports.ts';
 
+/** As srun exits for a rank that ran out of memory. */
+export const OUT_OF_MEMORY_CODE = 253;
+
+/** What can run out on the node that starts the steps. */
+export type ScarceResource = 'files' | 'processes' | 'ports';
+
 /** Why an attempt ended, as its launcher saw it. */
 export type LaunchCause =
   /** Every rank ran to its own end with code 0, and the output is written. */
@@ -12,11 +18,17 @@ export type LaunchCause =
   | { kind: 'scancel'; why?: string }
   | { kind: 'node-failure'; reason: string }
   | { kind: 'output-lost'; path: string; reason: string }
+  /** It exited 0, and a path of `--writes` is not there. */
+  | { kind: 'missing-output'; path: string }
+  /** Its folder or a template could not be made. */
+  | { kind: 'cannot-prepare'; path: string; reason: string }
+  /** Slurm starts no more steps in the job, as once its time is up. */
+  | { kind: 'job-ending'; reason: string }
   /** A transient refusal says "not now" rather than "never". */
   | { kind: 'refused'; reason: string; isTransient: boolean }
   /** The node's network has room for no further step. */
   | { kind: 'interconnect-full'; reason: string }
-  /** Another program has its port. The next attempt gets another. */
+  /** srun found no free port in the site's SrunPortRange. */
   | { kind: 'port-taken'; reason: string }
   | { kind: 'unreachable'; hosts: string[]; reason: string }
   /** It was cut short by no known fault of its own, as when its worker died. */
@@ -42,6 +54,8 @@ export type Cause =
   | { kind: 'saved-work'; code: number }
   | { kind: 'dependency'; step: string }
   | { kind: 'gave-up'; seconds: number; waitedFor: Wait['kind'] }
+  /** The job has less time left than its `--needs-time`. */
+  | { kind: 'needs-time'; seconds: number }
   | { kind: 'too-few-nodes' };
 
 export type State = 'succeeded' | 'failed' | 'timed-out' | 'stalled' | 'stopped' | 'skipped' | 'not-started';
@@ -61,6 +75,8 @@ export type StopCause =
   | { kind: 'fail-fast'; step: string }
   | { kind: 'closed-pipe' }
   | { kind: 'output-lost'; path: string; reason: string }
+  /** Slurm has signalled the steps, and ends the job after its GraceTime. */
+  | { kind: 'preempted' }
   | { kind: 'job-ended'; state: string };
 
 /** What a step is waiting for. */
@@ -70,4 +86,5 @@ export type Wait =
   | { kind: 'together'; holders: string[] }
   | { kind: 'foreign'; steps: readonly ForeignStep[] }
   | { kind: 'refused'; reason: string }
+  | { kind: 'port' }
   | { kind: 'gpu-memory'; best?: GpuOffer; fault?: string; shortage: Shortage };

@@ -1,6 +1,6 @@
 import type { Step } from '../placement/step.ts';
-import type { LaunchCause, Outcome, StopCause, Wait } from './causes.ts';
-import type { Assignment, Signal, StepProcess, Witness } from './ports.ts';
+import type { LaunchCause, Outcome, ScarceResource, StopCause, Wait } from './causes.ts';
+import type { Assignment, Ending, Signal, StepProcess, Witness } from './ports.ts';
 
 export interface Stalled {
   step: Step;
@@ -8,7 +8,7 @@ export interface Stalled {
   processes: StepProcess[];
 }
 
-export interface Ended {
+export interface Ended extends Pick<Ending, 'output' | 'ranks' | 'results' | 'usage' | 'killedLeftovers'> {
   type: 'ended';
   step: Step;
   outcome: Outcome;
@@ -18,8 +18,6 @@ export interface Ended {
   /** How long its ranks ran. */
   seconds?: number;
   lastLines: string[];
-  output?: string;
-  ranks?: Witness[];
   /** The number of the retry that follows. Without one, this is the step's last event. */
   retry?: number;
   /** What it was waiting for when it was given up. */
@@ -63,7 +61,7 @@ export type EngineEvent =
   | { type: 'hosts-lost'; hosts: string[] }
   | { type: 'hosts-set-aside'; hosts: string[]; seconds: number }
   | { type: 'steps-per-node'; limit: number }
-  | { type: 'throttled'; resource: 'files' | 'processes'; running: number }
+  | { type: 'throttled'; resource: ScarceResource; running: number }
   | { type: 'halted'; path: string; reason: string };
 
 export type Emit = (event: EngineEvent) => void;

@@ -36,6 +36,8 @@ export interface Assignment {
   port: number;
   /** Counts this run's launches. It stands for the step's number where Slurm gives none. */
   serial: number;
+  /** Counts the step's attempts in this run, from 1. A launch that was turned away is none. */
+  attempt: number;
   /** An earlier attempt may have written to the output files. */
   isRetry: boolean;
   /** How many earlier attempts ended as `interrupted`. */
@@ -49,6 +51,8 @@ export interface AttemptHandle {
   isWitnessed: boolean;
   /** What was started, for `--verbose`. */
   command: string[];
+  /** True while its ranks cannot be running yet, as in a worker that is starting. A passed-on signal is then not for it. */
+  isQueued?(): boolean;
   /** Gets the signal to every rank, also to those that start later. */
   signal(signal: Signal): void;
   /** Ends it at once, dropping unread output. `ended` follows within seconds unless the kernel holds a process. */
@@ -65,6 +69,8 @@ export type AttemptEvent =
   | { type: 'witnessed'; ranks: Witness[] }
   /** With `stopIn`, the launcher leaves the other ranks running, and the engine stops them after that many seconds. */
   | { type: 'rank-failed'; stopIn?: number }
+  /** A rank got a signal that costep did not send, so an exit with 0 may only mean that it saved its work. */
+  | { type: 'signalled'; signal: Signal }
   /** Its output cannot be written, so the engine stops it. */
   | { type: 'output-lost' }
   /** The ranks are gone, and the rest of their output is being written. */
@@ -82,6 +88,12 @@ export interface Ending {
   output?: string;
   /** The witnesses, from a launcher that sees its ranks end. */
   ranks?: Witness[];
+  /** What the patterns of `--result` found in its output, by name. */
+  results?: Record<string, string>;
+  /** From a launcher that measures it, where sacct has no row for the step. */
+  usage?: { cpuSeconds: number; maxRssMiB?: number };
+  /** It left processes running, which had to be killed. */
+  killedLeftovers?: true;
 }
 
 /** What a rank saw of itself as it started. */

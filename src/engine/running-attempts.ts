@@ -84,7 +84,7 @@ export class RunningAttempts {
 
   launch(grant: AdmittedStep): void {
     const { step, placement, claim, serial } = grant;
-    const { hasRun, interruptions } = this.parts.steps.historyOf(step);
+    const { hasRun, interruptions, tries } = this.parts.steps.historyOf(step);
     const { readyAt, due } = this.parts.waits.granted(step);
     const assignment = {
       step,
@@ -92,6 +92,7 @@ export class RunningAttempts {
       claim: claim.id,
       port: claim.port,
       serial,
+      attempt: tries + 1,
       isRetry: hasRun,
       interruptions,
     };
@@ -173,9 +174,10 @@ export class RunningAttempts {
     // Nothing was started, as with any other refusal of bad input.
     if (outcome.cause.kind === 'refused' && !this.hasBegun && this.size === 1) outcome.code = EXIT.refused;
     const seconds = begunAt === undefined ? undefined : at - begunAt;
-    const { lastLines, output, ranks } = ending;
+    const { lastLines, output, ranks, results, usage, killedLeftovers } = ending;
+    const seen = { lastLines, output, ranks, results, usage, killedLeftovers };
     const { claim } = assignment;
-    this.parts.steps.attemptEnded({ step, outcome, at, claim, seconds, lastLines, output, ranks });
+    this.parts.steps.attemptEnded({ step, outcome, at, claim, seconds, ...seen });
   }
 
   /** Queues the step again, using no retry, if the attempt ended by no fault of the step's. */

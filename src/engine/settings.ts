@@ -9,6 +9,10 @@ export interface EngineSettings {
   /** The longest wait for anything. By default there is none behind costep's own steps. `Infinity` is no bound at all. */
   maxWait?: number;
   stagger?: number;
+  /** The longest time from a launch to its first rank. 0 is no limit. */
+  launchTimeout?: number;
+  /** Workers hold their node's resources until they have left, as before Slurm 22.05. */
+  waitsForWorkers?: boolean;
   /** Say again, at growing intervals, what a step waits for. */
   repeatsWaits?: boolean;
   /** Start without a look at the job's foreign steps, and look only once Slurm turns a step away. */

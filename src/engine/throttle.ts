@@ -1,10 +1,11 @@
+import type { ScarceResource } from './causes.ts';
 import type { Emit } from './events.ts';
 import type { Clock } from './ports.ts';
 
 /** Later steps may need less, so the limit is tried again after this long. */
 const THROTTLE_SECONDS = 30;
 
-/** Runs fewer steps at once after costep has met one of its ulimits. */
+/** Runs fewer steps at once after costep has met one of its ulimits, or srun has run out of ports. */
 export class Throttle {
   private limit = Infinity;
   private until = -Infinity;
@@ -18,7 +19,7 @@ export class Throttle {
     return this.clock.now() < this.until ? this.limit : Infinity;
   }
 
-  keepTo(running: number, resource: 'files' | 'processes'): void {
+  keepTo(running: number, resource: ScarceResource): void {
     if (this.limit === Infinity) this.emit({ type: 'throttled', resource, running });
     [this.limit, this.until] = [running, this.clock.now() + THROTTLE_SECONDS];
   }

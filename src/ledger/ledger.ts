@@ -103,11 +103,21 @@ export class Ledger implements LedgerPort {
   /** Notes a run's folder, so that `status` and `verify` find it from any other folder. */
   noteRun(folder: string): void {
     this.notedRuns.add(folder);
+    appendFileSync(`${this.path}.run-processes`, `${this.me} ${folder}\n`, { mode: 0o600 });
     appendFileSync(`${this.path}.runs`, `${folder}\n`, { mode: 0o600 });
   }
 
   runFolders(): string[] {
     return unique((readIfThere(`${this.path}.runs`) ?? '').split('\n').filter(Boolean));
+  }
+
+  /** Those of `runFolders` in which a run may still go on. An older release noted no process. */
+  liveRunFolders(): string[] {
+    const isLive = new Map<string, boolean>();
+    const notes = readIfThere(`${this.path}.run-processes`) ?? '';
+    for (const [, identity = '', folder = ''] of notes.matchAll(/^(\S+) (.+)$/gm))
+      isLive.set(folder, isLive.get(folder) || stateOf(identity) !== 'gone');
+    return this.runFolders().filter((folder) => isLive.get(folder) ?? true);
   }
 
   close(): void {

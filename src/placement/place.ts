@@ -220,8 +220,8 @@ function evenRound(offers: Offer[], { ranks, plane }: Shape): Offer[] | undefine
 function* offersFor({ pool, shape, avoid, sharesCpus, reach, oneNode }: Search): Generator<Offer> {
   const cap = Math.min(shape.maxPerNode ?? Infinity, shape.ranks, LIMITS.perNode);
   const offerOf = (node: Node) => {
-    const { cpus, gpus, memory, kind, steps } = pool.room(node, shape, reach);
-    const room = Math.min(sharesCpus ? Infinity : cpus, gpus, memory, kind, steps, cap);
+    const { cpus, gpus, memory, gres, kind, steps } = pool.room(node, shape, reach);
+    const room = Math.min(sharesCpus ? Infinity : cpus, gpus, memory, gres, kind, steps, cap);
     return room >= (oneNode ? shape.ranks : 1) ? { node, room } : undefined;
   };
   const isPlain = !sharesCpus && !oneNode && reach === Infinity;

@@ -1,8 +1,9 @@
 import { coresOf, type Node } from '../allocation/allocation.ts';
 import { sum } from '../base/lists.ts';
+import { gresOfRanks, gresRoom, plusGres } from './gres.ts';
 import type { NodeSet } from './node-set.ts';
 import { OpenNodes } from './open-nodes.ts';
-import type { Held, Shape, Share } from './shape.ts';
+import type { GresCounts, Held, Shape, Share } from './shape.ts';
 
 /** The memory that costep's slices may add up to on a GPU. */
 export type GpuBudget = (host: string, gpu: string) => number;
@@ -12,6 +13,7 @@ export interface Room {
   cpus: number;
   gpus: number;
   memory: number;
+  gres: number;
   /** 0 while the node carries the other kind of step. */
   kind: number;
   /** 0 while the node has all the steps that it may. */
@@ -27,6 +29,7 @@ interface Usage {
   /** MiB claimed on each GPU, in the node's order. */
   gpus: number[];
   gpuCount: number;
+  gres?: GresCounts;
   exclusive: number;
   shared: number;
 }
@@ -83,6 +86,10 @@ export class Pool {
     return this.cpusHeld === 0 && this.gpusHeld === 0;
   }
 
+  get hasFreeCpus(): boolean {
+    return this.cpusHeld < this.nodeSet.cpus;
+  }
+
   /** Some step holds a core whose threads it does not all use. */
   get hasIdleThreads(): boolean {
     return this.idleThreads > 0;
@@ -110,6 +117,7 @@ export class Pool {
       cpus: shape.allCpus && used.coreCount > 0 ? 0 : Math.max(0, Math.floor(freeCpus / shape.cpusPerRank)),
       gpus: this.gpuRoom(node, shape, reach),
       memory: memoryRoom(freeMemory, shape),
+      gres: gresRoom(node, used.gres, shape),
       kind: (shape.hold === 'shared' ? used.exclusive : used.shared) > 0 ? 0 : Infinity,
       steps: shape.inWorker || used.exclusive + used.shared < this.nodeSet.stepsPerNode ? Infinity : 0,
     };
@@ -130,10 +138,11 @@ export class Pool {
     const memoryMiB = shape.memoryPerNode + ranks * shape.memoryPerRank;
     const spare = cores.length * threadsFor(node, shape) - ranks * shape.cpusPerRank;
     const idleThreads = spare > 0 && !shape.allCpus ? spare : undefined;
+    const gres = gresOfRanks(shape, ranks);
     if (!shape.gpuMiB) {
       const count = shape.allGpus ? Infinity : shape.gpusPerNode || ranks * shape.gpusPerRank;
       const gpus = this.freeGpus(node, shape, reach).slice(0, count);
-      return { host, ranks, cores, idleThreads, memoryMiB, gpus };
+      return { host, ranks, cores, idleThreads, memoryMiB, gpus, gres };
     }
     const offers = this.sliceOffers(node, shape, reach);
     const gpus = Array.from({ length: ranks }, () => {
@@ -141,7 +150,7 @@ export class Pool {
       best.freeMiB -= shape.gpuMiB;
       return best.id;
     });
-    return { host, ranks, cores, idleThreads, memoryMiB, gpus, gpuMiB: shape.gpuMiB };
+    return { host, ranks, cores, idleThreads, memoryMiB, gpus, gpuMiB: shape.gpuMiB, gres };
   }
 
   /** The memory that slices may still claim on each GPU of a node. */
@@ -184,6 +193,7 @@ export class Pool {
     this.idleThreads += sign * (share.idleThreads ?? 0);
     used[hold] += sign;
     used.memoryMiB += sign * share.memoryMiB;
+    if (share.gres) used.gres = plusGres(used.gres, share.gres, sign);
     for (const core of share.cores) {
       if (node.cpuIds?.includes(core) ?? core < coresOf(node))
         used.coreCount += tally(used.cores, core, sign);

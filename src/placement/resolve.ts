@@ -8,6 +8,7 @@ import { handsOn } from '../request/srun-options.ts';
 import type { StepRequest } from '../request/template.ts';
 import { forComponent } from './components.ts';
 import { asRound } from './deal.ts';
+import { gresCounts } from './gres.ts';
 import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
 import type { NodeSet } from './node-set.ts';
 import { callsSrun } from './own-srun.ts';
@@ -96,6 +97,7 @@ function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): For
     ...size,
     ...gpus,
     ...cpusAndMemory(options, gpus, allocation),
+    gresPerNode: gresCounts(options.gres?.others ?? [], nodeSet),
     plane: options.distribution.plane,
     wraps,
     inWorker,

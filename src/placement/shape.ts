@@ -4,6 +4,9 @@
  */
 export type Hold = 'exclusive' | 'shared' | 'none';
 
+/** Generic resources other than GPUs, by name: `{ nvme: 60 }`. */
+export type GresCounts = Record<string, number>;
+
 /** All that placement needs to know of a step. It is plain data, and goes through the ledger. */
 export interface Shape {
   ranks: number;
@@ -14,6 +17,8 @@ export interface Shape {
   /** Each rank needs this much memory on one GPU, instead of the whole GPU. */
   gpuMiB: number;
   gpuType?: string;
+  gresPerRank?: GresCounts;
+  gresPerNode?: GresCounts;
   memoryPerRank: number;
   memoryPerNode: number;
   threadsPerCore?: number;
@@ -75,6 +80,7 @@ export interface Share {
   gpus: string[];
   /** What each entry of `gpus` stands for, when that is a slice. */
   gpuMiB?: number;
+  gres?: GresCounts;
 }
 
 export interface Held {

@@ -4,7 +4,7 @@ import { allowedNodes, place } from './place.ts';
 import { Pool } from './pool.ts';
 import type { Shape } from './shape.ts';
 
-export type Resource = 'cpus' | 'gpus' | 'memory' | 'kind' | 'steps';
+export type Resource = 'cpus' | 'gpus' | 'memory' | 'gres' | 'kind' | 'steps';
 
 /** Why a shape has no room in a pool. */
 export interface Shortage {
@@ -35,7 +35,7 @@ export function shortageOf(pool: Pool, shape: Shape): Shortage {
     const each = rooms.map((room) => resources.reduce((n, name) => Math.min(n, room[name]), cap));
     return sum(shape.nodeCount ? each.sort((a, b) => b - a).slice(0, shape.nodeCount) : each, (n) => n);
   };
-  const all: Resource[] = ['gpus', 'cpus', 'memory', 'kind', 'steps'];
+  const all: Resource[] = ['gpus', 'cpus', 'memory', 'gres', 'kind', 'steps'];
   const fittingRanks = ranksBy(...all);
   const alone = all.filter((name) => ranksBy(name) < shape.ranks);
   const inCombination = all.filter(

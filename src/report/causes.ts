@@ -1,9 +1,13 @@
-import { duration } from '../base/words.ts';
-import type { Cause, StopCause } from '../engine/causes.ts';
+import { duration, printable } from '../base/words.ts';
+import type { Cause, ScarceResource, StopCause } from '../engine/causes.ts';
 import type { Ended } from '../engine/events.ts';
 import { describeWait } from './waits.ts';
 
-export const ULIMITS = { files: 'open files (ulimit -n)', processes: 'processes (ulimit -u)' };
+export const LIMIT_WORDS: Record<ScarceResource, string> = {
+  files: 'open files (ulimit -n)',
+  processes: 'processes (ulimit -u)',
+  ports: "srun's ports (the site's SrunPortRange)",
+};
 
 /** Why a step ended, in words. Nothing where its state says it all. */
 export function describeEnd({
@@ -28,7 +32,12 @@ export function describeCause(cause: Cause): string {
     case 'output-lost':
     case 'cannot-write':
       return `cannot write ${cause.path}: ${cause.reason}`;
+    case 'missing-output':
+      return `it exited with code 0, but did not write ${printable(cause.path)} (--writes)`;
+    case 'cannot-prepare':
+      return `cannot prepare ${printable(cause.path)}: ${cause.reason}`;
     case 'refused':
+    case 'job-ending':
     case 'interconnect-full':
       return `Slurm refused it: ${cause.reason}`;
     case 'unreachable':
@@ -38,7 +47,7 @@ export function describeCause(cause: Cause): string {
     case 'port-taken':
       return cause.reason;
     case 'ulimit':
-      return `it could not be started within the limit on ${ULIMITS[cause.resource]}`;
+      return `it could not be started within the limit on ${LIMIT_WORDS[cause.resource]}`;
     case 'time-limit':
       return `it reached its time limit of ${duration(cause.seconds)}`;
     case 'launch-timeout':
@@ -55,6 +64,8 @@ export function describeCause(cause: Cause): string {
       return `it comes after ${cause.step}, which did not succeed`;
     case 'gave-up':
       return `gave up after ${duration(cause.seconds)}`;
+    case 'needs-time':
+      return `it needs ${duration(cause.seconds)} (--needs-time), and the job has less left`;
     case 'too-few-nodes':
       return 'it does not fit on the nodes that are left';
   }
@@ -70,6 +81,8 @@ export function describeStop(cause: StopCause): string {
       return 'the output pipe was closed';
     case 'output-lost':
       return `cannot write ${cause.path}: ${cause.reason}`;
+    case 'preempted':
+      return 'the job is being pre-empted';
     case 'job-ended':
       return `the job has ended (${cause.state})`;
   }

@@ -2,7 +2,7 @@ import { commandLine } from '../base/shell.ts';
 import { count, duration, listed, printable } from '../base/words.ts';
 import type { State } from '../engine/causes.ts';
 import type { Ended, EngineEvent, Stalled } from '../engine/events.ts';
-import { describeCause, describeEnd, describeStop, ULIMITS } from './causes.ts';
+import { describeCause, describeEnd, describeStop, LIMIT_WORDS } from './causes.ts';
 import { describePlacement, hostList, names } from './resources.ts';
 import { describeWait } from './waits.ts';
 
@@ -73,7 +73,7 @@ export function describeEvent(event: EngineEvent, resumeCommand: string): string
     case 'steps-per-node':
       return `the network turned away a step, so costep keeps to ${count(event.limit, 'step')} a node at a time. --steps-per-node says so in advance.`;
     case 'throttled':
-      return `running fewer steps at once (${event.running} for now), to stay within the limit on ${ULIMITS[event.resource]}`;
+      return `running fewer steps at once (${event.running} for now), to stay within the limit on ${LIMIT_WORDS[event.resource]}`;
     case 'halted':
       return `cannot write ${event.path}: ${event.reason}. Running steps go on, but no more are started. Make room, then run: ${resumeCommand}`;
   }

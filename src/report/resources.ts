@@ -2,7 +2,7 @@ import type { Allocation, Node } from '../allocation/allocation.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { groupBy, maxOf, sum } from '../base/lists.ts';
 import { clipped, count, listed, size } from '../base/words.ts';
-import type { Placement, Shape } from '../placement/shape.ts';
+import type { GresCounts, Placement, Shape } from '../placement/shape.ts';
 
 /** "job 12 (3 nodes, 12 CPUs, 12 GPUs)". */
 export function describeAllocation({ kind, job, inside, nodes }: Allocation): string {
@@ -23,7 +23,7 @@ export function describeAllocation({ kind, job, inside, nodes }: Allocation): st
 
 /** Equal nodes on one line: "n[1-3]: 4 CPUs, 4 GPUs and 8G of memory each". */
 export function describeNodes(nodes: readonly Node[]): string[] {
-  const holds = ({ cpus, threads, gpus, gpuParts, memoryMiB }: Node) =>
+  const holds = ({ cpus, threads, gpus, gpuParts, gres, memoryMiB }: Node & { gres?: GresCounts }) =>
     listed(
       [
         `${count(cpus, 'CPU')}${threads > 1 ? ` (${threads} a core)` : ''}`,
@@ -31,6 +31,7 @@ export function describeNodes(nodes: readonly Node[]): string[] {
           count(all.length, type ? `${type} GPU` : 'GPU'),
         ),
         ...(gpuParts ? [count(gpuParts.count, gpuParts.name === 'mps' ? 'MPS part' : 'shard')] : []),
+        ...gresWords(gres),
         ...(memoryMiB ? [`${size(memoryMiB)} of memory`] : []),
       ],
       9,
@@ -50,10 +51,12 @@ export function describeNeed(shape: Shape): string {
     ...(shape.gpusPerRank ? [count(shape.gpusPerRank, gpu)] : []),
     ...(shape.gpuMiB ? [`${shape.gpuMiB} MiB of GPU memory`] : []),
     ...(shape.memoryPerRank ? [`${size(shape.memoryPerRank)} of memory`] : []),
+    ...gresWords(shape.gresPerRank),
   ];
   const perNode = [
     ...(shape.gpusPerNode ? [count(shape.gpusPerNode, gpu)] : []),
     ...(shape.memoryPerNode ? [`${size(shape.memoryPerNode)} of memory`] : []),
+    ...gresWords(shape.gresPerNode),
   ];
   return [
     `${count(shape.ranks, 'rank')} with ${listed(each)}${shape.ranks > 1 ? ' each' : ''}`,
@@ -65,6 +68,10 @@ export function describeNeed(shape: Shape): string {
     ...(shape.maxPerNode ? [`at most ${shape.maxPerNode} a node`] : []),
     ...(shape.excluded?.length ? [`off ${hostList(shape.excluded)}`] : []),
   ].join(', ');
+}
+
+function gresWords(counts: GresCounts = {}): string[] {
+  return Object.entries(counts).map(([name, amount]) => `${name}:${amount}`);
 }
 
 /** "4 ranks on n1, 2 on n2". */

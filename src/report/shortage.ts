@@ -9,6 +9,7 @@ const LACKS = {
   cpus: 'CPUs',
   gpus: 'GPUs',
   memory: 'memory',
+  gres: 'generic resources',
   kind: 'nodes that carry no step of the other kind (shared or exclusive)',
   steps: 'nodes that may take one more step',
 };

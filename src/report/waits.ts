@@ -22,6 +22,8 @@ export function describeWait(step: Step, wait: Wait): string {
       ].join('\n');
     case 'refused':
       return `for Slurm, which says "${wait.reason}".`;
+    case 'port':
+      return "for a port: the sruns on this node have all those of the site's SrunPortRange.";
     case 'gpu-memory': {
       const { ranks, gpuMiB } = step.shape;
       const need = `${gpuMiB} MiB on one GPU${ranks > 1 ? ` for each of ${ranks} ranks, and there is room for ${wait.shortage.fittingRanks}` : ''}`;
