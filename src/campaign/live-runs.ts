@@ -1,0 +1,52 @@
+import { now } from '../base/timers.ts';
+import { type Liveness, livenessOf, type RunProcess } from '../record/liveness.ts';
+import type { RunRecord } from '../record/read.ts';
+import { type JobLiveness, type JobStart, readLiveness } from '../slurm/liveness.ts';
+
+export type RunIdentity = RunProcess & Pick<RunRecord, 'job'>;
+
+export interface RunLiveness {
+  /** Only 'gone' is proof. A run on another node counts as alive while its job runs or is suspended. */
+  of: (run: RunIdentity) => Liveness;
+  /** Why Slurm gave no answer, if it gave none. */
+  fault?: string;
+}
+
+const BY_JOB: Record<JobLiveness, Liveness> = {
+  alive: 'alive',
+  suspended: 'alive',
+  dead: 'gone',
+  unknown: 'unknown',
+};
+
+/** Slurm's last answer on each start of a job. */
+const answers = new Map<string, { liveness: Liveness; at: number; fault?: string }>();
+
+/**
+ * Whether each run still goes on: by its process where that can be seen, and else by its job, which no process
+ * outlives. One squeue serves all. An answer is used for `maxAgeSeconds`, so that a caller may ask in a loop.
+ */
+export async function livenessOfRuns(runs: Iterable<RunIdentity>, maxAgeSeconds = 15): Promise<RunLiveness> {
+  const jobs = new Map<string, JobStart>();
+  for (const run of runs) if (run.job && livenessOf(run) === 'unknown') jobs.set(keyOf(run.job), run.job);
+  const open = [...jobs].filter(([key]) => answers.get(key)?.liveness !== 'gone');
+  if (open.some(([key]) => now() - (answers.get(key)?.at ?? 0) >= maxAgeSeconds)) {
+    const { states, fault } = await readLiveness(
+      open.map(([, job]) => job),
+      process.env,
+    );
+    for (const [index, [key]] of open.entries())
+      answers.set(key, { liveness: BY_JOB[states[index] ?? 'unknown'], at: now(), fault });
+  }
+  return {
+    of(run) {
+      const seen = livenessOf(run);
+      return (seen === 'unknown' && run.job && answers.get(keyOf(run.job))?.liveness) || seen;
+    },
+    fault: open.map(([key]) => answers.get(key)?.fault).find(Boolean),
+  };
+}
+
+function keyOf({ cluster, id, restarts }: JobStart): string {
+  return `${cluster} ${id} ${restarts}`;
+}
