@@ -3,10 +3,11 @@ export const BASH = '/bin/bash';
 
 /**
  * `--posix` skips BASH_ENV and `--norc` skips the ~/.bashrc that bash reads when its input is a socket.
- * Unlike dash, it keeps exported functions such as `module`.
+ * Under `-p` it takes no function and no option from the environment, so a user's function named `read` cannot
+ * change it. Unlike dash, it passes exported functions such as `module` on.
  */
 export function bashCommand(script: string, ...words: string[]): string[] {
-  return [BASH, '--posix', '--norc', '-c', script, ...words];
+  return [BASH, '--posix', '--norc', '-p', '-c', script, ...words];
 }
 
 /** One word of a shell command, whatever it holds. */

@@ -14,10 +14,10 @@ export function stepVariables({
   variables.COSTEP_SIZE = String(step.shape.ranks);
   variables.COSTEP_HEAD_HOST = allocation.kind === 'local' ? 'localhost' : (placement.hosts[0] ?? '');
   variables.COSTEP_PORT = String(port);
-  return Object.assign(
-    variables,
-    watched && { COSTEP_CLAIM: watched.claim, COSTEP_JOURNAL: watched.journal },
-  );
+  if (watched) variables.COSTEP_ATTEMPT = String(watched.attempt);
+  if (watched) [variables.COSTEP_CLAIM, variables.COSTEP_JOURNAL] = [watched.claim, watched.journal];
+  if (watched?.after) variables.COSTEP_AFTER = watched.after.file;
+  return variables;
 }
 
 /**

@@ -1,5 +1,5 @@
 import type { Step } from '../placement/step.ts';
-import { lastLinesOfFile, lastOf, type Stream, Tail } from '../process/tail.ts';
+import { lastLinesOfFile, lastWithError, type Stream, Tail } from '../process/tail.ts';
 import { handsOn } from '../request/srun-options.ts';
 import { type Outputs, pathOf, type RankFacts } from './outputs.ts';
 
@@ -38,7 +38,7 @@ export class LastLines {
     const [inErr = [], inOut = []] = [err, out].map((file) =>
       file?.perRank ? lastLinesOfFile(pathOf(file, facts)) : [],
     );
-    return firstWithLines(inErr, lastOf(this.carried(rank)), inOut);
+    return firstWithLines(inErr, lastWithError(this.carried(rank)), inOut);
   }
 
   private carried(rank: number | undefined): string[] {

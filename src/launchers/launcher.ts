@@ -7,6 +7,7 @@ import type { Probe } from '../probe/probe.ts';
 import type { Headroom } from '../process/headroom.ts';
 import type { Reaper } from '../process/reaper.ts';
 import type { Sinks } from '../process/sinks.ts';
+import type { AfterFile } from './after-file.ts';
 import type { Outputs } from './outputs.ts';
 
 /** One way of starting ranks. It owns its command line, its signals and its reading of failures. */
@@ -47,6 +48,8 @@ export interface RunContext {
   /** The only step of a command line, which gets costep's input and has no prefix on its output. */
   lone: boolean;
   prefixOf: (step: Step) => string;
+  /** Settles once each signal that the job's steps have got by now has been told as `signalled`. */
+  hearSignals?: () => Promise<void> | undefined;
 }
 
 /** All that is needed to build one attempt's command line. */
@@ -59,13 +62,22 @@ export interface LaunchSpec extends Pick<Assignment, 'step' | 'placement' | 'por
   lone?: boolean;
   /** Debian's srun gives its release in words that Open MPI 5 misreads. */
   hasDebianSrun?: boolean;
+  /** The step's container has no /bin/bash, so nothing can run in front of its ranks. */
+  lacksBash?: boolean;
   /** Absent in a plan, whose command lines must work with no costep to watch them. */
   watched?: Watched;
 }
 
-export interface Watched extends Pick<Assignment, 'claim' | 'isRetry' | 'interruptions'> {
+export interface Watched extends Pick<Assignment, 'claim' | 'isRetry' | 'interruptions' | 'attempt'> {
   journal: string;
   witness: boolean;
+  /** `--stop-on`. */
+  stopOn?: NodeJS.Signals;
+  after?: AfterFile;
+  /** What the step reads, where its nodes may remember those paths as they were before another node wrote them. */
+  inputs?: string[];
+  /** costep has told the ranks to end, and none had failed by then. */
+  isStopped?: boolean;
 }
 
 export type RunSpec = LaunchSpec & { watched: Watched };

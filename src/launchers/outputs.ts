@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { pathPart } from '../base/hash.ts';
 import { quote } from '../base/shell.ts';
+import type { Placement } from '../placement/shape.ts';
 import type { LaunchSpec } from './launcher.ts';
 
 /** A file named by `-o` or `-e`. */
@@ -43,6 +44,12 @@ export function perRankOf({ out, err, append }: Outputs): Outputs {
   return { out: out?.perRank ? out : undefined, err: err?.perRank ? err : undefined, append };
 }
 
+export function rankFactsOf({ hosts, shares }: Placement, rank: number, stepId?: string): RankFacts {
+  const host = hosts[rank] ?? '';
+  const n = shares.findIndex((share) => share.host === host);
+  return { t: rank, n, N: host.replace(/\..*/, ''), s: stepId };
+}
+
 export function pathOf({ pattern }: OutputFile, facts: RankFacts): string {
   return fill(pattern, { ...facts, '%': '%' });
 }
@@ -68,15 +75,20 @@ function fileOf(
   if (written === undefined || /^(all|-)$/i.test(written)) return undefined;
   const literally = (text: string) => text.replaceAll('%', '%%');
   const job = allocation.job?.id ?? (allocation.kind === 'paper' ? 'JOB' : 'local');
+  // With no record of a job to go by, as under --local, the variables are believed.
+  const { SLURM_ARRAY_JOB_ID: id, SLURM_ARRAY_TASK_ID: index, SLURM_RESTART_COUNT: count = 0 } = env;
+  const { array, restarts } = allocation.job ?? { array: { id, index }, restarts: count };
   const facts = {
     j: job,
-    A: env.SLURM_ARRAY_JOB_ID ?? job,
-    a: env.SLURM_ARRAY_TASK_ID ?? 4_294_967_294,
-    b: Number(env.SLURM_ARRAY_TASK_ID ?? 0) % 10,
-    r: env.SLURM_RESTART_COUNT ?? 0,
+    A: array?.id ?? job,
+    a: array?.index ?? 4_294_967_294,
+    b: Number(array?.index ?? 0) % 10,
+    r: restarts,
     u: pathPart(env.SLURM_JOB_USER ?? env.USER ?? 'user'),
     x: pathPart(step.name),
-    ...(step.launcher === 'srun' || step.shape.inWorker ? {} : { s: serial }),
+    ...(step.launcher === 'srun' || (step.shape.inWorker && allocation.kind !== 'local')
+      ? {}
+      : { s: serial }),
   };
   // As in srun, one backslash turns every pattern off.
   const active = written.includes('\\')

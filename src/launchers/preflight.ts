@@ -3,16 +3,19 @@ import { dirname, resolve } from 'node:path';
 import type { Allocation } from '../allocation/allocation.ts';
 import { at, EXIT, Refusal } from '../base/errors.ts';
 import { findProgram, isAllowed, isFolder, isProgram } from '../base/files.ts';
+import { existenceCheck } from '../base/fresh-files.ts';
 import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
 import { handsOn } from '../request/srun-options.ts';
 import type { StepRequest } from '../request/template.ts';
+import { comesFromTemplate } from '../request/template-copy.ts';
 import { exportsOf } from './environment.ts';
 import { flavourOf, type MpiFlavour } from './mpirun/command.ts';
 import { launcherOf } from './registry.ts';
 import { takesWrapper } from './srun/command.ts';
+import { containerOf } from './srun/container.ts';
 
 /** The flavour of each mpirun that the steps name. */
 export async function detectFlavours(steps: readonly StepRequest[]): Promise<Map<string, MpiFlavour>> {
@@ -54,11 +57,12 @@ export function checkOptions(step: Step, allocation: Allocation): void {
  */
 export function withPrograms(steps: readonly Step[], env: Environment, done?: ReadonlySet<number>): Step[] {
   const found = new Map<string, string>();
+  const exists = existenceCheck();
   return steps.map((step) =>
     at(step.name, () => {
       const { options, command } = step;
       const [program = ''] = command;
-      if (step.after.length > 0 || done?.has(step.index) || isFoundElsewhere(step)) return step;
+      if (step.after.length > 0 || done?.has(step.index) || isFoundElsewhere(step, env)) return step;
       const { only, assigned } = exportsOf(options);
       const path =
         [...assigned, ...(options.env ?? [])].findLast(([name]) => name === 'PATH')?.[1] ?? env.PATH;
@@ -66,13 +70,15 @@ export function withPrograms(steps: readonly Step[], env: Environment, done?: Re
         program,
         path,
         options.chdir,
+        options.mkdir,
+        options.template,
         options.output,
         options.error,
         Boolean(only),
       ]);
       if (!found.has(key)) {
-        checkFolders(step);
-        found.set(key, locate(program, path, options.chdir ?? '.', Boolean(only)));
+        checkFolders(step, exists);
+        found.set(key, locateFor(step, path, Boolean(only)));
       }
       const located = found.get(key) ?? program;
       return located === program ? step : { ...step, command: command.with(0, located) };
@@ -81,8 +87,18 @@ export function withPrograms(steps: readonly Step[], env: Environment, done?: Re
 }
 
 /** The program is in a container, or is named by a file. */
-function isFoundElsewhere({ options: { 'launcher-arg': handedOn = [] } }: Step): boolean {
-  return handedOn.some((word) => word.startsWith('--container')) || handsOn(handedOn, 'multi-prog');
+function isFoundElsewhere(step: Step, env: Environment): boolean {
+  return containerOf(step, env) !== undefined || handsOn(step.options['launcher-arg'] ?? [], 'multi-prog');
+}
+
+/** A program that a template brings is not in the step's folder before the step starts. */
+function locateFor(step: Step, path: string | undefined, needsFullPath: boolean): string {
+  const [program = ''] = step.command;
+  const folder = step.options.chdir ?? '.';
+  if (!comesFromTemplate(step, program)) return locate(program, path, folder, needsFullPath);
+  if (program.includes('/')) return program;
+  const onPath = findProgram(program, path, folder);
+  return onPath ? locate(program, path, folder, needsFullPath) : `./${program}`;
 }
 
 function locate(program: string, path: string | undefined, folder: string, needsFullPath: boolean): string {
@@ -100,19 +116,23 @@ function locate(program: string, path: string | undefined, folder: string, needs
   throw new Refusal(`no such program: ${shown(program)}; ${where}. ${repair}`, EXIT.notFound);
 }
 
-function checkFolders({ options }: Step): void {
-  if (options.chdir && !isFolder(options.chdir))
-    throw new Refusal(`-D ${shown(options.chdir)} is not a folder. Create it first.`);
+function checkFolders({ options }: Step, exists: (path: string) => boolean): void {
+  const { chdir, mkdir } = options;
+  if (chdir && !exists(chdir)) {
+    if (!mkdir) throw new Refusal(`-D ${shown(chdir)} is not a folder. Create it first, or add --mkdir.`);
+    checkWritable(chdir, exists);
+  } else if (chdir && !isFolder(chdir))
+    throw new Refusal(`-D ${shown(chdir)} is not a folder. Choose another place.`);
   for (const pattern of [options.output, options.error]) {
     if (pattern === undefined || /^(all|none|-|\d+)$/i.test(pattern)) continue;
-    checkWritable(resolve(options.chdir ?? '.', pattern));
+    checkWritable(resolve(options.chdir ?? '.', pattern), exists);
   }
 }
 
 /** Missing folders on the way are created when the file is opened. */
-export function checkWritable(path: string): void {
+export function checkWritable(path: string, exists = existenceCheck()): void {
   let nearest = resolve(path);
-  while (!isAllowed(nearest, constants.F_OK)) nearest = dirname(nearest);
+  while (!exists(nearest)) nearest = dirname(nearest);
   const isItself = nearest === resolve(path);
   const fault =
     isFolder(nearest) === isItself

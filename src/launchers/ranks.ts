@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Readable } from 'node:stream';
 import { isatty } from 'node:tty';
@@ -8,16 +8,16 @@ import type { AttemptEvent, AttemptHandle, Witness } from '../engine/ports.ts';
 import { inspect } from '../probe/inspect.ts';
 import { type Child, type Exit, type Stdio, startChild } from '../process/child.ts';
 import type { Cost } from '../process/headroom.ts';
-import { type Speaker, StderrFilter } from '../process/stderr-filter.ts';
+import { type MessageSource, StderrFilter } from '../process/stderr-filter.ts';
 import type { Stream } from '../process/tail.ts';
+import { AttemptEnd } from './attempt-end.ts';
 import type { ExitReason } from './blame.ts';
 import { underUsersFileLimit } from './file-limit.ts';
 import { allowForHeldOutput } from './held-output.ts';
-import { LastLines } from './last-lines.ts';
+import type { LastLines } from './last-lines.ts';
 import type { Launch, RunContext, RunSpec } from './launcher.ts';
-import { pathOf, type RankFacts } from './outputs.ts';
 import { parseReport, type RankReport } from './reports.ts';
-import { StepOutput } from './step-output.ts';
+import type { StepOutput } from './step-output.ts';
 
 export interface Wiring {
   /** Of standard output and error, and any descriptor after them. */
@@ -31,6 +31,9 @@ export interface Wiring {
   heldBytes?: number;
 }
 
+/** Later hostfiles are removed as their steps end, since they count against the user's quota of files. */
+const KEPT_HOSTFILES = 1000;
+
 /** What the launchers that start processes have in common: the children, their output, and the ranks' reports. */
 export class Ranks {
   readonly output: StepOutput;
@@ -38,19 +41,17 @@ export class Ranks {
   children: Child[] = [];
   /** Those that have reported. */
   readonly started: { rank: number; pid: number }[] = [];
-  stepId?: string;
   hasBegun = false;
   /** Hears each report after it has been noted here. */
   onReport: (report: RankReport) => void = () => {};
+  private readonly end: AttemptEnd;
+  private cpuSeconds?: number;
+  private hasLeftovers = false;
   private readonly witnesses: Witness[] = [];
   private toldWitnesses = 0;
   private readonly streams: Readable[] = [];
   private readonly timers: NodeJS.Timeout[] = [];
   private giveBack = () => {};
-  private stopWaiting = () => {};
-  private readonly dropped = new Promise<void>((done) => {
-    this.stopWaiting = done;
-  });
 
   constructor(
     readonly spec: RunSpec,
@@ -58,9 +59,17 @@ export class Ranks {
     private readonly context: RunContext,
     private readonly emit: (event: AttemptEvent) => void,
   ) {
-    const prefix = context.lone ? '' : context.prefixOf(spec.step);
-    this.output = new StepOutput(context.sinks, launch.outputs, prefix, () => emit({ type: 'output-lost' }));
-    this.lastLines = new LastLines(spec.step, this.output.tail, launch.outputs);
+    this.end = new AttemptEnd(spec, launch.outputs, context, emit);
+    this.output = this.end.output;
+    this.lastLines = this.end.lastLines;
+  }
+
+  get stepId(): string | undefined {
+    return this.end.stepId;
+  }
+
+  set stepId(stepId: string | undefined) {
+    this.end.stepId = stepId;
   }
 
   /** Throws a system error when nothing could be started. Standard output is carried; the caller reads the rest. */
@@ -89,22 +98,23 @@ export class Ranks {
       this.signalChildren('SIGKILL');
       context.reaper.release(this.children);
       this.giveBack();
+      this.removeHostfile();
       throw error;
     }
     this.output.prepare(this.spec.placement);
   }
 
-  /** Reads a stream that may carry reports, and lines of `speaker`. `isTaken` says which of those are not output. */
+  /** Reads a stream that may carry reports, and the lines of the program `messagesOf`. `isTaken` says which of those are not output. */
   listen(
     stream: Readable | undefined,
     to: 'err' | 'launcher',
-    speaker: Speaker = 'none',
+    messagesOf: MessageSource = 'none',
     isTaken = (_: string) => false,
   ): void {
     if (!stream) return;
     this.streams.push(stream);
     const writer = this.output.writer(to, stream);
-    const filter = new StderrFilter(this.spec.watched.claim, speaker, {
+    const filter = new StderrFilter(this.spec.watched.claim, messagesOf, {
       report: (fields) => this.report(fields),
       message: (line) => isTaken(line) || writer.write(Buffer.from(`${line}\n`)),
       output: this.noting(stream, 'err', writer.write),
@@ -121,7 +131,7 @@ export class Ranks {
     this.hasBegun = true;
     this.output.open(this.stepId);
     const { out } = this.launch.outputs;
-    const output = out?.perRank ? out.pattern : this.outputPath(0);
+    const output = out?.perRank ? out.pattern : this.end.outputPath();
     this.emit({ type: 'begun', stepId: this.stepId, secondsAgo, output });
   }
 
@@ -174,22 +184,42 @@ export class Ranks {
   async finish(judge: (exits: Exit[]) => ExitReason, alsoDrained?: Promise<unknown>): Promise<void> {
     const exits = await this.exits();
     this.emit({ type: 'exited' });
-    await Promise.all([alsoDrained, ...this.children.map(({ drained }) => drained)]);
+    const [, ...drains] = await Promise.all([alsoDrained, ...this.children.map(({ drained }) => drained)]);
     const fault = exits.find((exit) => exit.fault);
-    const verdict = fault ? { code: fault.code, cause: causeOfFault(fault) } : judge(exits);
-    if (verdict.cause.kind === 'completed' || 'rank' in verdict.cause) this.begin();
-    await Promise.race([this.closeOutput(), this.dropped]);
+    const reason = fault ? { code: fault.code, cause: causeOfFault(fault) } : judge(exits);
+    if (reason.cause.kind === 'completed' || 'rank' in reason.cause) this.begin();
+    const { cpuSeconds } = this;
+    const facts = {
+      ...reason,
+      usage: cpuSeconds === undefined ? undefined : { cpuSeconds: Math.round(cpuSeconds * 100) / 100 },
+      killedLeftovers: this.hasLeftovers || (this.areRanks && drains.some((drain) => drain.hadLeftovers)),
+    };
+    await this.end.finish(facts, () => this.release());
+  }
+
+  /** The children are the ranks, and no launcher with helpers of its own. */
+  private get areRanks(): boolean {
+    return this.spec.step.launcher === 'local';
+  }
+
+  private release(): void {
     for (const timer of this.timers) clearTimeout(timer);
     for (const { stdin } of this.children) if (stdin) process.stdin.unpipe(stdin);
     this.context.reaper.release(this.children);
     this.giveBack();
     this.tellWitnesses();
-    const { lost, tail } = this.output;
-    const rank = verdict.cause.kind === 'exited' ? verdict.cause.rank : undefined;
-    const lastLines =
-      verdict.code === 0 ? tail.lines() : this.lastLines.ofFailure(rank, this.factsOf(rank ?? 0));
-    const cause = lost ? ({ kind: 'output-lost', ...lost } as const) : verdict.cause;
-    this.emit({ type: 'ended', ...verdict, cause, lastLines, output: this.outputPath(rank ?? 0) });
+    this.removeHostfile();
+  }
+
+  /** Each srun line under the shim is a run of its own, so Slurm's number for the step counts too. */
+  private removeHostfile(): void {
+    const { serial, hostfile } = this.spec;
+    if (serial < KEPT_HOSTFILES && !(Number(this.stepId) >= KEPT_HOSTFILES)) return;
+    try {
+      for (const { path } of this.launch.files) if (path.startsWith(hostfile)) rmSync(path, { force: true });
+    } catch {
+      // A file that stays does the step no harm.
+    }
   }
 
   private input(): Stdio {
@@ -237,7 +267,9 @@ export class Ranks {
       if (this.witnesses.length === step.shape.ranks) this.tellWitnesses();
     }
     if (report.type === 'exit' && report.code !== 0) this.lastLines.noteFailure(report.rank);
-    this.onReport(report);
+    if (report.type === 'cpu') this.cpuSeconds = (this.cpuSeconds ?? 0) + report.seconds;
+    else if (report.type === 'leftovers') this.hasLeftovers = true;
+    else this.onReport(report);
   }
 
   private tellWitnesses(): void {
@@ -246,28 +278,9 @@ export class Ranks {
     this.emit({ type: 'witnessed', ranks: this.witnesses.toSorted((a, b) => a.rank - b.rank) });
   }
 
-  private async closeOutput(): Promise<void> {
-    const { out, err } = this.launch.outputs;
-    await this.output.close();
-    for (const file of new Set([out, err]))
-      if (file?.perRank) await this.output.checkRoom(pathOf(file, this.factsOf(0)));
-  }
-
   private dropOutput(): void {
     for (const stream of this.streams) stream.destroy();
-    this.stopWaiting();
-  }
-
-  private outputPath(rank: number): string | undefined {
-    const { out } = this.launch.outputs;
-    return out && pathOf(out, this.factsOf(rank));
-  }
-
-  private factsOf(rank: number): RankFacts {
-    const { hosts, shares } = this.spec.placement;
-    const host = hosts[rank] ?? '';
-    const n = shares.findIndex((share) => share.host === host);
-    return { t: rank, n, N: host.replace(/\..*/, ''), s: this.stepId };
+    this.end.stopWaiting();
   }
 }
 

@@ -1,4 +1,5 @@
 import { deviceName, gpuEntries } from '../allocation/allocation.ts';
+import { parseStat } from '../base/processes.ts';
 import type { Witness } from '../engine/ports.ts';
 import { type Shape, usesGpus } from '../placement/shape.ts';
 
@@ -6,10 +7,19 @@ export type RankReport =
   | { type: 'up'; rank: number; pid: number; stepId?: string; witness?: Witness; host?: string }
   | { type: 'exit'; rank: number; code: number };
 
+/** What the shell that stays around a rank tells of it at its end. */
+export type EndReport = { type: 'cpu'; seconds: number } | { type: 'leftovers' };
+
 /** Reads a report, less its mark. With `plainIndices`, nothing renumbers the GPUs, as on a workstation. */
-export function parseReport(line: string, shape: Shape, plainIndices: boolean): RankReport | undefined {
+export function parseReport(
+  line: string,
+  shape: Shape,
+  plainIndices: boolean,
+): RankReport | EndReport | undefined {
   const [type, rank, pid, stepId, ...seen] = line.split('|');
   if (type === 'exit') return { type, rank: Number(rank), code: Number(pid) };
+  if (type === 'leftovers') return { type };
+  if (type === 'cpu') return { type, seconds: parseStat(rank ?? '')?.cpuSeconds ?? 0 };
   if (type !== 'up' || stepId === undefined) return undefined;
   const up = { rank: Number(rank), pid: Number(pid) };
   const witness = seen.length === 7 ? { ...up, ...sightOf(seen, shape, plainIndices) } : undefined;

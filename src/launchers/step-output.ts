@@ -1,17 +1,25 @@
 import { statfs } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { reasonOf } from '../base/errors.ts';
+import { existsNow } from '../base/fresh-files.ts';
+import { unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import type { Placement } from '../placement/shape.ts';
 import { lineWriter, type Writer } from '../process/line-writer.ts';
+import { ResultScanner, type Results, resultsInFile } from '../process/results.ts';
 import type { Sink, Sinks, Source } from '../process/sinks.ts';
 import { Tail } from '../process/tail.ts';
-import { type OutputFile, type Outputs, pathOf } from './outputs.ts';
+import type { ResultPattern } from '../request/values.ts';
+import { type OutputFile, type Outputs, pathOf, rankFactsOf } from './outputs.ts';
 
 /** Carries one attempt's output to the console, under its prefix, or to its files. */
 export class StepOutput {
   readonly tail = new Tail();
   /** The first place that some of the output did not reach. */
   lost?: { path: string; reason: string };
+  /** The matches of `--result`, once it is closed. */
+  results?: Results;
+  private readonly scanner?: ResultScanner;
   private lastWrite = now();
   private readonly sources = new Set<Source>();
   private readonly files = new Map<OutputFile, Sink>();
@@ -24,7 +32,10 @@ export class StepOutput {
     private readonly outputs: Outputs,
     private readonly prefix: string,
     private readonly onLost: () => void,
-  ) {}
+    private readonly patterns: readonly ResultPattern[] = [],
+  ) {
+    if (patterns.length > 0) this.scanner = new ResultScanner(patterns);
+  }
 
   /** A step held up by a slow reader is not silent by its own fault. */
   get lastActive(): number {
@@ -63,28 +74,53 @@ export class StepOutput {
     const file = stream === 'launcher' ? undefined : this.outputs[stream];
     const inner =
       file && !file.perRank ? this.toFile(file, source, stream === 'out') : this.toConsole(stream, source);
+    const scanned = stream === 'launcher' ? undefined : this.scanner?.stream();
     this.sources.add(source);
     return {
       write: (bytes) => {
         this.lastWrite = now();
         if (stream !== 'launcher') this.tail.push(bytes, stream);
         inner.write(bytes);
+        scanned?.write(bytes);
       },
       end: () => {
         this.sources.delete(source);
         inner.end();
+        scanned?.end();
       },
     };
   }
 
   /** Settles once all the output is written, or `lost` says where it was not. */
-  async close(): Promise<void> {
-    if (this.early?.length) this.open();
+  async close(placement?: Placement, stepId?: string): Promise<void> {
+    if (this.early?.length) this.open(stepId);
     await Promise.all([
       ...[...this.files.values()].map((sink) => sink.close()),
       ...[...this.consoles].map((sink) => sink.flushed()),
     ]);
     for (const { error, path } of this.consoles) if (error) this.lost ??= { path, reason: reasonOf(error) };
+    this.results = this.scanner?.results;
+    if (placement && (this.outputs.out?.perRank || this.outputs.err?.perRank))
+      await this.closeRanksFiles(placement, stepId);
+  }
+
+  private async closeRanksFiles(placement: Placement, stepId?: string): Promise<void> {
+    const files = unique([this.outputs.out, this.outputs.err]).flatMap((file) =>
+      file?.perRank ? [file] : [],
+    );
+    const pathsOf = (rank: number) => files.map((file) => pathOf(file, rankFactsOf(placement, rank, stepId)));
+    for (const path of pathsOf(0)) await this.checkRoom(path);
+    if (this.scanner) await this.readResults(unique(placement.hosts.flatMap((_, rank) => pathsOf(rank))));
+  }
+
+  /** The ranks' own files have no order among them, so each result is the first file's that has it. */
+  private async readResults(paths: string[]): Promise<void> {
+    for (const path of paths) {
+      const wanted = this.patterns.filter(({ name }) => !Object.hasOwn(this.results ?? {}, name));
+      if (wanted.length === 0) return;
+      const found = existsNow(path) ? await resultsInFile(path, wanted).catch(() => ({})) : {};
+      this.results = { ...this.results, ...found };
+    }
   }
 
   private toFile(file: OutputFile, source: Source, mayPause: boolean): Writer {
@@ -108,8 +144,9 @@ export class StepOutput {
   }
 
   /** costep does not see a rank fail to write its own file, so a disk that is full as the step ends counts as that. */
-  async checkRoom(path: string): Promise<void> {
-    const disk = await statfs(path).catch(() => undefined);
+  private async checkRoom(path: string): Promise<void> {
+    // The folder is asked, since on this node a file that another has just written may seem to be missing.
+    const disk = await statfs(dirname(path)).catch(() => undefined);
     const room = process.getuid?.() === 0 ? disk?.bfree : disk?.bavail;
     if (disk?.blocks && room === 0) this.lost ??= { path, reason: 'no space left on device' };
   }

@@ -7,6 +7,8 @@ import type { RankBinding } from './bindings.ts';
 import { usesGpuParts } from './gpu-parts.ts';
 import type { Launch, LaunchSpec } from './launcher.ts';
 import { type OutputFile, type Outputs, pathInShell } from './outputs.ts';
+import { cutShortCodes, hasTraps } from './shell-line.ts';
+import { commandOf, execWithUsersOptions } from './step-command.ts';
 import { torchSetUp } from './torch.ts';
 
 /**
@@ -29,20 +31,22 @@ export interface Wrapping {
   reports: Launch['reports'];
   /** The descriptor on which to report (default: 2). */
   reportTo?: 3;
-  /** Stay as the program's parent: to report how it ended, or only to give that as an exit code. */
-  keep?: 'reporting' | 'plain';
+  /**
+   * Stay as the program's parent: to report its exit code, to report its CPU time on descriptor 3, or to pass signals
+   * on to it and report what it leaves running.
+   */
+  keep?: 'reporting' | 'timing' | 'forwarding';
+  /** In place of the step's own. */
+  command?: string[];
   /** The launcher takes such a word for its own wherever it stands. A lone ":" is always one. */
   isLauncherWord?: (word: string) => boolean;
 }
 
-const LOCALS = 'p i all list name found binding host cpus devices claim visible variables smt slot';
-
-/** An exported SHELLOPTS would carry the user's `set -eu` into this shell, and its `--posix` out to the program. */
-const PLAIN_OPTIONS = '{ set +aefuxC; } 2>/dev/null; ';
+const LOCALS = 'p i all list name found binding host cpus devices claim visible variables smt slot each';
 
 /** The command that starts one rank. */
 export function wrap(spec: LaunchSpec, wrapping: Wrapping): string[] {
-  const { command } = spec.step;
+  const command = wrapping.command ?? commandOf(spec);
   const { bindings = [], reports, outputs, isLauncherWord } = wrapping;
   const torch = spec.step.options.torch ? torchSetUp(spec, bindings.length) : undefined;
   const words = [
@@ -60,13 +64,12 @@ export function wrap(spec: LaunchSpec, wrapping: Wrapping): string[] {
     ...(torch?.lines ?? []),
   ];
   const isTrivial = words.length === 0 && !torch && reports === 'none' && !outputs.out && !outputs.err;
-  const options = spec.env.SHELLOPTS;
   const script = [
     isTrivial ? lines.join('; ') : `_costep() { local ${LOCALS}; ${lines.join('; ')}; }; _costep "$@"`,
     ...(words.length > 0 ? [`shift ${words.length}`] : []),
-    `exec -- ${options ? `/usr/bin/env SHELLOPTS=${quote(options)} ` : ''}"${isMasked ? '${@#+}' : '$@'}"`,
+    execWithUsersOptions(spec.env, isMasked ? '"${@#+}"' : '"$@"'),
   ].join('; ');
-  return bashCommand(`${options ? PLAIN_OPTIONS : ''}${kept(script, spec, wrapping)}`, 'costep').concat(
+  return bashCommand(kept(script, spec, wrapping), 'costep').concat(
     words,
     isMasked ? command.map((word) => `+${word}`) : command,
   );
@@ -110,15 +113,11 @@ export const VISIBLE = GPU_VARIABLES.reduceRight((inner, name) => `\${${name}-${
 
 function reporting({ watched }: LaunchSpec, { reports, reportTo, outputs }: Wrapping): string[] {
   const host = reports === 'witness' || outputs.out || outputs.err ? [piece('find_host')] : [];
-  if (reports === 'none') return host;
+  const closing = reportTo ? [`exec ${reportTo}>&-`] : [];
+  if (reports === 'none') return [...host, ...closing];
   const report =
     reports === 'witness' ? `visible=${VISIBLE}; ${piece('report_witness')}` : piece('report_start');
-  return [
-    ...host,
-    `claim=${watched?.claim}`,
-    `${report} >&${reportTo ?? 2}`,
-    ...(reportTo ? [`exec ${reportTo}>&-`] : []),
-  ];
+  return [...host, `claim=${watched?.claim}`, `${report} >&${reportTo ?? 2}`, ...closing];
 }
 
 function opening({ out, err, append }: Outputs): string[] {
@@ -131,14 +130,24 @@ function opening({ out, err, append }: Outputs): string[] {
   return [...(out ? [open(out, 1)] : []), ...(errors ? [errors] : [])];
 }
 
-function kept(script: string, { watched }: LaunchSpec, { keep, rank }: Wrapping): string {
+function kept(script: string, spec: LaunchSpec, { keep, rank }: Wrapping): string {
   if (!keep) return script;
-  const isReporting = keep === 'reporting';
+  const claim = `_costep_claim=${spec.watched?.claim}`;
+  const program = `${piece('restore_stderr')}; ${script}`;
+  if (keep === 'timing')
+    return [claim, piece('become_parent'), `(${program})`, piece('report_cpu')].join('; ');
+  if (keep === 'reporting')
+    return [
+      `${claim} _costep_rank=${rank[0]} _costep_cut=,${cutShortCodes(spec).join(',')},`,
+      piece('become_parent'),
+      `(${program})`,
+      piece('report_exit'),
+    ].join('; ');
   return [
-    ...(isReporting ? [`_costep_claim=${watched?.claim} _costep_rank=${rank[0]}`] : []),
-    piece('become_parent'),
-    `(${piece('restore_stderr')}; ${script})`,
-    isReporting ? piece('report_exit') : 'exit $?',
+    // A line's shell waits for its programs, so they need the signal too. Any other program decides that itself.
+    `${claim} _costep_group=${hasTraps(spec) ? '-' : ''}`,
+    piece('forward_signals'),
+    `(export SLURM_TASK_PID=$BASHPID; ${program}) & ${piece('wait_for_group')}`,
   ].join('; ');
 }
 

@@ -10,7 +10,7 @@ import type { Environment } from '../base/tool.ts';
 import { sharedFlags } from '../placement/shared-flags.ts';
 import { piece } from '../shell/scripts.ts';
 import { readHealth } from '../slurm/health.ts';
-import { cleaning } from '../slurm/leaked-variables.ts';
+import { cleaning, removing } from '../slurm/leaked-variables.ts';
 import { readSrunMessage } from '../slurm/messages.ts';
 import { parseProcesses, type Seen } from './processes.ts';
 import { type Round, Session } from './session.ts';
@@ -110,13 +110,7 @@ export class Probe {
     if (session && !session.isOver && hosts.every((host) => covered.has(host))) return session;
     if (session) await this.drop(session);
     const all = unique([...(session?.isOver ? [] : covered), ...hosts]);
-    const env = {
-      ...this.env,
-      ...cleaning(this.env),
-      SLURM_LABELIO: undefined,
-      SLURM_UNBUFFEREDIO: undefined,
-    };
-    this.session = new Session(all, this.commandsOn(all), env);
+    this.session = new Session(all, this.commandsOn(all), probeEnvironment(this.env));
     return this.session;
   }
 
@@ -132,6 +126,11 @@ export class Probe {
     if (isHere || this.allocation.kind === 'local') return [shell(quote(only))];
     return onEachNode(hosts, this.allocation, shell('$SLURMD_NODENAME'), this.gpuFlag);
   }
+}
+
+/** For costep's own steps, whose output has no labels and which run in no container. */
+export function probeEnvironment(env: Environment): Environment {
+  return { ...env, ...cleaning(env), ...removing(env, /^(SLURM_(LABELIO|UNBUFFEREDIO|CONTAINER)$|PYXIS_)/) };
 }
 
 /** The sruns that start `command` on each of `hosts`, holding nothing. Each component of a job takes one. */

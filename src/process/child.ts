@@ -5,6 +5,7 @@ import { EXIT, reasonOf } from '../base/errors.ts';
 import { signalIfThere } from '../base/processes.ts';
 import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
+import { outlivesLeader } from './leftovers.ts';
 import { takePipe } from './pipes.ts';
 
 /** A `pipe` is one of Node's sockets. A `fifo` is a real pipe, for output only. `stdout` shares that one's `fifo`. */
@@ -24,8 +25,8 @@ export interface Child {
   /** By descriptor. */
   streams: (Readable | undefined)[];
   exited: Promise<Exit>;
-  /** Settles when all that it wrote has been read as well. */
-  drained: Promise<void>;
+  /** Settles when all that it wrote has been read as well, and what it left running has been ended. */
+  drained: Promise<{ hadLeftovers: boolean }>;
   /** Signals its `target`. */
   signal: (signal: NodeJS.Signals) => void;
 }
@@ -76,9 +77,11 @@ export function startChild(
   });
   const drained = exited.then(async () => {
     // As Slurm does at the end of a step, end what the program left running.
-    if (detached) signal('SIGTERM');
+    const hadLeftovers = detached && pid !== undefined && (await outlivesLeader(pid));
+    if (hadLeftovers) signal('SIGTERM');
     const wereClosed = await Promise.all(streams.map((stream) => stream && closing(stream)));
     if (wereClosed.includes(false)) signal('SIGKILL');
+    return { hadLeftovers };
   });
   return { pid, target, stdin: subprocess.stdin ?? undefined, streams, exited, drained, signal };
 }

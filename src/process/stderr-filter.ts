@@ -1,3 +1,5 @@
+import { SRUN_MESSAGE_START } from '../slurm/messages.ts';
+
 /** Starts each report of a rank, followed by the claim's ID. No text has this byte. */
 export const MARK = '\x1ecostep:';
 
@@ -7,16 +9,17 @@ const LONGEST_LINE = 16_384;
 /** srun --label puts the rank in front. */
 const REPORT = `(?:^ *\\d+: )?${MARK}([\\w.-]+)\\|([^\\n]*)\\n`;
 /** slurmstepd writes into a rank's standard error, perhaps after an unfinished line. From 25.05 it starts with the time. */
-const OF_SLURMSTEPD = '(?:slurmstepd\\S*|\\[[\\d:.T-]+\\]) error: +\\*\\*\\* ';
+const OF_SLURMSTEPD =
+  '(?:slurmstepd\\S*|\\[[\\d:.T-]+\\]) error: +(?:\\*\\*\\* |Step(?:Id=| )\\S+ exceeded memory limit)';
 /** These match any claim: to compile a pattern for each would take longer than to read a short step's output. */
 const PATTERNS = {
   none: new RegExp(REPORT, 'gm'),
   slurmstepd: new RegExp(`${REPORT}|(${OF_SLURMSTEPD}[^\\n]*)\\n`, 'gm'),
-  srun: new RegExp(`${REPORT}|((?:^srun: |srun: error: |${OF_SLURMSTEPD})[^\\n]*)\\n`, 'gm'),
+  srun: new RegExp(`${REPORT}|((?:${SRUN_MESSAGE_START}|${OF_SLURMSTEPD})[^\\n]*)\\n`, 'gm'),
 };
 
 /** Whose messages a stream may carry. */
-export type Speaker = keyof typeof PATTERNS;
+export type MessageSource = keyof typeof PATTERNS;
 
 export interface FilterListener {
   /** A rank's report, less its mark. */
@@ -34,7 +37,7 @@ export class StderrFilter {
 
   constructor(
     private readonly claim: string,
-    private readonly speaker: Speaker,
+    private readonly source: MessageSource,
     private readonly listener: FilterListener,
   ) {
     this.mark = `${MARK}${claim}|`;
@@ -66,7 +69,7 @@ export class StderrFilter {
 
   /** A report under another claim is the program's output like any other. */
   private next(text: string, from: number): RegExpExecArray | null {
-    const pattern = PATTERNS[this.speaker];
+    const pattern = PATTERNS[this.source];
     pattern.lastIndex = from;
     let match = pattern.exec(text);
     while (match && (match[1] ?? this.claim) !== this.claim) {
@@ -81,7 +84,7 @@ export class StderrFilter {
     for (let at = text.indexOf(MARK.charAt(0), from); at >= 0; at = text.indexOf(MARK.charAt(0), at + 1)) {
       if (this.mark.startsWith(text.slice(at, at + this.mark.length))) return at;
     }
-    const message = this.speaker === 'srun' ? text.indexOf('srun: ', from) : -1;
+    const message = this.source === 'srun' ? text.indexOf('srun: ', from) : -1;
     return message < 0 ? text.length : message;
   }
 

@@ -1,5 +1,6 @@
 import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 import { stripVTControlCharacters } from 'node:util';
+import { errorLineOf } from '../base/error-line.ts';
 import { now } from '../base/timers.ts';
 import { clipped, printable } from '../base/words.ts';
 
@@ -40,8 +41,15 @@ export class Tail {
   }
 }
 
+/** The few that are quoted of a failure. An error stays among them, though more lines came after it. */
+export function lastWithError(lines: string[]): string[] {
+  const error = errorLineOf(lines) ?? '';
+  const isAmongLast = lines.length === 0 || lines.slice(-TAIL_LINES).includes(error);
+  return lastOf(isAmongLast ? lines : [error, ...lines.slice(1 - TAIL_LINES)]);
+}
+
 /** The few that are quoted, fit for a terminal. */
-export function lastOf(lines: string[]): string[] {
+function lastOf(lines: string[]): string[] {
   return lines
     .slice(-TAIL_LINES)
     .map((line) => clipped(printable(line).trimEnd(), 200))
@@ -56,7 +64,7 @@ export function lastLinesOfFile(path: string): string[] {
     const stat = fstatSync(descriptor);
     const bytes = Buffer.alloc(stat.isFile() ? Math.min(stat.size, TAIL_BYTES) : 0);
     readSync(descriptor, bytes, 0, bytes.length, stat.size - bytes.length);
-    return lastOf(linesOf(textOf(bytes)));
+    return lastWithError(linesOf(textOf(bytes)));
   } catch {
     return [];
   } finally {

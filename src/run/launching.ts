@@ -1,11 +1,16 @@
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { errorCode, reasonOf } from '../base/errors.ts';
+import { isCached } from '../base/fresh-files.ts';
 import { pathPart } from '../base/hash.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import type { StopCause } from '../engine/causes.ts';
-import type { Ports } from '../engine/ports.ts';
+import type { Assignment, AttemptEvent, Ports } from '../engine/ports.ts';
+import type { StateBefore } from '../launchers/after-file.ts';
+import { AttemptStart } from '../launchers/attempt-start.ts';
 import { Dispatcher } from '../launchers/dispatch.ts';
+import type { Watched } from '../launchers/launcher.ts';
+import { inputPaths } from '../launchers/step-paths.ts';
 import { avoidingListeners } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
 import { readListeners } from '../probe/listeners.ts';
@@ -15,6 +20,7 @@ import { Reaper } from '../process/reaper.ts';
 import { Sinks } from '../process/sinks.ts';
 import type { Journal } from '../record/journal.ts';
 import type { Extras, Reporter } from './execute.ts';
+import { JobSignal } from './job-signal.ts';
 import type { Prepared } from './prepare.ts';
 
 export interface Launching {
@@ -23,10 +29,18 @@ export interface Launching {
   close: () => Promise<void>;
 }
 
-/** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written. */
+interface RunParts extends Extras {
+  env: Environment;
+  journal: Journal;
+  reporter: Reporter;
+  /** How the steps that a step comes after have ended, in whichever run. */
+  statesBefore?: (step: Step) => StateBefore[];
+}
+
+/** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written, or the steps get `--stop-on`'s signal. */
 export function openLaunching(
   { allocation, nodeSet, steps, samples, hasDebianSrun, request: { lone, options } }: Prepared,
-  { env, journal, reporter, launchers }: { env: Environment; journal: Journal; reporter: Reporter } & Extras,
+  { env, journal, reporter, launchers, statesBefore }: RunParts,
   stop: (cause: StopCause) => void,
 ): Launching {
   const sinks = new Sinks((error, path) =>
@@ -37,6 +51,12 @@ export function openLaunching(
     ),
   );
   const [probe, reaper] = [new Probe(allocation, env), new Reaper()];
+  const running = new Set<(event: AttemptEvent) => void>();
+  const stopOn = options['stop-on'];
+  const jobSignal = new JobSignal(allocation, env, reporter.say ?? say, (signal) => {
+    for (const emit of running) emit({ type: 'signalled', signal });
+    if (signal === stopOn) stop({ kind: 'signal', signal });
+  });
   const dispatcher = new Dispatcher(
     {
       ...{ runId: journal.run, steps: samples ?? steps, allocation, nodeSet, env, lone },
@@ -47,29 +67,61 @@ export function openLaunching(
         headroom: new Headroom(),
         prefixOf: reporter.prefixOf,
         say: reporter.say ?? say,
+        hearSignals: () => jobSignal.catchUp(),
       },
     },
     launchers,
   );
   const hostfiles = join(journal.folder, 'hostfiles');
   let listening: Set<number> | undefined;
+  const hasCaches = allocation.kind === 'slurm' && isCached('.');
+  const watch = ({ step, claim, isRetry, interruptions, attempt }: Assignment): Watched => ({
+    ...{ claim, isRetry, interruptions, attempt, stopOn },
+    journal: journal.file,
+    witness: options.witness,
+    after: step.afterAny?.length
+      ? { file: resolve(journal.folder, `after-${claim}.csv`), steps: statesBefore?.(step) ?? [] }
+      : undefined,
+    inputs: hasCaches
+      ? inputPaths(
+          step,
+          step.after.flatMap((index) => steps[index] ?? []),
+        )
+      : undefined,
+  });
   return {
-    launch({ step, placement, port: claimed, serial, claim, isRetry, interruptions }, emit) {
-      const port = listening ? avoidingListeners(claimed, listening) : claimed;
+    launch(assignment, emit) {
+      const { step, placement, serial } = assignment;
+      const port = listening ? avoidingListeners(assignment.port, listening) : assignment.port;
       const hostfile = `${hostfiles}/${pathPart(step.name.slice(0, 40))}.${journal.run}-${serial}`;
-      const watched = { claim, isRetry, interruptions, journal: journal.file, witness: options.witness };
-      return dispatcher.start(
-        { step, placement, port, serial, allocation, nodeSet, env, lone, hasDebianSrun, hostfile, watched },
-        emit,
-      );
+      const watched = watch(assignment);
+      const spec = {
+        step,
+        placement,
+        port,
+        serial,
+        allocation,
+        nodeSet,
+        env,
+        lone,
+        hasDebianSrun,
+        hostfile,
+        watched,
+      };
+      running.add(emit);
+      return new AttemptStart(dispatcher, spec, (event) => {
+        if (event.type === 'ended') running.delete(emit);
+        emit(event);
+      });
     },
     async prepare(more) {
       if (more.some((step) => step.options.torch))
         listening ??= new Set(await readListeners(allocation, env));
-      await dispatcher.prepare(more);
+      // An srun or mpirun line is never resumed, so a doubt about its end would change nothing.
+      await Promise.all([dispatcher.prepare(more), launchers ? undefined : jobSignal.start()]);
     },
     async close() {
-      await Promise.all([dispatcher.close(), probe.close()]);
+      await Promise.all([dispatcher.close(), probe.close(), jobSignal.close()]);
       await reaper.close();
     },
   };

@@ -4,10 +4,20 @@
 # Runs each line of its input, and answers under the node's name, $host. Byte 4 ends an answer.
 answer() {
   trap '' USR1 USR2
+  unset TMOUT
+  users_path=$PATH
+  PATH=/usr/bin:/bin:$PATH
   while IFS= read -r question; do
     eval "$question" </dev/null 2>&1 | while IFS= read -r line || [[ $line ]]; do printf '%s %s\n' "$host" "$line"; done
     printf '%s \004\n' "$host"
   done
+}
+
+# Tells when it gets the signal $1, and repeats each line of its input.
+listen_for_signal() {
+  unset TMOUT
+  trap 'echo signalled' "$1"
+  while read -r line || (($? > 128)); do echo "$line"; done
 }
 
 # The user's processes: the claim of each, the bytes that it has written, and its stat line.
@@ -37,7 +47,7 @@ choose_gpu_tool() {
   tool=
   for name in $tools; do
     [[ $name == nvidia-smi && $devices == ,[1-9][0-9][0-9]* ]] && continue
-    type -P "$name" >/dev/null && tool=$name && break
+    program=$(PATH=$users_path type -P "$name") && tool=$name && break
   done
   echo "tool $tool"
   status=0
@@ -46,7 +56,7 @@ choose_gpu_tool() {
 # Prints the answer to the arguments in $words under the tag $name. A tool that has hung once is asked no more.
 ask_gpu_tool() {
   said=
-  ((status == 137)) || { said=$(timeout -s KILL "$patience" "$tool" "${words[@]}" 2>&1); status=$?; }
+  ((status == 137)) || { said=$(timeout -s KILL "$patience" "$program" "${words[@]}" 2>&1); status=$?; }
   echo "status $status"
   printf '%s\n' "$said" | while IFS= read -r line; do printf '%s\n' "$name $line"; done
 }

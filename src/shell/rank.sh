@@ -91,6 +91,27 @@ take_cores() {
   [[ $list ]] && PATH=/usr/bin:/bin:$PATH taskset -cp "${list#,}" "$BASHPID" >/dev/null 2>&1
 }
 
+# Where a rank sees more GPUs than the $each that it counts for, its own follow from its place on the node.
+find_own_gpu() {
+  list=,$visible
+  [[ $visible == '?' ]] && list=$devices
+  list=${list//[^,]/}
+  COSTEP_GPU=$((${#list} ? SLURM_LOCALID * each % ${#list} : 0))
+}
+
+# Has this node forget what it remembers of the paths in its arguments, where a folder comes before what it holds.
+# To list a folder is enough on NFS. Elsewhere it takes mkdir, which goes to the server and fails on a listed name.
+refresh_paths() {
+  for name; do
+    list=${name##*/}
+    # The brackets make it a pattern, which bash matches against the folder's listing.
+    for p in "${name%/*}/"["${list:0:1}"]"${list:1}"; do
+      [[ $p == "$name" && ! -d $name ]] || continue
+      PATH=/usr/bin:/bin:$PATH mkdir -- "$name" && PATH=/usr/bin:/bin:$PATH rmdir -- "$name"
+    done
+  done 2>/dev/null
+}
+
 # After the bindings comes a word NODE:RANKS for each slot. $i is the position of this rank's.
 find_torch_node() {
   p=${!i}
@@ -111,7 +132,7 @@ report_witness() {
   find_cpus
   list=
   { read -r list </sys/devices/system/cpu/online; } 2>/dev/null
-  printf '\036costep:%s\n' "$claim|up|$COSTEP_RANK|$$|$SLURM_STEP_ID|$host|${EPOCHREALTIME:-$(date +%s.%N)}|$cpus|$list|$visible|$devices|$COSTEP_GPU"
+  printf '\036costep:%s\n' "$claim|up|$COSTEP_RANK|$$|$SLURM_STEP_ID|$host|${EPOCHREALTIME:-$(PATH=/usr/bin:/bin:$PATH date +%s.%N)}|$cpus|$list|$visible|$devices|$COSTEP_GPU"
 }
 
 report_start() {
@@ -119,7 +140,7 @@ report_start() {
 }
 
 make_folder() {
-  [[ -d ${name%/*}/ ]] || mkdir -p "${name%/*}"
+  [[ -d ${name%/*}/ ]] || PATH=/usr/bin:/bin:$PATH mkdir -p "${name%/*}"
 }
 
 # As the program's parent, bash outlives the signals meant for the program, and turns a death by any signal into
@@ -133,8 +154,44 @@ restore_stderr() {
   exec 2>&"$_costep_err" {_costep_err}>&-
 }
 
+# mpirun would answer a line that was cut short ($_costep_cut) by killing the ranks that are still saving their work.
 report_exit() {
   _costep=$?
   printf '\036costep:%s\n' "$_costep_claim|exit|$_costep_rank|$_costep" >&"$_costep_err"
+  [[ $_costep_cut == *,$_costep,* ]] && exit 0
+  exit "$_costep"
+}
+
+# The kernel counts the time of the children that a process has waited for.
+report_cpu() {
+  _costep=$?
+  read -r _costep_stat </proc/$$/stat
+  printf '\036costep:%s\n' "$_costep_claim|cpu|$_costep_stat" >&3
+  exit "$_costep"
+}
+
+# Under proctrack/cgroup Slurm signals only a rank's first process. Job control gives the program a process group.
+forward_signals() {
+  for _costep in HUP INT QUIT TERM USR1 USR2 ALRM XCPU URG WINCH; do
+    # shellcheck disable=SC2064 # only the signal's name is expanded here
+    trap "_costep_signalled=1; kill -s $_costep -- \$_costep_group\$!" "$_costep"
+  done
+  exec {_costep_err}>&2 2>/dev/null
+  set -m
+}
+
+# A trap interrupts `wait`. If the program had ended just before, the next `wait` knows nothing of it and gives 127.
+wait_for_group() {
+  set +m
+  _costep_signalled=1 _costep=
+  while [[ $_costep_signalled ]]; do
+    _costep_signalled=
+    wait $!
+    _costep=$(($? == 127 && _costep ? _costep : $?))
+    ((_costep > 128)) || break
+  done
+  if kill -0 -- -$! && PATH=/usr/bin:/bin:$PATH sleep 0.2 && kill -0 -- -$!; then
+    printf '\036costep:%s\n' "$_costep_claim|leftovers" >&"$_costep_err"
+  fi
   exit "$_costep"
 }

@@ -1,4 +1,5 @@
 import type { Environment } from '../base/tool.ts';
+import { stepIdIn } from './job.ts';
 
 /** What a job's header, or an enclosing step, leaves in the environment for the next srun to take as options. */
 export const LEAKED = new RegExp(
@@ -16,7 +17,8 @@ export const LEAKED = new RegExp(
 );
 
 /** How a rank of an enclosing step reaches its own launcher. An MPI program in a new step must not. */
-const OF_ENCLOSING_RANK = /^(PMI_|PMIX_(?!MCA_)|OMPI_COMM_WORLD_|MPI_LOCAL|COSTEP_(GPU|CLAIM|JOURNAL)$)/;
+const OF_ENCLOSING_RANK =
+  /^(PMI_|PMIX_(?!MCA_)|OMPI_COMM_WORLD_|MPI_LOCAL|COSTEP_(GPU|CLAIM|JOURNAL|AFTER)$)/;
 
 export function removing(env: Environment, pattern: RegExp): Environment {
   return Object.fromEntries(
@@ -28,7 +30,7 @@ const cleanings = new WeakMap<Environment, Environment>();
 
 /** The changes that rid `env` of all that would shape a step behind costep's back. */
 export function cleaning(env: Environment): Environment {
-  const isRank = env.SLURM_STEP_ID !== undefined || env.COSTEP_CLAIM !== undefined;
+  const isRank = stepIdIn(env) !== undefined || env.COSTEP_CLAIM !== undefined;
   const changes = cleanings.get(env) ?? {
     ...removing(env, LEAKED),
     ...(isRank ? removing(env, OF_ENCLOSING_RANK) : {}),

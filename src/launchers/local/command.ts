@@ -22,15 +22,15 @@ export function localLaunch(spec: LaunchSpec): Launch {
       bindings: binding.gpus.length > 0 ? [binding] : undefined,
       outputs: watched ? perRankOf(outputs) : outputs,
       reports,
-      reportTo: 3,
-      keep: watched && 'plain',
+      reportTo: watched && 3,
+      keep: watched && 'timing',
     }),
   );
   return {
     commands,
     env: {
       ...Object.fromEntries(unexported.map((name) => [name, undefined])),
-      ...removing(env, /^(COSTEP_GPU|SLURMD_NODENAME)$/),
+      ...removing(env, /^(COSTEP_GPU|COSTEP_AFTER|SLURMD_NODENAME)$/),
       ...localGpuVariables(spec),
       ...stepVariables(spec),
     },

@@ -24,10 +24,11 @@ function start(spec: RunSpec, context: RunContext, emit: (event: AttemptEvent) =
   const launch = localLaunch(spec);
   const ranks = new Ranks(spec, launch, context, emit);
   const isWatched =
-    Boolean(options.output || options.error || options.stall) || options['on-stall'] === 'kill';
+    Boolean(options.output || options.error || options.stall || options.result?.length) ||
+    options['on-stall'] === 'kill';
   const outputs: Stdio[] = context.lone && !isWatched ? loneOutputs() : ['fifo', 'fifo'];
   const wiring: Wiring = {
-    stdio: [...outputs, ...(launch.reports === 'none' ? [] : (['fifo'] as const))],
+    stdio: [...outputs, 'fifo'],
     cost: { files: 4, processes: 4 },
     isKept: true,
   };

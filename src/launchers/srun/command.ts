@@ -1,3 +1,4 @@
+import type { Allocation } from '../../allocation/allocation.ts';
 import { headerOn, hetGroupFlags } from '../../allocation/components.ts';
 import { maxOf, sum } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
@@ -6,15 +7,20 @@ import { type Share, usesGpus } from '../../placement/shape.ts';
 import { allGpusFlag, poorestNode, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
 import type { Step } from '../../placement/step.ts';
 import { handsOn } from '../../request/srun-options.ts';
+import { piece } from '../../shell/scripts.ts';
 import { cleaning } from '../../slurm/leaked-variables.ts';
 import { bindingsOf, type Choices } from '../bindings.ts';
 import { exportsOf, stepVariables } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { NO_FILES, type Outputs, outputsOf, perRankOf } from '../outputs.ts';
+import { hasTraps, lineOf } from '../shell-line.ts';
+import { commandOf } from '../step-command.ts';
 import { hidingGpus, reportsFor, VISIBLE, wrap } from '../wrapper.ts';
 import { keepsSecondLevel, layoutFlags } from './layout.ts';
 import { restoring, shielded } from './variables.ts';
+
+const SHELL = /(^|\/)(ba|da|z|k)?sh$|\.(ba)?sh$/;
 
 /** With `ranksStderr`, srun writes the ranks' standard error to that path, and only its own words to its own. */
 export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
@@ -24,7 +30,9 @@ export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
   const { reports, outputs, isCarried } = outputRouteOf(spec);
   const gpus = gpuRequest(spec);
   const all = stepVariables(spec);
-  const { env: variables, step: inRank } = takesWrapper(step) ? shielded(all, step) : { env: all, step };
+  const { env: variables, command: inRank } = isWrapped(spec)
+    ? shielded(all, commandOf(spec))
+    : { env: { ...all, ...(spec.lacksBash && hidingGpus(spec)) }, command: bareCommand(spec) };
   const pins = shape.hold === 'shared' && !handsOn(handedOn, 'cpu-bind', 'cpu_bind');
   const flags = [
     ...hetGroupFlags(spec.allocation, placement.hosts[0]),
@@ -38,9 +46,7 @@ export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
     ...handedOn, // last, so that the user's beat costep's
   ];
   const own = reports === 'none' ? NO_FILES : perRankOf(outputs);
-  const command = takesWrapper(step)
-    ? wrapped({ ...spec, step: inRank }, { gpus: gpus.choice, pins }, reports, own)
-    : step.command;
+  const command = isWrapped(spec) ? wrapped(spec, inRank, { gpus: gpus.choice, pins }, reports, own) : inRank;
   // --cpu-bind and a hint exclude each other.
   const noHint = pins && spec.env.SLURM_HINT ? { SLURM_HINT: undefined } : {};
   const hostfile = keepsSecondLevel(spec) ? undefined : spec.hostfile;
@@ -64,7 +70,7 @@ function outputRouteOf(spec: LaunchSpec): {
   // A terminal, or a filter on which rank's output is shown, would swallow or show the reports.
   const picksRank = [options.output, options.error].some((value) => /^\d+$/.test(value ?? ''));
   const isFiltered = picksRank || handsOn(options['launcher-arg'] ?? [], 'pty');
-  const reports = takesWrapper(step) && !isFiltered ? reportsFor(spec) : 'none';
+  const reports = isWrapped(spec) && !isFiltered ? reportsFor(spec) : 'none';
   const outputs = outputsOf(spec);
   const needsRanks = [outputs.out, outputs.err].some(
     (file) => file && (file.perRank || /%\d*s/.test(file.pattern)),
@@ -76,14 +82,16 @@ function outputRouteOf(spec: LaunchSpec): {
   };
 }
 
-function conductFlags({ step: { name, options }, watched }: LaunchSpec, variables: string[]): string[] {
+function conductFlags(spec: LaunchSpec, variables: string[]): string[] {
+  const {
+    step: { name, options },
+    watched,
+  } = spec;
   const { only } = exportsOf(options);
-  // A failed rank must end the others, or they would wait for it for ever. One that saved its work must not, so there costep does it.
-  const killsOnBadExit = watched && options['unfinished-code'] ? 0 : 1;
   return [
     `--export=${only ? [...only, ...variables].join(',') : 'ALL'}`, // overrides sbatch --export=NONE
     '--wait=0', // a site's WaitTime would kill the other ranks soon after one ends
-    `--kill-on-bad-exit=${killsOnBadExit}`,
+    `--kill-on-bad-exit=${stopsOtherRanks(spec) ? 0 : 1}`,
     ...(watched ? ['--immediate'] : []), // srun gives up after a second, and costep does the waiting aloud
     `--job-name=${watched ? slurmStepName(name, watched.claim) : name}`,
     ...(options.time && !watched ? [`--time=${Math.ceil(options.time / 60)}`] : []),
@@ -91,7 +99,39 @@ function conductFlags({ step: { name, options }, watched }: LaunchSpec, variable
   ];
 }
 
-function wrapped(spec: LaunchSpec, choices: Choices, reports: Launch['reports'], outputs: Outputs): string[] {
+/**
+ * A failed rank must end the others, or they would wait for it for ever. One that saved its work must not, and its code
+ * may be `--unfinished-code` or that of a line which was cut short. So there costep ends them, and not Slurm.
+ */
+export function stopsOtherRanks(spec: LaunchSpec): boolean {
+  const { options, shape } = spec.step;
+  const mayBeCutShort =
+    hasTraps(spec) && shape.ranks > 1 && !handsOn(options['launcher-arg'] ?? [], 'kill-on-bad-exit');
+  return Boolean(spec.watched && options['unfinished-code']) || mayBeCutShort;
+}
+
+/**
+ * proctrack/cgroup signals only a rank's first process, and kills what is left when that ends. Where that process is a
+ * shell, costep's own stays as its parent.
+ */
+export function keepsShell(spec: LaunchSpec): boolean {
+  const { step, allocation } = spec;
+  const isShell = lineOf(step) === undefined ? SHELL.test(step.command[0] ?? '') : hasTraps(spec);
+  return Boolean(allocation.job?.tracksByCgroup) && isShell && outputRouteOf(spec).reports !== 'none';
+}
+
+function bareCommand({ step, lacksBash }: LaunchSpec): string[] {
+  const line = lacksBash ? lineOf(step) : undefined;
+  return line === undefined ? step.command : ['/bin/sh', '-c', line];
+}
+
+function wrapped(
+  spec: LaunchSpec,
+  command: string[],
+  choices: Choices,
+  reports: Launch['reports'],
+  outputs: Outputs,
+): string[] {
   const { shape, options } = spec.step;
   const seesOthers = options['gpu-visibility'] === 'step' || (shape.gpusPerNode > 1 && shape.ranks > 1);
   const picksGpus = usesGpus(shape) && (choices.gpus !== 'bound' || seesOthers);
@@ -100,16 +140,27 @@ function wrapped(spec: LaunchSpec, choices: Choices, reports: Launch['reports'],
   return wrap(spec, {
     rank: ['$SLURM_PROCID', '$SLURM_LOCALID'],
     env: Object.assign(restoring(spec), hidingGpus(spec), usesGpus(shape) && !isBound && { COSTEP_GPU: '0' }),
-    prelude: isBoundByUser && !isBound ? ownGpuByPlace(shape.gpusPerRank) : undefined,
+    prelude:
+      isBoundByUser && !isBound
+        ? `each=${shape.gpusPerRank} visible=${VISIBLE}; ${piece('find_own_gpu')}`
+        : undefined,
     bindings: isBound ? bindingsOf(spec, choices) : undefined,
     outputs,
     reports,
+    command,
+    keep: keepsShell(spec) ? 'forwarding' : undefined,
   });
 }
 
-/** Under the user's own binding a rank may see more GPUs than it counts for. Its own follow from its place on the node. */
-function ownGpuByPlace(each: number): string {
-  return `list=,${VISIBLE}; list=\${list//[^,]/}; COSTEP_GPU=$((SLURM_LOCALID * ${each} % \${#list}))`;
+function isWrapped({ step, lacksBash }: LaunchSpec): boolean {
+  return takesWrapper(step) && !lacksBash;
+}
+
+/** Without a shell in front of it, a rank would see GPUs that are not its own. */
+export function needsWrapperForGpus({ shape }: Step, { release }: Allocation): boolean {
+  const picksOwn =
+    shape.hold === 'shared' || (!release.bindsGpus && shape.gpusPerRank > 0 && shape.ranks > 1);
+  return usesGpus(shape) && picksOwn;
 }
 
 /** srun reads or copies the program's own file under these options, so no shell can stand in front of it. */

@@ -1,17 +1,13 @@
 import { Refusal } from '../../base/errors.ts';
-import { usesGpus } from '../../placement/shape.ts';
 import type { Launcher } from '../launcher.ts';
-import { srunLaunch, takesWrapper } from './command.ts';
+import { needsWrapperForGpus, srunLaunch, takesWrapper } from './command.ts';
 import { secondLevelNote } from './layout.ts';
 
 export const srun: Launcher = {
   names: ['srun'],
   choose: () => ({ launcher: 'srun' }),
-  check(step, { release }) {
-    const { shape } = step;
-    const needsShell =
-      shape.hold === 'shared' || (!release.bindsGpus && shape.gpusPerRank > 0 && shape.ranks > 1);
-    if (!takesWrapper(step) && usesGpus(shape) && needsShell)
+  check(step, allocation) {
+    if (!takesWrapper(step) && needsWrapperForGpus(step, allocation))
       throw new Refusal(
         'here each rank needs a shell in front of it to get its own GPU, and --multi-prog and --bcast allow none. Drop them.',
       );

@@ -14,7 +14,7 @@ export class SrunMessageReader {
   private readonly unreachable: string[] = [];
   private cancelled?: { why?: string };
   /** The step was ended from outside, and not by `--kill-on-bad-exit`, which leaves the same line before 25.05. */
-  private wasEndedFirst = false;
+  wasEndedFirst = false;
 
   constructor(
     private readonly ranks: number,
@@ -28,7 +28,7 @@ export class SrunMessageReader {
   hear(message: SrunMessage): void {
     switch (message.type) {
       case 'refused':
-        this.turnedAway ??= { kind: 'refused', reason: message.reason, isTransient: message.isTransient };
+        this.turnedAway ??= causeOfRefusal(message);
         break;
       case 'interconnect-full':
         this.turnedAway = { kind: 'interconnect-full', reason: message.reason };
@@ -75,4 +75,13 @@ export class SrunMessageReader {
     if (isScancel && !hasSaved) return failed({ kind: 'scancel', why: cancelled?.why }, TERMINATED);
     return blame({ ranks: this.ranks, code, failures, unfinishedCode: this.unfinishedCode });
   }
+}
+
+function causeOfRefusal({
+  reason,
+  isTransient,
+  why,
+}: Extract<SrunMessage, { type: 'refused' }>): LaunchCause {
+  if (why) return { kind: why === 'no-ports' ? 'port-taken' : why, reason };
+  return { kind: 'refused', reason, isTransient };
 }

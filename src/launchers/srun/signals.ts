@@ -2,8 +2,8 @@ import { jobIdOn } from '../../allocation/components.ts';
 import { batched } from '../../base/batch.ts';
 import { groupBy } from '../../base/lists.ts';
 import { claimInStepName } from '../../base/step-names.ts';
-import { ask } from '../../base/tool.ts';
 import type { Signal } from '../../engine/ports.ts';
+import { askSlurm } from '../../slurm/client.ts';
 import { readRunningSteps } from '../../slurm/queries.ts';
 import type { RunningStep } from '../../slurm/scontrol.ts';
 import type { Ranks } from '../ranks.ts';
@@ -27,7 +27,7 @@ export function signalTools(): SignalTools {
     scancel: batched(async (orders: { signal: Signal; id: string }[]) => {
       const answers = await Promise.all(
         [...groupBy(orders, ({ signal }) => signal)].map(([signal, alike]) =>
-          ask('scancel', [`--signal=${signal.slice('SIG'.length)}`, ...alike.map(({ id }) => id)]),
+          askSlurm('scancel', [`--signal=${signal.slice('SIG'.length)}`, ...alike.map(({ id }) => id)]),
         ),
       );
       // scancel complains of steps that have just ended, so only its absence counts as failure.

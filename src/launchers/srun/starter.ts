@@ -4,17 +4,25 @@ import { closing } from '../../process/child.ts';
 import { takePipe } from '../../process/pipes.ts';
 import { handsOn } from '../../request/srun-options.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
+import type { ExitReason } from '../blame.ts';
 import { SLURM_LINE_BYTES } from '../held-output.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
-import { srunLaunch } from './command.ts';
+import { cutShortBy } from '../shell-line.ts';
+import { keepsShell, srunLaunch, stopsOtherRanks } from './command.ts';
+import { containerOf, exitWithoutBash, foundNoBash, needsBash } from './container.ts';
 import { SrunMessageReader } from './message-reader.ts';
 import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
 
 export function srunStarter(context: RunContext): Starter {
   const tools = signalTools();
+  const withoutBash = new Set<string>();
   return {
-    start: (spec, emit) => new SrunAttempt(spec, context, emit, tools).handle,
+    start(spec, emit) {
+      const container = containerOf(spec.step, spec.env) ?? '';
+      const known = withoutBash.has(container) && !needsBash(spec) ? { ...spec, lacksBash: true } : spec;
+      return new SrunAttempt(known, context, emit, tools, () => withoutBash.add(container)).handle;
+    },
     async close() {},
   };
 }
@@ -30,6 +38,7 @@ class SrunAttempt {
     private readonly context: RunContext,
     private readonly emit: (event: AttemptEvent) => void,
     tools: SignalTools,
+    private readonly onNoBash: () => void,
   ) {
     const { shape, options } = spec.step;
     const needsTerminal = context.lone && handsOn(options['launcher-arg'] ?? [], 'pty');
@@ -38,7 +47,7 @@ class SrunAttempt {
       stdio: [output, output],
       needsTerminal,
       cost: { files: 5, processes: 8 },
-      isKept: false,
+      isKept: keepsShell(spec),
       heldBytes: 2 * SLURM_LINE_BYTES * shape.ranks,
     };
     // srun opens it by this name itself, so it need not pass through a site's wrapper as a descriptor.
@@ -62,8 +71,16 @@ class SrunAttempt {
       closeSync(writeEnd);
       return closing(reader).then(() => new Promise(setImmediate));
     });
-    void ranks.finish(([exit]) => this.srunMessages.verdict(exit?.code ?? 1), drained);
+    void ranks.finish(([exit]) => this.exitReason(exit?.code ?? 1), drained);
     this.handle = ranks.handle(wiring, this.signals);
+  }
+
+  private exitReason(code: number): ExitReason {
+    const { started, launch, output } = this.ranks;
+    const isUnheard = code !== 0 && started.length === 0 && launch.reports !== 'none';
+    if (!isUnheard || !foundNoBash(output.tail.allLines())) return this.srunMessages.verdict(code);
+    this.onNoBash();
+    return exitWithoutBash(this.spec, code);
   }
 
   /** Returns whether the line is kept from the user. */
@@ -77,8 +94,10 @@ class SrunAttempt {
       this.ranks.begin();
       // Its last words may be waiting in the other pipes.
       setImmediate(() => this.ranks.lastLines.noteFailure(message.rank));
-      // With an unfinished code srun is told to leave the others running, since they may still be saving.
-      const stopIn = unfinishedCode && this.spec.step.shape.ranks > 1 ? 0 : undefined;
+      // After Slurm's own SIGTERM, the other ranks have Slurm's time in which to save their work.
+      const hasSaved = srunMessages.wasEndedFirst && cutShortBy(message.code, this.spec);
+      const stopIn =
+        stopsOtherRanks(this.spec) && this.spec.step.shape.ranks > 1 && !hasSaved ? 0 : undefined;
       if (message.code !== unfinishedCode) this.emit({ type: 'rank-failed', stopIn });
     }
     if (message.type === 'refused' || message.type === 'interconnect-full') return true;
@@ -92,7 +111,10 @@ class SrunAttempt {
     const message = readSrunMessage(line);
     if (message.type !== 'cancelled' || (this.ranks.stepId ?? message.step) !== message.step) return false;
     // A rank's failure that came before it may be waiting in srun's other pipe.
-    setImmediate(() => this.srunMessages.hear(message));
+    setImmediate(() => {
+      this.srunMessages.hear(message);
+      if (this.srunMessages.wasEndedFirst) this.emit({ type: 'signalled', signal: 'SIGTERM' });
+    });
     return !this.context.lone || this.srunMessages.isEnding;
   }
 

@@ -1,6 +1,5 @@
 import { maxOf } from '../../base/lists.ts';
 import type { Environment } from '../../base/tool.ts';
-import type { Step } from '../../placement/step.ts';
 import type { StepOptions } from '../../request/options.ts';
 import type { LaunchSpec } from '../launcher.ts';
 
@@ -18,15 +17,18 @@ const OF_THE_JOB: [name: string, replacedBy: (keyof StepOptions)[]][] = [
 ];
 
 /** Splits a step's variables into those for srun's environment, and a command that sets the others. */
-export function shielded(variables: Record<string, string>, step: Step): { env: Environment; step: Step } {
+export function shielded(
+  variables: Record<string, string>,
+  command: string[],
+): { env: Environment; command: string[] } {
   const entries = Object.entries(variables);
   const own = entries.filter(([name]) => FOR_THE_PROGRAM.test(name)).map((entry) => entry.join('='));
-  if (own.length === 0) return { env: variables, step };
+  if (own.length === 0) return { env: variables, command };
   // env would take a program with "=" in its path for a variable.
-  const guard = step.command[0]?.includes('=') ? ['/usr/bin/nice', '-n', '0'] : [];
+  const guard = command[0]?.includes('=') ? ['/usr/bin/nice', '-n', '0'] : [];
   return {
     env: Object.fromEntries(entries.filter(([name]) => !FOR_THE_PROGRAM.test(name))),
-    step: { ...step, command: ['/usr/bin/env', ...own, ...guard, ...step.command] },
+    command: ['/usr/bin/env', ...own, ...guard, ...command],
   };
 }
 

@@ -1,0 +1,28 @@
+import { rmSync } from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+
+export interface StateBefore {
+  name: string;
+  state: string;
+}
+
+/** The CSV file that `$COSTEP_AFTER` names, which is there while its step runs. */
+export interface AfterFile {
+  file: string;
+  steps: StateBefore[];
+}
+
+export async function writeAfterFile({ file, steps }: AfterFile): Promise<void> {
+  const cell = (text: string) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
+  await mkdir(dirname(file), { recursive: true, mode: 0o700 });
+  await writeFile(file, `name,state\n${steps.map(({ name, state }) => `${cell(name)},${state}\n`).join('')}`);
+}
+
+export function removeAfterFile({ file }: AfterFile): void {
+  try {
+    rmSync(file, { force: true });
+  } catch {
+    // A file that stays does the step no harm.
+  }
+}

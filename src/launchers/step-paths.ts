@@ -1,0 +1,38 @@
+import { dirname, resolve } from 'node:path';
+import type { StepRequest } from '../request/template.ts';
+
+type Located = Pick<StepRequest, 'options'>;
+
+/** The paths go on the rank's command line, and each may cost it a process. */
+const MOST_INPUTS = 200;
+
+/** The paths of a step's `--writes`, made absolute. */
+export function writtenPaths(step: Located): string[] {
+  return pathsIn(step, step.options.writes);
+}
+
+/**
+ * The paths that a step is known to read and that the steps `before` it may just have written, each after the folders
+ * that lead to it.
+ */
+export function inputPaths(step: Located, before: readonly Located[]): string[] {
+  const here = `${process.cwd()}/`;
+  const inputs = new Set<string>();
+  const add = (path: string): void => {
+    if (inputs.has(path) || path === '/' || here.startsWith(`${path}/`)) return;
+    add(dirname(path));
+    inputs.add(path);
+  };
+  const paths = [...pathsIn(step, step.options.reads), ...before.flatMap(outputsNamedBy)];
+  for (const path of paths) if (inputs.size < MOST_INPUTS) add(path);
+  return [...inputs];
+}
+
+function outputsNamedBy(step: Located): string[] {
+  const { output, writes = [] } = step.options;
+  return pathsIn(step, output && !/%|^(all|none|-|\d+)$/i.test(output) ? [...writes, output] : writes);
+}
+
+function pathsIn({ options }: Located, paths: readonly string[] = []): string[] {
+  return paths.map((path) => resolve(options.chdir ?? '.', path));
+}
