@@ -12,10 +12,14 @@ import { screenOf } from '../report/layout.ts';
 import { planJson, planLines } from '../report/plan.ts';
 import type { ParsedArguments } from '../request/request.ts';
 import { prepare } from '../run/prepare.ts';
+import { NoAllocation } from '../slurm/discover.ts';
 
 export async function planCommand(parsed: ParsedArguments): Promise<number> {
   const env = { ...process.env };
-  const { request, allocation, nodeSet, positions, hasDebianSrun, notes, steps } = await prepare(parsed, env);
+  const { request, allocation, nodeSet, positions, hasDebianSrun, notes, steps } = await prepare(
+    parsed,
+    env,
+  ).catch(suggestPaper);
   const { options } = request;
   for (const note of notes) say(note);
   const looksBack = options.resume || options.requeue || options.rerun || options.only;
@@ -56,6 +60,15 @@ export async function planCommand(parsed: ParsedArguments): Promise<number> {
   if (options.json) printJsonPieces(planJson(view));
   else print(planLines(view, screenOf(process.stdout), options.verbose));
   return 0;
+}
+
+/** A plan needs no job, so on a login node it has a better way out than a run has. */
+function suggestPaper(error: unknown): never {
+  if (!(error instanceof NoAllocation)) throw error;
+  throw new Refusal(
+    `${error.message}\nTo plan with no job, describe its nodes: --allocation 'n[1-3]' --node-cpus 32 --node-gpus 4`,
+    error.exitCode,
+  );
 }
 
 /** A plan may be made before its programs are built, so what a run would refuse is only a warning. */

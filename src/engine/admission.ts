@@ -15,8 +15,8 @@ export interface AdmittedStep extends Start {
   isTrial: boolean;
 }
 
-export interface Admitted {
-  grants: AdmittedStep[];
+export interface AdmissionResult {
+  admitted: AdmittedStep[];
   /** The ledger could not be written. */
   fault?: { path: string; reason: string };
 }
@@ -63,7 +63,7 @@ export class Admission {
   }
 
   /** Claims what can start now, and brings the ledger up to date. With no slots it only does that. */
-  async admit(slots: () => number, isHeldBack: (step: Step) => boolean): Promise<Admitted> {
+  async admit(slots: () => number, isHeldBack: (step: Step) => boolean): Promise<AdmissionResult> {
     const { backlog, claims, foreign } = this.parts;
     if (slots() > 0 && backlog.hasReady) await this.refresh();
     // Most passes of a waiting process change nothing, and need no lock.
@@ -72,18 +72,18 @@ export class Admission {
       for (const { holder } of dryRun.starts) claims.occupancy.remove(holder);
       if (dryRun.starts.length === 0 && claims.isPosted(this.waiterOf(dryRun))) {
         this.adopt(dryRun);
-        return { grants: [] };
+        return { admitted: [] };
       }
       if (dryRun.starts.length > 0 && foreign.isStale) await foreign.refresh();
     }
-    let grants: AdmittedStep[] = [];
+    let admitted: AdmittedStep[] = [];
     const fault = await this.ports.ledger.locked(() => {
       const pass = this.schedulingPass(slots(), isHeldBack);
       this.adopt(pass);
-      grants = this.grant(pass);
+      admitted = this.claim(pass);
       claims.post(this.waiterOf(pass));
     });
-    return { grants, fault };
+    return { admitted, fault };
   }
 
   /** Asks for what the ledger does not know of: foreign steps, and free GPU memory. */
@@ -129,7 +129,7 @@ export class Admission {
     [this.head, this.blocked] = [head ?? this.waitingHead, blocked];
   }
 
-  private grant({ starts, isTrial }: Pass): AdmittedStep[] {
+  private claim({ starts, isTrial }: Pass): AdmittedStep[] {
     const { backlog, claims, foreign } = this.parts;
     if (isTrial) foreign.startedTrial();
     return starts.map((start) => {

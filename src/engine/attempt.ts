@@ -12,14 +12,15 @@ export type Begun = Extract<AttemptEvent, { type: 'begun' }>;
 export interface AttemptContext {
   clock: Clock;
   jobTime: JobTime;
-  launch: Ports['launch'];
   emit: Emit;
   grace: number;
+  launchTimeout?: number;
+  spawned: (attempt: Attempt) => void;
   begun: (attempt: Attempt, event: Begun) => void;
   ended: (attempt: Attempt, ending: Ending) => void;
 }
 
-/** A launch or a drain that takes this long is reported. No launch is given up sooner. */
+/** A launch or a drain that takes this long is reported. By default no launch is given up sooner. */
 const SLOW_SECONDS = 10;
 /** srun gets ten seconds to clear its ranks away. What is there long after that, no signal can end. */
 const ABANDON_SECONDS = 60;
@@ -50,11 +51,12 @@ export class Attempt {
 
   constructor(
     readonly assignment: Assignment,
+    launch: Ports['launch'],
     private readonly context: AttemptContext,
   ) {
     this.step = assignment.step;
     this.launchedAt = context.clock.now();
-    this.handle = context.launch(assignment, (event) => this.onEvent(event));
+    this.handle = launch(assignment, (event) => this.onEvent(event));
     this.boundLaunch();
   }
 
@@ -91,6 +93,9 @@ export class Attempt {
   private onEvent(event: AttemptEvent): void {
     if (this.state === 'ended') return;
     switch (event.type) {
+      case 'spawned':
+        this.context.spawned(this);
+        break;
       case 'begun':
         this.begin(event);
         break;
@@ -126,7 +131,7 @@ export class Attempt {
     this.begunAt = this.context.clock.now();
     if (this.state === 'launching') {
       this.enter('running');
-      const { time } = this.step.options;
+      const { timeLimit: time } = this.assignment;
       if (time)
         this.stopAfter(time - (event.secondsAgo ?? 0), () =>
           this.stop({ kind: 'time-limit', seconds: time }),
@@ -135,16 +140,15 @@ export class Attempt {
     this.context.begun(this, event);
   }
 
-  /** A step that may run for only so long, or stall for only so long, may not take longer to start. */
+  /** Without `--launch-timeout`, a step that may run or stall for only so long may not take longer to start. */
   private boundLaunch(): void {
-    const { time, stall, 'on-stall': onStall } = this.step.options;
-    const asked = Math.min(time || Infinity, (onStall === 'kill' && stall) || Infinity);
-    const seconds = Math.max(SLOW_SECONDS, Math.min(asked, OUTSIDE_WAIT_SECONDS));
-    this.reportAfter(
-      Math.min(SLOW_SECONDS, seconds / 2, Math.max(2, stall || Infinity)),
-      'launching',
-      seconds,
-    );
+    const { stall, 'on-stall': onStall } = this.step.options;
+    const asked = Math.min(this.assignment.timeLimit || Infinity, (onStall === 'kill' && stall) || Infinity);
+    const seconds =
+      this.context.launchTimeout ?? Math.max(SLOW_SECONDS, Math.min(asked, OUTSIDE_WAIT_SECONDS));
+    const slowSeconds = Math.min(SLOW_SECONDS, (seconds || Infinity) / 2, Math.max(2, stall || Infinity));
+    this.reportAfter(slowSeconds, 'launching', seconds || undefined);
+    if (!seconds) return;
     // There is no rank to tidy up.
     this.stopAfter(seconds, () => this.stop({ kind: 'launch-timeout', seconds }, 'SIGTERM', 0));
   }

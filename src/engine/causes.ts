@@ -56,6 +56,8 @@ export type Cause =
   | { kind: 'gave-up'; seconds: number; waitedFor: Wait['kind'] }
   /** The job has less time left than its `--needs-time`. */
   | { kind: 'needs-time'; seconds: number }
+  /** It ended in another job of the campaign, whose words `detail` gives. */
+  | { kind: 'elsewhere'; detail?: string }
   | { kind: 'too-few-nodes' };
 
 export type State = 'succeeded' | 'failed' | 'timed-out' | 'stalled' | 'stopped' | 'skipped' | 'not-started';
@@ -77,7 +79,10 @@ export type StopCause =
   | { kind: 'output-lost'; path: string; reason: string }
   /** Slurm has signalled the steps, and ends the job after its GraceTime. */
   | { kind: 'preempted' }
-  | { kind: 'job-ended'; state: string };
+  /** The other jobs of the campaign took this one for dead. */
+  | { kind: 'taken-over' }
+  /** Without `state`, Slurm still lists it as running, but starts no more steps in it. */
+  | { kind: 'job-ended'; state?: string };
 
 /** What a step is waiting for. */
 export type Wait =

@@ -3,19 +3,22 @@ import { signalCode } from '../base/signals.ts';
 import { Backlog } from '../placement/backlog.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import type { Step } from '../placement/step.ts';
-import { Admission } from './admission.ts';
+import { Admission, type AdmittedStep } from './admission.ts';
 import { Alarm } from './alarm.ts';
-import type { StopCause, StopReason } from './causes.ts';
+import type { Outcome, StopCause, StopReason } from './causes.ts';
 import { Claims } from './claims.ts';
 import type { Emit } from './events.ts';
+import { FailingNodes } from './failing-nodes.ts';
 import { ForeignSteps } from './foreign-steps.ts';
 import { Nodes } from './nodes.ts';
 import { Obstacles } from './obstacles.ts';
 import { stopped } from './outcome.ts';
 import type { Ports, Signal } from './ports.ts';
+import { Retries } from './retries.ts';
 import { RunningAttempts } from './running-attempts.ts';
 import type { EngineSettings } from './settings.ts';
 import { Steps } from './steps.ts';
+import { TimeLeft } from './time-left.ts';
 import { Waits } from './waits.ts';
 
 /** While steps wait, costep checks this often for what tells no one: a killed process, or memory set free. */
@@ -29,11 +32,14 @@ export class Engine {
   private readonly alarm: Alarm;
   private readonly claims: Claims;
   private readonly foreign: ForeignSteps;
-  private readonly nodes: Nodes;
   private readonly admission: Admission;
   private readonly waits: Waits;
   private readonly steps: Steps;
   private readonly attempts: RunningAttempts;
+  private readonly timeLeft: TimeLeft;
+  /** The parts whose timers outlive attempts. */
+  private readonly closables: { close(): void }[];
+  private isStoppingSteps = false;
   private isSealed = false;
   private isHalted = false;
   private bug?: { error: unknown };
@@ -49,32 +55,47 @@ export class Engine {
     const mayStart = () => this.mayStart;
     const claims = new Claims(ledger, nodeSet);
     const foreign = new ForeignSteps(site, clock, settings.trustsLedger);
-    const nodes = new Nodes(nodeSet, clock, emit, (usable) => this.onNodesChange(usable));
+    const nodes = new Nodes(nodeSet, backlog, clock, emit, (usable) => this.onNodesChange(usable));
     const obstacles = new Obstacles(ports, claims, foreign);
     const admission = new Admission(settings, ports, { backlog, claims, foreign, nodes, obstacles });
     const waits = new Waits(settings, clock, emit, { backlog, admission, obstacles });
     const failed = ({ name }: Step) => settings.failFast && this.stop({ kind: 'fail-fast', step: name });
-    const steps = new Steps(clock, emit, { backlog, waits, nodes, mayStart, failed });
+    const wake = () => this.alarm.wake();
+    const timeLeft = new TimeLeft(clock, emit, settings.jobEndsAt);
+    const running = () => this.attempts.all.filter(({ state }) => state !== 'ended');
+    const failing = new FailingNodes(clock, emit, { nodes, backlog, running });
+    const retries = new Retries(clock, { backlog, nodes, failing, timeLeft, mayStart, wake });
+    const steps = new Steps(clock, emit, { backlog, waits, nodes, failing, retries, timeLeft, failed });
     const run = {
       mayStart,
-      wake: () => this.alarm.wake(),
+      wake,
+      stoppedBy: () => this.stoppedBy,
       stop: (cause: StopCause) => this.stop(cause),
       halt: (path: string, reason: string) => this.halt(path, reason),
       crash: (error: unknown) => this.crash(error),
     };
     this.alarm = new Alarm(clock);
-    this.attempts = new RunningAttempts(settings, ports, emit, { steps, waits, claims, foreign, nodes, run });
-    [this.claims, this.foreign, this.nodes] = [claims, foreign, nodes];
+    this.attempts = new RunningAttempts(settings, ports, emit, {
+      steps,
+      retries,
+      waits,
+      claims,
+      foreign,
+      nodes,
+      run,
+    });
+    [this.claims, this.foreign, this.timeLeft] = [claims, foreign, timeLeft];
+    this.closables = [this.alarm, nodes, failing, retries];
     [this.admission, this.waits, this.steps] = [admission, waits, steps];
     ledger.onChange(() => this.onLedgerChange());
   }
 
-  /** How many steps are ready and have not started. */
+  /** How many steps are ready and have not started. Parked ones do not count. */
   get queued(): number {
     return this.backlog.readyCount;
   }
 
-  /** Queues steps, the most urgent first. Each must fit the allocation, and have an index of its own. */
+  /** Queues steps, the most urgent first. Each must fit the allocation or be parked, and have an index of its own. */
   submit(steps: readonly Step[]): void {
     for (const { shape } of steps) this.foreign.expect(shape);
     this.admission.wantsGpuMemory ||= steps.some(({ shape }) => shape.gpuMiB);
@@ -97,20 +118,55 @@ export class Engine {
     return step !== undefined;
   }
 
+  /** Keeps a step that another job holds from starting here. It may be called before the step is submitted. */
+  park(index: number): void {
+    const step = this.backlog.find(index);
+    if (step && this.attempts.has(step)) return;
+    this.backlog.park(index);
+    this.alarm.wake();
+  }
+
+  unpark(index: number): void {
+    this.steps.unpark(index);
+    this.alarm.wake();
+  }
+
+  /** Ends a step as another job has, unless it has ended or has an attempt under way here. */
+  endElsewhere(index: number, outcome: Outcome, job: string): void {
+    const step = this.backlog.find(index);
+    if (!step || this.attempts.has(step)) return;
+    this.steps.endedElsewhere(step, outcome, job);
+    this.alarm.wake();
+  }
+
+  /** The ready steps that are next in line. */
+  upcoming(most: number): Step[] {
+    const steps: Step[] = [];
+    if (most > 0) this.backlog.walk((step) => (steps.push(step) < most ? 'next' : 'stop'));
+    return steps;
+  }
+
+  /** From now on, a step that carries a chain further goes before one that begins another. */
+  preferChains(): void {
+    this.backlog.preferChains();
+  }
+
   /** Starts nothing more, and gives the running steps their grace. A second Ctrl-C ends the grace. */
   stop(cause: StopCause): void {
     const signal = cause.kind === 'signal' ? cause.signal : 'SIGTERM';
     const reason: StopReason = { kind: 'run-stopped', by: cause.kind, signal };
-    if (this.stoppedBy) {
-      if (signal === 'SIGINT') for (const attempt of this.attempts.all) attempt.kill(reason);
-      if (cause.kind === 'signal' && this.stoppedBy.kind !== 'signal') this.stoppedBy = cause;
-      return;
-    }
-    this.stoppedBy = cause;
     const running = this.attempts.all.filter(({ state }) => state !== 'ended');
-    this.emit({ type: 'stopping', cause, running: running.length, graceSeconds: this.settings.grace });
-    for (const attempt of running) attempt.stop(reason, signal);
+    const earlier = this.stoppedBy?.kind;
+    if (!earlier || (cause.kind === 'signal' && earlier !== 'signal' && earlier !== 'preempted'))
+      this.stoppedBy = cause;
+    if (!earlier)
+      this.emit({ type: 'stopping', cause, running: running.length, graceSeconds: this.settings.grace });
     this.alarm.wake();
+    // Slurm has signalled the steps itself, and they may use all of the site's GraceTime to save their work.
+    if (cause.kind === 'preempted') return;
+    if (!this.isStoppingSteps) for (const attempt of running) attempt.stop(reason, signal);
+    else if (signal === 'SIGINT') for (const attempt of running) attempt.kill(reason);
+    this.isStoppingSteps = true;
   }
 
   passOn(signal: Signal): void {
@@ -120,10 +176,10 @@ export class Engine {
   }
 
   /** What cannot be recorded could not be resumed, so nothing more is started. Running steps go on. */
-  halt(path: string, reason: string): void {
+  halt(path: string, reason: string, repair?: string): void {
     if (this.isHalted) return;
     this.isHalted = true;
-    this.emit({ type: 'halted', path, reason });
+    this.emit({ type: 'halted', path, reason, repair });
     this.alarm.wake();
   }
 
@@ -135,8 +191,7 @@ export class Engine {
       if (this.bug) throw this.bug.error;
     } while (this.hasWork);
     await this.admission.admit(() => 0, this.waits.isHeldBack);
-    this.alarm.close();
-    this.nodes.close();
+    for (const part of this.closables) part.close();
     return this.exitCode();
   }
 
@@ -153,18 +208,28 @@ export class Engine {
     const { attempts } = this;
     const slots = () =>
       this.mayStart ? Math.min(maxParallel, attempts.throttle.maxRunning) - attempts.size : 0;
-    const { grants, fault } = await this.admission.admit(slots, this.waits.isHeldBack);
+    if (this.mayStart) this.steps.dropTooLate();
+    const { admitted, fault } = await this.admission.admit(slots, this.waits.isHeldBack);
     if (fault) this.halt(fault.path, fault.reason);
-    for (const grant of grants) {
-      if (!this.backlog.find(grant.step.index)) this.claims.release(grant.claim.id);
-      else if (this.mayStart) attempts.launch(grant);
-      else {
-        this.claims.release(grant.claim.id);
-        this.backlog.add(grant.step);
-      }
-    }
-    if (grants.length > 0) this.alarm.wake();
+    const taking =
+      admitted.length > 0 && this.mayStart && this.ports.take?.(admitted.map(({ step }) => step));
+    if (taking) await taking;
+    for (const one of admitted) this.launchOrRelease(one);
+    if (admitted.length > 0) this.alarm.wake();
     if (this.mayStart) this.giveUpOverdue();
+  }
+
+  /** Since it was admitted, the step may have been ended or parked, or the run stopped. */
+  private launchOrRelease(admitted: AdmittedStep): void {
+    const { step, claim } = admitted;
+    const hasEnded = !this.backlog.find(step.index);
+    if (hasEnded || !this.mayStart || this.backlog.isParked(step)) {
+      this.claims.release(claim.id);
+      if (!hasEnded) this.backlog.add(step);
+      return;
+    }
+    this.timeLeft.warnIfShort(step);
+    this.attempts.launch(admitted);
   }
 
   private giveUpOverdue(): void {
@@ -192,7 +257,7 @@ export class Engine {
 
   private onNodesChange(usable: NodeSet): void {
     this.claims.setNodes(usable);
-    for (const step of this.backlog.ready) this.steps.dropIfTooLarge(step);
+    this.steps.dropTooLarge();
     this.alarm.wake();
   }
 
@@ -202,7 +267,7 @@ export class Engine {
   }
 
   private exitCode(): number {
-    const { firstFailure, firstSaved } = this.steps;
+    const { firstFailure, firstSaved, hasLeftWork } = this.steps;
     switch (this.stoppedBy?.kind) {
       case 'signal':
         return signalCode(this.stoppedBy.signal);
@@ -212,8 +277,13 @@ export class Engine {
         return EXIT.cannotWrite;
       case 'job-ended':
         return firstFailure ?? signalCode('SIGTERM');
+      case 'preempted':
+        return firstFailure ?? firstSaved ?? signalCode('SIGTERM');
+      case 'taken-over':
+        return EXIT.leftToOthers;
       default:
-        return firstFailure ?? (this.isHalted ? EXIT.cannotWrite : (firstSaved ?? 0));
+        if (this.isHalted) return firstFailure ?? EXIT.cannotWrite;
+        return firstFailure ?? firstSaved ?? (hasLeftWork ? EXIT.leftToOthers : 0);
     }
   }
 }

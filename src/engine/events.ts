@@ -20,6 +20,10 @@ export interface Ended extends Pick<Ending, 'output' | 'ranks' | 'results' | 'us
   lastLines: string[];
   /** The number of the retry that follows. Without one, this is the step's last event. */
   retry?: number;
+  /** The failure is put down to this node, and uses no retry. */
+  faultyHost?: string;
+  /** What `--retry-growth` gives the retry. */
+  growth?: { seconds: number } | { memoryMiB: number; per: 'node' | 'rank' };
   /** What it was waiting for when it was given up. */
   wait?: Wait;
 }
@@ -42,13 +46,16 @@ export type EngineEvent =
       stepId?: string;
       output?: string;
       waitedSeconds: number;
-      attempt: number;
     }
   | { type: 'witnessed'; assignment: Assignment; ranks: Witness[] }
   /** The attempt does not count, and the step is queued again. */
   | { type: 'requeued'; assignment: Assignment; cause: LaunchCause; hadBegun: boolean }
   | { type: 'waiting'; step: Step; wait: Wait; others: number; limitSeconds?: number; waitedSeconds?: number }
   | Ended
+  /** Another job of the campaign had the step. */
+  | { type: 'ended-elsewhere'; step: Step; outcome: Outcome; job: string }
+  /** It starts, though its `--estimate` is more than the job has left. */
+  | { type: 'short-of-time'; step: Step; secondsLeft: number }
   | { type: 'skipped'; steps: Step[]; because: Pick<Step, 'name'> }
   /** An attempt has been this long in a state that usually passes at once. */
   | { type: 'slow'; step: Step; state: 'launching' | 'draining'; seconds: number; limitSeconds?: number }
@@ -60,8 +67,10 @@ export type EngineEvent =
   | { type: 'passed-on'; signal: Signal; running: number }
   | { type: 'hosts-lost'; hosts: string[] }
   | { type: 'hosts-set-aside'; hosts: string[]; seconds: number }
+  /** So many steps in a row have failed there, so it is set aside. */
+  | { type: 'host-failing'; host: string; failed: number; succeededElsewhere: number; seconds: number }
   | { type: 'steps-per-node'; limit: number }
   | { type: 'throttled'; resource: ScarceResource; running: number }
-  | { type: 'halted'; path: string; reason: string };
+  | { type: 'halted'; path: string; reason: string; repair?: string };
 
 export type Emit = (event: EngineEvent) => void;

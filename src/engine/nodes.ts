@@ -1,13 +1,14 @@
+import type { Backlog } from '../placement/backlog.ts';
 import { NodeSet } from '../placement/node-set.ts';
-import { placeAll } from '../placement/place.ts';
+import { place, placeAll } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
-import { NOTHING, type Shape } from '../placement/shape.ts';
+import { keyOf, NOTHING, type Shape } from '../placement/shape.ts';
 import type { Emit } from './events.ts';
 import type { Clock, NamedWaiter } from './ports.ts';
 
 const FAILURES_TO_SET_ASIDE = 3;
 /** Twice Slurm's default SlurmdTimeout: by then the node is back, or Slurm has given it up. */
-const SET_ASIDE_SECONDS = 600;
+export const SET_ASIDE_SECONDS = 600;
 /** Each step of a batch that the network turns away lowers the limit, and only the last value is worth telling. */
 const LIMIT_SETTLES_SECONDS = 2;
 
@@ -19,10 +20,15 @@ export class Nodes {
   private readonly lost = new Set<string>();
   /** With the function that cancels each one's return. */
   private readonly setAside = new Map<string, () => void>();
+  /** Programs fail there, but a step that needs them may still have them. */
+  private readonly avoided = new Set<string>();
+  /** Whether the usable nodes could hold a shape, by its key. */
+  private readonly fitting = new Map<string, boolean>();
   private readonly failures = new Map<string, number>();
 
   constructor(
     private readonly all: NodeSet,
+    private readonly backlog: Backlog,
     private readonly clock: Clock,
     private readonly emit: Emit,
     private readonly changed: (usable: NodeSet) => void,
@@ -31,15 +37,32 @@ export class Nodes {
     this.stepsPerNode = all.stepsPerNode;
   }
 
+  /** How many the job has that are not lost. */
+  get count(): number {
+    return this.all.nodes.length - this.lost.size;
+  }
+
+  /** Whether the usable nodes could hold the shape, with nothing else on them. */
+  fits(shape: Shape): boolean {
+    const fits = this.fitting.get(keyOf(shape)) ?? place(new Pool(this.usable), shape) !== undefined;
+    this.fitting.set(keyOf(shape), fits);
+    return fits;
+  }
+
   /** Every step fitted the whole allocation, or it would have been refused. */
   couldHold(shapes: readonly Shape[]): boolean {
-    return this.isWhole || Boolean(placeAll(new Pool(this.usable), shapes));
+    if (this.isWhole) return true;
+    const [first, second] = shapes;
+    return first && !second ? this.fits(first) : Boolean(placeAll(new Pool(this.usable), shapes));
   }
 
   /** The shape as other processes must see it, who may not know which nodes are gone. */
   keepToUsable(shape: Shape): Shape {
     if (this.isWhole) return shape;
-    return { ...shape, excluded: [...(shape.excluded ?? []), ...this.lost, ...this.setAside.keys()] };
+    return {
+      ...shape,
+      excluded: [...(shape.excluded ?? []), ...this.lost, ...this.setAside.keys(), ...this.avoided],
+    };
   }
 
   /** Another process's step that counts on a node which is gone needs all the others, until it has tried and found out. */
@@ -75,6 +98,31 @@ export class Nodes {
     this.update();
   }
 
+  /** Keeps steps off a node, unless a ready one needs it. Returns whether it does so. */
+  avoid(host: string): boolean {
+    if (this.avoided.has(host)) return true;
+    const others = new NodeSet(
+      this.usable.nodes.filter(({ name }) => name !== host),
+      this.stepsPerNode,
+    );
+    const idle = new Pool(others);
+    if (others.nodes.length === 0 || !this.backlog.readyByShape.every(({ shape }) => place(idle, shape)))
+      return false;
+    this.avoided.add(host);
+    this.update();
+    return true;
+  }
+
+  stopAvoiding(host: string): void {
+    if (this.avoided.delete(host)) this.update();
+  }
+
+  avoidNone(): void {
+    if (this.avoided.size === 0) return;
+    this.avoided.clear();
+    this.update();
+  }
+
   ranOn(hosts: readonly string[]): void {
     if (this.failures.size > 0) for (const host of hosts) this.failures.delete(host);
   }
@@ -103,7 +151,9 @@ export class Nodes {
   }
 
   private update(): void {
-    const nodes = this.all.nodes.filter(({ name }) => !this.lost.has(name) && !this.setAside.has(name));
+    const barred = [this.lost, this.setAside, this.avoided];
+    const nodes = this.all.nodes.filter(({ name }) => !barred.some((hosts) => hosts.has(name)));
+    this.fitting.clear();
     this.usable = new NodeSet(nodes, this.stepsPerNode);
     this.changed(this.usable);
   }

@@ -32,6 +32,12 @@ export function outcomeOf(
   return { state: 'succeeded', code: 0, cause, ...(isDoubtful && { doubtful: true }) };
 }
 
+/** Slurm has signalled every step, so none has failed by itself, and none is known to have run to its own end. */
+export function outcomeUnderPreemption(attempt: Seen, ending: Ending, now: number): Outcome {
+  const stopReason = attempt.stopReason ?? { kind: 'run-stopped', by: 'preempted', signal: 'SIGTERM' };
+  return outcomeOf({ step: attempt.step, stopReason, hasFailedFirst: false }, ending, now);
+}
+
 export function stopped(cause: StopReason, exitCode?: number): Outcome {
   switch (cause.kind) {
     case 'time-limit':

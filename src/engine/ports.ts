@@ -14,6 +14,8 @@ export interface Ports {
   site: Site;
   /** Present when a step has `--gpu-mem`. */
   gpuMemory?: GpuMemory;
+  /** Awaited before these steps are launched. Meanwhile any of them may be parked or ended elsewhere, and is then not launched. */
+  take?: (steps: Step[]) => Promise<void> | undefined;
   /** Starts an attempt with the step's own launcher. It throws only for a bug, and never emits before it has returned. */
   launch: (assignment: Assignment, emit: (event: AttemptEvent) => void) => AttemptHandle;
 }
@@ -38,6 +40,8 @@ export interface Assignment {
   serial: number;
   /** Counts the step's attempts in this run, from 1. A launch that was turned away is none. */
   attempt: number;
+  /** Its `-t` in seconds, which `--retry-growth` may have raised. */
+  timeLimit?: number;
   /** An earlier attempt may have written to the output files. */
   isRetry: boolean;
   /** How many earlier attempts ended as `interrupted`. */
@@ -64,6 +68,8 @@ export interface AttemptHandle {
 
 /** `ended` comes last, and exactly once. Each of the others may be missing. */
 export type AttemptEvent =
+  /** The handle's `processes` have changed since the launch returned. */
+  | { type: 'spawned' }
   /** The first rank runs. Where that is only inferred, it has run for `secondsAgo`. */
   | { type: 'begun'; stepId?: string; secondsAgo?: number; output?: string }
   | { type: 'witnessed'; ranks: Witness[] }
@@ -175,8 +181,8 @@ export interface ForeignStep {
 export interface Site {
   /** The foreign steps that may hold something, or nothing when Slurm does not answer. */
   foreignSteps(): Promise<ForeignStep[] | undefined>;
-  /** Which of `hosts` are lost, and the job's state if it has ended. */
-  health(hosts: string[]): Promise<Health>;
+  /** Which of `hosts` are lost, the job's state if it has ended, and whether it is being pre-empted. */
+  health(hosts: string[]): Promise<Health & { isPreempted?: boolean }>;
   /** Nothing when the job has never been suspended. */
   suspension(): Promise<Suspension | undefined>;
 }

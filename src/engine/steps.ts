@@ -2,28 +2,25 @@ import { EXIT } from '../base/errors.ts';
 import type { Backlog } from '../placement/backlog.ts';
 import type { Step } from '../placement/step.ts';
 import type { Outcome } from './causes.ts';
+import { Dependents } from './dependents.ts';
 import type { Emit, Ended } from './events.ts';
+import type { FailingNodes } from './failing-nodes.ts';
 import type { Nodes } from './nodes.ts';
-import { isRetriable } from './outcome.ts';
 import type { Clock } from './ports.ts';
+import { hostToBlame, type Retries, type Retry } from './retries.ts';
+import type { TimeLeft } from './time-left.ts';
 import type { Overdue, Waits } from './waits.ts';
 
 /** Steps that stalled together are not run again together. */
 const STALL_SPACING_SECONDS = 2;
 
-export interface AttemptCounts {
-  /** Attempts that counted. */
-  tries: number;
-  interruptions: number;
-  /** An attempt's ranks have run, and may have written output. */
-  hasRun: boolean;
-}
-
 interface Parts {
   backlog: Backlog;
   waits: Waits;
   nodes: Nodes;
-  mayStart: () => boolean;
+  failing: FailingNodes;
+  retries: Retries;
+  timeLeft: TimeLeft;
   failed: (step: Step) => void;
 }
 
@@ -33,55 +30,55 @@ export class Steps {
   firstFailure?: number;
   /** The code of the first step that saved its work. */
   firstSaved?: number;
-  private readonly histories = new Map<Step, AttemptCounts>();
-  /** For dependents that are submitted later: each one's name by its index, or null if it is only unfinished. */
-  private readonly unsuccessful = new Map<number, string | null>();
+  /** A step was not started for its `--needs-time`. */
+  hasLeftWork = false;
+  private readonly dependents: Dependents;
   private lastStallRetry = -Infinity;
 
   constructor(
     private readonly clock: Clock,
     private readonly emit: Emit,
     private readonly parts: Parts,
-  ) {}
-
-  submit(steps: readonly Step[]): void {
-    const { backlog } = this.parts;
-    const ready = backlog.submit(steps);
-    for (const step of steps) {
-      const unmet = step.after.find((index) => this.unsuccessful.has(index));
-      if (unmet !== undefined && backlog.find(step.index))
-        this.giveUpDependents([step, ...backlog.failed(step)], this.unsuccessful.get(unmet) ?? null);
-    }
-    for (const step of ready) if (!this.unsuccessful.has(step.index)) this.becameReady(step);
+  ) {
+    this.dependents = new Dependents(parts.backlog, emit);
   }
 
-  historyOf(step: Step): AttemptCounts {
-    const history = this.histories.get(step) ?? { tries: 0, interruptions: 0, hasRun: false };
-    this.histories.set(step, history);
-    return history;
+  submit(steps: readonly Step[]): void {
+    this.becameReady(this.dependents.submitted(steps));
+  }
+
+  unpark(index: number): void {
+    this.becameReady(this.parts.backlog.unpark(index));
   }
 
   /** Queues a step again, after an attempt that does not count. */
   requeue(step: Step): void {
     this.parts.backlog.add(step);
-    this.dropIfTooLarge(step);
+    this.dropIfUnable(step);
   }
 
-  /** After an attempt that counts. */
-  attemptEnded(ended: Omit<Ended, 'type' | 'retry'>): void {
-    const { step, outcome } = ended;
-    const tries = ++this.historyOf(step).tries;
-    const isRetried = isRetriable(outcome) && this.parts.mayStart() && tries <= step.options.retries;
-    this.emit({ ...ended, type: 'ended', retry: isRetried ? tries : undefined });
-    if (!isRetried) {
-      this.conclude(step, outcome);
-      return;
-    }
-    const hasStalled = outcome.state === 'stalled';
-    if (hasStalled)
-      this.lastStallRetry = Math.max(this.clock.now(), this.lastStallRetry + STALL_SPACING_SECONDS);
-    this.parts.waits.begin(step, hasStalled ? this.lastStallRetry : undefined);
-    this.requeue(step);
+  /** After an attempt that counts, which had `hosts`. */
+  attemptEnded(ended: Omit<Ended, 'type' | keyof Retry>, hosts: readonly string[]): void {
+    const { retries, failing, waits } = this.parts;
+    const { step, outcome, seconds = 0 } = ended;
+    const blamed = hostToBlame(outcome, hosts);
+    const next = retries.decide(step, outcome, blamed);
+    const { failedOn } = retries.countsOf(step);
+    this.emit({ ...ended, ...next, type: 'ended' });
+    if (next.retry) {
+      const hasStalled = outcome.state === 'stalled';
+      if (hasStalled)
+        this.lastStallRetry = Math.max(this.clock.now(), this.lastStallRetry + STALL_SPACING_SECONDS);
+      waits.begin(step, hasStalled ? this.lastStallRetry : undefined);
+      this.requeue(step);
+    } else this.conclude(step, outcome);
+    if (blamed) failing.failed(step, failedOn, seconds, !next.retry);
+    else if (outcome.state === 'succeeded') failing.succeeded(step, hosts, failedOn);
+  }
+
+  endedElsewhere(step: Step, outcome: Outcome, job: string): void {
+    this.emit({ type: 'ended-elsewhere', step, outcome, job });
+    this.conclude(step, outcome);
   }
 
   giveUp({ step, wait, seconds }: Overdue): void {
@@ -89,9 +86,18 @@ export class Steps {
     this.drop(step, { state: 'not-started', code: EXIT.timedOut, cause }, wait);
   }
 
-  dropIfTooLarge(step: Step): void {
-    if (!this.parts.nodes.couldHold([step.shape]))
-      this.drop(step, { state: 'not-started', code: 1, cause: { kind: 'too-few-nodes' } });
+  /** Ends the ready steps for which too few nodes are left. */
+  dropTooLarge(): void {
+    const { backlog, nodes } = this.parts;
+    const tooLarge = backlog.readyByShape.filter(({ shape }) => !nodes.couldHold([shape]));
+    const steps = tooLarge.flatMap((step) => backlog.queueOf(step)).sort((a, b) => a.index - b.index);
+    for (const step of steps) this.dropIfUnable(step);
+  }
+
+  /** Ends the ready steps for which too little time is left. */
+  dropTooLate(): void {
+    const { backlog, timeLeft } = this.parts;
+    if (timeLeft.hasPassedANeed()) for (const step of backlog.ready) this.dropIfUnable(step);
   }
 
   /** Ends a step that has no attempt under way, unless it has ended. */
@@ -101,32 +107,42 @@ export class Steps {
     this.conclude(step, outcome);
   }
 
-  private becameReady(step: Step): void {
-    this.parts.waits.begin(step);
-    this.dropIfTooLarge(step);
-  }
-
-  private conclude(step: Step, { state, code, cause }: Outcome): void {
-    const { backlog, waits } = this.parts;
-    waits.end(step);
-    this.histories.delete(step);
-    if (state === 'succeeded') {
-      for (const freed of backlog.succeeded(step)) this.becameReady(freed);
-      return;
+  private becameReady(steps: readonly Step[]): void {
+    for (const step of steps) {
+      this.parts.waits.begin(step);
+      this.dropIfUnable(step);
     }
-    const because = state !== 'stopped' || cause.kind === 'cancelled' ? step.name : null;
-    this.unsuccessful.set(step.index, because);
-    this.giveUpDependents(backlog.failed(step), because);
-    if (cause.kind === 'saved-work') this.firstSaved ??= code;
-    if (state === 'stopped') return;
-    this.firstFailure ??= code;
-    this.parts.failed(step);
   }
 
-  /** After a step that is only unfinished, its dependents are not skipped but left for `--resume`. */
-  private giveUpDependents(steps: Step[], because: string | null): void {
-    for (const { index, name } of steps) this.unsuccessful.set(index, because === null ? null : name);
-    if (because !== null && steps.length > 0)
-      this.emit({ type: 'skipped', steps, because: { name: because } });
+  private dropIfUnable(step: Step): void {
+    if (this.parts.backlog.isParked(step)) return;
+    if (!this.parts.timeLeft.isEnoughFor(step)) {
+      const cause = { kind: 'needs-time', seconds: step.options['needs-time'] ?? 0 } as const;
+      this.drop(step, { state: 'not-started', code: EXIT.leftToOthers, cause });
+    } else if (!this.findNodesFor(step))
+      this.drop(step, { state: 'not-started', code: 1, cause: { kind: 'too-few-nodes' } });
+  }
+
+  /** A step would rather run on a node where steps have failed than not at all. */
+  private findNodesFor(step: Step): boolean {
+    const { nodes, retries } = this.parts;
+    if (step.tooLarge) return false;
+    if (!nodes.couldHold([step.shape])) retries.endDetour(step);
+    if (!nodes.couldHold([step.shape])) nodes.avoidNone();
+    return nodes.couldHold([step.shape]);
+  }
+
+  private conclude(step: Step, outcome: Outcome): void {
+    const { state, code, cause } = outcome;
+    this.parts.waits.end(step);
+    this.parts.retries.forget(step);
+    const freed = this.dependents.ended(step, outcome);
+    if (cause.kind === 'saved-work') this.firstSaved ??= code;
+    else if (cause.kind === 'needs-time') this.hasLeftWork = true;
+    else if (state !== 'succeeded' && state !== 'stopped' && state !== 'skipped') {
+      this.firstFailure ??= code;
+      this.parts.failed(step);
+    }
+    this.becameReady(freed);
   }
 }

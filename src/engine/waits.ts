@@ -101,7 +101,8 @@ export class Waits {
   /** After a scheduling pass: tells of new waits, and returns the steps to give up. */
   review(): Overdue[] {
     const { admission, backlog, obstacles } = this.parts;
-    const { blocked, isTogether, head } = admission;
+    const { isTogether, head } = admission;
+    const blocked = admission.blocked.filter((step) => backlog.isReady(step));
     if (this.first?.step !== blocked[0])
       this.first = blocked[0] && { step: blocked[0], since: this.clock.now() };
     return blocked.flatMap((step, position) => {
@@ -110,7 +111,7 @@ export class Waits {
       const explain = () => obstacles.explain(shapes, isTogether, head);
       if (this.isWorthExplaining(step, position, isOutside))
         this.tell(step, explain(), backlog.readyCount - 1, isOutside);
-      const late = this.lateInLane(step, isOutside);
+      const late = this.lateInQueue(step, isOutside);
       const wait = late.length > 0 && explain();
       return wait ? late.map((one) => ({ ...one, wait })) : [];
     });
@@ -130,8 +131,8 @@ export class Waits {
     return isNoticed && (waiting.told?.wait.kind !== 'room' || this.isRepeatDue(waiting));
   }
 
-  /** A lane can be long, so it is gone through at most twice a second. */
-  private lateInLane(step: Step, isOutside: boolean): Omit<Overdue, 'wait'>[] {
+  /** A queue can be long, so it is gone through at most twice a second. */
+  private lateInQueue(step: Step, isOutside: boolean): Omit<Overdue, 'wait'>[] {
     const now = this.clock.now();
     const { maxWait } = this.settings;
     const key = keyOf(step.shape);
@@ -142,7 +143,7 @@ export class Waits {
     if (!isBound || now - (this.checkedAt.get(key) ?? -Infinity) < Math.min(0.5, maxWait ?? 0)) return [];
     this.checkedAt.set(key, now);
     return this.parts.backlog
-      .laneOf(step)
+      .queueOf(step)
       .map((one) => ({
         step: one,
         seconds: now - Math.max(this.of(one).readyAt, maxWait === undefined ? (since ?? now) : -Infinity),

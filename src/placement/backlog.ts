@@ -6,19 +6,29 @@ interface Entry {
   step: Step;
   /** In the queue: the lower, the more urgent. */
   position: number;
-  /** How many of the steps that it comes after have yet to succeed. */
+  /** The longest chain of steps that have ended before it. */
+  depth: number;
+  /** How many of the steps that it comes after are still in its way. */
   unmet: number;
   dependents: Entry[];
+  /** It has left the ready steps, for an attempt. */
+  isTaken: boolean;
 }
 
-/** The steps that have yet to end, and which of them are ready to start. It forgets a step that has succeeded. */
+/** More than any run has steps. */
+const POSITIONS_PER_DEPTH = 2 ** 32;
+
+/** The steps that have yet to end, and which of them are ready to start. It forgets a step that has ended. */
 export class Backlog {
   /** How many steps are ready. */
   readyCount = 0;
   /** Ready steps by shape, the most urgent last. When one finds no room, none of its shape will. */
-  private readonly lanes = new Map<string, Step[]>();
+  private readonly queues = new Map<string, Step[]>();
   private readonly entries = new Map<number, Entry>();
+  /** By index, the steps that are not ready whatever they come after. */
+  private readonly parked = new Set<number>();
   private submitted = 0;
+  private prefersChains = false;
 
   get hasReady(): boolean {
     return this.readyCount > 0;
@@ -26,17 +36,26 @@ export class Backlog {
 
   /** In the order of the request. */
   get ready(): Step[] {
-    return [...this.lanes.values()].flat().sort((a, b) => a.index - b.index);
+    return [...this.queues.values()].flat().sort((a, b) => a.index - b.index);
+  }
+
+  /** One ready step of each shape. */
+  get readyByShape(): Step[] {
+    return [...this.queues.values()].flatMap((queue) => queue.slice(-1));
   }
 
   /** The ready steps with the shape of `step`, the most urgent last. */
-  laneOf({ shape }: Step): readonly Step[] {
-    return this.lanes.get(keyOf(shape)) ?? [];
+  queueOf({ shape }: Step): readonly Step[] {
+    return this.queues.get(keyOf(shape)) ?? [];
   }
 
   isReady(step: Step): boolean {
-    const lane = this.laneOf(step);
-    return lane[this.slotOf(lane, step)] === step;
+    const queue = this.queueOf(step);
+    return queue[this.slotOf(queue, step)] === step;
+  }
+
+  isParked({ index }: Step): boolean {
+    return this.parked.has(index);
   }
 
   /** The step with this index, unless it has ended. */
@@ -50,7 +69,14 @@ export class Backlog {
    */
   submit(steps: readonly Step[]): Step[] {
     const entries = steps.map(
-      (step): Entry => ({ step, position: this.submitted++, unmet: 0, dependents: [] }),
+      (step): Entry => ({
+        step,
+        position: this.submitted++,
+        depth: Math.sign(step.after.length),
+        unmet: 0,
+        dependents: [],
+        isTaken: false,
+      }),
     );
     for (const entry of entries) this.entries.set(entry.step.index, entry);
     for (const entry of entries) {
@@ -58,30 +84,49 @@ export class Backlog {
       for (const need of needs) need.dependents.push(entry);
       entry.unmet = needs.length;
     }
-    return this.makeReady(entries.filter(({ unmet }) => unmet === 0));
+    return this.makeReady(entries);
   }
 
-  /** Makes a step ready again. */
+  /** Gives back a step that was taken. It is ready again, unless it is parked. */
   add(step: Step): void {
-    const lane = this.lanes.get(keyOf(step.shape)) ?? [];
-    this.lanes.set(keyOf(step.shape), lane);
-    lane.splice(this.slotOf(lane, step), 0, step);
+    const entry = this.entries.get(step.index);
+    if (entry) entry.isTaken = false;
+    if (this.isParked(step)) return;
+    const queue = this.queues.get(keyOf(step.shape)) ?? [];
+    this.queues.set(keyOf(step.shape), queue);
+    queue.splice(this.slotOf(queue, step), 0, step);
     this.readyCount++;
   }
 
-  /** Takes a step off the ready ones, if it is there. */
+  /** Takes a step off the ready ones, for an attempt. */
   take(step: Step): void {
-    const lane = this.lanes.get(keyOf(step.shape)) ?? [];
-    const slot = this.slotOf(lane, step);
-    if (lane[slot] !== step) return;
-    lane.splice(slot, 1);
-    this.readyCount--;
-    if (lane.length === 0) this.lanes.delete(keyOf(step.shape));
+    const entry = this.entries.get(step.index);
+    if (entry) entry.isTaken = true;
+    this.unqueue(step);
+  }
+
+  /** Keeps a step from being ready. It need not have been submitted yet. */
+  park(index: number): void {
+    this.parked.add(index);
+    const step = this.find(index);
+    if (step) this.unqueue(step);
+  }
+
+  /** Returns the step if it became ready. */
+  unpark(index: number): Step[] {
+    const entry = this.parked.delete(index) && this.entries.get(index);
+    return entry && !entry.isTaken ? this.makeReady([entry]) : [];
+  }
+
+  /** From now on, the further along its chain a step is, the more urgent. */
+  preferChains(): void {
+    this.prefersChains = true;
+    for (const queue of this.queues.values()) queue.sort((a, b) => this.positionOf(b) - this.positionOf(a));
   }
 
   /** Visits the ready steps, the most urgent first. */
   walk(visit: (step: Step) => 'next' | 'skip-shape' | 'stop'): void {
-    const cursors = [...this.lanes.values()].map((steps) => ({ steps, next: steps.length - 1 }));
+    const cursors = [...this.queues.values()].map((steps) => ({ steps, next: steps.length - 1 }));
     const urgency = ({ steps, next }: (typeof cursors)[number]) => -this.positionOf(steps[next] as Step);
     cursors.sort((a, b) => urgency(a) - urgency(b));
     for (let cursor = cursors.pop(); cursor; cursor = cursors.pop()) {
@@ -98,39 +143,53 @@ export class Backlog {
   }
 
   /** Returns the steps that became ready. */
-  succeeded({ index }: Step): Step[] {
-    const dependents = this.entries.get(index)?.dependents ?? [];
-    this.entries.delete(index);
-    for (const dependent of dependents) dependent.unmet--;
-    return this.makeReady(
-      dependents.filter(({ step, unmet }) => unmet === 0 && this.entries.has(step.index)),
-    );
+  succeeded(step: Step): Step[] {
+    return this.release(this.end(step));
   }
 
-  /** Forgets a step that ended without success. Returns the steps that now can never start, and forgets them too. */
-  failed(step: Step): Step[] {
-    this.take(step);
-    const lost = [this.entries.get(step.index) ?? []].flat();
+  /** Forgets a step. Returns those that come after it, which go on waiting for it until they are released. */
+  end(step: Step): Step[] {
+    const { depth = 0, dependents = [] } = this.entries.get(step.index) ?? {};
+    this.unqueue(step);
     this.entries.delete(step.index);
-    for (const { dependents } of lost) {
-      for (const dependent of dependents) if (this.entries.delete(dependent.step.index)) lost.push(dependent);
-    }
-    return lost.slice(1).map((entry) => entry.step);
+    this.parked.delete(step.index);
+    const waiting = dependents.filter((dependent) => this.entries.has(dependent.step.index));
+    for (const dependent of waiting) dependent.depth = Math.max(dependent.depth, depth + 1);
+    return waiting.map((dependent) => dependent.step);
   }
 
-  /** `entries` come the most urgent first. A lane grows fastest from its other end. */
+  /** Each of these has one step fewer to wait for. Returns those that became ready. */
+  release(steps: readonly Step[]): Step[] {
+    const entries = steps.flatMap(({ index }) => this.entries.get(index) ?? []);
+    for (const entry of entries) entry.unmet--;
+    return this.makeReady(entries);
+  }
+
+  /** `entries` come the most urgent first. A queue grows fastest from its other end. */
   private makeReady(entries: Entry[]): Step[] {
-    const steps = entries.map(({ step }) => step);
+    const steps = entries
+      .filter(({ step, unmet }) => unmet === 0 && !this.isParked(step))
+      .map(({ step }) => step);
     for (const step of steps.toReversed()) this.add(step);
     return steps;
   }
 
-  private positionOf({ index }: Step): number {
-    return this.entries.get(index)?.position ?? -1;
+  private unqueue(step: Step): void {
+    const queue = this.queues.get(keyOf(step.shape)) ?? [];
+    const slot = this.slotOf(queue, step);
+    if (queue[slot] !== step) return;
+    queue.splice(slot, 1);
+    this.readyCount--;
+    if (queue.length === 0) this.queues.delete(keyOf(step.shape));
   }
 
-  private slotOf(lane: readonly Step[], step: Step): number {
+  private positionOf({ index }: Step): number {
+    const { position = -1, depth = 0 } = this.entries.get(index) ?? {};
+    return this.prefersChains ? position - depth * POSITIONS_PER_DEPTH : position;
+  }
+
+  private slotOf(queue: readonly Step[], step: Step): number {
     const position = this.positionOf(step);
-    return firstIndex(lane, (other) => this.positionOf(other) <= position);
+    return firstIndex(queue, (other) => this.positionOf(other) <= position);
   }
 }

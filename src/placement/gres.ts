@@ -12,10 +12,7 @@ export function gresCounts(entries: readonly string[], { nodes }: NodeSet): Gres
     const [name = ''] = entry.replace(/^gres[/:]/, '').split(':');
     const [, amount = 1, unit] = /:(\d+)([KMGTP])?$/i.exec(entry) ?? [];
     const count = Number(amount) * 1024 ** (unit ? UNITS.indexOf(unit.toUpperCase()) + 1 : 0);
-    if (
-      count > 0 &&
-      nodes.some(({ gres }: Node & { gres?: GresCounts }) => gres && Object.hasOwn(gres, name))
-    )
+    if (count > 0 && nodes.some(({ gres }: Node) => gres && Object.hasOwn(gres, name)))
       counts[name] = (counts[name] ?? 0) + count;
   }
   return Object.keys(counts).length > 0 ? counts : undefined;
@@ -40,11 +37,7 @@ export function plusGres(base: GresCounts | undefined, added: GresCounts, times:
 }
 
 /** How many ranks of a shape a node's generic resources have room for, beside those `held`. */
-export function gresRoom(
-  node: Node & { gres?: GresCounts },
-  held: GresCounts | undefined,
-  shape: Shape,
-): number {
+export function gresRoom(node: Node, held: GresCounts | undefined, shape: Shape): number {
   const { gresPerNode, gresPerRank } = shape;
   if (!gresPerNode && !gresPerRank) return Infinity;
   return minOf(Object.keys({ ...gresPerNode, ...gresPerRank }), (name) => {

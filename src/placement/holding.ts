@@ -3,6 +3,7 @@ import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { clipped, number } from '../base/words.ts';
+import { Misfit } from './misfit.ts';
 import type { NodeSet } from './node-set.ts';
 import { type Shape, usesGpus } from './shape.ts';
 import type { Form, SharedReason } from './step.ts';
@@ -36,7 +37,7 @@ export function checkAgainstOtherNodes({ shape }: Form, { release }: Allocation,
   if (shape.inWorker || !release.countsUnusedNodes || need <= (nodeSet.gpuCounts[0] ?? Infinity)) return;
   const poor = nodeSet.nodes.filter((node) => gpusOfJob(node) < need).map(({ name }) => name);
   if (poor.length < (shape.nodeCount ?? shape.ranks) || poor.length === nodeSet.nodes.length) return;
-  throw new Refusal(
+  throw new Misfit(
     `Slurm ${release.version} refuses a step with ${need} GPUs on a node while the job has fewer on ${clipped(foldHosts(poor), 200)} (23.02 does not). Ask sbatch for --gpus-per-node=${need}, or use ranks with fewer GPUs each.`,
   );
 }

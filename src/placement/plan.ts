@@ -33,10 +33,11 @@ export interface Rules {
   done?: ReadonlySet<number>;
 }
 
-/** The first step that would not fit even if nothing else ran. */
+/** The first step that would not fit even if nothing else ran, and that has to. */
 export function firstMisfit(steps: readonly Step[], pool: Pool): Step | undefined {
   const fitting = new Set<string>();
-  return steps.find(({ shape }) => {
+  return steps.find(({ shape, tooLarge }) => {
+    if (tooLarge) return false;
     if (!fitting.has(keyOf(shape)) && !place(pool, shape)) return true;
     fitting.add(keyOf(shape));
     return false;
@@ -45,10 +46,10 @@ export function firstMisfit(steps: readonly Step[], pool: Pool): Step | undefine
 
 /**
  * Plays the run through on an idle allocation, with the scheduler that the run itself uses. Steps with
- * no estimate are taken to last equally long. Every step must fit on its own.
+ * no estimate are taken to last equally long. Every step must fit on its own, or be marked `tooLarge`.
  */
 export function makePlan(steps: readonly Step[], nodeSet: NodeSet, rules: Rules): Plan {
-  const toRun = steps.filter(({ index }) => !rules.done?.has(index));
+  const toRun = steps.filter(({ index, tooLarge }) => !tooLarge && !rules.done?.has(index));
   const together = rules.together && placeTogether(toRun, new Pool(nodeSet, [], rules.budget));
   if (together) return { steps: together.map((start) => ({ ...start, turn: 0, waitsFor: [] })) };
   const plan = new DryRun(steps, nodeSet, rules).play(inQueueOrder(toRun, rules.positions));

@@ -8,13 +8,15 @@ import { handsOn } from '../request/srun-options.ts';
 import type { StepRequest } from '../request/template.ts';
 import { forComponent } from './components.ts';
 import { asRound } from './deal.ts';
+import { withFittingDefaults } from './defaults.ts';
 import { gresCounts } from './gres.ts';
 import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
+import { Misfit } from './misfit.ts';
 import type { NodeSet } from './node-set.ts';
 import { callsSrun } from './own-srun.ts';
 import { place } from './place.ts';
 import { Pool } from './pool.ts';
-import { type Shape, usesGpus } from './shape.ts';
+import { NOTHING, type Shape, usesGpus } from './shape.ts';
 import { type Size, sizeOf } from './size.ts';
 import type { Form, LauncherChoice, LauncherQuestion, SharedReason, Step } from './step.ts';
 
@@ -24,35 +26,55 @@ export interface PlacementContext {
   launcherFor: (question: Pick<LauncherQuestion, 'options' | 'ranks' | 'lone'>) => LauncherChoice;
   /** The lines of the user's own SLURM_HOSTFILE. */
   ownHosts?: string[];
+  /** Whether the step with this index need not fit. If it does not, it comes back marked `tooLarge`. */
+  mayMisfit?: (index: number) => boolean;
 }
 
 type Gpus = Pick<Shape, 'gpusPerRank' | 'gpusPerNode' | 'gpuMiB' | 'gpuType'>;
 
 /** Gives each requested step its whole shape, with nothing left to inherit from the job. */
-export function resolveSteps(request: Request, around: PlacementContext): Step[] {
-  const { allocation } = around;
+export function resolveSteps(request: Request, context: PlacementContext): Step[] {
+  const { allocation } = context;
   // Thousands of steps usually ask for the same few things.
   const alike = [...groupBy(request.steps, ({ options }) => JSON.stringify(shaping(options))).values()];
   const drafts = alike.map((steps) => {
     const { name, options } = steps[0] as StepRequest;
-    const form = at(name, () => draft(shaping(options), request.lone, around));
+    const mayMisfit = steps.every(({ index }) => context.mayMisfit?.(index));
+    const form = at(name, () => (mayMisfit ? draftOrMisfit : draft)(shaping(options), request.lone, context));
     const mayShare = allocation.kind !== 'local' && allocation.release.sharesAll && !options.overlap;
     if (mayShare && steps.some(callsSrun)) form.sharedBecause ??= 'own-srun';
-    return { steps, name, form };
+    return { steps, name, form, mayMisfit };
   });
   // A node carries one kind of step at a time, so the steps of one run are all of one kind.
   const reasons = new Set(
     drafts.flatMap(({ form }) => (allocation.release.sharesAll && form.sharedBecause) || []),
   );
+  const idle = new Pool(context.nodeSet);
   return drafts
-    .flatMap(({ steps, name, form }) => {
-      const { launcher, defaulted } = form;
+    .flatMap(({ steps, name, form, mayMisfit }) => {
+      const { launcher, defaulted, unfitDefaults } = form;
       const sharedBecause =
         form.sharedBecause ?? (followsSiblings(form.options, reasons) ? 'sibling' : undefined);
       const shape = { ...form.shape, ...at(name, () => holdOf({ ...form, sharedBecause }, allocation)) };
-      return steps.map((step) => ({ launcher, shape, defaulted, sharedBecause, ...step }));
+      const tooLarge = (mayMisfit && !place(idle, shape)) || undefined;
+      return steps.map(
+        (step): Step => ({ launcher, shape, defaulted, sharedBecause, unfitDefaults, tooLarge, ...step }),
+      );
     })
     .sort((a, b) => a.index - b.index);
+}
+
+/** A step that names nodes or GPUs which the job lacks gets a shape that fits nowhere. */
+function draftOrMisfit(options: StepOptions, lone: boolean, context: PlacementContext): Form {
+  try {
+    return draft(options, lone, context);
+  } catch (error) {
+    if (!(error instanceof Misfit)) throw error;
+    const ranks = options.ntasks ?? options.nodes?.min ?? 1;
+    const { launcher } = context.launcherFor({ options, ranks, lone });
+    const shape = { ...NOTHING, ranks, cpusPerRank: 1, only: [] };
+    return { options, launcher, shape, defaulted: { gpus: false, cpus: false } };
+  }
 }
 
 /** A step that allows no shell in front of its ranks cannot be given cores, so it takes turns with packed ones. */
@@ -72,6 +94,11 @@ function shaping({
   env: _env,
   output: _output,
   error: _error,
+  chdir: _chdir,
+  template: _template,
+  writes: _writes,
+  reads: _reads,
+  result: _result,
   ...rest
 }: StepOptions): StepOptions {
   return rest;
@@ -79,10 +106,10 @@ function shaping({
 
 function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): Form {
   const { options, allocation } = forComponent(stated, whole.allocation);
-  const around = { ...whole, allocation };
-  const { nodeSet } = around;
-  const size = sizeOf(options, nodeSet, lone ? (allocation.header?.tasks ?? 1) : 1, around.ownHosts);
-  const { launcher, wraps, inWorker, sharedBecause } = around.launcherFor({
+  const context = { ...whole, allocation };
+  const { nodeSet } = context;
+  const size = sizeOf(options, nodeSet, lone ? (allocation.header?.tasks ?? 1) : 1, context.ownHosts);
+  const { launcher, wraps, inWorker, sharedBecause } = context.launcherFor({
     options,
     ranks: size.ranks,
     lone,
@@ -92,7 +119,7 @@ function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): For
       'this mpirun can only go round a list of nodes, and the hostfile is no such round. Use --launcher srun.',
     );
   }
-  const gpus = gpusOf(options, size.ranks, around);
+  const gpus = gpusOf(options, size.ranks, context);
   const shape: Shape = {
     ...size,
     ...gpus,
@@ -106,7 +133,7 @@ function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): For
     hold: 'exclusive',
   };
   const hasLooseTotal = options.gpus && !usesGpus(shape) && options.gpus.count > 0;
-  const step = {
+  const asked = {
     options,
     launcher,
     sharedBecause,
@@ -116,6 +143,7 @@ function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): For
       cpus: !options['cpus-per-task'] && !options['cpus-per-gpu'],
     },
   };
+  const step = withFittingDefaults(asked, nodeSet, allocation.header);
   checkAgainstOtherNodes(step, allocation, nodeSet);
   return { ...step, sharedBecause: sharedReason(step, allocation) };
 }
@@ -196,7 +224,7 @@ function withGpuTotal(shape: Shape, total: number, nodeSet: NodeSet): Shape {
   ) {
     if (total % nodes === 0 && (fixedCount || place(new Pool(nodeSet), over(nodes)))) return over(nodes);
   }
-  throw new Refusal(
+  throw new Misfit(
     `--gpus=${total} divides evenly neither among ${shape.ranks} ranks nor over nodes that could hold them. Use --gpus-per-task or --gpus-per-node.`,
   );
 }
@@ -205,5 +233,5 @@ function refuseUnknownType(type: string, { nodes }: NodeSet): void {
   if (nodes.some(({ gpus }) => gpus.some((gpu) => gpu.type === undefined || gpu.type === type))) return;
   const types = unique(nodes.flatMap(({ gpus }) => gpus.flatMap((gpu) => gpu.type ?? [])));
   if (types.length > 0)
-    throw new Refusal(`this allocation has no GPU of type ${type}. Ask for ${listed(types, 6, 'or')}.`);
+    throw new Misfit(`this allocation has no GPU of type ${type}. Ask for ${listed(types, 6, 'or')}.`);
 }

@@ -4,6 +4,7 @@ import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { clipped, count, number } from '../base/words.ts';
 import type { StepOptions } from '../request/options.ts';
+import { Misfit } from './misfit.ts';
 import type { NodeSet } from './node-set.ts';
 import type { Shape } from './shape.ts';
 
@@ -73,7 +74,7 @@ function nodesLeft(
   const barred = new Set(excluded);
   const both = listed?.find((host) => barred.has(host));
   if (both) throw new Refusal(`${both} is in both -w and -x. Take it out of one.`);
-  if (barred.size === nodeSet.nodes.length) throw new Refusal(`-x ${exclude} leaves no node. Exclude fewer.`);
+  if (barred.size === nodeSet.nodes.length) throw new Misfit(`-x ${exclude} leaves no node. Exclude fewer.`);
   return nodeSet.nodes.length - barred.size;
 }
 
@@ -81,7 +82,7 @@ function nodeCountOf({ nodes, ntasks = Infinity }: StepOptions, available: numbe
   if (!nodes) return undefined;
   const { min, max } = nodes;
   if (min > available)
-    throw new Refusal(
+    throw new Misfit(
       `-N ${min} asks for more than the ${count(available, 'node')} that the step can use. Lower it, or ask for a larger allocation.`,
     );
   if (min > ntasks)
@@ -94,7 +95,7 @@ function checkRanks(ranks: number, nodes: number, options: Partial<StepOptions>)
   if (ranks > LIMITS.ranks)
     throw new Refusal(`${number(ranks)} ranks are more than the limit of ${number(LIMITS.ranks)}.`);
   if (ranks > maxPerNode * nodes)
-    throw new Refusal(
+    throw new Misfit(
       `${ranks} ranks do not go on ${count(nodes, 'node')} at --ntasks-per-node=${maxPerNode}. Raise that, or lower -n.`,
     );
   // Ranks that do not share CPUs run out of those first.
@@ -108,7 +109,7 @@ function inAllocation(hosts: string[], source: string, nodeSet: NodeSet): string
   const strangers = hosts.filter((host) => !nodeSet.index.has(host));
   if (strangers.length === 0) return hosts;
   const all = clipped(foldHosts(nodeSet.index.keys()), 200);
-  throw new Refusal(
+  throw new Misfit(
     `${source} names ${clipped(foldHosts(strangers), 200)}, outside this allocation. Choose from ${all}.`,
   );
 }

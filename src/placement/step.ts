@@ -9,16 +9,24 @@ export type SharedReason =
 
 /** A request, measured against an allocation. */
 export interface Step extends StepRequest {
+  /** The engine replaces it for a retry that goes to other nodes, or gets more memory. */
   shape: Shape;
   /** A name in the registry of launchers. */
   launcher: string;
   sharedBecause?: SharedReason;
   /** The GPUs and CPUs of a rank that the user left to the job's header. */
   defaulted: { gpus: boolean; cpus: boolean };
+  /** What the header would have given each rank, where that did not fit and `shape` has less. */
+  unfitDefaults?: Pick<Shape, 'cpusPerRank' | 'gpusPerRank'>;
+  /** This allocation cannot hold it, and it need not: it is done, or left to other jobs. */
+  tooLarge?: true;
 }
 
 /** What steps with the same options have in common. */
-export type Form = Pick<Step, 'options' | 'shape' | 'launcher' | 'sharedBecause' | 'defaulted'>;
+export type Form = Pick<
+  Step,
+  'options' | 'shape' | 'launcher' | 'sharedBecause' | 'defaulted' | 'unfitDefaults'
+>;
 
 /** What a launcher decides by, when asked whether it takes a step. */
 export interface LauncherQuestion {

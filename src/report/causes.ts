@@ -66,6 +66,8 @@ export function describeCause(cause: Cause): string {
       return `gave up after ${duration(cause.seconds)}`;
     case 'needs-time':
       return `it needs ${duration(cause.seconds)} (--needs-time), and the job has less left`;
+    case 'elsewhere':
+      return cause.detail ?? 'it ran in another job';
     case 'too-few-nodes':
       return 'it does not fit on the nodes that are left';
   }
@@ -84,7 +86,11 @@ export function describeStop(cause: StopCause): string {
     case 'preempted':
       return 'the job is being pre-empted';
     case 'job-ended':
-      return `the job has ended (${cause.state})`;
+      return cause.state
+        ? `the job has ended (${cause.state})`
+        : 'the job is ending, and Slurm starts no more steps in it';
+    case 'taken-over':
+      return 'other jobs took this one for dead, and have taken over its steps';
   }
 }
 

@@ -1,6 +1,6 @@
 import { commandLine } from '../base/shell.ts';
-import { count, duration, listed, printable } from '../base/words.ts';
-import type { State } from '../engine/causes.ts';
+import { count, duration, listed, printable, size } from '../base/words.ts';
+import type { Outcome, State } from '../engine/causes.ts';
 import type { Ended, EngineEvent, Stalled } from '../engine/events.ts';
 import { describeCause, describeEnd, describeStop, LIMIT_WORDS } from './causes.ts';
 import { describePlacement, hostList, names } from './resources.ts';
@@ -26,6 +26,8 @@ export function levelOf(event: EngineEvent): Level | undefined {
       return event.hadBegun || event.cause.kind === 'interrupted' ? 'notice' : 'detail';
     case 'ended':
       return levelOfEnd(event);
+    case 'ended-elsewhere':
+      return levelOfEndElsewhere(event);
     case 'stopping':
       return event.cause.kind === 'closed-pipe' ? 'detail' : 'notice';
     case 'halted':
@@ -50,6 +52,10 @@ export function describeEvent(event: EngineEvent, resumeCommand: string): string
       return describeWaiting(event);
     case 'ended':
       return describeEnded(event);
+    case 'ended-elsewhere':
+      return `${event.step.name} ${verbOf(event.outcome)} in job ${event.job}${event.outcome.state === 'succeeded' ? '' : `: ${describeCause(event.outcome.cause)}`}`;
+    case 'short-of-time':
+      return `${event.step.name} starts with ${duration(event.secondsLeft)} left in the job, and its --estimate is ${duration(event.step.options.estimate ?? 0)}. --needs-time leaves such a step for a later job.`;
     case 'skipped':
       return `skipping ${names(event.steps)}, because ${event.because.name} did not succeed`;
     case 'slow':
@@ -61,30 +67,60 @@ export function describeEvent(event: EngineEvent, resumeCommand: string): string
     case 'unwatched':
       return `cannot look for stalled steps: ${event.reason}`;
     case 'stopping':
-      return event.running > 0
-        ? `${describeStop(event.cause)}; stopping ${count(event.running, 'step')}, with ${duration(event.graceSeconds)} to tidy up`
-        : `${describeStop(event.cause)}; starting nothing more`;
+      return describeStopping(event);
     case 'passed-on':
       return `passing ${event.signal} on to ${count(event.running, 'step')}`;
     case 'hosts-lost':
       return `lost ${hostList(event.hosts)}; no more steps go there`;
     case 'hosts-set-aside':
       return `steps keep failing to launch on ${hostList(event.hosts)}, so it is set aside for ${duration(event.seconds)}; its steps go elsewhere`;
+    case 'host-failing':
+      return describeFailingHost(event);
     case 'steps-per-node':
       return `the network turned away a step, so costep keeps to ${count(event.limit, 'step')} a node at a time. --steps-per-node says so in advance.`;
     case 'throttled':
       return `running fewer steps at once (${event.running} for now), to stay within the limit on ${LIMIT_WORDS[event.resource]}`;
     case 'halted':
+      if (event.repair)
+        return `${event.path} ${event.reason}. Running steps go on, but no more are started. ${event.repair}`;
       return `cannot write ${event.path}: ${event.reason}. Running steps go on, but no more are started. Make room, then run: ${resumeCommand}`;
   }
 }
 
 function levelOfEnd({ outcome: { state, cause, doubtful } }: Ended): Level {
-  if (doubtful || cause.kind === 'cancelled') return 'notice';
+  if (doubtful || cause.kind === 'cancelled' || cause.kind === 'needs-time') return 'notice';
   return state === 'succeeded' || state === 'stopped' ? 'routine' : 'failure';
 }
 
-function describeBegun({ assignment: { step, placement }, attempt, waitedSeconds }: Event<'begun'>): string {
+function levelOfEndElsewhere({ outcome: { state } }: Event<'ended-elsewhere'>): Level {
+  return state === 'succeeded' || state === 'skipped' ? 'detail' : 'failure';
+}
+
+function describeStopping({ cause, running, graceSeconds }: Event<'stopping'>): string {
+  if (running === 0) return `${describeStop(cause)}; starting nothing more`;
+  return cause.kind === 'preempted'
+    ? `${describeStop(cause)}; starting nothing more, and waiting for ${count(running, 'step')} that Slurm has signalled`
+    : `${describeStop(cause)}; stopping ${count(running, 'step')}, with ${duration(graceSeconds)} to tidy up`;
+}
+
+function describeFailingHost({ host, failed, succeededElsewhere, seconds }: Event<'host-failing'>): string {
+  const elsewhere =
+    succeededElsewhere > 0
+      ? `${succeededElsewhere} of them then succeeded elsewhere`
+      : 'the other nodes work';
+  return [
+    `${count(failed, 'step')} in a row failed on ${host}, and ${elsewhere}, so ${host} is set aside for ${duration(seconds)}.`,
+    `Its failures use no retry. It may lack a mount or have a broken GPU; sbatch --exclude=${host} keeps a job off it.`,
+  ].join('\n');
+}
+
+/** For steps whose processes outlived their command. */
+export function describeLeftovers(steps: readonly { name: string }[]): string {
+  const ended = steps.length > 1 ? 'they ended' : 'it ended';
+  return `${names(steps, 10)} left processes running, which were killed as ${ended}. If those had work to do, make the command wait for them.`;
+}
+
+function describeBegun({ assignment: { step, placement, attempt }, waitedSeconds }: Event<'begun'>): string {
   const again = attempt > 1 ? ` again (attempt ${attempt})` : '';
   const waited = waitedSeconds >= 1 ? `, after waiting ${duration(waitedSeconds)}` : '';
   return `${step.name} started${again}: ${describePlacement(placement)}${waited}`;
@@ -102,6 +138,7 @@ function describeWaiting({ step, wait, others, limitSeconds, waitedSeconds }: Ev
 const VERBS: Partial<Record<State, string>> = {
   succeeded: 'succeeded',
   failed: 'failed',
+  skipped: 'was skipped',
   'not-started': 'did not start',
 };
 
@@ -109,13 +146,13 @@ function describeEnded(event: Ended): string {
   const { step, outcome, seconds, retry } = event;
   const after = seconds === undefined ? '' : ` after ${duration(seconds)}`;
   if (outcome.cause.kind === 'cancelled') return `${step.name} was cancelled${after}`;
-  const verb =
-    outcome.cause.kind === 'saved-work' ? 'is unfinished' : (VERBS[outcome.state] ?? 'was stopped');
+  if (outcome.cause.kind === 'needs-time')
+    return `${step.name} is left for a later job: ${describeCause(outcome.cause)}. So are any other steps that need as long.`;
   const detail = describeEnd(event);
   return [
-    `${step.name} ${verb}${after}`,
+    `${step.name} ${verbOf(outcome)}${after}`,
     detail && `: ${detail}`,
-    retry && `; retry ${retry} of ${step.options.retries} follows`,
+    retry && `; ${describeRetry(event)}`,
     outcome.doubtful &&
       ', soon after a signal. It may only have saved its work, so --resume will run it again.',
   ]
@@ -123,10 +160,26 @@ function describeEnded(event: Ended): string {
     .join('');
 }
 
-function describeSlow({ step, state, seconds, limitSeconds = 0 }: Event<'slow'>): string {
+function verbOf({ state, cause }: Outcome): string {
+  return cause.kind === 'saved-work' ? 'is unfinished' : (VERBS[state] ?? 'was stopped');
+}
+
+function describeRetry({ step, retry, faultyHost, growth }: Ended): string {
+  const next = faultyHost
+    ? `${faultyHost} is at fault, so it runs again, using no retry`
+    : `retry ${retry} of ${Math.max(1, step.options.retries)} follows`;
+  if (!growth) return next;
+  if ('seconds' in growth) return `${next}, with a time limit of ${duration(growth.seconds)}`;
+  return `${next}, with ${size(growth.memoryMiB)} of memory a ${growth.per}`;
+}
+
+function describeSlow({ step, state, seconds, limitSeconds }: Event<'slow'>): string {
+  const limit = limitSeconds
+    ? `\ncostep gives up after ${duration(limitSeconds)}. --launch-timeout changes that.`
+    : '';
   return state === 'draining'
     ? `${step.name} ended ${duration(seconds)} ago, and waits for its output to be read or written`
-    : `${step.name} was launched ${duration(seconds)} ago, and no rank has started. A prolog, a node or a file system may be slow.\ncostep gives up after ${duration(limitSeconds)}.`;
+    : `${step.name} was launched ${duration(seconds)} ago, and no rank has started. A prolog, a node or a file system may be slow.${limit}`;
 }
 
 function describeStalls({ steps, beganTogether }: Event<'stalled'>): string {

@@ -1,23 +1,32 @@
 import type { Ora } from 'ora';
 import { statOf } from '../base/processes.ts';
-import { now } from '../base/timers.ts';
+import { after, now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import { duration, number } from '../base/words.ts';
 import type { EngineEvent } from '../engine/events.ts';
 import type { Step } from '../placement/step.ts';
 import type { RunOptions } from '../request/options.ts';
-import { describeEvent, type Level, levelOf } from './events.ts';
+import { describeEvent, describeLeftovers, type Level, levelOf } from './events.ts';
 import { type Screen, screenOf } from './layout.ts';
+import { LONG_RUN_STEPS, LongRunLog } from './long-run.ts';
 import type { Tally } from './tally.ts';
 
 const FRAME_MS = 200;
+/** So many steps with leftover processes get a line each, and the rest share one at the end. */
+const LEFTOVER_LINES = 5;
 
-/** Tells of a run as it goes: live progress on a terminal, and a line an event in a log. */
+/** Tells of a run as it goes: live progress on a terminal, and in a log a line an event, or for a long run now and then. */
 export class LiveReport {
   readonly screen: Screen = screenOf(process.stderr);
   private readonly waited = new Set<Step>();
   private readonly startedAt = now();
   private readonly isLive: boolean;
+  private readonly toldNeeds = new Set<number>();
+  private readonly withLeftovers: Pick<Step, 'name'>[] = [];
+  private submitted = 0;
+  private tally?: Tally;
+  private longRun?: LongRunLog;
+  private cancelProgress?: () => void;
   private spinner?: Ora;
   private ticker?: NodeJS.Timeout;
   private isClosed = false;
@@ -35,13 +44,17 @@ export class LiveReport {
   }
 
   start(tally: Tally): void {
+    this.tally = tally;
     if (this.isLive) void this.spin(tally);
   }
 
   tell(event: EngineEvent): void {
+    if (event.type === 'submitted') this.noteSubmitted(event.steps.length);
     const level = levelOf(event);
     if (level && this.isWorthSaying(event, level))
       this.say(describeEvent(event, this.run.resumeCommand), level);
+    if (event.type === 'ended' && event.killedLeftovers && event.outcome.cause.kind === 'completed')
+      this.noteLeftovers(event.step);
   }
 
   say(text: string, level: Level = 'notice'): void {
@@ -52,16 +65,55 @@ export class LiveReport {
   close(): void {
     this.isClosed = true;
     clearInterval(this.ticker);
+    this.cancelProgress?.();
     if (this.spinner?.isSpinning) this.spinner.stop();
+    const untold = this.withLeftovers.splice(LEFTOVER_LINES);
+    if (untold.length > 0) this.say(describeLeftovers(untold));
+  }
+
+  private noteLeftovers({ name }: Step): void {
+    if (this.withLeftovers.push({ name }) <= LEFTOVER_LINES) this.say(describeLeftovers([{ name }]));
+  }
+
+  private noteSubmitted(steps: number): void {
+    const { quiet, verbose } = this.run.options;
+    this.submitted += steps;
+    if (this.longRun || verbose || this.submitted <= LONG_RUN_STEPS) return;
+    this.longRun = new LongRunLog();
+    if (this.isLive || quiet) return;
+    this.say(
+      `with over ${LONG_RUN_STEPS} steps, only failures, waits and progress are logged; -v logs every step`,
+      'routine',
+    );
+    this.logProgress(this.longRun);
+  }
+
+  private logProgress(log: LongRunLog): void {
+    this.cancelProgress = after(log.nextPause(), () => {
+      if (this.tally) this.say(this.progress(this.tally), 'routine');
+      this.logProgress(log);
+    });
+  }
+
+  /** It says nothing that an earlier line has not. */
+  private isRepeat(event: EngineEvent): boolean {
+    if (event.type !== 'ended') return this.longRun?.isRepeatedWait(event, now()) ?? false;
+    const { cause } = event.outcome;
+    if (cause.kind !== 'needs-time') return false;
+    const isTold = this.toldNeeds.has(cause.seconds);
+    this.toldNeeds.add(cause.seconds);
+    return isTold;
   }
 
   private isWorthSaying(event: EngineEvent, level: Level): boolean {
     const { lone, options } = this.run;
     if (lone && event.type === 'waiting') this.waited.add(event.step);
-    if (options.verbose || level === 'notice') return true;
+    if (options.verbose) return true;
+    if (level === 'notice') return !this.isRepeat(event);
     // Whoever was told of a wait is told of its end.
     if (event.type === 'begun' && this.waited.delete(event.assignment.step)) return true;
-    if (level !== 'failure') return level === 'routine' && !lone && !this.isLive && !options.quiet;
+    if (level !== 'failure')
+      return level === 'routine' && !lone && !this.isLive && !options.quiet && !this.longRun;
     if (!lone || event.type !== 'ended' || event.retry) return true;
     // A lone program's own failure speaks for itself, through its exit code.
     const { cause } = event.outcome;

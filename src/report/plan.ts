@@ -1,13 +1,14 @@
-import { dirname } from 'node:path';
+import { basename, dirname } from 'node:path';
 import type { Allocation } from '../allocation/allocation.ts';
-import { groupBy, unique } from '../base/lists.ts';
+import { groupBy, maxOf, unique } from '../base/lists.ts';
 import { commandLine, quote } from '../base/shell.ts';
-import { count, duration, number } from '../base/words.ts';
+import { count, duration, listed, number, printable } from '../base/words.ts';
 import type { Launch } from '../launchers/launcher.ts';
 import type { Plan, Planned } from '../placement/plan.ts';
-import type { SharedReason } from '../placement/step.ts';
+import type { SharedReason, Step } from '../placement/step.ts';
 import { type Screen, stepColour } from './layout.ts';
 import { letterOf, picture } from './picture.ts';
+import { explainFlags } from './plan-flags.ts';
 import { describeAllocation, describeNeed, describePlacement, names } from './resources.ts';
 import { describeShortage } from './shortage.ts';
 
@@ -15,6 +16,8 @@ export interface PlanView {
   plan: Plan;
   allocation: Allocation;
   launchOf: (planned: Planned) => Launch;
+  /** Under `--resume`, why a step would run. */
+  whyRuns?: (step: Step) => string | undefined;
 }
 
 const SHARED_BECAUSE: Record<SharedReason, string> = {
@@ -29,12 +32,12 @@ const SHARED_BECAUSE: Record<SharedReason, string> = {
 };
 const MOST_STEPS = 30;
 const MOST_TURNS = 3;
+/** A longer flag has its reason on the next line. */
+const WIDEST_FLAG = 32;
 
-export function planLines(
-  { plan, allocation, launchOf }: PlanView,
-  screen: Screen,
-  showsAll?: boolean,
-): string[] {
+export function planLines(view: PlanView, screen: Screen, showsAll?: boolean): string[] {
+  const { plan, allocation } = view;
+  const layout = { screen, showsAll, explained: new Set<string>() };
   const turns = [...groupBy(plan.steps, ({ turn }) => turn)].sort(([a], [b]) => a - b);
   const inTurns = turns.length === 1 ? ', all at once' : `, in ${number(turns.length)} turns`;
   const how = plan.steps.length < 2 ? '' : inTurns;
@@ -63,13 +66,16 @@ export function planLines(
         : []),
       ...picture(allocation.nodes, steps, screen).map((line) => `  ${line}`),
     ]),
-    ...shown.flatMap((planned) => ['', ...stepLines(planned, launchOf(planned), screen)]),
+    ...shown.flatMap((planned) => ['', ...stepLines(planned, view, layout)]),
     ...(shown.length < plan.steps.length
       ? [
           '',
           `... and ${count(plan.steps.length - shown.length, 'more step')}; --verbose and --json show them all`,
         ]
       : []),
+    ...(showsAll || shown.length === 0
+      ? []
+      : ['', screen.paint.dim("-v adds each step's whole command line, which can be pasted into the job.")]),
   ];
 }
 
@@ -86,7 +92,7 @@ export function plannedJson({ step, placement, turn, waitsFor }: Planned) {
 }
 
 /** The JSON in pieces, a step each, so that thousands need never be in memory together. */
-export function* planJson({ plan, launchOf }: PlanView): Generator<string> {
+export function* planJson({ plan, launchOf, whyRuns }: PlanView): Generator<string> {
   yield '{"version":1,"steps":[';
   for (const [index, planned] of plan.steps.entries()) {
     const launch = launchOf(planned);
@@ -97,17 +103,29 @@ export function* planJson({ plan, launchOf }: PlanView): Generator<string> {
       env,
       hostfile: launch.files[0]?.path,
       shell: pasteable(planned, launch),
+      why: whyRuns?.(planned.step),
     });
     yield `${index > 0 ? ',' : ''}${JSON.stringify(step)}`;
   }
   yield `]${plan.seconds === undefined ? '' : `,"seconds":${plan.seconds}`}}`;
 }
 
-function stepLines(planned: Planned, launch: Launch, screen: Screen): string[] {
+interface StepLayout {
+  screen: Screen;
+  showsAll?: boolean;
+  /** The reasons that an earlier step's flags were given. */
+  explained: Set<string>;
+}
+
+function stepLines(planned: Planned, { launchOf, whyRuns }: PlanView, layout: StepLayout): string[] {
+  const { screen, showsAll } = layout;
   const { step, placement, waitsFor } = planned;
+  const launch = launchOf(planned);
+  const why = whyRuns?.(step);
   const hosts = launch.files[0]?.lines ?? [];
   return [
     `${stepColour(screen, step.index).bold(`${letterOf(step.index)}  ${step.name}`)}: ${describeNeed(step.shape)}`,
+    ...(why ? [`   runs because ${why}`] : []),
     ...(waitsFor.length > 0 ? [`   waits for ${names(waitsFor)}`] : []),
     ...(placement.hold === 'none' ? ['   claims nothing (--overlap)'] : []),
     ...(placement.hold === 'shared' && step.sharedBecause
@@ -116,7 +134,34 @@ function stepLines(planned: Planned, launch: Launch, screen: Screen): string[] {
     ...(step.launcher === 'local'
       ? []
       : [`   hostfile: ${hosts.length <= 64 ? hosts.join(' ') : describePlacement(placement)}`]),
-    `   ${screen.paint.dim(pasteable(planned, launch))}`,
+    ...flagLines(step, launch, layout),
+    `   command: ${printable(commandLine(step.command))}`,
+    ...(showsAll ? [`   ${screen.paint.dim(pasteable(planned, launch))}`] : []),
+  ];
+}
+
+/** A step whose flags have all been explained above gets them on one line. */
+function flagLines(step: Step, launch: Launch, { screen, explained }: StepLayout): string[] {
+  const flags = explainFlags(step, launch);
+  if (flags.length === 0) return [];
+  const program = basename(launch.commands[0]?.[0] ?? '');
+  if (flags.every(({ why }) => explained.has(why)))
+    return [`   flags: ${flags.map(({ text }) => text).join(' ')}`];
+  for (const { why } of flags) explained.add(why);
+  const width = maxOf(flags, ({ text }) => (text.length <= WIDEST_FLAG ? text.length : 0));
+  const unset = Object.keys(launch.env).filter(
+    (name) => launch.env[name] === undefined && /^S(LURM|RUN)_/.test(name),
+  );
+  return [
+    `   flags for ${program}:`,
+    ...flags.flatMap(({ text, why }) =>
+      text.length <= WIDEST_FLAG
+        ? [`     ${text.padEnd(width)}  ${screen.paint.dim(why)}`]
+        : [`     ${text}`, `     ${' '.repeat(width)}  ${screen.paint.dim(why)}`],
+    ),
+    ...(unset.length > 0
+      ? [`   unset: ${listed(unset, 4)}, or the job's header would count for this step`]
+      : []),
   ];
 }
 

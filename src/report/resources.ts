@@ -23,7 +23,7 @@ export function describeAllocation({ kind, job, inside, nodes }: Allocation): st
 
 /** Equal nodes on one line: "n[1-3]: 4 CPUs, 4 GPUs and 8G of memory each". */
 export function describeNodes(nodes: readonly Node[]): string[] {
-  const holds = ({ cpus, threads, gpus, gpuParts, gres, memoryMiB }: Node & { gres?: GresCounts }) =>
+  const holds = ({ cpus, threads, gpus, gpuParts, gres, memoryMiB }: Node) =>
     listed(
       [
         `${count(cpus, 'CPU')}${threads > 1 ? ` (${threads} a core)` : ''}`,

@@ -151,3 +151,54 @@ test('a file that a launch needs and cannot write halts the run, and the step st
   expect(await run.finish()).toBe(74);
   expect(run.states).toEqual({ a: 'succeeded' });
 });
+
+describe("srun's ports", () => {
+  const NO_PORT = {
+    launchSeconds: 0.1,
+    turnedAway: { kind: 'port-taken', reason: 'Address already in use' },
+  };
+
+  test("steps wait for those of the run's own that have them, however long, and use no retry", async () => {
+    const job = new FakeJob();
+    const withPorts = new Set();
+    job.onLaunch = ({ claim }) => {
+      if (job.live.filter(({ assignment }) => withPorts.has(assignment.claim)).length >= 3) return NO_PORT;
+      withPorts.add(claim);
+      return undefined;
+    };
+    const run = job.run(many('s', 9, { seconds: 1000 }));
+    expect(await run.finish()).toBe(0);
+    expect(run.events('throttled')).toMatchObject([{ resource: 'ports' }]);
+    expect(job.clock.now()).toBeLessThan(3005);
+  });
+
+  test('a step says that it waits for those of other processes, and gives up in the end', async () => {
+    const run = new FakeJob().run({ a: NO_PORT });
+    expect(await run.finish()).toBe(124);
+    expect(run.events('waiting')).toMatchObject([{ wait: { kind: 'port' }, limitSeconds: 600 }]);
+  });
+});
+
+test.each([
+  { launchTimeout: undefined, time: undefined, endsAt: 600 },
+  { launchTimeout: 3, time: undefined, endsAt: 3 },
+  { launchTimeout: 1800, time: 60, endsAt: 901 },
+  { launchTimeout: 0, time: undefined, endsAt: 901 },
+])('--launch-timeout bounds a launch that takes 900 s: %j', async ({ launchTimeout, time, endsAt }) => {
+  const job = new FakeJob();
+  const run = job.run({ a: { launchSeconds: 900, seconds: 1, options: { time } } }, { launchTimeout });
+  expect([await run.finish(), run.endOf('a').at]).toEqual([endsAt > 900 ? 0 : 124, endsAt]);
+  expect(run.events('slow')).toHaveLength(1);
+});
+
+test('a step that a leaving worker keeps out is launched again under the same claim', async () => {
+  const job = new FakeJob(1, 1);
+  const early = { launchSeconds: 0.1, turnedAway: { kind: 'refused', reason: 'busy', isTransient: true } };
+  const run = job.run(
+    { a: { seconds: 1, first: [early, early] }, b: { seconds: 1 } },
+    { waitsForWorkers: true },
+  );
+  expect(await run.finish()).toBe(0);
+  expect(job.attempts.map(({ name }) => name)).toEqual(['a', 'a', 'a', 'b']);
+  expect([run.events('launched').length, run.events('requeued')]).toEqual([2, []]);
+});

@@ -38,7 +38,7 @@ test('a foreign step that does hold the job is named and waited for, with ever r
   job.site.foreign = [];
   expect(await run.finish()).toBe(0);
   expect(job.clock.now()).toBeLessThan(315);
-  expect(run.events('begun')).toMatchObject([{ attempt: 1 }]);
+  expect(run.events('begun')).toMatchObject([{ assignment: { attempt: 1 } }]);
 });
 
 test('the wait for a foreign step is given up after ten minutes', async () => {

@@ -1,3 +1,4 @@
+import type { Node } from '../../../src/allocation/allocation.ts';
 import { Engine } from '../../../src/engine/engine.ts';
 import type { EngineEvent } from '../../../src/engine/events.ts';
 import type { Assignment } from '../../../src/engine/ports.ts';
@@ -17,6 +18,7 @@ export interface StepSpec extends Behaviour {
   shape?: Partial<Shape>;
   options?: Partial<StepOptions>;
   after?: string[];
+  afterAny?: string[];
   /** What its first attempts do otherwise. */
   first?: Behaviour[];
 }
@@ -34,8 +36,8 @@ export class FakeJob {
   onLaunch: (assignment: Assignment) => Behaviour | undefined = () => undefined;
   onEvent: (event: EngineEvent, run: FakeRun) => void = () => {};
 
-  constructor(nodes = 3, cpus = 4) {
-    this.nodeSet = nodeSetOf(nodes, cpus);
+  constructor(nodes = 3, cpus = 4, more: Partial<Node> = {}) {
+    this.nodeSet = nodeSetOf(nodes, cpus, more);
   }
 
   get live(): FakeAttempt[] {
@@ -74,6 +76,8 @@ export class FakeRun {
   readonly log: EngineEvent[] = [];
   readonly steps = new Map<string, Step>();
   code?: number;
+  /** What the campaign does as steps are about to be launched. */
+  onTake?: (steps: Step[]) => Promise<void>;
   private readonly specs = new Map<Step, StepSpec>();
   private readonly ended: Promise<number>;
   private hasEnded = false;
@@ -92,6 +96,7 @@ export class FakeRun {
         clock,
         site,
         ledger: this.ledger,
+        take: (steps) => this.onTake?.(steps),
         launch: (assignment, emit) => {
           const attempt = new FakeAttempt(assignment, this.behaviourOf(assignment), clock, emit);
           attempts.push(attempt);
@@ -124,7 +129,8 @@ export class FakeRun {
     const steps = Object.entries(specs).map(([name, spec]) => {
       const shape = shapeOf({ ranks: spec.ranks ?? 1, ...spec.shape });
       const step = stepOf(this.steps.size, name, shape, spec.options);
-      step.after = (spec.after ?? []).map((other) => this.indexOf(other));
+      step.afterAny = spec.afterAny?.map((other) => this.indexOf(other));
+      step.after = [...(spec.after ?? []).map((other) => this.indexOf(other)), ...(step.afterAny ?? [])];
       this.steps.set(name, step);
       this.specs.set(step, spec);
       return step;

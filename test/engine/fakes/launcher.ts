@@ -7,6 +7,7 @@ import type {
   Inspection,
   Signal,
 } from '../../../src/engine/ports.ts';
+import type { Shape } from '../../../src/placement/shape.ts';
 
 /** What a fake attempt does when it is left alone. Times are in seconds. */
 export interface Behaviour {
@@ -33,6 +34,8 @@ export class FakeAttempt implements AttemptHandle {
   readonly command = [];
   readonly signals: Signal[] = [];
   readonly launchedAt: number;
+  /** As it was at the launch. */
+  readonly shape: Shape;
   killedAt?: number;
   endedAt?: number;
   hasBegun = false;
@@ -48,6 +51,7 @@ export class FakeAttempt implements AttemptHandle {
   ) {
     const { launchSeconds = 0, turnedAway } = behaviour;
     this.launchedAt = clock.now();
+    this.shape = assignment.step.shape;
     this.next(launchSeconds, () => (turnedAway ? this.end(1, turnedAway, true) : this.begin()));
   }
 

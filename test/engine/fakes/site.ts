@@ -8,6 +8,8 @@ export class FakeSite implements Site {
   failures = 0;
   readonly lostHosts = new Set<string>();
   endState?: string;
+  isPreempted?: true;
+  healthQuestions = 0;
   /** How long a question about health takes. */
   healthSeconds = 0;
   private suspended?: { from: number; until: number };
@@ -26,8 +28,13 @@ export class FakeSite implements Site {
   }
 
   async health(hosts: string[]): ReturnType<Site['health']> {
+    this.healthQuestions++;
     await new Promise<void>((done) => this.clock.after(this.healthSeconds, done));
-    return { lostHosts: hosts.filter((host) => this.lostHosts.has(host)), endState: this.endState };
+    return {
+      lostHosts: hosts.filter((host) => this.lostHosts.has(host)),
+      endState: this.endState,
+      isPreempted: this.isPreempted,
+    };
   }
 
   async suspension(): Promise<Suspension | undefined> {

@@ -1,4 +1,4 @@
-import { plainGpus } from '../../../src/allocation/allocation.ts';
+import { type Node, plainGpus } from '../../../src/allocation/allocation.ts';
 import { range } from '../../../src/base/lists.ts';
 import { NodeSet } from '../../../src/placement/node-set.ts';
 import { NOTHING, type Shape } from '../../../src/placement/shape.ts';
@@ -6,9 +6,9 @@ import type { Step } from '../../../src/placement/step.ts';
 import type { StepOptions } from '../../../src/request/options.ts';
 
 /** n1, n2 and so on, each with as many GPUs as CPUs. */
-export function nodeSetOf(nodes: number, cpus: number): NodeSet {
+export function nodeSetOf(nodes: number, cpus: number, more: Partial<Node> = {}): NodeSet {
   return new NodeSet(
-    range(nodes, 1).map((n) => ({ name: `n${n}`, cpus, threads: 1, gpus: plainGpus(cpus) })),
+    range(nodes, 1).map((n) => ({ name: `n${n}`, cpus, threads: 1, gpus: plainGpus(cpus), ...more })),
   );
 }
 

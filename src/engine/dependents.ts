@@ -1,0 +1,87 @@
+import type { Backlog } from '../placement/backlog.ts';
+import type { Step } from '../placement/step.ts';
+import type { Outcome } from './causes.ts';
+import type { Emit } from './events.ts';
+
+/**
+ * How a step ended without success. After one that `failed`, an `after` step is skipped and an `after-any` step runs.
+ * One that was `given-up` before it ran also skips the first, but leaves the second for `--resume`. One that is
+ * `unfinished` leaves both.
+ */
+type NoSuccess = 'failed' | 'given-up' | 'unfinished';
+
+interface Unsuccessful {
+  step: Pick<Step, 'index' | 'name'>;
+  how: NoSuccess;
+}
+
+/** Works out what a step's end means for the steps that come after it. Each method returns those that became ready. */
+export class Dependents {
+  /** For dependents that are submitted later. */
+  private readonly unsuccessful = new Map<number, Unsuccessful>();
+  private readonly afterAny = new WeakMap<Step, ReadonlySet<number>>();
+
+  constructor(
+    private readonly backlog: Backlog,
+    private readonly emit: Emit,
+  ) {}
+
+  submitted(steps: readonly Step[]): Step[] {
+    const ready = this.backlog.submit(steps);
+    if (this.unsuccessful.size === 0) return ready;
+    const freed = steps.flatMap((step) => {
+      const blocker = step.after
+        .flatMap((index) => this.unsuccessful.get(index) ?? [])
+        .find((earlier) => this.effectOn(step, earlier));
+      const how = blocker && this.effectOn(step, blocker);
+      return how && this.backlog.find(step.index) ? this.spread(step, how, blocker.step, [step]) : [];
+    });
+    return [...ready, ...freed].filter(({ index }) => this.backlog.find(index));
+  }
+
+  ended(step: Step, outcome: Outcome): Step[] {
+    if (outcome.state === 'succeeded') return this.backlog.succeeded(step);
+    return this.spread(step, noSuccessOf(outcome), step, []);
+  }
+
+  /** Ends `first` and all that now cannot run. `because` is the step to name for those that are skipped. */
+  private spread(first: Step, how: NoSuccess, because: Pick<Step, 'name'>, skipped: Step[]): Step[] {
+    const ending = new Map<Step, NoSuccess>([[first, how]]);
+    const freed: Step[] = [];
+    for (const [step, how] of ending) {
+      const ended = { step: { index: step.index, name: step.name }, how };
+      this.unsuccessful.set(step.index, ended);
+      const released: Step[] = [];
+      for (const dependent of this.backlog.end(step)) {
+        const effect = this.effectOn(dependent, ended);
+        if (!effect) released.push(dependent);
+        else if (!ending.has(dependent)) ending.set(dependent, effect);
+      }
+      for (const ready of this.backlog.release(released)) freed.push(ready);
+    }
+    const steps = [...skipped, ...[...ending.keys()].slice(1)].filter(
+      (step) => ending.get(step) === 'failed',
+    );
+    if (steps.length > 0) this.emit({ type: 'skipped', steps, because: { name: because.name } });
+    return freed;
+  }
+
+  /** Nothing where the dependent may still run. A step that is skipped counts as failed for those after it. */
+  private effectOn(dependent: Step, { step, how }: Unsuccessful): NoSuccess | undefined {
+    if (how === 'unfinished') return how;
+    if (!this.mayFail(dependent).has(step.index)) return 'failed';
+    return how === 'failed' ? undefined : 'unfinished';
+  }
+
+  private mayFail(dependent: Step): ReadonlySet<number> {
+    const indexes = this.afterAny.get(dependent) ?? new Set(dependent.afterAny);
+    this.afterAny.set(dependent, indexes);
+    return indexes;
+  }
+}
+
+function noSuccessOf({ state, cause }: Outcome): NoSuccess {
+  if (state === 'stopped') return cause.kind === 'cancelled' ? 'failed' : 'unfinished';
+  if (state === 'not-started') return cause.kind === 'needs-time' ? 'unfinished' : 'given-up';
+  return 'failed';
+}

@@ -1,0 +1,182 @@
+import { unique } from '../base/lists.ts';
+import { signalCode } from '../base/signals.ts';
+import type { Backlog } from '../placement/backlog.ts';
+import type { Shape } from '../placement/shape.ts';
+import type { Step } from '../placement/step.ts';
+import { type Cause, OUT_OF_MEMORY_CODE, type Outcome } from './causes.ts';
+import type { Ended } from './events.ts';
+import type { FailingNodes } from './failing-nodes.ts';
+import type { Nodes } from './nodes.ts';
+import { isRetriable } from './outcome.ts';
+import type { Clock } from './ports.ts';
+import type { TimeLeft } from './time-left.ts';
+
+/** After a single failure on a node, a retry waits only this long for another. */
+const OTHER_NODE_SECONDS = 30;
+/** Halvings in the search for the most memory that fits. */
+const GROWTH_SEARCH_STEPS = 24;
+
+/** What a step's attempts in this run have come to. */
+export interface AttemptCounts {
+  /** Those that ended with an outcome. */
+  ended: number;
+  /** Those that began, and were queued again with no outcome, as when their worker was lost. */
+  restarted: number;
+  interruptions: number;
+  /** An attempt's ranks have run, and may have written output. */
+  hasRun: boolean;
+  /** The node of each failure that can be put down to one. */
+  failedOn: string[];
+  /** Its `-t`, as `--retry-growth` has raised it. */
+  timeLimit?: number;
+  /** While a retry is kept off the nodes where it failed: the shape without that. */
+  detour?: { shape: Shape; cancel: () => void };
+}
+
+export type Retry = Pick<Ended, 'retry' | 'faultyHost' | 'growth'>;
+
+interface Parts {
+  backlog: Backlog;
+  nodes: Nodes;
+  failing: FailingNodes;
+  mayStart: () => boolean;
+  timeLeft: TimeLeft;
+  wake: () => void;
+}
+
+/** Decides whether a step runs again, on which nodes, and with how much memory and time. It replaces the step's `shape`. */
+export class Retries {
+  private readonly byStep = new Map<Step, AttemptCounts>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly parts: Parts,
+  ) {}
+
+  countsOf(step: Step): AttemptCounts {
+    const attempts = this.byStep.get(step) ?? {
+      ended: 0,
+      restarted: 0,
+      interruptions: 0,
+      hasRun: false,
+      failedOn: [],
+      timeLimit: step.options.time,
+    };
+    this.byStep.set(step, attempts);
+    return attempts;
+  }
+
+  /** Counts an attempt that has an outcome, and prepares the step for the retry that follows, if one does. */
+  decide(step: Step, outcome: Outcome, host?: string): Retry {
+    const { failing, mayStart } = this.parts;
+    const attempts = this.countsOf(step);
+    this.endDetour(step);
+    attempts.ended++;
+    if (host) attempts.failedOn.push(host);
+    // Once for each node, so that a step which must go there still comes to an end.
+    const excused = unique(attempts.failedOn).filter((one) => failing.isAtFault(one));
+    const used = attempts.ended - excused.length;
+    if (!isRetriable(outcome) || !mayStart() || used > step.options.retries) return {};
+    const growth = this.grow(step, attempts, outcome.cause);
+    if (host) this.keepOffFailures(step, attempts);
+    const isExcused =
+      host && excused.includes(host) && attempts.failedOn.indexOf(host) === attempts.failedOn.length - 1;
+    return { retry: Math.max(1, used), faultyHost: isExcused ? host : undefined, growth };
+  }
+
+  /** Lets a step go back to the nodes where it failed. */
+  endDetour(step: Step): void {
+    const { backlog } = this.parts;
+    const attempts = this.byStep.get(step);
+    if (!attempts?.detour) return;
+    const isQueued = backlog.isReady(step);
+    if (isQueued) backlog.take(step);
+    attempts.detour.cancel();
+    [step.shape, attempts.detour] = [attempts.detour.shape, undefined];
+    if (isQueued) backlog.add(step);
+  }
+
+  forget(step: Step): void {
+    this.endDetour(step);
+    this.byStep.delete(step);
+  }
+
+  close(): void {
+    for (const { detour } of this.byStep.values()) detour?.cancel();
+  }
+
+  private keepOffFailures(step: Step, attempts: AttemptCounts): void {
+    const { backlog, nodes, failing, wake } = this.parts;
+    const { shape } = step;
+    const last = attempts.failedOn.slice(-1);
+    const detoured = [attempts.failedOn, last]
+      .map((hosts) => ({ ...shape, excluded: unique([...(shape.excluded ?? []), ...hosts]).sort() }))
+      .find((candidate) => nodes.fits(candidate));
+    if (!detoured) return;
+    const review = () => {
+      if (!backlog.isReady(step) || last.some((host) => failing.hasFailedRepeatedly(host))) reviewLater();
+      else {
+        this.endDetour(step);
+        wake();
+      }
+    };
+    const reviewLater = () => {
+      attempts.detour = { shape, cancel: this.clock.after(OTHER_NODE_SECONDS, review) };
+    };
+    step.shape = detoured;
+    reviewLater();
+  }
+
+  private grow(step: Step, attempts: AttemptCounts, cause: Cause): Retry['growth'] {
+    const { 'retry-growth': factor = 1 } = step.options;
+    if (cause.kind === 'time-limit') {
+      const seconds = Math.min(cause.seconds * factor, Math.floor(this.parts.timeLeft.seconds));
+      if (seconds <= cause.seconds) return undefined;
+      attempts.timeLimit = seconds;
+      return { seconds };
+    }
+    if (factor <= 1 || !mayBeOutOfMemory(cause)) return undefined;
+    const shape = this.withMostMemory(step.shape, factor);
+    const memoryMiB = shape.memoryPerNode || shape.memoryPerRank;
+    if (memoryMiB <= (step.shape.memoryPerNode || step.shape.memoryPerRank)) return undefined;
+    step.shape = shape;
+    return { memoryMiB, per: shape.memoryPerNode ? 'node' : 'rank' };
+  }
+
+  /** With `factor` times the memory, or as near to that as the job can hold. */
+  private withMostMemory(shape: Shape, factor: number): Shape {
+    const { nodes } = this.parts;
+    if (nodes.fits(withMemory(shape, factor))) return withMemory(shape, factor);
+    let [fitting, tooLarge] = [1, factor];
+    for (let i = 0; i < GROWTH_SEARCH_STEPS; i++) {
+      const middle = (fitting + tooLarge) / 2;
+      if (nodes.fits(withMemory(shape, middle))) fitting = middle;
+      else tooLarge = middle;
+    }
+    return withMemory(shape, fitting);
+  }
+}
+
+/** The one node that a failure can be put down to. Running out of memory is the step's own doing. */
+export function hostToBlame({ state, cause }: Outcome, hosts: readonly string[]): string | undefined {
+  if (state !== 'failed') return undefined;
+  const only = hosts.length === 1 ? hosts[0] : undefined;
+  if (cause.kind === 'not-executed' || cause.kind === 'missing-output') return only;
+  if (cause.kind !== 'exited' || cause.code === OUT_OF_MEMORY_CODE) return undefined;
+  return hosts.find((host) => host === cause.host) ?? only;
+}
+
+/** Only srun says so. Under other launchers the kernel's SIGKILL is the one sign. */
+function mayBeOutOfMemory(cause: Cause): boolean {
+  return cause.kind === 'exited' && [OUT_OF_MEMORY_CODE, signalCode('SIGKILL')].includes(cause.code);
+}
+
+/** srun takes a rank's memory as whole MiB for each of its CPUs. */
+function withMemory(shape: Shape, factor: number): Shape {
+  const { memoryPerNode, memoryPerRank, cpusPerRank } = shape;
+  return {
+    ...shape,
+    memoryPerNode: Math.floor(memoryPerNode * factor),
+    memoryPerRank: Math.floor((memoryPerRank / cpusPerRank) * factor) * cpusPerRank,
+  };
+}

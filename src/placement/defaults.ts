@@ -1,0 +1,47 @@
+import type { Header } from '../allocation/allocation.ts';
+import { firstIndex, range } from '../base/lists.ts';
+import type { NodeSet } from './node-set.ts';
+import { place } from './place.ts';
+import { Pool } from './pool.ts';
+import type { Shape } from './shape.ts';
+import type { Form } from './step.ts';
+
+/**
+ * A rank's CPUs and GPUs are by default those of one of the job's tasks. A step with more ranks than the job has tasks
+ * may not fit so, and then the defaults give way: its ranks share their nodes' GPUs, as under srun, or get fewer CPUs.
+ */
+export function withFittingDefaults(form: Form, nodeSet: NodeSet, header?: Header): Form {
+  const { shape, defaulted, options } = form;
+  if (!header) return form;
+  const idle = new Pool(nodeSet);
+  const fits = (candidate: Shape) => place(idle, candidate) !== undefined;
+  // A header's --gpus-per-task is no default of costep's: srun would insist on it too.
+  const mayShareGpus =
+    defaulted.gpus && shape.gpusPerRank > 0 && !header.gpusPerTask && !options['cpus-per-gpu'];
+  const mayLowerCpus = defaulted.cpus && shape.cpusPerRank > 1;
+  if (!(mayShareGpus || mayLowerCpus) || fits(shape)) return form;
+
+  const gpusPerNode = Math.min(nodeSet.gpuCounts[0] ?? 0, header.gpusPerNode ?? Infinity);
+  const sharing = mayShareGpus ? [sharingGpus(form, gpusPerNode)] : [];
+  const lowered = mayLowerCpus ? [shape, ...sharing].flatMap((one) => withMostCpus(form, one, fits)) : [];
+  const fitting = [...sharing, ...lowered].find(fits);
+  if (!fitting) return form;
+  const { cpusPerRank, gpusPerRank } = shape;
+  return { ...form, shape: fitting, unfitDefaults: { cpusPerRank, gpusPerRank } };
+}
+
+function sharingGpus({ shape, options }: Form, gpusPerNode: number): Shape {
+  const perGpu = options['mem-per-gpu'];
+  const memory = perGpu && { memoryPerRank: 0, memoryPerNode: perGpu * gpusPerNode };
+  return { ...shape, gpusPerRank: 0, gpusPerNode, ...memory };
+}
+
+function withMostCpus({ options }: Form, shape: Shape, fits: (shape: Shape) => boolean): Shape[] {
+  const withCpus = (cpusPerRank: number) => ({
+    ...shape,
+    cpusPerRank,
+    memoryPerRank: cpusPerRank * (options['mem-per-cpu'] ?? Math.ceil(shape.memoryPerRank / cpusPerRank)),
+  });
+  const most = firstIndex(range(shape.cpusPerRank - 1, 1), (cpus) => !fits(withCpus(cpus)));
+  return most > 0 ? [withCpus(most)] : [];
+}
