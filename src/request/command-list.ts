@@ -1,22 +1,52 @@
 import { Refusal } from '../base/errors.ts';
-import { splitLines } from '../base/files.ts';
+import { LIMITS } from '../base/limits.ts';
+import { number } from '../base/words.ts';
+import { scanScript } from './shell-context.ts';
 import type { WrittenStep } from './written-step.ts';
 
 export type ListedCommand = WrittenStep & { command: string; line: number };
 
-export function parseCommandList(text: string, file: string): WrittenStep[] {
-  const list = new CommandList(file);
-  const commands = [...splitLines(text).flatMap((line) => list.add(line)), ...list.end()];
+/** Of the warnings with one `topic`, the first is enough. */
+export type ListWarning = (message: string, topic?: string) => void;
+
+/** Linux takes 128 KiB in one argument, and the wrapper needs some of it. */
+export const MOST_COMMAND_BYTES = 100 * 1024;
+
+/** What to do in place of each of disBatch's directives. */
+const DIRECTIVES: Record<string, string> = {
+  BARRIER:
+    'the lines below it do not wait for those above. Run the parts in turn, or use after in a step file',
+  PREFIX: 'nothing is put in front of the lines below it. Write the prefix in each line',
+  SUFFIX: 'nothing is put behind the lines below it. Write the suffix in each line, or use -o for the output',
+  REPEAT: 'its command is not run. Use --each i=1..N',
+  PERENGINE: 'its command is not run. Run it with srun before costep',
+};
+
+export function parseCommandList(text: string, file: string, warn: ListWarning): WrittenStep[] {
+  const list = new CommandList(file, warn);
+  const commands: ListedCommand[] = [];
+  const take = (completed: ListedCommand[]) => {
+    if (commands.push(...completed) <= LIMITS.steps) return;
+    throw new Refusal(
+      `${commands.at(-1)?.place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
+    );
+  };
+  // The lines are cut one at a time, so that a list of millions costs no more than one at the limit.
+  for (const [, line = ''] of text.matchAll(/([^\r\n]*)(?:\r\n?|\n|$)/g)) take(list.add(line));
+  take(list.end());
   if (commands.length === 0) throw new Refusal(`${file} holds no command. Write one shell command a line.`);
   return commands;
 }
 
-/** One command a line. A backslash at the end of a line continues it, as in a script. */
+/** One command a line. A backslash at the end of a line continues it, as in a script, unless it is in a comment. */
 export class CommandList {
   private lines = 0;
   private unfinished?: ListedCommand;
 
-  constructor(private readonly file: string) {}
+  constructor(
+    private readonly file: string,
+    private readonly warn: ListWarning,
+  ) {}
 
   /** The last line ended in a backslash. */
   get isContinued(): boolean {
@@ -27,7 +57,7 @@ export class CommandList {
   add(line: string): ListedCommand[] {
     const number = ++this.lines;
     if (this.unfinished) this.unfinished.command += `\n${line}`;
-    else if (/^\s*(#|$)/.test(line)) return [];
+    else if (/^\s*(#|$)/.test(line)) return this.passOver(line);
     this.unfinished ??= {
       place: `${this.file}:${number}`,
       label: `line-${number}`,
@@ -36,7 +66,7 @@ export class CommandList {
       options: [],
       after: [],
     };
-    return /(?<!\\)(\\\\)*\\$/.test(line) ? [] : this.end();
+    return continues(this.unfinished.command, line) ? [] : this.end();
   }
 
   end(): ListedCommand[] {
@@ -44,4 +74,22 @@ export class CommandList {
     this.unfinished = undefined;
     return last;
   }
+
+  private passOver(comment: string): [] {
+    const word = /^\s*#DISBATCH\s+(\w+)/i.exec(comment)?.[1]?.toUpperCase();
+    if (word && Object.hasOwn(DIRECTIVES, word))
+      this.warn(
+        `${this.file}:${this.lines}: #DISBATCH ${word} is only a comment to costep, so ${DIRECTIVES[word]}.`,
+        word,
+      );
+    return [];
+  }
+}
+
+/** `line` is the last of `command`. Inside brackets or backquotes, bash reads on past a comment too. */
+function continues(command: string, line: string): boolean {
+  if (!line.endsWith('\\') || !/(?<!\\)(\\\\)*\\$/.test(line)) return false;
+  if (!line.includes('#') || command.length > MOST_COMMAND_BYTES) return true;
+  const { endsInComment, frames } = scanScript(command);
+  return !endsInComment || frames.some(({ to }) => to === Infinity);
 }

@@ -5,6 +5,8 @@ import { type CsvRecord, csvRecords, delimiterOf, FIRST_RECORDS } from './csv-re
 import type { Problems } from './problems.ts';
 import type { Row, Rows } from './rows.ts';
 
+const NO_COMMENTS = 'a table has no comments, so a line that starts with # is a row';
+
 /** Reads a table as spreadsheets, pandas and R save it. Whatever could be misread is a problem, with its line. */
 export function parseCsvTable(
   lines: string[],
@@ -15,7 +17,8 @@ export function parseCsvTable(
   // Excel reads the delimiter from such a first line, so some programs write it.
   const stated = /^sep=(.)$/i.exec(lines[0] ?? '')?.[1];
   const text = (stated ? lines.with(0, '') : lines).join('\n');
-  const records = csvRecords(text, file, stated ?? delimiterOf(text, wanted), LIMITS.steps + 2);
+  const delimiter = stated ?? delimiterOf(text, wanted);
+  const records = csvRecords(text, file, delimiter, LIMITS.steps + 2);
   const [header, ...body] = records;
   if (!header) return { source: file, columns: [], rows: [] };
   refuseTitle(records.slice(0, FIRST_RECORDS), file, wanted);
@@ -27,14 +30,49 @@ export function parseCsvTable(
   const columns = names.filter(isNamed);
   refuseRepeats(columns, `${file}:${header.line}`);
   const rows: Row[] = [];
+  const isCommented = (line: number) => /^\s*#/.test(lines[line - 1] ?? '');
   for (const { line, cells } of body) {
     if (problems.plenty) break;
     if (!cells.slice(from).some(Boolean)) continue;
     const [place, fault] = [`${file}:${line}`, faultIn(cells, names, from, header.cells.length)];
-    if (fault) problems.add(place, fault);
+    if (fault) problems.add(place, isCommented(line) ? `${NO_COMMENTS}. Remove this line.` : fault);
     else rows.push({ place, cells: cells.filter(isNamed) });
+    warnOfSwallowedRows({ line, cells }, delimiter, file, problems);
   }
+  const commented = body.flatMap(({ line }) => (isCommented(line) ? `${file}:${line}` : []));
+  warnOfComments(commented, rows.length, problems);
   return { source: file, columns, rows };
+}
+
+/** Where every row starts with #, it belongs to the values, as in #ff0000. */
+function warnOfComments([first, ...others]: string[], rows: number, problems: Problems): void {
+  if (!first || (rows > 1 && others.length + 1 >= rows)) return;
+  const also = others.length > 0 ? `, as on ${count(others.length, 'more line')}` : '';
+  problems.warn(
+    `${first}: ${NO_COMMENTS}, and runs${also}. To leave a step out, use --skip NAME or remove its line. To keep the #, put the cell in quotes.`,
+  );
+}
+
+/** A ditto mark opens a quoted cell, and the next one closes it. The lines between them are then each as wide as a row. */
+function warnOfSwallowedRows(
+  { line, cells }: CsvRecord,
+  delimiter: string,
+  file: string,
+  problems: Problems,
+): void {
+  const index = cells.findIndex((cell) => cell.includes('\n'));
+  if (index < 0) return;
+  const pieces = cells
+    .map((cell) => (cell.includes('\n') ? cell : ''))
+    .join(delimiter)
+    .split('\n');
+  const isRow = (piece: string) => piece.split(delimiter).length >= cells.length;
+  const isDitto = cells[index]?.trimStart() !== cells[index] || cells[index]?.startsWith(delimiter);
+  const swallowed = pieces.findIndex((piece, at) => at > 0 && isRow(piece));
+  if (swallowed < 0 || !isRow(pieces[0] ?? '') || (cells.length === 1 && !isDitto)) return;
+  problems.warn(
+    `${file}:${line}: a quote opens a cell that swallows line ${line + swallowed}, which looks like a row and gets no step: ${shown(cells[index] ?? '')}. If " is a ditto mark, write the value out.`,
+  );
 }
 
 /** The header is the first line that names a wanted column; with none wanted, the first that is not a lone cell. */

@@ -1,41 +1,47 @@
 import { Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
-import { unique } from '../base/lists.ts';
+import { addTo, sum, unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { clipped, number, shown } from '../base/words.ts';
+import type { FileSweeps } from './file-sweeps.ts';
+import { globFinder } from './name-globs.ts';
 import type { Problems } from './problems.ts';
 import type { StepRequest } from './template.ts';
-import type { WrittenStep } from './written-step.ts';
+import type { Need, WrittenStep } from './written-step.ts';
 
 export interface Unlinked {
   request: StepRequest;
   written: WrittenStep;
   /** The name before a sweep filled it in. In `after` it stands for all the sweep's steps. */
   family: string;
+  /** Its `name` or `-J`, as it was written. */
+  chosenName?: string;
   /** Its name with all its values, should the shorter one be taken. */
   fullName: string;
   isNamedInFile: boolean;
   place: string;
-  needs: WrittenStep['after'];
+  needs: FilledNeed[];
 }
 
-/** Fills in each step's `after`, and reports unknown names and cycles. */
-export function linkSteps(steps: Unlinked[], byName: Map<string, number[]>, problems: Problems): void {
+type FilledNeed = Need & { glob?: string };
+
+/** Fills in each step's `after` and `afterAny`, and reports unknown names and cycles. */
+export function linkSteps(steps: Unlinked[], fileSweeps: FileSweeps, problems: Problems): void {
+  if (steps.every(({ needs }) => needs.length === 0)) return;
+  const find = needFinder(steps, fileSweeps, problems);
   let links = 0;
-  for (const { request, needs, written } of steps) {
-    const found = needs.flatMap(({ text, place }) => {
-      const named = byName.get(text);
-      if (!named && !problems.plenty)
-        problems.add(place, `no step is named ${shown(text)}.${didYouMean(text, byName.keys())}`);
-      return named ?? [];
-    });
-    links += found.length;
+  for (const step of steps) {
+    const found = step.needs.map((need) => ({ mayFail: need.mayFail, indexes: find(need, step) }));
+    links += sum(found, ({ indexes }) => indexes.length);
     if (links > LIMITS.stepFileValues) {
       throw new Refusal(
-        `${written.place}: after makes over ${number(LIMITS.stepFileValues)} links. Put one step between the two sweeps.`,
+        `${step.written.place}: after makes over ${number(LIMITS.stepFileValues)} links. Put one step between the two sweeps.`,
       );
     }
-    request.after = unique(found);
+    step.request.after = unique(found.flatMap(({ indexes }) => indexes));
+    if (!found.some(({ mayFail }) => mayFail)) continue;
+    const strict = new Set(found.flatMap(({ mayFail, indexes }) => (mayFail ? [] : indexes)));
+    step.request.afterAny = step.request.after.filter((index) => !strict.has(index));
   }
   for (const cycle of cyclesIn(steps.map(({ request }) => request))) {
     const names = [...cycle, ...cycle.slice(0, 1)].map(({ name }) => name).join(' -> ');
@@ -44,14 +50,45 @@ export function linkSteps(steps: Unlinked[], byName: Map<string, number[]>, prob
   }
 }
 
-export function dependentsOf(steps: readonly StepRequest[]): number[][] {
+/** A name is taken as it stands before it is taken as a glob. A glob passes over the steps of its own written step. */
+function needFinder(
+  steps: Unlinked[],
+  fileSweeps: FileSweeps,
+  problems: Problems,
+): (need: FilledNeed, step: Unlinked) => number[] {
+  const byName = new Map<string, number[]>();
+  for (const { request, family } of steps)
+    for (const name of new Set([request.name, family])) addTo(byName, name, request.index);
+  let matching: ReturnType<typeof globFinder> | undefined;
+  const globbed = (glob: string, { written }: Unlinked) => {
+    matching ??= globFinder(steps.map(({ request }) => request.name));
+    return matching(glob).filter((index) => steps[index]?.written !== written);
+  };
+  return ({ text, glob, place }, step) => {
+    const found = byName.get(text) ?? (glob ? globbed(glob, step) : []);
+    if (found.length > 0 || problems.plenty) return found;
+    const renamed =
+      fileSweeps.isGiven &&
+      [...byName.keys()].find((name) => name.startsWith(`${text}-`) && !name.includes('{'));
+    if (renamed) throw new Refusal(fileSweeps.renaming(text, renamed));
+    problems.add(
+      place,
+      `no ${glob ? 'other step matches' : 'step is named'} ${shown(text)}.${didYouMean(text, byName.keys())}`,
+    );
+    return [];
+  };
+}
+
+type Linked = Pick<StepRequest, 'index' | 'after'>;
+
+export function dependentsOf(steps: readonly Linked[]): number[][] {
   const dependents = steps.map((): number[] => []);
   for (const { index, after } of steps) for (const need of after) dependents[need]?.push(index);
   return dependents;
 }
 
 /** The steps in an order that puts each after those it needs. Steps in or behind a cycle are left out. */
-export function inDependencyOrder(steps: readonly StepRequest[]): StepRequest[] {
+export function inDependencyOrder<T extends Linked>(steps: readonly T[]): T[] {
   const dependents = dependentsOf(steps);
   const unmet = steps.map(({ after }) => after.length);
   const order = steps.filter(({ after }) => after.length === 0);

@@ -84,6 +84,8 @@ export function wrongType(value: Value, what: string, wanted: string, problems: 
 export function unknownKey({ key, place }: Entry, known: string[], problems: Problems): void {
   const hint = () => {
     if (SRUN_OPTIONS.has(key)) return ` Hand it to srun with launcher-arg: [--${key}=...].`;
+    if (key === 'set' || key === 'vars')
+      return ' Put values for the whole run under vars, at the top of a step file.';
     if (optionIn(RUN_OPTIONS, key)) return ` Give --${key} on the command line.`;
     return (
       didYouMean(key, known) ||

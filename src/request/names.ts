@@ -3,8 +3,9 @@ import { groupBy } from '../base/lists.ts';
 import { printable, shown } from '../base/words.ts';
 import { type Combination, type Grid, NAME_COLUMN } from './combinations.ts';
 import type { Unlinked } from './dependencies.ts';
+import { fillText } from './placeholders.ts';
 import type { Problems } from './problems.ts';
-import { fillText } from './shell-text.ts';
+import type { RawOption } from './raw-options.ts';
 import type { WrittenStep } from './written-step.ts';
 
 /** What a step is called when the user gives no name: its label, or its program. */
@@ -12,6 +13,28 @@ export function defaultName({ command, label }: WrittenStep): string {
   const program =
     typeof command === 'string' ? /(?:\w+=\S*\s+)*([^\s;&|]*)/.exec(command.trim())?.[1] : command[0];
   return label ?? (basename(program ?? '') || 'step');
+}
+
+/** A written step's name without its placeholders: `sim` for `sim-{event}`. The lines of a list count as one written step. */
+export function writtenName(written: WrittenStep, options: RawOption[]): string {
+  return withoutValues(options.findLast(({ name }) => name === 'job-name')?.text ?? '', written);
+}
+
+/** Gives each step its `written`. Written steps that would share that name get -1, -2 and so on, or their one step's name. */
+export function nameWrittenSteps(steps: Unlinked[]): void {
+  const families = groupBy(steps, ({ written }) => (written.line === undefined ? written : 'the lines'));
+  const nameOf = ([first]: Unlinked[]) => (first ? withoutValues(first.chosenName ?? '', first.written) : '');
+  for (const [name, alike] of groupBy(families.values(), nameOf)) {
+    for (const [index, family] of alike.entries()) {
+      const own = family.length === 1 ? family[0]?.request.name : `${name}-${index + 1}`;
+      for (const { request } of family) request.written = alike.length > 1 ? own : name;
+    }
+  }
+}
+
+function withoutValues(chosen: string, written: WrittenStep): string {
+  const plain = chosen.replace(/^(\{[^{}]+\}[-_. ]*)+|[-_. =]*\{[^{}]+\}/g, '');
+  return printable(plain || (written.line === undefined ? defaultName(written) : 'line'));
 }
 
 /** `family` filled in, then the values that it lacks. A row may have a shorter name, which serves unless it is repeated. */

@@ -137,7 +137,7 @@ export const OWN_STEP_OPTIONS = {
   },
   result: {
     kind: is.resultPatterns,
-    help: "A column of the report: the first group of the last match in the step's output; repeatable",
+    help: "A column of the report: the first group, or all, of the last match in a line of the step's output; repeatable",
   },
   retries: { kind: is.whole(0, 1000), fallback: '0', help: 'Run a failed step again, up to N times' },
   'retry-growth': {

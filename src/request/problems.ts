@@ -12,8 +12,13 @@ export class Problems {
   /** What is allowed, but probably not meant. */
   readonly warnings = new Set<string>();
 
-  warn(message: string): void {
-    if (this.warnings.size < MOST_WARNINGS) this.warnings.add(message);
+  private readonly topics = new Set<string>();
+
+  /** Of the warnings with one `topic`, only the first is kept. */
+  warn(message: string, topic = message): void {
+    if (this.warnings.size >= MOST_WARNINGS || this.topics.has(topic)) return;
+    this.topics.add(topic);
+    this.warnings.add(message);
   }
 
   add(place: string, message: string): void {

@@ -8,10 +8,12 @@ import { parseCommandList } from './command-list.ts';
 import { type PaperOptions, type RunOptions, SWEEP_OPTIONS } from './options.ts';
 import { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
+import { SetValues } from './set-values.ts';
 import { expandSteps } from './steps.ts';
 import type { Stream } from './stream.ts';
 import { readSweepFiles } from './sweep-files.ts';
 import type { StepRequest } from './template.ts';
+import { TemplateFiles } from './template-files.ts';
 import type { WrittenStep } from './written-step.ts';
 
 export interface Request {
@@ -41,9 +43,15 @@ export async function readRequest(
   settings: RawOption[],
 ): Promise<Request> {
   const problems = new Problems();
-  const expand = async (writtenSteps: WrittenStep[], flags: RawOption[]) => {
-    await readSweepFiles(writtenSteps, flags, problems);
-    const steps = expandSteps(writtenSteps, settings, flags, problems);
+  const expand = async (writtenSteps: WrittenStep[], flags: RawOption[], vars: RawOption[] = []) => {
+    const set = new SetValues(options.set, vars, problems);
+    await readSweepFiles(writtenSteps, flags, set, problems);
+    const steps = expandSteps(
+      writtenSteps,
+      { settings, flags, set, templateFiles: new TemplateFiles() },
+      problems,
+    );
+    set.warnOfUnused(problems);
     return { options, steps, warnings: [...problems.warnings] };
   };
   refuseMisusedStream(options);
@@ -67,10 +75,13 @@ export async function readRequest(
     return { ...listed, options, steps: [], stream };
   }
   const text = await readText(path, LIMITS.stepFileBytes);
-  const writtenSteps = options.file
+  const { steps, vars } = options.file
     ? (await import('./step-file.ts')).parseStepFile(text, sourceName(path), problems)
-    : parseCommandList(text, sourceName(path));
-  return { ...listed, ...(await expand(writtenSteps, flags)) };
+    : {
+        steps: parseCommandList(text, sourceName(path), (message, topic) => problems.warn(message, topic)),
+        vars: [],
+      };
+  return { ...listed, ...(await expand(steps, flags, vars)) };
 }
 
 function refuseMisusedStream({ stream, commands, together }: RunOptions): void {

@@ -9,6 +9,7 @@ export function stepFileSchema(): object {
     ]),
   );
   const word = { type: ['string', 'number', 'boolean'] };
+  const words = { anyOf: [word, { type: 'array', items: word }] };
   const shared = Object.fromEntries(
     Object.keys(options).map((name) => [name, { $ref: `#/definitions/${name}` }]),
   );
@@ -21,6 +22,11 @@ export function stepFileSchema(): object {
     patternProperties: { '^x-': { description: 'Free, to hold YAML anchors' } },
     properties: {
       $schema: { type: 'string' },
+      vars: {
+        description: 'A value for each {NAME}, in the whole run; --set beats it',
+        type: 'object',
+        additionalProperties: { type: [...word.type, 'null'] },
+      },
       defaults: {
         description: 'Options for every step',
         type: 'object',
@@ -40,10 +46,8 @@ export function stepFileSchema(): object {
               description: 'A list is run as it is; a string goes to bash',
               anyOf: [word, { type: 'array', minItems: 1, items: word }],
             },
-            after: {
-              description: 'Steps that must succeed first',
-              anyOf: [word, { type: 'array', items: word }],
-            },
+            after: { description: 'Steps that must succeed first: names or globs', ...words },
+            'after-any': { description: 'Steps that must end first, and may fail: names or globs', ...words },
             ...shared,
           },
         },

@@ -3,27 +3,51 @@ import { entriesOf, optionsOf, textOf, unknownKey, wrongType } from './entries.t
 import { STEP_OPTIONS } from './options.ts';
 import type { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
-import type { WrittenStep } from './written-step.ts';
+import type { Need, WrittenStep } from './written-step.ts';
 
-const TOP_KEYS = ['steps', 'defaults', '$schema'];
-const STEP_KEYS = ['name', 'command', 'after'];
+const TOP_KEYS = ['steps', 'defaults', 'vars', '$schema'];
+const STEP_KEYS = ['name', 'command', 'after', 'after-any'];
+
+export interface StepFile {
+  steps: WrittenStep[];
+  /** Its `vars`, each as a `--set`. */
+  vars: RawOption[];
+}
 
 /** Reads a YAML or JSON step file. Keys that start with "x-" are free, to hold anchors. */
-export function parseStepFile(text: string, file: string, problems: Problems): WrittenStep[] {
+export function parseStepFile(text: string, file: string, problems: Problems): StepFile {
   const root = parseValue(text, file, problems);
   if (root.type !== 'map') {
     const repair =
       root.type === 'text' ? 'For one command a line, use --commands.' : 'Start it with "steps:".';
     problems.add(root.place, `a step file is a map with a list of steps. ${repair}`);
-    return [];
+    return { steps: [], vars: [] };
   }
   for (const entry of root.entries) {
     if (!TOP_KEYS.includes(entry.key) && !entry.key.startsWith('x-')) unknownKey(entry, TOP_KEYS, problems);
   }
-  const [steps, defaults] = TOP_KEYS.map((key) => root.entries.find((entry) => entry.key === key)?.value);
+  const [steps, defaults, vars] = TOP_KEYS.map(
+    (key) => root.entries.find((entry) => entry.key === key)?.value,
+  );
   const common = defaults
     ? optionsOf(entriesOf(defaults, 'defaults', problems), STEP_OPTIONS, [], problems)
     : [];
+  return { steps: readSteps(steps, root, common, problems), vars: vars ? readVars(vars, problems) : [] };
+}
+
+function readVars(vars: Value, problems: Problems): RawOption[] {
+  return entriesOf(vars, 'vars', problems).flatMap(({ key, place, value }) => {
+    const texts = value.type === 'empty' ? [''] : textOf(value, key, problems);
+    return texts.map((text) => ({ name: 'set', text: `${key}=${text}`, place: `${place}: vars` }));
+  });
+}
+
+function readSteps(
+  steps: Value | undefined,
+  root: Value,
+  common: RawOption[],
+  problems: Problems,
+): WrittenStep[] {
   if (steps?.type === 'list' && steps.items.length > 0) {
     return steps.items.flatMap((step) => readStep(step, common, problems));
   }
@@ -38,25 +62,28 @@ function readStep(step: Value, common: RawOption[], problems: Problems): Written
     wrongType(step, 'a step', 'a map with a command', problems);
     return [];
   }
-  const [name, command, after] = STEP_KEYS.map(
+  const [name, command, after, afterAny] = STEP_KEYS.map(
     (key) => step.entries.find((entry) => entry.key === key)?.value,
   );
   const own = optionsOf(step.entries, STEP_OPTIONS, STEP_KEYS, problems);
   for (const text of name ? textOf(name, 'name', problems) : []) {
     own.push({ name: 'job-name', text, place: `${name?.place}: name` });
   }
-  const needs = after && after.type !== 'empty' ? itemsOf(after) : [];
   return [
     {
       place: step.place,
       command: readCommand(command, step.place, problems),
       defaults: common,
       options: own,
-      after: needs.flatMap((need) =>
-        textOf(need, 'after', problems).map((text) => ({ text, place: need.place })),
-      ),
+      after: [...readNeeds(after, 'after', problems), ...readNeeds(afterAny, 'after-any', problems)],
     },
   ];
+}
+
+function readNeeds(value: Value | undefined, key: 'after' | 'after-any', problems: Problems): Need[] {
+  return (value && value.type !== 'empty' ? itemsOf(value) : []).flatMap((item) =>
+    textOf(item, key, problems).map((text) => ({ text, place: item.place, mayFail: key === 'after-any' })),
+  );
 }
 
 function readCommand(command: Value | undefined, stepPlace: string, problems: Problems): string | string[] {

@@ -1,113 +1,143 @@
 import { at, Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
-import { addTo } from '../base/lists.ts';
 import { number, printable } from '../base/words.ts';
-import { type Combination, combinations, type Grid, gridOf, sizeOf, valuesOf } from './combinations.ts';
+import { type Combination, combinations, namesIn, sizeOf, valuesOf } from './combinations.ts';
 import { linkSteps, type Unlinked } from './dependencies.ts';
-import { defaultName, makeNamesDistinct, namesOf } from './names.ts';
+import { type Expansion, expansionOf, type RunContext } from './expansion.ts';
+import { FileSweeps } from './file-sweeps.ts';
+import { fillOptions } from './fill-options.ts';
+import { globOf } from './name-globs.ts';
+import { defaultName, makeNamesDistinct, namesOf, nameWrittenSteps } from './names.ts';
 import { STEP_OPTIONS, type StepOptions } from './options.ts';
+import { fillText } from './placeholders.ts';
 import type { Problems } from './problems.ts';
-import { layered, type RawOption, settle } from './raw-options.ts';
-import { fillText } from './shell-text.ts';
-import { fillCommand, fillOptions } from './sweep.ts';
-import { checkGrid } from './sweep-checks.ts';
+import { type RawOption, settle } from './raw-options.ts';
+import { ResultNames } from './result-names.ts';
+import { checkCopies, copiesOf } from './step-templates.ts';
 import type { StepRequest } from './template.ts';
 import type { WrittenStep } from './written-step.ts';
 
-/** A written step with all its options, and what it is swept over. */
-interface Expansion {
-  written: WrittenStep;
-  options: RawOption[];
-  grid: Grid;
-}
-
-/**
- * Turns what was written into steps: sweeps expanded, options read, names made distinct, `after` linked.
- * A step's own options beat the `flags` given for a whole file, those the file's defaults, and those the settings.
- */
+/** Turns what was written into steps: sweeps expanded, options read, names made distinct, `after` linked. */
 export function expandSteps(
   writtenSteps: WrittenStep[],
-  settings: RawOption[],
-  flags: RawOption[],
+  context: RunContext,
   problems: Problems,
 ): StepRequest[] {
   const steps: Unlinked[] = [];
+  const fileSweeps = new FileSweeps(writtenSteps[0]?.defaults ? context.flags : []);
+  const resultNames = new ResultNames();
   for (const written of writtenSteps) {
-    const options = layered(STEP_OPTIONS, settings, written.defaults ?? [], flags, written.options);
-    const grid = problems.collect(() => gridOf(written, options)) ?? { sweeps: [] };
+    const expansion = expansionOf(written, context, fileSweeps, problems);
+    const { grid, options } = expansion;
     if (steps.length + sizeOf(grid) > LIMITS.steps) {
       throw new Refusal(
         `${written.place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
       );
     }
-    checkGrid(grid, written, options, problems);
     // A cell that is missing would be reported again by the option that needs it.
     if (grid.table) problems.refuseIfAny();
+    resultNames.add(options, namesIn(grid));
     for (const combination of combinations(grid)) {
-      steps.push(oneStep({ written, options, grid }, combination, steps.length, problems));
+      steps.push(oneStep(expansion, combination, steps.length, context, problems));
       if (problems.plenty) break;
     }
   }
   makeNamesDistinct(steps, problems);
-  const byName = new Map<string, number[]>();
-  for (const { request, family } of steps) {
-    for (const name of new Set([request.name, family])) addTo(byName, name, request.index);
-  }
-  linkSteps(steps, byName, problems);
+  nameWrittenSteps(steps);
+  linkSteps(steps, fileSweeps, problems);
+  resultNames.check(problems);
+  const requests = steps.map(({ request }) => request);
+  checkCopies(requests, problems);
   problems.refuseIfAny();
-  return steps.map(({ request }) => request);
+  for (const warning of [fileSweeps.warning(), ...idleOptions(requests, context)])
+    if (warning) problems.warn(warning);
+  return requests;
 }
 
 function oneStep(
-  { written, options: layeredOptions, grid }: Expansion,
+  expansion: Expansion,
   combination: Combination,
   index: number,
+  { templateFiles }: RunContext,
   problems: Problems,
 ): Unlinked {
+  const { written, grid, templates, fillCommand } = expansion;
   const { swept, row } = combination;
-  const rawOptions = problems.collect(() => fillOptions(layeredOptions, swept, row?.place)) ?? [];
-  const options =
-    problems.collect(() => settle(STEP_OPTIONS, rawOptions)) ?? settleSound(rawOptions, problems);
-  if (options.torch && !layeredOptions.some(({ name }) => name === 'gpu-visibility'))
-    options['gpu-visibility'] = 'step';
-  const command =
-    problems.collect(() => at(row?.place ?? written.place, () => fillCommand(written.command, swept))) ?? [];
+  const place = row?.place ?? written.place;
+  const unfilled = (row && expansion.optionsOfRow?.(row)) ?? expansion.options;
+  const options = readOptions(
+    problems.collect(() => fillOptions(unfilled, grid, combination)) ?? [],
+    problems,
+  );
   const conflict = conflictIn(options);
   if (conflict) problems.add(written.place, conflict);
-  if (command.some((word) => word.includes('\0')))
-    problems.add(row?.place ?? written.place, 'the command holds a NUL character. Remove it.');
+  const warn = (name: string, message: string) =>
+    problems.warn(`${place}: ${message}`, `${written.place} ${name}`);
+  const filled = problems.collect(() => at(place, () => fillCommand(swept, warn))) ?? { command: [] };
+  if (filled.command.some((word) => word.includes('\0')))
+    problems.add(place, 'the command holds a NUL character. Remove it.');
 
-  const chosen = layeredOptions.findLast((raw) => raw.name === 'job-name');
+  const chosen = unfilled.findLast((raw) => raw.name === 'job-name');
   const family = chosen?.text ?? defaultName(written);
   const { name, fullName } = namesOf(family, Boolean(chosen), grid, combination);
-  const inFile = written.defaults ? [...written.defaults, ...written.options] : [];
+  const request: StepRequest = {
+    index,
+    name,
+    written: undefined,
+    named: Boolean(chosen),
+    knownAs: row && (chosen?.text ?? ''),
+    command: filled.command,
+    options,
+    after: [],
+    values: valuesOf(grid, combination),
+  };
+  if (filled.releasedCommand) request.releasedCommand = filled.releasedCommand;
+  // With options that could not be read, the step's folder is not known.
+  if (options.template) {
+    const copies = () => copiesOf(templates, options.chdir, grid, combination, templateFiles, problems);
+    Object.assign(request, problems.collect(copies));
+  }
   return {
-    request: {
-      index,
-      name,
-      written: family.replace(/[-_. ]*\{[^{}]*\}/g, '') || defaultName(written),
-      named: Boolean(chosen),
-      knownAs: row && (chosen?.text ?? ''),
-      command,
-      options,
-      after: [],
-      values: valuesOf(grid, combination),
-    },
-    family,
+    request,
+    family: fillText(family, grid.set),
+    chosenName: chosen?.text,
     fullName,
-    isNamedInFile: inFile.some((raw) => raw === chosen),
+    isNamedInFile: Boolean(
+      chosen && written.defaults && [...written.defaults, ...written.options].includes(chosen),
+    ),
     written,
     place: chosen?.place ?? written.place,
-    needs: written.after.map((need) => ({ ...need, text: printable(fillText(need.text, swept)) })),
+    needs: written.after.map((need) => ({
+      ...need,
+      text: printable(fillText(need.text, swept)),
+      glob: globOf(need.text, swept),
+    })),
   };
 }
 
 /** Notes every option that is wrong, and reads the rest. */
-function settleSound(rawOptions: RawOption[], problems: Problems): StepOptions {
-  return settle(
-    STEP_OPTIONS,
-    rawOptions.filter((raw) => problems.collect(() => settle(STEP_OPTIONS, [raw]))),
-  );
+function readOptions(rawOptions: RawOption[], problems: Problems): StepOptions {
+  const isSound = (raw: RawOption) => problems.collect(() => settle(STEP_OPTIONS, [raw]));
+  const options =
+    problems.collect(() => settle(STEP_OPTIONS, rawOptions)) ??
+    settle(STEP_OPTIONS, rawOptions.filter(isSound));
+  if (options.torch && !rawOptions.some(({ name }) => name === 'gpu-visibility'))
+    options['gpu-visibility'] = 'step';
+  return options;
+}
+
+/** Options that need another to have any effect. A setting applies to every run, so it may well have none in this one. */
+function idleOptions(steps: StepRequest[], { settings }: RunContext): string[] {
+  const isIdle = (name: 'mkdir' | 'retry-growth', needed: 'chdir' | 'retries') =>
+    !settings.some((raw) => raw.name === name) &&
+    steps.some(({ options }) => options[name]) &&
+    !steps.some(({ options }) => options[name] && options[needed]);
+  return [
+    ...(isIdle('mkdir', 'chdir') ? ['--mkdir has no folder to make. Name one with -D.'] : []),
+    ...(isIdle('retry-growth', 'retries')
+      ? ['--retry-growth has no effect without retries. Add --retries 2.']
+      : []),
+  ];
 }
 
 function conflictIn(options: StepOptions): string | undefined {

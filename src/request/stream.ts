@@ -3,13 +3,16 @@ import { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { Refusal, reasonOf } from '../base/errors.ts';
 import { isFolder, sourceName } from '../base/files.ts';
+import type { ListWarning } from './command-list.ts';
 import { type StreamedCommand, streamedCommands } from './command-stream.ts';
 import type { RunOptions } from './options.ts';
 import { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
+import { SetValues } from './set-values.ts';
 import { expandSteps } from './steps.ts';
 import { readSweepFiles } from './sweep-files.ts';
 import type { StepRequest } from './template.ts';
+import { TemplateFiles } from './template-files.ts';
 
 /** The steps of `--commands --stream`, which arrive while the run goes on. */
 export interface Stream {
@@ -17,7 +20,7 @@ export interface Stream {
   name: string;
   /** What any one line will ask for, so that a wrong option is refused before the first arrives. */
   samples: StepRequest[];
-  commands: AsyncIterable<StreamedCommand>;
+  commands(warn: ListWarning): AsyncIterable<StreamedCommand>;
   /** One step, or several under a sweep. Their indexes start at 0. */
   expand(command: StreamedCommand): { steps: StepRequest[]; warnings: Iterable<string> };
   close(): void;
@@ -28,7 +31,7 @@ const KEEP_OUTPUT: RawOption = { name: 'open-mode', text: 'append', place: '--re
 
 export async function openStream(
   path: string,
-  { resume, requeue, rerun }: RunOptions,
+  { resume, requeue, rerun, set: values }: RunOptions,
   given: RawOption[],
   flags: RawOption[],
 ): Promise<Stream> {
@@ -36,17 +39,19 @@ export async function openStream(
   const settings = resume || requeue || rerun ? [KEEP_OUTPUT, ...given] : given;
   const sample = { place: name, label: 'each line', command: 'true', options: [], after: [] };
   const problems = new Problems();
-  await readSweepFiles([sample], flags, problems);
-  const samples = expandSteps([sample], settings, flags, problems);
+  const set = new SetValues(values, [], problems);
+  const context = { settings, flags, set, templateFiles: new TemplateFiles() };
+  await readSweepFiles([sample], flags, set, problems);
+  const samples = expandSteps([sample], context, problems);
   const input = path === '-' ? process.stdin : openInput(path);
   return {
     name,
     samples,
-    commands: streamedCommands(input, name),
+    commands: (warn) => streamedCommands(input, name, warn),
     expand(command) {
       if (command.fault) throw new Refusal(`${command.place}: ${command.fault}`);
       const found = new Problems();
-      const steps = expandSteps([command], settings, flags, found);
+      const steps = expandSteps([command], context, found);
       return { steps: steps.map((step) => numbered(step, command)), warnings: found.warnings };
     },
     close: () => input.destroy(),

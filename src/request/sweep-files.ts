@@ -1,32 +1,39 @@
-import { existsSync } from 'node:fs';
-import { isAbsolute } from 'node:path';
+import { lstatSync } from 'node:fs';
 import { at, Refusal } from '../base/errors.ts';
-import { shown } from '../base/words.ts';
+import { listed, shown } from '../base/words.ts';
+import { SWEEP_OPTIONS } from './options.ts';
+import { matchPaths } from './path-globs.ts';
 import type { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
+import type { SetValues } from './set-values.ts';
 import { sweepAssignment } from './values.ts';
-import { placeholdersOf, type WrittenStep } from './written-step.ts';
+import { mentionsOf, type WrittenStep } from './written-step.ts';
 
-/** Gives each `--table` its `rows` and each `--each-file` its `list`, so that expanding steps needs no file. */
+/** Fills `--set` values into the sweep options, and gives each `--table` its `rows` and each `--each-file` its `list`. */
 export async function readSweepFiles(
   writtenSteps: WrittenStep[],
   flags: RawOption[],
+  set: SetValues,
   problems: Problems,
 ): Promise<void> {
   const layers = [
     flags,
     ...new Set(writtenSteps.flatMap(({ defaults = [], options }) => [defaults, options])),
   ];
-  const named = (wanted: string) => layers.flatMap((layer) => layer.filter(({ name }) => name === wanted));
-  for (const raw of named('each-file')) {
-    const { globSync } = await import('tinyglobby');
-    raw.list = problems.collect(() => at(raw.place, () => matchingPaths(raw.text, globSync))) ?? [''];
+  const sweeps = layers.flatMap((layer) => layer.filter(({ name }) => SWEEP_OPTIONS.has(name)));
+  for (const raw of sweeps) {
+    raw.text = set.fill(raw.text);
+    raw.list &&= raw.list.map((value) => set.fill(value));
+    if (raw.name === 'each-file')
+      raw.list = problems.collect(() => at(raw.place, () => matchingPaths(raw, problems))) ?? [''];
   }
-  const tables = named('table').filter(({ rows }) => !rows);
+  const tables = sweeps.filter(({ name, rows }) => name === 'table' && !rows);
   if (tables.length === 0) return;
   const { readTable } = await import('./table-file.ts');
   const wanted = new Set(
-    writtenSteps.flatMap((one) => placeholdersOf(one, [...(one.defaults ?? []), ...flags, ...one.options])),
+    writtenSteps.flatMap(
+      (one) => mentionsOf(one, [...(one.defaults ?? []), ...flags, ...one.options]).placeholders,
+    ),
   );
   const read = new Map<string, RawOption['rows']>();
   for (const raw of tables) {
@@ -36,20 +43,21 @@ export async function readSweepFiles(
   }
 }
 
-function matchingPaths(text: string, glob: typeof import('tinyglobby').globSync): string[] {
+function matchingPaths({ text, place }: RawOption, problems: Problems): string[] {
   const [, pattern] = sweepAssignment(text);
-  const options = {
-    onlyFiles: false,
-    onlyDirectories: pattern.endsWith('/'),
-    expandDirectories: false,
-    absolute: isAbsolute(pattern),
-  };
-  const paths = pattern === '' ? [] : glob(pattern, options);
+  const { paths, unfollowed } = matchPaths(pattern);
+  const note =
+    unfollowed.length > 0
+      ? `As in bash, ** does not go down into a link to a folder: ${listed(unfollowed)}. To look there, name the link or write */ for it.`
+      : undefined;
   if (paths.length === 0)
-    throw new Refusal(`no path matches ${shown(pattern)}, seen from ${process.cwd()}. Correct the pattern.`);
+    throw new Refusal(
+      `no path matches ${shown(pattern)}, seen from ${process.cwd()}. ${note ?? 'Correct the pattern.'}`,
+    );
+  if (note) problems.warn(`${place}: ${note}`);
   // Node.js has put U+FFFD for bytes that are not UTF-8.
-  const spoilt = paths.find((path) => path.includes('\ufffd') && !existsSync(path));
+  const spoilt = paths.find((path) => path.includes('\ufffd') && !lstatSync(path, { throwIfNoEntry: false }));
   if (spoilt)
     throw new Refusal(`the name of ${shown(spoilt)} is not UTF-8. Rename it, or narrow the pattern.`);
-  return paths.map((path) => path.replace(/(?<=.)\/$/, '')).sort();
+  return paths;
 }

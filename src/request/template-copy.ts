@@ -3,50 +3,30 @@ import { chmod, copyFile, mkdir, realpath, rename, rm, symlink, writeFile } from
 import { basename, dirname, join, resolve } from 'node:path';
 import { isSystemError, reasonOf } from '../base/errors.ts';
 import type { StepRequest } from './template.ts';
+import {
+  nameInBytes,
+  TEMPLATE_PLACEHOLDER,
+  type TemplateEntry,
+  type TemplateSource,
+} from './template-files.ts';
 
 /** One `--template` of one step. */
 export interface TemplateCopy {
   /** The whole path of the copy. */
   target: string;
-  /** A folder comes before what it holds. */
-  entries: TemplateEntry[];
+  source: TemplateSource;
   values: ReadonlyMap<string, string>;
-}
-
-export type TemplateEntry = {
-  /** From the template's top, so empty for the template itself. */
-  path: string;
-} & (
-  | { type: 'folder'; mode: number }
-  | { type: 'link'; to: string }
-  | {
-      type: 'file';
-      source: string;
-      mode: number;
-      digest: string;
-      /** Text, one character a byte, where it has something in braces. Other files are copied from `source`. */
-      text?: string;
-      /** What stands in braces in `text`. */
-      names: string[];
-    }
-);
-
-/** `{name}`, but not `${name}`, in text with one character a byte. */
-export const TEMPLATE_PLACEHOLDER = /(?<!\$)\{([^{}\n]{1,200})\}/g;
-
-export function nameInBytes(bytes: string): string {
-  return /[\x80-\xff]/.test(bytes) ? Buffer.from(bytes, 'latin1').toString() : bytes;
 }
 
 /** Copies the step's templates into its folder, filled in. Returns what stopped that, if anything. */
 export async function copyTemplates(
   step: StepRequest,
 ): Promise<{ path: string; reason: string } | undefined> {
-  for (const { target, entries, values } of step.templates ?? []) {
+  for (const { target, source, values } of step.templates ?? []) {
     let path = target;
     try {
       await mkdir(dirname(target), { recursive: true });
-      for (const entry of entries) {
+      for (const entry of source.entries) {
         path = join(target, entry.path);
         if (await isSource(path, entry))
           return { path, reason: 'a link leads from there to the template itself' };
@@ -63,7 +43,9 @@ export async function copyTemplates(
 /** Whether the file at `path`, seen from the step's folder, is one that `copyTemplates` will write. */
 export function comesFromTemplate({ templates = [], options }: StepRequest, path: string): boolean {
   const whole = resolve(options.chdir ?? '.', path);
-  return templates.some(({ target, entries }) => entries.some((entry) => join(target, entry.path) === whole));
+  return templates.some(({ target, source }) =>
+    source.entries.some((entry) => join(target, entry.path) === whole),
+  );
 }
 
 async function isSource(path: string, entry: TemplateEntry): Promise<boolean> {

@@ -208,6 +208,10 @@ export const resultPatterns: Kind<ResultPattern[]> = {
   parse(value) {
     const [name, source] = assignment(value, SWEEP_NAME, "'loss=^loss: (\\S+)'");
     if (source === '') throw new Refusal(`${name} has no pattern. Write '${name}=^${name}: (\\S+)'.`);
+    if (/\n|(?<![\\^])(\\\\)*\\n(?![^[]*\])/.test(source))
+      throw new Refusal(
+        `${shown(source)} has a line end in it, and output is matched a line at a time. Match one line.`,
+      );
     try {
       return [{ name, pattern: new RegExp(source, 'm') }];
     } catch (error) {

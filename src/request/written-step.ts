@@ -1,5 +1,5 @@
+import { placeholdersIn, spelledOutVariable, sweepVariable } from './placeholders.ts';
 import type { RawOption } from './raw-options.ts';
-import { PLACEHOLDER, sweepVariable } from './shell-text.ts';
 
 /** A step as it was written, which a sweep may turn into many. */
 export interface WrittenStep {
@@ -9,27 +9,45 @@ export interface WrittenStep {
   options: RawOption[];
   /** The `defaults` of its file. */
   defaults?: RawOption[];
-  after: { text: string; place: string }[];
+  after: Need[];
+  /** Its line in a list of commands. */
+  line?: number;
   /** What to call it when it has no name (default: its program). */
   label?: string;
 }
 
-/** All that stands in braces in a step with these options. */
-export function placeholdersOf(written: WrittenStep, options: RawOption[]): string[] {
-  return textsOf(written, options).flatMap((text) =>
-    [...text.matchAll(PLACEHOLDER)].map(([, name]) => name ?? ''),
-  );
+/** One item of `after` or `after-any`. */
+export interface Need {
+  text: string;
+  place: string;
+  mayFail: boolean;
 }
 
-/** Whether the step has `{name}`, or the variable that carries it. */
-export function isNamedIn(written: WrittenStep, options: RawOption[], name: string): boolean {
-  const variable = new RegExp(`${sweepVariable(name)}\\b`);
-  return (
-    placeholdersOf(written, options).includes(name) ||
-    textsOf(written, options).some((text) => variable.test(text))
-  );
+/** The names by which a written step asks for values. */
+export interface Mentions {
+  /** All that stands in braces, in the order in which it is written. */
+  placeholders: string[];
+  /** Whether the step has `{name}`, or the variable that carries it. */
+  has(name: string): boolean;
 }
 
-function textsOf({ command, after }: WrittenStep, options: RawOption[]): string[] {
-  return [command, [...options, ...after].map(({ text }) => text)].flat();
+/** `inTemplates` is what stands in braces in the step's templates. A `--result` changes no step, so its names do not count. */
+export function mentionsOf(
+  { command, after }: Pick<WrittenStep, 'command' | 'after'>,
+  options: RawOption[],
+  inTemplates: Iterable<string> = [],
+): Mentions {
+  const texts = [
+    command,
+    [...options.filter(({ name }) => name !== 'result'), ...after].map(({ text }) => text),
+  ].flat();
+  const placeholders = [...texts.flatMap(placeholdersIn), ...inTemplates];
+  const variables = texts.flatMap((text): string[] => text.match(/COSTEP_EACH_\w+/g) ?? []);
+  return {
+    placeholders,
+    has: (name) =>
+      placeholders.includes(name) ||
+      variables.includes(sweepVariable(name)) ||
+      variables.includes(spelledOutVariable(name)),
+  };
 }

@@ -4,7 +4,7 @@ import { BASH } from '../base/shell.ts';
 import { after } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
-import { number } from '../base/words.ts';
+import { number, shown } from '../base/words.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import type { Step } from '../placement/step.ts';
 import type { StreamedCommand } from '../request/command-stream.ts';
@@ -50,7 +50,8 @@ class Feeder {
     const { stream } = this;
     this.noticeIdleness();
     try {
-      for await (const command of stream.commands) if (!(await this.take(command))) return;
+      const commands = stream.commands((warning, topic) => this.warnOnce(warning, topic));
+      for await (const command of commands) if (!(await this.take(command))) return;
       if (this.nextIndex === 0 && !this.isClosed) this.say(`${stream.name} ended with no command`);
     } catch (error) {
       if (this.isClosed) return;
@@ -67,6 +68,10 @@ class Feeder {
 
   /** Returns whether there is place for another command. */
   private async take(command: StreamedCommand): Promise<boolean> {
+    if (command.isCutShort && !command.fault)
+      this.say(
+        `${command.place}: the input ended in the middle of this command, so its producer may have died. Running it as it is: ${shown(command.command)}`,
+      );
     const steps = this.stepsOf(command);
     if (this.nextIndex + steps.length > LIMITS.steps) {
       const why = `${command.place}: this is past the limit of ${number(LIMITS.steps)} steps, so no more is read. Split the run.`;
@@ -98,8 +103,17 @@ class Feeder {
   private failing(name = 'line', why: string): Step {
     const sample = this.run.prepared.samples?.[0] as Step;
     const command = [BASH, '--norc', '-c', `printf '%s\\n' "$0" >&2; exit ${EXIT.refused}`, why];
-    const options = { ...sample.options, retries: 0, reads: undefined };
-    return { ...sample, name, command, options, values: undefined };
+    const options = { ...sample.options, retries: 0, reads: undefined, writes: undefined };
+    return {
+      ...sample,
+      name,
+      command,
+      options,
+      values: undefined,
+      releasedCommand: undefined,
+      templates: undefined,
+      templateDigest: undefined,
+    };
   }
 
   private async submit(steps: Step[]): Promise<void> {
@@ -132,9 +146,9 @@ class Feeder {
     });
   }
 
-  private warnOnce(warning: string): void {
-    if (this.warned.has(warning) || this.warned.size >= MOST_WARNINGS) return;
-    this.warned.add(warning);
+  private warnOnce(warning: string, topic = warning): void {
+    if (this.warned.has(topic) || this.warned.size >= MOST_WARNINGS) return;
+    this.warned.add(topic);
     this.say(warning);
   }
 

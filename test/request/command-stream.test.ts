@@ -9,7 +9,8 @@ async function streamed(bytes, chunkSize) {
     bytes.subarray(i * chunkSize, (i + 1) * chunkSize),
   );
   const commands = [];
-  for await (const command of streamedCommands(Readable.from(chunks), 'list')) commands.push(command);
+  for await (const command of streamedCommands(Readable.from(chunks), 'list', () => {}))
+    commands.push(command);
   return commands;
 }
 
@@ -17,8 +18,8 @@ test('a stream, however it is cut, gives the commands that the whole list gives'
   const pieces = fc.array(fc.constantFrom('echo é', ' ', '\n', '\r\n', '\\', '\\\\', '#', '"'));
   await fc.assert(
     fc.asyncProperty(pieces, fc.integer({ min: 1, max: 9 }), async (middle, chunkSize) => {
-      const text = `first\n${middle.join('')}\nlast`;
-      expect(await streamed(Buffer.from(text), chunkSize)).toEqual(parseCommandList(text, 'list'));
+      const text = `first\n${middle.join('')}\nlast\n`;
+      expect(await streamed(Buffer.from(text), chunkSize)).toEqual(parseCommandList(text, 'list', () => {}));
     }),
   );
 });

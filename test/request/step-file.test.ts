@@ -5,8 +5,10 @@ import { parse } from 'yaml';
 import { Refusal } from '../../src/base/errors.ts';
 import { Problems } from '../../src/request/problems.ts';
 import { stepFileSchema } from '../../src/request/schema.ts';
+import { SetValues } from '../../src/request/set-values.ts';
 import { parseStepFile } from '../../src/request/step-file.ts';
 import { expandSteps } from '../../src/request/steps.ts';
+import { TemplateFiles } from '../../src/request/template-files.ts';
 
 const FILE = `# a comment
 
@@ -25,7 +27,14 @@ steps:
 
 function stepsOf(text) {
   const problems = new Problems();
-  return expandSteps(parseStepFile(text, 'steps.yaml', problems), [], [], problems);
+  const { steps, vars } = parseStepFile(text, 'steps.yaml', problems);
+  const context = {
+    settings: [],
+    flags: [],
+    set: new SetValues([], vars, problems),
+    templateFiles: new TemplateFiles(),
+  };
+  return expandSteps(steps, context, problems);
 }
 
 test('defaults, sweeps and after make the steps, and numbers stay as typed', () => {

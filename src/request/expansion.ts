@@ -1,0 +1,74 @@
+import { type Grid, gridOf, NO_GRID, namesIn } from './combinations.ts';
+import { checkEmptyWords, isTakenFromCell, rowOptions } from './empty-cells.ts';
+import type { FileSweeps } from './file-sweeps.ts';
+import { commandFiller } from './fill-command.ts';
+import { writtenName } from './names.ts';
+import { STEP_OPTIONS } from './options.ts';
+import { placeholdersIn } from './placeholders.ts';
+import type { Problems } from './problems.ts';
+import { layered, type RawOption } from './raw-options.ts';
+import { withResultsReplaced } from './result-names.ts';
+import type { Row } from './rows.ts';
+import type { SetValues } from './set-values.ts';
+import { sourcesOf, type TemplateOption, templateOptionsIn } from './step-templates.ts';
+import { checkStrayNames, checkTemplateNames } from './stray-names.ts';
+import { checkSweeps, warnOfUnusedSweeps } from './sweep-checks.ts';
+import type { TemplateFiles } from './template-files.ts';
+import { mentionsOf, type WrittenStep } from './written-step.ts';
+
+/** What holds for every written step of a run. */
+export interface RunContext {
+  settings: RawOption[];
+  /** The step options that the command line gives for a whole file or list. */
+  flags: RawOption[];
+  set: SetValues;
+  templateFiles: TemplateFiles;
+}
+
+/** A written step with all that its steps have in common, which is worked out and checked once. */
+export interface Expansion {
+  written: WrittenStep;
+  /** Its own options beat the flags, those its file's defaults, and those the settings. */
+  options: RawOption[];
+  /** The same for one row of its table, whose empty cells leave some out. */
+  optionsOfRow?: (row: Row) => RawOption[];
+  grid: Grid;
+  templates: TemplateOption[];
+  fillCommand: ReturnType<typeof commandFiller>;
+}
+
+export function expansionOf(
+  written: WrittenStep,
+  { settings, flags, set, templateFiles }: RunContext,
+  fileSweeps: FileSweeps,
+  problems: Problems,
+): Expansion {
+  const layers = withResultsReplaced([settings, written.defaults ?? [], flags, written.options], problems);
+  const options = layered(STEP_OPTIONS, ...layers);
+  const templates = templateOptionsIn(options);
+  const gridWith = (inTemplates: string[]) => {
+    const mentions = mentionsOf(written, options, inTemplates);
+    return { mentions, grid: problems.collect(() => gridOf(written.place, options, mentions, set.values)) };
+  };
+  // A template's path may hold values, and its text may name more of them.
+  const first = gridWith([]);
+  const sources = first.grid ? sourcesOf(templates, first.grid, templateFiles, problems) : [];
+  const inTemplates = [...new Set(sources.flatMap(({ names }) => names))];
+  const { mentions, grid = NO_GRID } = inTemplates.length > 0 ? gridWith(inTemplates) : first;
+  const fillCommand = commandFiller(written.command, grid.variables);
+  const expansion = { written, options, grid, templates: first.grid ? templates : [], fillCommand };
+  if (namesIn(grid).length === 0) return expansion;
+
+  set.noteUse([...grid.variables.keys(), ...layers.flat().flatMap(({ text }) => placeholdersIn(text))]);
+  checkStrayNames(grid, written, options, mentions, problems);
+  for (const { path, names } of sources) checkTemplateNames(grid, path, names, mentions, problems);
+  checkSweeps(grid, options, problems);
+  const ownMentions = (own: RawOption[]) => mentionsOf({ ...written, after: [] }, own, inTemplates);
+  const isNeedless =
+    fileSweeps.isGiven &&
+    fileSweeps.noteStep(writtenName(written, options), grid, options, ownMentions(options));
+  if (!isNeedless) warnOfUnusedSweeps(grid, mentions, problems);
+  if (!grid.table) return expansion;
+  checkEmptyWords(grid.table, ownMentions(options.filter((raw) => !isTakenFromCell(raw))), problems);
+  return { ...expansion, optionsOfRow: rowOptions(grid.table, layers, problems) };
+}
