@@ -1,23 +1,40 @@
 import { resolve } from 'node:path';
 import type { StepRequest } from '../request/template.ts';
+import type { NewestAttempt } from './attempts.ts';
+
+type Writer = Pick<StepRequest, 'name' | 'options'>;
 
 /** The output files that hold work which a resumed run must not lose. */
 export class KeptOutput {
   private readonly files = new Set<string>();
 
-  keep(step: StepRequest): void {
-    for (const file of filesOf(step)) this.files.add(file);
+  /** The step may have had another name then, as a line of a list has when one is put before it. */
+  keep(step: Writer | undefined, { name, outputs, output }: NewestAttempt): void {
+    const recorded = outputs ?? output;
+    if (recorded) this.files.add(recorded);
+    if (step) for (const file of filesOf(name, step)) this.files.add(file);
   }
 
-  /** The step, set to append if it writes to one of them. An explicit `--open-mode` wins. */
-  protecting<T extends StepRequest>(step: T): T {
-    const appends = !step.options['open-mode'] && filesOf(step).some((file) => this.files.has(file));
-    return appends ? { ...step, options: { ...step.options, 'open-mode': 'append' } } : step;
+  /** For runs that go on at once: a file that several steps write may hold another run's output. */
+  keepShared(steps: readonly Writer[]): void {
+    const seen = new Set<string>();
+    for (const step of steps)
+      for (const file of new Set(filesOf(step.name, step))) {
+        if (seen.has(file)) this.files.add(file);
+        seen.add(file);
+      }
+  }
+
+  /** The first such file that the step writes to. An explicit `--open-mode` wins. */
+  metBy(step: Writer): string | undefined {
+    return step.options['open-mode']
+      ? undefined
+      : filesOf(step.name, step).find((file) => this.files.has(file));
   }
 }
 
 /** Other fields than the name stay unfilled: a requeued job has its old ID again, and counts its steps anew. */
-function filesOf({ name, options: { output, error, chdir } }: StepRequest): string[] {
+function filesOf(name: string, { options: { output, error, chdir } }: Writer): string[] {
   if (output === undefined && error === undefined) return [];
   const named = (pattern: string) =>
     pattern.replace(/%\d{0,2}(.)/g, (field, letter) => (letter === 'x' ? name : field));

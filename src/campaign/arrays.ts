@@ -1,3 +1,4 @@
+import type { Job } from '../allocation/allocation.ts';
 import type { Environment } from '../base/tool.ts';
 import type { Header } from '../record/entries.ts';
 import type { StepRequest } from '../request/template.ts';
@@ -11,7 +12,9 @@ export interface ArrayPosition {
   scope?: ResumeScope;
 }
 
-export function arrayTaskIn(env: Environment): { id: string; index: string } | undefined {
+/** In a job its own record decides, since the variables may be those of the task that submitted it. */
+export function arrayTaskIn(env: Environment, job?: Job): { id: string; index: string } | undefined {
+  if (job) return job.array;
   const { SLURM_ARRAY_JOB_ID: id = '', SLURM_ARRAY_TASK_ID: index } = env;
   return index ? { id, index } : undefined;
 }

@@ -2,11 +2,13 @@ import { createHash, hash } from 'node:crypto';
 import { createReadStream, readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
+import { existenceCheck } from '../base/fresh-files.ts';
 import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import { shown } from '../base/words.ts';
 import type { FileStamp, Inputs } from '../record/entries.ts';
 import type { StepRequest } from '../request/template.ts';
+import { isUntouched } from './file-stamps.ts';
 import { digest } from './fingerprint.ts';
 
 type Files = NonNullable<Inputs['files']>;
@@ -22,6 +24,17 @@ const OF_THE_JOB =
 /** Looks at the files that steps read. Each is read once, however many steps name it. */
 export class InputFiles {
   private readonly known = new Map<string, FileStamp>();
+  private exists = existenceCheck();
+
+  /** For a step that arrives later, whose files may be new. */
+  lookAgain(): void {
+    this.exists = existenceCheck();
+  }
+
+  /** The first path in the step's `--writes` that is not there. */
+  missingOutput({ options }: StepRequest): string | undefined {
+    return options.writes?.find((path) => !this.exists(resolve(options.chdir ?? '.', path)));
+  }
 
   /** The step's files before the run. `before` is what they held when it last ran. */
   async read(step: StepRequest, before: Files = {}): Promise<Files> {
@@ -52,7 +65,7 @@ export class InputFiles {
   }
 
   private async stamp(path: string, before?: FileStamp | null): Promise<FileStamp | null> {
-    const found = statOf(path);
+    const found = this.exists(path) ? statOf(path) : undefined;
     if (!found) return null;
     const known = this.known.get(path);
     if (known && isUntouched(found, known)) return known;
@@ -76,12 +89,6 @@ export class InputFiles {
   }
 }
 
-/** `null` is a file that is not there, and `undefined` one of which nothing is known. */
-export function isSameFile(a?: FileStamp | null, b?: FileStamp | null): boolean {
-  if (!a || !b) return a === null && b === null;
-  return a.hash && b.hash ? a.hash === b.hash : isUntouched(a, b);
-}
-
 /** Returns the function that hashes the variables which a step's `--reads-env` or command names. */
 export function variableHasher(env: Environment): (step: StepRequest) => Inputs['variables'] {
   const hashes = new Map<string, string>();
@@ -89,7 +96,8 @@ export function variableHasher(env: Environment): (step: StepRequest) => Inputs[
     if (!hashes.has(name)) hashes.set(name, env[name] === undefined ? '' : digest([name, env[name]]));
     return hashes.get(name) ?? '';
   };
-  return ({ command, options }) => {
+  return (step) => {
+    const { options, releasedCommand: command = step.command } = step;
     if (!options['reads-env'] && !command.some((word) => word.includes('$'))) return undefined;
     const names = [...(options['reads-env'] ?? []), ...command.flatMap(variablesIn)];
     if (names.length === 0) return undefined;
@@ -109,10 +117,6 @@ function statOf(path: string): FileStamp | undefined {
   if (stat && !stat.isFile())
     throw new Refusal(stat.isDirectory() ? 'it is a folder' : 'it is a pipe or a device');
   return stat && { bytes: Number(stat.size), modified: String(stat.mtimeNs) };
-}
-
-function isUntouched(a: FileStamp, b: FileStamp): boolean {
-  return a.bytes === b.bytes && a.modified === b.modified;
 }
 
 async function hashOfFile(path: string, { bytes }: FileStamp): Promise<string> {

@@ -6,18 +6,25 @@ import { unique } from '../base/lists.ts';
 import { signalIfThere } from '../base/processes.ts';
 import { claimInStepName, lineage } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
-import { ask, type Environment } from '../base/tool.ts';
+import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { duration, listed } from '../base/words.ts';
-import { readRecorded } from '../record/folders.ts';
+import { isPacked } from '../placement/packed.ts';
 import { livenessOf } from '../record/liveness.ts';
-import type { RecordedAttempt, RunRecord } from '../record/read.ts';
+import { askSlurm } from '../slurm/client.ts';
+import { jobIdIn } from '../slurm/job.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
+import type { NewestAttempt } from './attempts.ts';
+import type { RunSummary } from './records.ts';
 
-/** An attempt of an earlier run that never ended, with what is left of it. */
-interface Orphan {
-  run: RunRecord;
-  attempt: RecordedAttempt;
+/** An attempt of an earlier run that has no end in the record. */
+export interface Unended {
+  run: Pick<RunSummary, 'id' | 'host' | 'process' | 'pidNamespace' | 'job' | 'array' | 'liveness'>;
+  attempt: Pick<NewestAttempt, 'name' | 'claim' | 'launcher'>;
+}
+
+/** What is left of one. */
+interface Orphan extends Unended {
   pids: number[];
   /** As `JOB.STEP`. */
   slurmSteps: string[];
@@ -28,50 +35,37 @@ const REAPER_SECONDS = 6;
 const AFTER_KILL_SECONDS = 60;
 
 /**
- * Returns once no step with one of `keys` still runs from one of these earlier runs, or else says that a
- * live costep has it. Orphans get `graceSeconds` to end, and are then killed.
+ * Returns once nothing is left of the attempts whose costep is gone. They get `graceSeconds` to end, and are then
+ * killed. The result is the attempts that another costep may still be running.
  */
 export async function awaitOrphans(
-  runs: Iterable<RunRecord>,
-  keys: ReadonlySet<string>,
+  unended: readonly Unended[],
   graceSeconds: number,
   env: Environment,
-): Promise<void> {
+): Promise<Unended[]> {
   const own = lineage(env.COSTEP_CLAIM ?? '');
-  const suspects = [...runs]
-    .flatMap((run) => unendedAttempts(run, keys))
-    .filter(({ attempt }) => !own.includes(attempt.claim));
-  const ownedBy = (liveness: string, among: Orphan[]) =>
-    among.filter(({ run }) => livenessOf(run) === liveness);
-  const alive = ownedBy('alive', suspects);
-  const found = await stillRunning([...ownedBy('gone', suspects), ...ownedBy('unknown', suspects)], env);
+  const suspects = unended.filter(({ attempt }) => !own.includes(attempt.claim));
+  // On another node of this job, a killed costep cannot be told from a live one.
+  const isLive = ({ run }: Unended) =>
+    run.liveness === 'alive' && (livenessOf(run) === 'alive' || run.job?.id !== jobIdIn(env));
+  const found = await stillRunning(
+    suspects.filter((one) => !isLive(one)),
+    env,
+  );
   const patience = Math.max(graceSeconds, REAPER_SECONDS);
   if (found.length > 0)
     say(`waiting up to ${duration(patience)} for what an earlier run left running of ${namesOf(found)}`);
   const left = await outlasting(found, patience, env);
-  await killAll(ownedBy('gone', left), env);
-  const foreign = [...alive, ...ownedBy('unknown', left)];
-  if (foreign.length > 0)
-    say(
-      `another costep, on ${listed(unique(foreign.map(({ run }) => run.host)))}, is still running ${namesOf(foreign)}, which this run will start too`,
-    );
-}
-
-function unendedAttempts({ id, folder, finishedAt }: RunRecord, keys: ReadonlySet<string>): Orphan[] {
-  if (finishedAt !== undefined || !folder) return [];
-  const run = readRecorded(folder, ['witnessed', 'waiting']).runs.find((one) => one.id === id);
-  return (run?.attempts ?? []).flatMap((attempt) =>
-    run && !attempt.outcome && keys.has(run.steps[attempt.step]?.key ?? '')
-      ? [{ run, attempt, pids: [], slurmSteps: [] }]
-      : [],
-  );
+  const isGone = ({ run }: Unended) => run.liveness === 'gone';
+  await killAll(left.filter(isGone), env);
+  return [...suspects.filter(isLive), ...left.filter((one) => !isGone(one))];
 }
 
 async function killAll(orphans: Orphan[], env: Environment): Promise<void> {
   if (orphans.length === 0) return;
   say(`killing what is left of ${namesOf(orphans)}, whose costep is gone`);
   const steps = unique(orphans.flatMap(({ slurmSteps }) => slurmSteps));
-  if (steps.length > 0) await ask('scancel', ['--signal=KILL', ...steps]);
+  if (steps.length > 0) await askSlurm('scancel', ['--signal=KILL', ...steps]);
   const left = await outlasting(orphans, AFTER_KILL_SECONDS, env, ({ pids }) => {
     for (const pid of pids) signalIfThere(pid, 'SIGKILL');
   });
@@ -100,7 +94,7 @@ async function outlasting(
   return left;
 }
 
-async function stillRunning(suspects: Orphan[], env: Environment): Promise<Orphan[]> {
+async function stillRunning(suspects: Unended[], env: Environment): Promise<Orphan[]> {
   if (suspects.length === 0) return [];
   const jobs = suspects.flatMap(({ run: { job } }) =>
     job && job.cluster === (env.SLURM_CLUSTER_NAME ?? job.cluster) ? [job.id] : [],
@@ -112,15 +106,15 @@ async function stillRunning(suspects: Orphan[], env: Environment): Promise<Orpha
       run,
       attempt,
       pids: processes.filter(({ claims }) => claims.includes(attempt.claim)).map(({ pid }) => pid),
-      slurmSteps: steps.filter(({ name }) => holds(name, run, attempt)).map(({ id }) => id),
+      slurmSteps: steps.filter(({ name }) => holds(name, { run, attempt })).map(({ id }) => id),
     }))
     .filter(({ pids, slurmSteps }) => pids.length + slurmSteps.length > 0);
 }
 
 /** A packed step has no Slurm step of its own, and runs in one of its run's. */
-function holds(stepName: string, run: RunRecord, { claim, launcher }: RecordedAttempt): boolean {
-  if (launcher === 'packed') return stepName.includes(`~${run.id}`);
-  return lineage(claimInStepName(stepName) ?? '').includes(claim);
+function holds(stepName: string, { run, attempt }: Unended): boolean {
+  if (isPacked(attempt)) return stepName.includes(`~${run.id}`);
+  return lineage(claimInStepName(stepName) ?? '').includes(attempt.claim);
 }
 
 /** Every process of a step inherits its claim: srun, the ranks, and children that left their process group. */

@@ -1,12 +1,14 @@
-import { foldHosts } from '../base/hostlist.ts';
-import { groupBy, sum } from '../base/lists.ts';
-import type { Outcome, State, Usage } from '../record/entries.ts';
-import type { RecordedAttempt, RunRecord, StepRecord } from '../record/read.ts';
+import { expandNumbers } from '../base/lists.ts';
+import type { Outcome, RecordedStep, State } from '../record/entries.ts';
+import { inDependencyOrder } from '../request/dependencies.ts';
+import type { NewestAttempt, StepAttempts } from './attempts.ts';
+import type { RunSummary } from './records.ts';
+import { type Predecessor, predecessorOf, type Recorded, type StepState, stateOf } from './state.ts';
 
 /** What became of one step over all the runs that had it. */
-export interface StepResult {
-  name: string;
-  values?: Record<string, string>;
+export interface StepResult extends Pick<RecordedStep, 'name' | 'key' | 'values' | 'resultNames'> {
+  /** The written step that it came from. */
+  written: string;
   state: State | 'running' | 'waiting';
   /** Absent while it has yet to end. */
   outcome?: Outcome;
@@ -15,75 +17,67 @@ export interface StepResult {
   last?: LastAttempt;
 }
 
-export interface LastAttempt
-  extends Usage,
-    Pick<RecordedAttempt, 'claim' | 'launcher' | 'stepId' | 'output' | 'lastLines'> {
+export interface LastAttempt extends NewestAttempt {
   jobId?: string;
   /** As squeue shows it: an array's task is 12_3. */
   job?: string;
-  nodes: string;
-  ranks: number;
-  cpus: number;
-  start?: number;
-  end?: number;
+  jobGpus?: number;
 }
 
-/** What an older run may still supply: the attempt that succeeded, any state, or one that leaves work to do. */
-type Wanted = 'attempt' | 'any' | 'unfinished' | 'nothing';
-
-interface Joining extends StepResult {
-  fingerprint: string;
-  wanted: Wanted;
+/** The steps of one run. */
+export interface StepList {
+  run: RunSummary;
+  steps: readonly RecordedStep[];
+  /** The record says what each comes after. */
+  hasAfter: boolean;
+  /** The claims of successes that the run found out of date, by a file or a variable. */
+  replaced: ReadonlySet<string | undefined>;
+  /** The oldest live run that has set out to run the step at this index. */
+  liveRunFor(index: number): RunSummary | undefined;
 }
 
-const NO_ATTEMPTS: RecordedAttempt[] = [];
+type Shown = Pick<StepResult, 'state' | 'outcome'> & { last?: NewestAttempt };
+
 const CUT_OFF: Outcome = { state: 'stopped', code: 0, cause: { kind: 'unrecorded' } };
+const NO_INDEXES: number[] = [];
+const NO_ATTEMPTS: StepAttempts = { count: 0 };
 
-/** Joins each step to its attempts in earlier runs. Runs must be added newest first. */
-export class Campaign {
-  /** Some run had a step that is not listed. */
-  hasOthers = false;
-  private readonly byIdentity = new Map<string, Joining>();
-  private readonly listed: StepResult[][] = [];
-
-  /** With `byIndex`, each task of an array that had work of its own gets its own results. */
-  constructor(private readonly byIndex = false) {}
-
-  /** In each run's own order, with an older run's further steps first. */
-  get results(): StepResult[] {
-    return this.listed.toReversed().flat();
+/** One result for each step of the list, in its order. */
+export function resultsOf(
+  list: StepList,
+  recorded: Recorded,
+  runOf: (id: string) => RunSummary | undefined,
+): StepResult[] {
+  const links = list.steps.map(({ after }, index) => ({
+    index,
+    after: after ? expandNumbers(after) : NO_INDEXES,
+  }));
+  const predecessors = new Array<Predecessor>(links.length);
+  const results = new Array<StepResult>(links.length);
+  for (const { index, after } of inDependencyOrder(links)) {
+    const step = list.steps[index] as RecordedStep;
+    const attempts = recorded.attempts.of(step) ?? NO_ATTEMPTS;
+    const before = list.hasAfter ? after.map((need) => predecessors[need] as Predecessor) : undefined;
+    const state: StepState = isReplaced(step, attempts, list)
+      ? { kind: 'changed' }
+      : stateOf(step, before, recorded);
+    predecessors[index] = predecessorOf(step, state, attempts.last);
+    const isBlocked = after.some((need) => blocks(results[need] as StepResult));
+    const ended = endOf(step, state, attempts, (run) => isBlocked || run === list.run.id);
+    const shown = whileLive(ended, attempts, list.liveRunFor(index), runOf);
+    results[index] = {
+      name: step.name,
+      key: step.key,
+      written: step.written ?? step.name,
+      values: step.values,
+      resultNames: step.resultNames,
+      state: shown.state,
+      outcome: shown.outcome,
+      attempts: attempts.count,
+      last: shown.last && !shown.last.isSecondHand ? withJob(shown.last, runOf(shown.last.run)) : undefined,
+    };
   }
-
-  /** `lists` gives the run's steps a result even where no newer run had them. Returns whether any of its attempts counted. */
-  add(run: RunRecord, { lists, isGoing }: { lists: boolean; isGoing: boolean }): boolean {
-    const byStep = groupBy(run.attempts, ({ step }) => step);
-    const added: StepResult[] = [];
-    let hasCounted = false;
-    for (const [index, step] of run.steps.entries()) {
-      const identity = this.identityOf(run, step);
-      let result = this.byIdentity.get(identity);
-      if (!result && lists) {
-        const { name, values, fingerprint } = step;
-        result = { name, values, fingerprint, state: 'not-started', attempts: 0, wanted: 'any' };
-        this.byIdentity.set(identity, result);
-        added.push(result);
-      }
-      this.hasOthers ||= !result;
-      if (!result) continue;
-      const attempts = byStep.get(index) ?? NO_ATTEMPTS;
-      hasCounted ||= attempts.length > 0;
-      result.attempts += sum(attempts, (attempt) => (hasRun(attempt) ? 1 : 0));
-      join(result, run, step, attempts.at(-1), isGoing);
-    }
-    this.listed.push(added);
-    return hasCounted;
-  }
-
-  /** Each line of `costep srun` is a step of its own, however often the script repeats it. */
-  private identityOf({ id, series, array }: RunRecord, { key }: StepRecord): string {
-    if (series) return `${key} ${id}`;
-    return this.byIndex && array?.scope === 'task' ? `${key} ${array.index}` : key;
-  }
+  return results;
 }
 
 /** It succeeded beyond doubt. */
@@ -91,64 +85,98 @@ export function isDone({ state, outcome }: Pick<StepResult, 'state' | 'outcome'>
   return state === 'succeeded' && !outcome?.doubtful;
 }
 
-function join(
-  result: Joining,
-  run: RunRecord,
-  step: StepRecord,
-  last: RecordedAttempt | undefined,
-  isGoing: boolean,
-): void {
-  if (step.fingerprint !== result.fingerprint) result.wanted = 'nothing';
-  if (result.wanted === 'nothing') return;
-  if (result.wanted === 'attempt') {
-    if (!last) return;
-    result.last = lastAttemptOf(last, run);
-    result.wanted = 'nothing';
-  } else if (step.leftOut) result.wanted = step.outdated ? 'unfinished' : result.wanted;
-  else if (step.outcome || last || isGoing) settle(result, run, step, last, isGoing);
-  else result.wanted = 'unfinished';
+/** Whether it ended by its own fault. A step that was stopped, or whose job or node went, is only unfinished. */
+export function hasFailed({ state, cause }: Outcome): boolean {
+  const isOwnFault = !['scancel', 'node-failure', 'unreachable', 'output-lost'].includes(cause?.kind ?? '');
+  return isOwnFault && (state === 'failed' || state === 'timed-out' || state === 'stalled');
 }
 
-function settle(
-  result: Joining,
-  run: RunRecord,
-  step: StepRecord,
-  last: RecordedAttempt | undefined,
-  isGoing: boolean,
-): void {
-  const outcome = step.outcome ?? (isGoing ? undefined : (last?.outcome ?? CUT_OFF));
-  const isRunning = last?.begunAt !== undefined && !last.outcome;
-  const state = outcome?.state ?? (isRunning ? 'running' : 'waiting');
-  // A newer run meant to run it, so neither of these says any more where it stands.
-  const isStale = result.wanted === 'unfinished' && (isDone({ state, outcome }) || state === 'skipped');
-  result.wanted = step.kept && !isStale ? 'attempt' : 'nothing';
-  if (isStale) return;
-  result.state = state;
-  result.outcome = outcome;
-  result.last = last && lastAttemptOf(last, run);
+/** As squeue shows it. */
+export function jobNameOf({ job, array }: Pick<RunSummary, 'job' | 'array'>): string | undefined {
+  return job && array?.id ? `${array.id}_${array.index}` : job?.id;
 }
 
-function hasRun({ begunAt, outcome }: RecordedAttempt): boolean {
-  return begunAt !== undefined || outcome !== undefined;
+/** A record with no `list` tells only that its run meant to run the step again. */
+function isReplaced(step: RecordedStep, { last }: StepAttempts, { run, replaced }: StepList): boolean {
+  if (last?.outcome?.state !== 'succeeded' || last.outcome.doubtful) return false;
+  if (run.list) return replaced.has(last.claim);
+  return Boolean(step.outdated) && last.launchedAt < run.startedAt;
 }
 
-function lastAttemptOf(attempt: RecordedAttempt, { job, array }: RunRecord): LastAttempt {
-  const { shares } = attempt;
-  const ranks = sum(shares, (share) => share.ranks);
-  return {
-    claim: attempt.claim,
-    launcher: attempt.launcher,
-    jobId: job?.id,
-    job: job && array?.id ? `${array.id}_${array.index}` : job?.id,
-    stepId: attempt.stepId,
-    nodes: shares.length === 1 ? (shares[0]?.host ?? '') : foldHosts(shares.map(({ host }) => host)),
-    ranks,
-    cpus: ranks * attempt.cpusPerRank,
-    start: attempt.begunAt,
-    end: attempt.endedAt,
-    cpuSeconds: attempt.usage?.cpuSeconds,
-    maxRssMiB: attempt.usage?.maxRssMiB,
-    output: attempt.output,
-    lastLines: attempt.outcome?.state === 'succeeded' ? undefined : attempt.lastLines,
-  };
+function blocks({ state, outcome }: StepResult): boolean {
+  return (
+    ['failed', 'timed-out', 'stalled', 'skipped'].includes(state) || outcome?.cause?.kind === 'cancelled'
+  );
+}
+
+/** What the step shows when no run is going on. */
+function endOf(
+  step: RecordedStep,
+  { kind }: StepState,
+  { last, dropped }: StepAttempts,
+  isSkipCurrent: (run: string) => boolean,
+): Shown {
+  if (kind === 'done' || kind === 'doubtful') return { state: 'succeeded', outcome: last?.outcome, last };
+  const own = kind === 'unfinished' || kind === 'cancelled' ? last : undefined;
+  const isDropCurrent =
+    dropped !== undefined &&
+    dropped.at >= (last?.launchedAt ?? 0) &&
+    (kind === 'cancelled' ||
+      (dropped.fingerprint === step.fingerprint && dropped.outcome.cause?.kind !== 'cancelled')) &&
+    (dropped.outcome.state !== 'skipped' || isSkipCurrent(dropped.run));
+  if (isDropCurrent)
+    return {
+      state: dropped.outcome.state,
+      outcome: dropped.outcome,
+      last: own?.run === dropped.run ? own : undefined,
+    };
+  const outcome = own && (own.outcome ?? CUT_OFF);
+  return { state: outcome?.state ?? 'not-started', outcome, last: own };
+}
+
+function whileLive(
+  ended: Shown,
+  { dropped }: StepAttempts,
+  liveRun: RunSummary | undefined,
+  runOf: (id: string) => RunSummary | undefined,
+): Shown {
+  const { last, outcome } = ended;
+  const isDropped = outcome !== undefined && outcome === dropped?.outcome;
+  const endedIn = runOf((isDropped ? dropped.run : last?.run) ?? '');
+  const isInLiveRun = endedIn !== undefined && endedIn.liveness !== 'gone';
+  if (isInLiveRun && last && !isDropped && (!last.outcome || last.retried))
+    return { state: !last.outcome && last.start !== undefined ? 'running' : 'waiting', last };
+  const endedAt = (isDropped ? dropped.at : last?.end) ?? 0;
+  return liveRun && willStart(liveRun, outcome, endedAt, endedIn) ? { state: 'waiting' } : ended;
+}
+
+/** Whether a live run that set out to run a step has yet to do so, after it ended in this way. */
+function willStart(
+  run: RunSummary,
+  outcome: Outcome | undefined,
+  endedAt: number,
+  endedIn?: RunSummary,
+): boolean {
+  if (!outcome) return true;
+  if (endedIn === run && !run.shares) return false;
+  if (outcome.state === 'succeeded' && !outcome.doubtful && run.resumes) return false;
+  return endedAt < run.startedAt || !isFinal(outcome);
+}
+
+/** No other run that is alive will start it again. */
+export function isFinal(outcome: Outcome): boolean {
+  const { state, cause } = outcome;
+  return (
+    state === 'succeeded' ||
+    state === 'skipped' ||
+    hasFailed(outcome) ||
+    ['cancelled', 'saved-work'].includes(cause?.kind ?? '')
+  );
+}
+
+function withJob(attempt: LastAttempt, run?: RunSummary): LastAttempt {
+  attempt.jobId = run?.job?.id;
+  attempt.job = run && jobNameOf(run);
+  attempt.jobGpus = run?.gpus;
+  return attempt;
 }

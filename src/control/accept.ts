@@ -1,4 +1,3 @@
-import type { Engine } from '../engine/engine.ts';
 import type { Journal } from '../record/journal.ts';
 import { takeCancels } from './requests.ts';
 
@@ -6,12 +5,12 @@ import { takeCancels } from './requests.ts';
 const POLL_MS = 500;
 
 /** Obeys `costep cancel` for as long as the run goes on. */
-export function acceptCancels({ engine, journal }: { engine: Engine; journal: Journal }): () => void {
+export function acceptCancels(journal: Journal, cancel: (steps: (number | string)[]) => void): () => void {
   let isOver = false;
   const timer = setTimeout(async () => {
-    const indexes = await takeCancels(journal.folder, journal.run);
+    const steps = await takeCancels(journal.folder, journal.run);
     if (isOver) return;
-    for (const index of indexes) engine.cancel(index);
+    if (steps.length > 0) cancel(steps);
     timer.refresh();
   }, POLL_MS);
   return () => {

@@ -52,14 +52,31 @@ export interface RecordedStep extends Inputs {
   key: string;
   /** Says whether that step has changed. */
   fingerprint: string;
+  /** Of a table's row with a name of its own: the same for every row that has had this name. */
+  nameKey?: string;
+  /** The written step that it came from, where that has another name. */
+  written?: string;
   /** Its swept values and table columns. */
   values?: Record<string, string>;
+  /** The indexes in the run's list of the steps that it comes after, as "0-2,5", and of those that may fail. */
+  after?: string;
+  afterAny?: string;
+  /** The names of its `--result` columns. */
+  resultNames?: string[];
   /** It succeeded in an earlier run, and was not run again. */
   kept?: true;
-  /** It is no part of this run, by `--only` or because it is cancelled, and keeps its earlier state. */
+  /** With `kept`: that attempt, so that the success outlasts the record of its run. */
+  keptAttempt?: [claim: string, launchedAt: number, follows?: string];
+  /** It is no part of this run, by `--only` or `--skip` or because it is cancelled, and keeps its earlier state. */
   leftOut?: true;
-  /** It is left out, and an earlier success no longer counts, since a step before it runs again. */
+  /** Only in a run with no `list`: it is left out, and a step before it runs again. */
   outdated?: true;
+  /** The claim of a success that no longer stood, because of a file or a variable. */
+  replaces?: string;
+  /** `--rerun` takes its earlier attempts as not done. */
+  rerun?: true;
+  /** It appends to its output files. */
+  appends?: true;
   /** It goes on from work that it saved in an earlier run. */
   continues?: true;
   /** The job in which `--rerun` last took it as not done. */
@@ -80,6 +97,20 @@ export interface Header {
   array?: { id: string; index: string; scope: 'task' | 'shared' };
   /** A job's runs of one series, such as its `costep srun` lines, are reported as one run. */
   series?: string;
+  /** How many GPUs its allocation had. */
+  gpus?: number;
+  /** The step file, command list or table that its steps came from. */
+  source?: string;
+  /** A hash of all its steps. A run that has one also notes which attempts each of its own followed. */
+  list?: string;
+  /** The indexes in that list of the steps that it set out to run, as "0-2,5". */
+  toRun?: string;
+  /** `steps` has only some that it runs. The whole list is in another run with the same `list`. */
+  partial?: true;
+  /** It skips what is done. */
+  resumes?: true;
+  /** It shares its steps with other runs. */
+  shares?: true;
   steps: RecordedStep[];
 }
 
@@ -101,6 +132,16 @@ export interface Launched {
   /** mpirun, and not costep, chose which rank goes to which of `hosts`. */
   ownMapping?: true;
   witnessed: boolean;
+  /** A hash of the attempts that it came after. */
+  follows?: string;
+  asked?: Asked;
+}
+
+/** The limits that the user gave an attempt, in MiB and seconds. */
+export interface Asked {
+  memoryPerNode?: number;
+  memoryPerCpu?: number;
+  timeLimit?: number;
 }
 
 export interface Ended {
@@ -115,9 +156,13 @@ export interface Ended {
   output?: string;
   /** A packed step's witness, which has no line of its own unless the step is long. */
   ranks?: RecordedWitness[];
+  /** What its `--result` patterns matched. */
+  results?: Record<string, string>;
+  /** From a launcher that measures it itself. */
+  usage?: Usage;
 }
 
-/** What sacct says that an attempt used. */
+/** What an attempt used. */
 export interface Usage {
   /** Of all its ranks. */
   cpuSeconds?: number;
@@ -130,8 +175,8 @@ export type Entry =
   | Header
   | Launched
   | Ended
-  /** Steps that join the run after its header. They take the next indexes. */
-  | { type: 'added'; steps: RecordedStep[] }
+  /** Steps that join the run after its header. They take the next indexes, the first of which is `from`. */
+  | { type: 'added'; from?: number; steps: RecordedStep[] }
   | { type: 'waiting'; step: number; reason: string; cause?: RecordedCause }
   | { type: 'read'; step: number; files: Inputs['files'] }
   | { type: 'begun'; claim: string; stepId?: string; output?: string; waited?: number }

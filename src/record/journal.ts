@@ -1,5 +1,6 @@
 import {
   closeSync,
+  fdatasync,
   fstatSync,
   ftruncateSync,
   mkdirSync,
@@ -9,13 +10,12 @@ import {
   writeFileSync,
   writeSync,
 } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { errorCode } from '../base/errors.ts';
 import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import { JournalCopy } from './copy.ts';
 import type { Entry, Header, Line } from './entries.ts';
-import { JOURNAL } from './folders.ts';
 import { parseLines } from './lines.ts';
 import { shortened } from './short.ts';
 
@@ -24,10 +24,14 @@ const RESERVE_BYTES = 256 * 1024;
 const RELEASE_BYTES = 8 * 1024;
 /** How often to look whether the file is still there. Each look is a request to a shared file server. */
 const CHECK_SECONDS = 1;
+const FULL = ['ENOSPC', 'EDQUOT'];
 
-/** The append-only record of a run. Several runs may append to one file: every line names its run. */
+/** The append-only record of a run. Several runs on one node may append to one file: every line names its run. */
 export class Journal {
-  readonly file: string;
+  readonly folder: string;
+  readonly isFirstInFile: boolean;
+  /** Called once a deleted file has been written again. */
+  onRestored?: () => void;
   /** The first error in writing. From then on no further step should start. */
   fault?: unknown;
   private descriptor = -1;
@@ -39,20 +43,26 @@ export class Journal {
   private mayBeTorn = false;
   /** The file is gone, and has yet to be written again. */
   private isLost = false;
-  private readonly checks = setInterval(() => this.restoreIfLost(), CHECK_SECONDS * 1000).unref();
+  private hasUnsyncedLines = false;
+  private syncing = Promise.resolve();
+  private readonly checks = setInterval(() => {
+    this.restoreIfLost();
+    void this.sync();
+  }, CHECK_SECONDS * 1000).unref();
 
   /** Throws when the header cannot be written. */
   constructor(
-    readonly folder: string,
+    readonly file: string,
     readonly run: string,
     header: Header,
   ) {
-    this.file = join(folder, JOURNAL);
-    this.reservePath = join(folder, `.reserve-${run}`);
+    this.folder = dirname(file);
+    this.reservePath = join(this.folder, `.reserve-${run}`);
     try {
       this.descriptor = this.open();
-      this.mayBeTorn = fstatSync(this.descriptor).size > 0;
-      if (header.steps.length !== 1) this.holdReserve();
+      this.isFirstInFile = fstatSync(this.descriptor).size === 0;
+      this.mayBeTorn = !this.isFirstInFile;
+      if (header.steps.length !== 1 || header.partial) this.holdReserve();
       this.add(header);
       if (this.fault) throw this.fault;
     } catch (error) {
@@ -70,7 +80,22 @@ export class Journal {
     const text = `${JSON.stringify(Object.assign(shortened(entry, at), { run: this.run, at }))}\n`;
     this.copy.add(text);
     this.unwritten.push(text);
+    this.hasUnsyncedLines = true;
     this.flush();
+  }
+
+  /** Settles once other nodes can read all that has been added. */
+  sync(): Promise<void> {
+    if (!this.hasUnsyncedLines) return this.syncing;
+    this.hasUnsyncedLines = false;
+    this.syncing = new Promise((done) =>
+      fdatasync(this.descriptor, (error) => {
+        // NFS reports a full disk only here.
+        if (error && FULL.includes(error.code ?? '')) this.fault ??= error;
+        done();
+      }),
+    );
+    return this.syncing;
   }
 
   /** Returns the lines that never reached the disk. */
@@ -143,6 +168,7 @@ export class Journal {
     this.mayBeTorn = false;
     this.unwritten.length = 0;
     say(`${this.file} was deleted, and has been written again`);
+    this.onRestored?.();
   }
 
   private isInPlace(): boolean {

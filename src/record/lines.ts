@@ -1,7 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
-import { StringDecoder } from 'node:string_decoder';
 import { Refusal } from '../base/errors.ts';
 import { isAllowed } from '../base/files.ts';
+import { LIMITS } from '../base/limits.ts';
 import { FORMAT, type Line } from './entries.ts';
 import { restore } from './short.ts';
 
@@ -10,9 +10,13 @@ export interface Reading {
   skip?: readonly Line['type'][];
   /** Hears the number of each line that is neither whole nor torn. */
   onDamage?: (lineNumber: number) => void;
+  /** Hears of each line, damaged or torn, that may have added steps to a run. */
+  onLostSteps?: () => void;
 }
 
 const OPENING = '{"type":"';
+const OTHER_THAN_ADDED =
+  /^.{0,2}"type":"(launched|begun|witnessed|ended|waiting|read|refused)"(?!.*"steps":)/;
 const CHUNK_BYTES = 2 ** 16;
 
 /** A journal's entries. Refuses a journal of a later format. */
@@ -25,8 +29,13 @@ export function* parseLines(texts: Iterable<string>, file: string, reading: Read
     const line = parsed(text);
     if (line?.type === 'run' && line.format > FORMAT) throw tooNew(file, line.format, line.costep);
     if (line && isSound(line)) yield line;
-    else if (line || !isTorn(text)) reading.onDamage?.(lineNumber);
+    else noteUnreadable(text, line !== undefined, lineNumber, reading);
   }
+}
+
+function noteUnreadable(text: string, isJson: boolean, lineNumber: number, reading: Reading): void {
+  if (isJson || !isTorn(text)) reading.onDamage?.(lineNumber);
+  if (!OTHER_THAN_ADDED.test(text)) reading.onLostSteps?.();
 }
 
 /** Looks only at the start of the file, since every run that shares a folder asks. */
@@ -46,21 +55,43 @@ function tooNew(file: string, format: number, release: string): Refusal {
   );
 }
 
-/** A file's lines, with little of it in memory at a time. */
-export function* linesOf(file: string): Generator<string> {
-  const descriptor = openSync(file, 'r');
-  try {
-    const [buffer, decoder] = [Buffer.allocUnsafe(CHUNK_BYTES), new StringDecoder()];
-    let rest = '';
-    for (let bytes = readSync(descriptor, buffer); bytes > 0; bytes = readSync(descriptor, buffer)) {
-      const lines = decoder.write(buffer.subarray(0, bytes)).split('\n');
-      lines[0] = rest + lines[0];
-      rest = lines.pop() ?? '';
-      yield* lines;
+/** A file's lines from a given byte on, with little of it in memory at a time. */
+export class FileLines implements Iterable<string> {
+  /** A byte at or shortly before the start of the line that was last handed out. */
+  lineNear: number;
+
+  /** `end` moves on to the byte after all that has been read. */
+  constructor(
+    private readonly file: string,
+    public end = 0,
+  ) {
+    this.lineNear = end;
+  }
+
+  *[Symbol.iterator](): Generator<string> {
+    const descriptor = openSync(this.file, 'r');
+    try {
+      let pieces: Buffer[] = [];
+      for (let chunk = this.next(descriptor); chunk.length > 0; chunk = this.next(descriptor)) {
+        const cut = chunk.lastIndexOf('\n');
+        pieces.push(cut < 0 ? chunk : chunk.subarray(0, cut));
+        if (cut < 0) continue;
+        const lines = Buffer.concat(pieces).toString().split('\n');
+        pieces = [chunk.subarray(cut + 1)];
+        yield* lines;
+        this.lineNear = this.end - chunk.length + cut + 1;
+      }
+      yield Buffer.concat(pieces).toString();
+    } finally {
+      closeSync(descriptor);
     }
-    yield rest;
-  } finally {
-    closeSync(descriptor);
+  }
+
+  private next(descriptor: number): Buffer {
+    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+    const bytes = readSync(descriptor, buffer, 0, CHUNK_BYTES, this.end);
+    this.end += bytes;
+    return buffer.subarray(0, bytes);
   }
 }
 
@@ -80,6 +111,10 @@ function isTorn(text: string): boolean {
   return OPENING.startsWith(written.slice(0, OPENING.length)) && !/"at":[\d.]+\}$/.test(written.slice(-40));
 }
 
+function isIndex(value: number): boolean {
+  return Number.isInteger(value) && value >= 0 && value <= 2 * LIMITS.steps;
+}
+
 /** Has what the readers rely on. A type that this release does not know needs only its run and time. */
 function isSound(line: Line): boolean {
   if (typeof line.run !== 'string' || typeof line.at !== 'number') return false;
@@ -88,6 +123,7 @@ function isSound(line: Line): boolean {
     case 'added':
       return (
         Array.isArray(line.steps) &&
+        (line.type === 'run' || isIndex(line.from ?? 0)) &&
         line.steps.every((step) => typeof step?.name === 'string' && typeof step.key === 'string')
       );
     case 'launched':

@@ -12,7 +12,8 @@ import { expandNumbers, unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import type { Share } from '../placement/shape.ts';
-import { parseJournal, type RecordedAttempt } from './read.ts';
+import { isClaimInherited } from '../slurm/inherited.ts';
+import { parseJournal, type RecordedAttempt, type RunRecord } from './read.ts';
 
 const PATIENCE_MS = 10_000;
 
@@ -23,11 +24,11 @@ const PATIENCE_MS = 10_000;
 export async function withinParent(whole: Allocation, env: Environment): Promise<Allocation> {
   const claim = env.COSTEP_CLAIM;
   if (!claim || whole.kind === 'paper') return whole;
-  const parent = await sayIfSlow(
+  const { parent, run } = await sayIfSlow(
     'waiting for the other ranks of the enclosing step to start',
     readParent(claim, env),
   );
-  if (parent?.hold === 'none') return whole;
+  if (parent?.hold === 'none' || isClaimInherited(whole, run, env)) return whole;
   const inside = { ...whole.inside, claim };
   const here = whole.kind === 'local' ? shortHostName() : (env.SLURMD_NODENAME ?? shortHostName());
   const shares = parent?.shares.filter(({ host }) => host === here || env.COSTEP_RANK === '0') ?? [];
@@ -110,15 +111,15 @@ function partOf(whole: Allocation, share: Share, parent: RecordedAttempt): Node 
 async function readParent(
   claim: string,
   { COSTEP_JOURNAL: file = '' }: Environment,
-): Promise<RecordedAttempt | undefined> {
+): Promise<{ parent?: RecordedAttempt; run?: RunRecord }> {
   const deadline = Date.now() + PATIENCE_MS;
   for (;;) {
     const text = readIfThere(file);
-    const parent = parseJournal(text ?? '', file)
-      .flatMap(({ attempts }) => attempts)
-      .find((attempt) => attempt.claim === claim);
+    const isParent = (attempt: RecordedAttempt) => attempt.claim === claim;
+    const run = parseJournal(text ?? '', file).find(({ attempts }) => attempts.some(isParent));
+    const parent = run?.attempts.find(isParent);
     const isComplete = parent && (!parent.witnessed || parent.ranks.length > 0);
-    if (isComplete || text === undefined || Date.now() > deadline) return parent;
+    if (isComplete || text === undefined || Date.now() > deadline) return { parent, run };
     await sleep(50);
   }
 }

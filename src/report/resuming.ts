@@ -1,32 +1,91 @@
+import { relative } from 'node:path';
 import { addTo, groupBy, unique } from '../base/lists.ts';
 import { quote } from '../base/shell.ts';
 import { count, listed, number } from '../base/words.ts';
-import type { Decision } from '../campaign/history.ts';
+import type { Decision } from '../campaign/decide.ts';
+import type { Unended } from '../campaign/orphans.ts';
+import { jobNameOf } from '../campaign/results.ts';
+import { hasSavedWork } from '../campaign/state.ts';
 
 const MOST_OF_A_KIND = 5;
 
-/** What a run says of its earlier ones, before anything starts. `index` is its own in a job array. */
-export function resumeNotes(decisions: readonly Decision[], isResuming: boolean, index?: string): string[] {
-  const byFate = groupBy(decisions, ({ fate }) => fate);
-  const [done = [], runs = []] = [byFate.get('done'), byFate.get('runs')];
-  const unselected = byFate.get('not-selected') ?? [];
+/** What a run says of its earlier ones, before anything starts. `otherIndexOf` names the array task that did a step. */
+export function resumeNotes(
+  decisions: readonly Decision[],
+  isResuming: boolean,
+  otherIndexOf: (decision: Decision) => string | undefined,
+): string[] {
+  const byAction = groupBy(decisions, ({ action }) => action);
+  const [done = [], runs = []] = [byAction.get('done'), byAction.get('run')];
+  const [unselected, skipped] = [byAction.get('not-selected'), byAction.get('skip')];
   const notes = [
     isResuming &&
       `resuming: ${number(done.length)} of ${count(decisions.length, 'step')} succeeded earlier and will not run again`,
-    otherIndexNote(done, index),
-    unselected.length > 0 && `--only leaves out ${namesOf(unselected)}`,
-    cancelledNote(byFate.get('cancelled') ?? [], byFate.get('after-cancelled') ?? []),
+    otherIndexNote(done, otherIndexOf),
+    unselected && `--only leaves out ${namesOf(unselected)}`,
+    skipped && `--skip leaves out ${namesOf(skipped)}`,
+    cancelledNote(byAction.get('cancelled') ?? [], byAction.get('after-cancelled') ?? []),
     rerunNote(done.filter(({ wasRerun }) => wasRerun)),
     ...againNotes(runs),
+    namesakeNote(runs),
     ...variableNotes(done),
   ];
   return notes.filter((note) => typeof note === 'string');
 }
 
-function otherIndexNote(done: Decision[], index?: string): string | undefined {
-  const others = done.filter(({ earlier }) => (earlier?.run.array?.index ?? index) !== index);
+/** Why a step would run under `--resume`: "it failed last time". */
+export function whyItRuns(decision: Decision): string {
+  const { state, waitsFor } = decision;
+  switch (state.kind) {
+    case 'new':
+      return 'it has not run yet';
+    case 'changed':
+      return 'it has changed since it last ran';
+    case 'rerun':
+      return '--rerun names it';
+    case 'damaged':
+      return 'its record is damaged';
+    case 'unfinished':
+      if (!state.outcome) return 'its last attempt has not ended';
+      if (hasSavedWork(state.outcome)) return 'it saved its work, and goes on';
+      return `its last attempt did not succeed: ${state.outcome.detail?.split('\n')[0] ?? state.outcome.state}`;
+    default:
+      return reasonToRunAgain(decision) ?? `it comes after ${waitsFor}, which will run`;
+  }
+}
+
+/** For steps that are not shared: a lone one, or one that a run with no `--resume` or of an older release has. */
+export function alsoRunningNote(live: readonly Unended[]): string {
+  const places = unique(live.map(({ run }) => (run.job ? `in job ${jobNameOf(run)}` : `on ${run.host}`)));
+  const names = listed(unique(live.map(({ attempt }) => attempt.name)));
+  return `another costep, ${listed(places)}, is still running ${names}, which this run will start too`;
+}
+
+/** Nothing where the reason is plain to the user: the step is new, has been edited or has failed. */
+function reasonToRunAgain({ state, waitsFor }: Decision): string | undefined {
+  switch (state.kind) {
+    case 'inputs-changed':
+      return `${listed(state.inputs)} ${state.inputs.length > 1 ? 'have' : 'has'} changed`;
+    case 'doubtful':
+      return 'an exit 0 just after a signal may only mean that the work was saved';
+    case 'output-missing':
+      return `${state.path} is missing`;
+    case 'overwritten':
+      return `${state.by} has since overwritten ${relative('.', state.path)}`;
+    case 'after-changed':
+      return waitsFor === undefined ? 'the steps before have changed or run again since' : undefined;
+    default:
+      return undefined;
+  }
+}
+
+function otherIndexNote(
+  done: Decision[],
+  otherIndexOf: (decision: Decision) => string | undefined,
+): string | undefined {
+  const others = done.filter((decision) => otherIndexOf(decision) !== undefined);
   if (others.length === 0) return undefined;
-  const indexes = unique(others.map(({ earlier }) => earlier?.run.array?.index ?? ''));
+  const indexes = unique(others.map((decision) => otherIndexOf(decision) ?? ''));
   return `${namesOf(others)} ${is(others)} skipped as done by index ${listed(indexes)} of a job array. If each index has work of its own, pass --resume-scope task.`;
 }
 
@@ -34,7 +93,7 @@ function cancelledNote(cancelled: Decision[], dependents: Decision[]): string | 
   if (cancelled.length === 0) return undefined;
   const skipped =
     dependents.length > 0 ? `, and ${namesOf(dependents)} ${is(dependents)} skipped for that` : '';
-  return `${namesOf(cancelled)} ${is(cancelled)} cancelled${skipped}. To undo that: --rerun ${quote(cancelled[0]?.step.name ?? '')}`;
+  return `${namesOf(cancelled)} ${is(cancelled)} cancelled${skipped}. To undo that: --rerun ${quote(cancelled[0]?.name ?? '')}`;
 }
 
 function rerunNote(steps: Decision[]): string | undefined {
@@ -43,18 +102,24 @@ function rerunNote(steps: Decision[]): string | undefined {
 }
 
 function againNotes(runs: Decision[]): string[] {
-  const byReason = groupBy(runs, ({ standing }) => {
-    if (standing.kind === 'inputs-changed')
-      return `${listed(standing.inputs)} ${standing.inputs.length > 1 ? 'have' : 'has'} changed`;
-    return standing.kind === 'doubtful'
-      ? 'an exit 0 just after a signal may only mean that the work was saved'
-      : '';
-  });
+  const byReason = groupBy(runs, (decision) => reasonToRunAgain(decision) ?? '');
   byReason.delete('');
   const groups = [...byReason];
   const rest = groups.splice(MOST_OF_A_KIND).flatMap(([, steps]) => steps);
   if (rest.length > 0) groups.push(['of other such changes', rest]);
   return groups.map(([reason, steps]) => `${namesOf(steps)} will run again, because ${reason}`);
+}
+
+/** Two stages that have the same names would each make the other run again. */
+function namesakeNote(runs: Decision[]): string | undefined {
+  const back = runs.filter(
+    ({ state, last, recorded }) =>
+      state.kind === 'changed' &&
+      last?.outcome?.state === 'succeeded' &&
+      last.fingerprint === recorded.fingerprint,
+  );
+  if (back.length === 0) return undefined;
+  return `${namesOf(back)} will run again, because a step of the same name has since run with another command or other values. If those are two steps, give each its own -J.`;
 }
 
 function variableNotes(done: Decision[]): string[] {
@@ -68,7 +133,7 @@ function variableNotes(done: Decision[]): string[] {
 }
 
 function namesOf(decisions: Decision[]): string {
-  return listed(decisions.map(({ step }) => step.name));
+  return listed(decisions.map(({ name }) => name));
 }
 
 function is(decisions: Decision[]): string {

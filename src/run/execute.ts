@@ -7,12 +7,12 @@ import type { StopCause } from '../engine/causes.ts';
 import { Engine } from '../engine/engine.ts';
 import type { Emit } from '../engine/events.ts';
 import type { EngineSettings } from '../engine/settings.ts';
+import type { StateBefore } from '../launchers/after-file.ts';
 import type { Launcher } from '../launchers/launcher.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
 import { inQueueOrder } from '../placement/priority.ts';
 import type { Step } from '../placement/step.ts';
-import type { RecordedStep } from '../record/entries.ts';
 import type { Journal } from '../record/journal.ts';
 import { type RunRecord, replay } from '../record/read.ts';
 import { names } from '../report/resources.ts';
@@ -22,16 +22,9 @@ import { openLaunching } from './launching.ts';
 import { suggestPacking, warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
 import type { Prepared } from './prepare.ts';
 import { openRecord } from './record.ts';
-import { entriesFor } from './recorder.ts';
+import { type RecordedSteps, Recorder } from './recorder.ts';
 import { handleSignals } from './signals.ts';
 import { siteOf } from './site.ts';
-
-export interface RecordedSteps {
-  recorded: RecordedStep[];
-  /** The steps that are not to run. */
-  done: ReadonlySet<number>;
-  series?: string;
-}
 
 export interface Reporter {
   /** Called once nothing can be refused any more. */
@@ -49,6 +42,7 @@ export interface Extras {
   /** In place of the registry's. */
   launchers?: Launcher[];
   settings?: Partial<EngineSettings>;
+  statesBefore?: (step: Step) => StateBefore[];
 }
 
 /** Joins a run just before its steps are submitted. It may return the function that detaches it. */
@@ -58,6 +52,7 @@ type Detach = (() => void) | undefined;
 export interface LiveRun {
   engine: Engine;
   journal: Journal;
+  recorder: Recorder;
   prepared: Prepared;
   reporter: Reporter;
   tally: Tally;
@@ -66,6 +61,8 @@ export interface LiveRun {
   subscribe: (listener: Emit) => void;
   /** Submits further steps, which the journal must have been told of. */
   submit: (steps: Step[]) => Promise<void>;
+  /** Ends or unqueues the steps with these indexes. An attachment may put its own in place of this. */
+  cancel: (indexes: number[]) => void;
   /** Keeps the run from ending with its last step, until the function that it returns is called. */
   keepOpen: () => () => void;
 }
@@ -73,16 +70,20 @@ export interface LiveRun {
 export interface Executed {
   code: number;
   stoppedBy?: StopCause;
+  /** It left by `--max-idle`, with work that other jobs have or must do. */
+  leftIdle?: true;
   tally: Tally;
   /** Read from the journal when it is first asked for. */
   readonly record: RunRecord;
   folder: string;
+  /** Its journal holds no earlier run. */
+  isFirstInFile: boolean;
 }
 
 /** Connects the engine to the ledger, the launchers, the record and this process's signals, and runs it. */
 export async function execute(
   prepared: Prepared,
-  { recorded, done, series }: RecordedSteps,
+  steps: RecordedSteps,
   env: Environment,
   reporter: Reporter,
   extras: Extras = {},
@@ -90,11 +91,12 @@ export async function execute(
   const { allocation, nodeSet } = prepared;
   const ledger = new Ledger(ledgerPath(env, allocation));
   const gpuMemory = await openGpuMeter(prepared, env);
-  const journal = openRecord(prepared, recorded, done, series);
+  const journal = await openRecord(prepared, steps);
+  const recorder = new Recorder(journal, steps);
   ledger.noteRun(journal.folder);
   const tally = new Tally();
   const record: Emit = (event) => {
-    for (const entry of entriesFor(event)) journal.add(entry, event.type === 'ended' ? event.at : undefined);
+    recorder.hear(event);
     if (journal.fault) engine.halt(journal.file, reasonOf(journal.fault));
   };
   const listeners: Emit[] = [record, (event) => tally.hear(event), reporter.tell];
@@ -112,13 +114,16 @@ export async function execute(
 
   let holds = 0;
   const run: LiveRun = {
-    ...{ engine, journal, prepared, reporter, tally },
+    ...{ engine, journal, recorder, prepared, reporter, tally },
     queue: inQueueOrder(
-      prepared.steps.filter(({ index }) => !done.has(index)),
+      prepared.steps.filter(({ index }) => !steps.done.has(index)),
       prepared.positions,
     ),
     subscribe: (listener) => listeners.push(listener),
-    submit: (steps) => launching.prepare(steps).then(() => engine.submit(steps)),
+    submit: (more) => launching.prepare(more).then(() => engine.submit(more)),
+    cancel(indexes) {
+      for (const index of indexes) engine.cancel(index);
+    },
     keepOpen() {
       holds++;
       return () => --holds === 0 && engine.seal();
@@ -127,7 +132,10 @@ export async function execute(
   const detachers: Detach[] = [];
   try {
     const letGo = run.keepOpen();
-    detachers.push(await handleSignals(run), acceptCancels(run));
+    detachers.push(
+      await handleSignals(run),
+      acceptCancels(journal, (meant) => run.cancel(recorder.indexesOf(meant))),
+    );
     reporter.starting?.(tally);
     for (const attach of [warnOfStepLimit, warnOfTimeLimit, suggestPacking, ...(extras.attachments ?? [])])
       detachers.push(await attach(run));
@@ -136,16 +144,20 @@ export async function execute(
     const code = await engine.run();
     await launching.close();
     journal.add({ type: 'finished', code });
-    return executed({ code, stoppedBy: engine.stoppedBy, tally, folder: journal.folder }, journal);
+    const { folder, isFirstInFile } = journal;
+    return executed({ code, stoppedBy: engine.stoppedBy, tally, folder, isFirstInFile }, journal);
   } finally {
     await gpuMemory?.close();
     for (const detach of detachers) detach?.();
     ledger.close();
-    closeJournal(journal, recorded);
+    closeJournal(journal, recorder);
   }
 }
 
-function settingsOf({ request: { options }, allocation }: Prepared, runId: string): EngineSettings {
+function settingsOf(
+  { request: { options }, allocation, steps, samples = steps }: Prepared,
+  runId: string,
+): EngineSettings {
   const { grace, together, stagger } = options;
   return {
     ...{ grace, together, stagger },
@@ -153,6 +165,11 @@ function settingsOf({ request: { options }, allocation }: Prepared, runId: strin
     failFast: options['fail-fast'],
     maxParallel: options['max-parallel'],
     maxWait: options['max-wait'],
+    launchTimeout: options['launch-timeout'],
+    waitsForWorkers:
+      allocation.kind !== 'local' &&
+      !allocation.release.sharesAll &&
+      samples.some(({ shape }) => shape.inWorker),
     jobEndsAt: allocation.job?.endsAt,
   };
 }
@@ -162,18 +179,18 @@ function executed(result: Omit<Executed, 'record'>, journal: Journal): Executed 
   return {
     ...result,
     get record() {
-      record ??= replay(journal.lines)[0] as RunRecord;
+      record ??= Object.assign(replay(journal.lines)[0] as RunRecord, { file: journal.file });
       return record;
     },
   };
 }
 
-function closeJournal(journal: Journal, recorded: RecordedStep[]): void {
-  const lost = journal
-    .close()
-    .flatMap((line) =>
-      line.type === 'ended' && line.outcome.state === 'succeeded' ? (recorded[line.step] ?? []) : [],
-    );
+function closeJournal(journal: Journal, recorder: Recorder): void {
+  const lost = recorder.stepsAt(
+    journal
+      .close()
+      .flatMap((line) => (line.type === 'ended' && line.outcome.state === 'succeeded' ? [line.step] : [])),
+  );
   if (lost.length > 0)
     say(`${names(lost, 50)} succeeded, but that could not be recorded, so --resume would run them again`);
 }

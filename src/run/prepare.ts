@@ -17,6 +17,7 @@ import { placeTogether } from '../placement/schedule.ts';
 import { usesGpus } from '../placement/shape.ts';
 import { shortageOf } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
+import { defaultsNotes } from '../report/defaults.ts';
 import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
 import { unlikeSrunNotes } from '../report/unlike-srun.ts';
@@ -41,7 +42,13 @@ export interface Prepared {
   samples?: Step[];
 }
 
-export async function prepare({ request, paper }: ParsedArguments, env: Environment): Promise<Prepared> {
+/** `passOver` gives the indexes of the steps that will not run, and so need not fit. With `leavesLargeSteps` none must. */
+export async function prepare(
+  { request, paper }: ParsedArguments,
+  env: Environment,
+  passOver?: (allocation: Allocation) => Promise<ReadonlySet<number>>,
+  leavesLargeSteps = false,
+): Promise<Prepared> {
   const requests = request.stream?.samples ?? request.steps;
   const discovery = { ...paper, local: request.options.local, wantsGpus: requests.some(asksForGpus) };
   const [allocation, flavours, ownHosts] = await Promise.all([
@@ -57,24 +64,25 @@ export async function prepare({ request, paper }: ParsedArguments, env: Environm
   );
   const launcherFor: PlacementContext['launcherFor'] = (question) =>
     chooseLauncher({ ...question, allocation, flavours });
-  const admit = (requests: StepRequest[]) =>
-    fitting(
-      resolveSteps({ ...request, steps: requests }, { allocation, nodeSet, launcherFor, ownHosts }),
-      allocation,
-      nodeSet,
-    );
-  const steps = admit(requests);
+  const resolved = (requests: StepRequest[], mayMisfit?: PlacementContext['mayMisfit']) =>
+    resolveSteps({ ...request, steps: requests }, { allocation, nodeSet, launcherFor, ownHosts, mayMisfit });
+  const admit = (requests: StepRequest[]) => fitting(resolved(requests), allocation, nodeSet);
+  const passedOver = await passOver?.(allocation);
+  const all = resolved(requests, (index) => Boolean(passedOver?.has(index)) || Boolean(leavesLargeSteps));
+  const isOurs = ({ index, tooLarge }: Step) => !tooLarge && !passedOver?.has(index);
+  const steps = fitting(all.filter(isOurs), allocation, nodeSet);
   const srun =
     allocation.kind === 'slurm' && steps.some(({ launcher }) => launcher === 'openmpi5')
       ? await ask('srun', ['--version'])
       : undefined;
   const prepared = {
-    ...{ request, allocation, nodeSet, steps, admit },
-    positions: queuePositions(steps, nodeSet, request.ordered, request.options['max-parallel']),
+    ...{ request, allocation, nodeSet, steps: all, admit },
+    positions: queuePositions(all, nodeSet, request.ordered, request.options['max-parallel']),
     hasDebianSrun: Boolean(srun?.ok && srun.text.startsWith('slurm-wlm')),
     notes: [
       ...allocation.assumptions,
       ...notesOn(steps, allocation, nodeSet),
+      ...defaultsNotes(steps),
       ...hiddenGpusNote(steps, allocation, request.lone, env),
       ...unlikeSrunNotes(steps, request.lone, { allocation, nodeSet, env }),
       ...unpackedNote(steps, allocation, request.lone),

@@ -1,53 +1,66 @@
 import type { Job } from '../allocation/allocation.ts';
+import { Refusal } from '../base/errors.ts';
 import { sum } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
+import { say } from '../base/voice.ts';
 import { KeptOutput } from '../campaign/appending.ts';
-import { arrayTaskIn, namesIndex, type ResumeScope } from '../campaign/arrays.ts';
-import { EarlierSteps, earlierRuns } from '../campaign/earlier.ts';
-import { stepIdentifier } from '../campaign/fingerprint.ts';
-import { currentFiles, type Decision, decide, type Rules } from '../campaign/history.ts';
+import { type Decision, decide, type RunRules } from '../campaign/decide.ts';
+import { listHashOf, stepIdentifier } from '../campaign/fingerprint.ts';
 import { InputFiles, variableHasher } from '../campaign/inputs.ts';
-import { nameTest } from '../campaign/selection.ts';
-import { shellTrapper } from '../launchers/shell-traps.ts';
+import type { Unended } from '../campaign/orphans.ts';
+import type { Present } from '../campaign/state.ts';
 import type { Inputs, RecordedStep } from '../record/entries.ts';
-import { resumeNotes } from '../report/resuming.ts';
+import { alsoRunningNote, resumeNotes } from '../report/resuming.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/template.ts';
-import { readBatchJob } from '../slurm/batch.ts';
-import type { Attachment } from './execute.ts';
+import {
+  type EarlierRuns,
+  type JournalsOfOthers,
+  readEarlierRuns,
+  rulesOf,
+  successesFrom,
+} from './earlier-runs.ts';
 
-/** What the earlier runs, `--only` and `--rerun` make of a request's steps. */
-export class History {
+const NO_NAMES: string[] = [];
+
+/** What the earlier runs, `--only`, `--skip` and `--rerun` make of a request's steps. */
+export class Resume {
   /** By index. */
   readonly decisions: Decision[] = [];
   readonly recorded: RecordedStep[] = [];
   /** The indexes of the steps that will not run, whether they succeeded earlier or are left out. */
   readonly done = new Set<number>();
+  readonly files = new InputFiles();
+  /** The hash of its steps. */
+  list = '';
   private readonly output = new KeptOutput();
+  private readonly variablesOf: (step: StepRequest) => Inputs['variables'];
   private identify: (step: StepRequest) => RecordedStep;
-  private readonly trapping: ReturnType<typeof shellTrapper>;
 
   private constructor(
-    request: Request,
+    private readonly request: Request,
     private readonly env: Environment,
-    private readonly rules: Rules,
-    readonly scope: ResumeScope | undefined,
+    private readonly rules: RunRules,
+    readonly earlier: EarlierRuns,
   ) {
     this.identify = stepIdentifier(request.source, process.cwd());
-    this.trapping = shellTrapper(request.options['stop-on']);
+    this.variablesOf = variableHasher(env);
   }
 
-  static async read(request: Request, env: Environment, job?: Job): Promise<History> {
-    const scope = await scopeOf(request, env, job);
-    const history = new History(request, env, await rulesOf(request, env, job, scope), scope);
-    const identities = request.steps.map(history.identify);
-    history.decisions.length = history.recorded.length = identities.length;
-    for (const step of inDependencyOrder(request.steps)) {
-      const identity = identities[step.index] as RecordedStep;
-      history.decide(step, identity, step.options.reads && (await history.filesOf(step, identity)));
-    }
-    return history;
+  /** Takes the steps that `--skip` names out of the `after` of the request's others. */
+  static async read(
+    request: Request,
+    env: Environment,
+    job?: Job,
+    moreJournals?: JournalsOfOthers,
+  ): Promise<Resume> {
+    const rules = await rulesOf(request, env, job);
+    const earlier = await readEarlierRuns(request, rules, env, job, moreJournals);
+    rules.earlier = earlier.recorded;
+    const resume = new Resume(request, env, rules, earlier);
+    await resume.decideAll();
+    return resume;
   }
 
   /** How many steps succeeded earlier, and how many others are no part of this run. */
@@ -56,112 +69,118 @@ export class History {
     return { kept, leftOut: this.done.size - kept };
   }
 
-  get isResuming(): boolean {
-    return this.rules.earlier !== undefined;
+  get skipsDone(): boolean {
+    return this.rules.resume;
   }
 
   get notes(): string[] {
-    return resumeNotes(this.decisions, this.rules.resume, arrayTaskIn(this.env)?.index);
+    const { task, records, isScopeGiven } = this.earlier;
+    const otherIndexOf = ({ last }: Decision) => {
+      const index = last && !isScopeGiven ? records?.run(last.run)?.array?.index : undefined;
+      return index === task?.index ? undefined : index;
+    };
+    return resumeNotes(this.decisions, this.rules.resume, otherIndexOf);
   }
 
   /** For a step that joins the run later. Call it for each in the order of their indexes. */
   async add<T extends StepRequest>(step: T): Promise<{ step: T; recorded: RecordedStep; runs: boolean }> {
+    this.files.lookAgain();
     const identity = this.identify(step);
     const decision = this.decide(step, identity, step.options.reads && (await this.filesOf(step, identity)));
-    // A long stream must not hold on to each line's command and options.
-    decision.step = { name: step.name };
     await this.awaitOrphans([decision], 0);
-    return { step: this.adapted(step), recorded: decision.recorded, runs: decision.fate === 'runs' };
+    return { step: this.adapted(step), recorded: decision.recorded, runs: decision.action === 'run' };
   }
 
   /** Frees what was kept of each step once the run is over, since judging a long one needs the memory. */
   release(): void {
     this.decisions.length = this.recorded.length = 0;
     this.identify = stepIdentifier(undefined, '.');
+    this.rules.earlier = this.earlier.records = this.earlier.recorded = undefined;
   }
 
-  /** The step as this run must take it. */
-  adapted<T extends StepRequest>(step: T): T {
-    return this.done.has(step.index) ? this.unblocked(step) : this.trapping(this.output.protecting(step));
+  /** Other runs go on beside this one, and have written to the files that several steps share. */
+  keepSharedOutput(): void {
+    this.output.keepShared(this.request.steps);
   }
 
-  /** A step that is left out waits for nothing, so that no end sets it free. */
   unblocked<T extends StepRequest>(step: T): T {
-    return this.recorded[step.index]?.leftOut ? { ...step, after: [] } : step;
+    return this.adapted(step);
   }
 
-  /** Records what a step's files hold as it starts, since the steps before it may have written them. */
-  readonly recordReads: Attachment = ({ subscribe, journal }) => {
-    subscribe((event) => {
-      if (event.type !== 'launched' || !event.assignment.step.options.reads) return;
-      const { step } = event.assignment;
-      journal.add({ type: 'read', step: step.index, files: this.rules.files.atLaunch(step) });
-    });
-    return undefined;
-  };
+  /** The step as this run must take it. One that is left out waits for nothing, so that no end sets it free. */
+  adapted<T extends StepRequest>(step: T): T {
+    const recorded = this.recorded[step.index] as RecordedStep;
+    if (this.done.has(step.index)) return recorded.leftOut ? { ...step, after: [] } : step;
+    const mustAppend = this.output.metBy(step) !== undefined;
+    const writesFile = step.options.output !== undefined;
+    if (writesFile && (mustAppend || (step.options['open-mode'] ?? this.earlier.jobsOpenMode) === 'append'))
+      recorded.appends = true;
+    return mustAppend ? { ...step, options: { ...step.options, 'open-mode': 'append' } } : step;
+  }
 
   /** Returns once nothing is left of a killed run's attempts at the steps that will run. */
-  async awaitOrphans(decisions: readonly Decision[], graceSeconds: number): Promise<void> {
-    const cut = decisions.filter(
-      ({ fate, earlier }) =>
-        fate === 'runs' && earlier && !earlier.step.outcome && earlier.run.finishedAt === undefined,
-    );
-    if (cut.length === 0) return;
-    const runs = new Set(cut.flatMap(({ earlier }) => earlier?.run ?? []));
-    const keys = new Set(cut.map(({ recorded }) => recorded.key));
-    await (await import('../campaign/orphans.ts')).awaitOrphans(runs, keys, graceSeconds, this.env);
+  async awaitOrphans(
+    decisions: readonly Decision[],
+    graceSeconds: number,
+    sharesWith?: (run: string) => boolean,
+  ): Promise<void> {
+    const unended = decisions.flatMap(({ action, last }): Unended[] => {
+      const run = action === 'run' && last && !last.outcome ? this.earlier.records?.run(last.run) : undefined;
+      return run && last && run.finishedAt === undefined && !sharesWith?.(run.id)
+        ? [{ run, attempt: last }]
+        : [];
+    });
+    if (unended.length === 0) return;
+    const live = await (await import('../campaign/orphans.ts')).awaitOrphans(unended, graceSeconds, this.env);
+    if (live.length > 0) say(alsoRunningNote(live));
+  }
+
+  private async decideAll(): Promise<void> {
+    const { steps, stream, source } = this.request;
+    const identities = steps.map(this.identify);
+    this.list = listHashOf(identities);
+    this.decisions.length = this.recorded.length = identities.length;
+    for (const step of inDependencyOrder(steps)) {
+      const identity = identities[step.index] as RecordedStep;
+      this.decide(step, identity, step.options.reads && (await this.filesOf(step, identity)));
+    }
+    // A line of a stream may take the name, and so the file, of a finished one that has yet to arrive.
+    if (stream) for (const last of successesFrom(source, this.earlier)) this.output.keep(undefined, last);
   }
 
   private needsOf({ after }: StepRequest): Decision[] {
     return after.map((index) => this.decisions[index] as Decision);
   }
 
-  private filesOf(step: StepRequest, identity: RecordedStep): Promise<Inputs['files']> {
-    return currentFiles(step, identity, this.needsOf(step), this.rules);
+  /** What the step's `--reads` files hold now. Nothing where a step before it will run, and may write them. */
+  private async filesOf(step: StepRequest, identity: RecordedStep): Promise<Inputs['files']> {
+    const isReady = this.needsOf(step).every(({ action }) => action === 'done');
+    return isReady
+      ? this.files.read(step, this.rules.earlier?.attempts.of(identity)?.last?.files)
+      : undefined;
   }
 
   private decide(step: StepRequest, identity: RecordedStep, files: Inputs['files']): Decision {
-    const decision = decide(step, identity, files, this.needsOf(step), this.rules);
-    const { fate, earlier, recorded } = decision;
+    const present: Present = {
+      files,
+      variables: this.variablesOf(step),
+      readsEnv: step.options['reads-env'] ?? NO_NAMES,
+      missingOutput: step.options.writes && (() => this.files.missingOutput(step)),
+    };
+    const decision = decide(step, identity, present, this.needsOf(step), this.rules);
+    const { action, last, recorded } = decision;
+    const { lostRun } = this.earlier;
+    // The lost run may have started any step anew, so an older success proves nothing.
+    if (lostRun && (last?.launchedAt ?? 0) <= lostRun.at)
+      throw new Refusal(
+        `${lostRun.message}, so there is no telling which steps are done.\nMove it away to resume from the other records.`,
+      );
     this.decisions[step.index] = decision;
     this.recorded[step.index] = recorded;
-    if (fate !== 'runs') this.done.add(step.index);
-    if (fate === 'runs' ? recorded.continues : earlier) this.output.keep(step);
+    if (action !== 'run') this.done.add(step.index);
+    if (last && (action !== 'run' || recorded.continues)) this.output.keep(step, last);
     return decision;
   }
 }
 
-async function rulesOf(
-  { options, steps, ordered }: Request,
-  env: Environment,
-  job?: Job,
-  scope?: ResumeScope,
-): Promise<Rules> {
-  const resume = Boolean(options.resume || options.requeue || options.rerun);
-  const task = arrayTaskIn(env);
-  // Steps that are streamed in have yet to be named.
-  const names = steps.length > 0 ? steps.map(({ name }) => name) : undefined;
-  const runs = earlierRuns(options['run-dir'], { index: task?.index, scope });
-  return {
-    resume,
-    inTurn: ordered && options['max-parallel'] === 1,
-    only: options.only && (await nameTest('only', options.only, names)),
-    rerun: options.rerun && (await nameTest('rerun', options.rerun, names)),
-    job: task?.id || job?.id,
-    earlier: resume || options.only ? new EarlierSteps(runs) : undefined,
-    files: new InputFiles(),
-    variablesOf: variableHasher(env),
-  };
-}
-
-/** An array that runs one task at a time is often a chain of jobs over one campaign. */
-async function scopeOf(
-  { options, steps }: Request,
-  env: Environment,
-  job?: Job,
-): Promise<ResumeScope | undefined> {
-  if (options['resume-scope'] || !arrayTaskIn(env)) return options['resume-scope'];
-  if (!job || steps.some(namesIndex)) return 'task';
-  const batch = await readBatchJob(job.id);
-  return 'state' in batch && batch.tasksAtOnce === 1 ? 'shared' : 'task';
-}
+export { Resume as History };

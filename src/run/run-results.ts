@@ -1,7 +1,7 @@
-import { resolve } from 'node:path';
 import { printJson, writeResult } from '../base/output.ts';
-import { joinRuns, recordedVerdicts } from '../campaign/join.ts';
-import { readRuns, runFoldersIn } from '../record/folders.ts';
+import { CampaignRecords, recordPlaceOf } from '../campaign/records.ts';
+import { recordedVerdicts } from '../campaign/verdicts.ts';
+import { type CampaignView, viewOfRecords, viewOfRun } from '../campaign/view.ts';
 import type { RunRecord } from '../record/read.ts';
 import { writePage } from '../report/html-file.ts';
 import { verdictJson } from '../report/verdict.ts';
@@ -15,20 +15,20 @@ export async function writeRunResults(
   options: RunOptions,
   isResumed: boolean,
 ): Promise<void> {
-  function* runs(): Generator<RunRecord> {
-    yield record;
-    if (!isResumed) return;
-    for (const folder of options['run-dir'] ? [resolve(options['run-dir'])] : runFoldersIn('.'))
-      yield* readRuns(folder, ['waiting'])
-        .filter(({ startedAt }) => startedAt < record.startedAt)
-        .reverse();
-  }
-  const joined = await joinRuns(runs(), { keepsRuns: true });
-  const earlier = await recordedVerdicts(joined.runs.filter((run) => run !== record));
+  const view = isResumed ? await campaignOf(record, options) : await viewOfRecords([record]);
+  const others = isResumed ? view.wholeRuns(Infinity).runs.filter(({ id }) => id !== record.id) : [];
+  const earlier = await recordedVerdicts(others);
   const json = () => verdictJson(verdict, isResumed ? earlier.toReversed() : undefined);
   if (options.json) printJson(json());
   if (options.report) writeResult(options.report, `${JSON.stringify(json(), null, 2)}\n`);
   if (!options.html) return;
   const jobs = [...verdict.jobs.filter(({ steps }) => steps.length > 0), ...earlier];
-  await writePage(options.html, { results: joined.results, jobs });
+  await writePage(options.html, { results: view.results, jobs });
+}
+
+/** On a full disk the run's own record may be only in memory. */
+async function campaignOf(record: RunRecord, options: RunOptions): Promise<CampaignView> {
+  const records = await CampaignRecords.read(recordPlaceOf(options['run-dir']));
+  const run = records.run(record.id);
+  return run ? viewOfRun(records, run) : viewOfRecords([record]);
 }

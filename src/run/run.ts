@@ -4,6 +4,7 @@ import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
+import { summarize } from '../campaign/records.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
 import { closingLines } from '../report/closing.ts';
 import { screenOf, stepColour } from '../report/layout.ts';
@@ -14,37 +15,42 @@ import type { ParsedArguments } from '../request/request.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { judge, type RunVerdict } from '../verify/verdict.ts';
 import { type Attachment, type Executed, execute, type Reporter } from './execute.ts';
-import { type Prepared, prepare } from './prepare.ts';
-import { History } from './resume.ts';
+import type { Prepared } from './prepare.ts';
+import { prepareResumed } from './prepare-resumed.ts';
+import type { Resume } from './resume.ts';
+import { recordedStepsOf, StepEnds } from './resumed-record.ts';
 import { recordUsage } from './usage.ts';
+
+const LEAST_SUMMARIZED_STEPS = 500;
 
 export async function runRequest(parsed: ParsedArguments, words: string[]): Promise<number> {
   const env = { ...process.env };
   const { options, lone, stream } = parsed.request;
   const handOverStop = leaveOn(options['stop-on']);
   for (const path of [options.report, options.html]) if (path) checkWritable(path);
-  const fitted = await prepare(parsed, env);
+  const { prepared: fitted, resume } = await prepareResumed(parsed, env);
   const requeuer = options.requeue
     ? await (await import('./requeue.ts')).Requeuer.open(fitted, env)
     : undefined;
-  const history = await History.read(parsed.request, env, fitted.allocation.job);
-  const prepared = withHistory(fitted, history, env);
-  await history.awaitOrphans(history.decisions, options.grace);
+  const prepared = adaptedTo(resume, fitted, env);
+  await resume.awaitOrphans(resume.decisions, options.grace);
 
   const resumeCommand = resumeCommandOf(words, options);
   const live = new LiveReport({ lone, options, resumeCommand });
-  const attachments = [handOverStop, history.recordReads];
+  const ends = new StepEnds(resume.decisions);
+  const attachments: Attachment[] = [handOverStop, ({ subscribe }) => void subscribe(ends.hear)];
   if (requeuer) attachments.push(requeuer.stopInTime);
-  if (stream) attachments.push((await import('./stream.ts')).feedStream(stream, history, env));
-  const reporter = reporterOf(prepared, history, live, resumeCommand);
-  const executed = await execute(prepared, history, env, reporter, { attachments }).finally(() =>
-    live.close(),
-  );
+  if (stream) attachments.push((await import('./stream.ts')).feedStream(stream, resume, env));
+  const reporter = reporterOf(prepared, resume, live, resumeCommand);
+  const executed = await execute(prepared, recordedStepsOf(resume, ends, parsed.request), env, reporter, {
+    attachments,
+    statesBefore: ends.statesBefore,
+  }).finally(() => live.close());
   if (executed.stoppedBy?.kind === 'closed-pipe') return executed.code;
   // The verdict reads the record. With the steps still in memory, a long run would peak there.
   for (const steps of [parsed.request.steps, fitted.steps, prepared.steps]) steps.length = 0;
   try {
-    return await conclude(executed, prepared, history, live, resumeCommand);
+    return await conclude(executed, prepared, resume, live, resumeCommand);
   } finally {
     await requeuer?.requeueIfDue(executed);
   }
@@ -64,15 +70,16 @@ function leaveOn(signal?: NodeJS.Signals): Attachment {
 async function conclude(
   executed: Executed,
   prepared: Prepared,
-  history: History,
+  resume: Resume,
   { screen }: LiveReport,
   resumeCommand: string,
 ): Promise<number> {
   const { options, lone, stream } = prepared.request;
   const { tally, folder, code } = executed;
-  if (stream) for (const note of history.notes) say(note);
-  const closing = { tally, ...history.passedOver, resumeCommand };
-  history.release();
+  if (stream) for (const note of resume.notes) say(note);
+  const closing = { tally, ...resume.passedOver, resumeCommand };
+  const isResumed = resume.skipsDone || options.only !== undefined;
+  resume.release();
   const verdict = await verdictOn(executed, prepared);
   const isUnconfirmed =
     code === 0 && options.verify === 'strict' && tally.submitted > 0 && verdict?.planHeld !== true;
@@ -82,18 +89,21 @@ async function conclude(
   if (lines.length > 0) say(lines.join('\n'));
   if (verdict && wantsResults(options)) {
     const { writeRunResults } = await import('./run-results.ts');
-    await writeRunResults(executed.record, verdict, options, history.isResuming);
+    await writeRunResults(executed.record, verdict, options, isResumed);
   }
+  // Reading the records brings their summary up to date, which spares the next command the work.
+  if (tally.submitted >= LEAST_SUMMARIZED_STEPS && !executed.stoppedBy)
+    await summarize(options['run-dir'], executed.isFirstInFile);
   return isUnconfirmed ? EXIT.unconfirmed : code;
 }
 
-function withHistory(fitted: Prepared, history: History, env: Environment): Prepared {
+function adaptedTo(resume: Resume, fitted: Prepared, env: Environment): Prepared {
   const { request } = fitted;
-  const steps = fitted.steps.map((step) => history.adapted(step));
+  const steps = fitted.steps.map((step) => resume.adapted(step));
   return {
     ...fitted,
-    request: { ...request, options: { ...request.options, 'resume-scope': history.scope } },
-    steps: withPrograms(steps, env, history.done),
+    request: { ...request, options: { ...request.options, 'resume-scope': resume.earlier.scope } },
+    steps: withPrograms(steps, env, resume.done),
   };
 }
 
@@ -109,7 +119,7 @@ function resumeCommandOf(words: string[], { resume, requeue, rerun = [] }: RunOp
   return commandLine(['costep', 'run', ...(resume || requeue ? [] : ['--resume']), ...rest]);
 }
 
-function reporterOf(prepared: Prepared, history: History, live: LiveReport, resumeCommand: string): Reporter {
+function reporterOf(prepared: Prepared, resume: Resume, live: LiveReport, resumeCommand: string): Reporter {
   const { steps, allocation, request } = prepared;
   const outputScreen = screenOf(process.stdout);
   return {
@@ -118,8 +128,8 @@ function reporterOf(prepared: Prepared, history: History, live: LiveReport, resu
     say: (text) => live.say(text),
     resumeCommand,
     starting(tally) {
-      for (const note of [...prepared.notes, ...(request.stream ? [] : history.notes)]) say(note);
-      const toRun = steps.length - history.done.size;
+      for (const note of [...prepared.notes, ...(request.stream ? [] : resume.notes)]) say(note);
+      const toRun = steps.length - resume.done.size;
       if (!request.lone && !request.options.quiet && toRun > 0)
         say(`running ${count(toRun, 'step')} on ${describeAllocation(allocation)}`);
       live.start(tally);

@@ -1,0 +1,148 @@
+import { resolve } from 'node:path';
+import { Refusal } from '../base/errors.ts';
+import { isFolder } from '../base/files.ts';
+import { foldersIn, journalsIn, newestFirst, runFoldersIn, sayDamage } from '../record/folders.ts';
+import { readRun } from '../record/journal-file.ts';
+import type { RecordedAttempt, RunRecord } from '../record/read.ts';
+import { countsFor } from './arrays.ts';
+import { listOf } from './lists.ts';
+import { CampaignRecords, type RecordPlace, type RunSummary, recordPlaceOf } from './records.ts';
+import { resultsOf, type StepResult } from './results.ts';
+
+export type { RunSummary };
+
+/** A campaign as `report`, `status`, `logs` and `cancel` see it. */
+export interface CampaignView {
+  results: StepResult[];
+  /** How many steps other runs have started that are not among the results. */
+  otherSteps: number;
+  /** All that count, newest first. */
+  runs: RunSummary[];
+  /** Why Slurm could not say which of them are alive. */
+  fault?: string;
+  /** The newest of the runs in which the steps ran, with what their ranks reported, up to so many attempts. */
+  wholeRuns(mostAttempts: number): { runs: RunRecord[]; undrawn: number };
+  /** Reads the record of the run that gave a step its state. */
+  attemptOf(result: StepResult): { run: RunRecord; attempt: RecordedAttempt } | undefined;
+}
+
+export interface ViewOptions {
+  /** A folder that costep ran in, a run's own, or one or two levels above that. */
+  dir?: string;
+  /** List every run's steps, and not only the newest run's. */
+  all?: boolean;
+  /** List the steps of this job array. */
+  arrayId?: string;
+}
+
+/** Nothing where no such run is recorded. */
+export async function viewCampaign({
+  dir = '.',
+  all,
+  arrayId,
+}: ViewOptions = {}): Promise<CampaignView | undefined> {
+  if (!isFolder(dir))
+    throw new Refusal(`${dir} is not a folder. Give the one that costep ran in, or a run's record.`);
+  const { place, ownFolders } = placeUnder(dir);
+  const records = await CampaignRecords.read(place);
+  for (const { message } of records.damage) sayDamage(message);
+  const own = records.runs.filter(
+    ({ folder = '', array }) => ownFolders.has(folder) && (arrayId === undefined || array?.id === arrayId),
+  );
+  const [newest] = own;
+  if (!newest) return undefined;
+  if (all || (arrayId !== undefined && newest.array?.scope === 'task')) return viewOfAll(records, own);
+  return viewOfRun(records, newest);
+}
+
+/** The campaign as one run saw it: its steps, with their attempts in all runs that count for it. */
+export function viewOfRun(records: CampaignRecords, run: RunSummary): CampaignView {
+  const position = run.array ?? {};
+  const runs = records.runs.filter((other) => countsFor(position, other));
+  const recorded = records.seenFrom(position);
+  const listing = run.series
+    ? runs.filter(({ series, folder }) => series === run.series && folder === run.folder).reverse()
+    : [run];
+  const results = listing.flatMap((one) =>
+    resultsOf(listOf(one, records, runs), recorded, (id) => records.run(id)),
+  );
+  const listed = results.filter(({ key }) => recorded.attempts.steps.has(key)).length;
+  return viewOf(records, runs, results, records.stepCount - listed);
+}
+
+/** The steps of runs that have been read already, as `verify` has them. */
+export async function viewOfRecords(runs: readonly RunRecord[]): Promise<CampaignView> {
+  const records = await CampaignRecords.of(runs);
+  return viewOfAll(records, records.runs);
+}
+
+/** In each run's own order, with an older run's further steps first. Each task with work of its own has its own rows. */
+function viewOfAll(records: CampaignRecords, listing: readonly RunSummary[]): CampaignView {
+  const taskOf = ({ array }: Pick<RunSummary, 'array'>) => (array?.scope === 'task' ? array.index : '');
+  const recordedFor = new Map<string, ReturnType<CampaignRecords['recordedBy']>>();
+  const [seenLists, seenSteps] = [new Set<string>(), new Set<string>()];
+  const isNew = (seen: Set<string>, id: string) => !seen.has(id) && seen.add(id);
+  const parts = listing.map((run) => {
+    const task = taskOf(run);
+    if (!isNew(seenLists, `${task} ${run.toRun === undefined || run.series ? run.id : run.list}`)) return [];
+    const recorded = recordedFor.get(task) ?? records.recordedBy((other) => taskOf(other) === task);
+    recordedFor.set(task, recorded);
+    const list = listOf(run, records, records.runs);
+    return resultsOf(list, recorded, (id) => records.run(id)).filter(({ key }, index) => {
+      const { nameKey = key } = list.steps[index] ?? {};
+      const isNewKey = isNew(seenSteps, `${task} ${key}`);
+      return (nameKey === key || isNew(seenSteps, `${task} ${nameKey}`)) && isNewKey;
+    });
+  });
+  return viewOf(records, records.runs, parts.reverse().flat(), 0);
+}
+
+function viewOf(
+  records: CampaignRecords,
+  runs: RunSummary[],
+  results: StepResult[],
+  otherSteps: number,
+): CampaignView {
+  return {
+    results,
+    otherSteps,
+    runs,
+    fault: records.fault,
+    wholeRuns(mostAttempts) {
+      const [ids, lists] = [new Set(results.map(({ last }) => last?.run)), new Set<string | undefined>()];
+      for (const run of runs) if (ids.has(run.id) && run.list && !run.series) lists.add(run.list);
+      const relevant = runs.filter((run) => run.attempts > 0 && (ids.has(run.id) || lists.has(run.list)));
+      let room = mostAttempts;
+      const drawn = relevant.filter(({ attempts }) => {
+        if (attempts > room) return false;
+        room -= attempts;
+        return true;
+      });
+      return {
+        runs: drawn.flatMap((run) => readRun(run, ['waiting']) ?? []),
+        undrawn: relevant.length - drawn.length,
+      };
+    },
+    attemptOf({ last }) {
+      const summary = last && records.run(last.run);
+      const run = summary && readRun(summary);
+      const attempt = run && [...run.attempts, ...run.interrupted].find(({ claim }) => claim === last?.claim);
+      return run && attempt && { run, attempt };
+    },
+  };
+}
+
+/** A run's earlier attempts may lie beside it, in other jobs' folders. */
+function placeUnder(dir: string): { place: RecordPlace; ownFolders: Set<string> } {
+  const hasJournal = (folder: string) => journalsIn(folder).length > 0;
+  const base = /^(.*)\/\.costep\/./.exec(resolve(dir))?.[1];
+  let level = [resolve(dir)];
+  const usual = level.some(hasJournal) ? undefined : recordPlaceOf(undefined, dir);
+  if (usual?.folders.length) return { place: usual, ownFolders: new Set(usual.folders) };
+  if (!usual && base === undefined) return { place: recordPlaceOf(dir), ownFolders: new Set(level) };
+  for (let depth = 0; depth < 2 && !level.some(hasJournal); depth++) level = level.flatMap(foldersIn);
+  const own = newestFirst(level.filter(hasJournal));
+  const beside = base === undefined ? [] : runFoldersIn(base || '/');
+  const at = beside.indexOf(own[0] ?? '');
+  return { place: { folders: at < 0 ? own : beside.slice(at) }, ownFolders: new Set(own) };
+}
