@@ -2,14 +2,17 @@
 import { chmodSync, copyFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { execaSync } from 'execa';
+import { unusualLibraries } from './node-libraries.js';
 
 const [target = 'dist/costep'] = process.argv.slice(2);
 const [config, blob] = [`${target}.sea.json`, `${target}.sea.blob`];
 const FUSE = 'NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2';
 
-if (Reflect.get(process.config.variables, 'node_shared')) {
+// Node.js 25 needs libatomic, and Debian's and conda-forge's builds are only a front for libnode.
+const libraries = unusualLibraries(execaSync('ldd', [process.execPath], { reject: false }).stdout ?? '');
+if (libraries.length > 0) {
   console.error(
-    `${process.execPath} is only a front for libnode.so, so it cannot become one file. Put a Node.js from nodejs.org first on PATH.`,
+    `${process.execPath} (${process.version}) needs ${libraries.join(', ')}, which a cluster may lack, so the executable might not start there. Put Node.js 22 or 24 LTS from nodejs.org first on PATH.`,
   );
   process.exit(1);
 }
