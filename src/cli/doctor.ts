@@ -9,6 +9,7 @@ import { identifySteps } from '../campaign/fingerprint.ts';
 import { allocationChecks } from '../doctor/allocation.ts';
 import type { Check } from '../doctor/check.ts';
 import { inheritedIn, settingsIn } from '../doctor/facts.ts';
+import { checkPlainMpirun } from '../doctor/mpirun.ts';
 import { readNodeKinds } from '../doctor/nodes.ts';
 import { checkPlainSrun } from '../doctor/plain.ts';
 import { probeCandidates, probeChecks } from '../doctor/probes.ts';
@@ -52,7 +53,8 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
   if (typeof probed === 'number') return probed;
   const canOverlap = probed.some(({ code, status }) => code === 'overlap' && status === 'ok');
   const plain =
-    isSlurm && canOverlap && !allocation.inside ? await checkPlainSrun(allocation, env) : undefined;
+    isSlurm && canOverlap && !allocation.inside ? await checkPlainSrun(allocation, env, false) : undefined;
+  const mpirun = await checkPlainMpirun(allocation, []);
   const settings = settingsIn(config?.ok ? config.text : '');
   const nodeKinds = await readNodeKinds(allocation, env);
   const examination = {
@@ -64,6 +66,7 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
       ...probed,
       ...allocationChecks(allocation),
       ...siteChecks(allocation, settings, nodeKinds),
+      ...(mpirun ? [mpirun] : []),
       ...(plain ? [plain] : []),
     ],
     canOverlap,

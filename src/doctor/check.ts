@@ -5,6 +5,7 @@ export interface Check {
     | 'gpus'
     | 'accounting'
     | 'plain-srun'
+    | 'plain-mpirun'
     | 'enclosing-step'
     | 'lopsided'
     | 'release'

@@ -18,7 +18,11 @@ const STEP_SECONDS = 10;
 const SEARCH_SECONDS = 8;
 
 /** Tries `srun ... & srun ... &` as a script would write it. If the steps take turns, finds the least that mends it. */
-export async function checkPlainSrun(job: Allocation, env: Environment): Promise<Check | undefined> {
+export async function checkPlainSrun(
+  job: Allocation,
+  env: Environment,
+  isShimOn: boolean,
+): Promise<Check | undefined> {
   // A plain srun goes to the first component of a heterogeneous job.
   const allocation = { ...job, nodes: nodesOfComponent(job, 0) };
   const flags = plainFlags(allocation);
@@ -61,7 +65,7 @@ export async function checkPlainSrun(job: Allocation, env: Environment): Promise
       9,
       'and because',
     )}.`,
-    cure: `They overlapped with ${describe(needed)}. Or use costep run, or put eval "$(costep shim)" before the srun lines.`,
+    cure: `They overlapped with ${describe(needed)}. ${isShimOn ? 'The shim is on in this shell, so srun lines here need no such change.' : 'Or use costep run, or put eval "$(costep shim)" before the srun lines.'}`,
   };
 }
 

@@ -56,10 +56,12 @@ export function describeIdle({ idle: { cpu, gpu } }: JobVerdict): string | undef
   return parts.length > 0 ? `Idle: ${listed(parts)}.` : undefined;
 }
 
-export function describePlanHeld({ planHeld, steps, witnesses }: JobVerdict): string | undefined {
+export function describePlanHeld({ planHeld, planDoubt, steps, witnesses }: JobVerdict): string | undefined {
   if (!steps.some(({ attempt }) => attempt)) return undefined;
+  if (planDoubt === 'too-short')
+    return 'Steps that were planned together did not overlap, but they were too short to tell whether the plan held.';
   if (planHeld === null)
-    return 'There is no evidence on the plan: some steps have neither a record in sacct nor witnesses.';
+    return 'There is not enough evidence on the plan: some steps have neither a record in sacct nor a report from every rank.';
   if (!planHeld) return 'The plan did not hold.';
   if (witnesses.ranks === 0) return "The plan held, by sacct's nodes and rank counts. No rank was witnessed.";
   return `The plan held: ${count(witnesses.ranks, 'rank')} reported from the planned hosts${witnesses.withGpus ? ', and no GPU was held twice' : ''}.`;
@@ -81,9 +83,9 @@ export function verdictJson({ planHeld, findings, jobs }: RunVerdict, earlierJob
 }
 
 function jobJson(job: JobVerdict): object {
-  const { id, verdict, peakConcurrency, commonSeconds, clock, note, command, idle, steps } = job;
+  const { id, verdict, peakConcurrency, commonSeconds, clock, note, command, planDoubt, idle, steps } = job;
   return {
-    ...{ id, verdict, peakConcurrency, commonSeconds, clock, note, command },
+    ...{ id, verdict, peakConcurrency, commonSeconds, clock, note, command, planDoubt },
     idle: { cpu: idle.cpu ?? null, gpu: idle.gpu ?? null },
     steps: steps.map(stepJson),
   };

@@ -7,6 +7,8 @@ export interface Health {
   lostHosts: string[];
   /** The job's state, if it has ended. */
   endState?: string;
+  /** The job has been chosen for pre-emption, and runs only for its GraceTime. */
+  isPreempted?: boolean;
 }
 
 export type Suspension =

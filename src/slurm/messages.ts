@@ -20,6 +20,8 @@ export type SrunMessage =
   | { type: 'aborted' }
   | { type: 'unreachable'; host: string; reason: string }
   | { type: 'node-failure'; host?: string; reason: string }
+  /** slurmstepd kills the step for its memory use (OverMemoryKill). */
+  | { type: 'over-memory' }
   | { type: 'routine' }
   | { type: 'other' };
 
@@ -51,6 +53,8 @@ const TRANSIENT =
 const NO_CONTACT = /connect|communication|timed out|Zero Bytes|forward|find an address/i;
 const ROUTINE =
   /^srun: (.*Terminating (StepId|job step)|Force Terminated|forcing job termination|Step created|Job \d+ step creation|error: Application launch failed)/;
+const OVER_MEMORY =
+  /error: +(Step(Id=| )\S+ exceeded (virtual )?memory limit|Exceeded job (virtual )?memory limit)/;
 const JOB_ENDING = /already completing or completed|has expired/;
 const NO_PORTS =
   /^srun: (error|fatal): (\w+: all ports in range|([Uu]nable to (initialize|create step)|Application launch failed).*: Address already in use$)/;
@@ -85,6 +89,7 @@ export function readSrunMessage(printed: string): SrunMessage {
   const message =
     readRefusal(line) ?? readRankFailure(line) ?? readCancellation(line) ?? readNodeTrouble(line);
   if (message) return message;
+  if (OVER_MEMORY.test(line)) return { type: 'over-memory' };
   if (line.startsWith('srun: Job step aborted')) return { type: 'aborted' };
   return { type: ROUTINE.test(line) ? 'routine' : 'other' };
 }

@@ -14,6 +14,7 @@ export interface AccountedJob {
 }
 
 const MPI_DAEMON = /^([op]rted$|hydra_)/;
+const RESIZING = 'RESIZING';
 const NOT_A_STEP = /^(batch|extern|interacti(ve|\+))$/;
 
 /** Sorts rows into jobs, in the order in which they first appear. */
@@ -55,8 +56,14 @@ function fullestId({ id, rawId }: Row): string {
 function addComponent(job: Gathering, row: Row, component: string, reopen: () => Gathering): void {
   const isCut = fullestId(row).endsWith('+');
   if (isCut) job.hasCutIds = true;
-  const home = !isCut && isAnotherRun(job.components.get(component), row) ? reopen() : job;
-  home.components.set(component, row);
+  const before = job.components.get(component);
+  // A job that loses a node gets a second record, and goes on.
+  const whole =
+    before?.state === RESIZING
+      ? { ...row, start: before.start, hosts: before.hosts, holding: before.holding }
+      : row;
+  const home = !isCut && isAnotherRun(before, whole) ? reopen() : job;
+  home.components.set(component, whole);
 }
 
 function addStep(job: Gathering, row: Row, step: string, reopen: () => Gathering): void {
@@ -69,7 +76,7 @@ function addStep(job: Gathering, row: Row, step: string, reopen: () => Gathering
   if (!isNumbered && !row.name) job.hasCutIds = true;
   const key = row.id.endsWith('+') ? `${row.id} ${job.steps.size}` : row.id;
   const home = isAnotherRun(job.steps.get(key), row) ? reopen() : job;
-  home.steps.set(key, row);
+  home.steps.set(key, row.state === RESIZING ? { ...row, isCutAtResize: true } : row);
 }
 
 function isAnotherRun(before: Row | undefined, row: Row): boolean {

@@ -4,8 +4,13 @@ import type { Row } from '../slurm/sacct-row.ts';
 import type { Holding } from '../slurm/tres.ts';
 import type { Span } from './spans.ts';
 
-type Holder = Pick<Span, 'id' | 'holding' | 'ranks' | 'hosts' | 'submitLine' | 'attempt' | 'row'>;
+type Holder = Pick<Span, 'id' | 'name' | 'holding' | 'ranks' | 'hosts' | 'submitLine' | 'attempt' | 'row'>;
 type Resource = 'memoryMiB' | 'cpus' | 'gpus';
+
+export type Shim = 'srun' | 'mpirun';
+
+/** A narrow column cuts a name short. */
+const MPI_DAEMON = /(^|\/)([op]rted\b|hydra_|(pmi|bstrap)_pro)/;
 
 interface Cause {
   resource: Resource;
@@ -15,7 +20,13 @@ interface Cause {
 }
 
 /** The likely reason why `next` could not start while `first` ran, with its cure. Nothing when none shows. */
-export function causeOfTurns(first: Holder, next: Holder, job?: Pick<Row, 'holding'>): string | undefined {
+export function causeOfTurns(
+  first: Holder,
+  next: Holder,
+  job?: Pick<Row, 'holding'>,
+  shims: readonly Shim[] = [],
+): string | undefined {
+  if (isMpiDaemon(first)) return mpirunCause(job, shims);
   if (!job) return undefined;
   const name = `step ${first.id.replace(/^.*\./, '')}`;
   const claims = [claimsMemory(first), claimsMemory(next)];
@@ -26,7 +37,8 @@ export function causeOfTurns(first: Holder, next: Holder, job?: Pick<Row, 'holdi
   const mayShareNodes =
     (first.holding.nodes ?? 1) + (next.holding.nodes ?? 1) > (job.holding.nodes ?? 1) ||
     first.hosts === next.hosts;
-  if (causes.length > 0 && mayShareNodes) return describe(name, causes, claims[0] === undefined);
+  if (causes.length > 0 && mayShareNodes)
+    return describe(name, causes, claims[0] === undefined, shims.includes('srun'));
   const short = resources
     .toReversed()
     .find(
@@ -36,6 +48,28 @@ export function causeOfTurns(first: Holder, next: Holder, job?: Pick<Row, 'holdi
   if (!short) return undefined;
   const [a, b, all] = [first, next, job].map(({ holding }) => amount(short, holding[short] ?? 0));
   return `Likely cause: ${name} held ${a} and the next needed ${b}, but the job had ${all}. Cure: make the steps smaller, or the job larger.`;
+}
+
+/** The step through which a plain mpirun starts its ranks. */
+export function isMpiDaemon({ name, attempt, row, submitLine = row?.submitLine }: Holder): boolean {
+  if (attempt || claimInStepName(row?.name ?? '')) return false;
+  return [name, ...(submitLine ?? '').split(' ')].some((word) => MPI_DAEMON.test(word));
+}
+
+/** srun's flags are no cure, since mpirun writes that srun line itself. */
+export function mpirunCause(job: Pick<Row, 'holding'> | undefined, shims: readonly Shim[]): string {
+  const cure = shims.includes('mpirun')
+    ? 'The shim did not place it: call mpirun by its bare name, after the eval and with no option that costep hands over.'
+    : 'Cure: put eval "$(costep shim --mpirun)" above the mpirun lines.';
+  return [
+    'Likely cause: a plain mpirun starts its daemons in a step that takes all that the job has on their nodes.',
+    cure,
+    ...(job?.holding.gpus
+      ? [
+          'Before Slurm 22.05 two mpiruns cannot share GPUs at all: there, start the ranks with srun --mpi=pmi2 or pmix.',
+        ]
+      : []),
+  ].join(' ');
 }
 
 /** sacct records a step with `--mem=0`, which holds no memory, as holding all. Absent where nothing tells the two apart. */
@@ -48,7 +82,7 @@ function claimsMemory({ attempt, row, submitLine = row?.submitLine }: Holder): b
   return submitLine && !submitLine.endsWith('+') ? true : undefined;
 }
 
-function describe(name: string, causes: Cause[], isMemoryInDoubt: boolean): string {
+function describe(name: string, causes: Cause[], isMemoryInDoubt: boolean, isShimOn: boolean): string {
   const doubtful = causes.find(({ resource }) => isMemoryInDoubt && resource === 'memoryMiB');
   const shown = causes.filter((cause) => cause !== doubtful);
   const sentences = [
@@ -56,7 +90,7 @@ function describe(name: string, causes: Cause[], isMemoryInDoubt: boolean): stri
       `Likely cause: ${name} held ${listed(shown.map(({ held }) => held))}. Cure: ${shown.map(({ cure }) => cure).join('; ')}.`,
     doubtful &&
       `Either ${name} ran with --mem=0 or it held ${doubtful.held}: only sacct's SubmitLine column (from Slurm 21.08) tells which. If it did hold that, ${doubtful.cure}.`,
-    'Under costep run, or after eval "$(costep shim)", costep does this for you.',
+    !isShimOn && 'Under costep run, or after eval "$(costep shim)", costep does this for you.',
   ];
   return sentences.filter(Boolean).join(' ');
 }

@@ -1,38 +1,44 @@
 import { lineage } from '../base/step-names.ts';
 import { duration } from '../base/words.ts';
 import type { Row } from '../slurm/sacct-row.ts';
-import { causeOfTurns } from './causes.ts';
+import { causeOfTurns, type Shim } from './causes.ts';
 import type { Finding } from './findings.ts';
 import { intervalOf, type Span, type Started } from './spans.ts';
 
 /** Launches take up to this long on a busy node, so shorter delays prove nothing. */
 const HELD_UP_SECONDS = 1.5;
-/** Where Slurm did not turn a step away, only a wait this long behind one other step shows that it had to. */
+/** Where Slurm did not turn a step away and it was slow to follow, only a wait this long behind one other step shows that it had to. */
 const UNSEEN_WAIT_SECONDS = 2.5;
 const LATE_SECONDS = 5;
 /** Steps that costep had room for within this time of each other were meant to start together. */
-const TOGETHER_SECONDS = 0.5;
+export const TOGETHER_SECONDS = 0.5;
 /** Explaining a delay means looking at every other step, so only this many are explained. */
 const MOST_EXPLAINED = 100;
 
 /** Steps that began long after costep had room for them. `all` has the job's other steps too. */
-export function delayFindings(started: readonly Started[], all: readonly Span[], job?: Row): Finding[] {
+export function delayFindings(
+  started: readonly Started[],
+  all: readonly Span[],
+  job?: Row,
+  shims?: readonly Shim[],
+): Finding[] {
   return started
     .filter((span) => delayOf(span) > HELD_UP_SECONDS)
     .sort((a, b) => delayOf(b) - delayOf(a))
     .slice(0, MOST_EXPLAINED)
     .flatMap((span) => {
       const blocker = all.findLast((other) => other !== span && heldUp(other, span));
-      return blocker ? serialised(blocker, span, job) : late(span, started);
+      return blocker ? [serialised(blocker, span, job, shims)] : late(span, started);
     });
 }
 
-function serialised(blocker: Span, span: Started, job?: Row): Finding[] {
+export function serialised(blocker: Span, span: Started, job?: Row, shims?: readonly Shim[]): Finding {
   const cause = blocker.attempt
-    ? 'A slow prolog, or an option handed on to the launcher, can do that.'
-    : (causeOfTurns(blocker, span, job) ?? 'Start that step with costep too, so that both are placed.');
+    ? 'A slow prolog, a wrapper round srun that takes a lock, or an option handed on to the launcher can do that.'
+    : (causeOfTurns(blocker, span, job, shims) ??
+      'Start that step with costep too, so that both are placed.');
   const message = `${span.name} was to run beside ${blocker.name}, but began only after that ended, ${duration(delayOf(span))} late. ${cause}`;
-  return [{ code: 'serialised', message, steps: [blocker.name, span.name], breaksPlan: true }];
+  return { code: 'serialised', message, steps: [blocker.name, span.name], breaksPlan: true };
 }
 
 function late(span: Started, started: readonly Started[]): Finding[] {
@@ -65,7 +71,10 @@ function heldUp(other: Span, span: Started): boolean {
   const secondsInTheWay = end - Math.max(interval.start, attempt.due);
   const wasTurnedAway = attempt.launchedAt - attempt.due > 1;
   if (wasTurnedAway) return secondsInTheWay >= HELD_UP_SECONDS * 0.6;
+  const gap = own.start - end;
+  const isPlannedBeside = isCompanion(other, span);
+  if (isPlannedBeside && secondsInTheWay >= HELD_UP_SECONDS && gap < secondsInTheWay / 2) return true;
   // srun is never left to queue, so of the others only mpirun's steps can have waited for a stranger.
-  const mayHaveWaited = isCompanion(other, span) || !['srun', 'local', 'packed'].includes(attempt.launcher);
-  return mayHaveWaited && secondsInTheWay >= UNSEEN_WAIT_SECONDS && own.start - end < secondsInTheWay;
+  const mayHaveWaited = isPlannedBeside || !['srun', 'local', 'packed'].includes(attempt.launcher);
+  return mayHaveWaited && secondsInTheWay >= UNSEEN_WAIT_SECONDS && gap < secondsInTheWay;
 }

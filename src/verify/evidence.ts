@@ -118,9 +118,11 @@ function hasAll(jobs: AccountedJob[], runs: RunRecord[]): boolean {
 /** Whether the attempt's Slurm step has ended, and so lately that its record may be on its way. */
 function isAwaited(attempt: RecordedAttempt, run: RunRecord): boolean {
   const { begunAt, launcher, stepId, shares } = attempt;
-  // Open MPI makes no step for the ranks on its own node.
+  // Open MPI makes no step for the ranks on its own node, and a list line's mpirun is a run of its own.
   const madeStep =
-    begunAt !== undefined && (launcher === 'srun' || stepId !== undefined || shares.length > 1);
+    begunAt !== undefined &&
+    launcher !== 'mpirun-line' &&
+    (launcher === 'srun' || stepId !== undefined || shares.length > 1);
   const endedAt = isPacked(attempt) ? run.finishedAt : attempt.endedAt;
   return madeStep && endedAt !== undefined && now() - endedAt <= LONGEST_LAG_SECONDS;
 }

@@ -13,9 +13,8 @@ export function rankFindings({ name, attempt, row, ranks: planned = 0 }: Started
   // Under mpirun, sacct counts daemons and not ranks.
   const accounted = attempt.launcher === 'srun' ? row : undefined;
 
-  // The ranks of a step that failed may have been killed before they could report.
-  const isWhole = ranks.length > planned || (ranks.length > 0 && attempt.outcome?.state === 'succeeded');
-  const started = isWhole && ranks.length !== planned ? ranks.length : (accounted?.ranks ?? planned);
+  // A rank that did not report may still have run: a shared file system can be slow to show its report.
+  const started = ranks.length > planned ? ranks.length : (accounted?.ranks ?? planned);
   if (started !== planned) {
     found(
       'wrong-rank-count',
@@ -50,6 +49,13 @@ export function rankFindings({ name, attempt, row, ranks: planned = 0 }: Started
     );
   }
   return findings;
+}
+
+/** Whether sacct or the witnesses vouch for the step's ranks. Those of a failed step may be killed before they report. */
+export function hasRankEvidence({ attempt, row, ranks: planned = 0 }: Started): boolean {
+  const reported = attempt.ranks.length;
+  if (reported === 0 || (row && attempt.launcher === 'srun')) return row !== undefined;
+  return reported >= planned || attempt.outcome?.state !== 'succeeded';
 }
 
 export function isSameHost(a: string, b: string): boolean {

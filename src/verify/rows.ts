@@ -33,7 +33,8 @@ export class Rows {
   /** The row of the worker that a packed attempt ran in. */
   ofWorker(attempt: RecordedAttempt, run: RunRecord): Row | undefined {
     const row = isPacked(attempt) ? this.byNumber.get(attempt.stepId ?? '') : undefined;
-    return row?.name === workerName(run.id) ? row : undefined;
+    if (row?.name !== workerName(run.id)) return undefined;
+    return row.isCutAtResize ? { ...row, end: undefined } : row;
   }
 }
 

@@ -80,7 +80,7 @@ function startedSpan(
     start: (current ?? own).start,
     end: (current ?? own).end,
     running: Boolean(own.running),
-    state: current?.state || ownState(attempt, own),
+    state: (!row?.isCutAtResize && current?.state) || ownState(attempt, own),
     exitCode: outcome?.code ?? row?.exitCode,
     hosts: shares.length === 1 ? shares[0]?.host : foldHosts(shares.map(({ host }) => host)),
     ranks,
@@ -114,5 +114,5 @@ export function intervalOf({ start, end, running }: Row): Interval | undefined {
 }
 
 export function hasFailed({ state, exitCode, running }: Span): boolean {
-  return !running && (Boolean(exitCode) || !/^(COMPLETED|UNKNOWN|)$/.test(state ?? ''));
+  return !running && (Boolean(exitCode) || !/^(COMPLETED|RESIZING|UNKNOWN|)$/.test(state ?? ''));
 }

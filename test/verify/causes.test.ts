@@ -8,7 +8,7 @@ import '../rig/seed.ts';
 const T = 1.7e9;
 const WHOLE = 'cpu=2,mem=16G,node=1';
 
-function causeIn(submitLine?: string, name = 'app') {
+function causeIn(submitLine?: string, name = 'app', shims = []) {
   const rows = [
     ['1', 'job', T, T + 20, 'billing=8,cpu=8,mem=16G,node=1', 'sbatch job.sh'],
     ['1.0', name, T, T + 5, WHOLE, submitLine],
@@ -17,7 +17,7 @@ function causeIn(submitLine?: string, name = 'app') {
   const text = ['JobID|JobName|Start|End|AllocTRES|SubmitLine', ...rows.map((row) => row.join('|'))].join(
     '\n',
   );
-  return judge(parseSaved(text, 'table').map((job) => ({ job }))).findings[0].message;
+  return judge(parseSaved(text, 'table').map((job) => ({ job, shims }))).findings[0].message;
 }
 
 test('memory is blamed only where the evidence shows that it was held', () => {
@@ -104,4 +104,19 @@ test('a step that is slow to start is not taken for one that had to wait', () =>
   expect(findingsOn({ seconds: 1, late: 8 })).toEqual(['late-start']);
   expect(findingsOn({ seconds: 1, late: 1.6, launchedAfter: 1.4 })).toEqual(['serialised']);
   expect(findingsOn({ seconds: 3, late: 3.3 })).toEqual(['serialised']);
+});
+
+test.each(['orted', 'prted', 'hydra_pmi_proxy', 'hydra_bst+'])(
+  "where steps named %s took turns, the cure is the mpirun shim and none of srun's flags",
+  (name) => {
+    expect(causeIn(undefined, name)).toContain('costep shim --mpirun');
+    expect(causeIn(undefined, name)).not.toMatch(/--mem|--exact/);
+  },
+);
+
+test('a shim that is on is not offered', () => {
+  expect(causeIn('srun app', 'app')).toContain('costep shim');
+  expect(causeIn('srun app', 'app', ['srun'])).not.toContain('costep shim');
+  expect(causeIn(undefined, 'orted', ['srun'])).toContain('costep shim --mpirun');
+  expect(causeIn(undefined, 'orted', ['srun', 'mpirun'])).not.toContain('costep shim');
 });

@@ -1,0 +1,76 @@
+import { count } from '../base/words.ts';
+import { sacctCommand } from '../slurm/sacct.ts';
+import type { AccountedJob } from '../slurm/sacct-jobs.ts';
+import { type Concurrency, concurrencyInSeconds, concurrencyOf, UNKNOWN } from './overlap.ts';
+import { intervalOf, type Span } from './spans.ts';
+import { describeWorkers, type Worker } from './workers.ts';
+
+export interface Timing extends Concurrency {
+  steps: Span[];
+  /** Whose times the verdict rests on. */
+  clock: 'sacct' | 'costep' | 'workers';
+  /** Why the verdict is unknown, or why it rests on another clock than sacct's. */
+  note?: string;
+  /** The command that would settle it. */
+  command?: string;
+}
+
+const MISDATED = "sacct dates the steps of mpirun from the job's start";
+const RESIZED = 'sacct stopped timing the running steps when the job lost a node';
+
+/** sacct has no row for a packed step, so the others are put on costep's clock too. */
+export function packedTiming(spans: Span[], workers: Worker[], fault?: string): Timing {
+  const steps = spans.map((span) => (span.row ? { ...span, ...span.own } : span));
+  const concurrency = concurrencyOf(steps.flatMap((span) => span.own ?? intervalOf(span) ?? []));
+  return { ...concurrency, steps, clock: 'workers', note: describeWorkers(workers, fault) };
+}
+
+/** sacct decides, unless it has missed steps, or an overlap that was too short for it. */
+export function timingOf(steps: Span[], job: AccountedJob, fault?: string): Timing {
+  const unknown = (note: string, command?: string): Timing => ({
+    ...UNKNOWN,
+    steps,
+    clock: 'sacct',
+    note,
+    command,
+  });
+  const command = sacctCommand(job.hasCutIds ? 'JOB_ID' : job.id.replace(/_\[.*/, ''));
+  if (job.hasCutIds) return unknown('the job IDs are cut too short to tell the steps apart', command);
+  if (steps.length === 0)
+    return unknown(
+      fault ?? 'no job step is recorded; the job ran no srun, or sacct was given -X',
+      fault ? undefined : command,
+    );
+  const intervals = steps.flatMap((span) => intervalOf(span) ?? []);
+  if (intervals.length < steps.length)
+    return unknown("the columns do not give each step's start and end", command);
+
+  // The job's first step cannot have begun after any other.
+  if (steps.some(({ row, own }) => row?.hasJobsStart && !own && row !== job.steps[0]))
+    return unknown(MISDATED);
+
+  const accounted = concurrencyInSeconds(intervals);
+  const isCut = steps.some(({ row, own }) => row?.isCutAtResize && !own);
+  if (isCut && accounted.verdict === 'serial') return unknown(RESIZED);
+  const byOwnClock = steps.map((span) => ({ ...span, ...span.own }));
+  const own = concurrencyOf(byOwnClock.flatMap((span) => intervalOf(span) ?? []));
+  const onOwnClock = (note: string): Timing => ({ ...own, steps: byOwnClock, clock: 'costep', note });
+  const flaw = whyNotSacct(steps, fault);
+  if (flaw) return onOwnClock(flaw);
+  const seesMore = accounted.verdict === 'unknown' || own.peakConcurrency > accounted.peakConcurrency;
+  if (seesMore && steps.every((span) => span.own))
+    return onOwnClock("sacct's whole seconds are too coarse for these steps");
+  const note =
+    accounted.verdict === 'unknown'
+      ? 'the steps are shorter than the whole seconds that sacct counts in'
+      : undefined;
+  return { ...accounted, steps, clock: 'sacct', note };
+}
+
+/** Why sacct's times will not do for steps that costep timed too, if they will not. */
+function whyNotSacct(steps: Span[], fault?: string): string | undefined {
+  const unrecorded = steps.filter(({ row }) => !row).length;
+  if (unrecorded > 0) return fault ?? `sacct has no record of ${count(unrecorded, 'step')}`;
+  if (steps.some(({ row, own }) => row?.hasJobsStart && own)) return MISDATED;
+  return steps.some(({ row, own }) => row?.isCutAtResize && own) ? RESIZED : undefined;
+}
