@@ -24,6 +24,21 @@ for (const release of RELEASES) {
   });
 }
 
+onCluster({ release: '22.05' }, (cluster) => {
+  test('where plain mpiruns took turns, verify and doctor name the mpirun shim', async () => {
+    const ran = await cluster().sbatch(
+      '-N2 --ntasks-per-node=2 --mem=8G',
+      `step() { mpirun.mpich -np 4 sleep 2; }; step & step & wait
+       costep verify --json >verdict.json; costep doctor --json >doctor.json`,
+    );
+    const cure = expect.stringMatching(/^(?!.*--mem).*costep shim --mpirun/);
+    expect(ran.folder.json('verdict.json').findings).toMatchObject([{ code: 'serialised', message: cure }]);
+    expect(ran.folder.json('doctor.json').checks).toContainEqual(
+      expect.objectContaining({ code: 'plain-mpirun', cure }),
+    );
+  });
+});
+
 onCluster({ release: '24.11' }, (cluster) => {
   /** The codes of the findings of one run. */
   const findingsOf = async (steps, files = {}, before = '') => {
@@ -92,6 +107,11 @@ onCluster({ release: '24.11' }, (cluster) => {
   test('steps that Slurm runs in turn are caught', async () => {
     const files = srun('set -- "${@/--mem=0/--mem=8G}"');
     expect(await findingsOf('-n1 sleep 3 --and -n1 sleep 3', files)).toEqual(['serialised']);
+  });
+
+  test('so are steps behind an srun that takes a lock', async () => {
+    const files = srun('exec 9>lock; flock 9');
+    expect(await findingsOf('-n1 sleep 2 --and -n1 sleep 2', files)).toEqual(['serialised']);
   });
 
   test('a stall on a shared lock is caught on a remote node, and cured by a retry', async () => {

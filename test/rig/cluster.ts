@@ -122,7 +122,7 @@ export class Cluster {
     folder.write(`${name}.sh`, `#!/bin/bash\n#SBATCH ${header}\n(\n${script}\n)\necho $? >${name}.code\n`);
     const uncached = `/run/uncached/${basename(folder.path)}/${name}`;
     const submitted = await this.login(
-      `rm -f ${name}.code; sbatch --parsable -o ${name}.out -e ${name}.err ${uncached}.sh`,
+      `rm -f ${uncached}.code; sbatch --parsable -o ${name}.out -e ${name}.err ${uncached}.sh`,
       folder,
     );
     if (submitted.code !== 0) throw new Error(`sbatch failed: ${submitted.err}`);

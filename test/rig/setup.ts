@@ -5,6 +5,7 @@ const PROGRAMS = ['chromium', 'zsh', 'tcsh', 'make', 'python3', 'shellcheck'];
 const FROM_CONDA: CondaName[] = ['bash-4.4', 'intel-mpi'];
 // It takes gigabytes.
 if (process.env.COSTEP_TEST_TORCH) FROM_CONDA.push('torch');
+if (process.env.COSTEP_TEST_LAMMPS) FROM_CONDA.push('lammps');
 
 /** Installs what the tests need where that can be done, and says which tests are skipped where it cannot. */
 export default async function setUp({ provide }) {
