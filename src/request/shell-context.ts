@@ -81,7 +81,7 @@ class Scanner {
       if (isCode && script[at + 1] !== '\n') this.builder.continueWord(at);
       return 2;
     }
-    if (closer && script.startsWith(closer, at)) return this.close(at, closer.length);
+    if (closer && script.startsWith(closer, at)) return this.readCloser(at, closer);
     const [token, opens] = openers.find(([token]) => script.startsWith(token, at)) ?? [];
     if (!token || !opens) return isCode ? this.readCode(at) : 1;
     this.builder.continueWord(at);
@@ -113,7 +113,15 @@ class Scanner {
     this.builder = new CommandBuilder(this.found.commands);
   }
 
-  /** With no frame open, it is the `)` of a pattern in a `case`. */
+  /** A `)` between `case` and `esac` ends a pattern, and no frame. */
+  private readCloser(at: number, closer: string): number {
+    const inside = closer === ')' ? this.script.slice(this.open.at(-1)?.frame.from ?? at, at) : '';
+    const cases = inside.match(/(?:^|[\s;(])case\s+\S+\s+in\s/g)?.length ?? 0;
+    if (cases <= (inside.match(/[\s;]esac\b/g)?.length ?? 0)) return this.close(at, closer.length);
+    this.builder.endCommand(at);
+    return 1;
+  }
+
   private close(at: number, length: number): number {
     this.builder.endCommand(at);
     const closed = this.open.pop();

@@ -78,10 +78,22 @@ export function outOfDoubleQuotes(text: string): string {
   return text.replace(/\\([$`"\\])/g, '$1');
 }
 
+/** A keyword, an assignment, the `f()` of a function, or the `(a)` of a pattern. */
 const BEFORE_PROGRAM =
-  /^(?:[{!]|if|then|elif|else|while|until|do|time|command|builtin|\w+(?:\(\)\{?|\+?=.*))$/s;
+  /^(?:[{!]|if|then|elif|else|while|until|do|time|-p|command|builtin|\w+(?:\(\)\{?|\+?=.*)|\(.*\))$/s;
+/** These are followed by words of their own: `case WORD in`, `function NAME`. */
+const HEADS = new Map([
+  ['case', 3],
+  ['function', 2],
+]);
 
 /** Which of a simple command's words is the program: the first behind keywords and assignments. */
 export function programIndex(words: readonly string[]): number {
-  return words.findIndex((word) => !BEFORE_PROGRAM.test(word));
+  let index = 0;
+  for (let word = words[0]; word !== undefined; word = words[index]) {
+    const skipped = HEADS.get(word) ?? Number(BEFORE_PROGRAM.test(word));
+    if (skipped === 0) break;
+    index += skipped;
+  }
+  return index;
 }

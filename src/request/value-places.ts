@@ -49,7 +49,9 @@ export function valuePlacesIn(script: string): (placeholder: Span) => ValuePlace
       const word = reading.spans.find((span) => holds(span, placeholder));
       return word ? [{ ...reading, word }] : [];
     });
-    return describe({ script, placeholder, frames, commands, readings });
+    const site = { script, placeholder, frames, commands, readings };
+    const place = describe(site);
+    return { ...place, reader: place.reader ?? variableReader(site, secondReadings, scanned.frames) };
   };
 }
 
@@ -157,6 +159,33 @@ function insideQuotes(
   let offset = placeholder.from;
   while (upTo(offset).length > exportAt.offset) offset--;
   return { ...place, exportAt: { offset, escape: (text) => escaped(exportAt.escape(text)) } };
+}
+
+/** In `line="echo {v}"; eval $line`, the value reaches a second reader through a variable of the script's own. */
+function variableReader(
+  { script, placeholder, commands }: Site,
+  readings: SecondReading[],
+  frames: Frame[],
+): ValueReader | undefined {
+  const word = commands.flatMap(({ words }) => words).find((one) => holds(one, placeholder));
+  const [, variable, before = ''] =
+    (word && /^(\w+)\+?=(.*)$/s.exec(script.slice(word.from, placeholder.from))) ?? [];
+  if (!word || !variable) return undefined;
+  const textOf = (from: number, to: number) => unquoted(script.slice(from, to));
+  const isWholeValue = unquoted(before) === '' && /^['"]?$/.test(script.slice(placeholder.to, word.to));
+  for (const { 0: written, index } of script.matchAll(
+    new RegExp(`(?<!\\\\)\\$(?:${variable}\\b|\\{${variable}\\})`, 'g'),
+  )) {
+    const use = { from: index, to: index + written.length };
+    const context = frames.findLast((frame) => holds(frame, use))?.context;
+    const reading = readings.find(({ spans }) => spans.some((span) => holds(span, use)));
+    const span = reading?.spans.find((one) => holds(one, use));
+    if (!reading || !span || context === 'single' || context === 'literal-document') continue;
+    const isWholeCommand =
+      isWholeValue && reading.spans.length === 1 && textOf(span.from, span.to) === written;
+    if (!isWholeCommand) return readerAfter(reading.name, textOf(span.from, index) + unquoted(before));
+  }
+  return undefined;
 }
 
 /** bash takes text as a sum in these places, and runs a `$(...)` that the text has as the index of an array. */

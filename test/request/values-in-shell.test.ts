@@ -84,6 +84,10 @@ describe.each([
   ['true && timeout 9 flock -w 5 lock -c "echo {v}"'],
   ['bash <<EOF\necho {v}\nEOF'],
   ['cat <<EOF | bash -e\necho {v}\nEOF'],
+  ['line="echo {v}"; eval "$line"'],
+  ['x={v}; bash -c "echo ${x}"'],
+  ['echo "$(case a in a) eval echo "{v}";; esac)"'],
+  ['case a in (a) trap "echo {v}" EXIT;; esac'],
   ['bash <<<"echo {v}"'],
   ['echo echo {v} | sh'],
   ['source <(echo echo {v})'],
@@ -122,6 +126,7 @@ test.each([
   [`trap "echo '{v}'" EXIT`],
   ['flock lock ./sim -c {v}'],
   ['ssh -i {v} node true'],
+  [`x={v}; trap 'echo "$x"' EXIT`],
   ['grep {v} file | bash'],
   ['cat <<EOF >input\n{v}\nEOF'],
   ['ssh node "cat $(printf %q {v})"'],
@@ -130,12 +135,15 @@ test.each([
   expect(fill(written, 'a $(b)').warnings).toEqual([]);
 });
 
-test.each([['eval {v}'], ['eval "{v}" 2>&1'], ['flock lock -c {v}'], [['bash', '-c', 'eval {v}']]])(
-  'in %j the value is the whole command, and is run',
-  (written) => {
-    expect(printedBy(written, 'echo a; echo $((1 + 1))')).toBe('a\n2\n');
-  },
-);
+test.each([
+  ['eval {v}'],
+  ['c={v}; eval "$c"'],
+  ['eval "{v}" 2>&1'],
+  ['flock lock -c {v}'],
+  [['bash', '-c', 'eval {v}']],
+])('in %j the value is the whole command, and is run', (written) => {
+  expect(printedBy(written, 'echo a; echo $((1 + 1))')).toBe('a\n2\n');
+});
 
 test('a value that is all of a script is one word, and the warning names eval', () => {
   expect(fill(['bash', '-c', '{v}'], 'echo a').warnings).toEqual([expect.stringContaining('eval {v}')]);
