@@ -5,6 +5,7 @@ import { race, WEIGHED } from './race.ts';
 import type { Shell } from './shell.ts';
 
 const ROWS = 100_000;
+const CASES = 10_000;
 const LINES = 41;
 
 export async function table(shell: Shell): Promise<Figure[]> {
@@ -27,6 +28,52 @@ export async function table(shell: Shell): Promise<Figure[]> {
       baseline: `the same steps from a sweep ${time(swept.seconds)}, ${megabytes(swept.peakBytes)}`,
       result: times(ratio),
       goal: { target: 'at most 1.5×', isMet: ratio <= 1.5 },
+    },
+  ];
+}
+
+/** From the start of costep to the first act of the first step, which then ends the run. */
+export async function templates(shell: Shell): Promise<Figure[]> {
+  const run = (flags: string, values: string) =>
+    `costep run -Q --local --fail-fast --max-parallel 1 --table cases.csv --mkdir -D 'runs/{name}' ${flags} bash -c 'echo $EPOCHREALTIME >../../first; exit 1' ${values}`;
+  const entrants = [run('--template in.case', ''), run('', '{T} {steps}')];
+  const rows = Array.from({ length: CASES }, (_, i) => `c${i},${300 + i},1000\n`);
+  const files = {
+    'cases.csv': `name,T,steps\n${rows.join('')}`,
+    'in.case': 'velocity all create {T} 87287\nrun {steps}\n'.repeat(100),
+  };
+  const laps = entrants.map((): number[] => []);
+  for (let round = 0; round < 9; round++) {
+    for (const [index, line] of entrants.entries()) {
+      const said = await shell(`from=$EPOCHREALTIME; ${line} 2>/dev/null; echo $from $(<first)`, files);
+      const [from = 0, to = Number.NaN] = said.split(' ').map(Number);
+      laps[index]?.push(to - from);
+    }
+  }
+  const [filled = 0, plain = 0] = laps.map((seconds) => seconds.sort((a, b) => a - b)[seconds.length >> 1]);
+  return [
+    {
+      work: `The first start among ${number(CASES)} cases with a \`--template\``,
+      costep: time(filled),
+      baseline: `with the values as arguments ${time(plain)}`,
+      result: times(filled / plain),
+      goal: { target: 'no later, within 5% of noise', isMet: filled <= 1.05 * plain },
+    },
+  ];
+}
+
+export async function longList(shell: Shell): Promise<Figure[]> {
+  const said = await shell(`export BENCH_PEAKS=$PWD/peaks; yes true | head -n 6000000 >list
+    from=$EPOCHREALTIME; ${WEIGHED} run --local --commands list 2>said
+    echo $from $EPOCHREALTIME $(<peaks) $(grep -c 'list:${LIMITS.steps + 1}: ' said)`);
+  const [from = 0, to = 0, peak = 0, refusals = 0] = said.split(' ').map(Number);
+  return [
+    {
+      work: 'A `--commands` list of six million lines',
+      costep: `${time(to - from)}, ${megabytes(peak * 1024)}`,
+      baseline: '',
+      result: refusals > 0 ? 'refused' : 'not refused',
+      goal: { target: 'refused at the first line past the limit', isMet: refusals > 0 },
     },
   ];
 }

@@ -10,7 +10,7 @@ import type { Step } from '../placement/step.ts';
 import type { StreamedCommand } from '../request/command-stream.ts';
 import type { Stream } from '../request/stream.ts';
 import type { Attachment, LiveRun } from './execute.ts';
-import type { History } from './resume.ts';
+import type { Resume } from './resume.ts';
 
 /** With this many steps queued, the producer is made to wait. */
 const MOST_QUEUED = 1000;
@@ -18,9 +18,9 @@ const FIRST_NOTICE_SECONDS = 3;
 const MOST_WARNINGS = 10;
 
 /** Submits each line as it arrives, and keeps the run open until the input has ended. */
-export function feedStream(stream: Stream, history: History, env: Environment): Attachment {
+export function feedStream(stream: Stream, resume: Resume, env: Environment): Attachment {
   return (run) => {
-    const feeder = new Feeder(stream, history, env, run);
+    const feeder = new Feeder(stream, resume, env, run);
     void feeder.feed().finally(run.keepOpen());
     return () => feeder.close();
   };
@@ -36,7 +36,7 @@ class Feeder {
 
   constructor(
     private readonly stream: Stream,
-    private readonly history: History,
+    private readonly resume: Resume,
     private readonly env: Environment,
     private readonly run: LiveRun,
   ) {
@@ -120,16 +120,19 @@ class Feeder {
     const added = [];
     for (const step of steps) added.push(await this.decide({ ...step, index: this.nextIndex++ }));
     if (this.isClosed) return;
-    this.run.journal.add({ type: 'added', steps: added.map(({ recorded }) => recorded) });
+    this.run.recorder.add(
+      this.nextIndex - added.length,
+      added.map(({ recorded }) => recorded),
+    );
     await this.run.submit(added.flatMap(({ step, runs }) => (runs ? [step] : [])));
   }
 
   private async decide(step: Step) {
     try {
-      return await this.history.add(step);
+      return await this.resume.add(step);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      return this.history.add({ ...this.failing(step.name, error.message), index: step.index });
+      return this.resume.add({ ...this.failing(step.name, error.message), index: step.index });
     }
   }
 
