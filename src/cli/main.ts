@@ -26,6 +26,7 @@ async function dispatch(words: string[]): Promise<number> {
   if (first === 'srun') return (await import('./srun.ts')).srunCommand(rest);
   if (first !== 'shim') hideShim(process.env);
   if (first === 'run') return (await import('./run.ts')).runCommand(rest);
+  if (first === 'submit') return (await import('./submit.ts')).submitCommand(rest);
   if (first === 'plan') {
     const parsed = await (await import('./arguments.ts')).readArguments('plan', rest);
     return parsed ? (await import('./plan.ts')).planCommand(parsed) : 0;

@@ -1,12 +1,17 @@
-import { hasSavedWork } from '../campaign/standing.ts';
+import { hasSavedWork } from '../campaign/state.ts';
 import type { Outcome, StopCause } from '../engine/causes.ts';
 import type { Tally } from '../report/tally.ts';
 
+type Leftovers = Pick<Tally, 'doubtful' | 'shortfalls' | 'unfinished'>;
+
 export interface RequeueFacts {
-  tally: Pick<Tally, 'succeeded' | 'doubtful' | 'shortfalls' | 'unfinished'>;
+  tally: Leftovers;
+  /** The steps that succeeded while the run went on, in whichever job. */
+  succeeded: number;
   stoppedBy?: StopCause;
   /** The job's, as Slurm has it now. */
   state: string;
+  isPreempted?: boolean;
   /** Both count from when the run was stopped, or else from its end. */
   secondsRun: number;
   secondsLeft: number;
@@ -15,6 +20,8 @@ export interface RequeueFacts {
 
 export type RequeueDecision =
   | { kind: 'requeue'; steps: number }
+  /** It is requeued too, whatever its progress, and that does not count against `--max-requeues`. */
+  | { kind: 'preempted'; steps: number }
   | { kind: 'no-need' }
   | { kind: 'not-running'; state: string }
   | { kind: 'not-for-time' }
@@ -27,24 +34,45 @@ const NEAR_SECONDS = 15 * 60;
 
 /** Whether a run that has ended should requeue its job. */
 export function decideRequeue(facts: RequeueFacts): RequeueDecision {
-  const { tally, stoppedBy, state, secondsRun, secondsLeft } = facts;
-  const outcomes = [...tally.unfinished].map((step) => tally.shortfalls.get(step)?.outcome);
+  const { tally, stoppedBy, state } = facts;
+  const outcomes = outcomesOf(tally);
   const hasSaved = tally.doubtful.length > 0 || outcomes.some((outcome) => outcome && hasSavedWork(outcome));
+  const lacksTime = outcomes.some((outcome) => outcome?.cause.kind === 'needs-time');
   const steps = tally.doubtful.length + outcomes.filter(isWorkLeft).length;
-  if (steps === 0 || !(stoppedBy || hasSaved)) return { kind: 'no-need' };
+  if (steps === 0 || !(stoppedBy || hasSaved || lacksTime)) return { kind: 'no-need' };
   // scancel sends the same SIGTERM as --signal does, and a requeue would bring the job back.
   if (state !== 'RUNNING') return { kind: 'not-running', state };
-  if (stoppedBy && (stoppedBy.kind !== 'signal' || stoppedBy.signal === 'SIGINT'))
-    return { kind: 'not-for-time' };
-  const isOwnStop = stoppedBy?.isForTimeLimit;
-  if (!isOwnStop && secondsLeft > Math.max(NEAR_SECONDS, secondsRun / 3))
-    return { kind: 'too-early', secondsLeft };
-  if (tally.succeeded === 0 && !hasSaved) return { kind: 'no-progress' };
+  if (stoppedBy && !mayBeSlurms(stoppedBy)) return { kind: 'not-for-time' };
+  if (facts.isPreempted || stoppedBy?.kind === 'preempted') return { kind: 'preempted', steps };
+  if (!isTimeUp(facts, lacksTime)) return { kind: 'too-early', secondsLeft: facts.secondsLeft };
+  if (facts.succeeded === 0 && !hasSaved) return { kind: 'no-progress' };
   return facts.requeuesLeft > 0 ? { kind: 'requeue', steps } : { kind: 'used-up' };
+}
+
+/** Whether no step is left that another job of the same array would start. */
+export function isCampaignOver(tally: Leftovers, stoppedBy?: StopCause): boolean {
+  const hasEnded = (outcome?: Outcome) => !isWorkLeft(outcome) && outcome?.state !== 'not-started';
+  return (
+    stoppedBy?.kind === 'fail-fast' || (tally.doubtful.length === 0 && outcomesOf(tally).every(hasEnded))
+  );
+}
+
+function outcomesOf({ unfinished, shortfalls }: Leftovers): (Outcome | undefined)[] {
+  return [...unfinished].map((step) => shortfalls.get(step)?.outcome);
+}
+
+function mayBeSlurms(stop: StopCause): boolean {
+  return stop.kind === 'preempted' || (stop.kind === 'signal' && stop.signal !== 'SIGINT');
+}
+
+/** A step's `--needs-time` says that the job is over, however long it could still run. */
+function isTimeUp({ stoppedBy, secondsRun, secondsLeft }: RequeueFacts, lacksTime: boolean): boolean {
+  const isOwnEnd = stoppedBy ? stoppedBy.kind === 'signal' && stoppedBy.isForTimeLimit : lacksTime;
+  return isOwnEnd || secondsLeft <= Math.max(NEAR_SECONDS, secondsRun / 3);
 }
 
 /** A step that failed by itself is no reason for another job, though that job would try it again. */
 function isWorkLeft(outcome?: Outcome): boolean {
-  if (!outcome || outcome.cause.kind === 'scancel') return true;
+  if (!outcome || outcome.cause.kind === 'scancel' || outcome.cause.kind === 'needs-time') return true;
   return outcome.state === 'stopped' && outcome.cause.kind !== 'cancelled';
 }

@@ -1,5 +1,6 @@
-import { appendFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Job } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
@@ -8,17 +9,19 @@ import { after, now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { count, duration } from '../base/words.ts';
-import { arrayTaskIn } from '../campaign/arrays.ts';
 import { runFoldersIn } from '../record/folders.ts';
 import type { RunOptions } from '../request/options.ts';
 import { readBatchJob, requeueJob } from '../slurm/batch.ts';
 import { readJobDetail } from '../slurm/queries.ts';
 import type { Attachment, Executed } from './execute.ts';
 import type { Prepared } from './prepare.ts';
+import { storageOf } from './requeue-folder.ts';
 import { decideRequeue, type RequeueDecision } from './requeue-rules.ts';
+import { isSubmitted } from './submitted-job.ts';
 
 /** What a stopped run needs after its grace: to close its record, write its page and ask Slurm. */
 const CLOSING_SECONDS = 15;
+const CONTROLLER_SECONDS = 300;
 
 /** Carries a run over its job's time limit. */
 export class Requeuer {
@@ -28,23 +31,16 @@ export class Requeuer {
   private constructor(
     private readonly job: Job,
     private readonly options: RunOptions,
-    private readonly env: Environment,
   ) {}
 
-  /** Refuses a job that could not be requeued. */
-  static async open({ allocation: { job }, request }: Prepared, env: Environment): Promise<Requeuer> {
-    const repair = 'Submit the script with sbatch, or use --resume in place of --requeue.';
-    if (!job) throw new Refusal(`--requeue: there is no Slurm job to requeue. ${repair}`);
-    const batch = await readBatchJob(job.id);
-    if ('fault' in batch)
-      throw new Refusal(`--requeue needs scontrol, but ${batch.fault}. Use --resume in place of --requeue.`);
-    if (!batch.isBatch)
-      throw new Refusal(
-        `--requeue: job ${job.id} is interactive, and Slurm requeues only batch jobs. ${repair}`,
-      );
-    if (!batch.mayRequeue)
-      throw new Refusal(`--requeue: job ${job.id} has Requeue=0. Put #SBATCH --requeue in its script.`);
-    return new Requeuer(job, request.options, env);
+  /** Refuses a job that could not be requeued. One of `costep submit`'s, which nobody watches, goes on without. */
+  static async open(prepared: Prepared, env: Environment): Promise<Requeuer | undefined> {
+    const { job } = prepared.allocation;
+    const obstacle = await obstacleIn(job);
+    if (job && !obstacle) return new Requeuer(job, prepared.request.options);
+    if (!isSubmitted(env)) throw new Refusal(`${obstacle?.fault}. ${obstacle?.repair}`);
+    say(`${obstacle?.fault}, so this job ends at its time limit. Submit again to go on from there.`);
+    return undefined;
   }
 
   /** At the limit itself the job is no longer running, and cannot be requeued. So if no signal comes before, costep stops the run. */
@@ -73,50 +69,94 @@ export class Requeuer {
   };
 
   /** The run's last act, since Slurm ends the job at once. */
-  async requeueIfDue({ tally, stoppedBy, folder }: Executed): Promise<void> {
+  async requeueIfDue({ tally, stoppedBy, folder, leftIdle }: Executed): Promise<void> {
+    if (leftIdle || (tally.unfinished.size === 0 && tally.doubtful.length === 0)) return;
     const [endedAt, most] = [this.stoppedAt ?? now(), this.options['max-requeues']];
-    const requeues = this.requeuesSoFar();
-    const { state = 'unknown', secondsLeft = Infinity } = await readJobDetail(this.job.id);
+    const requeues = this.requeuesSoFar(folder);
+    const { state = 'unknown', secondsLeft = Infinity, isPreempted, fault } = await this.awaitRecord();
     const decision = decideRequeue({
-      tally,
-      stoppedBy,
-      state,
+      ...{ tally, stoppedBy, state, isPreempted },
+      succeeded: tally.succeeded,
       secondsRun: endedAt - this.startedAt,
       secondsLeft: secondsLeft + now() - endedAt,
       requeuesLeft: most - requeues,
     });
     if (decision.kind === 'no-need') return;
-    if (decision.kind !== 'requeue')
-      return say(`job ${this.job.id} is not requeued: ${whyNot(decision, most)}`);
+    if (decision.kind === 'preempted') return this.requeue(decision.steps, 'it is being pre-empted');
+    const stays = (why: string) => say(`job ${this.job.id} is not requeued: ${why}`);
+    if (fault) return stays(`${fault}. Submit it again to go on.`);
+    if (decision.kind !== 'requeue') return stays(whyNot(decision, most));
     try {
-      appendFileSync(this.tallyFile(folder), `${now()}\n`, { mode: 0o600 });
+      // A file for each start, since the next one may be on another node.
+      const name = `requeues-of-${this.job.id}-${this.job.restarts}`;
+      writeFileSync(join(this.options['run-dir'] ?? folder, name), `${now()}\n`, { mode: 0o600 });
     } catch {
-      return say(`job ${this.job.id} is not requeued, since ${folder} cannot be written`);
+      return stays(`${folder} cannot be written`);
     }
-    say(
-      `requeueing job ${this.job.id} for ${count(decision.steps, 'unfinished step')} (requeue ${requeues + 1} of at most ${most})`,
-    );
-    const fault = await requeueJob(this.job.id, arrayTaskIn(this.env));
+    await this.requeue(decision.steps, `requeue ${requeues + 1} of at most ${most}`);
+  }
+
+  private async requeue(steps: number, note: string): Promise<void> {
+    say(`requeueing job ${this.job.id} for ${count(steps, 'unfinished step')} (${note})`);
+    const fault = await requeueJob(this.job.id);
     if (fault) say(`job ${this.job.id} could not be requeued: ${fault}. Submit it again to go on.`);
   }
 
-  /** Slurm's own count of restarts includes pre-emptions and node failures. */
-  private requeuesSoFar(): number {
-    const chosen = this.options['run-dir'];
-    const folders = chosen ? [resolve(chosen)] : runFoldersIn('.', this.job.id);
-    const lines = sum(
-      folders,
-      (folder) => (readIfThere(this.tallyFile(folder)) ?? '').split('\n').length - 1,
-    );
-    return Math.min(lines, this.job.restarts);
+  /** A controller that is down cannot end the job at its limit either, so there is time to wait for it. */
+  private async awaitRecord(): ReturnType<typeof readJobDetail> {
+    const deadline = now() + CONTROLLER_SECONDS;
+    let detail = await readJobDetail(this.job.id);
+    if (detail.fault)
+      say(`${detail.fault}; asking for up to ${duration(CONTROLLER_SECONDS)}, to requeue the job`);
+    while (detail.fault && now() < deadline) {
+      await sleep(5000);
+      detail = await readJobDetail(this.job.id);
+    }
+    return detail;
   }
 
-  private tallyFile(folder: string): string {
-    return join(folder, `requeues-of-${this.job.id}`);
+  /** Slurm's own count of restarts includes pre-emptions and node failures. It serves where the records may be lost. */
+  private requeuesSoFar(folder: string): number {
+    const { id, restarts } = this.job;
+    if (restarts === 0 || storageOf(folder).kind !== 'shared') return restarts;
+    const chosen = this.options['run-dir'];
+    const files = (chosen ? [chosen] : runFoldersIn('.', id)).flatMap((one) => requeueNotesIn(one, id));
+    return Math.min(
+      restarts,
+      sum(files, (file) => (readIfThere(file) ?? '').split('\n').length - 1),
+    );
   }
 }
 
-function whyNot(decision: Exclude<RequeueDecision, { kind: 'requeue' | 'no-need' }>, most: number): string {
+async function obstacleIn(job: Job | undefined): Promise<{ fault: string; repair: string } | undefined> {
+  const repair = 'Submit the script with sbatch, or use --resume in place of --requeue.';
+  if (!job) return { fault: '--requeue: there is no Slurm job to requeue', repair };
+  const batch = await readBatchJob(job.id);
+  if ('fault' in batch)
+    return {
+      fault: `--requeue needs scontrol, but ${batch.fault}`,
+      repair: 'Use --resume in place of --requeue.',
+    };
+  if (!batch.isBatch)
+    return { fault: `--requeue: job ${job.id} is interactive, and Slurm requeues only batch jobs`, repair };
+  if (batch.mayRequeue) return undefined;
+  return { fault: `--requeue: job ${job.id} has Requeue=0`, repair: 'Put #SBATCH --requeue in its script.' };
+}
+
+/** Each line of these files is one requeue. */
+function requeueNotesIn(folder: string, jobId: string): string[] {
+  try {
+    const names = readdirSync(folder).filter((name) => `${name}-`.startsWith(`requeues-of-${jobId}-`));
+    return names.map((name) => join(folder, name));
+  } catch {
+    return [];
+  }
+}
+
+function whyNot(
+  decision: Exclude<RequeueDecision, { kind: 'requeue' | 'preempted' | 'no-need' }>,
+  most: number,
+): string {
   switch (decision.kind) {
     case 'not-running':
       return `its state is ${decision.state}`;

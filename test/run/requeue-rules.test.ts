@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { decideRequeue } from '../../src/run/requeue-rules.ts';
+import { decideRequeue, isCampaignOver } from '../../src/run/requeue-rules.ts';
 
 const BY_SIGNAL = { kind: 'signal', signal: 'SIGUSR1' };
 const ENDS = {
@@ -7,16 +7,22 @@ const ENDS = {
   tidied: { state: 'stopped', cause: { kind: 'run-stopped', exitCode: 0 } },
   saved: { state: 'stopped', cause: { kind: 'saved-work' } },
   failed: { state: 'failed', cause: { kind: 'exited' } },
+  held: { state: 'not-started', cause: { kind: 'needs-time' } },
+  tooLarge: { state: 'not-started', cause: { kind: 'too-few-nodes' } },
+  skipped: { state: 'skipped', cause: { kind: 'dependency' } },
   cancelled: { state: 'stopped', cause: { kind: 'cancelled' } },
 };
 
-function decisionOn({ left = ['killed'], succeeded = 1, doubtful = [], ...facts }) {
+function tallyOf(left, doubtful = []) {
   const shortfalls = new Map(
     left.flatMap((end, step) => (ENDS[end] ? [[step, { outcome: ENDS[end] }]] : [])),
   );
-  const tally = { succeeded, doubtful, shortfalls, unfinished: new Set(left.keys()) };
+  return { doubtful, shortfalls, unfinished: new Set(left.keys()) };
+}
+
+function decisionOn({ left = ['killed'], succeeded = 1, doubtful = [], ...facts }) {
   const usual = { stoppedBy: BY_SIGNAL, state: 'RUNNING', secondsRun: 600, secondsLeft: 60, requeuesLeft: 1 };
-  return decideRequeue({ tally, ...usual, ...facts }).kind;
+  return decideRequeue({ tally: tallyOf(left, doubtful), succeeded, ...usual, ...facts }).kind;
 }
 
 test.each([
@@ -36,6 +42,30 @@ test.each([
   [{ secondsLeft: 3600, secondsRun: 23 * 3600 }, 'requeue'],
   [{ secondsLeft: 3600, stoppedBy: { ...BY_SIGNAL, isForTimeLimit: true } }, 'requeue'],
   [{ requeuesLeft: 0 }, 'used-up'],
+  [{ left: ['held', 'unstarted'], stoppedBy: undefined, secondsLeft: 7200 }, 'requeue'],
+  [{ left: ['held'], stoppedBy: undefined, succeeded: 0 }, 'no-progress'],
+  [{ left: ['held'], secondsLeft: 7200 }, 'too-early'],
+  [{ stoppedBy: { kind: 'preempted' }, succeeded: 0, secondsLeft: 7200, requeuesLeft: 0 }, 'preempted'],
+  [{ left: ['saved'], stoppedBy: undefined, isPreempted: true }, 'preempted'],
+  [{ stoppedBy: { kind: 'preempted' }, state: 'COMPLETING' }, 'not-running'],
+  [{ stoppedBy: { kind: 'fail-fast' }, isPreempted: true }, 'not-for-time'],
 ])('%j gives %s', (facts, kind) => {
   expect(decisionOn(facts)).toBe(kind);
+});
+
+test.each([
+  [[], true],
+  [['failed', 'skipped', 'cancelled'], true],
+  [['failed', 'unstarted'], false],
+  [['killed'], false],
+  [['saved'], false],
+  [['held'], false],
+  [['tooLarge'], false],
+])('with %j left, the campaign is over: %s', (left, isOver) => {
+  expect(isCampaignOver(tallyOf(left))).toBe(isOver);
+});
+
+test('a doubtful step keeps the campaign open, and --fail-fast ends it', () => {
+  expect(isCampaignOver(tallyOf([], ['a']))).toBe(false);
+  expect(isCampaignOver(tallyOf(['failed', 'unstarted']), { kind: 'fail-fast' })).toBe(true);
 });

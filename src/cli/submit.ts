@@ -1,0 +1,51 @@
+import { Refusal, reasonOf } from '../base/errors.ts';
+import { shown } from '../base/words.ts';
+import { SUBMIT_OPTIONS } from '../request/options.ts';
+import { optionIn, settle } from '../request/raw-options.ts';
+import { submit } from '../run/submit.ts';
+import { SHARING_WORDS } from '../run/submit-script.ts';
+import { readSbatchOptions, sbatchValue } from '../slurm/sbatch-options.ts';
+import { readArguments } from './arguments.ts';
+import { parseInvocation } from './parser.ts';
+
+const EXAMPLE = 'costep submit --jobs 8 -n32 -t 1:00:00 -- -f steps.yaml';
+
+export async function submitCommand(words: string[]): Promise<number> {
+  const end = words.includes('--') ? words.indexOf('--') : words.length;
+  const [before, runWords] = [words.slice(0, end), words.slice(end + 1)];
+  const help = before.find((word) => /^(--help|-h|--version|-V)$/.test(word));
+  if (help) return parseInvocation(['submit', help]).then(() => 0);
+  if (runWords.length === 0)
+    throw new Refusal(
+      `there is nothing to submit. Put the arguments of costep run after --, as in: ${EXAMPLE}`,
+    );
+  if (/^(costep run|run -)/.test(runWords.slice(0, 2).join(' ')))
+    throw new Refusal(`only the arguments of costep run go after --, without "run", as in: ${EXAMPLE}`);
+
+  const given = readSbatchOptions(before, ['dry-run']);
+  const sbatchOptions = given.filter(({ name }) => !optionIn(SUBMIT_OPTIONS, name));
+  const options = settle(
+    SUBMIT_OPTIONS,
+    given.map(({ name, value }) => ({
+      name,
+      text: value ?? (name === 'dry-run' ? 'true' : ''),
+      place: `--${name}`,
+    })),
+  );
+  const submittedFrom = process.cwd();
+  enter(sbatchValue(sbatchOptions, 'chdir'));
+  const parsed = await readArguments('run', [...SHARING_WORDS, ...runWords]);
+  if (!parsed) return 0;
+  return submit({ ...options, sbatchOptions, submittedFrom, runWords, request: parsed.request });
+}
+
+/** The request is read in the folder where the jobs will read it. */
+function enter(folder: string | undefined): void {
+  try {
+    if (folder) process.chdir(folder);
+  } catch (error) {
+    throw new Refusal(
+      `sbatch's --chdir ${shown(folder ?? '')}: ${reasonOf(error)}. Create the folder first.`,
+    );
+  }
+}

@@ -1,0 +1,138 @@
+import { chmodSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { scratch, sh } from '../rig/local.ts';
+
+/** sbatch logs its words and keeps the script. It answers with the file `answer`, or else with an ID. */
+const SLURM = {
+  'fake/sbatch': `#!/bin/bash
+    printf '%s\\n' "$@" >>sbatch.log; cp "\${@: -1}" job.sh
+    [[ -e answer ]] || exec echo '77;test'
+    cat answer >&2; exit 1`,
+  'fake/squeue': `#!/bin/bash
+    [[ ! -e taken ]] || echo "77_1|78|77|PENDING|1:00||Priority|$PWD\t$(tail -1 sbatch.log)"
+    echo '5_1|6|5|RUNNING|1:00|n1|None|/\t/other.sh'`,
+};
+
+function login(script, files = {}) {
+  const folder = scratch({ ...SLURM, ...files });
+  for (const name of Object.keys(SLURM)) chmodSync(join(folder.path, name), 0o755);
+  // The folder is under /tmp, which submit warns of.
+  return sh(`PATH=$PWD/fake:$PATH; unset COSTEP_LOCAL; ${script}`, folder);
+}
+
+test("sbatch gets one array with the user's options as typed, and the ID alone is printed", async () => {
+  const ran = await login(
+    `costep submit -N1 --jobs 8 -n 32 --comment 'a "b" c' --exclusive -o logs/%j -vt1:00:00 -- --each i=1..20 echo {i}`,
+  );
+  expect([ran.code, ran.out], ran.err).toEqual([0, '77\n']);
+  expect(ran.err).toMatch(/20 steps to do.*submitted array 77 of 8 jobs/s);
+  const words = ran.folder.lines('sbatch.log');
+  expect(words.slice(0, 2)).toEqual(['--parsable', '--array=1-8']);
+  expect(words.slice(-10, -1)).toEqual([
+    '-N1',
+    '-n',
+    '32',
+    '--comment',
+    'a "b" c',
+    '--exclusive',
+    '-o',
+    'logs/%j',
+    '-vt1:00:00',
+  ]);
+  expect(ran.folder.read('job.sh')).toMatch(
+    / run --resume --resume-scope shared --max-idle 30s .*--each i=1..20 /,
+  );
+  expect(ran.folder.has('logs')).toBe(true);
+});
+
+test("the run's arguments reach the step byte for byte, through a script that sbatch can read", async () => {
+  const words = [
+    "it's",
+    '$(touch RAN)',
+    '',
+    ' a  b ',
+    '*',
+    'x\r\ny',
+    '\n#PBS -q other\n',
+    'a\\n\\',
+    'é\u001b',
+    '--',
+    '-n',
+  ];
+  const ran = await login(
+    `mapfile -d '' words <words; costep submit --dry-run -- printf '%s\\0' "\${words[@]}" >job.sh; cd /; bash "$OLDPWD/job.sh"`,
+    { words: words.map((word) => `${word}\0`).join('') },
+  );
+  expect(ran.out.split('\0').slice(0, -1), ran.err).toEqual(words);
+  expect(ran.folder.read('job.sh')).not.toMatch(/\r|^#PBS/m);
+  expect([ran.folder.has('RAN'), ran.folder.has('sbatch.log')]).toEqual([false, false]);
+});
+
+test('it counts what earlier runs have left, and submits nothing when that is nothing', async () => {
+  const steps = `--each i=1..3 sh -c 'test {i} != 2 -o -e mended'`;
+  const ran = await login(
+    `costep run -Q --resume ${steps} 2>/dev/null; costep submit -- ${steps}
+     touch mended; costep run -Q --resume ${steps} 2>/dev/null; costep submit -- ${steps}; echo $?`,
+  );
+  expect(ran.out).toBe('77\n0\n');
+  expect(ran.err).toMatch(/1 of 3 steps left to do \(2 done\).*nothing is left to do \(3 done\)/s);
+});
+
+test("the user's own settings win over those that submit adds", async () => {
+  const ran = await login(
+    'mkdir work; COSTEP_MAX_IDLE=5m costep submit --dry-run --no-requeue -a 0-9%2 -D work -- --table t.csv echo {x}',
+    { 'work/t.csv': 'x\n1\n2\n' },
+  );
+  expect(ran.out, ran.err).toMatch(/^#SBATCH -a 0-9%2$.*^cd \S+\/work \|\| exit$/ms);
+  expect(ran.out).not.toMatch(/--max-idle| --requeue|--array/);
+});
+
+test.each([
+  ['-- --each i=1,2 ./missing', 127, 'no such program: "./missing"'],
+  ['-- --ntask-per-node=2 true', 125, 'Did you mean --ntasks-per-node?'],
+  ['-- --table t.csv -n {ranks} true', 125, /t\.csv:3.*"many"/s],
+  ['-- --cpus-per-gpu 2 true', 125, "--cpus-per-gpu needs each rank's GPUs"],
+  ['-- --reads absent.txt true', 125, 'there is no such file'],
+  ['-n4', 125, 'there is nothing to submit'],
+  ['job.sh -- true', 125, '"job.sh" is no option of sbatch'],
+  ['--hold job.sh -- true', 125, '"job.sh" is no option of sbatch'],
+  ['-t -- true', 125, '-t needs a value'],
+  ['-- run -f steps.yaml', 125, 'without "run"'],
+  ['--jobs 0 -- true', 125, '--jobs: "0"'],
+  ['--jobs 2 --array 1-2 -- --each i=1,2 true', 125, 'Keep one'],
+  ['--jobs 2 -- true', 125, 'a lone step is not shared'],
+  ['--jobs 2 -- --resume-scope task --each i=1,2 true', 125, 'every job would run the same work'],
+  ['-- --commands - <<<true', 125, 'cannot read standard input'],
+  ['-- --table - echo {ranks} <t.csv', 125, 'cannot read standard input'],
+  ['-- --table <(cat t.csv) echo {ranks}', 125, 'Save it in a file'],
+  ['-N1 -- -N2 true', 125, 'needs 2 nodes, and each job has 1'],
+  ['-t 30 -- --needs-time 1h true', 125, 'none could start it'],
+])('submit %s is refused before sbatch is called', async (words, code, message) => {
+  const ran = await login(`costep submit ${words}`, { 't.csv': 'ranks\n2\nmany\n' });
+  expect([ran.code, ran.out, ran.folder.has('sbatch.log')], ran.err).toEqual([code, '', false]);
+  expect(ran.err).toMatch(message);
+});
+
+test('sbatch is never called inside a job', async () => {
+  const ran = await login('SLURM_JOB_ID=5 costep submit -- true');
+  expect([ran.code, ran.folder.has('sbatch.log')]).toEqual([125, false]);
+  expect(ran.err).toContain('Submit from a login node');
+});
+
+test('steps that are larger than the job asks for are named', async () => {
+  const ran = await login(
+    'costep submit --dry-run -n2 -c2 -- -J fits -n2 true --and -J wide -n3 true --and -J gpu -G1 -w n9 true',
+  );
+  expect(ran.code, ran.err).toBe(0);
+  expect(ran.err).toMatch(/asks for 4 CPUs, and wide needs 6\..* start wide:.*no GPU.* start gpu:/s);
+});
+
+test('after a time-out it finds the jobs that Slurm took, and never sends them again', async () => {
+  const ran = await login('costep submit --jobs 2 -- --each i=1,2 true', {
+    answer: 'sbatch: error: Batch job submission failed: Socket timed out on send/recv operation\n',
+    taken: '',
+  });
+  expect([ran.code, ran.out], ran.err).toEqual([0, '77\n']);
+  expect(ran.folder.lines('sbatch.log').filter((word) => word === '--parsable')).toHaveLength(1);
+});
