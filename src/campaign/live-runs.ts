@@ -1,4 +1,5 @@
 import { now } from '../base/timers.ts';
+import { say } from '../base/voice.ts';
 import { type Liveness, livenessOf, type RunProcess } from '../record/liveness.ts';
 import type { RunRecord } from '../record/read.ts';
 import { type JobLiveness, type JobStart, readLiveness } from '../slurm/liveness.ts';
@@ -19,6 +20,9 @@ const BY_JOB: Record<JobLiveness, Liveness> = {
   unknown: 'unknown',
 };
 
+/** A controller that did not answer is left alone this many times as long, since each question waits for its time-out. */
+const FAULT_PATIENCE = 4;
+
 /** Slurm's last answer on each start of a job. */
 const answers = new Map<string, { liveness: Liveness; at: number; fault?: string }>();
 
@@ -30,7 +34,9 @@ export async function livenessOfRuns(runs: Iterable<RunIdentity>, maxAgeSeconds 
   const jobs = new Map<string, JobStart>();
   for (const run of runs) if (run.job && livenessOf(run) === 'unknown') jobs.set(keyOf(run.job), run.job);
   const open = [...jobs].filter(([key]) => answers.get(key)?.liveness !== 'gone');
-  if (open.some(([key]) => now() - (answers.get(key)?.at ?? 0) >= maxAgeSeconds)) {
+  const isStale = ({ at = 0, fault }: { at?: number; fault?: string } = {}) =>
+    now() - at >= maxAgeSeconds * (fault ? FAULT_PATIENCE : 1);
+  if (open.some(([key]) => isStale(answers.get(key)))) {
     const { states, fault } = await readLiveness(
       open.map(([, job]) => job),
       process.env,
@@ -45,6 +51,14 @@ export async function livenessOfRuns(runs: Iterable<RunIdentity>, maxAgeSeconds 
     },
     fault: open.map(([key]) => answers.get(key)?.fault).find(Boolean),
   };
+}
+
+let hasWarned = false;
+
+/** Says once that Slurm gave no answer, however often it is asked. */
+export function warnIfUnknown(fault: string | undefined): void {
+  if (fault && !hasWarned) say(`cannot tell which jobs still run, since ${fault}; going by their records`);
+  hasWarned ||= Boolean(fault);
 }
 
 function keyOf({ cluster, id, restarts }: JobStart): string {

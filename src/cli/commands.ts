@@ -9,6 +9,8 @@ import {
   RUN_OPTIONS,
   SHIM_OPTIONS,
   SRUN_STEP_OPTIONS,
+  STATUS_OPTIONS,
+  SUBMIT_OPTIONS,
   type Table,
   VERIFY_OPTIONS,
 } from '../request/options.ts';
@@ -80,6 +82,21 @@ export const COMMANDS = {
       ],
     ],
   },
+  submit: {
+    summary: 'Check a run on the login node, and send jobs that share its steps',
+    usage: ['submit [--jobs N] [--dry-run] [SBATCH OPTIONS] -- ARGUMENTS AS FOR run'],
+    groups: { "Options (all others before -- are sbatch's, for each job)": SUBMIT_OPTIONS },
+    examples: [
+      [
+        'submit --jobs 8 -N1 -n32 -t 1:00:00 -- -f cohort.yaml',
+        'Eight jobs of an hour work through one step file',
+      ],
+      [
+        'submit --dry-run -n4 -- --each seed=1..100 ./sim {seed}',
+        'Check it and print the script; submit nothing',
+      ],
+    ],
+  },
   srun: {
     summary: 'Stand in for srun: its options and its meaning, but steps run side by side',
     usage: ['srun [SRUN OPTIONS] PROGRAM [ARG...]'],
@@ -125,11 +142,17 @@ export const COMMANDS = {
     ],
   },
   status: {
-    summary: 'Show what runs, what failed, what waits, and for what',
-    argument: { name: 'job', help: 'A running job of yours (default: the current one)' },
-    usage: ['status [JOB_ID] [OPTIONS]'],
-    groups: { Options: QUERY_OPTIONS },
-    examples: [['status 203755', 'From a login node']],
+    summary: "Show a campaign's progress, or what runs, failed and waits in a job",
+    argument: {
+      name: 'job',
+      help: "A job or an array of yours (default: the current job, or else this folder's campaign)",
+    },
+    usage: ['status [JOB_ID | ARRAY_ID | --run DIR] [--json]'],
+    groups: { Options: STATUS_OPTIONS },
+    examples: [
+      ['status', "On a login node: this folder's campaign, its jobs and the time left"],
+      ['status 203755', "One job's steps"],
+    ],
   },
   cancel: {
     summary: 'End or unqueue some steps of a run; the others go on',
@@ -143,10 +166,13 @@ export const COMMANDS = {
   },
   logs: {
     summary: "Print a step's output file, or the last lines that the record kept",
-    argument: { name: 'name', help: 'The step' },
+    argument: { name: 'name', help: 'A step, or a glob of several' },
     usage: ['logs NAME [-f] [--job ID | --run DIR]'],
     groups: { Options: LOGS_OPTIONS },
-    examples: [['logs -f train-0.01 --job 203755', 'Follow a step from a login node']],
+    examples: [
+      ['logs -f train-0.01 --job 203755', 'Follow a step from a login node'],
+      ["logs 'sim-*'", 'Several steps, each under the name of its file'],
+    ],
   },
   doctor: {
     summary: 'Try this allocation, and say what is in the way',

@@ -1,46 +1,55 @@
 import { Refusal } from '../base/errors.ts';
 import { findProgram, readIfThere } from '../base/files.ts';
 import { print, printJson } from '../base/output.ts';
-import { now } from '../base/timers.ts';
-import { checkedJobId, findRuns } from '../campaign/live-job-runs.ts';
-import { foreignSteps } from '../ledger/foreign.ts';
-import { statusJson, statusLines } from '../report/status.ts';
-import { QUERY_OPTIONS } from '../request/options.ts';
-import { enclosingStepIn, jobIdIn } from '../slurm/job.ts';
-import { readJobDetail, readRunningSteps } from '../slurm/queries.ts';
-import { isAlive } from '../verify/evidence.ts';
+import { checkedJobId } from '../campaign/live-job-runs.ts';
+import { recordsOf, statusOfJob, statusOfMachine } from '../campaign/live-job-status.ts';
+import { warnIfUnknown } from '../campaign/live-runs.ts';
+import { readCampaignStatus } from '../campaign/live-status.ts';
+import { screenOf } from '../report/layout.ts';
+import { type Status, statusLines } from '../report/status.ts';
+import { statusJson } from '../report/status-json.ts';
+import { STATUS_OPTIONS, type Values } from '../request/options.ts';
+import { jobIdIn } from '../slurm/job.ts';
 import { optionsOf } from './options.ts';
 import type { Invocation } from './parser.ts';
 
+/** A terminal's usual height, less the line of the next prompt. */
+const LEAST_HEIGHT = 23;
+
 export async function statusCommand(invocation: Invocation): Promise<number> {
-  const { argument } = invocation;
-  const options = await optionsOf(QUERY_OPTIONS, invocation);
-  const current = jobIdIn(process.env);
-  const named = argument ? checkedJobId(argument) : current;
-  const job = options.local ? undefined : named;
-  if (!job && !options.local && findProgram('srun')) {
-    throw new Refusal('this shell is in no job. Give the ID of a running one, or --local for this machine.');
-  }
-  const [records, running, detail] = await Promise.all([
-    findRuns(job, process.env),
-    job ? readRunningSteps(job) : undefined,
-    job && job !== current ? readJobDetail(job) : undefined,
-  ]);
-  // A record on a shared disk says nothing of a process on another node, but no process outlives its job.
-  const runs = detail && detail.state !== 'RUNNING' ? [] : records.filter(isAlive);
-  const claims = new Set(runs.flatMap(({ attempts }) => attempts.map(({ claim }) => claim)));
-  const foreign = foreignSteps(
-    running ?? [],
-    claims,
-    job === current ? enclosingStepIn(process.env) : undefined,
-  );
-  const pastRuns = job ? records.filter((run) => !runs.includes(run)) : [];
-  const status = { job, at: now(), runs, pastRuns, foreign, programOf };
-  if (options.json) printJson(statusJson(status));
-  else print(statusLines(status));
+  const options = await optionsOf(STATUS_OPTIONS, invocation);
+  const status = await readStatus(invocation.argument && checkedJobId(invocation.argument), options);
+  const { job, campaign } = status;
+  warnIfUnknown(job?.fault ?? campaign?.fault);
+  const height = Math.max(LEAST_HEIGHT, (process.stdout.rows ?? 0) - 1);
+  if (options.json)
+    printJson(statusJson(status, job?.runs ?? (campaign ? recordsOf(campaign) : []), programOf));
+  else print(statusLines(status, programOf, screenOf(process.stdout), height));
   return 0;
 }
 
+async function readStatus(
+  named: string | undefined,
+  { run, local }: Values<typeof STATUS_OPTIONS>,
+): Promise<Status> {
+  if (named && run) throw new Refusal('--run and a job ID exclude each other. Keep one.');
+  const id = local || run ? undefined : named || jobIdIn(process.env);
+  if (id) {
+    const status = await statusOfJob(id, process.env);
+    return 'results' in status ? { campaign: status } : { job: status };
+  }
+  const campaign = await readCampaignStatus(run ?? '.');
+  if (!run && (local || !findProgram('srun')))
+    return { job: await statusOfMachine(process.env, campaign), campaign };
+  if (campaign) return { campaign };
+  throw new Refusal(
+    run
+      ? `no run is recorded under ${run}. Give the folder that costep ran in, or the run's --run-dir.`
+      : "this shell is in no job, and nothing was run or submitted in this folder. Go to a campaign's folder, or give a job ID, --run DIR, or --local for this machine.",
+  );
+}
+
+/** The process of the user's program, given that of the shell which costep put in front of it. */
 function programOf(pid: number): number {
   return Number.parseInt(readIfThere(`/proc/${pid}/task/${pid}/children`) ?? '', 10) || pid;
 }

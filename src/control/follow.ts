@@ -6,13 +6,13 @@ export class FileFollower {
   private readonly printed = new Map<string, number>();
   private current?: string;
 
-  constructor(private readonly write: (bytes: Buffer | string) => Promise<void>) {}
+  constructor(readonly write: (bytes: Buffer | string) => Promise<void>) {}
 
-  /** Prints what is new in each file, under its name if there are several. Returns those that are not there. */
-  async catchUp(paths: string[]): Promise<string[]> {
+  /** Prints what is new in each file, under its name if `isTitled`. Returns those that are not there. */
+  async catchUp(paths: string[], isTitled: boolean): Promise<string[]> {
     const missing: string[] = [];
     for (const path of paths) {
-      await this.copy(path, paths.length > 1).catch((error) => {
+      await this.copy(path, isTitled).catch((error) => {
         if (!errorCode(error) || errorCode(error) === 'EPIPE') throw error;
         if (errorCode(error) !== 'ENOENT') throw new Refusal(`cannot read ${path}: ${reasonOf(error)}.`);
         missing.push(path);
@@ -21,8 +21,14 @@ export class FileFollower {
     return missing;
   }
 
+  /** Starts the part that has this title, unless it is the current one. */
+  async turnTo(title: string, isTitled: boolean): Promise<void> {
+    if (isTitled && this.current !== title) await this.write(`${this.current ? '\n' : ''}==> ${title} <==\n`);
+    this.current = title;
+  }
+
   /** The file is opened anew each time, since only that makes NFS show what another node wrote. */
-  private async copy(path: string, isOneOfSeveral: boolean): Promise<void> {
+  private async copy(path: string, isTitled: boolean): Promise<void> {
     const file = await open(path);
     try {
       const { size } = await file.stat();
@@ -30,9 +36,7 @@ export class FileFollower {
       const start = size < before ? 0 : before;
       this.printed.set(path, size);
       if (start === size) return;
-      if (isOneOfSeveral && this.current !== path)
-        await this.write(`${this.current ? '\n' : ''}==> ${path} <==\n`);
-      this.current = path;
+      await this.turnTo(path, isTitled);
       for await (const bytes of file.createReadStream({ start, end: size - 1, autoClose: false }))
         await this.write(bytes);
     } finally {

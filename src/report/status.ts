@@ -1,124 +1,123 @@
-import { expandHosts } from '../base/hostlist.ts';
 import { groupBy, sum, unique } from '../base/lists.ts';
 import { clipped, count, duration, number } from '../base/words.ts';
-import type { State } from '../record/entries.ts';
+import type { JobStatus, WaitingStep } from '../campaign/live-job-status.ts';
+import type { CampaignStatus } from '../campaign/live-status.ts';
+import { jobNameOf } from '../campaign/results.ts';
 import type { RecordedAttempt, RunRecord, StepRecord } from '../record/read.ts';
-import type { RunningStep } from '../slurm/scontrol.ts';
-import { columns, timestamp } from './layout.ts';
+import { columns, type Screen } from './layout.ts';
 import { hostList } from './resources.ts';
+import { hasGoneWrong } from './results.ts';
+import { campaignSections } from './status-campaign.ts';
+import { firstOf, fitted, fixed, type Section } from './status-screen.ts';
 import { describeForeign } from './waits.ts';
 
+/** Without Slurm there are both: this machine's steps, and this folder's campaign. */
 export interface Status {
-  job?: string;
-  at: number;
-  /** The runs that are still going. */
-  runs: RunRecord[];
-  /** The job's runs that are over. Only their failures are shown. */
-  pastRuns: RunRecord[];
-  foreign: RunningStep[];
-  /** The process of the user's program, given that of the shell which costep put in front of it. */
-  programOf: (pid: number) => number;
+  job?: JobStatus;
+  campaign?: CampaignStatus;
 }
+
+export interface RunningAttempt {
+  attempt: RecordedAttempt;
+  /** Slurm's, such as 12.3. */
+  id?: string;
+  /** That of its first rank's program. Under Slurm the step's ID serves better. */
+  pid?: number;
+}
+
+export type ProgramOf = (pid: number) => number;
 
 const MOST_ROWS = 40;
 const MOST_LINES = 10;
-const IN_LINE = 'for its turn, or for the steps that it comes after';
-const FAILED = new Set<State | undefined>(['failed', 'timed-out', 'stalled']);
+export const IN_LINE = 'for its turn, or for the steps that it comes after';
 
-export function statusLines(status: Status): string[] {
-  const { running, waiting, ended, failed } = stepsOf(status);
-  const { job, at, foreign } = status;
-  const isIdle = running.length + waiting.length + foreign.length === 0;
-  const totals = isIdle
-    ? 'no step is running or waiting'
-    : `${number(running.length)} running, ${number(waiting.length)} waiting, ${number(ended)} ended`;
+/** A campaign's status has at most `height` lines. */
+export function statusLines(
+  { job, campaign }: Status,
+  programOf: ProgramOf,
+  screen: Screen,
+  height: number,
+): string[] {
+  const sections = job ? jobSections(job, programOf) : [];
+  // A bar for one step would only repeat what the machine's status says.
+  if (!campaign || (job && campaign.results.length === 1)) return fitted(sections);
+  const hasFailures = job !== undefined && failedIn(job).length > 0;
+  return fitted([...sections, ...campaignSections(campaign, screen, { withFailures: !hasFailures })], height);
+}
+
+/** `job` is the job's name where the user gave one. */
+export function runningIn(runs: RunRecord[], programOf: ProgramOf, job?: string): RunningAttempt[] {
+  return runs.flatMap((run) =>
+    run.attempts
+      .filter(({ outcome }) => !outcome)
+      .map((attempt) => {
+        const pid = run.job ? undefined : attempt.ranks.find(({ rank }) => rank === 0)?.pid;
+        const id = run.job && attempt.stepId && `${job ?? jobNameOf(run)}.${attempt.stepId}`;
+        return { attempt, id: id || undefined, pid: pid && programOf(pid) };
+      }),
+  );
+}
+
+export function endedIn({ runs }: JobStatus): number {
+  return sum(runs, ({ steps }) => steps.filter(({ outcome }) => outcome).length);
+}
+
+/** A step that a later run took up again has not failed yet. */
+export function failedIn({ runs, pastRuns }: JobStatus): StepRecord[] {
+  const steps = [...pastRuns, ...runs].flatMap((run) =>
+    run.steps.filter(({ outcome }) => outcome || !run.shares),
+  );
+  const latest = new Map(steps.map((step) => [step.key, step]));
+  return [...latest.values()].filter(({ outcome }) => outcome && hasGoneWrong(outcome as never));
+}
+
+function jobSections(status: JobStatus, programOf: ProgramOf): Section[] {
+  const { job, at, waiting, foreign, unrecorded } = status;
+  const [running, failed] = [runningIn(status.runs, programOf, job), failedIn(status)];
   const explained = waiting.toSorted((a, b) => Number(Boolean(b.waiting)) - Number(Boolean(a.waiting)));
   return [
-    `${job ? `Job ${job}` : 'This machine'}: ${totals}.`,
-    ...runningTable(running.slice(0, MOST_ROWS), status),
-    ...more(running.length - MOST_ROWS, 'running'),
-    ...explained.slice(0, MOST_LINES).map((step) => waitLine(step, at)),
-    ...more(waiting.length - MOST_LINES, 'waiting'),
-    ...(failed.length > 0 ? [`${count(failed.length, 'step')} failed:`] : []),
-    ...failed
-      .slice(0, MOST_LINES)
-      .map(({ name, outcome }) => `  ${name}: ${outcome?.detail ?? outcome?.state}`),
-    ...more(failed.length - MOST_LINES, 'failed'),
-    ...(foreign.length > 0 ? [`${count(foreign.length, 'step')} not started by costep:`] : []),
-    ...foreign.slice(0, MOST_ROWS).map((step) => `  ${describeForeign(step)}`),
+    fixed([headline(status, running.length)]),
+    firstOf(running, MOST_ROWS, 'running', (shown) => runningTable(shown, status)),
+    fixed(
+      unrecorded > 0
+        ? [
+            `Slurm lists ${count(unrecorded, 'more step')} of costep's. The record is a moment behind, or in a --run-dir: give that with --run.`,
+          ]
+        : [],
+    ),
+    firstOf(explained, MOST_LINES, 'waiting', (shown) => shown.map((step) => waitLine(step, at))),
+    firstOf(failed, MOST_LINES, 'failed', (shown) => [
+      `${count(failed.length, 'step')} failed:`,
+      ...shown.map(({ name, outcome }) => `  ${name}: ${outcome?.detail ?? outcome?.state}`),
+    ]),
+    firstOf(foreign, MOST_ROWS, 'such steps', (shown) => [
+      `${count(foreign.length, 'step')} not started by costep:`,
+      ...shown.map((step) => `  ${describeForeign(step)}`),
+    ]),
   ];
 }
 
-export function statusJson(status: Status): object {
-  const { running, waiting, ended, failed } = stepsOf(status);
-  return {
-    version: 1,
-    job: status.job ?? null,
-    running: running.map((attempt) => ({
-      name: attempt.name,
-      id: stepIdOf(attempt, status) ?? null,
-      hosts: expandHosts(attempt.hosts),
-      start: attempt.begunAt === undefined ? null : timestamp(attempt.begunAt),
-      gpus: attempt.shares.flatMap(({ host, gpus }) => unique(gpus).map((index) => ({ host, index }))),
-      pid: processIdOf(attempt, status) ?? null,
-    })),
-    waiting: waiting.map(({ name, waiting: wait }) => ({
-      name,
-      reason: wait?.reason ?? IN_LINE,
-      cause: wait?.cause ?? null,
-      since: wait ? timestamp(wait.since) : null,
-    })),
-    ended,
-    failed: failed.map(({ name, outcome }) => ({
-      name,
-      state: outcome?.state,
-      code: outcome?.code,
-      detail: outcome?.detail ?? null,
-      cause: outcome?.cause ?? null,
-    })),
-    foreign: status.foreign.map(({ id, name, hosts, holding }) => ({
-      id,
-      name,
-      hosts,
-      cpus: holding.cpus ?? null,
-      gpus: holding.gpus ?? null,
-    })),
-  };
+function headline(status: JobStatus, running: number): string {
+  const { job, state = 'RUNNING', waiting, foreign, unrecorded } = status;
+  const totals =
+    running + waiting.length + foreign.length + unrecorded === 0
+      ? 'no step is running or waiting'
+      : `${number(running)} running, ${number(waiting.length)} waiting, ${number(endedIn(status))} ended`;
+  const note = /^(PENDING|SUSPENDED)$/.test(state) ? ` (${state.toLowerCase()})` : '';
+  return `${job ? `Job ${job}` : 'This machine'}${note}: ${totals}.`;
 }
 
-function stepsOf({ runs, pastRuns }: Status) {
-  const running = runs.flatMap(({ attempts }) => attempts.filter(({ outcome }) => !outcome));
-  const waiting = runs.flatMap(({ steps, attempts }) => {
-    const busy = new Set(attempts.flatMap(({ step, outcome }) => (outcome ? [] : [step])));
-    return steps.filter(({ outcome, leftOut }, index) => !outcome && !leftOut && !busy.has(index));
-  });
-  // A step that a later run took up again has not failed yet.
-  const latest = new Map(
-    [...pastRuns, ...runs].flatMap(({ steps }) => steps.map((step) => [step.key, step])),
-  );
-  return {
-    running,
-    waiting,
-    ended: sum(runs, ({ steps }) => steps.filter(({ outcome }) => outcome).length),
-    failed: [...latest.values()].filter(({ outcome }) => FAILED.has(outcome?.state)),
-  };
-}
-
-function runningTable(running: RecordedAttempt[], status: Status): string[] {
-  const { job, at } = status;
-  const rows = running.map((attempt) => {
-    const { name, shares, begunAt, launchedAt } = attempt;
-    return [
-      clipped(name, 60),
-      String(stepIdOf(attempt, status) ?? processIdOf(attempt, status) ?? ''),
-      String(sum(shares, ({ ranks }) => ranks)),
-      describeGpus(shares),
-      begunAt === undefined ? `starting for ${duration(at - launchedAt)}` : duration(at - begunAt),
-      hostList(shares.map(({ host }) => host)),
-    ];
-  });
+function runningTable(running: RunningAttempt[], { job, at }: JobStatus): string[] {
+  const rows = running.map(({ attempt: { name, shares, begunAt, launchedAt }, id, pid }) => [
+    clipped(name, 60),
+    String(id ?? pid ?? ''),
+    String(sum(shares, ({ ranks }) => ranks)),
+    describeGpus(shares),
+    begunAt === undefined ? `starting for ${duration(at - launchedAt)}` : duration(at - begunAt),
+    hostList(shares.map(({ host }) => host)),
+  ]);
   const header = ['RUNNING', job ? 'ID' : 'PID', 'RANKS', 'GPU IDS', 'TIME', 'NODES'];
-  return rows.length > 0 ? columns([header, ...rows]).map((line) => line.trimEnd()) : [];
+  return columns([header, ...rows]).map((line) => line.trimEnd());
 }
 
 /** "0,1" where all its nodes are alike, and else "n1:0,1,2 n2:0". */
@@ -129,21 +128,7 @@ function describeGpus(shares: RecordedAttempt['shares']): string {
   return clipped(parts.filter(Boolean).join(' '), 60);
 }
 
-function stepIdOf({ stepId }: RecordedAttempt, { job }: Status): string | undefined {
-  return job && stepId ? `${job}.${stepId}` : undefined;
-}
-
-/** That of its first rank. Under Slurm the step's ID serves better. */
-function processIdOf({ ranks }: RecordedAttempt, { job, programOf }: Status): number | undefined {
-  const pid = job ? undefined : ranks.find(({ rank }) => rank === 0)?.pid;
-  return pid && programOf(pid);
-}
-
-function waitLine({ name, waiting: wait }: StepRecord, at: number): string {
+function waitLine({ name, waiting: wait }: WaitingStep, at: number): string {
   if (!wait) return `${name} waits ${IN_LINE}.`;
   return `${name} waits (${duration(at - wait.since)} so far) ${wait.reason.replaceAll('\n', '\n  ')}`;
-}
-
-function more(n: number, verb: string): string[] {
-  return n > 0 ? [`... and ${number(n)} more ${verb}`] : [];
 }

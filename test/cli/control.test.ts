@@ -110,3 +110,39 @@ test("status shows failed steps, and a running step's GPUs and process", async (
     failed: [{ name: 'bad', state: 'failed', code: 3, cause: { kind: 'exited' } }],
   });
 });
+
+test('logs takes a glob, and names the steps that have nothing to show in one line', async () => {
+  const ran = await sh(
+    `costep run --max-parallel 2 -O -J sim --each i=1..4 -o '%x.out' ./hold {i} 2>/dev/null & await test -s sim-1.out -a -s sim-2.out
+     costep logs 'sim-*' | sed "s|$PWD/||"; costep logs -f 'sim-[34]' >followed 2>said & await test -s said
+     touch go; wait; grep -c '^bye' followed; costep logs 'none-*'; echo $?`,
+    HOLD,
+  );
+  expect(ran.out).toBe('==> sim-1.out <==\nsim-1 is up\n\n==> sim-2.out <==\nsim-2 is up\n2\n125\n');
+  expect(ran.err).toMatch(/^costep: sim-3 and sim-4 have not started\n.*no step is named "none-\*"/);
+});
+
+test("status shows this folder's campaign below the machine's steps, and alone with --run", async () => {
+  const ran = await sh(
+    `costep run -O --each i=1..3 -J sim sh -c 'exit $(({i} == 2))' &>/dev/null; costep status --json >json; costep status
+     here=$PWD; cd /; costep status --run $here | head -1 | cut -d: -f2; costep status --run /usr; echo $?`,
+  );
+  expect(ran.out).toMatch(
+    /^This machine: no step.*\nCampaign in .*\nsim +\[#+x+\] +2\/3 +1 .*\n {2}sim-2: .*code 1.*\n 2 of 3 steps done, 1 failed\.\n125\n$/s,
+  );
+  expect(ran.folder.json('json')).toMatchObject({
+    running: [],
+    campaign: { total: 3, done: 2, steps: [{ name: 'sim', failed: 1 }], secondsLeft: null },
+  });
+});
+
+test('a finished run in another folder is read only for a step that it has', async () => {
+  const ran = await sh(
+    `mkdir old; (cd old; costep run -J past -o out echo then); echo 'no entry' >>$(echo old/.costep/local/*/journal.jsonl)
+     costep run -J now -o out ./hold & await test -s out
+     { costep status; costep logs now; costep logs other; costep cancel other; costep cancel now; } 2>&1 | grep -c damaged
+     wait; costep logs past`,
+    HOLD,
+  );
+  expect([ran.out, ran.err]).toEqual(['0\nthen\n', expect.stringContaining('damaged')]);
+});
