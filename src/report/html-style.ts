@@ -40,6 +40,34 @@ h2 { font-size: 1rem; margin: 1.4rem 0 .4rem; }
 .failed-steps [role=cell]:first-child { color: var(--bad); font-weight: 600; }
 [role=row] > .why { grid-column: 1 / -1; padding: 0 1ch .3em 3ch; color: var(--faint); }
 .why pre { margin: 0; padding-left: 1ch; border-left: 3px solid var(--bad); color: var(--ink); font: inherit; white-space: pre-wrap; }
+[role=columnheader] button { all: unset; cursor: pointer; white-space: nowrap; }
+[role=columnheader] button:is(:hover, :focus-visible) { color: var(--ink); text-decoration: underline; }
+[aria-sort] { color: var(--ink); }
+[aria-sort=ascending] button::after { content: " ▲"; }
+[aria-sort=descending] button::after { content: " ▼"; }
+.controls { margin: .6rem 0; font-size: 13px; }
+.controls :is(select, input) { font: inherit; max-width: 14rem; }
+.controls label, .filter { display: inline-block; margin: .15rem .4rem .15rem 0; }
+.advice { margin: 0; padding-left: 1.2rem; }
+#plot svg { display: block; width: 100%; max-width: 900px; margin-top: .4rem; }
+#plot line { stroke: var(--line); }
+#plot text { fill: var(--faint); font-size: 12px; }
+#plot .title { fill: var(--ink); }
+#plot .x { text-anchor: middle; }
+#plot .y { text-anchor: end; }
+#plot circle { fill: var(--colour); fill-opacity: .8; }
+#plot circle:hover { stroke: var(--ink); }
+#plot .ring { fill: transparent; stroke: var(--colour); stroke-width: 1.5; }
+#plot .legend span { margin-right: 1em; }
+#plot .legend span::before { content: "● "; color: var(--colour); }
+.colour0 { --colour: light-dark(#2563a8, #6aa9f0); }
+.colour1 { --colour: #e08a00; }
+.colour2 { --colour: #12a07a; }
+.colour3 { --colour: #cc6fae; }
+.colour4 { --colour: #4fc0e8; }
+.colour5 { --colour: #d2451e; }
+.colour6 { --colour: #a8a020; }
+.colour7 { --colour: #808892; }
 @media (max-width: 40rem) { .axis span:nth-child(even) { display: none; } }
 @media print { .chart, [role=table] { max-height: none; } * { print-color-adjust: exact; } }
 `;

@@ -4,11 +4,12 @@ import type { StepResult } from '../campaign/results.ts';
 import { hasFailed, intervalOf, type Span } from '../verify/spans.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import { resultsSection } from './html-results.ts';
+import { SCRIPT, SECURITY_POLICY } from './html-script.ts';
 import { STYLE } from './html-style.ts';
 import { escaped, inGroups } from './html-text.ts';
-import { lanesOf } from './lanes.ts';
+import { tracksOf } from './html-tracks.ts';
 import { timestamp } from './layout.ts';
-import { summaryOf } from './results.ts';
+import { type Report, reportOf } from './results-report.ts';
 import { describeExit, windowOf } from './timeline.ts';
 import { describeClock, describeIdle, describePlanHeld, headline } from './verdict.ts';
 
@@ -24,33 +25,34 @@ const TICKS = [
 export interface Page {
   /** One a step, where there is a run record. */
   results?: StepResult[];
-  /** Of all the steps, where `results` has only some. */
-  summary?: string;
+  /** In their place, a report whose rows or columns were chosen. */
+  report?: Report;
   jobs: JobVerdict[];
   /** How many runs had too many steps to be among `jobs`. */
   undrawnRuns?: number;
 }
 
 /** How many more rows and bars the page may have. Many jobs share what one could have had. */
-interface Room {
+interface ChartLimits {
   rows: number;
   bars: number;
 }
 
-/** One page that needs no network and no script. Paths under `folder` are given from there. */
+/** One page that loads nothing, and can be read without its script. Paths under `folder` are given from there. */
 export function htmlOf(
-  { results, jobs, undrawnRuns, summary = results && summaryOf(results) }: Page,
+  { results, report = results && reportOf({ results }), jobs, undrawnRuns }: Page,
   folder: string,
 ): string {
-  const title = summary ?? (jobs.length === 1 && jobs[0] ? headline(jobs[0]) : count(jobs.length, 'job'));
+  const title =
+    report?.summary ?? (jobs.length === 1 && jobs[0] ? headline(jobs[0]) : count(jobs.length, 'job'));
   const steps = sum(jobs, (job) => job.steps.length);
-  const roomOf = (job: JobVerdict): Room => {
+  const limitsOf = (job: JobVerdict): ChartLimits => {
     const part = job.steps.length / steps;
     return { rows: Math.max(LEAST_ROWS, MOST_ROWS * part), bars: Math.max(LEAST_ROWS, MOST_BARS * part) };
   };
   const sections = [
-    ...(results ? [resultsSection(results, folder, summary)] : []),
-    ...jobs.map((job) => jobSection(job, roomOf(job))),
+    ...(report ? [resultsSection(report, folder)] : []),
+    ...jobs.map((job) => jobSection(job, limitsOf(job))),
     ...(undrawnRuns
       ? [
           `<p>There is no room for the timeline of ${count(undrawnRuns, 'run')}; costep verify JOB_ID --html draws one job.</p>`,
@@ -61,17 +63,18 @@ export function htmlOf(
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="${SECURITY_POLICY}">
 <title>costep: ${escaped(title)}</title>
 <style>${STYLE}</style>
 <body>
 ${sections.join('\n') || '<p>There is no job to show.</p>'}
+${report ? `<script type="module">${SCRIPT}</script>` : ''}
 </body>
 </html>
 `;
 }
 
-function jobSection(job: JobVerdict, room: Room): string {
+function jobSection(job: JobVerdict, limits: ChartLimits): string {
   const facts = [
     describePlanHeld(job),
     describeIdle(job),
@@ -83,11 +86,11 @@ function jobSection(job: JobVerdict, room: Room): string {
 <h1>${escaped(headline(job))}</h1>
 <p>${escaped(facts.filter(Boolean).join(' '))}</p>
 ${findings.length > 0 ? `<ul class="findings">${findings.join('')}</ul>` : ''}
-${job.steps.some(intervalOf) ? charts(job.steps.filter(intervalOf), room) : ''}
+${job.steps.some(intervalOf) ? charts(job.steps.filter(intervalOf), limits) : ''}
 </section>`;
 }
 
-function charts(steps: Span[], room: Room): string {
+function charts(steps: Span[], limits: ChartLimits): string {
   const { from, to } = windowOf(steps);
   const length = to - from || 1;
   const percent = (seconds: number) => `${Number(((100 * seconds) / length).toFixed(3))}%`;
@@ -115,22 +118,22 @@ function charts(steps: Span[], room: Room): string {
     `<h2>${title}</h2><div class="chart" tabindex="0" style="--tick:${percent(tick)}">${row('', axis.join(''), '', 'axis')}\n${inGroups(rows)}</div>${omitted > 0 ? `<p>${count(omitted, 'more row is', 'more rows are')} left out; the JSON has all the steps.</p>` : ''}`;
   const stepChart = (title: string, spans: Span[]) => {
     const rows = spans
-      .slice(0, room.rows)
+      .slice(0, limits.rows)
       .map((span) =>
         row(span.name, wait(span) + bar(span, false), noteOf(span), hasFailed(span) ? 'bad' : ''),
       );
     return chart(title, rows, spans.length - rows.length);
   };
 
-  const lanes = lanesOf(steps);
+  const tracks = tracksOf(steps);
   let bars = 0;
-  const shownLanes = lanes.filter(({ spans }, index) => {
+  const shownTracks = tracks.filter(({ spans }, index) => {
     bars += spans.length;
-    return bars <= room.bars && index < room.rows;
+    return bars <= limits.bars && index < limits.rows;
   });
-  const laneRows = shownLanes.map(({ label, spans }, index) =>
+  const trackRows = shownTracks.map(({ label, spans }, index) =>
     row(
-      label === shownLanes[index - 1]?.label ? '' : label,
+      label === shownTracks[index - 1]?.label ? '' : label,
       spans.map((span) => bar(span, true)).join(''),
       '',
     ),
@@ -143,7 +146,7 @@ function charts(steps: Span[], room: Room): string {
     `<p class="legend">From ${timestamp(from).replace('T', ' ').slice(0, 19)}. ${key.join(' ')}</p>`,
     ...(steps.length > 25 && failed.length > 0 ? [stepChart(`Failures (${failed.length})`, failed)] : []),
     stepChart('By step', steps),
-    ...(lanes.length > 0 ? [chart('By node and GPU', laneRows, lanes.length - laneRows.length)] : []),
+    ...(tracks.length > 0 ? [chart('By node and GPU', trackRows, tracks.length - trackRows.length)] : []),
   ].join('\n');
 }
 

@@ -18,8 +18,12 @@ export function* resultsCsv(results: readonly StepResult[], columns: Column[]): 
     );
 }
 
-/** The JSON, with one step a line. */
-export function* resultsJson(results: readonly StepResult[], columns: Column[]): Generator<string> {
+/** The JSON, with one step a line. The keys of `after` follow the steps. */
+export function* resultsJson(
+  results: readonly StepResult[],
+  columns: Column[],
+  after = {},
+): Generator<string> {
   const keys = columns.map(({ heading }) => `${JSON.stringify(heading)}:`);
   const row = (result: StepResult) =>
     `\n{${columns.map(({ of }, index) => keys[index] + JSON.stringify(of(result) ?? null)).join(',')}}`;
@@ -29,7 +33,8 @@ export function* resultsJson(results: readonly StepResult[], columns: Column[]):
     yield comma + some.map(row).join(',');
     comma = ',';
   }
-  yield '\n]}\n';
+  const rest = Object.entries(after).map(([key, value]) => `,\n"${key}":${JSON.stringify(value)}`);
+  yield `\n]${rest.join('')}}\n`;
 }
 
 /** A spreadsheet would take some text for a formula, unless an apostrophe comes first. */

@@ -1,87 +1,69 @@
 import { maxOf } from '../base/lists.ts';
-import { clipped, duration, printable, size } from '../base/words.ts';
-import { isDone, type StepResult } from '../campaign/results.ts';
+import { clipped, printable } from '../base/words.ts';
+import { isDone } from '../campaign/results.ts';
 import type { Screen } from './layout.ts';
-import {
-  type Column,
-  efficiencyOf,
-  errorOf,
-  exitCodeOf,
-  hasGoneWrong,
-  reasonOf,
-  secondsOf,
-  stateWordOf,
-  valueColumns,
-  wholeSeconds,
-} from './results.ts';
+import { type Column, errorOf, hasGoneWrong, reasonOf } from './results.ts';
+import type { Report } from './results-report.ts';
 
-/** A column for people to read, with a cell for each result. */
+/** A column for people to read, with a cell for each row. */
 export interface ShownColumn {
-  heading: string;
+  column: Column;
   cells: string[];
-  isValue?: true;
 }
 
 const WIDEST_CELL = 48;
-const TWINS = new Map([
-  ['each.name', 'STEP'],
-  ['each.ranks', 'RANKS'],
-]);
+const NEVER_CLIPPED = ['name', 'output', 'error', 'reason'];
+/** These are part of another cell, or follow the row as a sentence. */
+const ONLY_ON_REQUEST = ['step_id', 'end', 'error', 'reason', 'doubtful'];
 /** What a narrow terminal does without, first to last. The swept values go before these, since names show them. */
-const DISPENSABLE = ['RANKS', 'NODES', 'START', 'CPU', 'TRIES', 'JOB'];
+const DISPENSABLE = ['ranks', 'nodes', 'start', 'cpu_efficiency', 'attempts', 'job'];
 
-/** The columns that have something to show. Paths under `folder` are given from there. */
-export function shownColumns(results: readonly StepResult[], folder: string): ShownColumn[] {
-  const column = (heading: string, of: Column['of']) => ({
-    heading,
-    cells: results.map((result) => String(of(result) ?? '')),
-  });
-  const known = <T>(value: T | undefined, show: (value: T) => string) =>
-    value === undefined ? '' : show(value);
+/** Those of `--columns`, or else the ones that have something to show. Paths under `folder` are given from there. */
+export function shownColumns(
+  { rows, columns, areChosen, sortedBy }: Pick<Report, 'rows' | 'columns' | 'areChosen' | 'sortedBy'>,
+  folder: string,
+): ShownColumn[] {
   const near = (path: string) => (path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path);
-  const columns: ShownColumn[] = [
-    column('STEP', ({ name }) => name),
-    ...valueColumns(results).map(({ heading, of }) => ({ ...column(heading, of), isValue: true as const })),
-    column('STATE', stateWordOf),
-    column('EXIT', exitCodeOf),
-    column('TRIES', ({ attempts }) => attempts || ''),
-    column('JOB', ({ last }) => known(last?.job, (job) => (last?.stepId ? `${job}.${last.stepId}` : job))),
-    column('NODES', ({ last }) => last?.nodes),
-    column('RANKS', ({ last }) => last?.ranks),
-    column('START', ({ last }) => wholeSeconds(last?.start)),
-    column('TIME', (result) => known(secondsOf(result), duration)),
-    column('CPU', (result) => known(efficiencyOf(result), (part) => `${Math.round(part * 100)}%`)),
-    column('MEMORY', ({ last }) => known(last?.maxRssMiB, size)),
-    column('OUTPUT', ({ last }) => known(last?.output, near)),
-  ];
-  return columns.filter((one) => one.cells.some(Boolean) && !repeatsAnother(one, columns));
+  const withCells = (column: Column) => {
+    const cells = rows.map((row) => String((column.shown ?? column.of)(row) ?? ''));
+    return { column, cells: column.heading === 'output' ? cells.map(near) : cells };
+  };
+  if (areChosen) return columns.map(withCells);
+  const usual = columns
+    .filter((column) => !ONLY_ON_REQUEST.includes(column.heading) || sortedBy.includes(column))
+    .map(withCells);
+  return usual.filter((one) => one.cells.some(Boolean) && !repeatsAnother(one, usual));
 }
 
 /** A table's `name` column is usually the steps' names, and its `ranks` their ranks. */
-function repeatsAnother({ heading, cells }: ShownColumn, columns: ShownColumn[]): boolean {
-  const other = columns.find((column) => column.heading === TWINS.get(heading) && !column.isValue);
+function repeatsAnother({ column: { heading }, cells }: ShownColumn, others: ShownColumn[]): boolean {
+  const twin = /^each\.(name|ranks)$/.exec(heading)?.[1];
+  const other = others.find(({ column }) => column.heading === twin);
   return Boolean(other?.cells.every((cell, row) => cell === cells[row]));
 }
 
 /** One line a step, which ends with why it did not succeed. On a terminal with no room for that, it comes below. */
 export function* resultsTable(
-  results: readonly StepResult[],
+  report: Report,
   folder: string,
   { paint, width }: Screen,
   isTerminal: boolean,
 ): Generator<string> {
   const room = isTerminal ? width : Infinity;
-  const columns = fitted(shownColumns(results, folder).map(measured), room);
+  const all = shownColumns(report, folder).map(measured);
+  const columns = report.areChosen ? all : fitted(all, room, report.sortedBy);
   const line = (cellOf: (column: Measured) => string | undefined) =>
     columns.map((column) => (cellOf(column) ?? '').padEnd(column.width)).join('  ');
-  yield paint.dim(line(({ heading }) => heading).trimEnd());
-  for (const [index, result] of results.entries()) {
+  yield paint.dim(line(({ title }) => title).trimEnd());
+  for (const [index, result] of report.rows.entries()) {
     const cells = line((column) => column.cells[index]);
     if (isDone(result)) {
       yield cells.trimEnd();
       continue;
     }
-    const why = printable([reasonOf(result), errorOf(result)].filter(Boolean).join(': '));
+    const why = report.areChosen
+      ? ''
+      : printable([reasonOf(result), errorOf(result)].filter(Boolean).join(': '));
     const colour = hasGoneWrong(result) ? paint.red : paint.yellow;
     const isBelow = why && cells.length + 2 + why.length > room;
     yield colour(isBelow ? `${cells.trimEnd()}\n  ${why}` : `${cells}  ${why}`.trimEnd());
@@ -89,26 +71,27 @@ export function* resultsTable(
 }
 
 interface Measured extends ShownColumn {
+  title: string;
   width: number;
 }
 
-function measured({ heading, cells, isValue }: ShownColumn): Measured {
-  const isWhole = heading === 'STEP' || heading === 'OUTPUT';
+function measured({ column, cells }: ShownColumn): Measured {
+  const isWhole = NEVER_CLIPPED.includes(column.heading);
   const shown = cells.map((cell) => printable(isWhole ? cell : clipped(cell, WIDEST_CELL)));
   const width = Math.max(
-    heading.length,
+    column.title.length,
     maxOf(shown, ({ length }) => length),
   );
-  return { heading: printable(heading), cells: shown, isValue, width };
+  return { column, title: printable(column.title), cells: shown, width };
 }
 
-function fitted(columns: Measured[], room: number): Measured[] {
+function fitted(columns: Measured[], room: number, sortedBy: Column[]): Measured[] {
   const kept = new Set(columns);
   let width = columns.reduce((total, column) => total + column.width + 2, -2);
   const dispensable = [
-    ...columns.filter(({ isValue }) => isValue).reverse(),
-    ...DISPENSABLE.flatMap((name) => columns.filter(({ heading, isValue }) => heading === name && !isValue)),
-  ];
+    ...columns.filter(({ column }) => column.kind === 'value').reverse(),
+    ...DISPENSABLE.flatMap((heading) => columns.filter(({ column }) => column.heading === heading)),
+  ].filter(({ column }) => !sortedBy.includes(column));
   for (const column of dispensable) {
     if (width <= room) break;
     kept.delete(column);

@@ -1,5 +1,7 @@
+import { errorLineOf } from '../base/error-line.ts';
 import { unique } from '../base/lists.ts';
-import { count, listed, number } from '../base/words.ts';
+import type { REPORT_COLUMNS } from '../base/report-columns.ts';
+import { count, duration, listed, number, size } from '../base/words.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { timestamp } from './layout.ts';
 
@@ -7,28 +9,64 @@ import { timestamp } from './layout.ts';
 export type Cell = string | number | boolean | undefined;
 
 export interface Column {
+  /** In the CSV and the JSON. */
   heading: string;
+  /** In the table and on the page. */
+  title: string;
+  /** A `value` was swept or is a column of a table, and a `result` was picked out of the step's output. */
+  kind: 'own' | 'value' | 'result';
   of: (result: StepResult) => Cell;
+  /** The cell as people read it, where that differs. */
+  shown?: (result: StepResult) => string | undefined;
+  /** Of the numbers behind what is shown. */
+  unit?: string;
 }
 
-const FIXED = {
-  state: ({ state }) => state,
-  exit_code: exitCodeOf,
-  attempts: ({ attempts }) => attempts,
-  job: ({ last }) => last?.job,
-  step_id: ({ last }) => last?.stepId,
-  nodes: ({ last }) => last?.nodes,
-  ranks: ({ last }) => last?.ranks,
-  start: ({ last }) => wholeSeconds(last?.start),
-  end: ({ last }) => wholeSeconds(last?.end),
-  seconds: (result) => thousandths(secondsOf(result)),
-  cpu_efficiency: (result) => thousandths(efficiencyOf(result)),
-  max_rss_mib: ({ last }) => last?.maxRssMiB,
-  output: ({ last }) => last?.output,
-  error: errorOf,
-  reason: reasonOf,
-  doubtful: ({ outcome }) => outcome?.doubtful,
-} satisfies Record<string, Column['of']>;
+/** A step's CPU time includes its start-up, which comes before its clock starts and would swamp a shorter step. */
+export const LEAST_MEASURED_SECONDS = 1;
+
+const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading' | 'kind'>> = {
+  name: { title: 'STEP', of: ({ name }) => name },
+  state: { title: 'STATE', of: ({ state }) => state, shown: stateWordOf },
+  exit_code: { title: 'EXIT', of: exitCodeOf },
+  attempts: {
+    title: 'TRIES',
+    of: ({ attempts }) => attempts,
+    shown: ({ attempts }) => String(attempts || ''),
+  },
+  job: {
+    title: 'JOB',
+    of: ({ last }) => last?.job,
+    shown: ({ last }) => ifKnown(last?.job, (job) => (last?.stepId ? `${job}.${last.stepId}` : job)),
+  },
+  step_id: { title: 'STEP_ID', of: ({ last }) => last?.stepId },
+  nodes: { title: 'NODES', of: ({ last }) => last?.nodes },
+  ranks: { title: 'RANKS', of: ({ last }) => last?.ranks },
+  start: { title: 'START', of: ({ last }) => wholeSeconds(last?.start) },
+  end: { title: 'END', of: ({ last }) => wholeSeconds(last?.end) },
+  seconds: {
+    title: 'TIME',
+    of: (result) => thousandths(secondsOf(result)),
+    shown: (result) => ifKnown(secondsOf(result), duration),
+    unit: 'seconds',
+  },
+  cpu_efficiency: {
+    title: 'CPU',
+    of: (result) => thousandths(efficiencyOf(result)),
+    shown: (result) => ifKnown(efficiencyOf(result), (part) => `${Math.round(part * 100)}%`),
+    unit: '1 is 100%',
+  },
+  max_rss_mib: {
+    title: 'MEMORY',
+    of: ({ last }) => last?.maxRssMiB,
+    shown: ({ last }) => ifKnown(last?.maxRssMiB, size),
+    unit: 'MiB',
+  },
+  output: { title: 'OUTPUT', of: ({ last }) => last?.output },
+  error: { title: 'ERROR', of: errorOf },
+  reason: { title: 'REASON', of: reasonOf },
+  doubtful: { title: 'DOUBTFUL', of: ({ outcome }) => outcome?.doubtful },
+};
 
 export const STATE_WORDS: Record<StepResult['state'], string> = {
   succeeded: 'succeeded',
@@ -42,28 +80,38 @@ export const STATE_WORDS: Record<StepResult['state'], string> = {
   waiting: 'waiting',
 };
 
-/** The columns of the CSV and the JSON. */
+/** All the columns: the name, the swept values, the `--result`s, and the rest of the report's own. */
 export function columnsOf(results: readonly StepResult[]): Column[] {
+  const own = Object.entries(OWN_COLUMNS).map(
+    ([heading, column]): Column => ({ heading, kind: 'own', ...column }),
+  );
+  const taken = new Set(Object.keys(OWN_COLUMNS));
+  const named = (
+    kind: Column['kind'],
+    prefix: string,
+    names: string[],
+    cellsOf: (result: StepResult) => Record<string, string> | undefined,
+  ) =>
+    names.map((name): Column => {
+      let heading = name;
+      while (taken.has(heading) || (heading !== name && names.includes(heading)))
+        heading = `${prefix}.${heading}`;
+      taken.add(heading);
+      return { heading, title: heading, kind, of: (result) => cellIn(cellsOf(result), name) };
+    });
+  const valueNames = unique(results.flatMap(({ values }) => (values ? Object.keys(values) : [])));
+  const resultNames = unique(results.flatMap((result) => result.resultNames ?? []));
   return [
-    { heading: 'name', of: ({ name }) => name },
-    ...valueColumns(results),
-    ...Object.entries(FIXED).map(([heading, of]) => ({ heading, of })),
+    ...own.slice(0, 1),
+    ...named('value', 'each', valueNames, ({ values }) => values),
+    ...named('result', 'result', resultNames, ({ last }) => last?.results),
+    ...own.slice(1),
   ];
 }
 
-/** One for each name that was swept or is a column of a table. */
-export function valueColumns(results: readonly StepResult[]): Column[] {
-  const names = unique(results.flatMap(({ values }) => (values ? Object.keys(values) : [])));
-  const taken = new Set(['name', ...Object.keys(FIXED)]);
-  return names.map((name) => {
-    let heading = name;
-    while (taken.has(heading) || (heading !== name && names.includes(heading))) heading = `each.${heading}`;
-    taken.add(heading);
-    return {
-      heading,
-      of: ({ values }) => (values && Object.hasOwn(values, name) ? values[name] : undefined),
-    };
-  });
+/** A name such as `constructor` is the user's to choose. */
+export function cellIn(cells: Record<string, string> | undefined, name: string): string | undefined {
+  return cells && Object.hasOwn(cells, name) ? cells[name] : undefined;
 }
 
 /** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
@@ -80,7 +128,7 @@ export function stateWordOf({ state, outcome }: StepResult): string {
   return outcome?.cause?.kind === 'cancelled' ? 'cancelled' : (STATE_WORDS[state] ?? state);
 }
 
-export function hasGoneWrong({ state }: StepResult): boolean {
+export function hasGoneWrong({ state }: Pick<StepResult, 'state'>): boolean {
   return state === 'failed' || state === 'timed-out' || state === 'stalled';
 }
 
@@ -96,12 +144,13 @@ export function secondsOf({ last }: StepResult): number | undefined {
 /** The part of its CPUs' time that the step used. */
 export function efficiencyOf(result: StepResult): number | undefined {
   const { cpuSeconds, cpus = 0 } = result.last ?? {};
-  const held = cpus * (secondsOf(result) ?? 0);
-  return cpuSeconds === undefined || held === 0 ? undefined : cpuSeconds / held;
+  const seconds = secondsOf(result) ?? 0;
+  if (cpuSeconds === undefined || cpus === 0 || seconds < LEAST_MEASURED_SECONDS) return undefined;
+  return cpuSeconds / (cpus * seconds);
 }
 
 export function errorOf(result: StepResult): string | undefined {
-  return hasGoneWrong(result) ? result.last?.lastLines?.at(-1) : undefined;
+  return hasGoneWrong(result) ? errorLineOf(result.last?.lastLines ?? []) : undefined;
 }
 
 export function reasonOf({ outcome }: StepResult): string | undefined {
@@ -114,9 +163,13 @@ export function reasonOf({ outcome }: StepResult): string | undefined {
 
 /** As sacct prints it. Readers of CSV expect one format in a column. */
 export function wholeSeconds(time?: number): string | undefined {
-  return time === undefined ? undefined : timestamp(time).slice(0, 19);
+  return ifKnown(time, (known) => timestamp(known).slice(0, 19));
 }
 
 function thousandths(value?: number): number | undefined {
-  return value === undefined ? undefined : Math.round(value * 1000) / 1000;
+  return ifKnown(value, (known) => Math.round(known * 1000) / 1000);
+}
+
+function ifKnown<T, R>(value: T | undefined, convert: (value: T) => R): R | undefined {
+  return value === undefined ? undefined : convert(value);
 }

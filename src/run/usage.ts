@@ -1,12 +1,10 @@
 import { appendFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { groupBy } from '../base/lists.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { Line, Usage } from '../record/entries.ts';
-import { JOURNAL } from '../record/folders.ts';
 import type { RunRecord } from '../record/read.ts';
 import { readUsage } from '../slurm/sacct.ts';
 import type { Row } from '../slurm/sacct-row.ts';
@@ -21,8 +19,8 @@ const MOST_JOBS = 200;
  * Adds to the run's record what its steps used, so that it is known after sacct has forgotten the job. Without
  * a verdict that rests on sacct, it takes what sacct has at once.
  */
-export async function recordUsage(run: RunRecord, folder: string, verdict?: RunVerdict): Promise<void> {
-  if (!run.job || run.attempts.every(isPacked)) return;
+export async function recordUsage(run: RunRecord, _folder: string, verdict?: RunVerdict): Promise<void> {
+  if (!run.job || !run.file || run.attempts.every(isPacked)) return;
   const rows = verdict
     ? verdict.jobs.flatMap(({ steps }) => steps.flatMap(({ row }) => row ?? []))
     : await readUsage([run.job.id], STOPPED_RUN_SECONDS);
@@ -31,7 +29,7 @@ export async function recordUsage(run: RunRecord, folder: string, verdict?: RunV
   if (used.length === 0) return;
   const line: Line = { type: 'usage', used: Object.fromEntries(used), run: run.id, at: now() };
   try {
-    appendFileSync(join(folder, JOURNAL), `\n${JSON.stringify(line)}\n`, { mode: 0o600 });
+    appendFileSync(run.file, `\n${JSON.stringify(line)}\n`, { mode: 0o600 });
   } catch {
     // The run's result does not depend on it, and report asks sacct for what is missing.
   }

@@ -68,12 +68,24 @@ test('a run that goes on has running and waiting steps, and a killed one has nei
   expect(folder.json('killed').steps[1]).toMatchObject({ exit_code: null, end: null });
 });
 
-test('a step that the newest run did not reach keeps a failure, but not a success that no longer counts', async () => {
+test('a step that the newest run did not reach keeps its state, unless what it comes after has run again', async () => {
   const ran = await sh(
-    `run() { costep run --max-parallel 1 --fail-fast -J a test ! -e spoilt --and -J b true --and -J c false; }
+    `run() { costep run --max-parallel 1 --fail-fast -f steps.yaml; }
      run; touch spoilt; run; costep report --json`,
+    {
+      'steps.yaml': `steps:
+        - { name: a, estimate: 9m, command: test ! -e spoilt }
+        - { name: next, estimate: 5m, after: a, command: "true" }
+        - { name: b, estimate: 2m, command: "true" }
+        - { name: c, estimate: 1m, command: "false" }`,
+    },
   );
-  expect(statesIn(ran.out)).toEqual(['a failed 2', 'b not-started 1', 'c failed 1']);
+  expect(statesIn(ran.out)).toEqual([
+    'a failed 2',
+    expect.stringMatching(/^next (skipped|not-started) 1$/),
+    'b succeeded 1',
+    'c failed 1',
+  ]);
 });
 
 test('DIR may be the working folder, a job, a run or a --run-dir, and --all adds other runs', async () => {

@@ -1,7 +1,10 @@
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { findProgram } from '../../src/base/files.ts';
-import { sh } from '../rig/local.ts';
+import { range } from '../../src/base/lists.ts';
+import { htmlOf } from '../../src/report/html.ts';
+import { scratch, sh } from '../rig/local.ts';
+import { stepOf } from './steps.ts';
 
 const executablePath = findProgram('chromium');
 
@@ -19,7 +22,10 @@ describe.skipIf(!executablePath)('the page in Chromium', () => {
     const page = await browser.newPage({ viewport: { width: 1200, height: 800 } });
     const requests = [];
     page.on('request', (request) => requests.push(request.url()));
+    const errors = [];
+    page.on('pageerror', (error) => errors.push(error.message));
     await page.goto(`file://${folder.path}/page.html`);
+    expect(errors).toEqual([]);
     expect(requests).toHaveLength(1);
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(1200);
     return page;
@@ -92,5 +98,95 @@ describe.skipIf(!executablePath)('the page in Chromium', () => {
     await last.scrollIntoViewIfNeeded();
     expect(await last.textContent()).toContain('false-10000');
     expect(await page.evaluate(() => document.documentElement.scrollHeight)).toBeLessThan(2000);
+  });
+
+  const openSteps = (results) =>
+    open({ folder: scratch({ 'page.html': htmlOf({ results, jobs: [] }, '/') }) });
+  const trial = (name, values, loss, rest = {}) =>
+    stepOf(name, {
+      values,
+      resultNames: ['loss'],
+      ...rest,
+      last: { results: loss && { loss }, ...rest.last },
+    });
+  const namesOn = (page) => page.locator('.succeeded-steps .rows [role=cell]:first-child').allTextContents();
+  const TRIALS = [
+    trial('a', { lr: '0.1', net: 'wide' }, '10', { seconds: 45, last: { job: '7' } }),
+    trial('b', { lr: '1e-3', net: 'wide' }, undefined, { seconds: 120, last: { job: '7' } }),
+    trial('c', { lr: '0.01', net: 'deep' }, '9', { seconds: 9, last: { job: '8' } }),
+    trial('d', { lr: '1e-4', net: 'deep' }, '-0.5', { seconds: 3700, last: { job: '8' } }),
+  ];
+
+  test('a click on a heading sorts as --sort does, and a third restores the order', async () => {
+    const page = await openSteps(TRIALS);
+    const click = async (name) => {
+      await page.getByRole('button', { name }).click();
+      return (await namesOn(page)).join('');
+    };
+    expect([await click('loss'), await click('loss'), await click('loss')]).toEqual(['dcab', 'acdb', 'abcd']);
+    expect([await click('TIME'), await click('net')]).toEqual(['cabd', 'cdab']);
+    expect(await page.locator('.jobs .rows [role=row]').count()).toBe(2);
+  });
+
+  test('filters add up, and the plot follows them', async () => {
+    const page = await openSteps(TRIALS);
+    const filter = async (index, column, text) => {
+      await page.locator('.filter select').nth(index).selectOption(column);
+      await page.locator('.filter input').nth(index).fill(text);
+      return (await namesOn(page)).join('');
+    };
+    expect(await filter(0, '', 'DEEP')).toBe('cd');
+    expect(await filter(0, 'lr', '= 0.001')).toBe('b');
+    expect(await filter(0, 'job', '!= 7')).toBe('cd');
+    expect(await filter(0, 'loss', '>= 9')).toBe('ac');
+    expect(await filter(1, 'seconds', '<10')).toBe('c');
+    expect(await page.locator('#matching').textContent()).toBe('Showing 1 of 4 rows.');
+    expect(await page.locator('circle').allTextContents()).toEqual(['c: lr 0.01, loss 9']);
+  });
+
+  test('the plot has a result against a swept value, on a scale that suits it', async () => {
+    const page = await openSteps(TRIALS);
+    const places = (name) =>
+      page
+        .locator('circle')
+        .evaluateAll((points, name) => points.map((one) => Number(one.getAttribute(name))), name);
+    const [[ax, cx, dx], [ay, cy, dy]] = [await places('cx'), await places('cy')];
+    expect((cx - dx) / (ax - dx)).toBeCloseTo(2 / 3);
+    expect((cy - dy) / (ay - dy)).toBeCloseTo(9.5 / 10.5);
+    expect([ax > dx, ay < dy]).toEqual([true, true]);
+    expect(await page.locator('#plot .legend').textContent()).toMatch(/^deepwide.*left out: 1/);
+    await page.locator('[name=x]').selectOption('net');
+    const [wide, deep, alsoDeep] = await places('cx');
+    expect([deep < wide, alsoDeep]).toEqual([true, deep]);
+  });
+
+  test('values and column names stay text in the table, the controls and the plot', async () => {
+    const markup = `</script><img src=x onerror="document.title='run'">"'&amp;`;
+    const page = await openSteps(
+      range(4).map((i) => trial(markup + i, { [markup]: markup + (i % 2) }, String(i + 1))),
+    );
+    await page.getByRole('button', { name: markup }).click();
+    await page.locator('[name=colour]').selectOption(markup);
+    expect(await namesOn(page)).toEqual([0, 2, 1, 3].map((i) => markup + i));
+    expect(await page.locator('circle').first().textContent()).toBe(
+      `${markup}0: ${markup} ${markup}0, loss 1`,
+    );
+    expect([await page.locator('img').count(), await page.title()]).toEqual([
+      0,
+      'costep: 4 steps: 4 succeeded.',
+    ]);
+  });
+
+  test('10,000 steps are sorted, filtered and plotted whole', async () => {
+    const page = await openSteps(
+      range(10_000, 1).map((i) => trial(`s${i}`, { i: String(i) }, String((i * 7) % 10_001))),
+    );
+    expect(await page.locator('circle').count()).toBe(10_000);
+    expect(await page.locator('[name=log-x]').isChecked()).toBe(false);
+    await page.locator('[data-column=loss]').click();
+    const losses = await page.locator('.rows [role=cell]:nth-child(3)').allTextContents();
+    expect(losses).toEqual(range(10_000, 1).map(String));
+    await page.locator('.filter input').first().fill('s1000');
+    expect(await namesOn(page)).toEqual(['s1000', 's10000']);
   });
 });

@@ -2,14 +2,15 @@ import { expandHosts } from '../base/hostlist.ts';
 import { addTo, unique } from '../base/lists.ts';
 import { intervalOf, type Span } from '../verify/spans.ts';
 
-export interface Lane {
+/** One row of the timeline by node and GPU. */
+export interface Track {
   label: string;
   /** No two of them overlap. */
   spans: Span[];
 }
 
-/** The steps by node, and by GPU where the ranks told which they had. Steps that overlap there get a lane each. */
-export function lanesOf(steps: readonly Span[]): Lane[] {
+/** The steps by node, and by GPU where the ranks told which they had. Steps that overlap there get a track each. */
+export function tracksOf(steps: readonly Span[]): Track[] {
   const places = new Map<string, Span[]>();
   for (const span of steps)
     if (intervalOf(span)) for (const place of placesOf(span)) addTo(places, place, span);
@@ -17,15 +18,15 @@ export function lanesOf(steps: readonly Span[]): Lane[] {
   return [...places]
     .sort(([a], [b]) => naturally(a, b))
     .flatMap(([label, spans]) => {
-      const lanes: Span[][] = [];
+      const tracks: Span[][] = [];
       for (const span of spans) {
-        const free = lanes.find(
-          (lane) => !lane.at(-1)?.running && (lane.at(-1)?.end ?? 0) <= (span.start ?? 0),
+        const free = tracks.find(
+          (track) => !track.at(-1)?.running && (track.at(-1)?.end ?? 0) <= (span.start ?? 0),
         );
         if (free) free.push(span);
-        else lanes.push([span]);
+        else tracks.push([span]);
       }
-      return lanes.map((lane) => ({ label, spans: lane }));
+      return tracks.map((track) => ({ label, spans: track }));
     });
 }
 
