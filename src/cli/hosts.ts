@@ -23,11 +23,12 @@ export async function hostsCommand(invocation: Invocation): Promise<number> {
       : undefined;
   const nodes =
     (allocation && nodesOfComponent(allocation, options['het-group']))?.map(
-      ({ name, cpus, threads, gpus, memoryMiB, gpuParts, hetGroup }) => ({
+      ({ name, cpus, threads, gpus, memoryMiB, gpuParts, gres, hetGroup }) => ({
         ...{ name, cpus, gpus: gpus.length, memoryMiB: memoryMiB ?? null },
         threadsPerCore: threads,
         gpuTypes: unique(gpus.flatMap(({ type }) => type ?? [])),
         ...(gpuParts && { [gpuParts.name]: gpuParts.count }),
+        ...(gres && { gres }),
         ...(hetGroup !== undefined && { hetGroup }),
       }),
     ) ?? expandHosts(argument ?? '').map((name) => ({ name, cpus: null, gpus: null, memoryMiB: null }));

@@ -6,9 +6,9 @@ import { LIMITS } from '../base/limits.ts';
 import { print, printJson } from '../base/output.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
-import { joinRuns } from '../campaign/join.ts';
 import { checkedJobId, findRuns } from '../campaign/live-job-runs.ts';
 import type { StepResult } from '../campaign/results.ts';
+import { viewOfRecords } from '../campaign/view.ts';
 import { checkWritable } from '../launchers/preflight.ts';
 import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
 import { writePage } from '../report/html-file.ts';
@@ -60,7 +60,7 @@ async function resultsOf(evidence: Evidence[]): Promise<StepResult[] | undefined
   const runs = evidence.flatMap((one) => one.runs?.map(({ record }) => record) ?? []);
   if (runs.length === 0) return undefined;
   runs.sort((a, b) => b.startedAt - a.startedAt);
-  return (await joinRuns(runs, { lists: () => true })).results;
+  return (await viewOfRecords(runs)).results;
 }
 
 async function gather(

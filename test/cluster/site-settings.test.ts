@@ -15,7 +15,7 @@ for (const release of RELEASES) {
       // There scontrol crashes when asked for details, and nothing else tells of threads.
       const threadsPerCore = release === '22.05' ? 1 : 2;
       expect(ran.folder.json('hosts.json').nodes).toMatchObject(
-        Array(3).fill({ cpus: 8, gpus: 4, memoryMiB: 8192, threadsPerCore }),
+        Array(3).fill({ cpus: 8, gpus: 4, memoryMiB: 8192, threadsPerCore, gres: { nvme: 60 } }),
       );
       expectReference(ranksOf(ran));
     });
