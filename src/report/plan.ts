@@ -140,13 +140,13 @@ function stepLines(planned: Planned, { launchOf, whyRuns }: PlanView, layout: St
   ];
 }
 
-/** A step whose flags have all been explained above gets them on one line. */
+/** A step whose flags have all been explained above gets the flags alone. */
 function flagLines(step: Step, launch: Launch, { screen, explained }: StepLayout): string[] {
   const flags = explainFlags(step, launch);
   if (flags.length === 0) return [];
   const program = basename(launch.commands[0]?.[0] ?? '');
   if (flags.every(({ why }) => explained.has(why)))
-    return [`   flags: ${flags.map(({ text }) => text).join(' ')}`];
+    return filled(['   flags:', ...flags.map(({ text }) => text)], screen.width);
   for (const { why } of flags) explained.add(why);
   const width = maxOf(flags, ({ text }) => (text.length <= WIDEST_FLAG ? text.length : 0));
   const unset = Object.keys(launch.env).filter(
@@ -163,6 +163,17 @@ function flagLines(step: Step, launch: Launch, { screen, explained }: StepLayout
       ? [`   unset: ${listed(unset, 4)}, or the job's header would count for this step`]
       : []),
   ];
+}
+
+/** Joins words into lines of at most `width`, where each fits. Further lines are indented to below the second word. */
+function filled([label = '', ...words]: string[], width: number): string[] {
+  const lines = [label];
+  for (const word of words) {
+    const last = lines.pop() ?? '';
+    const isFull = last.length > label.length && last.length + 1 + word.length > width;
+    lines.push(...(isFull ? [last, `${' '.repeat(label.length)} ${word}`] : [`${last} ${word}`]));
+  }
+  return lines;
 }
 
 /** One line of shell that writes the step's files and runs it, with no costep. */

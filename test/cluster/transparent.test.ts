@@ -52,7 +52,7 @@ for (const release of RELEASES) {
 
     test('the command lines of a plan work when pasted', async () => {
       const ran = await job(
-        `costep plan ${referenceCase()} | grep ' srun ' | sed 's/$/ \\&/' >pasted; source ./pasted; wait`,
+        `costep plan -v ${referenceCase()} | grep ' srun ' | sed 's/$/ \\&/' >pasted; source ./pasted; wait`,
       );
       expectReference(ranksOf(ran), LAYOUTS.block);
     });
