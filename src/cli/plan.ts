@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
 import { pathPart } from '../base/hash.ts';
 import { print, printJsonPieces } from '../base/output.ts';
+import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import { launcherOf } from '../launchers/registry.ts';
@@ -9,27 +10,18 @@ import { makePlan, type Planned } from '../placement/plan.ts';
 import { freePort } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
 import { screenOf } from '../report/layout.ts';
-import { planJson, planLines } from '../report/plan.ts';
+import { type PlanView, planJson, planLines } from '../report/plan.ts';
 import type { ParsedArguments } from '../request/request.ts';
-import { prepare } from '../run/prepare.ts';
+import { type Prepared, prepare } from '../run/prepare.ts';
 import { NoAllocation } from '../slurm/discover.ts';
 
 export async function planCommand(parsed: ParsedArguments): Promise<number> {
   const env = { ...process.env };
-  const { request, allocation, nodeSet, positions, hasDebianSrun, notes, steps } = await prepare(
-    parsed,
-    env,
-  ).catch(suggestPaper);
+  const { prepared, done, whyRuns } = await preparePlan(parsed, env).catch(suggestPaper);
+  const { request, allocation, nodeSet, positions, hasDebianSrun, notes, steps } = prepared;
   const { options } = request;
   for (const note of notes) say(note);
-  const looksBack = options.resume || options.requeue || options.rerun || options.only;
-  const history = looksBack
-    ? await (await import('../run/resume.ts')).History.read(request, env, allocation.job)
-    : undefined;
-  for (const note of history?.notes ?? []) say(note);
-  const done = history?.done;
-  const freed = history ? steps.map((step) => history.unblocked(step)) : steps;
-  const found = allocation.kind === 'paper' ? freed : located(freed);
+  const found = allocation.kind === 'paper' ? steps : located(steps, done);
   const plan = makePlan(found, nodeSet, {
     positions,
     done,
@@ -56,10 +48,32 @@ export async function planCommand(parsed: ParsedArguments): Promise<number> {
       lone: request.lone,
     });
   };
-  const view = { plan, allocation, launchOf };
+  const view = { plan, allocation, launchOf, whyRuns };
   if (options.json) printJsonPieces(planJson(view));
   else print(planLines(view, screenOf(process.stdout), options.verbose));
   return 0;
+}
+
+/** The code that reads earlier runs is loaded only for a plan that depends on them. */
+async function preparePlan(
+  parsed: ParsedArguments,
+  env: Environment,
+): Promise<{ prepared: Prepared; done?: ReadonlySet<number> } & Pick<PlanView, 'whyRuns'>> {
+  const { options } = parsed.request;
+  if (!(options.resume || options.requeue || options.rerun || options.only || options.skip))
+    return { prepared: await prepare(parsed, env) };
+  const { prepareResumed } = await import('../run/prepare-resumed.ts');
+  const { whyItRuns } = await import('../report/resuming.ts');
+  const { prepared, resume } = await prepareResumed(parsed, env);
+  const steps = prepared.steps.map((step) => resume.adapted(step));
+  return {
+    prepared: { ...prepared, steps, notes: [...prepared.notes, ...resume.notes] },
+    done: resume.done,
+    whyRuns({ index }) {
+      const decision = resume.decisions[index];
+      return resume.skipsDone && decision ? whyItRuns(decision) : undefined;
+    },
+  };
 }
 
 /** A plan needs no job, so on a login node it has a better way out than a run has. */
@@ -72,9 +86,9 @@ function suggestPaper(error: unknown): never {
 }
 
 /** A plan may be made before its programs are built, so what a run would refuse is only a warning. */
-function located(steps: Step[]): Step[] {
+function located(steps: Step[], done?: ReadonlySet<number>): Step[] {
   try {
-    return withPrograms(steps, process.env);
+    return withPrograms(steps, process.env, done);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     say(`costep run would refuse this. ${error.message}`);

@@ -182,7 +182,7 @@ export interface Site {
   /** The foreign steps that may hold something, or nothing when Slurm does not answer. */
   foreignSteps(): Promise<ForeignStep[] | undefined>;
   /** Which of `hosts` are lost, the job's state if it has ended, and whether it is being pre-empted. */
-  health(hosts: string[]): Promise<Health & { isPreempted?: boolean }>;
+  health(hosts: string[]): Promise<Health>;
   /** Nothing when the job has never been suspended. */
   suspension(): Promise<Suspension | undefined>;
 }

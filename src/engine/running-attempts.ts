@@ -1,6 +1,7 @@
 import { EXIT } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
 import type { Step } from '../placement/step.ts';
+import type { Health } from '../slurm/health.ts';
 import type { AdmittedStep } from './admission.ts';
 import { Attempt, type AttemptContext, type Begun } from './attempt.ts';
 import type { LaunchCause, Outcome, StopCause } from './causes.ts';
@@ -11,7 +12,7 @@ import { JobTime } from './job-time.ts';
 import { hostsOf, type Launched, LaunchFaults } from './launch-faults.ts';
 import type { Nodes } from './nodes.ts';
 import { outcomeOf, outcomeUnderPreemption, stopped } from './outcome.ts';
-import type { Ending, Ports, Site } from './ports.ts';
+import type { Ending, Ports } from './ports.ts';
 import { launchAfterWorkers } from './relaunch.ts';
 import type { Retries } from './retries.ts';
 import type { EngineSettings } from './settings.ts';
@@ -45,7 +46,7 @@ export class RunningAttempts {
   /** An attempt stays here until its end is settled. */
   private readonly byStep = new Map<Step, Launched>();
   private newest?: Launched;
-  private askingOfPreemption?: ReturnType<Site['health']>;
+  private askingOfPreemption?: Promise<Health>;
   private readonly stalls: StallWatch;
   private readonly faults: LaunchFaults;
   private readonly context: AttemptContext;

@@ -33,7 +33,7 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
       const folder = cluster().folder({ 'saver.sh': saver });
       const job = await cluster().submit(
         '-p low -w n8 -n2',
-        `costep run ${pack} --grace 1s --retries 1 --report report.json --each i=1..4 bash saver.sh {i}`,
+        `costep run ${pack} --grace 1s --retries 1 --json >report.json --each i=1..4 bash saver.sh {i}`,
         folder,
       );
       await cluster().login(
@@ -52,7 +52,7 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
     const folder = cluster().folder();
     const job = await cluster().submit(
       '-N1 -n4 -t 10',
-      `costep run --report report.json --each i=1..40 bash -c 'echo {i} >>up; await test -e go'`,
+      `costep run --json >report.json --each i=1..40 bash -c 'echo {i} >>up; await test -e go'`,
       folder,
     );
     await cluster().login(
@@ -91,7 +91,7 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
   test('--needs-time leaves a step for a later job, and --estimate alone points to it', async () => {
     const ran = await cluster().sbatch(
       '-n2 -t 5',
-      'costep run --report report.json -J long --needs-time 1h touch ran --and -J short --estimate 1h true',
+      'costep run --json >report.json -J long --needs-time 1h touch ran --and -J short --estimate 1h true',
     );
     expectCode(ran, 75);
     expect(statesIn(ran.folder)).toEqual(['not-started', 'succeeded']);

@@ -64,3 +64,13 @@ test('on a login node a plan also suggests --allocation', async () => {
   });
   expect([ran.code, ran.err]).toEqual([125, expect.stringMatching(/salloc[\s\S]*--allocation 'n\[1-3]'/)]);
 });
+
+test('under --resume a plan says why each step would run, and leaves out one that is done', async () => {
+  const ran = await sh(
+    `costep run -O -n3 -J big true --and -J bad false
+     costep plan --resume --allocation n1 --node-cpus 1 -O -n3 -J big true --and -J bad false --and -J new true`,
+  );
+  expect(ran.out).toMatch(/bad: .*\n +runs because its last attempt did not succeed: it exited with code 1/);
+  expect(ran.out).toMatch(/new: .*\n +runs because it has not run yet/);
+  expect(ran.out).not.toContain('big');
+});
