@@ -24,6 +24,8 @@ export class LiveReport {
   private readonly toldNeeds = new Set<number>();
   private readonly withLeftovers: Pick<Step, 'name'>[] = [];
   private submitted = 0;
+  /** Steps that ended unfinished, and have not failed. */
+  private unfinished = 0;
   private tally?: Tally;
   private longRun?: LongRunLog;
   private cancelProgress?: () => void;
@@ -50,6 +52,11 @@ export class LiveReport {
 
   tell(event: EngineEvent): void {
     if (event.type === 'submitted') this.noteSubmitted(event.steps.length);
+    if (
+      event.type === 'ended' &&
+      (event.outcome.state === 'stopped' || event.outcome.cause.kind === 'needs-time')
+    )
+      this.unfinished++;
     const level = levelOf(event);
     if (level && this.isWorthSaying(event, level))
       this.say(describeEvent(event, this.run.resumeCommand), level);
@@ -121,9 +128,11 @@ export class LiveReport {
   }
 
   private progress({ submitted, succeeded, shortfalls, running }: Tally): string {
+    const failed = shortfalls.size - this.unfinished;
     const parts = [
       `${number(succeeded)} done`,
-      ...(shortfalls.size > 0 ? [this.screen.paint.red(`${number(shortfalls.size)} failed`)] : []),
+      ...(failed > 0 ? [this.screen.paint.red(`${number(failed)} failed`)] : []),
+      ...(this.unfinished > 0 ? [`${number(this.unfinished)} unfinished`] : []),
       `${number(running.size)} running`,
       `${number(submitted - succeeded - shortfalls.size - running.size)} waiting`,
     ];

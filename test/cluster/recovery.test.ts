@@ -9,9 +9,10 @@ const PREEMPTION = [
   'PartitionName=high Nodes=ALL PriorityTier=10',
 ];
 
-const statesIn = (folder) => folder.json('report.json').steps.map(({ state }) => state);
-
 onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, (cluster) => {
+  const statesIn = async (folder) =>
+    JSON.parse((await cluster().login('costep report --json', folder)).out).steps.map(({ state }) => state);
+
   test.each(['', '--pack'])(
     'a node on which the program fails is named, and costs no step %s',
     async (pack) => {
@@ -33,7 +34,7 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
       const folder = cluster().folder({ 'saver.sh': saver });
       const job = await cluster().submit(
         '-p low -w n8 -n2',
-        `costep run ${pack} --grace 1s --retries 1 --json >report.json --each i=1..4 bash saver.sh {i}`,
+        `costep run ${pack} --grace 1s --retries 1 --each i=1..4 bash saver.sh {i}`,
         folder,
       );
       await cluster().login(
@@ -43,8 +44,8 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
       const ran = await job.ended();
       expectCode(ran, 143);
       expect(ran.err).toContain('the job is being pre-empted');
-      expect(statesIn(folder)).toEqual(['stopped', 'stopped', 'not-started', 'not-started']);
-      if (!pack) expect(folder.lines('saved').sort()).toEqual(['1', '2']);
+      expect(await statesIn(folder)).toEqual(['stopped', 'stopped', 'not-started', 'not-started']);
+      expect(folder.lines('saved').sort()).toEqual(['1', '2']);
     },
   );
 
@@ -52,7 +53,7 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
     const folder = cluster().folder();
     const job = await cluster().submit(
       '-N1 -n4 -t 10',
-      `costep run --json >report.json --each i=1..40 bash -c 'echo {i} >>up; await test -e go'`,
+      `costep run --each i=1..40 bash -c 'echo {i} >>up; await test -e go'`,
       folder,
     );
     await cluster().login(
@@ -91,10 +92,10 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
   test('--needs-time leaves a step for a later job, and --estimate alone points to it', async () => {
     const ran = await cluster().sbatch(
       '-n2 -t 5',
-      'costep run --json >report.json -J long --needs-time 1h touch ran --and -J short --estimate 1h true',
+      'costep run -J long --needs-time 1h touch ran --and -J short --estimate 1h true',
     );
     expectCode(ran, 75);
-    expect(statesIn(ran.folder)).toEqual(['not-started', 'succeeded']);
+    expect(await statesIn(ran.folder)).toEqual(['not-started', 'succeeded']);
     expect(ran.err).toMatch(/long is left for a later job[\s\S]*short starts with .* --needs-time/);
   });
 });

@@ -15,7 +15,7 @@ async function explained(options, files = {}) {
   const { out } = await sh(`unset COSTEP_LOCAL; chmod -f +x mpirun; ${plan} --json ./a; ${plan} ./a`, files);
   const [json, ...lines] = out.split('\n');
   const rows = lines.filter((line) => line.startsWith('     ')).join('\n');
-  const flags = [...rows.matchAll(/^ {5}(-.*?)(?: {2,}|\n {6,}|$)(.*)/gm)].map(([, text, why]) => ({
+  const flags = [...rows.matchAll(/^ {5}('?-.*?)(?: {2,}|\n {6,}|$)(.*)/gm)].map(([, text, why]) => ({
     text,
     why,
   }));
