@@ -40,6 +40,7 @@ export class Engine {
   /** The parts whose timers outlive attempts. */
   private readonly closables: { close(): void }[];
   private isStoppingSteps = false;
+  private leavesParked = false;
   private isSealed = false;
   private isHalted = false;
   private bug?: { error: unknown };
@@ -95,6 +96,11 @@ export class Engine {
     return this.backlog.readyCount;
   }
 
+  /** No step is ready, about to start or under way. */
+  get isIdle(): boolean {
+    return !this.backlog.hasReady && !this.backlog.hasTaken;
+  }
+
   /** Queues steps, the most urgent first. Each must fit the allocation or be parked, and have an index of its own. */
   submit(steps: readonly Step[]): void {
     for (const { shape } of steps) this.foreign.expect(shape);
@@ -118,7 +124,7 @@ export class Engine {
     return step !== undefined;
   }
 
-  /** Keeps a step that another job holds from starting here. It may be called before the step is submitted. */
+  /** Keeps a step that another job holds from starting here, and the run from ending. It may be called before the step is submitted. */
   park(index: number): void {
     const step = this.backlog.find(index);
     if (step && this.attempts.has(step)) return;
@@ -128,6 +134,12 @@ export class Engine {
 
   unpark(index: number): void {
     this.steps.unpark(index);
+    this.alarm.wake();
+  }
+
+  /** From now on the run ends without its parked steps, and exits 75 if it leaves any. */
+  leaveParked(): void {
+    this.leavesParked = true;
     this.alarm.wake();
   }
 
@@ -200,7 +212,9 @@ export class Engine {
   }
 
   private get hasWork(): boolean {
-    return this.attempts.size > 0 || (this.mayStart && (this.backlog.hasReady || !this.isSealed));
+    const { hasReady, hasParked } = this.backlog;
+    const isMoreToCome = hasReady || !this.isSealed || (hasParked && !this.leavesParked);
+    return this.attempts.size > 0 || (this.mayStart && isMoreToCome);
   }
 
   private async pass(): Promise<void> {
@@ -283,7 +297,7 @@ export class Engine {
         return EXIT.leftToOthers;
       default:
         if (this.isHalted) return firstFailure ?? EXIT.cannotWrite;
-        return firstFailure ?? firstSaved ?? (hasLeftWork ? EXIT.leftToOthers : 0);
+        return firstFailure ?? firstSaved ?? (hasLeftWork || this.backlog.hasParked ? EXIT.leftToOthers : 0);
     }
   }
 }

@@ -11,8 +11,6 @@ interface Entry {
   /** How many of the steps that it comes after are still in its way. */
   unmet: number;
   dependents: Entry[];
-  /** It has left the ready steps, for an attempt. */
-  isTaken: boolean;
 }
 
 /** More than any run has steps. */
@@ -27,11 +25,23 @@ export class Backlog {
   private readonly entries = new Map<number, Entry>();
   /** By index, the steps that are not ready whatever they come after. */
   private readonly parked = new Set<number>();
+  /** Those of them that have been submitted, and have not ended. */
+  private readonly parkedEntries = new Set<number>();
+  /** By index, the steps that have left the ready ones for an attempt. */
+  private readonly taken = new Set<number>();
   private submitted = 0;
   private prefersChains = false;
 
   get hasReady(): boolean {
     return this.readyCount > 0;
+  }
+
+  get hasParked(): boolean {
+    return this.parkedEntries.size > 0;
+  }
+
+  get hasTaken(): boolean {
+    return this.taken.size > 0;
   }
 
   /** In the order of the request. */
@@ -75,10 +85,10 @@ export class Backlog {
         depth: Math.sign(step.after.length),
         unmet: 0,
         dependents: [],
-        isTaken: false,
       }),
     );
     for (const entry of entries) this.entries.set(entry.step.index, entry);
+    for (const { index } of steps) if (this.parked.has(index)) this.parkedEntries.add(index);
     for (const entry of entries) {
       const needs = entry.step.after.flatMap((index) => this.entries.get(index) ?? []);
       for (const need of needs) need.dependents.push(entry);
@@ -89,8 +99,7 @@ export class Backlog {
 
   /** Gives back a step that was taken. It is ready again, unless it is parked. */
   add(step: Step): void {
-    const entry = this.entries.get(step.index);
-    if (entry) entry.isTaken = false;
+    this.taken.delete(step.index);
     if (this.isParked(step)) return;
     const queue = this.queues.get(keyOf(step.shape)) ?? [];
     this.queues.set(keyOf(step.shape), queue);
@@ -100,8 +109,7 @@ export class Backlog {
 
   /** Takes a step off the ready ones, for an attempt. */
   take(step: Step): void {
-    const entry = this.entries.get(step.index);
-    if (entry) entry.isTaken = true;
+    this.taken.add(step.index);
     this.unqueue(step);
   }
 
@@ -109,13 +117,16 @@ export class Backlog {
   park(index: number): void {
     this.parked.add(index);
     const step = this.find(index);
-    if (step) this.unqueue(step);
+    if (!step) return;
+    this.parkedEntries.add(index);
+    this.unqueue(step);
   }
 
   /** Returns the step if it became ready. */
   unpark(index: number): Step[] {
-    const entry = this.parked.delete(index) && this.entries.get(index);
-    return entry && !entry.isTaken ? this.makeReady([entry]) : [];
+    this.parked.delete(index);
+    const entry = this.parkedEntries.delete(index) && this.entries.get(index);
+    return entry && !this.taken.has(index) ? this.makeReady([entry]) : [];
   }
 
   /** From now on, the further along its chain a step is, the more urgent. */
@@ -152,7 +163,7 @@ export class Backlog {
     const { depth = 0, dependents = [] } = this.entries.get(step.index) ?? {};
     this.unqueue(step);
     this.entries.delete(step.index);
-    this.parked.delete(step.index);
+    for (const indexes of [this.parked, this.parkedEntries, this.taken]) indexes.delete(step.index);
     const waiting = dependents.filter((dependent) => this.entries.has(dependent.step.index));
     for (const dependent of waiting) dependent.depth = Math.max(dependent.depth, depth + 1);
     return waiting.map((dependent) => dependent.step);

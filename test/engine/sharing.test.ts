@@ -29,7 +29,7 @@ test('a step that is unparked still waits for what it comes after, and one that 
   expect([launched(job), job.launchTimes('b')]).toEqual([['a', 'b'], [5]]);
 });
 
-test('steps that are parked or ended while they are being taken give their room to the next', async () => {
+test('steps that are parked or ended while they are being taken give their room to the next, and a parked one keeps the run open', async () => {
   const job = new FakeJob(1, 3);
   const run = job.run(many('s', 5, { seconds: 1 }));
   run.onTake = async (steps) => {
@@ -40,7 +40,12 @@ test('steps that are parked or ended while they are being taken give their room 
     run.engine.park(2);
     run.engine.unpark(2);
   };
-  expect(await run.finish()).toBe(0);
+  await job.advance(0.1);
+  expect(run.engine.isIdle).toBe(false);
+  await job.advance(1000);
+  expect([run.engine.isIdle, run.code]).toEqual([true, undefined]);
+  run.engine.leaveParked();
+  expect(await run.finish()).toBe(75);
   expect(job.attempts.map(({ name, launchedAt }) => [name, launchedAt])).toEqual([
     ['s2', 0.25],
     ['s3', 0.5],
