@@ -53,6 +53,31 @@ export async function throughput(shell: Shell): Promise<Figure[]> {
   ];
 }
 
+/** The lines are a solver's, so that the patterns' first letters are common in them. */
+export async function results(shell: Shell): Promise<Figure[]> {
+  const line = 'Step 1000 Temp 300.15 E_pair -4.5e+03 Force norm 1.2e-05 energy drift 0.003 ok';
+  const step = `sh -c 'yes ${line} | head -c 1000000000; echo; echo "Final energy: -4.5"'`;
+  const run = (flags: string) => `${WEIGHED} run -n1 ${flags} -o /dev/null ${step}`;
+  const { plain, ...patterns } = await race(shell, {
+    entrants: {
+      plain: run(''),
+      'once, at the end': run(`--result 'energy=^Final energy: (\\S+)'`),
+      'in every line': run(`--result 'temp=Temp (\\S+)'`),
+    },
+    rounds: 3,
+  });
+  return Object.entries(patterns).map(([where, costep]) => {
+    const ratio = costep.seconds / plain.seconds;
+    return {
+      work: `1 GB of output, with a --result that matches ${where}`,
+      costep: `${time(costep.seconds)}, ${megabytes(costep.peakBytes)}`,
+      baseline: `no --result ${time(plain.seconds)}, ${megabytes(plain.peakBytes)}`,
+      result: times(ratio),
+      goal: { target: 'at most 1.1×', isMet: ratio <= 1.1 },
+    };
+  });
+}
+
 export async function output(shell: Shell): Promise<Figure[]> {
   const bytes = 1e9;
   const writing = (share: number) => `sh -c 'yes ${'x'.repeat(79)} | head -c ${bytes * share}'`;

@@ -32,7 +32,9 @@ export class AttemptStart implements AttemptHandle {
     else
       void makeFiles(spec).then((fault) => {
         if (fault) this.endUnstarted({ code: EXIT.cannotWrite, cause: { kind: 'cannot-prepare', ...fault } });
-        if (!this.hasEnded) start();
+        if (this.hasEnded) return;
+        start();
+        emit({ type: 'spawned' });
       });
   }
 

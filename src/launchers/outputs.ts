@@ -1,6 +1,8 @@
 import { resolve } from 'node:path';
+import type { Job } from '../allocation/allocation.ts';
 import { pathPart } from '../base/hash.ts';
 import { quote } from '../base/shell.ts';
+import type { Environment } from '../base/tool.ts';
 import type { Placement } from '../placement/shape.ts';
 import type { LaunchSpec } from './launcher.ts';
 
@@ -25,15 +27,19 @@ export type RankFacts = Partial<Record<'t' | 'n' | 'N' | 's', string | number>>;
 const FIELD = /%(\d{0,2})(.)/g;
 
 export function outputsOf(spec: LaunchSpec): Outputs {
-  const { output, error, 'open-mode': mode = jobsOpenMode(spec) } = spec.step.options;
+  const {
+    output,
+    error,
+    'open-mode': mode = jobsOpenMode(spec.env, spec.allocation.job),
+  } = spec.step.options;
   const [out, own] = [output, error].map((pattern) => fileOf(pattern, spec));
   const err = error === undefined || own?.pattern === out?.pattern ? out : own;
   return { out, err, append: mode === 'append' || Boolean(spec.watched?.isRetry) };
 }
 
 /** As srun goes by the header's `--open-mode`, and then by the site's JobFileAppend. */
-function jobsOpenMode({ env, allocation }: LaunchSpec): string {
-  const appends = env.SLURM_OPEN_MODE ? /^a/i.test(env.SLURM_OPEN_MODE) : allocation.job?.appendsFiles;
+export function jobsOpenMode(env: Environment, job?: Job): string {
+  const appends = env.SLURM_OPEN_MODE ? /^a/i.test(env.SLURM_OPEN_MODE) : job?.appendsFiles;
   return appends ? 'append' : 'truncate';
 }
 

@@ -1,5 +1,3 @@
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
 import type { Readable } from 'node:stream';
 import { isatty } from 'node:tty';
 import { identify, statOf } from '../base/processes.ts';
@@ -15,6 +13,7 @@ import type { ExitReason } from './blame.ts';
 import { underUsersFileLimit } from './file-limit.ts';
 import { allowForHeldOutput } from './held-output.ts';
 import type { LastLines } from './last-lines.ts';
+import { LaunchFiles } from './launch-files.ts';
 import type { Launch, RunContext, RunSpec } from './launcher.ts';
 import { parseReport, type RankReport } from './reports.ts';
 import type { StepOutput } from './step-output.ts';
@@ -31,9 +30,6 @@ export interface Wiring {
   heldBytes?: number;
 }
 
-/** Later hostfiles are removed as their steps end, since they count against the user's quota of files. */
-const KEPT_HOSTFILES = 1000;
-
 /** What the launchers that start processes have in common: the children, their output, and the ranks' reports. */
 export class Ranks {
   readonly output: StepOutput;
@@ -45,6 +41,7 @@ export class Ranks {
   /** Hears each report after it has been noted here. */
   onReport: (report: RankReport) => void = () => {};
   private readonly end: AttemptEnd;
+  private readonly files: LaunchFiles;
   private cpuSeconds?: number;
   private hasLeftovers = false;
   private readonly witnesses: Witness[] = [];
@@ -60,6 +57,7 @@ export class Ranks {
     private readonly emit: (event: AttemptEvent) => void,
   ) {
     this.end = new AttemptEnd(spec, launch.outputs, context, emit);
+    this.files = new LaunchFiles(launch.files, spec.hostfile);
     this.output = this.end.output;
     this.lastLines = this.end.lastLines;
   }
@@ -81,10 +79,7 @@ export class Ranks {
       processes: cost.processes * count,
     });
     try {
-      for (const { path, lines, executable } of launch.files) {
-        mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-        writeFileSync(path, `${lines.join('\n')}\n`, { mode: executable ? 0o700 : 0o600 });
-      }
+      this.files.write();
       context.reaper.start();
       const options = {
         env: { ...this.spec.env, ...launch.env },
@@ -98,7 +93,7 @@ export class Ranks {
       this.signalChildren('SIGKILL');
       context.reaper.release(this.children);
       this.giveBack();
-      this.removeHostfile();
+      this.files.tidy(this.stepId);
       throw error;
     }
     this.output.prepare(this.spec.placement);
@@ -208,18 +203,7 @@ export class Ranks {
     this.context.reaper.release(this.children);
     this.giveBack();
     this.tellWitnesses();
-    this.removeHostfile();
-  }
-
-  /** Each srun line under the shim is a run of its own, so Slurm's number for the step counts too. */
-  private removeHostfile(): void {
-    const { serial, hostfile } = this.spec;
-    if (serial < KEPT_HOSTFILES && !(Number(this.stepId) >= KEPT_HOSTFILES)) return;
-    try {
-      for (const { path } of this.launch.files) if (path.startsWith(hostfile)) rmSync(path, { force: true });
-    } catch {
-      // A file that stays does the step no harm.
-    }
+    this.files.tidy(this.stepId);
   }
 
   private input(): Stdio {

@@ -105,6 +105,7 @@ refresh_paths() {
   for name; do
     list=${name##*/}
     # The brackets make it a pattern, which bash matches against the folder's listing.
+    # shellcheck disable=SC2043,SC2140
     for p in "${name%/*}/"["${list:0:1}"]"${list:1}"; do
       [[ $p == "$name" && ! -d $name ]] || continue
       PATH=/usr/bin:/bin:$PATH mkdir -- "$name" && PATH=/usr/bin:/bin:$PATH rmdir -- "$name"
@@ -172,7 +173,7 @@ report_cpu() {
 
 # Under proctrack/cgroup Slurm signals only a rank's first process. Job control gives the program a process group.
 forward_signals() {
-  for _costep in HUP INT QUIT TERM USR1 USR2 ALRM XCPU URG WINCH; do
+  for _costep in HUP INT QUIT ABRT TERM USR1 USR2 ALRM CONT TSTP URG XCPU WINCH PWR {34..64}; do
     # shellcheck disable=SC2064 # only the signal's name is expanded here
     trap "_costep_signalled=1; kill -s $_costep -- \$_costep_group\$!" "$_costep"
   done

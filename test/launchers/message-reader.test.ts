@@ -62,3 +62,12 @@ test('writes count as output only while Slurm could be holding them back', () =>
     true,
   ]);
 });
+
+test.each([
+  ['Unable to create step for job 7: Job/step already completing or completed', 'job-ending'],
+  ['Unable to create step for job 7: Address already in use', 'port-taken'],
+])('"%s" is no failure of the step', (text, kind) => {
+  const srunMessages = new SrunMessageReader(1);
+  srunMessages.hear(readSrunMessage(`srun: error: ${text}`));
+  expect(srunMessages.verdict(1).cause.kind).toBe(kind);
+});

@@ -1,8 +1,14 @@
-import type { LaunchCause } from '../../engine/causes.ts';
+import { type LaunchCause, OUT_OF_MEMORY_CODE } from '../../engine/causes.ts';
 import type { RankFailure, SrunMessage } from '../../slurm/messages.ts';
 import { blame, type ExitReason } from '../blame.ts';
 
 const TERMINATED = 143;
+
+/** As srun reports it where the kernel did the killing. */
+export const OUT_OF_MEMORY: ExitReason = {
+  code: OUT_OF_MEMORY_CODE,
+  cause: { kind: 'exited', code: OUT_OF_MEMORY_CODE, signal: 'Out Of Memory' },
+};
 
 /** Gathers what srun and slurmstepd say of one step, and reads from it how the step ended. */
 export class SrunMessageReader {
@@ -11,6 +17,8 @@ export class SrunMessageReader {
   readonly failures: RankFailure[] = [];
   private turnedAway?: LaunchCause;
   private trouble?: string;
+  /** OverMemoryKill ends such a step as scancel would. */
+  private isOverMemory = false;
   private readonly unreachable: string[] = [];
   private cancelled?: { why?: string };
   /** The step was ended from outside, and not by `--kill-on-bad-exit`, which leaves the same line before 25.05. */
@@ -48,6 +56,9 @@ export class SrunMessageReader {
         this.cancelled = message;
         this.wasEndedFirst ||= this.failures.length === 0;
         break;
+      case 'over-memory':
+        this.isOverMemory = true;
+        break;
       case 'aborted':
         this.wasEndedFirst ||= !this.isEnding && this.failures.length === 0;
         break;
@@ -67,6 +78,7 @@ export class SrunMessageReader {
     if (trouble && unreachable.length > 0)
       return failed({ kind: 'unreachable', hosts: unreachable, reason: trouble });
     if (trouble) return failed({ kind: 'node-failure', reason: trouble });
+    if (this.isOverMemory) return OUT_OF_MEMORY;
     // A program that tidies up on SIGTERM and exits 0 has still not finished its work.
     const wasTerminated =
       failures[0]?.code === TERMINATED && failures[0].signal !== undefined && this.ranks === 1;

@@ -109,6 +109,9 @@ class SrunAttempt {
   /** slurmstepd writes among the ranks' own text, so only a line about this very step counts. */
   private hearSlurmstepd(line: string): boolean {
     const message = readSrunMessage(line);
+    // A step that one of its ranks started has another number.
+    if (message.type === 'over-memory' && line.includes(`.${this.ranks.stepId} `))
+      this.srunMessages.hear(message);
     if (message.type !== 'cancelled' || (this.ranks.stepId ?? message.step) !== message.step) return false;
     // A rank's failure that came before it may be waiting in srun's other pipe.
     setImmediate(() => {
