@@ -4,7 +4,6 @@ import type { AttemptEvent, AttemptHandle } from '../engine/ports.ts';
 import type { Step } from '../placement/step.ts';
 import { UlimitReached } from '../process/headroom.ts';
 import type { Launcher, RunContext, RunSpec, Starter } from './launcher.ts';
-import { startAfterWorkers } from './packed/leaving.ts';
 import { ulimitCause } from './ranks.ts';
 import { launcherOf } from './registry.ts';
 
@@ -27,7 +26,7 @@ export class Dispatcher {
     const starter = this.starters.get(launcherOf(spec.step, this.launchers));
     if (!starter) throw new Error(`the launcher ${spec.step.launcher} was not opened`);
     try {
-      return startAfterWorkers(starter, spec, emit);
+      return starter.start(spec, emit);
     } catch (error) {
       const cause = causeOf(error, spec);
       queueMicrotask(() => emit({ type: 'ended', code: EXIT.notExecutable, cause, lastLines: [] }));

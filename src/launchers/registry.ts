@@ -8,8 +8,8 @@ import { srun } from './srun/launcher.ts';
 /** A step goes to the first of these that takes it. */
 const LAUNCHERS: readonly Launcher[] = [
   mpirun,
-  local,
   packed,
+  local,
   srun, // takes every step
 ];
 

@@ -9,6 +9,8 @@ w_greet() {
   for w_path in /sys/devices/system/cpu/cpu[0-9]*/topology/thread_siblings_list; do
     read -r w_line <"$w_path" && [[ $w_line == *[,-]* ]] && w_report "fact siblings $w_line"
   done
+  read -r w_line </proc/sys/kernel/hostname && w_report "fact hostname $w_line"
+  [[ $BASH_ENV ]] && w_report "fact BASH_ENV set"
   w_find_gpus
   w_report "fact devices $w_devices"
   for w_name in "${w_asked[@]}"; do [[ ${!w_name+set} ]] && w_report "fact $w_name ${!w_name}"; done

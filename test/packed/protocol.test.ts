@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
+import { Heartbeat } from '../../src/launchers/packed/heartbeat.ts';
 import { NodeView } from '../../src/launchers/packed/node-view.ts';
-import { asciiWord, FrameReader } from '../../src/launchers/packed/protocol.ts';
-import { Pulse } from '../../src/launchers/packed/pulse.ts';
+import { asciiWord, FrameReader, unquoted, workerFraming } from '../../src/launchers/packed/protocol.ts';
 
 const SECRET = '0123456789abcdef';
 const lookalike = fc.constantFrom(
@@ -28,7 +28,7 @@ test('frames and bytes come apart the same, wherever the stream is cut', () => {
       const texts = parts.map((one) => (Array.isArray(one) ? `\x1e${SECRET} ${one.join(' ')}\n` : one));
       const stream = Buffer.from(texts.join(''), 'latin1');
       let heard = '';
-      const reader = new FrameReader(SECRET, {
+      const reader = new FrameReader(workerFraming(SECRET), {
         frame: (words) => (heard += `<${words}>`),
         bytes: (bytes) => (heard += bytes.toString('latin1')),
       });
@@ -47,6 +47,18 @@ test('any word reaches bash as it was written, in printable ASCII', () => {
     const printed = execFileSync('bash', ['-c', `printf '%s\\0' ${line}`], { env: { LC_ALL: locale } });
     expect(printed.toString().split('\0').slice(0, -1)).toEqual(words);
   }
+});
+
+test("what bash's printf %q wrote is read back byte for byte", () => {
+  const byte = fc.oneof(fc.integer({ min: 1, max: 255 }), fc.constantFrom(...Buffer.from("\\'$ ~#0\n")));
+  const printable = fc.string().map((text) => [...Buffer.from(text)]);
+  const texts = fc.sample(fc.oneof(fc.array(byte), printable), 400).map((bytes) => Buffer.from(bytes));
+  const input = Buffer.concat(texts.flatMap((text) => [text, Buffer.of(0)]));
+  const script = `while IFS= read -r -d '' text; do printf '%q\\n' "$text"; done`;
+  const lines = execFileSync('bash', ['--norc', '-c', script], { input, env: { LC_ALL: 'C' } })
+    .toString('latin1')
+    .split('\n');
+  expect(lines.slice(0, -1).map((line) => unquoted(line.split(' ')))).toEqual(texts);
 });
 
 const viewOf = (node, facts) =>
@@ -78,12 +90,12 @@ test("a task's GPU is taken by its position among the worker's", () => {
 
 test("each of the kernel's kills for memory is put down to one killed task", () => {
   vi.useFakeTimers();
-  const pulse = new Pulse({ send() {}, beat() {}, silent() {} });
+  const heartbeat = new Heartbeat({ send() {}, beat() {}, silent() {} });
   const blamed: boolean[] = [];
-  for (const wasKilled of [false, true, true]) pulse.confirm(wasKilled, (was) => blamed.push(was));
+  for (const wasKilled of [false, true, true]) heartbeat.confirm(wasKilled, (was) => blamed.push(was));
   vi.advanceTimersByTime(1000);
-  for (const serial of [1, 2, 3]) pulse.answered(serial, 1);
-  pulse.stop();
+  for (const serial of [1, 2, 3]) heartbeat.answered(serial, 1);
+  heartbeat.stop();
   vi.useRealTimers();
   expect(blamed).toEqual([false, true, false]);
 });
@@ -91,13 +103,13 @@ test("each of the kernel's kills for memory is put down to one killed task", () 
 test('a worker that does not answer is reported once for each silence', () => {
   vi.useFakeTimers();
   const silences: number[] = [];
-  const pulse = new Pulse({ send() {}, beat() {}, silent: (seconds) => silences.push(seconds) });
+  const heartbeat = new Heartbeat({ send() {}, beat() {}, silent: (seconds) => silences.push(seconds) });
   vi.advanceTimersByTime(100_000);
-  pulse.answered(0, 0);
+  heartbeat.answered(0, 0);
   vi.advanceTimersByTime(20_000);
   expect(silences).toEqual([30]);
   vi.advanceTimersByTime(20_000);
-  pulse.stop();
+  heartbeat.stop();
   vi.useRealTimers();
   expect(silences).toEqual([30, 30]);
 });

@@ -1,15 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { sh } from '../rig/local.ts';
 import { expectCode, expectNoGpuHeldTwice, peakOf, ranksOf } from '../rig/ranks.ts';
 import { HEADER, onCluster } from '../rig/slurm.ts';
 import { stepsEitherWay } from './either-way.ts';
 
 const STEP_NAMES = 'sacct -nP -j $SLURM_JOB_ID -o JobName | grep -v -e job.sh -e batch';
-
-test('without Slurm, --pack changes nothing', async () => {
-  const ran = await sh('costep run -Q --pack --each i=1..2 -J s{i} echo {i} | sort');
-  expect(ran).toMatchObject({ code: 0, out: '[s1] 1\n[s2] 2\n', err: '' });
-});
 
 /** Packed steps of two runs, with wide steps among them. */
 function mixing(cluster) {

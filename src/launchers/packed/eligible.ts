@@ -7,6 +7,9 @@ import { listed, shown } from '../../base/words.ts';
 import { isPacked } from '../../placement/packed.ts';
 import type { LauncherQuestion, Step } from '../../placement/step.ts';
 
+/** srun reads these, so they take effect only for a whole worker. */
+const CONTAINER_VARIABLE = /^(PYXIS_|SLURM_CONTAINER)/;
+
 /** Why a step needs a Slurm step of its own, if it does. */
 export function obstacleTo({
   options,
@@ -19,6 +22,7 @@ export function obstacleTo({
   if (handedOn) return handedOn.replace(/=.*/s, '');
   if (options.torch) return '--torch';
   if (options.overlap) return '--overlap';
+  if (options.env?.some(([name]) => CONTAINER_VARIABLE.test(name))) return 'a container of its own';
   if (options.gres?.others.length) return '--gres';
   return lone && hasInput() ? 'standard input' : undefined;
 }
@@ -42,7 +46,8 @@ export function unpackedNote(steps: readonly Step[], { kind }: Allocation, lone:
 /** Packed steps share their worker's number, so a file that only that number tells apart would be written by many. */
 export function refuseSharedStepNumber(steps: readonly Step[]): void {
   const owners = new Map<string, Step>();
-  for (const step of steps.filter(isPacked)) {
+  // Without Slurm no step is a shared one, and each has a number of its own.
+  for (const step of steps.filter((one) => isPacked(one) && one.sharedBecause)) {
     const { output, error, chdir } = step.options;
     for (const pattern of [output, error]) {
       if (!pattern || !namesField(pattern, 'sJ')) continue;

@@ -16,8 +16,8 @@ export const OUT_OF_MEMORY: ExitReason = {
 };
 
 /** How those tasks end, from how the worker's own step did. */
-export function failureOfWorker(verdict: ExitReason, failure: WorkerFailure): ExitReason {
-  const { code, cause } = verdict;
+export function failureOfWorker(exit: ExitReason, failure: WorkerFailure): ExitReason {
+  const { code, cause } = exit;
   const { host, wasReady, isAlone, isOutOfMemory, complaint } = failure;
   const interrupted = (reason: string): ExitReason => ({
     code,
@@ -25,9 +25,9 @@ export function failureOfWorker(verdict: ExitReason, failure: WorkerFailure): Ex
     suspectsNode: true,
   });
   if (cause.kind === 'node-failure') return interrupted(cause.reason);
-  if (cause.kind !== 'exited' && cause.kind !== 'scancel') return verdict;
+  if (cause.kind !== 'exited' && cause.kind !== 'scancel') return exit;
   if (!wasReady && cause.kind === 'exited' && cause.signal === undefined) {
-    const reason = `its worker on ${host} did not start: ${complaint ?? `srun exited with code ${code}`}`;
+    const reason = `its worker on ${host} did not start: ${complaint ?? `it exited with code ${code}`}`;
     return { code, cause: { kind: 'not-executed', reason }, suspectsNode: true };
   }
   if (isAlone && isOutOfMemory) return OUT_OF_MEMORY;

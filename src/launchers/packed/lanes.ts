@@ -1,18 +1,23 @@
+import type { Send, Verb } from './protocol.ts';
 import type { TaskScript } from './task-script.ts';
+
+/** The unit of the times in /proc, on every machine that Slurm runs on. */
+const TICKS_A_SECOND = 100;
 
 /** A shell in the worker that runs one task at a time. It keeps its CPUs and its setup from task to task. */
 export class Lane {
   private pinnedTo: string;
   private setup = '';
+  private cpuTicks = 0;
 
   /** `cpus` are those that it may run on, as the kernel lists them. */
   constructor(
     readonly number: number,
     public cpus: string,
-    private readonly write: (line: string) => void,
+    private readonly write: Send,
   ) {
     this.pinnedTo = cpus;
-    write(`open ${number}`);
+    this.send('open');
   }
 
   pin(cpus: string): void {
@@ -26,8 +31,15 @@ export class Lane {
     this.send('run', run);
   }
 
-  send(verb: string, rest: string): void {
-    this.write(`${verb} ${this.number} ${rest}`);
+  /** The CPU time of the task that has just ended, from that of all the lane's tasks so far. */
+  takeCpuSeconds(allTicks: number): number {
+    const ticks = allTicks - this.cpuTicks;
+    this.cpuTicks = allTicks;
+    return ticks / TICKS_A_SECOND;
+  }
+
+  send(verb: Verb, text?: string): void {
+    this.write(verb, text, this.number);
   }
 }
 
@@ -39,7 +51,7 @@ export class Lanes {
 
   constructor(
     private readonly cpus: string,
-    private readonly write: (line: string) => void,
+    private readonly write: Send,
   ) {}
 
   /** Pinning costs a process, so the lane that last had this core is preferred. */

@@ -2,7 +2,10 @@ import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { inspect } from '../../probe/inspect.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
-import { workerFlags } from './command.ts';
+import { heldGpuWarner } from '../local/gpus.ts';
+import { LOCAL_SITE } from './local-site.ts';
+import type { WorkerSite } from './site.ts';
+import { SLURM_SITE } from './slurm-site.ts';
 import { Task } from './task.ts';
 import { Worker } from './worker.ts';
 
@@ -17,10 +20,18 @@ const IDLE_SECONDS = { first: 5, longest: 300 };
 export class PackedStarter implements Starter {
   private readonly current = new Map<string, { worker: Worker; idleSeconds: number }>();
   private readonly all = new Set<Worker>();
+  private readonly site: WorkerSite;
+  private readonly warnOfHeldGpu: (spec: RunSpec) => void;
 
-  constructor(private readonly context: RunContext) {}
+  constructor(private readonly context: RunContext) {
+    this.site = context.allocation.kind === 'local' ? LOCAL_SITE : SLURM_SITE;
+    this.warnOfHeldGpu = heldGpuWarner(context);
+    // Queued steps outlive the young heap, and V8 would let the old one grow to four times what is in use.
+    process.getBuiltinModule('node:v8').setFlagsFromString('--heap-growing-percent=20');
+  }
 
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
+    this.warnOfHeldGpu(spec);
     const worker = this.workerFor(spec);
     const task = new Task(spec, this.context, worker, emit);
     worker.add(task);
@@ -30,6 +41,7 @@ export class PackedStarter implements Starter {
       command: spec.step.command,
       signal: (signal) => task.signal(signal),
       kill: () => task.kill(),
+      isQueued: () => !task.witness,
       lastOutputAt: () => task.output.lastActive,
       inspect: () =>
         inspect(this.context.probe, {
@@ -48,7 +60,7 @@ export class PackedStarter implements Starter {
   }
 
   private workerFor(spec: RunSpec): Worker {
-    const key = workerFlags(spec).join(' ');
+    const key = this.site.workerKey(spec);
     const last = this.current.get(key);
     const { sharesAll } = spec.allocation.release;
     if (spec.watched.interruptions >= INTERRUPTIONS_BEFORE_ALONE) {
@@ -65,7 +77,7 @@ export class PackedStarter implements Starter {
   }
 
   private open(spec: RunSpec, idleSeconds: number, isAlone: boolean): Worker {
-    const worker = new Worker(spec, this.context, { idleSeconds, isAlone });
+    const worker = new Worker(spec, this.context, { site: this.site, idleSeconds, isAlone });
     this.all.add(worker);
     void worker.gone.then(() => this.all.delete(worker));
     return worker;

@@ -4,9 +4,12 @@ import { usesGpus } from '../../placement/shape.ts';
 import { exportsOf, stepVariables } from '../environment.ts';
 import type { LaunchSpec } from '../launcher.ts';
 import { type OutputFile, type Outputs, pathOf, type RankFacts } from '../outputs.ts';
+import { lineOf } from '../shell-line.ts';
+import { commandOf } from '../step-command.ts';
 import { hidingGpus } from '../wrapper.ts';
-import { FOR_TASKS_ONLY } from './command.ts';
+import { withoutShell } from './plain-line.ts';
 import { asciiWord } from './protocol.ts';
+import { FOR_TASKS_ONLY } from './script.ts';
 
 /** The bash that a task's process runs. A lane keeps `setup`, so what rarely changes is sent only when it does. */
 export interface TaskScript {
@@ -14,25 +17,35 @@ export interface TaskScript {
   run: string;
 }
 
-const SAME_FOR_MANY = /^COSTEP_(SIZE|HEAD_HOST|JOURNAL)$/;
+/** What the worker adds to a step. */
+export interface TaskSetting {
+  /** As `WorkerSite.taskVariables` gives them. */
+  variables: Environment;
+  /** The variables that name its GPUs. */
+  gpus: Environment;
+  /** The files that the task opens itself. */
+  files: Outputs;
+  facts: RankFacts;
+  hasBashEnv: boolean;
+}
+
+const SAME_FOR_MANY = /^COSTEP_(SIZE|HEAD_HOST|JOURNAL|ATTEMPT)$/;
 /** bash cannot set these itself. */
 const NEEDS_ENV = /^(SHELLOPTS|BASHOPTS|BASH_VERSINFO|E?UID|PPID|\d.*|.*\W.*)$/s;
 
-/** `files` are those that the task opens itself, and `gpus` the variables that name its GPUs. */
-export function taskScript(
-  spec: LaunchSpec,
-  gpus: Environment,
-  files: Outputs,
-  facts: RankFacts,
-): TaskScript {
-  const { command, options } = spec.step;
+export function taskScript(spec: LaunchSpec, setting: TaskSetting): TaskScript {
+  const { name: stepName, named, options, shape } = spec.step;
+  const { gpus, files, facts } = setting;
   const common: Environment = {
     ...keptFromWorker(spec),
-    ...slurmVariables(spec),
+    COSTEP_RANK: '0',
+    COSTEP_LOCAL_RANK: '0',
+    COSTEP_GPU: usesGpus(shape) ? '0' : undefined,
+    ...setting.variables,
     ...hidingGpus(spec),
     ...gpus,
   };
-  const own: Environment = spec.step.named ? { SLURM_JOB_NAME: spec.step.name } : {};
+  const own: Environment = named && spec.allocation.kind !== 'local' ? { SLURM_JOB_NAME: stepName } : {};
   for (const [name, value] of Object.entries(stepVariables(spec))) {
     if (SAME_FOR_MANY.test(name)) common[name] = value;
     else if (!(name in gpus)) own[name] = value;
@@ -40,33 +53,16 @@ export function taskScript(
   const throughEnv: string[] = [];
   const folder = options.chdir ? `w_enter ${asciiWord(resolve(options.chdir))};` : '';
   const setup = `${folder}${assignments(common, throughEnv)}`;
-  const variables = `${assignments(own, throughEnv)}export SLURM_TASK_PID=$BASHPID;`;
+  const pid = spec.allocation.kind === 'local' ? '' : 'export SLURM_TASK_PID=$BASHPID;';
+  const before = `${assignments(own, throughEnv)}${pid}${redirections(files, facts)}`;
+  const command = commandOf(spec);
   const words = [...(throughEnv.length > 0 ? ['/usr/bin/env', ...throughEnv] : []), ...command];
-  return { setup, run: `${variables}${redirections(files, facts)}exec -- ${words.map(asciiWord).join(' ')}` };
-}
-
-/** As a one-rank step of its own would have them. The worker's describe the whole node. */
-function slurmVariables({ step, placement, env, allocation }: LaunchSpec): Environment {
-  const { shape } = step;
-  const gpus = placement.shares[0]?.gpus.length ?? 0;
-  return {
-    COSTEP_RANK: '0',
-    COSTEP_LOCAL_RANK: '0',
-    COSTEP_GPU: usesGpus(shape) ? '0' : undefined,
-    SLURM_CPUS_PER_TASK: String(shape.cpusPerRank),
-    SLURM_CPUS_ON_NODE: String(shape.cpusPerRank),
-    SLURM_JOB_NAME: env.SLURM_JOB_NAME,
-    SLURM_JOB_NUM_NODES: env.SLURM_JOB_NUM_NODES,
-    SLURM_NTASKS_PER_NODE: (shape.maxPerNode ?? env.SLURM_NTASKS_PER_NODE) ? '1' : undefined,
-    SLURM_OVERCOMMIT: undefined,
-    SLURM_GPUS: undefined,
-    ...(gpus > 0 && allocation.release.bindsGpus && { SLURM_GPUS_ON_NODE: String(gpus) }),
-    ...(shape.memoryPerNode > 0 && { SLURM_MEM_PER_NODE: String(shape.memoryPerNode) }),
-    ...(shape.memoryPerRank > 0 && {
-      SLURM_MEM_PER_CPU: String(shape.memoryPerRank / shape.cpusPerRank),
-      SLURM_MEM_PER_NODE: undefined,
-    }),
-  };
+  const exec = `exec -- ${words.map(asciiWord).join(' ')}`;
+  const isSet = (name: string) => (own[name] ?? spec.env[name]) !== undefined;
+  const line = lineOf(spec.step);
+  const isBareLine = line !== undefined && words.length === 4 && words[3] === line;
+  const direct = isBareLine && !setting.hasBashEnv && withoutShell(line, isSet, exec);
+  return { setup, run: `${before}${direct || exec}` };
 }
 
 const keptNames = new WeakMap<Environment, string[]>();

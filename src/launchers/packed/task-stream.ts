@@ -1,11 +1,16 @@
-import { randomBytes } from 'node:crypto';
 import type { Writer } from '../../process/line-writer.ts';
 import type { Source } from '../../process/sinks.ts';
 import type { StepOutput } from '../step-output.ts';
+import { FrameReader, type Framing } from './protocol.ts';
 
-/** Each piece costs the node a process, so a task that writes a little at a time is read this often. */
-const TRICKLE_MS = 25;
+/** Each piece that dd copies costs the node a process, so a task that writes less than this is left to write more. */
 const LARGE_PIECE_BYTES = 16_384;
+const TRICKLE_MS = 25;
+
+export interface StreamListener {
+  askForMore: () => void;
+  completed: () => void;
+}
 
 /**
  * One output stream of a packed task. The worker's own pipes are never paused, since they carry every task's
@@ -14,24 +19,26 @@ const LARGE_PIECE_BYTES = 16_384;
 export class TaskStream implements Source {
   /** All that the task wrote has arrived. */
   isComplete = false;
+  /** The lane has been told to write the end mark, which has yet to arrive. */
+  expectsEndMark = false;
   private isClosed = false;
+  private reader?: FrameReader;
   private writer?: Writer;
   private paused = false;
   private isDropping = false;
-  private relayWaits = false;
-  private pieceBytes = 0;
-  private flush?: { mark: Buffer; held: Buffer };
+  private isRelayWaiting = false;
+  private bytesSinceWait = 0;
 
   constructor(
     private readonly name: 'out' | 'err',
     private readonly output: StepOutput,
-    private readonly askForMore: () => void,
-    private readonly onComplete: () => void,
+    private readonly framing: Framing,
+    private readonly listener: StreamListener,
   ) {}
 
-  /** The relay has seen the end of the pipe, and no mark that was asked for is still on its way there. */
+  /** The relay has seen the end of the pipe, and no end mark is still on its way there. */
   get isSpent(): boolean {
-    return this.isClosed && !this.flush;
+    return this.isClosed && !this.expectsEndMark;
   }
 
   pause(): void {
@@ -48,31 +55,28 @@ export class TaskStream implements Source {
   }
 
   write(bytes: Buffer): void {
-    this.pieceBytes += bytes.length;
-    if (this.flush) this.seekMark(this.flush, bytes);
-    else this.pass(bytes);
+    if (bytes.length === 0) return;
+    this.bytesSinceWait += bytes.length;
+    this.reader ??= new FrameReader(this.framing, {
+      bytes: (some) => this.pass(some),
+      frame: ([type]) => type === 'end' && this.reachEndMark(),
+    });
+    this.reader.write(bytes);
   }
 
-  pieceSent(relayWaits: boolean): void {
-    const isTrickle = this.pieceBytes < LARGE_PIECE_BYTES;
-    this.pieceBytes = 0;
-    this.relayWaits = relayWaits;
-    if (relayWaits && isTrickle) setTimeout(() => this.release(), TRICKLE_MS);
+  relayWaits(): void {
+    const isTrickle = this.bytesSinceWait < LARGE_PIECE_BYTES;
+    this.bytesSinceWait = 0;
+    this.isRelayWaiting = true;
+    if (isTrickle) setTimeout(() => this.release(), TRICKLE_MS);
     else this.release();
   }
 
   /** Lets the relay go on, if it waits and the reader has room. */
   release(): void {
-    if (!this.relayWaits || this.isPaused()) return;
-    this.relayWaits = false;
-    this.askForMore();
-  }
-
-  /** Returns the text that the lane is to write behind the task's own output. */
-  expectMark(): string {
-    const mark = randomBytes(16).toString('hex');
-    this.flush = { mark: Buffer.from(mark), held: Buffer.alloc(0) };
-    return mark;
+    if (!this.isRelayWaiting || this.isPaused()) return;
+    this.isRelayWaiting = false;
+    this.listener.askForMore();
   }
 
   drop(): void {
@@ -87,25 +91,19 @@ export class TaskStream implements Source {
 
   complete(): void {
     if (this.isComplete) return;
-    if (this.flush) this.pass(this.flush.held);
+    this.reader?.end();
     this.isComplete = true;
     this.writer?.end();
-    this.onComplete();
+    this.listener.completed();
   }
 
-  private seekMark(flush: { mark: Buffer; held: Buffer }, bytes: Buffer): void {
-    const data = Buffer.concat([flush.held, bytes]);
-    const at = data.indexOf(flush.mark);
-    const end = at >= 0 ? at : Math.max(0, data.length - flush.mark.length);
-    this.pass(data.subarray(0, end));
-    flush.held = data.subarray(end);
-    if (at < 0) return;
-    this.flush = undefined;
+  private reachEndMark(): void {
+    this.expectsEndMark = false;
     this.complete();
   }
 
   private pass(bytes: Buffer): void {
-    if (this.isComplete || this.isDropping || bytes.length === 0) return;
+    if (this.isComplete || this.isDropping) return;
     this.writer ??= this.output.writer(this.name, this);
     this.writer.write(bytes);
   }

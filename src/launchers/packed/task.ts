@@ -1,72 +1,88 @@
 import { EXIT } from '../../base/errors.ts';
 import { signalCode } from '../../base/signals.ts';
-import { now } from '../../base/timers.ts';
-import type { AttemptEvent, Signal, Witness } from '../../engine/ports.ts';
+import type { AttemptEvent, Ending, Signal, Witness } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
+import { AttemptEnd } from '../attempt-end.ts';
 import { blame, type ExitReason } from '../blame.ts';
-import { LastLines } from '../last-lines.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
-import { type Outputs, outputsOf, pathOf, perRankOf, type RankFacts } from '../outputs.ts';
-import { StepOutput } from '../step-output.ts';
+import { type Outputs, outputsOf, perRankOf, rankFactsOf } from '../outputs.ts';
+import { hasTraps } from '../shell-line.ts';
+import type { StepOutput } from '../step-output.ts';
 import { OUT_OF_MEMORY } from './failure.ts';
+import type { Heartbeat } from './heartbeat.ts';
 import type { Lane } from './lanes.ts';
 import type { NodeView } from './node-view.ts';
-import type { Stream } from './protocol.ts';
+import type { Framing, Stream } from './protocol.ts';
+import type { WorkerSite } from './site.ts';
+import type { SignalledTask } from './step-signals.ts';
+import type { TaskProcesses } from './task-processes.ts';
 import { taskScript } from './task-script.ts';
 import { TaskStream } from './task-stream.ts';
 
 /** What a task needs of its worker. */
 export interface TaskHost {
-  /** With no `pid`, only what the task left behind is meant. */
-  signal(signal: Signal, claim: string, pid?: number): void;
-  /** Calls back if the worker still lives a moment from now, and says whether the kernel killed for memory. */
-  confirm(wasKilled: boolean, then: (wasForMemory: boolean) => void): void;
+  readonly site: WorkerSite;
+  readonly heartbeat: Heartbeat;
+  readonly processes: TaskProcesses;
+  readonly taskFraming: Framing;
   /** Present once the worker is being ended, since no exit is a task's own from then on. */
   interruption(): ExitReason | undefined;
   /** The task has no further use for the worker. */
   release(task: Task): void;
 }
 
+/** What its lane saw of a task's end. */
+export interface TaskExit {
+  code: number;
+  /** By the node's clock. */
+  at: number;
+  cpuSeconds: number;
+  killedLeftovers: boolean;
+}
+
 /** What the task left behind is killed when its pipes are still open this long after its end. */
 const SWEEP_MS = 200;
 /** A process that even that did not end keeps them open, and is not waited for. */
-const FLUSH_MS = 1000;
+const END_MARK_MS = 1000;
+/** To look for what a task left running takes milliseconds, so after shorter ones that waits for the worker's end. */
+const WORTH_A_SWEEP_SECONDS = 1;
+/** A task that ran this long may have saved its work on a signal, so the worker is asked whether one came. */
+const WORTH_A_SYNC_SECONDS = 0.25;
+/** The kernel counts CPU time in hundredths of a second, which says little of a shorter task. */
+const MEASURABLE_SECONDS = 0.1;
 
 /** One attempt at a packed step. */
-export class Task {
+export class Task implements SignalledTask {
   readonly output: StepOutput;
   readonly streams: Record<Stream, TaskStream>;
   lane?: Lane;
   witness?: Witness;
-  begunAt?: number;
-  private wasSignalled = false;
   isKilled = false;
   private readonly files: Outputs;
+  private readonly attemptEnd: AttemptEnd;
   private view?: NodeView;
   private gpus?: string[];
+  private wasSignalled = false;
   private hasExited = false;
+  private usage?: Ending['usage'];
+  private killedLeftovers = false;
   /** How its first process ended, once that is known to be its own doing. */
   private result?: ExitReason;
   private hasEnded = false;
   private isWitnessTold = false;
   private readonly pendingSignals: Signal[] = [];
   private timer?: NodeJS.Timeout;
-  private stopWaitingForOutput?: () => void;
 
   constructor(
-    readonly spec: RunSpec,
+    private readonly spec: RunSpec,
     context: RunContext,
     private readonly host: TaskHost,
     private readonly emit: (event: AttemptEvent) => void,
   ) {
     this.files = outputsOf(spec);
-    const prefix = context.lone ? '' : context.prefixOf(spec.step);
-    this.output = new StepOutput(context.sinks, this.files, prefix, () => emit({ type: 'output-lost' }));
-    const review = () => this.review();
-    this.streams = {
-      1: new TaskStream('out', this.output, () => this.lane?.send('more', '1'), review),
-      2: new TaskStream('err', this.output, () => this.lane?.send('more', '2'), review),
-    };
+    this.attemptEnd = new AttemptEnd(spec, this.files, context, emit);
+    this.output = this.attemptEnd.output;
+    this.streams = { 1: this.newStream(1), 2: this.newStream(2) };
   }
 
   get firstCore(): number {
@@ -82,26 +98,37 @@ export class Task {
     return this.streams[1].isSpent && this.streams[2].isSpent;
   }
 
-  start(lane: Lane, view: NodeView): void {
-    const { step, placement } = this.spec;
-    const { cores = [], gpus: ids = [] } = placement.shares[0] ?? {};
-    const gpus = usesGpus(step.shape) ? view.gpusOf(ids) : { variables: {}, physical: [] };
+  start(takeLane: () => Lane, view: NodeView): void {
+    const { spec } = this;
+    const { step, placement } = spec;
+    const { site } = this.host;
+    const gpus = usesGpus(step.shape) ? site.taskGpus(spec, view) : { variables: {}, physical: [] };
     if ('fault' in gpus) {
       this.end({ code: EXIT.notExecutable, cause: { kind: 'not-executed', reason: gpus.fault } });
       return;
     }
+    const lane = takeLane();
     [this.lane, this.view, this.gpus] = [lane, view, gpus.physical];
+    const stepId = site.isSlurm ? view.stepId : undefined;
+    this.attemptEnd.stepId = stepId;
     this.output.prepare(placement);
-    this.output.open(view.stepId);
-    lane.pin(view.cpusOf(cores, step.shape));
-    lane.run(taskScript(this.spec, gpus.variables, perRankOf(this.files), this.facts()));
+    this.output.open(stepId);
+    if (site.isSlurm) lane.pin(view.cpusOf(placement.shares[0]?.cores ?? [], step.shape));
+    lane.run(
+      taskScript(spec, {
+        variables: site.taskVariables(spec),
+        gpus: gpus.variables,
+        files: perRankOf(this.files),
+        facts: rankFactsOf(placement, 0, stepId),
+        hasBashEnv: view.hasBashEnv,
+      }),
+    );
   }
 
   begin(pid: number, start: number): void {
-    const { host = '', onlineCpus = '', stepId } = this.view ?? {};
+    const { host = '', onlineCpus = '' } = this.view ?? {};
     this.witness = { rank: 0, host, pid, start, cpus: this.lane?.cpus ?? '', onlineCpus, gpus: this.gpus };
-    this.begunAt = now();
-    this.emit({ type: 'begun', stepId, output: this.outputPath() });
+    this.emit({ type: 'begun', stepId: this.attemptEnd.stepId, output: this.attemptEnd.outputPath() });
     for (const signal of this.pendingSignals.splice(0)) this.signal(signal);
   }
 
@@ -112,58 +139,71 @@ export class Task {
     this.emit({ type: 'witnessed', ranks: [this.witness] });
   }
 
-  exit(code: number, at: number): void {
-    this.hasExited = true;
+  exit({ code, at, cpuSeconds, killedLeftovers }: TaskExit): void {
+    const { heartbeat, processes, site } = this.host;
+    const seconds = at - (this.witness?.start ?? at);
+    [this.hasExited, this.killedLeftovers] = [true, killedLeftovers];
     if (this.witness) this.witness.end = at;
-    if (code <= 128 || this.wasSignalled) this.drain(exited(code));
-    // The worker may be being killed with it, a process at a time.
-    else
-      this.host.confirm(code === signalCode('SIGKILL'), (wasForMemory) =>
-        this.drain(wasForMemory ? OUT_OF_MEMORY : exited(code)),
-      );
+    if (seconds >= MEASURABLE_SECONDS) this.usage = { cpuSeconds };
+    if (site.isSlurm && (seconds > WORTH_A_SWEEP_SECONDS || usesGpus(this.spec.step.shape)))
+      processes.markForSweep(this.spec.watched.claim);
+    const drain = (wasForMemory = false) => this.drain(wasForMemory ? OUT_OF_MEMORY : exited(code));
+    // The worker may be being killed with it, a process at a time. Without Slurm the cgroup is not the worker's alone.
+    if (code > 128 && !this.wasSignalled)
+      heartbeat.confirm(site.isSlurm && code === signalCode('SIGKILL'), drain);
+    else if (site.isSlurm && seconds >= WORTH_A_SYNC_SECONDS) heartbeat.sync(() => drain());
+    else drain();
   }
 
   signal(signal: Signal): void {
     if (this.hasEnded) return;
     this.wasSignalled = true;
     if (!this.lane) this.end(exited(signalCode(signal)));
-    else if (this.hasExited) this.host.signal(signal, this.spec.watched.claim);
-    else if (this.witness) this.host.signal(signal, this.spec.watched.claim, this.witness.pid);
+    else if (this.witness) this.host.processes.signal(signal, this.allProcesses(this.witness.pid));
     else this.pendingSignals.push(signal);
+  }
+
+  noteOutsideSignal(signal: Signal): void {
+    if (this.lane && !this.result) this.emit({ type: 'signalled', signal });
+  }
+
+  /** Slurm would have signalled only the program. Where that runs under a line's shell, only its group reaches it. */
+  forwardOutsideSignal(signal: Signal): void {
+    if (!this.witness || this.hasExited) return;
+    this.host.processes.signal(signal, `${hasTraps(this.spec) ? '-' : ''}${this.witness.pid}`);
   }
 
   kill(): void {
     this.isKilled = true;
     for (const stream of Object.values(this.streams)) stream.drop();
+    this.attemptEnd.stopWaiting();
     this.signal('SIGKILL');
-    this.stopWaitingForOutput?.();
   }
 
-  end(verdict: ExitReason): void {
+  end(reason: ExitReason): void {
     if (this.hasEnded) return;
     this.hasEnded = true;
     clearTimeout(this.timer);
     this.streams[1].complete();
     this.streams[2].complete();
     this.host.release(this);
-    const written = new Promise<void>((done) => {
-      this.stopWaitingForOutput = done;
-      void this.output.close().then(done);
-      if (this.isKilled) done();
-    });
-    void written.then(() => {
-      const { lost, tail } = this.output;
-      const cause = lost ? ({ kind: 'output-lost', ...lost } as const) : verdict.cause;
-      const lastLines =
-        verdict.code === 0
-          ? tail.lines()
-          : new LastLines(this.spec.step, tail, this.files).ofFailure(undefined, this.facts());
-      const ranks = this.witness && this.spec.watched.witness ? [this.witness] : undefined;
-      this.emit({ type: 'ended', ...verdict, ranks, cause, lastLines, output: this.outputPath() });
+    const { witness, usage, killedLeftovers } = this;
+    const ranks = witness && this.spec.watched.witness ? [witness] : undefined;
+    void this.attemptEnd.finish({ ...reason, ranks, usage, killedLeftovers });
+  }
+
+  private newStream(number: Stream): TaskStream {
+    return new TaskStream(number === 1 ? 'out' : 'err', this.output, this.host.taskFraming, {
+      askForMore: () => this.lane?.send('more', String(number)),
+      completed: () => this.endIfDrained(),
     });
   }
 
-  private review(): void {
+  private allProcesses(pid: number): string {
+    return this.host.site.isSlurm ? `${this.hasExited ? '' : pid}:${this.spec.watched.claim}` : `-${pid}`;
+  }
+
+  private endIfDrained(): void {
     if (this.result && this.streams[1].isComplete && this.streams[2].isComplete) this.end(this.result);
   }
 
@@ -171,28 +211,29 @@ export class Task {
     if (this.hasEnded) return;
     this.result = this.host.interruption() ?? result;
     this.emit({ type: 'exited' });
-    this.review();
+    this.endIfDrained();
     if (this.hasEnded) return;
     for (const stream of Object.values(this.streams)) stream.release();
-    this.timer = setTimeout(() => {
-      this.host.signal('SIGKILL', this.spec.watched.claim);
-      this.timer = setTimeout(() => this.flush(), FLUSH_MS);
-    }, SWEEP_MS);
+    this.timer = setTimeout(() => this.sweep(), SWEEP_MS);
   }
 
-  private flush(): void {
+  private sweep(): void {
+    const { processes, site } = this.host;
+    if (site.isSlurm) {
+      processes.markForSweep(this.spec.watched.claim);
+      processes.sweep();
+    }
+    this.timer = setTimeout(() => this.markEnd(), END_MARK_MS);
+  }
+
+  private markEnd(): void {
+    // Without Slurm, what was left in its process group has had only SIGTERM.
+    if (!this.host.site.isSlurm && this.killedLeftovers) this.signal('SIGKILL');
     for (const number of [1, 2] as const) {
       const stream = this.streams[number];
-      if (!stream.isComplete) this.lane?.send('flush', `${number} ${stream.expectMark()}`);
+      stream.expectsEndMark = !stream.isComplete;
+      if (stream.expectsEndMark) this.lane?.send('end', String(number));
     }
-  }
-
-  private outputPath(): string | undefined {
-    return this.files.out && this.view && pathOf(this.files.out, this.facts());
-  }
-
-  private facts(): RankFacts {
-    return { t: 0, n: 0, N: this.view?.host.replace(/\..*/, ''), s: this.view?.stepId };
   }
 }
 

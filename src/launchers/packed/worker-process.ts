@@ -4,15 +4,24 @@ import { signalCode } from '../../base/signals.ts';
 import { clipped, printable } from '../../base/words.ts';
 import { type Child, type Exit, startChild } from '../../process/child.ts';
 import { Prefixer } from '../../process/lines.ts';
+import { removing } from '../../slurm/leaked-variables.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
 import type { ExitReason } from '../blame.ts';
 import { underUsersFileLimit } from '../file-limit.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 import { ulimitCause } from '../ranks.ts';
 import { SrunMessageReader } from '../srun/message-reader.ts';
-import { workerCommand, workerEnvironment } from './command.ts';
-import { type FrameListener, FrameReader } from './protocol.ts';
-import { workerScript } from './script.ts';
+import {
+  commandText,
+  type FrameListener,
+  FrameReader,
+  type Framing,
+  type Send,
+  taskFraming,
+  workerFraming,
+} from './protocol.ts';
+import { FOR_TASKS_ONLY, workerScript, workerWords } from './script.ts';
+import type { WorkerSite } from './site.ts';
 
 export interface ProcessListener {
   frame: FrameListener['frame'];
@@ -26,9 +35,10 @@ export interface ProcessListener {
 const PATIENCE_MS = 10_000;
 const MEMORY = /oom[-_]kill|out of memory|exceeded (job )?memory limit/i;
 
-/** A worker's srun: what goes in, what comes out, and what Slurm says of it. */
+/** A worker's srun, or without Slurm its bash: what goes in, what comes out, and what Slurm says of it. */
 export class WorkerProcess {
-  readonly command: string[];
+  /** Of the frames in its tasks' own streams. */
+  readonly taskFraming: Framing;
   readonly identity: string[];
   /** Settles when srun has ended and all that it wrote has been heard. */
   readonly ended: Promise<ExitReason>;
@@ -45,17 +55,23 @@ export class WorkerProcess {
   /** Throws a system error when nothing could be started. */
   constructor(
     spec: RunSpec,
+    site: WorkerSite,
     private readonly context: RunContext,
     private readonly listener: ProcessListener,
   ) {
     const { reaper, headroom, runId } = context;
     const [secret, id] = [randomBytes(8).toString('hex'), randomBytes(6).toString('hex')];
-    this.command = workerCommand(spec, runId, id);
+    const command = [
+      ...underUsersFileLimit(spec.env),
+      ...site.launcherWords(spec, runId),
+      ...workerWords(id),
+    ];
+    this.taskFraming = taskFraming(secret);
     const giveBack = headroom.reserve({ files: 3, processes: 8 });
     try {
       reaper.start();
-      this.child = startChild([...underUsersFileLimit(spec.env), ...this.command], {
-        env: workerEnvironment(spec.env),
+      this.child = startChild(command, {
+        env: { ...site.workerEnvironment(spec), ...removing(spec.env, FOR_TASKS_ONLY) },
         stdio: ['pipe', 'fifo', 'fifo'],
       });
     } catch (error) {
@@ -65,26 +81,27 @@ export class WorkerProcess {
     const { child } = this;
     reaper.guard([child]);
     this.identity = child.pid ? [identify(child.pid)] : [];
-    child.stdin?.on('error', () => {}).write(workerScript(secret));
-    this.listen(secret, spec.placement.hosts[0] ?? '');
+    child.stdin?.on('error', () => {}).write(workerScript(secret, site.isSlurm ? 'KILL' : 'TERM'));
+    this.listen(workerFraming(secret), spec.placement.hosts[0] ?? '');
     this.ended = Promise.all([child.exited, child.drained]).then(([exit]) => {
       this.isClosed = true;
       for (const timer of this.timers) clearTimeout(timer);
       reaper.release([child]);
       giveBack();
-      return this.verdictOn(exit);
+      return this.reasonFor(exit);
     });
   }
 
-  /** The lines of one moment go in one write. */
-  readonly send = (line: string): void => {
+  /** The commands of one moment go in one write. */
+  readonly send: Send = (verb, text, lane) => {
     if (!this.unsent) process.nextTick(() => this.flush());
-    this.unsent += `${line}\n`;
+    this.unsent += commandText(verb, text, lane);
   };
 
   /** The worker kills all that it still runs, and exits. */
   close(): void {
     if (this.isClosed) return;
+    this.send('leave');
     this.flush();
     this.isClosed = true;
     this.child.stdin?.end();
@@ -92,7 +109,7 @@ export class WorkerProcess {
   }
 
   /** For a step that is being ended, and whose srun has yet to say how. */
-  verdictSoFar(): ExitReason {
+  reasonSoFar(): ExitReason {
     return this.srunMessages.verdict(signalCode('SIGTERM'));
   }
 
@@ -106,12 +123,12 @@ export class WorkerProcess {
     this.unsent = '';
   }
 
-  private listen(secret: string, host: string): void {
+  private listen(framing: Framing, host: string): void {
     const [, out, err] = this.child.streams;
     const { frame, bytes } = this.listener;
     const [outRemarks, errRemarks] = [this.remarks(host), this.remarks(host)];
-    const ofOut = new FrameReader(secret, { frame, bytes: (some) => bytes(some) || outRemarks(some) });
-    const ofErr = new FrameReader(secret, { frame, bytes: errRemarks });
+    const ofOut = new FrameReader(framing, { frame, bytes: (some) => bytes(some) || outRemarks(some) });
+    const ofErr = new FrameReader(framing, { frame, bytes: errRemarks });
     out?.on('data', (chunk: Buffer) => ofOut.write(chunk));
     err?.on('data', (chunk: Buffer) => ofErr.write(chunk));
   }
@@ -135,7 +152,7 @@ export class WorkerProcess {
     return message.type === 'other' && !MEMORY.test(line);
   }
 
-  private verdictOn({ code, fault }: Exit): ExitReason {
+  private reasonFor({ code, fault }: Exit): ExitReason {
     if (!fault) return this.srunMessages.verdict(code || 1);
     return { code, cause: ulimitCause(fault.code) ?? { kind: 'not-executed', reason: fault.reason } };
   }

@@ -1,21 +1,23 @@
 import type { Node } from '../../allocation/allocation.ts';
 import { addTo } from '../../base/lists.ts';
-import { now } from '../../base/timers.ts';
 import { duration } from '../../base/words.ts';
 import type { Signal } from '../../engine/ports.ts';
-import { usesGpus } from '../../placement/shape.ts';
 import type { ExitReason } from '../blame.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 import { failureOfWorker } from './failure.ts';
+import { Heartbeat } from './heartbeat.ts';
 import { Lanes } from './lanes.ts';
 import { NodeView } from './node-view.ts';
-import { type Stream, secondsOf } from './protocol.ts';
-import { Pulse } from './pulse.ts';
+import { type Framing, type Stream, secondsOf, unquoted } from './protocol.ts';
+import type { WorkerSite } from './site.ts';
+import { StepSignals } from './step-signals.ts';
 import type { Task, TaskHost } from './task.ts';
+import { TaskProcesses } from './task-processes.ts';
 import type { TaskStream } from './task-stream.ts';
 import { WorkerProcess } from './worker-process.ts';
 
-export interface WorkerTerms {
+export interface WorkerOptions {
+  site: WorkerSite;
   /** How long it stays with nothing to run. */
   idleSeconds: number;
   /** It runs one task only, to find out whether that task is what kills workers. */
@@ -24,24 +26,28 @@ export interface WorkerTerms {
 
 /** A worker that has not answered for this long cannot be left to kill a task. */
 const UNRESPONSIVE_SECONDS = 10;
-/** To look for what a task left running takes milliseconds, so after shorter ones that waits for the worker's end. */
-const WORTH_A_SWEEP_SECONDS = 1;
+const NUL = Buffer.of(0);
+const TASK_FRAMES = new Set(['up', 'exit', 'pinned']);
+const STREAM_FRAMES = new Set(['text', 'piece', 'waits', 'closed']);
 
-/** One long-lived Slurm step, and the tasks that run in it. */
+/** One long-lived shell on a node, and the tasks that run in it. */
 export class Worker implements TaskHost {
+  readonly site: WorkerSite;
   readonly process: WorkerProcess;
-  /** Settles when its srun has ended, and with it all its tasks. */
+  readonly heartbeat: Heartbeat;
+  readonly processes: TaskProcesses;
+  readonly taskFraming: Framing;
+  /** Settles when its process has ended, and with it all its tasks. */
   readonly gone: Promise<void>;
   takesTasks = true;
   private readonly host: string;
-  private readonly pulse: Pulse;
+  private readonly stepSignals: StepSignals;
   private readonly tasks = new Set<Task>();
   /** By lane. A task stays until both its streams are closed, which may be after its end. */
   private readonly inLane: (Task | undefined)[] = [];
   private readonly facts = new Map<string, string[]>();
-  private readonly signals = new Map<Signal, string[]>();
-  private readonly toSweep: string[] = [];
   private ready?: { view: NodeView; lanes: Lanes; clockOffset: number };
+  /** Present between a `piece` and its `sent`. */
   private piece?: { stream?: TaskStream };
   private idleTimer?: NodeJS.Timeout;
   private isDying = false;
@@ -50,10 +56,11 @@ export class Worker implements TaskHost {
   constructor(
     spec: RunSpec,
     private readonly context: RunContext,
-    private readonly terms: WorkerTerms,
+    private readonly options: WorkerOptions,
   ) {
+    this.site = options.site;
     this.host = spec.placement.hosts[0] ?? '';
-    this.process = new WorkerProcess(spec, context, {
+    this.process = new WorkerProcess(spec, this.site, context, {
       frame: (words) => this.hear(words),
       bytes: (bytes) => {
         this.piece?.stream?.write(bytes);
@@ -61,23 +68,28 @@ export class Worker implements TaskHost {
       },
       cancelled: () => this.die(),
     });
-    this.pulse = new Pulse({
-      send: this.process.send,
+    const { send, taskFraming, ended } = this.process;
+    this.taskFraming = taskFraming;
+    this.heartbeat = new Heartbeat({
+      send,
       beat: () => this.beat(),
       silent: (seconds) => this.sayIsSilent(seconds),
     });
-    this.gone = this.process.ended.then((verdict) => {
+    this.processes = new TaskProcesses(send, context.say);
+    this.stepSignals = new StepSignals(this.heartbeat);
+    this.gone = ended.then((reason) => {
       this.takesTasks = false;
-      this.pulse.stop();
+      this.heartbeat.stop();
+      this.processes.saySwept();
       clearTimeout(this.idleTimer);
-      for (const task of [...this.tasks]) task.end(this.failure(verdict));
+      for (const task of [...this.tasks]) task.end(this.failure(reason));
     });
   }
 
   add(task: Task): void {
     clearTimeout(this.idleTimer);
     this.tasks.add(task);
-    if (this.terms.isAlone) this.takesTasks = false;
+    if (this.options.isAlone) this.takesTasks = false;
     if (this.ready) this.dispatch(task, this.ready);
   }
 
@@ -86,52 +98,43 @@ export class Worker implements TaskHost {
     this.takesTasks = false;
     if (this.tasks.size > 0) return;
     clearTimeout(this.idleTimer);
-    this.pulse.stop();
-    if (this.ready) this.process.close();
+    this.heartbeat.stop();
+    if (this.site.isSlurm && !this.isDying) this.process.send('sweep', 'all');
+    // An srun may still be waiting for its step, and reads no input until then.
+    if (this.ready || !this.site.isSlurm) this.process.close();
     else this.process.kill();
   }
 
-  /** Each signal costs the worker a look at every process, so those of one moment go together. */
-  signal(signal: Signal, claim: string, pid?: number): void {
-    if (this.signals.size === 0) queueMicrotask(() => this.sendSignals());
-    addTo(this.signals, signal, `${pid ?? ''}:${claim}`);
-  }
-
-  confirm(wasKilled: boolean, then: (wasForMemory: boolean) => void): void {
-    this.pulse.confirm(wasKilled, then);
-  }
-
   interruption(): ExitReason | undefined {
-    return this.isDying ? this.failure(this.process.verdictSoFar()) : undefined;
+    return this.isDying ? this.failure(this.process.reasonSoFar()) : undefined;
   }
 
   release(task: Task): void {
     this.tasks.delete(task);
     this.freeLaneOf(task);
-    const { spec, begunAt = Infinity } = task;
-    if (now() - begunAt > WORTH_A_SWEEP_SECONDS || usesGpus(spec.step.shape))
-      this.toSweep.push(spec.watched.claim);
     if (this.tasks.size > 0) return;
     if (!this.takesTasks) this.retire();
-    else this.idleTimer = setTimeout(() => this.retire(), this.terms.idleSeconds * 1000);
+    else this.idleTimer = setTimeout(() => this.retire(), this.options.idleSeconds * 1000);
   }
 
-  private failure(verdict: ExitReason): ExitReason {
+  private failure(reason: ExitReason): ExitReason {
     const { isOutOfMemory, complaint } = this.process;
-    const { host, terms, ready } = this;
-    return failureOfWorker(verdict, {
+    const { host, options, ready } = this;
+    return failureOfWorker(reason, {
       host,
       wasReady: Boolean(ready),
-      isAlone: terms.isAlone,
+      isAlone: options.isAlone,
       isOutOfMemory,
       complaint,
     });
   }
 
   private dispatch(task: Task, { view, lanes }: { view: NodeView; lanes: Lanes }): void {
-    const lane = lanes.take(task.firstCore);
-    this.inLane[lane.number] = task;
-    task.start(lane, view);
+    task.start(() => {
+      const lane = lanes.take(task.firstCore);
+      this.inLane[lane.number] = task;
+      return lane;
+    }, view);
   }
 
   private freeLaneOf(task: Task): void {
@@ -141,15 +144,39 @@ export class Worker implements TaskHost {
     this.ready?.lanes.give(lane, task.firstCore);
   }
 
-  private hear([type, first = '', ...rest]: string[]): void {
-    const task = this.inLane[Number(first)];
+  private hear([type = '', first = '', ...rest]: string[]): void {
+    if (TASK_FRAMES.has(type)) this.hearOfTask(type, this.inLane[Number(first)], rest);
+    else if (STREAM_FRAMES.has(type)) this.hearOfStream(type, this.inLane[Number(first)], rest);
+    else this.hearOfWorker(type, first, rest);
+  }
+
+  private hearOfTask(type: string, task: Task | undefined, [value = '', clock, ticks, left]: string[]): void {
+    if (!task?.lane) return;
+    const at = secondsOf(clock) + (this.ready?.clockOffset ?? 0);
+    if (type === 'pinned') task.lane.cpus = value;
+    else if (type === 'up') task.begin(Number(value), at);
+    else {
+      const cpuSeconds = task.lane.takeCpuSeconds(Number(ticks));
+      task.exit({ code: Number(value), at, cpuSeconds, killedLeftovers: left === '1' });
+    }
+  }
+
+  private hearOfStream(type: string, task: Task | undefined, [number, ...words]: string[]): void {
+    const stream = task?.streams[Number(number) as Stream];
+    if (type === 'piece') this.piece = { stream };
+    if (!task || !stream) return;
+    const hasNul = type === 'piece' && words.shift() === '1';
+    stream.write(unquoted(words));
+    if (hasNul) stream.write(NUL);
+    if (type === 'waits') stream.relayWaits();
+    if (type !== 'closed') return;
+    stream.close();
+    this.freeLaneOf(task);
+  }
+
+  private hearOfWorker(type: string, first: string, rest: string[]): void {
     switch (type) {
-      case 'piece':
-        this.piece = { stream: task?.streams[Number(rest[0]) as Stream] };
-        this.piece.stream?.write(Buffer.of(Number(rest[1])));
-        break;
       case 'sent':
-        this.piece?.stream?.pieceSent(first === '1');
         this.piece = undefined;
         break;
       case 'fact':
@@ -158,25 +185,21 @@ export class Worker implements TaskHost {
       case 'ready':
         this.begin(secondsOf(first) - secondsOf(rest[0]));
         break;
+      case 'synced':
       case 'alive':
-        this.pulse.answered(Number(first), Number(rest[0]));
+        this.heartbeat.answered(Number(first), Number(rest[0] ?? 0));
+        break;
+      case 'signalled':
+        // A program that exits 0 on this signal has not finished its work.
+        if (first === 'TERM') this.die();
+        this.stepSignals.hear(`SIG${first}` as Signal, rest[0] as 'first' | 'all', [...this.tasks]);
+        break;
+      case 'left':
+        this.processes.noteSwept(unquoted([first, ...rest]).toString());
         break;
       case 'lost':
         this.die();
-        break;
-      default:
-        if (task) this.hearOfTask(task, type, rest);
     }
-  }
-
-  private hearOfTask(task: Task, type: string | undefined, [value = '', clock]: string[]): void {
-    const time = secondsOf(clock) + (this.ready?.clockOffset ?? 0);
-    if (type === 'pinned' && task.lane) task.lane.cpus = value;
-    if (type === 'up') task.begin(Number(value), time);
-    if (type === 'exit') task.exit(Number(value), time);
-    if (type !== 'closed') return;
-    task.streams[Number(value) as Stream].close();
-    this.freeLaneOf(task);
   }
 
   private begin(clockOffset: number): void {
@@ -195,27 +218,21 @@ export class Worker implements TaskHost {
   private die(): void {
     this.isDying = true;
     this.takesTasks = false;
+    if (this.ready && this.tasks.size === 0) this.retire();
   }
 
   private beat(): void {
     if (!this.ready) return;
-    for (const claim of this.toSweep.splice(0)) this.signal('SIGKILL', claim);
+    this.processes.sweep();
     for (const task of this.tasks) task.tellWitness();
     const isInTheWay =
-      this.pulse.silentSeconds >= UNRESPONSIVE_SECONDS && [...this.tasks].some((task) => task.isKilled);
+      this.heartbeat.silentSeconds >= UNRESPONSIVE_SECONDS && [...this.tasks].some((task) => task.isKilled);
     if (isInTheWay) this.process.kill();
-  }
-
-  private sendSignals(): void {
-    for (const [signal, tasks] of this.signals)
-      this.process.send(`signal ${signal.slice('SIG'.length)} ${tasks.join(' ')}`);
-    this.signals.clear();
   }
 
   private sayIsSilent(seconds: number): void {
     if (!this.ready || this.isDying) return;
-    this.context.say(
-      `the worker on ${this.host} has not answered for ${duration(seconds)}. If Slurm finds the node dead, its steps run again elsewhere.`,
-    );
+    const outlook = this.site.isSlurm ? ' If Slurm finds the node dead, its steps run again elsewhere.' : '';
+    this.context.say(`the worker on ${this.host} has not answered for ${duration(seconds)}.${outlook}`);
   }
 }

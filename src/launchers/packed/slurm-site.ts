@@ -1,6 +1,5 @@
 import { gpusOfJob } from '../../allocation/allocation.ts';
 import { headerOn, hetGroupFlags } from '../../allocation/components.ts';
-import { bashCommand } from '../../base/shell.ts';
 import type { Environment } from '../../base/tool.ts';
 import { workerName } from '../../placement/packed.ts';
 import { usesGpus } from '../../placement/shape.ts';
@@ -9,19 +8,23 @@ import { cleaning, removing } from '../../slurm/leaked-variables.ts';
 import { exportsOf } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
 import type { LaunchSpec } from '../launcher.ts';
-
-/** `--posix` kept BASH_ENV out, but before bash 5.1 it has no process substitution. */
-const BOOTSTRAP = 'set +o posix; IFS= read -r -d "" w_script; eval "$w_script"';
-
-/** These would change how the worker's own bash runs, so only its tasks get them. */
-export const FOR_TASKS_ONLY =
-  /^(SHELLOPTS|BASHOPTS|BASH_COMPAT|POSIXLY_CORRECT|TMOUT|FUNCNEST|GLOBIGNORE|w_\w+)$/;
+import type { WorkerSite } from './site.ts';
 
 /** srun would take these as options that label or redirect the worker's streams. */
 const REDIRECTING = /^(SLURM_(LABELIO|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)|SRUN_(INPUT|OUTPUT|ERROR))$/;
 
-/** The flags in which two workers may differ. Steps that give the same can share one. */
-export function workerFlags(spec: LaunchSpec): string[] {
+/** A worker as the one task of a shared Slurm step. */
+export const SLURM_SITE: WorkerSite = {
+  isSlurm: true,
+  workerKey: (spec) => workerFlags(spec).join(' '),
+  launcherWords,
+  workerEnvironment,
+  taskVariables,
+  taskGpus: ({ placement }, view) => view.gpusOf(placement.shares[0]?.gpus ?? []),
+};
+
+/** The flags in which two workers may differ. */
+function workerFlags(spec: LaunchSpec): string[] {
   const { only } = exportsOf(spec.step.options);
   const host = spec.placement.hosts[0] ?? '';
   return [
@@ -32,8 +35,7 @@ export function workerFlags(spec: LaunchSpec): string[] {
   ];
 }
 
-/** Every process of the worker inherits `id`, by which it finds and kills them all. So srun itself must not have it. */
-export function workerCommand(spec: LaunchSpec, runId: string, id: string): string[] {
+function launcherWords(spec: LaunchSpec, runId: string): string[] {
   return [
     'srun',
     '--nodes=1',
@@ -44,20 +46,37 @@ export function workerCommand(spec: LaunchSpec, runId: string, id: string): stri
     '--mpi=none', // or every task would take itself for rank 0 of one PMI server
     '--immediate', // srun gives up after a second, and costep does the waiting aloud
     `--job-name=${workerName(runId)}`,
-    '/usr/bin/env',
-    `COSTEP_WORKER=${id}`,
-    ...bashCommand(BOOTSTRAP, 'costep-worker'),
   ];
 }
 
-export function workerEnvironment(env: Environment): Environment {
+function workerEnvironment({ env }: LaunchSpec): Environment {
   return {
     ...env,
     ...cleaning(env),
-    ...removing(env, FOR_TASKS_ONLY),
     ...removing(env, REDIRECTING),
     ...removing(env, /^PMI(?!X_MCA_)/),
     SLURM_HINT: undefined, // it and --cpu-bind exclude each other
+  };
+}
+
+/** As a one-rank step of its own would have them. The worker's describe the whole node. */
+function taskVariables({ step, placement, env, allocation }: LaunchSpec): Environment {
+  const { shape } = step;
+  const gpus = placement.shares[0]?.gpus.length ?? 0;
+  return {
+    SLURM_CPUS_PER_TASK: String(shape.cpusPerRank),
+    SLURM_CPUS_ON_NODE: String(shape.cpusPerRank),
+    SLURM_JOB_NAME: env.SLURM_JOB_NAME,
+    SLURM_JOB_NUM_NODES: env.SLURM_JOB_NUM_NODES,
+    SLURM_NTASKS_PER_NODE: (shape.maxPerNode ?? env.SLURM_NTASKS_PER_NODE) ? '1' : undefined,
+    SLURM_OVERCOMMIT: undefined,
+    SLURM_GPUS: undefined,
+    ...(gpus > 0 && allocation.release.bindsGpus && { SLURM_GPUS_ON_NODE: String(gpus) }),
+    ...(shape.memoryPerNode > 0 && { SLURM_MEM_PER_NODE: String(shape.memoryPerNode) }),
+    ...(shape.memoryPerRank > 0 && {
+      SLURM_MEM_PER_CPU: String(shape.memoryPerRank / shape.cpusPerRank),
+      SLURM_MEM_PER_NODE: undefined,
+    }),
   };
 }
 
