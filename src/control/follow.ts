@@ -1,5 +1,6 @@
 import { open } from 'node:fs/promises';
 import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
+import { forgetCachedSize } from '../base/fresh-size.ts';
 
 /** Prints files as they grow, as `tail -f` does. */
 export class FileFollower {
@@ -29,6 +30,7 @@ export class FileFollower {
 
   /** The file is opened anew each time, since only that makes NFS show what another node wrote. */
   private async copy(path: string, isTitled: boolean): Promise<void> {
+    forgetCachedSize(path);
     const file = await open(path);
     try {
       const { size } = await file.stat();
