@@ -3,7 +3,7 @@ import { checkEmptyWords, isTakenFromCell, rowOptions } from './empty-cells.ts';
 import type { FileSweeps } from './file-sweeps.ts';
 import { commandFiller } from './fill-command.ts';
 import { writtenName } from './names.ts';
-import { STEP_OPTIONS } from './options.ts';
+import { STEP_OPTIONS, SWEEP_OPTIONS } from './options.ts';
 import { placeholdersIn } from './placeholders.ts';
 import type { Problems } from './problems.ts';
 import { layered, type RawOption } from './raw-options.ts';
@@ -46,6 +46,14 @@ export function expansionOf(
   const layers = withResultsReplaced([settings, written.defaults ?? [], flags, written.options], problems);
   const options = layered(STEP_OPTIONS, ...layers);
   const templates = templateOptionsIn(options);
+  if (set.values.size === 0 && templates.length === 0 && !options.some(({ name }) => SWEEP_OPTIONS.has(name)))
+    return {
+      written,
+      options,
+      grid: NO_GRID,
+      templates,
+      fillCommand: commandFiller(written.command, NO_GRID.variables),
+    };
   const gridWith = (inTemplates: string[]) => {
     const mentions = mentionsOf(written, options, inTemplates);
     return { mentions, grid: problems.collect(() => gridOf(written.place, options, mentions, set.values)) };

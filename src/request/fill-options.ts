@@ -44,6 +44,7 @@ export function fillPath(text: string, values: Swept, { ownPaths }: Grid, what: 
     return 'x';
   });
   const filled = fillText(text, values);
+  if (foreign.every((value) => /^[^/.][^/]*$/.test(value))) return filled;
   const parts = (path: string) => path.split('/').filter(Boolean);
   const climbs = (path: string) => parts(path).filter((part) => part === '..').length;
   const isLedOut =

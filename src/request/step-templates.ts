@@ -1,7 +1,6 @@
-import { hash } from 'node:crypto';
 import { basename, isAbsolute, join, resolve } from 'node:path';
 import { at, Refusal } from '../base/errors.ts';
-import { addTo, unique } from '../base/lists.ts';
+import { addTo } from '../base/lists.ts';
 import { shown } from '../base/words.ts';
 import { type Combination, combinations, type Grid } from './combinations.ts';
 import { fillPath } from './fill-options.ts';
@@ -9,6 +8,7 @@ import { placeholdersIn, type Swept } from './placeholders.ts';
 import type { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
 import type { StepRequest } from './template.ts';
+import type { TemplateCopy } from './template-copy.ts';
 import { contentOf, type TemplateEntry, type TemplateFiles, type TemplateSource } from './template-files.ts';
 
 /** One `--template PATH[=NAME]` of a written step. */
@@ -65,12 +65,12 @@ export function copiesOf(
     const name = at(placeOf(template, combination), () => nameOf(template, source, grid, values));
     return { source, name, target: resolve(chdir ?? '.', name), values };
   });
-  const described = () =>
-    copies.map(({ source, name }) => [name, source.digest, valuesFor(source.names, values)]);
-  return {
-    templates: copies,
-    templateDigest: () => hash('sha256', JSON.stringify(described()), 'base64url'),
-  };
+  return { templates: copies, templateDigest: () => copies.reduce(withCopy, '') };
+}
+
+/** The template's own digest and the values that it takes say all that its filled text would. */
+function withCopy(digest: string, { source, name, values }: TemplateCopy & { name: string }): string {
+  return `${digest}${name}\0${source.digest}${valuesFor(source.names, values)}\0\0`;
 }
 
 /** Refuses copies that would land on a template, or that would write different text to one path. */
@@ -84,18 +84,23 @@ export function checkCopies(steps: readonly StepRequest[], problems: Problems): 
 }
 
 /** Most copies have a place of their own. Only those that meet another, or a template, need comparing file by file. */
-function stepsThatMeet(steps: StepRequest[], templateAt: ReadonlyMap<string, unknown>): Set<StepRequest> {
+function stepsThatMeet(
+  steps: StepRequest[],
+  templateAt: ReadonlyMap<string, TemplateSource>,
+): Set<StepRequest> {
   const aboveTemplates = new Set([...templateAt.keys()].flatMap(foldersAbove));
   const byTarget = new Map<string, StepRequest[]>();
   for (const step of steps) for (const { target } of step.templates ?? []) addTo(byTarget, target, step);
-  const crowded = [...byTarget].flatMap(([target, own]) => {
-    const above = foldersAbove(target);
-    const outer = above.filter((folder) => byTarget.has(folder));
-    const isNearTemplate =
-      aboveTemplates.has(target) || [target, ...above].some((path) => templateAt.has(path));
-    return own.length > 1 || outer.length > 0 || isNearTemplate ? [target, ...outer] : [];
+  const hasFolders = [...templateAt.values()].some(({ entries }) => entries[0]?.type === 'folder');
+  const crowded = new Set<string>();
+  byTarget.forEach((own, target) => {
+    const outer = hasFolders
+      ? foldersAbove(target).filter((path) => byTarget.has(path) || templateAt.has(path))
+      : [];
+    if (own.length > 1 || outer.length > 0 || aboveTemplates.has(target) || templateAt.has(target))
+      for (const path of [target, ...outer]) crowded.add(path);
   });
-  return new Set(unique(crowded).flatMap((target) => byTarget.get(target) ?? []));
+  return new Set([...crowded].flatMap((target) => byTarget.get(target) ?? []));
 }
 
 function compareFiles(steps: Iterable<StepRequest>, templateAt: ReadonlyMap<string, TemplateSource>): void {
@@ -128,7 +133,7 @@ function clash(first: StepRequest, second: StepRequest, path: string): Refusal {
 /** What the step writes to each path. Of its own templates, the later one wins. */
 function filesOf({ templates = [] }: StepRequest): Map<string, string> {
   const filled = (entry: TemplateEntry, values: Swept) =>
-    contentOf(entry) + (entry.type === 'file' ? JSON.stringify(valuesFor(entry.names, values)) : '');
+    contentOf(entry) + (entry.type === 'file' ? valuesFor(entry.names, values) : '');
   return new Map(
     templates.flatMap(({ source, target, values }) =>
       source.entries.map(
@@ -138,8 +143,12 @@ function filesOf({ templates = [] }: StepRequest): Map<string, string> {
   );
 }
 
-function valuesFor(names: string[], values: Swept): [string, string][] {
-  return [...values].filter(([name]) => names.includes(name));
+function valuesFor(names: string[], values: Swept): string {
+  let text = '';
+  values.forEach((value, name) => {
+    if (names.includes(name)) text += `\0${name}\0${value}`;
+  });
+  return text;
 }
 
 function foldersAbove(path: string): string[] {
