@@ -3,6 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import { EXIT, errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
 import { say, sayIfSlow } from '../base/voice.ts';
+import { warnIfUnknown } from '../campaign/live-runs.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { addResultsFromFiles } from '../campaign/results-from-files.ts';
 import { recordedVerdicts } from '../campaign/verdicts.ts';
@@ -30,7 +31,8 @@ export async function reportCommand(invocation: Invocation): Promise<number> {
   if (options.csv && options.json) throw new Refusal('--csv and --json exclude each other. Keep one.');
   if (options.html) checkWritable(options.html);
   const campaign = await readCampaign(dir, Boolean(options.all));
-  const { results } = campaign;
+  const { results, fault } = campaign;
+  warnIfUnknown(fault);
   const unsearched = options.result && (await searchOutputs(results, options.result));
   await sayIfSlow('waiting for sacct to say what the steps used', addUsage(results));
   const report = reportOf({ results, hasOthers: campaign.otherSteps > 0, unsearched }, options);

@@ -1,5 +1,5 @@
 import { chromium } from 'playwright-core';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { findProgram } from '../../src/base/files.ts';
 import { range } from '../../src/base/lists.ts';
 import { htmlOf } from '../../src/report/html.ts';
@@ -16,6 +16,7 @@ describe.skipIf(!executablePath)('the page in Chromium', () => {
       args: ['--disable-gpu', '--disable-background-networking'],
     });
   });
+  afterEach(() => Promise.all(browser.contexts().map((context) => context.close())));
   afterAll(() => browser.close());
 
   async function open({ folder }) {
