@@ -31,7 +31,7 @@ function parseBatchJob(output: string, id: string): BatchJob | undefined {
 }
 
 /** Returns why that failed, if it did. */
-export async function requeueJob(id: string, _task?: unknown): Promise<string | undefined> {
+export async function requeueJob(id: string): Promise<string | undefined> {
   const { array, fault } = await readJobDetail(id);
   if (fault) return fault;
   // Given by its bare ID, an array's last task would stand for all of them.
