@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # set in the other worker*.sh files
+# shellcheck shell=bash disable=SC2154,SC2034 # shared with the other worker*.sh files
 # A lane runs one task at a time. Its tasks write to the pipes on descriptors 7 and 8, which its two relays read.
 
 # Before 4.4, bash may give a task the exit code of an earlier one with its pid, unless a bare `wait` clears those.
