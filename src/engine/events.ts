@@ -52,7 +52,7 @@ export type EngineEvent =
   | { type: 'requeued'; assignment: Assignment; cause: LaunchCause; hadBegun: boolean }
   | { type: 'waiting'; step: Step; wait: Wait; others: number; limitSeconds?: number; waitedSeconds?: number }
   | Ended
-  /** Another job of the campaign had the step. */
+  /** Another run of the campaign had the step. `job` reads "job 12_3" or "process 4711". */
   | { type: 'ended-elsewhere'; step: Step; outcome: Outcome; job: string }
   /** It starts, though its `--estimate` is more than the job has left. */
   | { type: 'short-of-time'; step: Step; secondsLeft: number }

@@ -53,7 +53,7 @@ export function describeEvent(event: EngineEvent, resumeCommand: string): string
     case 'ended':
       return describeEnded(event);
     case 'ended-elsewhere':
-      return `${event.step.name} ${verbOf(event.outcome)} in job ${event.job}${event.outcome.state === 'succeeded' ? '' : `: ${describeCause(event.outcome.cause)}`}`;
+      return `${event.step.name} ${verbOf(event.outcome)} in ${event.job}${event.outcome.state === 'succeeded' ? '' : `: ${describeCause(event.outcome.cause)}`}`;
     case 'short-of-time':
       return `${event.step.name} starts with ${duration(event.secondsLeft)} left in the job, and its --estimate is ${duration(event.step.options.estimate ?? 0)}. --needs-time leaves such a step for a later job.`;
     case 'skipped':
