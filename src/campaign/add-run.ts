@@ -110,6 +110,7 @@ function newestAttemptOf(run: RunRecord, step: StepRecord, attempt: RecordedAtte
     outputs: attempt.outputs,
     lastLines: outcome?.state === 'succeeded' ? undefined : attempt.lastLines,
     results: attempt.results,
+    resultPatterns: step.resultPatterns,
   };
 }
 

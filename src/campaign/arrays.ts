@@ -28,6 +28,15 @@ export function countsFor({ index, scope }: ArrayPosition, { array }: Pick<Heade
   return index === undefined && scope === undefined && array.scope === 'shared';
 }
 
+/** Whether `other` is another task of an array whose tasks share their work, or an earlier start of this one. */
+export function isOtherTaskOf(
+  run: Pick<Header, 'array' | 'job'>,
+  other: Pick<Header, 'array' | 'job'>,
+): boolean {
+  if (run.array?.scope !== 'shared' || run.array.id !== other.array?.id) return false;
+  return run.array.index !== other.array.index || run.job?.restarts !== other.job?.restarts;
+}
+
 /** Whether a step plainly does other work in each task of an array. */
 export function namesIndex({ command, options }: StepRequest): boolean {
   const texts = [...command, ...(options['reads-env'] ?? []), ...(options.env ?? []).flat(), options.export];

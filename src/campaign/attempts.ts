@@ -32,7 +32,9 @@ export interface NewestAttempt extends Inputs, Usage {
   output?: string;
   outputs?: string;
   lastLines?: string[];
+  /** What the patterns that the step had then matched. */
   results?: Record<string, string>;
+  resultPatterns?: Record<string, string>;
 }
 
 /** All that the runs have recorded of one step. */

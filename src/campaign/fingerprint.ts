@@ -67,7 +67,8 @@ export function stepIdentifier(source: string | undefined, cwd: string): (step: 
       values,
       after: rangesOf(step.after),
       afterAny: rangesOf(step.afterAny),
-      resultNames: options.result?.map((result) => result.name),
+      resultPatterns:
+        options.result && Object.fromEntries(options.result.map((one) => [one.name, one.pattern.source])),
     };
   };
 }

@@ -1,14 +1,16 @@
 import { expandNumbers } from '../base/lists.ts';
 import type { Outcome, RecordedStep, State } from '../record/entries.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
+import { isOtherTaskOf } from './arrays.ts';
 import type { NewestAttempt, StepAttempts } from './attempts.ts';
 import type { RunSummary } from './records.ts';
 import { type Predecessor, predecessorOf, type Recorded, type StepState, stateOf } from './state.ts';
 
 /** What became of one step over all the runs that had it. */
-export interface StepResult extends Pick<RecordedStep, 'name' | 'key' | 'values' | 'resultNames'> {
+export interface StepResult extends Pick<RecordedStep, 'name' | 'key' | 'values' | 'resultPatterns'> {
   /** The written step that it came from. */
   written: string;
+  resultNames?: string[];
   state: State | 'running' | 'waiting';
   /** Absent while it has yet to end. */
   outcome?: Outcome;
@@ -39,6 +41,14 @@ export interface StepList {
 type Shown = Pick<StepResult, 'state' | 'outcome'> & { last?: NewestAttempt };
 
 const CUT_OFF: Outcome = { state: 'stopped', code: 0, cause: { kind: 'unrecorded' } };
+const NOT_THE_STEPS_FAULT = [
+  'scancel',
+  'node-failure',
+  'unreachable',
+  'interrupted',
+  'job-ending',
+  'output-lost',
+];
 const NO_INDEXES: number[] = [];
 const NO_ATTEMPTS: StepAttempts = { count: 0 };
 
@@ -70,7 +80,8 @@ export function resultsOf(
       key: step.key,
       written: step.written ?? step.name,
       values: step.values,
-      resultNames: step.resultNames,
+      resultPatterns: step.resultPatterns,
+      resultNames: step.resultPatterns && Object.keys(step.resultPatterns),
       state: shown.state,
       outcome: shown.outcome,
       attempts: attempts.count,
@@ -87,7 +98,7 @@ export function isDone({ state, outcome }: Pick<StepResult, 'state' | 'outcome'>
 
 /** Whether it ended by its own fault. A step that was stopped, or whose job or node went, is only unfinished. */
 export function hasFailed({ state, cause }: Outcome): boolean {
-  const isOwnFault = !['scancel', 'node-failure', 'unreachable', 'output-lost'].includes(cause?.kind ?? '');
+  const isOwnFault = !NOT_THE_STEPS_FAULT.includes(cause?.kind ?? '');
   return isOwnFault && (state === 'failed' || state === 'timed-out' || state === 'stalled');
 }
 
@@ -160,6 +171,7 @@ function willStart(
   if (!outcome) return true;
   if (endedIn === run && !run.shares) return false;
   if (outcome.state === 'succeeded' && !outcome.doubtful && run.resumes) return false;
+  if (endedIn && hasFailed(outcome) && isOtherTaskOf(run, endedIn)) return false;
   return endedAt < run.startedAt || !isFinal(outcome);
 }
 

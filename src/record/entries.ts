@@ -61,8 +61,8 @@ export interface RecordedStep extends Inputs {
   /** The indexes in the run's list of the steps that it comes after, as "0-2,5", and of those that may fail. */
   after?: string;
   afterAny?: string;
-  /** The names of its `--result` columns. */
-  resultNames?: string[];
+  /** Its `--result` patterns, by name. */
+  resultPatterns?: Record<string, string>;
   /** It succeeded in an earlier run, and was not run again. */
   kept?: true;
   /** With `kept`: that attempt, so that the success outlasts the record of its run. */

@@ -1,6 +1,7 @@
 import { closeSync, fstatSync, openSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { errorCode, reasonOf } from '../base/errors.ts';
+import { forgetCachedSize } from '../base/fresh-size.ts';
 import { count } from '../base/words.ts';
 import type { Line } from './entries.ts';
 import { FileLines, parseLines } from './lines.ts';
@@ -82,6 +83,7 @@ export function readRun(
 /** NFS answers `stat` from its cache, and asks the server when a file is opened. */
 export function stampOf(file: string): { bytes: number; changedAt: number } | undefined {
   try {
+    forgetCachedSize(file);
     const descriptor = openSync(file, 'r');
     const { size, mtimeMs } = fstatSync(descriptor);
     closeSync(descriptor);

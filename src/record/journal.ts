@@ -29,6 +29,8 @@ const FULL = ['ENOSPC', 'EDQUOT'];
 /** The append-only record of a run. Several runs on one node may append to one file: every line names its run. */
 export class Journal {
   readonly folder: string;
+  /** Where the run is. */
+  readonly origin: Pick<Header, 'host' | 'process' | 'pidNamespace' | 'job' | 'array'>;
   readonly isFirstInFile: boolean;
   /** Called once a deleted file has been written again. */
   onRestored?: () => void;
@@ -56,6 +58,8 @@ export class Journal {
     readonly run: string,
     header: Header,
   ) {
+    const { host, process, pidNamespace, job, array } = header;
+    this.origin = { host, process, pidNamespace, job, array };
     this.folder = dirname(file);
     this.reservePath = join(this.folder, `.reserve-${run}`);
     try {
@@ -122,6 +126,8 @@ export class Journal {
 
   private release(): void {
     clearInterval(this.checks);
+    // NFS writes a file out as it is closed.
+    this.hasUnsyncedLines = false;
     if (this.descriptor >= 0) closeQuietly(this.descriptor);
     if (this.reserve === undefined) return;
     closeQuietly(this.reserve);

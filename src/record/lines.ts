@@ -1,6 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 import { Refusal } from '../base/errors.ts';
 import { isAllowed } from '../base/files.ts';
+import { forgetCachedSize } from '../base/fresh-size.ts';
 import { LIMITS } from '../base/limits.ts';
 import { FORMAT, type Line } from './entries.ts';
 import { restore } from './short.ts';
@@ -69,6 +70,7 @@ export class FileLines implements Iterable<string> {
   }
 
   *[Symbol.iterator](): Generator<string> {
+    forgetCachedSize(this.file);
     const descriptor = openSync(this.file, 'r');
     try {
       let pieces: Buffer[] = [];

@@ -15,6 +15,7 @@ export interface Closing {
   /** Those that are cancelled, or that `--only` does not name. */
   leftOut: number;
   resumeCommand: string;
+  leftIdle?: boolean;
 }
 
 /** How a run is to be summed up. */
@@ -34,7 +35,7 @@ const MOST_ROWS = 12;
 /** What a run says last. */
 export function closingLines(closing: Closing, summing: Summing, screen: Screen): string[] {
   const { job, lone, folder } = summing;
-  const why = job?.planHeld === null && job.note ? `: ${job.note}` : '';
+  const why = whyUnconfirmed(job);
   const unconfirmed = summing.isUnconfirmed ? [`--verify=strict could not confirm the plan${why}.`] : [];
   const failures = lone ? [] : failureLines(closing, screen);
   if (summing.isBrief) return [...briefLines(closing, failures, job), ...unconfirmed];
@@ -48,6 +49,11 @@ export function closingLines(closing: Closing, summing: Summing, screen: Screen)
   ];
 }
 
+function whyUnconfirmed(job?: JobVerdict): string {
+  if (job?.planDoubt === 'too-short') return ': the steps were too short to tell';
+  return job?.planHeld === null && job.note ? `: ${job.note}` : '';
+}
+
 function briefLines(closing: Closing, failures: string[], job?: JobVerdict): string[] {
   return [
     ...(failures.length > 0 ? [tallyLine(closing), ...failures] : []),
@@ -57,11 +63,14 @@ function briefLines(closing: Closing, failures: string[], job?: JobVerdict): str
 }
 
 /** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
-function tallyLine({ tally, kept, leftOut }: Closing): string {
-  const { submitted, succeeded, shortfalls, doubtful } = tally;
+function tallyLine({ tally, kept, leftOut, leftIdle }: Closing): string {
+  const { submitted, succeeded, elsewhere, shortfalls, doubtful } = tally;
   const counts = new Map(Object.values(STATE_WORDS).map((words) => [words, 0]));
   counts.set(STATE_WORDS.succeeded, succeeded);
-  counts.set(STATE_WORDS['not-started'], submitted - succeeded - shortfalls.size);
+  counts.set(
+    leftIdle ? 'left to other jobs' : STATE_WORDS['not-started'],
+    submitted - succeeded - elsewhere - shortfalls.size,
+  );
   for (const { outcome } of shortfalls.values()) {
     const words = outcome.cause.kind === 'cancelled' ? 'cancelled' : STATE_WORDS[outcome.state];
     counts.set(words, (counts.get(words) ?? 0) + 1);
@@ -69,6 +78,7 @@ function tallyLine({ tally, kept, leftOut }: Closing): string {
   const doubts = doubtful.length > 0 ? ` (${number(doubtful.length)} in doubt)` : '';
   const parts = [
     [kept, 'done earlier'] as const,
+    [elsewhere, 'done by other jobs'] as const,
     ...[...counts].map(([words, n]) => [n, words + (words === STATE_WORDS.succeeded ? doubts : '')] as const),
     [leftOut, 'left out'] as const,
   ].flatMap(([n, words]) => (n > 0 ? [`${number(n)} ${words}`] : []));
@@ -77,12 +87,12 @@ function tallyLine({ tally, kept, leftOut }: Closing): string {
 }
 
 /** What went wrong, with the last lines of each failure. Steps that failed alike are told once. */
-function failureLines({ tally, kept, resumeCommand }: Closing, { paint }: Screen): string[] {
+function failureLines({ tally, kept, resumeCommand, leftIdle }: Closing, { paint }: Screen): string[] {
   const alike = new Map<string, Shortfall & { steps: Step[] }>();
   for (const [step, shortfall] of tally.shortfalls) {
-    const { outcome, detail, lastLines } = shortfall;
+    const { outcome, detail, lastLines, where } = shortfall;
     if (outcome.state === 'stopped') continue;
-    const key = JSON.stringify([outcome.state, detail, lastLines]);
+    const key = JSON.stringify([outcome.state, detail, lastLines, where]);
     const group = alike.get(key) ?? { ...shortfall, steps: [] };
     group.steps.push(step);
     alike.set(key, group);
@@ -90,14 +100,18 @@ function failureLines({ tally, kept, resumeCommand }: Closing, { paint }: Screen
   const groups = [...alike.values()];
   const rest = groups.splice(MOST_QUOTED).flatMap((group) => group.steps);
   return [
-    ...groups.flatMap(({ steps: group, outcome, detail, lastLines }) => [
-      paint.red(`${names(group)} ${STATE_WORDS[outcome.state]}: ${detail?.split('\n')[0]}`),
+    ...groups.flatMap(({ steps: group, outcome, detail, lastLines, where }) => [
+      paint.red(
+        `${names(group)} ${STATE_WORDS[outcome.state]}${where ? ` in ${where}` : ''}: ${detail?.split('\n')[0]}`,
+      ),
       ...lastLines.slice(groups.length > 3 ? -2 : 0).map((line) => `  > ${line}`),
     ]),
     ...(rest.length > 0
       ? [paint.red(`${names(rest)} did not succeed either; the run record has each one.`)]
       : []),
-    ...(isWorthResuming(tally, kept) ? [`To run only what is unfinished: ${resumeCommand}`] : []),
+    ...(!leftIdle && isWorthResuming(tally, kept)
+      ? [`To run only what is unfinished: ${resumeCommand}`]
+      : []),
   ];
 }
 
@@ -106,5 +120,5 @@ function isWorthResuming(tally: Tally, kept: number): boolean {
   const causes = [...tally.unfinished].map((step) => tally.shortfalls.get(step)?.outcome.cause.kind);
   const isLeft =
     tally.doubtful.length > 0 || causes.some((kind) => kind !== 'cancelled' && kind !== 'dependency');
-  return isLeft && (kept + tally.succeeded > 0 || causes.includes('saved-work'));
+  return isLeft && (kept + tally.succeeded + tally.elsewhere > 0 || causes.includes('saved-work'));
 }

@@ -7,13 +7,17 @@ export interface Shortfall {
   outcome: Outcome;
   detail?: string;
   lastLines: string[];
+  /** The job that it ended in, if another. */
+  where?: string;
 }
 
 /** What has become of a run's steps so far. Of a step that succeeded it keeps only the count. */
 export class Tally {
   submitted = 0;
   succeeded = 0;
-  /** Of those, the ones that may only have saved their work. */
+  /** How many succeeded in other jobs. */
+  elsewhere = 0;
+  /** Of all those, the ones that may only have saved their work. */
   readonly doubtful: Step[] = [];
   /** The steps that have ended in any other way, in the order in which they did. */
   readonly shortfalls = new Map<Step, Shortfall>();
@@ -32,6 +36,17 @@ export class Tally {
       const shortfall = { outcome, detail: describeCause(outcome.cause), lastLines: [] };
       for (const step of event.steps) this.shortfalls.set(step, shortfall);
     } else if (event.type === 'ended') this.ended(event);
+    else if (event.type === 'ended-elsewhere') this.endedElsewhere(event);
+  }
+
+  private endedElsewhere({ step, outcome, job }: Extract<EngineEvent, { type: 'ended-elsewhere' }>): void {
+    if (outcome.state !== 'succeeded') {
+      this.shortfalls.set(step, { outcome, detail: describeCause(outcome.cause), lastLines: [], where: job });
+      return;
+    }
+    this.elsewhere++;
+    this.unfinished.delete(step);
+    if (outcome.doubtful) this.doubtful.push(step);
   }
 
   private ended(event: Extract<EngineEvent, { type: 'ended' }>): void {

@@ -1,13 +1,14 @@
 import type { Job } from '../allocation/allocation.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
-import { arrayTaskIn, namesIndex, type ResumeScope } from '../campaign/arrays.ts';
+import { type ArrayPosition, arrayTaskIn, namesIndex, type ResumeScope } from '../campaign/arrays.ts';
 import type { NewestAttempt } from '../campaign/attempts.ts';
 import type { RunRules } from '../campaign/decide.ts';
 import { CampaignRecords, recordPlaceOf } from '../campaign/records.ts';
 import { nameTest } from '../campaign/selection.ts';
 import { applySkip } from '../campaign/skipping.ts';
 import type { Recorded } from '../campaign/state.ts';
+import type { RunOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
 import { readBatchJob } from '../slurm/batch.ts';
 
@@ -25,20 +26,31 @@ export interface EarlierRuns {
 }
 
 /** Called just before the records are read. It gives the journals of runs that share steps with this one. */
-export type JournalsOfOthers = (earlier: Pick<EarlierRuns, 'task' | 'scope'>) => Promise<string[]>;
+export type JournalsOfOthers = (position: ArrayPosition, job?: Job) => Promise<string[]>;
 
-export async function rulesOf(
-  { options, steps, ordered }: Request,
-  env: Environment,
-  job?: Job,
-): Promise<RunRules> {
+/** Steps that arrive one by one, must start together or rely on their order stay in one run. */
+export function mayShare(request: Request): boolean {
+  const { options, lone, stream } = request;
+  return resumes(options) && !lone && !stream && !options.together && !isInTurn(request);
+}
+
+function resumes({ resume, requeue, rerun }: RunOptions): boolean {
+  return Boolean(resume || requeue || rerun);
+}
+
+function isInTurn({ ordered, options }: Request): boolean {
+  return ordered && options['max-parallel'] === 1;
+}
+
+export async function rulesOf(request: Request, env: Environment, job?: Job): Promise<RunRules> {
+  const { options, steps } = request;
   // Steps that are streamed in have yet to be named.
   const names = steps.length > 0 ? steps.map(({ name }) => name) : undefined;
   const skips = options.skip && (await nameTest('skip', options.skip, names));
   const skipped = skips && applySkip(steps, skips);
   return {
-    resume: Boolean(options.resume || options.requeue || options.rerun),
-    inTurn: ordered && options['max-parallel'] === 1,
+    resume: resumes(options),
+    inTurn: isInTurn(request),
     only: options.only && (await nameTest('only', options.only, names)),
     rerun: options.rerun && (await nameTest('rerun', options.rerun, names)),
     isSkipped: ({ index, name }) => Boolean(names ? skipped?.has(index) : skips?.(name)),
@@ -56,7 +68,7 @@ export async function readEarlierRuns(
   const { options } = request;
   const task = arrayTaskIn(env, job);
   const scope = options['resume-scope'] ?? (task && (await defaultScope(request, job)));
-  const more = await moreJournals?.({ task, scope });
+  const more = await moreJournals?.({ index: task?.index, scope }, job);
   const looksBack = resume || options.only || options.skip;
   const records = looksBack ? await CampaignRecords.read(recordPlaceOf(options['run-dir']), more) : undefined;
   const recorded = records?.seenFrom({ index: task?.index, scope });

@@ -6,6 +6,7 @@ import { acceptCancels } from '../control/accept.ts';
 import type { StopCause } from '../engine/causes.ts';
 import { Engine } from '../engine/engine.ts';
 import type { Emit } from '../engine/events.ts';
+import type { Ports } from '../engine/ports.ts';
 import type { EngineSettings } from '../engine/settings.ts';
 import type { StateBefore } from '../launchers/after-file.ts';
 import type { Launcher } from '../launchers/launcher.ts';
@@ -63,6 +64,8 @@ export interface LiveRun {
   submit: (steps: Step[]) => Promise<void>;
   /** Ends or unqueues the steps with these indexes. An attachment may put its own in place of this. */
   cancel: (indexes: number[]) => void;
+  /** Set by a run that shares its steps: the engine starts only those that it has taken. */
+  take?: Ports['take'];
   /** Keeps the run from ending with its last step, until the function that it returns is called. */
   keepOpen: () => () => void;
 }
@@ -106,7 +109,14 @@ export async function execute(
   const engine: Engine = new Engine(
     nodeSet,
     { ...settingsOf(prepared, journal.run), ...extras.settings },
-    { clock: systemClock, ledger, site: siteOf(allocation, ledger), gpuMemory, launch: launching.launch },
+    {
+      clock: systemClock,
+      ledger,
+      site: siteOf(allocation, ledger),
+      gpuMemory,
+      launch: launching.launch,
+      take: (steps) => run.take?.(steps),
+    },
     (event) => {
       for (const listener of listeners) listener(event);
     },

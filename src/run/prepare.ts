@@ -25,6 +25,7 @@ import type { ParsedArguments, Request } from '../request/request.ts';
 import type { StepRequest } from '../request/template.ts';
 import { discover } from '../slurm/discover.ts';
 import { readHostfile } from '../slurm/hostfile.ts';
+import { lightningNote } from './lightning.ts';
 
 /** A request that fits its allocation. Up to here `plan` and `run` are the same. */
 export interface Prepared {
@@ -83,6 +84,7 @@ export async function prepare(
       ...allocation.assumptions,
       ...notesOn(steps, allocation, nodeSet),
       ...defaultsNotes(steps),
+      ...lightningNote(steps, allocation, request.options),
       ...hiddenGpusNote(steps, allocation, request.lone, env),
       ...unlikeSrunNotes(steps, request.lone, { allocation, nodeSet, env }),
       ...unpackedNote(steps, allocation, request.lone),

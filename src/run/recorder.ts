@@ -1,6 +1,7 @@
 import { foldHosts } from '../base/hostlist.ts';
 import { range } from '../base/lists.ts';
 import type { Ended, EngineEvent } from '../engine/events.ts';
+import type { Assignment } from '../engine/ports.ts';
 import { mapsItself } from '../launchers/mpirun/own-layout.ts';
 import type { Step } from '../placement/step.ts';
 import type { Asked, Entry, Header, Inputs, Launched, RecordedStep } from '../record/entries.ts';
@@ -169,12 +170,13 @@ function launched(
     ownMapping: mapsItself(step) || undefined,
     witnessed: isWitnessed,
     follows: follows || undefined,
-    asked: askedBy(step),
+    asked: askedBy(assignment),
   };
 }
 
-function askedBy({ options }: Step): Asked | undefined {
-  const { mem: memoryPerNode, 'mem-per-cpu': memoryPerCpu, time: timeLimit } = options;
+function askedBy({ step: { options, shape }, timeLimit }: Assignment): Asked | undefined {
+  const memoryPerNode = options.mem && shape.memoryPerNode;
+  const memoryPerCpu = options['mem-per-cpu'] && shape.memoryPerRank / shape.cpusPerRank;
   return (memoryPerNode ?? memoryPerCpu ?? timeLimit) === undefined
     ? undefined
     : { memoryPerNode, memoryPerCpu, timeLimit };

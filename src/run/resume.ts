@@ -8,6 +8,7 @@ import { type Decision, decide, type RunRules } from '../campaign/decide.ts';
 import { listHashOf, stepIdentifier } from '../campaign/fingerprint.ts';
 import { InputFiles, variableHasher } from '../campaign/inputs.ts';
 import type { Unended } from '../campaign/orphans.ts';
+import type { RunSummary } from '../campaign/records.ts';
 import type { Present } from '../campaign/state.ts';
 import type { Inputs, RecordedStep } from '../record/entries.ts';
 import { alsoRunningNote, resumeNotes } from '../report/resuming.ts';
@@ -103,10 +104,6 @@ export class Resume {
     this.output.keepShared(this.request.steps);
   }
 
-  unblocked<T extends StepRequest>(step: T): T {
-    return this.adapted(step);
-  }
-
   /** The step as this run must take it. One that is left out waits for nothing, so that no end sets it free. */
   adapted<T extends StepRequest>(step: T): T {
     const recorded = this.recorded[step.index] as RecordedStep;
@@ -122,11 +119,11 @@ export class Resume {
   async awaitOrphans(
     decisions: readonly Decision[],
     graceSeconds: number,
-    sharesWith?: (run: string) => boolean,
+    sharesWith?: (run: RunSummary) => boolean,
   ): Promise<void> {
     const unended = decisions.flatMap(({ action, last }): Unended[] => {
       const run = action === 'run' && last && !last.outcome ? this.earlier.records?.run(last.run) : undefined;
-      return run && last && run.finishedAt === undefined && !sharesWith?.(run.id)
+      return run && last && run.finishedAt === undefined && !sharesWith?.(run)
         ? [{ run, attempt: last }]
         : [];
     });
@@ -182,5 +179,3 @@ export class Resume {
     return decision;
   }
 }
-
-export { Resume as History };

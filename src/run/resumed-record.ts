@@ -6,7 +6,7 @@ import { followsOf } from '../campaign/state.ts';
 import type { Emit } from '../engine/events.ts';
 import type { StateBefore } from '../launchers/after-file.ts';
 import type { Step } from '../placement/step.ts';
-import type { State } from '../record/entries.ts';
+import type { Inputs, Launched, State } from '../record/entries.ts';
 import type { Request } from '../request/request.ts';
 import type { RecordedSteps } from './recorder.ts';
 import type { Resume } from './resume.ts';
@@ -21,7 +21,7 @@ export function recordedStepsOf(
   { source, steps, stream }: Request,
   sharing?: { hasCompany: boolean },
 ): RecordedSteps {
-  const { recorded, done, list, files, skipsDone } = resume;
+  const { recorded, done, list, skipsDone } = resume;
   const toRun = range(recorded.length).filter((index) => !done.has(index));
   const isListed = recorded.length >= LEAST_REFERRED_STEPS && resume.earlier.records?.runWithList(list);
   const isMarked = (index: number) => recorded[index]?.rerun || recorded[index]?.replaces;
@@ -37,20 +37,32 @@ export function recordedStepsOf(
       shares: sharing && true,
     },
     partial: isListed ? toRun.filter((index) => !sharing?.hasCompany || isMarked(index)) : undefined,
-    // The steps before it may have written its files.
-    atLaunch: (step) => ({
-      follows: ends.followsOf(step),
-      files: step.options.reads && files.atLaunch(step),
-    }),
+    atLaunch: (step) => ends.atLaunch(step),
   };
 }
 
-/** How each step has ended: before this run, in it, or in another that shares its steps. */
+/** What each step found as it started, and how it has ended: before this run, in it, or in another that shares its steps. */
 export class StepEnds {
   /** Of those that have ended since the start, and did not succeed. */
   private readonly shortfalls = new Map<number, string>();
 
-  constructor(private readonly decisions: readonly Decision[]) {}
+  private readonly filesRead = new Map<number, Inputs['files']>();
+  private readonly decisions: readonly Decision[];
+
+  constructor(private readonly resume: Resume) {
+    this.decisions = resume.decisions;
+  }
+
+  /** Its files are looked at only now, since the steps before it may have written them. */
+  atLaunch(step: Step): Pick<Launched, 'follows'> & Inputs {
+    const files = step.options.reads && this.resume.files.atLaunch(step);
+    if (files) this.filesRead.set(step.index, files);
+    return { follows: this.followsOf(step), files };
+  }
+
+  filesOf({ index }: Step): Inputs['files'] {
+    return this.filesRead.get(index);
+  }
 
   readonly hear: Emit = (event) => {
     if (event.type === 'skipped') for (const { index } of event.steps) this.shortfalls.set(index, 'skipped');

@@ -19,7 +19,7 @@ const MOST_JOBS = 200;
  * Adds to the run's record what its steps used, so that it is known after sacct has forgotten the job. Without
  * a verdict that rests on sacct, it takes what sacct has at once.
  */
-export async function recordUsage(run: RunRecord, _folder: string, verdict?: RunVerdict): Promise<void> {
+export async function recordUsage(run: RunRecord, verdict?: RunVerdict): Promise<void> {
   if (!run.job || !run.file || run.attempts.every(isPacked)) return;
   const rows = verdict
     ? verdict.jobs.flatMap(({ steps }) => steps.flatMap(({ row }) => row ?? []))

@@ -1,0 +1,42 @@
+import { Refusal } from '../base/errors.ts';
+import type { Environment } from '../base/tool.ts';
+import { say } from '../base/voice.ts';
+import { readRun } from '../record/journal-file.ts';
+import { awaitOrphans } from './orphans.ts';
+import { isFinal } from './results.ts';
+import type { Member, SharedEnd } from './share-entries.ts';
+import { shareIdOf } from './share-place.ts';
+import type { Death } from './shared-run.ts';
+import { hasSavedWork } from './state.ts';
+
+/** Reads from a dead run's journal how the steps that it `held` have ended, and waits until the others are gone. */
+export async function buryRun(
+  member: Member,
+  held: readonly string[],
+  graceSeconds: number,
+  env: Environment,
+): Promise<Death | undefined> {
+  const death: Death = { run: member.run, ended: [], saved: [] };
+  const record =
+    held.length > 0 ? readRun({ id: member.run, file: member.file }, ['witnessed', 'waiting']) : undefined;
+  if (!record) return death;
+  const ids = new Set(held);
+  const lastAttempts = new Map(record.attempts.map((attempt) => [attempt.step, attempt]));
+  for (const [index, step] of record.steps.entries()) {
+    const [id, { outcome, files }, attempt] = [shareIdOf(step), step, lastAttempts.get(index)];
+    if (!ids.has(id) || step.kept || !outcome || outcome.state === 'skipped') continue;
+    const end: SharedEnd = { id, claim: attempt?.claim, outcome, follows: attempt?.follows, files };
+    if (isFinal(outcome) && outcome.cause?.kind !== 'saved-work') death.ended.push(end);
+    else if (hasSavedWork(outcome)) death.saved.push(id);
+  }
+  const run = { ...member, id: member.run, liveness: 'gone' as const };
+  const unended = record.attempts.flatMap((attempt) => (attempt.outcome ? [] : [{ run, attempt }]));
+  try {
+    await awaitOrphans(unended, graceSeconds, env);
+    return death;
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    say(error.message);
+    return undefined;
+  }
+}

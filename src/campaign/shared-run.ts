@@ -1,0 +1,297 @@
+import { horizonOf, StepChooser } from './share-ahead.ts';
+import type { Member, SharedEnd, ShareEntry, ShareListener } from './share-entries.ts';
+import { LogFault, type ShareLog } from './share-log.ts';
+
+/** A step that this run has yet to see the end of. */
+export interface SharedStep {
+  id: string;
+  name: string;
+  /** Steps of one kind take about as long. */
+  kind: string;
+}
+
+/** The run's own queue, which knows the steps' order and their dependencies. */
+export interface StepQueue<Step extends SharedStep> {
+  /** How many steps are ready, and the first of them. Parked ones do not count. */
+  readonly readyCount: number;
+  upcoming(most: number): Step[];
+  /** Those that come after this one and few others. */
+  successorsOf(step: Step): Step[];
+  /** Another run holds it, or no longer does. */
+  park(step: Step): void;
+  unpark(step: Step, hasSaved: boolean): void;
+  /** Returns false where the other run's result is not the one that this run needs. */
+  endElsewhere(step: Step, end: SharedEnd, by: Member): boolean;
+}
+
+export interface SharePorts {
+  now(): number;
+  /** Settles once other nodes can read the run's journal, from which a run that joins later learns what has ended. */
+  syncJournal(): Promise<void>;
+  tell(event: ShareEvent): void;
+}
+
+export type ShareEvent =
+  /** Another run has a step of the same name that differs from this run's. */
+  | { type: 'namesake'; name: string; member: Member }
+  | { type: 'died'; member: Member; names: string[] }
+  | { type: 'declared-dead' }
+  | { type: 'fault'; fault: LogFault };
+
+export type Death = NonNullable<ShareEntry['dead']>[number];
+
+/** What the run has yet to tell the others. */
+type News = Required<Pick<ShareEntry, 'dead' | 'ended' | 'gave' | 'saved'>>;
+
+/** One run's part in the share log. It starts only the steps that it holds, and parks those that others hold. */
+export class SharedRun<Step extends SharedStep> {
+  /** The steps that other runs hold. */
+  readonly parked = new Set<Step>();
+  /** By ID. */
+  private readonly open = new Map<string, Step>();
+  private readonly held = new Set<Step>();
+  /** When each of those was taken that has yet to start. */
+  private readonly unstarted = new Map<Step, number>();
+  private readonly own: { ids: Set<string>; names: Set<string> };
+  private readonly chooser: StepChooser<Step>;
+  private news = noNews();
+  private newsSince = Infinity;
+  private isOver = false;
+  private turn = Promise.resolve();
+
+  /** `log` has been opened, and all that had ended by then is left out of `steps`. */
+  constructor(
+    private readonly me: Member,
+    steps: readonly Step[],
+    private readonly log: ShareLog,
+    private readonly queue: StepQueue<Step>,
+    private readonly ports: SharePorts,
+  ) {
+    for (const step of steps) this.open.set(step.id, step);
+    this.own = { ids: new Set(this.open.keys()), names: new Set(steps.map(({ name }) => name)) };
+    this.chooser = new StepChooser(queue);
+  }
+
+  get others(): Member[] {
+    return [...this.log.holdings.members.values()].filter(({ run }) => run !== this.me.run);
+  }
+
+  get hasCompany(): boolean {
+    return this.log.holdings.members.size > 1;
+  }
+
+  holderOf({ id }: Step): Member | undefined {
+    const { holders, members } = this.log.holdings;
+    return members.get(holders.get(id)?.run ?? '');
+  }
+
+  holds(step: Step): boolean {
+    return this.held.has(step);
+  }
+
+  join(dead: Death[]): Promise<void> {
+    const { holders, members } = this.log.holdings;
+    const isDead = (run: string) => dead.some((death) => death.run === run);
+    for (const [id, { run, name }] of holders)
+      if (!isDead(run) || this.open.has(id)) this.listener.taken(id, name, members.get(run) as Member);
+    return this.inTurn(() => this.append(() => ({ run: this.me.run, joins: this.me, dead })));
+  }
+
+  /** Once this settles, the run holds each of the steps, unless it is parked or has ended, or no more can be taken. */
+  take(steps: readonly Step[]): Promise<void> | undefined {
+    const isUndecided = (step: Step) =>
+      this.open.has(step.id) && !this.held.has(step) && !this.parked.has(step);
+    const start = () => {
+      for (const step of steps) this.unstarted.delete(step);
+    };
+    start();
+    const wanted = steps.filter((step) => !this.held.has(step));
+    if (wanted.length === 0) return undefined;
+    return this.inTurn(async () => {
+      do await this.post(wanted);
+      while (!this.isOver && steps.some(isUndecided));
+      start();
+    });
+  }
+
+  /** The step has ended here, after running for `seconds`. Without an `end`, another run may try it. */
+  ended(step: Step, seconds: number, end?: SharedEnd, hasSaved = false): void {
+    const wasHeld = this.held.has(step);
+    this.forget(step);
+    if (!wasHeld) return;
+    if (end) this.news.ended.push(end);
+    else this.news.gave.push(step.id);
+    if (hasSaved) this.news.saved.push(step.id);
+    this.newsSince = Math.min(this.newsSince, this.ports.now());
+    if (seconds < this.horizon) this.chooser.endedQuickly(step, this.ports.now());
+  }
+
+  /** Whether another run may be waiting for this step's end, which would not go out with the next take. */
+  isAwaited(step: Step): boolean {
+    if (!this.hasCompany) return false;
+    return this.unstarted.size === 0 || this.queue.successorsOf(step).some((next) => !this.held.has(next));
+  }
+
+  declareDead(dead: Death[]): Promise<void> {
+    this.news.dead.push(...dead);
+    return this.flush();
+  }
+
+  flush(): Promise<void> {
+    return this.inTurn(async () => (this.hasNews ? this.post([]) : undefined));
+  }
+
+  /** Reads what the others have added. Steps that were taken too early go back, and old news goes out. */
+  poll(): Promise<void> {
+    return this.inTurn(async () => {
+      await this.log.catchUp(this.listener);
+      if (!this.hasCompany) return;
+      const longAgo = this.ports.now() - 2 * this.horizon;
+      for (const [step, takenAt] of this.unstarted) {
+        if (takenAt > longAgo) break;
+        this.unstarted.delete(step);
+        this.held.delete(step);
+        this.news.gave.push(step.id);
+      }
+      const isDue = this.unstarted.size === 0 || this.newsSince < longAgo || this.news.gave.length > 0;
+      if (isDue && this.hasNews) await this.post([]);
+    });
+  }
+
+  /** It is tried even after a fault, since the disk may have room again. */
+  async leave(): Promise<void> {
+    await this.turn;
+    const [{ run }, { ended, saved }] = [this.me, this.news];
+    this.isOver = true;
+    const build = () =>
+      this.log.holdings.members.has(run) ? { run, ended, saved, leaves: true as const } : undefined;
+    await this.append(build).catch((error) => {
+      if (!(error instanceof LogFault)) throw error;
+    });
+    await this.log.close();
+  }
+
+  private get horizon(): number {
+    return horizonOf(this.log.holdings.members.size);
+  }
+
+  private get hasNews(): boolean {
+    const { dead, ended, gave } = this.news;
+    const isMember = ({ run }: Death) => this.log.holdings.members.has(run);
+    return ended.length + gave.length > 0 || dead.some(isMember);
+  }
+
+  /** Adds an entry with the news, which takes the wanted steps or others in their place. */
+  private async post(wanted: readonly Step[]): Promise<void> {
+    const { holders, members } = this.log.holdings;
+    const { run } = this.me;
+    const isFree = (step: Step) =>
+      this.open.has(step.id) && !this.held.has(step) && (holders.get(step.id)?.run ?? run) === run;
+    let told: News | undefined;
+    await this.append(() => {
+      const taking = {
+        wanted,
+        isFree,
+        unstarted: this.unstarted.size,
+        members: members.size,
+        now: this.ports.now(),
+      };
+      const steps = wanted.length > 0 ? this.chooser.choose(taking) : [];
+      told = !this.isOver && (steps.length > 0 || this.hasNews) ? copyOf(this.news) : undefined;
+      return told && { run, ...told, took: Object.fromEntries(steps.map(({ id, name }) => [id, name])) };
+    });
+    if (!told) return;
+    // More may have come while the entry was being written.
+    for (const part of NEWS_PARTS) this.news[part].splice(0, told[part].length);
+    this.newsSince = this.hasNews ? this.ports.now() : Infinity;
+  }
+
+  private append(build: () => ShareEntry | undefined): Promise<void> {
+    return this.log.append(build, this.listener, () => this.ports.syncJournal());
+  }
+
+  private inTurn(work: () => Promise<void>): Promise<void> {
+    this.turn = this.turn.then(async () => {
+      if (!this.isOver) await work().catch((error) => this.recover(error, work));
+    });
+    return this.turn;
+  }
+
+  private async recover(error: unknown, work: () => Promise<void>): Promise<void> {
+    if (!(error instanceof LogFault)) throw error;
+    try {
+      const isAlone = !this.hasCompany && this.log.holdings.members.has(this.me.run);
+      if (error.kind !== 'missing' || !isAlone) throw error;
+      await this.startNewLog(error);
+      await work();
+    } catch (fault) {
+      if (!(fault instanceof LogFault)) throw fault;
+      this.isOver = true;
+      this.ports.tell({ type: 'fault', fault });
+    }
+  }
+
+  /** A run that is alone goes on when its records are deleted. */
+  private async startNewLog(loss: LogFault): Promise<void> {
+    const took = Object.fromEntries([...this.held].map(({ id, name }) => [id, name]));
+    await this.log.open();
+    await this.append(() => {
+      if (this.log.holdings.members.size > 0) throw loss;
+      return { run: this.me.run, joins: this.me, took };
+    });
+  }
+
+  private forget(step: Step): void {
+    this.open.delete(step.id);
+    for (const steps of [this.parked, this.held, this.unstarted]) steps.delete(step);
+  }
+
+  private free(step: Step | undefined, hasSaved: boolean): void {
+    if (step && this.parked.delete(step)) this.queue.unpark(step, hasSaved);
+  }
+
+  private took(id: string, step?: Step): void {
+    // It has ended here since the entry was made up.
+    if (!step) this.news.gave.push(id);
+    else if (!this.held.has(step)) {
+      this.held.add(step);
+      this.unstarted.set(step, this.ports.now());
+    }
+  }
+
+  private readonly listener: ShareListener = {
+    taken: (id, name, member) => {
+      const step = this.open.get(id);
+      if (member.run === this.me.run) this.took(id, step);
+      else if (step) {
+        this.parked.add(step);
+        this.queue.park(step);
+      } else if (this.own.names.has(name) && !this.own.ids.has(id))
+        this.ports.tell({ type: 'namesake', name, member });
+    },
+    freed: (id, hasSaved) => this.free(this.open.get(id), hasSaved),
+    ended: (end, member) => {
+      const step = member.run === this.me.run ? undefined : this.open.get(end.id);
+      if (step && this.queue.endElsewhere(step, end, member)) this.forget(step);
+      else this.free(step, false);
+    },
+    died: (member) => {
+      if (member.run === this.me.run) {
+        this.isOver = true;
+        return this.ports.tell({ type: 'declared-dead' });
+      }
+      const names = this.log.holdings.heldBy(member.run).flatMap((id) => this.open.get(id)?.name ?? []);
+      this.ports.tell({ type: 'died', member, names });
+    },
+  };
+}
+
+const NEWS_PARTS = ['dead', 'ended', 'gave', 'saved'] as const;
+
+function noNews(): News {
+  return { dead: [], ended: [], gave: [], saved: [] };
+}
+
+function copyOf({ dead, ended, gave, saved }: News): News {
+  return { dead: [...dead], ended: [...ended], gave: [...gave], saved: [...saved] };
+}

@@ -1,1 +1,0 @@
-export { hasSavedWork } from './state.ts';

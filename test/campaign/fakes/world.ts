@@ -1,0 +1,78 @@
+import { JumpingClock } from './clock.ts';
+import { FileServer } from './file-server.ts';
+import { FakeJob } from './job.ts';
+
+const STEADY = { latency: 0.005, jitters: false, cacheSeconds: 0, repeats: 0 };
+
+/** Jobs on one campaign, and what they really do. `shapes` are `{ seconds, after }`, each after earlier ones only. */
+export class World {
+  readonly clock = new JumpingClock();
+  readonly jobs = [];
+  /** What must never happen. */
+  readonly faults = [];
+  readonly takenForDead = new Set();
+  readonly server;
+  readonly steps;
+  /** By step, the jobs that have finished it. */
+  readonly finishers;
+  finishedCount = 0;
+  private readonly runners = new Map();
+
+  constructor(
+    shapes,
+    ways = {},
+    private seed = 1,
+  ) {
+    this.server = new FileServer(this.clock, this.random, { ...STEADY, ...ways });
+    this.steps = shapes.map(({ seconds, after = [] }, index) => {
+      return { index, id: `id${index}`, name: `s${index}`, kind: 's', seconds, after, successors: [] };
+    });
+    for (const step of this.steps) for (const need of step.after) this.steps[need].successors.push(step);
+    this.finishers = shapes.map(() => []);
+  }
+
+  random = () => {
+    this.seed = (Math.imul(this.seed, 1103515245) + 12345) >>> 0;
+    return this.seed / 2 ** 32;
+  };
+
+  add({ cpus, startsAt = 0, livesFor = undefined }) {
+    const job = new FakeJob(`job${this.jobs.length}`, cpus, this);
+    this.jobs.push(job);
+    this.clock.after(startsAt, () => void job.start());
+    if (livesFor !== undefined)
+      this.clock.after(startsAt + livesFor, () => Object.assign(job, { isDead: true }));
+    return job;
+  }
+
+  seemsDead(name) {
+    const job = this.jobs.find((one) => one.name === name);
+    return job.isDead || job.hasEnded || this.takenForDead.has(job);
+  }
+
+  started(step, job) {
+    const other = this.runners.get(step);
+    const isLive = (one) => !one.isDead && !this.takenForDead.has(one);
+    if (other && isLive(other) && isLive(job))
+      this.faults.push(`${step.name} runs in ${other.name} and ${job.name}`);
+    if (step.after.some((need) => this.finishers[need].length === 0))
+      this.faults.push(`${step.name} starts too early`);
+    const isKnown = (by) => isLive(by) || by.journal.indexOf(step) < by.synced;
+    if (isLive(job) && this.finishers[step.index].some((by) => isKnown(by) && !this.takenForDead.has(by)))
+      this.faults.push(`${step.name} runs again in ${job.name}`);
+    this.runners.set(step, job);
+  }
+
+  finished(step, job) {
+    if (this.runners.get(step) === job) this.runners.delete(step);
+    if (this.finishers[step.index].push(job) === 1) this.finishedCount++;
+  }
+
+  /** Until every job has ended or died. */
+  run(mostSeconds = 3600) {
+    return this.clock.runUntil(
+      () => this.jobs.every(({ isDead, hasEnded }) => isDead || hasEnded),
+      mostSeconds,
+    );
+  }
+}
