@@ -3,15 +3,27 @@ import { say } from '../base/voice.ts';
 import { listed } from '../base/words.ts';
 import type { Cause, Wait } from '../engine/causes.ts';
 import type { EngineEvent } from '../engine/events.ts';
-import { usesGpus } from '../placement/shape.ts';
+import type { Shape } from '../placement/shape.ts';
 import type { JobNotes } from '../standin/job-notes.ts';
-import type { LineResources } from '../standin/rules.ts';
 import { describeEvent, levelOf } from './events.ts';
 
-/** srun tells of the other ends itself. */
-const UNTOLD_BY_SRUN: Cause['kind'][] = ['gave-up', 'stalled', 'launch-timeout', 'cancelled'];
+/** What there is to say of one line of srun or mpirun. */
+export interface LineFacts {
+  tool: 'srun' | 'mpirun';
+  name: string;
+  shape: Shape;
+  /** What it gets less of than from the real tool, as the rest of a sentence that starts with its name. */
+  less?: string;
+  /** A sentence on what lets lines share nodes. */
+  howToShare: string;
+  /** Said once a job. */
+  warning?: string;
+}
 
-/** Adds to srun's words only what srun keeps to itself: a wait, a stall, and a line that gets less. */
+/** srun and mpirun tell of the other ends themselves. */
+const UNTOLD_BY_TOOL: Cause['kind'][] = ['gave-up', 'stalled', 'launch-timeout', 'cancelled'];
+
+/** Adds to the real tool's words only what it keeps to itself: a wait, a stall, and a line that gets less. */
 export class LineReport {
   wasLaunched = false;
   hasBegun = false;
@@ -19,21 +31,20 @@ export class LineReport {
   private hasWaited = false;
 
   constructor(
-    private readonly resources: LineResources,
+    private readonly facts: LineFacts,
     private readonly notes: JobNotes,
     private readonly isQuiet: boolean,
   ) {}
 
-  /** srun's exit code says nothing of these. */
+  /** The real tool's exit code says nothing of these. */
   get wasEndedByCostep(): boolean {
-    return this.cause !== undefined && UNTOLD_BY_SRUN.includes(this.cause.kind);
+    return this.cause !== undefined && UNTOLD_BY_TOOL.includes(this.cause.kind);
   }
 
   readonly prefixOf = (): string => '';
 
   readonly tell = (event: EngineEvent): void => {
-    if (event.type === 'submitted' && this.takesWholeNodes)
-      this.notes.noteWhole(this.resources.srunOptions.name);
+    if (event.type === 'submitted' && this.takesWholeNodes) this.notes.noteWhole(this.facts.name);
     if (event.type === 'launched') this.wasLaunched = true;
     if (event.type === 'begun') this.hasBegun = true;
     if (event.type === 'ended') this.cause = event.outcome.cause;
@@ -41,12 +52,14 @@ export class LineReport {
   };
 
   private get takesWholeNodes(): boolean {
-    return Boolean(this.resources.shape.allCpus || this.resources.shape.allGpus);
+    return Boolean(this.facts.shape.allCpus || this.facts.shape.allGpus);
   }
 
   private wordsFor(event: EngineEvent): string[] {
     const text = () => describeEvent(event, 'the line again').replace('--max-wait', 'COSTEP_MAX_WAIT');
     switch (event.type) {
+      case 'submitted':
+        return this.facts.warning && this.notes.isFirstToSay(this.facts.warning) ? [this.facts.warning] : [];
       case 'waiting':
         this.hasWaited = true;
         return [[text(), ...this.sharingAdvice(event.wait)].join('\n')];
@@ -63,31 +76,23 @@ export class LineReport {
     }
   }
 
-  /** What the line gets less of than under plain srun, once a job for lines of one shape. */
+  /** What the line gets less of than under the real tool, once a job for lines of one shape. */
   private lessNotice(): string[] {
-    const { cpus, gpus, srunOptions, layout } = this.resources;
-    const lesses = [cpus.less, gpus.less].filter((less) => less !== undefined);
-    const all = (key: 'gets' | 'instead') => listed(lesses.map((less) => less[key]));
-    const flags = lesses.map(({ flag }) => flag).join(' ');
-    const text = `gets ${all('gets')}, so that other steps fit beside it, where srun alone would give it ${all('instead')}. For that, add ${flags}.`;
-    const isNews = lesses.length > 0 && this.notes.isFirstToSay(`${layout.ranks} ${text}`);
-    return isNews ? [`${srunOptions.name} ${text}`] : [];
+    const { name, shape, less } = this.facts;
+    return less && this.notes.isFirstToSay(`${shape.ranks} ${less}`) ? [`${name} ${less}`] : [];
   }
 
   /** For a line that waits for whole nodes, or behind one that has them. */
   private sharingAdvice(wait: Wait): string[] {
-    const { srunOptions, shape } = this.resources;
+    const { tool, howToShare } = this.facts;
     const ahead = [
       ...(wait.kind === 'room' ? wait.holders : []),
       ...(wait.kind === 'turn' ? [wait.behind] : []),
     ];
     const whole = ahead.filter((name) => this.notes.tookWholeNodes(name));
-    const names = unique([...whole, ...(this.takesWholeNodes ? [srunOptions.name] : [])]);
+    const names = unique([...whole, ...(this.takesWholeNodes ? [this.facts.name] : [])]);
     if (names.length === 0) return [];
-    const flags = usesGpus(shape) ? '-n, -c and --gpus-per-task (or --gres=none)' : '-n and -c';
     const take = names.length > 1 ? 'take' : 'takes';
-    return [
-      `${listed(names)} ${take} whole nodes, as under srun. Lines share a node when they state ${flags}.`,
-    ];
+    return [`${listed(names)} ${take} whole nodes, as under ${tool}. ${howToShare}`];
   }
 }

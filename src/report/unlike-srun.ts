@@ -8,8 +8,10 @@ import { place } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
 import { type Share, usesGpus } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
+import { isAllTasksThere } from '../placement/whole-nodes.ts';
 import { asVisibility, headersGpuBinding } from '../request/header.ts';
 import { handsOn } from '../request/srun-options.ts';
+import { commandNotes } from './line-checks.ts';
 import { names } from './resources.ts';
 
 interface Job {
@@ -23,7 +25,10 @@ export function unlikeSrunNotes(steps: Step[], lone: boolean, job: Job): string[
   const { kind, inside, components } = job.allocation;
   const [first] = steps;
   if (!first) return [];
-  const pointer = steps.length === 1 ? componentsNote(first) : [];
+  const pointer = [
+    ...(steps.length === 1 ? componentsNote(first) : []),
+    ...commandNotes(steps, kind === 'local' ? undefined : (job.allocation.header?.tasks ?? job.nodeSet.cpus)),
+  ];
   if (kind !== 'slurm' || inside || components) return pointer;
   const bySrun = steps.filter(({ launcher }) => launcher === 'srun');
   return [
@@ -86,8 +91,8 @@ function loneNotes(step: Step, job: Job): string[] {
   const { nodeSet, allocation } = job;
   const { shares = [] } = place(new Pool(nodeSet), step.shape) ?? {};
   const nodesCpus = sum(shares, ({ host }) => nodeSet.node(host)?.cpus ?? 0);
-  const isAllTasksThere = step.shape.ranks * nodeSet.cpus >= (allocation.header?.tasks ?? 0) * nodesCpus;
-  if (step.options.ntasks && !isAllTasksThere) return [];
+  const jobTasks = allocation.header?.tasks ?? 0;
+  if (step.options.ntasks && !isAllTasksThere(step.shape.ranks, nodesCpus, jobTasks, nodeSet)) return [];
   const fewerRanks = rankShortfall(step, shares, job);
   const shortfalls = fewerRanks
     ? [fewerRanks]

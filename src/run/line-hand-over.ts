@@ -1,21 +1,25 @@
-import { EXIT } from '../base/errors.ts';
+import { EXIT, Refusal } from '../base/errors.ts';
 import { statOf } from '../base/processes.ts';
+import { isSpoilt, spoiltVariables } from '../base/spoilt-bytes.ts';
 import { startChild } from '../process/child.ts';
 import { Reaper } from '../process/reaper.ts';
 import { withRawBytes } from '../standin/become.ts';
+import { JobRefusal } from '../standin/job-refusal.ts';
 import { releaseMemorySoon } from '../standin/memory-use.ts';
-import type { PlainSrun } from '../standin/real-srun.ts';
+import type { RealTool } from '../standin/real-tool.ts';
 import { explainWait, type Watch } from './line-waiting.ts';
 
 const PASSED_ON = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGALRM'] as const;
 
-/** Runs the real srun on costep's own input, output and terminal, and returns its exit code. */
-export async function handOver(srun: PlainSrun, words: string[], watch?: Watch): Promise<number> {
-  const command = hasSpoiltBytes(srun, words)
-    ? withRawBytes(srun.command, words.length, spoiltVariables(srun))
-    : [...srun.command, ...words];
+/** Runs the real srun or mpirun on costep's own input, output and terminal, and returns its exit code. */
+export async function handOver(tool: RealTool, words: string[], watch?: Watch): Promise<number> {
+  const spoilt = spoiltVariables(tool.env);
+  const command =
+    spoilt.length > 0 || words.some(isSpoilt)
+      ? withRawBytes(tool.command, words.length, spoilt)
+      : [...tool.command, ...words];
   const child = startChild(command, {
-    env: srun.env,
+    env: tool.env,
     stdio: ['inherit', 'inherit', 'inherit'],
     needsTerminal: true,
   });
@@ -36,16 +40,14 @@ export async function handOver(srun: PlainSrun, words: string[], watch?: Watch):
   return hasGivenUp ? EXIT.timedOut : code;
 }
 
-/** Node.js has put U+FFFD for bytes that are not UTF-8. */
-export function hasSpoiltBytes(srun: PlainSrun, words: string[]): boolean {
-  return words.some((word) => word.includes('\ufffd')) || spoiltVariables(srun).length > 0;
+/** Only a line that is handed over gets such bytes as they came. */
+export function refuseSpoiltBytes({ env }: RealTool, words: string[]): void {
+  const [variable] = spoiltVariables(env);
+  if (variable) throw new JobRefusal(`${variable} has bytes that are not UTF-8`);
+  if (words.some(isSpoilt)) throw new Refusal('it has bytes that are not UTF-8');
 }
 
-function spoiltVariables({ env }: PlainSrun): string[] {
-  return Object.keys(env).filter((name) => env[name]?.includes('\ufffd'));
-}
-
-/** The terminal signals srun as well, and two SIGINTs in a second would end the step. */
+/** The terminal signals the real tool as well, and two SIGINTs in a second would end the step. */
 function cameFromTerminal(signal: NodeJS.Signals): boolean {
   const self = statOf(process.pid);
   return (signal === 'SIGINT' || signal === 'SIGQUIT') && self?.terminalGroup === self?.group;

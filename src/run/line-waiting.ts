@@ -3,6 +3,7 @@ import { statOf } from '../base/processes.ts';
 import { after, now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import { count, duration } from '../base/words.ts';
+import { SHIM_CURE } from '../report/line-words.ts';
 import { describeForeign } from '../report/waits.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import type { RunningStep } from '../slurm/scontrol.ts';
@@ -11,8 +12,10 @@ import type { RunningStep } from '../slurm/scontrol.ts';
 export interface Watch {
   jobId: string;
   name: string;
-  /** Why costep did not place it. */
-  reason: string;
+  /** Why costep did not place it. Absent for the srun that starts an mpirun's daemons. */
+  reason?: string;
+  /** In place of standard error. */
+  speak?: (text: string) => void;
   /** The ID of the step that the line itself runs in. */
   enclosing?: string;
   maxWait?: number;
@@ -24,7 +27,7 @@ const MOST_NAMED = 5;
 
 /** Says at growing intervals what srun waits for, until it has its step. Returns the function that ends the watch. */
 export function explainWait(watch: Watch, pid: number, giveUp: () => void): () => void {
-  const { jobId, name, maxWait = Infinity } = watch;
+  const { jobId, name, maxWait = Infinity, speak = say } = watch;
   const startedAt = now();
   let [isOver, nextWordAt] = [false, 0];
   const look = async () => {
@@ -34,11 +37,11 @@ export function explainWait(watch: Watch, pid: number, giveUp: () => void): () =
     // With no step in its way, srun is merely slow to start, or its step has just ended.
     const isBlocked = steps.length > 0;
     if (isBlocked && waited >= nextWordAt) {
-      say(describe(watch, steps, nextWordAt > 0 ? waited : undefined));
+      speak(describe(watch, steps, nextWordAt > 0 ? waited : undefined));
       nextWordAt = Math.max(FIRST_REPEAT_SECONDS, 3 * waited);
     }
     if (isBlocked && waited >= maxWait) {
-      say(`${name} did not start in ${duration(waited)}, so costep gives up (COSTEP_MAX_WAIT).`);
+      speak(`${name} did not start in ${duration(waited)}, so costep gives up (COSTEP_MAX_WAIT).`);
       giveUp();
     } else cancel = after(Math.min(waited, Math.max(1, maxWait - waited)), () => void look());
   };
@@ -59,11 +62,14 @@ function isStartedBy({ srun }: RunningStep, pid: number): boolean {
 
 function describe({ name, reason, enclosing }: Watch, steps: RunningStep[], waited?: number): string {
   const waits = waited === undefined ? 'waits' : `still waits, after ${duration(waited)},`;
+  const ownRepair = reason
+    ? 'It shares nodes only with --exact and --mem=0, and its own GPUs or --gres=none; or with --overlap.'
+    : `Each mpirun takes all that the job has on its nodes. To run them side by side, put ${SHIM_CURE} above them.`;
   const repair = enclosing
-    ? `What step ${enclosing} holds is not free before this line ends. Add --overlap to share it.`
-    : 'It shares nodes only with --exact and --mem=0, and its own GPUs or --gres=none; or with --overlap.';
+    ? `What step ${enclosing} holds is not free before this line ends. ${reason ? 'Add --overlap' : 'Set SLURM_OVERLAP=1'} to share it.`
+    : ownRepair;
   return [
-    `${name} ${waits} in Slurm, beside ${count(steps.length, 'step')}. It went to plain srun, because ${reason}.`,
+    `${name} ${waits} in Slurm, beside ${count(steps.length, 'step')}.${reason ? ` It went to plain srun, because ${reason}.` : ''}`,
     ...steps.slice(0, MOST_NAMED).map(describeForeign),
     repair,
   ].join('\n');

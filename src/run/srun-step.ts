@@ -1,88 +1,61 @@
-import { statSync } from 'node:fs';
-import type { Allocation } from '../allocation/allocation.ts';
+import { appendFileSync, readlinkSync, statSync } from 'node:fs';
 import { isSystemError, Refusal } from '../base/errors.ts';
-import { signalCode } from '../base/signals.ts';
 import { say } from '../base/voice.ts';
-import { identifySteps } from '../campaign/fingerprint.ts';
-import { NodeSet } from '../placement/node-set.ts';
-import type { Step } from '../placement/step.ts';
-import { describeCause } from '../report/causes.ts';
-import { LineReport } from '../report/line-report.ts';
-import { RUN_OPTIONS, STEP_OPTIONS } from '../request/options.ts';
+import { describeBypass, describeGivingUp, srunLineFacts } from '../report/line-words.ts';
+import { RUN_OPTIONS } from '../request/options.ts';
 import { type RawOption, settle } from '../request/raw-options.ts';
 import { readHostfile } from '../slurm/hostfile.ts';
+import { readEnclosingStep } from '../slurm/inherited.ts';
 import { jobIdIn } from '../slurm/job.ts';
-import { readJob } from '../slurm/queries.ts';
 import type { LineState } from '../standin/attempt.ts';
-import { JobNotes } from '../standin/job-notes.ts';
+import { JobRefusal } from '../standin/job-refusal.ts';
 import { standInLauncher } from '../standin/launcher.ts';
-import { releaseMemorySoon } from '../standin/memory-use.ts';
-import type { PlainSrun } from '../standin/real-srun.ts';
-import { type LineResources, resourcesOfLine } from '../standin/rules.ts';
-import type { SrunOptions } from '../standin/srun-options.ts';
-import { type Attachment, execute } from './execute.ts';
-import type { Prepared } from './prepare.ts';
+import { parseLine } from '../standin/line.ts';
+import { type RealTool, realSrun } from '../standin/real-tool.ts';
+import { resourcesOfLine } from '../standin/rules.ts';
+import { hideShim, shimsThatWereOn } from '../standin/shim-path.ts';
+import { SrunOptions } from '../standin/srun-options.ts';
+import { isStartedByMpirun, refuseUnplaceable } from '../standin/unplaceable.ts';
+import { handOver, refuseSpoiltBytes } from './line-hand-over.ts';
+import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from './line-run.ts';
 
-/** Runs one srun line as a step of costep's. It refuses only when no rank has started. */
-export async function placeLine(
-  srunOptions: SrunOptions,
-  srun: PlainSrun,
-  settings: RawOption[],
-): Promise<number> {
+/** Places an srun line if it can, and otherwise hands it to the real srun. */
+export async function runSrunLine(words: string[]): Promise<number> {
+  const srun = realSrun(process.env);
+  hideShim(process.env);
   const { env } = srun;
-  const jobId = jobIdIn(env) ?? '';
-  const notes = await orPlainSrun(async () => new JobNotes(jobId, env));
-  const allocation = await notes.allocation(() => readJob(jobId, env));
-  if (allocation.components) throw new Refusal('the job is heterogeneous');
-  if (allocation.assumptions.length > 0) throw new Refusal('scontrol does not describe the job');
-  const nodeSet = new NodeSet(allocation.nodes);
-  const resources = resourcesOfLine(srunOptions, allocation, nodeSet, await ownHosts(srunOptions));
-  const prepared = preparedFor(resources, allocation, nodeSet, settings);
-  const { options } = prepared.request;
-  const state: LineState = { refusals: 0 };
-  const report = new LineReport(resources, notes, Boolean(options.quiet));
-  const history = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>(), series: 'srun' };
-  const run = () =>
-    execute(prepared, history, { ...process.env }, report, {
-      attachments: [releaseMemory],
-      launchers: [standInLauncher(resources, srun, state)],
-      settings: { maxWait: options['max-wait'] ?? Infinity, repeatsWaits: true, trustsLedger: true },
-    });
-  const { code, stoppedBy } = await orPlainSrun(run, () => report.wasLaunched);
-  const { cause } = report;
-  // A run may succeed without a cancelled step, but the script must not take this line for done.
-  if (cause?.kind === 'cancelled') return code || signalCode('SIGTERM');
-  if (stoppedBy?.kind === 'signal' || report.wasEndedByCostep) return code;
-  if (state.exitCode !== undefined) return state.exitCode;
-  if (report.hasBegun) return code;
-  throw new Refusal(`costep could not launch it${cause ? ` (${describeCause(cause)})` : ''}`);
+  if (!jobIdIn(env) && !words.some((word) => word.startsWith('--jobid'))) return handOver(srun, words);
+  const settings = await readLineSettings(env);
+  const maxWait = settle(RUN_OPTIONS, settings)['max-wait'];
+  const stepId = await readEnclosingStep(env);
+  const enclosing = stepId && `${jobIdIn(env)}.${stepId}`;
+  if (isStartedByMpirun(words)) return handOverDaemons(srun, words, { maxWait, enclosing });
+  let srunOptions: SrunOptions | undefined;
+  try {
+    srunOptions = new SrunOptions(parseLine(words), env);
+    refuseSpoiltBytes(srun, words);
+    refuseUnplaceable(srunOptions, enclosing);
+    return await placeLine(srunOptions, srun, settings);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    const reason = error.message;
+    if (error instanceof JobRefusal) sayOnceAJob(env, describeGivingUp('srun', reason));
+    const jobId = srunOptions?.onLine('jobid') ?? jobIdIn(env) ?? '';
+    return handOver(srun, words, { jobId, name: srunOptions?.name || 'srun', reason, enclosing, maxWait });
+  }
 }
 
-const releaseMemory: Attachment = ({ subscribe }) => {
-  subscribe(({ type }) => (type === 'waiting' || type === 'begun') && releaseMemorySoon());
-  return undefined;
-};
-
-function preparedFor(
-  resources: LineResources,
-  allocation: Allocation,
-  nodeSet: NodeSet,
-  settings: RawOption[],
-): Prepared {
-  const { srunOptions, shape } = resources;
-  const step: Step = {
-    index: 0,
-    name: srunOptions.name,
-    named: srunOptions.isOnLine('job-name'),
+async function placeLine(srunOptions: SrunOptions, srun: RealTool, settings: RawOption[]): Promise<number> {
+  const job = await readLineJob(await openNotes(srun), srun.env);
+  const resources = resourcesOfLine(srunOptions, job.allocation, job.nodeSet, await ownHosts(srunOptions));
+  const state: LineState = { refusals: 0 };
+  const step = {
     command: srunOptions.line.command,
-    options: settle(STEP_OPTIONS, settings),
-    after: [],
-    shape,
     launcher: 'srun',
-    defaulted: { gpus: false, cpus: false },
+    named: srunOptions.isOnLine('job-name'),
   };
-  const request = { options: settle(RUN_OPTIONS, settings), steps: [step], lone: true, ordered: true };
-  return { request, allocation, nodeSet, steps: [step], positions: [0], hasDebianSrun: false, notes: [] };
+  const launcher = standInLauncher(resources, srun, state);
+  return runLine({ facts: srunLineFacts(resources), step, launcher, state }, job, settings);
 }
 
 /** srun reads the file unless the line names its nodes. */
@@ -95,14 +68,26 @@ async function ownHosts(srunOptions: SrunOptions): Promise<string[] | undefined>
   return readHostfile(file);
 }
 
-/** A fault in costep's own files must not fail a line that srun would run. */
-async function orPlainSrun<T>(action: () => Promise<T>, isTooLate = () => false): Promise<T> {
+/** The srun of an mpirun that did not come through costep. */
+function handOverDaemons(
+  srun: RealTool,
+  words: string[],
+  watch: { maxWait?: number; enclosing?: string },
+): Promise<number> {
+  const { env } = srun;
+  // Open MPI 5 asks for srun's release first.
+  if (words.includes('--version')) return handOver(srun, words);
+  if (shimsThatWereOn().includes('mpirun')) sayOnceAJob(env, describeBypass(), 'bypass', sayThroughMpirun);
+  const jobId = jobIdIn(env) ?? '';
+  return handOver(srun, words, { ...watch, jobId, name: 'mpirun', speak: sayThroughMpirun });
+}
+
+/** Open MPI sends its srun's standard error to /dev/null. */
+function sayThroughMpirun(text: string): void {
   try {
-    return await action();
+    if (readlinkSync('/proc/self/fd/2') !== '/dev/null') say(text);
+    else appendFileSync(`/proc/${process.ppid}/fd/2`, `costep: ${text.replaceAll('\n', '\n  ')}\n`);
   } catch (error) {
-    if (!(error instanceof Refusal) && !isSystemError(error)) throw error;
-    if (isTooLate()) throw new Error(error.message, { cause: error });
-    say(`${error.message}\nThis line goes to plain srun.`);
-    throw new Refusal('costep cannot write its files');
+    if (!isSystemError(error)) throw error;
   }
 }

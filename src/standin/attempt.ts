@@ -2,11 +2,11 @@ import type { AttemptEvent, AttemptHandle } from '../engine/ports.ts';
 import type { ExitReason } from '../launchers/blame.ts';
 import type { Launch, RunContext, RunSpec } from '../launchers/launcher.ts';
 import { Ranks, type Wiring } from '../launchers/ranks.ts';
+import { ReportFiles } from '../launchers/report-files.ts';
 import { SrunMessageReader } from '../launchers/srun/message-reader.ts';
 import { SILENT_START_SECONDS, StepSignals, signalTools } from '../launchers/srun/signals.ts';
 import { readSrunMessage, type SrunMessage } from '../slurm/messages.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
-import { ReportFiles } from './report-files.ts';
 
 /** What the attempts at one line have come to. */
 export interface LineState {
@@ -20,7 +20,6 @@ type Refused = Extract<SrunMessage, { type: 'refused' | 'interconnect-full' }>;
 const WIRING: Wiring = { stdio: ['inherit', 'fifo'], cost: { files: 3, processes: 8 }, isKept: false };
 /** After this many refusals, a few seconds, costep looks whether anything is in the way at all. */
 const MOST_UNEXPLAINED_REFUSALS = 5;
-const LAST_READ_SECONDS = 30;
 
 /** One launch of a line. All that srun says reaches the user, unless Slurm turns the step away. */
 export class StandInAttempt {
@@ -40,25 +39,19 @@ export class StandInAttempt {
     context: RunContext,
     private readonly emit: (event: AttemptEvent) => void,
     private readonly state: LineState,
-    reportsFile?: string,
+    reportsFolder?: string,
   ) {
     const ranks = new Ranks(spec, launch, context, emit);
     this.ranks = ranks;
     this.srunMessages = new SrunMessageReader(spec.step.shape.ranks);
     this.signals = new StepSignals(ranks, this.srunMessages, signalTools());
+    if (reportsFolder) this.files = new ReportFiles(reportsFolder);
     ranks.start(WIRING);
     const errors = ranks.children[0]?.streams[2];
     const writer = errors && ranks.output.writer('launcher', errors);
     this.write = (line) => writer?.write(Buffer.from(`${line}\n`));
     ranks.listen(errors, 'err', 'srun', (line) => this.hear(line));
-    if (reportsFile) {
-      this.files = new ReportFiles(
-        reportsFile,
-        spec.placement.shares.map(({ host }) => host),
-      );
-      ranks.listen(this.files.stream, 'err');
-      this.readFiles(0.05);
-    }
+    this.files?.feed(ranks);
     ranks.onReport = () => this.started();
     ranks.later(SILENT_START_SECONDS, () => void this.afterSilence());
     void ranks.finish(([exit]) => this.verdict(exit?.code ?? 1), this.settled());
@@ -96,14 +89,6 @@ export class StandInAttempt {
   private release(): void {
     for (const line of this.held ?? []) this.write(line);
     this.held = undefined;
-  }
-
-  private readFiles(afterSeconds: number): void {
-    this.ranks.later(afterSeconds, () => {
-      this.files?.read();
-      const isWhole = this.ranks.started.length >= this.spec.step.shape.ranks;
-      if (!isWhole && afterSeconds < LAST_READ_SECONDS) this.readFiles(afterSeconds * 1.5);
-    });
   }
 
   /** Ranks that cannot be heard have begun once Slurm lists their step. */

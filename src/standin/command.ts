@@ -1,6 +1,7 @@
 import { foldHosts } from '../base/hostlist.ts';
 import type { Environment } from '../base/tool.ts';
 import type { LaunchSpec } from '../launchers/launcher.ts';
+import { gresCounts, gresEntries } from '../placement/gres.ts';
 import { fullGpuMask } from '../placement/holding.ts';
 import { place } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
@@ -27,7 +28,7 @@ export function amendLine(resources: LineResources, spec: LaunchSpec): Amended {
     nodesAmendment(resources, spec),
     cpusAmendment(resources),
     hidingAmendment(resources, spec),
-    gpusAmendment(resources, spec),
+    gresAmendment(resources, spec),
     memoryAmendment(resources),
     takesWrapper(srunOptions) ? wrapperAmendment(srunOptions) : {},
     { options: ['--immediate'] }, // srun gives up at once, and costep does the waiting aloud
@@ -93,15 +94,18 @@ function cpusAmendment({ srunOptions, cpus }: LineResources): Amendment {
   return { options: cpus.flags, restored };
 }
 
-function gpusAmendment(
-  { srunOptions, gpus, shape }: LineResources,
-  { placement, allocation }: LaunchSpec,
+function gresAmendment(
+  { srunOptions, gpus, gres: counted, shape }: LineResources,
+  spec: LaunchSpec,
 ): Amendment {
-  if (!gpus.isPart) return {};
+  if (!gpus.isPart && !counted.isPart) return {};
+  const { placement, allocation } = spec;
   const type = shape.gpuType ? `${shape.gpuType}:` : '';
   // A step that names any generic resource inherits none of the job's.
-  const others = allocation.header?.otherGres ?? [];
+  const uncounted = allocation.header?.otherGres?.filter((entry) => !gresCounts([entry], spec.nodeSet)) ?? [];
+  const others = [...gresEntries(placement), ...uncounted];
   const gres = (...entries: string[]) => (entries.length > 0 ? [`--gres=${entries.join(',')}`] : []);
+  if (!gpus.isPart) return { options: gres(...others) };
   const [onNode, other] = new Set(placement.shares.map((share) => share.gpus.length));
   if (other === undefined) return { options: gres(`gpu:${type}${onNode}`, ...others) };
   // --gpu-bind=none would leave CUDA_VISIBLE_DEVICES unset. A mask of all GPUs gives each rank the step's.

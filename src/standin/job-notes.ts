@@ -1,4 +1,4 @@
-import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
+import { appendFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import type { Allocation } from '../allocation/allocation.ts';
 import { readIfThere } from '../base/files.ts';
 import { smallHash } from '../base/hash.ts';
@@ -24,22 +24,32 @@ export class JobNotes {
     this.path = ledgerPath(env, { job: { id, ...jobKeyIn(env) } });
   }
 
-  /** The first line asks the controller with `read`. The others, even those that start with it, take its answer. */
-  async allocation(read: () => Promise<Allocation>): Promise<Allocation> {
+  allocation(read: () => Promise<Allocation>): Promise<Allocation> {
     // A cluster that has lost its state counts its jobs from 1 again.
-    const file = this.fileFor(
-      'job',
-      [...READ_WITH, 'SLURM_JOB_START_TIME'].map((name) => this.env[name]).join(),
-    );
+    const key = [...READ_WITH, 'SLURM_JOB_START_TIME'].map((name) => this.env[name]).join();
+    return this.onceAJob('scontrol', key, read, ({ isGuessed }) => !isGuessed);
+  }
+
+  /**
+   * The first line asks `tool` with `read`. The others with that `key`, even those that start with it, take
+   * its answer, if that `isLasting`.
+   */
+  async onceAJob<T>(
+    tool: string,
+    key: string,
+    read: () => Promise<T>,
+    isLasting: (answer: T) => boolean,
+  ): Promise<T> {
+    const file = this.fileFor(tool, key);
     if (!readIfThere(file) && !createOnce(`${file}.reader`, identify(process.pid)))
-      await sayIfSlow("waiting for another line's scontrol to answer", untilWritten(file));
+      await sayIfSlow(`waiting for another line's ${tool} to answer`, untilWritten(file));
     const known = readIfThere(file);
     if (known) return JSON.parse(known);
-    const allocation = await read();
-    if (allocation.assumptions.length > 0) return allocation;
-    writeFileSync(`${file}.${process.pid}`, JSON.stringify(allocation), { mode: 0o600 });
-    renameSync(`${file}.${process.pid}`, file);
-    return allocation;
+    const answer = await read();
+    if (isLasting(answer) && createOnce(`${file}.${process.pid}`, JSON.stringify(answer)))
+      renameSync(`${file}.${process.pid}`, file);
+    else rmSync(`${file}.reader`, { force: true });
+    return answer;
   }
 
   /** True for the first line of the job that asks about this text. */

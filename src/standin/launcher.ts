@@ -3,23 +3,25 @@ import { NO_FILES } from '../launchers/outputs.ts';
 import { reportsFor } from '../launchers/wrapper.ts';
 import { type LineState, StandInAttempt } from './attempt.ts';
 import { amendLine, takesWrapper } from './command.ts';
-import type { PlainSrun } from './real-srun.ts';
+import type { RealTool } from './real-tool.ts';
 import type { LineResources } from './rules.ts';
 import { wrapExactly } from './wrapper.ts';
 
 /** Starts one line of `costep srun`. srun keeps the line's output, its files and its exit code to itself. */
-export function standInLauncher(resources: LineResources, srun: PlainSrun, state: LineState): Launcher {
+export function standInLauncher(resources: LineResources, srun: RealTool, state: LineState): Launcher {
   const { srunOptions } = resources;
-  const reportsFile = ({ hostfile }: LaunchSpec) =>
+  const reportsFolder = ({ hostfile }: LaunchSpec) =>
     takesWrapper(srunOptions) && srunOptions.has('output', 'error') ? `${hostfile}.reports` : undefined;
 
   const describe = (spec: LaunchSpec): Launch => {
     const { options, env, restored, hostfile } = amendLine(resources, spec);
     const { watched, step } = spec;
     const isWrapped = watched && takesWrapper(srunOptions);
-    const command = isWrapped ? wrapExactly({ ...spec, watched }, restored, reportsFile(spec)) : step.command;
+    const command = isWrapped
+      ? wrapExactly({ ...spec, watched }, restored, reportsFolder(spec))
+      : step.command;
     // Reports by file may never come, so the record does not promise them.
-    const reports = reportsFile(spec) ? 'start' : reportsFor(spec);
+    const reports = reportsFolder(spec) ? 'start' : reportsFor(spec);
     return {
       commands: [[srun.path, ...options, '--', ...command]],
       env: {
@@ -39,7 +41,7 @@ export function standInLauncher(resources: LineResources, srun: PlainSrun, state
     describe,
     open: async (context) => ({
       start: (spec: RunSpec, emit) =>
-        new StandInAttempt(spec, describe(spec), context, emit, state, reportsFile(spec)).handle,
+        new StandInAttempt(spec, describe(spec), context, emit, state, reportsFolder(spec)).handle,
       async close() {},
     }),
   };

@@ -17,11 +17,3 @@ find_program() {
   [[ -x $_costep_program && ! -d $_costep_program ]] || { echo "costep: execve(): $_costep_program: Permission denied" >&2; exit 13; }
   [[ $_costep_program == */* ]] || _costep_program=./$_costep_program
 }
-
-# Where a rank sees more GPUs than the $each that it counts for, its own follow from its place on the node.
-find_own_gpu() {
-  list=,$visible
-  [[ $visible == '?' ]] && list=$devices
-  list=${list//[^,]/}
-  COSTEP_GPU=$((${#list} ? SLURM_LOCALID * each % ${#list} : 0))
-}

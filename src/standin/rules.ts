@@ -5,9 +5,11 @@ import type { NodeSet } from '../placement/node-set.ts';
 import { place } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
 import { NOTHING, type Shape } from '../placement/shape.ts';
+import { isAllTasksThere } from '../placement/whole-nodes.ts';
 import { cpuGrants, cpusPerTaskSeen } from './cpus.ts';
 import { type GpuGrant, gpuGrants } from './gpus.ts';
 import type { Question, ResourceGrant } from './grant.ts';
+import { type GresGrant, gresGrants } from './gres.ts';
 import { type Layout, layoutOf } from './layout.ts';
 import { memoryGrant } from './memory.ts';
 import { countIn, type SrunOptions } from './srun-options.ts';
@@ -19,6 +21,7 @@ export interface LineResources {
   shape: Shape;
   cpus: ResourceGrant;
   gpus: GpuGrant;
+  gres: GresGrant;
   memory: ResourceGrant;
 }
 
@@ -32,15 +35,20 @@ export function resourcesOfLine(
   const cpusPerTask = cpusPerTaskSeen(srunOptions, allocation.release);
   const layout = layoutOf(srunOptions, { allocation, cpusPerTask, hostfile });
   const jobTasks = allocation.header?.tasks ?? nodeSet.nodes.length;
-  const isAllTasksThere = layout.ranks * nodeSet.cpus >= jobTasks * sum(layout.nodes, ({ cpus }) => cpus);
-  const asksWholeNodes = isAllTasksThere || isWrittenForWholeNodes(srunOptions, layout);
+  const nodesCpus = sum(layout.nodes, ({ cpus }) => cpus);
+  const asksWholeNodes =
+    isAllTasksThere(layout.ranks, nodesCpus, jobTasks, nodeSet) ||
+    isWrittenForWholeNodes(srunOptions, layout);
   const question = { srunOptions, layout, allocation, nodeSet, jobTasks, asksWholeNodes };
-  for (const gpus of gpuGrants(question)) {
-    for (const cpus of cpuGrants(question, gpus.shape)) {
-      const resources = combine(question, cpus, gpus);
-      const alone = { ...resources.shape, nodeCount: layout.shape.fixed ? undefined : layout.nodes.length };
-      if (place(new Pool(nodeSet), alone)) return resources;
-    }
+  const choices = gpuGrants(question).flatMap((gpus) =>
+    cpuGrants(question, gpus.shape).flatMap((cpus) =>
+      gresGrants(question, gpus).map((gres) => ({ cpus, gpus, gres })),
+    ),
+  );
+  for (const { cpus, gpus, gres } of choices) {
+    const resources = combine(question, cpus, gpus, gres);
+    const alone = { ...resources.shape, nodeCount: layout.shape.fixed ? undefined : layout.nodes.length };
+    if (place(new Pool(nodeSet), alone)) return resources;
   }
   throw new Refusal('it does not fit the job');
 }
@@ -55,7 +63,7 @@ function isWrittenForWholeNodes(srunOptions: SrunOptions, { ranks }: Layout): bo
   );
 }
 
-function combine(question: Question, cpus: ResourceGrant, gpus: GpuGrant): LineResources {
+function combine(question: Question, cpus: ResourceGrant, gpus: GpuGrant, gres: GresGrant): LineResources {
   const { srunOptions, layout } = question;
   const shape: Shape = {
     ...NOTHING,
@@ -63,13 +71,14 @@ function combine(question: Question, cpus: ResourceGrant, gpus: GpuGrant): LineR
     ...layout.shape,
     ...cpus.shape,
     ...gpus.shape,
+    ...gres.shape,
     hold: 'exclusive',
   };
   // On fewer nodes, a step that has something on each would get less.
   const hasPerNode = shape.allCpus || shape.allGpus || shape.gpusPerNode > 0 || srunOptions.isOnLine('mem');
   const memory = memoryGrant(question, shape);
   return {
-    ...{ srunOptions, layout, cpus, gpus, memory },
+    ...{ srunOptions, layout, cpus, gpus, gres, memory },
     shape: { ...shape, ...memory.shape, ...spreadOf(layout, layout.isFlexible && !hasPerNode) },
   };
 }

@@ -6,31 +6,47 @@ import type { Environment } from '../base/tool.ts';
 /** Starts the name of every folder that holds a shim. shim.sh knows it too. */
 export const SHIM_PREFIX = 'costep-shim-';
 
-/** Takes the shim out of PATH, so that no srun that costep or its mpirun starts comes back to costep. */
+const hidden = new Set<'srun' | 'mpirun'>();
+
+/** Takes the shim out of PATH, so that no srun or mpirun that costep starts comes back to costep. */
 export function hideShim(env: Environment): void {
-  if (env.PATH?.includes(SHIM_PREFIX)) env.PATH = foldersOf(env).join(':');
+  const folders = env.PATH?.split(':').filter(isShim) ?? [];
+  if (folders.length === 0) return;
+  hidden.add('srun');
+  if (folders.some((folder) => isProgram(resolve(folder, 'mpirun')))) hidden.add('mpirun');
+  env.PATH = foldersOf(env).join(':');
 }
 
-export interface RealSrun {
+/** What the shim stood in for before it was hidden. */
+export function shimsThatWereOn(): ('srun' | 'mpirun')[] {
+  return [...hidden];
+}
+
+export interface FoundTool {
   path: string;
-  /** A site's wrapper, which may itself look for the next srun on PATH. */
+  /** A site's wrapper, which may itself look for the next one on PATH. */
   isScript: boolean;
 }
 
-/** The first srun on PATH that is neither the shim nor a script of the user's that calls costep. */
-export function findRealSrun(env: Environment): RealSrun | undefined {
+/** The first program of that name on PATH that is neither the shim nor a script of the user's that calls costep. */
+export function findRealTool(name: string, env: Environment): FoundTool | undefined {
   for (const folder of foldersOf(env)) {
-    const path = resolve(folder, 'srun');
+    const path = resolve(folder, name);
     if (!isProgram(path)) continue;
     const head = headOf(path);
     const isScript = head.startsWith('#!');
-    if (!isScript || !/\bcostep\S* +s?run\b/.test(head)) return { path, isScript };
+    if (!isScript || !/\bcostep\S* +(s?run|mpirun|mpiexec)\b|^_costep_tool=/m.test(head))
+      return { path, isScript };
   }
   return undefined;
 }
 
+function isShim(folder: string): boolean {
+  return folder.includes(`/${SHIM_PREFIX}`);
+}
+
 function foldersOf({ PATH = '' }: Environment): string[] {
-  return PATH.split(':').filter((folder) => !folder.includes(`/${SHIM_PREFIX}`));
+  return PATH.split(':').filter((folder) => !isShim(folder));
 }
 
 function headOf(path: string): string {

@@ -10,18 +10,24 @@ import body from './shim.sh';
 import { SHIM_PREFIX } from './shim-path.ts';
 
 /**
- * Writes an executable named srun that runs `command`, and returns its folder. That is never under /tmp:
+ * Writes executables named srun, and perhaps mpirun and mpiexec, that run `command`, and returns their folder.
+ * That is never under /tmp:
  * PATH travels to other nodes, where anyone could make a folder of that name and put programs in it.
  */
-export function writeShim(command: string[], env: Environment): string {
-  const script = `#!${BASH} -p\n_costep_command=(${commandLine(command)})\n${become}\n${body}`;
+export function writeShim(command: string[], env: Environment, withMpirun: boolean): string {
+  const scripts = new Map(
+    ['srun', ...(withMpirun ? ['mpirun', 'mpiexec'] : [])].map((tool) => [
+      tool,
+      `#!${BASH} -p\n_costep_tool=${tool}\n_costep_command=(${commandLine(command)})\n${become}\n${body}`,
+    ]),
+  );
   // Each installation and release has a folder of its own, so a running job's shim never changes.
-  const name = `${SHIM_PREFIX}${smallHash(script).toString(36)}`;
+  const name = `${SHIM_PREFIX}${smallHash([...scripts.values()].join()).toString(36)}`;
   const cache = env.XDG_CACHE_HOME || (env.HOME && join(env.HOME, '.cache'));
   const faults: string[] = [];
   for (const parent of [...(cache ? [join(cache, 'costep')] : []), '.costep']) {
     const folder = resolve(parent, name);
-    const fault = install(folder, script);
+    const fault = [...scripts].map(([tool, script]) => install(folder, tool, script)).find(Boolean);
     if (!fault) return folder;
     faults.push(`${parent}: ${fault}`);
   }
@@ -30,17 +36,29 @@ export function writeShim(command: string[], env: Environment): string {
   );
 }
 
-/** The line of shell that puts `folder` first on PATH. */
-export function pathLine(folder: string, shell: 'sh' | 'csh'): string {
+/** The line of shell that puts `folder` first on PATH, and with `keepsFirst` keeps it there where the shell can. */
+export function pathLine(folder: string, shell: 'sh' | 'csh', keepsFirst: boolean): string {
   const word = quote(folder);
   if (shell === 'csh') return `if ( "$path[1]" != ${word} ) set path = ( ${word} $path:q ); rehash`;
-  return `case "$PATH" in ${word}:*) ;; *) PATH=${word}:"$PATH" ;; esac; export PATH`;
+  const line = `case "$PATH" in ${word}:*) ;; *) PATH=${word}:"$PATH" ;; esac; export PATH`;
+  return keepsFirst ? `${line}; ${keepingFirst(word)}` : line;
+}
+
+/**
+ * An MPI module puts its own folder first. bash's DEBUG trap runs before each command, and moves the shim back
+ * unless the user has taken it out. A function named mpirun would not do: `mpirun &` would then be a subshell,
+ * which `kill $!` ends in mpirun's place.
+ */
+function keepingFirst(word: string): string {
+  const isBehind = `$PATH == *:${word}:* && $PATH != ${word}:*`;
+  const trap = `{ [[ ! ( ${isBehind} ) ]] || PATH=${word}:\${PATH%%:${word}:*}:\${PATH#*:${word}:}; } 2>/dev/null`;
+  return `[ -z "\${BASH_VERSION-}" ] || [ -n "$(trap -p DEBUG)" ] || trap ${quote(trap)} DEBUG`;
 }
 
 /** Returns why the folder cannot serve, if it cannot. */
-function install(folder: string, script: string): string | undefined {
+function install(folder: string, tool: string, script: string): string | undefined {
   if (folder.includes(':')) return 'PATH cannot hold a name with a colon';
-  const path = join(folder, 'srun');
+  const path = join(folder, tool);
   try {
     if (readIfThere(path) !== script || !isProgram(path)) {
       mkdirSync(folder, { recursive: true, mode: 0o700 });

@@ -1,5 +1,9 @@
-import { enclosingStepIn, jobIdIn } from '../slurm/job.ts';
-import type { SrunOptions } from './srun-options.ts';
+import { Refusal } from '../base/errors.ts';
+import { statOf } from '../base/processes.ts';
+import { jobIdIn } from '../slurm/job.ts';
+import { JobRefusal } from './job-refusal.ts';
+import { readReservation } from './mpirun/reserved.ts';
+import { type SrunOptions, variablesFor } from './srun-options.ts';
 
 /** With these srun chooses nodes or counts ranks in ways that costep cannot follow, or there is nothing to claim. */
 const SRUNS_OWN = `relative nodefile no-allocate het-group pack-group clusters
@@ -10,19 +14,35 @@ const SRUNS_OWN = `relative nodefile no-allocate het-group pack-group clusters
 const MPI_DAEMON = /(^|\/)(orted|prted|(hydra_)?(pmi|bstrap)_proxy)$/;
 const MPIRUN = /^(mpirun|mpiexec|orterun|prterun|prte$|hydra_)/;
 
-/** Why the line goes to the real srun whatever the job holds, if it does. `parent` is the name of the program that started it. */
-export function whyUnplaceable(srunOptions: SrunOptions, parent: string): string | undefined {
+/** Whether these words after `srun` come from an mpirun that is starting its daemons. */
+export function isStartedByMpirun(words: readonly string[]): boolean {
+  if (MPIRUN.test(statOf(process.ppid)?.command ?? '')) return true;
+  // Its daemon stands where a program does, and not among a program's arguments.
+  const at = words.findIndex((word) => MPI_DAEMON.test(word));
+  return (
+    at >= 0 && words.slice(0, at).every((word, i) => word.startsWith('-') || words[i - 1]?.startsWith('-'))
+  );
+}
+
+/** Refuses a line that goes to the real srun whatever the job holds. `enclosing` is the step that it runs in. */
+export function refuseUnplaceable(srunOptions: SrunOptions, enclosing: string | undefined): void {
   const { env, line } = srunOptions;
-  const option = SRUNS_OWN.find((name) => srunOptions.has(name));
+  const isOwnCluster = (name: string) =>
+    name === 'clusters' && srunOptions.get(name) === env.SLURM_CLUSTER_NAME;
+  const options = SRUNS_OWN.filter((name) => srunOptions.has(name) && !isOwnCluster(name));
+  const stated = options.find((name) => srunOptions.isOnLine(name));
   const job = jobIdIn(env);
   const reasons: [applies: unknown, reason: string][] = [
     [!job, 'there is no allocation'],
     [(srunOptions.onLine('jobid') ?? job) !== job, 'it is for another job'],
     [line.command.length === 0 || srunOptions.get('mpi') === 'list', 'it starts nothing'],
     [line.command.includes(':'), 'it has several components'],
-    [option, `of --${option}`],
-    [MPIRUN.test(parent) || MPI_DAEMON.test(line.command[0] ?? ''), 'mpirun started it'],
-    [enclosingStepIn(env), `it runs inside step ${job}.${enclosingStepIn(env)}`],
+    [stated, `of --${stated}`],
+    [readReservation(env), 'it is part of a step of costep run'],
   ];
-  return reasons.find(([applies]) => applies)?.[1];
+  const reason = reasons.find(([applies]) => applies)?.[1];
+  if (reason) throw new Refusal(reason);
+  if (enclosing) throw new JobRefusal(`it runs inside step ${enclosing}`);
+  const variable = variablesFor(...options).find((name) => env[name] !== undefined);
+  if (variable) throw new JobRefusal(`${variable} is set`);
 }

@@ -23,11 +23,30 @@ import { bindsItself, bySlots, mappingFlags, mapsItself } from './own-layout.ts'
 export const FLAVOURS = ['openmpi4', 'openmpi5', 'mpich', 'intel'] as const;
 export type MpiFlavour = (typeof FLAVOURS)[number];
 
+type RankWords = [global: string, local: string];
+const OF_OPEN_MPI: RankWords = ['$OMPI_COMM_WORLD_RANK', '$OMPI_COMM_WORLD_LOCAL_RANK'];
+const OF_HYDRA: RankWords = ['$PMI_RANK', '$MPI_LOCALRANKID'];
+
+/** Words of bash that give a rank's number, and its number on its node. */
+export const RANK_VARIABLES: Record<MpiFlavour, RankWords> = {
+  openmpi4: OF_OPEN_MPI,
+  openmpi5: OF_OPEN_MPI,
+  mpich: OF_HYDRA,
+  intel: OF_HYDRA,
+};
+
+/** Each holds further options for the srun that starts mpirun's daemons. */
+export const SRUN_VARIABLES: Record<MpiFlavour, string> = {
+  openmpi4: 'OMPI_MCA_plm_slurm_args',
+  openmpi5: 'PRTE_MCA_plm_slurm_args',
+  mpich: 'HYDRA_LAUNCHER_EXTRA_ARGS',
+  intel: 'I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS',
+};
+
 /** `scratch` is a folder of the attempt's own. */
 type MpiSpec = LaunchSpec & { scratch: string };
 
 interface Dialect {
-  rank: [global: string, local: string];
   /** `srunWords` are for the srun that starts mpirun's daemons, and are absent with no Slurm. */
   speak: (spec: MpiSpec, variables: string[], srunWords?: string) => MpirunArguments;
 }
@@ -39,7 +58,6 @@ interface MpirunArguments {
 }
 
 const openMpi = (mca: string, prefix: string, inOrder: string[]): Dialect => ({
-  rank: ['$OMPI_COMM_WORLD_RANK', '$OMPI_COMM_WORLD_LOCAL_RANK'],
   speak: (spec, variables, srunWords) => ({
     hostLines: mapsItself(spec.step)
       ? spec.placement.shares.map(({ host, ranks }) => `${host} slots=${ranks} max_slots=${ranks}`)
@@ -62,7 +80,6 @@ const hydra = (
   srunVariable: string,
   own?: Environment,
 ): Dialect => ({
-  rank: ['$PMI_RANK', '$MPI_LOCALRANKID'],
   speak: ({ hostfile, placement: { hosts } }, _variables, srunWords) => ({
     hostLines: asRound(hosts)?.map(([host, ranks]) => `${srunWords ? host : 'localhost'}:${ranks}`) ?? hosts,
     flags: flags(hostfile, srunWords !== undefined),
@@ -75,19 +92,19 @@ const DIALECTS: Record<MpiFlavour, Dialect> = {
   openmpi5: openMpi('--prtemca', 'prte', ['--map-by', 'seq:oversubscribe']),
   mpich: hydra(
     (hostfile, inJob) => ['-f', hostfile, '-launcher', inJob ? 'slurm' : 'fork'],
-    'HYDRA_LAUNCHER_EXTRA_ARGS',
+    SRUN_VARIABLES.mpich,
   ),
   intel: hydra(
     (hostfile, inJob) => ['-machinefile', hostfile, ...(inJob ? ['-bootstrap', 'slurm'] : [])],
-    'I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS',
+    SRUN_VARIABLES.intel,
     { I_MPI_PIN: 'off', I_MPI_JOB_RESPECT_PROCESS_PLACEMENT: 'off' },
   ),
 };
 
-const OF_ANY_JOB = /^(SLURMD?_|HYDRA_BOOTSTRAP$|I_MPI_HYDRA_BOOTSTRAP$)/;
+export const OF_ANY_JOB = /^(SLURMD?_|HYDRA_BOOTSTRAP$|I_MPI_HYDRA_BOOTSTRAP$)/;
 
 /** Hydra would copy this node's values over those that Slurm gives the other nodes. */
-const OF_THIS_NODE = new RegExp(
+export const OF_THIS_NODE = new RegExp(
   `^(${GPU_VARIABLES.join('|')}|SLURMD_NODENAME|SLURM_STEP_?ID|SLURM_NODEID|SLURM_HINT|.*_MCA_plm_slurm_args)$`,
 );
 
@@ -147,7 +164,7 @@ function rankCommand(
   const mapped = mapsItself(step) ? bySlots(planned) : undefined;
   const spec = mapped?.spec ?? planned;
   return wrap(spec, {
-    rank: DIALECTS[flavour].rank,
+    rank: RANK_VARIABLES[flavour],
     env,
     prelude: [
       ...forkedRanksGpus(spec),
@@ -183,10 +200,10 @@ function forkedRanksGpus(spec: LaunchSpec): string[] {
 }
 
 /** mpirun starts its daemons through srun, which must make a shared step that sees the job's GPUs. */
-function daemonFlags(spec: LaunchSpec): string[] {
+export function daemonFlags(spec: LaunchSpec, seesGpus = usesGpus(spec.step.shape)): string[] {
   const { step, placement, watched, allocation, nodeSet } = spec;
   const hosts = placement.shares.map(({ host }) => host);
-  const gpus = usesGpus(step.shape)
+  const gpus = seesGpus
     ? allGpusFlag(hosts, nodeSet, allocation)
     : `--gres=${otherGresOf(spec).join(',') || 'none'}`;
   return [
@@ -199,14 +216,14 @@ function daemonFlags(spec: LaunchSpec): string[] {
 }
 
 /** In a heterogeneous job, those of the step's component. */
-function hostsOfJob({ allocation, placement, env, nodeSet }: LaunchSpec): string[] {
+export function hostsOfJob({ allocation, placement, env, nodeSet }: LaunchSpec): string[] {
   const group = hetGroupOf(allocation, placement.hosts[0]);
   if (group !== undefined) return nodesOfComponent(allocation, group).map(({ name }) => name);
   return env.SLURM_JOB_NODELIST ? expandHosts(env.SLURM_JOB_NODELIST) : [...nodeSet.index.keys()];
 }
 
 /** The variables by which mpirun knows the job. Inside a step, Slurm's describe only that step. */
-function asJob(hosts: string[], slots: number): Environment {
+export function asJob(hosts: string[], slots: number): Environment {
   return {
     SLURM_NODELIST: foldHosts(hosts),
     SLURM_NNODES: String(hosts.length),
@@ -214,7 +231,7 @@ function asJob(hosts: string[], slots: number): Environment {
   };
 }
 
-function versionShim(scratch: string): Launch['files'][number] {
+export function versionShim(scratch: string): Launch['files'][number] {
   const lines = versionScript.split('\n').filter((line) => line && !line.startsWith('# '));
   return { path: join(scratch, 'srun'), lines, executable: true };
 }

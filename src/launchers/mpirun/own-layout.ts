@@ -1,13 +1,18 @@
 import { quote } from '../../base/shell.ts';
 import type { Step } from '../../placement/step.ts';
 import type { LaunchSpec } from '../launcher.ts';
+import { OWN_MPIRUN } from './line.ts';
 
 /**
- * Open MPI decides which rank goes where, and costep only how many go to each node. That is so when the user
- * gives a mapping, and under Open MPI 4 a binding too: its sequential mapper fails to bind, or binds some nodes only.
+ * Open MPI decides which rank goes where, and costep only how many go to each node. That is so when the mpirun line
+ * is the user's own or the user gives a mapping, and under Open MPI 4 a binding too: its sequential mapper fails to bind, or binds some nodes only.
  */
 export function mapsItself(step: Step): boolean {
-  return hasOwnMapping(step) || (step.launcher === 'openmpi4' && bindsItself(step));
+  return (
+    step.options.mpirun === OWN_MPIRUN ||
+    hasOwnMapping(step) ||
+    (step.launcher === 'openmpi4' && bindsItself(step))
+  );
 }
 
 /** The flags that order the ranks, where `inOrder` would make Open MPI follow the hostfile line by line. */

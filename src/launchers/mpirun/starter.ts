@@ -12,12 +12,11 @@ import { Ranks, type Wiring } from '../ranks.ts';
 import type { RankReport } from '../reports.ts';
 import { mpirunLaunch } from './command.ts';
 import { mapsItself } from './own-layout.ts';
+import { killMpirun } from './ranks.ts';
 import { Scratch } from './scratch.ts';
 
 /** mpirun gets this long to end a run by itself after a rank has failed, with its own explanation. */
 const PATIENCE_SECONDS = 2;
-/** mpirun gets this long to clear its ranks away before it is killed itself. */
-const CLEARING_SECONDS = 10;
 const WIRING: Wiring = { stdio: ['fifo', 'fifo'], cost: { files: 4, processes: 12 }, isKept: true };
 
 interface Delivery {
@@ -86,9 +85,8 @@ function start(
     return blame({ ranks: step.shape.ranks, code, failures, unfinishedCode });
   });
   const kill = () => {
-    ranks.signalChildren('SIGTERM');
+    killMpirun(ranks);
     signal('SIGKILL');
-    ranks.later(CLEARING_SECONDS, () => ranks.signalChildren('SIGKILL'));
   };
   return ranks.handle(WIRING, { signal, kill });
 }

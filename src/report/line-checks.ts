@@ -1,0 +1,40 @@
+import { groupBy } from '../base/lists.ts';
+import { count, shown } from '../base/words.ts';
+import { MPIRUN_LINE, mpirunCallsIn } from '../launchers/mpirun/line.ts';
+import type { Step } from '../placement/step.ts';
+import { fileTruncatedByEachRank } from '../request/redirects.ts';
+import { names } from './resources.ts';
+
+/** What the steps' own commands do that their user may not expect. `jobTasks` is absent without Slurm. */
+export function commandNotes(steps: readonly Step[], jobTasks: number | undefined): string[] {
+  const byNote = groupBy(steps, (step) => mpirunNote(step, jobTasks));
+  return [
+    ...[...byNote].flatMap(([note, alike]) => (note ? [`${names(alike)}: ${note}`] : [])),
+    ...truncationNote(steps),
+  ];
+}
+
+function mpirunNote({ command, launcher, shape }: Step, jobTasks: number | undefined): string | undefined {
+  const calls = mpirunCallsIn(command);
+  if (calls.length === 0 || !jobTasks) return undefined;
+  if (launcher !== MPIRUN_LINE)
+    return 'each rank runs the whole command, with an mpirun whose ranks costep does not place. Drop mpirun, and let srun start the ranks.';
+  const obstacle = calls.find((call) => call.obstacle)?.obstacle;
+  if (obstacle)
+    return `mpirun ${obstacle}, so its ranks are not placed, and may wait for other steps or share their cores. Write mpirun -np N PROGRAM, with its folder on PATH.`;
+  return shape.ranks >= jobTasks && jobTasks > 1 && calls.some(({ ranks }) => !ranks)
+    ? `mpirun's -np is not written out, so the step holds all ${count(shape.ranks, 'task')} of the job. To run several at once, give their count with -n.`
+    : undefined;
+}
+
+function truncationNote(steps: readonly Step[]): string[] {
+  const truncating = steps.filter(
+    ({ shape, launcher, command }) =>
+      shape.ranks > 1 && launcher !== MPIRUN_LINE && fileTruncatedByEachRank(command),
+  );
+  const file = truncating[0] && fileTruncatedByEachRank(truncating[0].command);
+  if (!file) return [];
+  return [
+    `${names(truncating)}: every rank runs the command, so each one truncates ${shown(file)} and writes over the others. Use -o, or give each rank a file of its own: >${file}.$COSTEP_RANK`,
+  ];
+}

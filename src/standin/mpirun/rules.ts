@@ -1,0 +1,192 @@
+import { type Allocation, GPU_VARIABLES, gpuEntries } from '../../allocation/allocation.ts';
+import { Refusal } from '../../base/errors.ts';
+import { LIMITS } from '../../base/limits.ts';
+import { maxOf, minOf, sum } from '../../base/lists.ts';
+import type { Environment } from '../../base/tool.ts';
+import { holdOf } from '../../placement/holding.ts';
+import type { NodeSet } from '../../placement/node-set.ts';
+import { place } from '../../placement/place.ts';
+import { Pool } from '../../placement/pool.ts';
+import { NOTHING, type Shape } from '../../placement/shape.ts';
+import { STEP_OPTIONS } from '../../request/options.ts';
+import { settle } from '../../request/raw-options.ts';
+import { hostsIn, parseCpusPerNode } from '../../slurm/job.ts';
+import { JobRefusal } from '../job-refusal.ts';
+import type { Binding } from './binding.ts';
+import type { HostEntry } from './hosts.ts';
+import { type MpirunJob, type MpirunLayout, mpirunLayoutOf, type NodeRanks } from './layout.ts';
+import { type MpirunRequest, setsGpus } from './request.ts';
+
+/** What a line of mpirun gets. */
+export interface MpirunResources {
+  shape: Shape;
+  /** Its ranks on each node when it runs alone, as far as those are known. */
+  alone: NodeRanks[];
+  /** The job's tasks, as mpirun counts them. */
+  slots: number;
+  /** costep names its hosts to mpirun. Otherwise the line's own words lead there. */
+  choosesHosts: boolean;
+  /** Absent where it has whole nodes, on which mpirun binds as it would alone. */
+  binding?: Binding;
+  /** Its shape has the very ranks that mpirun will start. */
+  isExact: boolean;
+  /** The line chooses its GPUs by itself. */
+  keepsGpus: boolean;
+  /** The release of Slurm that keeps it from sharing a node. */
+  cannotShareOn?: string;
+}
+
+export interface MpirunContext {
+  allocation: Allocation;
+  nodeSet: NodeSet;
+  env: Environment;
+}
+
+/** The rule table of docs/mpirun.md. It refuses a line that it cannot place, which then goes to the real mpirun. */
+export function resourcesOfMpirunLine(
+  request: MpirunRequest,
+  named: HostEntry[] | undefined,
+  context: MpirunContext,
+): MpirunResources {
+  const { nodeSet, env } = context;
+  const job = mpirunJobOf(context);
+  const layout = mpirunLayoutOf(request, named, job);
+  const { alone = [] } = layout;
+  const slots = sum(job.slots, ({ ranks }) => ranks);
+  const ranks = sum(alone, (one) => one.ranks);
+  const keepsGpus = setsGpus(request) || hasOwnGpus(env, nodeSet.node(job.here ?? '')?.gpus.length ?? 0);
+  const common = { alone, slots, keepsGpus, choosesHosts: !named, isExact: true };
+  const isPart = ranks > 0 && ranks < slots && ranks <= LIMITS.boundRanks && Boolean(named ?? request.ranks);
+  const all = allNodes(layout, Boolean(named) || ranks >= slots);
+  const shape = wholeNodes(fixedTo(all), nodeSet);
+  const fitting = [
+    ...(isPart ? partsOfJob(request, common, context) : []),
+    { ...common, shape, choosesHosts: false, isExact: all === alone && ranks === request.ranks },
+  ].find((one) => place(new Pool(nodeSet), one.shape));
+  if (!fitting) throw new Refusal('it does not fit the job');
+  return fitting;
+}
+
+/** Best first: its ranks' part of some nodes, or else all of as many nodes as it would use alone. */
+function partsOfJob(
+  request: MpirunRequest,
+  common: Omit<MpirunResources, 'shape'>,
+  { allocation, nodeSet, env }: MpirunContext,
+): MpirunResources[] {
+  const { alone, slots, keepsGpus } = common;
+  const whole = { ...common, shape: wholeNodes(nodesOf(request, alone, true), nodeSet) };
+  if (wantsWhole(env)) return [whole];
+  if (!allocation.release.sharesAll && nodeSet.gpus > 0)
+    return [{ ...whole, cannotShareOn: allocation.release.version }];
+  const gpus = gpusOf(request, alone, slots, nodeSet, keepsGpus);
+  const parts = cpuChoices(request, slots, nodeSet).map((cpusPerRank) => {
+    const shape = { ...NOTHING, ...nodesOf(request, alone, gpus.gpusPerNode > 0), ...gpus, cpusPerRank };
+    return { ...common, binding: request.binding, shape: { ...shape, ...sharedHold(shape, allocation) } };
+  });
+  return [...parts, whole];
+}
+
+function wholeNodes(nodes: Partial<Shape>, { gpus }: NodeSet): Shape {
+  return {
+    ...NOTHING,
+    ...nodes,
+    cpusPerRank: 1,
+    allCpus: true,
+    allGpus: gpus > 0 || undefined,
+    hold: 'shared',
+  };
+}
+
+function sharedHold(shape: Shape, allocation: Allocation): Partial<Shape> {
+  const form = {
+    shape,
+    options: settle(STEP_OPTIONS, []),
+    launcher: 'mpirun',
+    defaulted: { gpus: false, cpus: false },
+  };
+  return holdOf({ ...form, sharedBecause: 'mpirun' }, allocation);
+}
+
+function wantsWhole({ COSTEP_WHOLE = '' }: Environment): boolean {
+  return !/^(|0|no|false)$/i.test(COSTEP_WHOLE);
+}
+
+function mpirunJobOf({ nodeSet, env }: MpirunContext): MpirunJob {
+  const hosts = hostsIn(env);
+  const refusal = new JobRefusal("SLURM_TASKS_PER_NODE does not match the job's nodes");
+  let tasks: number[];
+  try {
+    tasks = parseCpusPerNode(env.SLURM_TASKS_PER_NODE ?? '', hosts.length);
+  } catch (error) {
+    throw error instanceof Refusal ? refusal : error;
+  }
+  const slots = hosts.map(({ name }, i) => {
+    const node = nodeSet.node(name);
+    if (!node) throw refusal;
+    return { node, ranks: tasks[i] ?? 0 };
+  });
+  return { slots, here: env.SLURMD_NODENAME };
+}
+
+/** The script has changed a variable that lists GPUs, as in `CUDA_VISIBLE_DEVICES=1 mpirun`. */
+export function hasOwnGpus(env: Environment, gpusHere: number): boolean {
+  // The script of an exclusive job may be shown only the header's GPUs.
+  const inJob = Math.min(gpusHere, Number(env.SLURM_GPUS_ON_NODE) || Infinity);
+  return GPU_VARIABLES.some((name) => env[name] !== undefined && gpuEntries(env[name]).length < inJob);
+}
+
+/** Best first: what the line states, or enough for its threads, or a task's part of the job. */
+function cpuChoices(
+  { cpusPerRank, threads = 0, binding }: MpirunRequest,
+  slots: number,
+  { cpus }: NodeSet,
+): number[] {
+  if (cpusPerRank) return [cpusPerRank];
+  const part = Math.max(1, Math.floor(cpus / slots));
+  return threads > part && binding !== 'core' ? [threads, part, 1] : [part, 1];
+}
+
+/** With fewer GPUs than tasks, the ranks on a node share their part, which is at least one. */
+function gpusOf(
+  { hosts }: MpirunRequest,
+  alone: NodeRanks[],
+  slots: number,
+  { gpus }: NodeSet,
+  keepsGpus: boolean,
+) {
+  const gpusPerRank = keepsGpus ? 0 : Math.floor(gpus / slots);
+  if (keepsGpus || gpus === 0 || gpusPerRank > 0) return { gpusPerRank, gpusPerNode: 0 };
+  const most = hosts
+    ? maxOf(alone, ({ ranks }) => ranks)
+    : Math.ceil(sum(alone, ({ ranks }) => ranks) / alone.length);
+  const fewestGpus = minOf(alone, ({ node }) => node.gpus.length);
+  return { gpusPerRank, gpusPerNode: Math.max(1, Math.min(fewestGpus, Math.floor((most * gpus) / slots))) };
+}
+
+/** A line that states how many ranks go to a node keeps those counts, on any nodes where they are equal. */
+function nodesOf(request: MpirunRequest, alone: NodeRanks[], keepsNodeCount: boolean): Partial<Shape> {
+  const ranks = sum(alone, (one) => one.ranks);
+  const most = maxOf(alone, (one) => one.ranks);
+  const isMapped = request.perNode !== undefined || request.mapping === 'node';
+  if (request.hosts || (isMapped && ranks !== most * alone.length)) return fixedTo(alone);
+  if (isMapped) return { ranks, nodeCount: alone.length, maxPerNode: most };
+  return keepsNodeCount
+    ? { ranks, nodeCount: alone.length }
+    : { ranks, prefersOneNode: ranks > 1 || undefined };
+}
+
+/** For a line that is left to mpirun's own choice of nodes. Ranks beyond a node's CPUs are not counted. */
+function allNodes({ nodes, alone }: MpirunLayout, isSure: boolean): NodeRanks[] {
+  const fits = alone?.every(({ node, ranks }) => ranks <= node.cpus);
+  if (alone && fits && (isSure || alone.length === nodes.length)) return alone;
+  const known = new Map(alone?.map(({ node, ranks }) => [node, ranks]));
+  return nodes.map((node) => ({
+    node,
+    ranks: Math.min(node.cpus, known.get(node) ?? node.cpus, LIMITS.perNode),
+  }));
+}
+
+function fixedTo(counts: NodeRanks[]): Pick<Shape, 'ranks' | 'fixed' | 'only'> {
+  const fixed = counts.flatMap(({ node, ranks }) => Array<string>(ranks).fill(node.name));
+  return { ranks: fixed.length, fixed, only: counts.map(({ node }) => node.name) };
+}
