@@ -1,52 +1,133 @@
+import { range } from '../src/base/lists.ts';
 import { number } from '../src/base/words.ts';
 import { NODES } from '../test/rig/config.ts';
 import { allAtOnce, SRUN, UNSET } from './by-hand.ts';
-import { type Figure, megabytes, times } from './figure.ts';
-import { race, WEIGHED } from './race.ts';
+import { type Figure, megabytes, time, times } from './figure.ts';
+import { type Result, race, WEIGHED } from './race.ts';
 import type { Shell } from './shell.ts';
 
 const LANES_A_NODE = 4;
 const LANES = NODES.length * LANES_A_NODE;
-/** The slow ways get fewer tasks, so that each takes about as long. */
-const TASKS = { costep: 5000, xargs: 5000, parallel: 1200, srun: 240 };
+/** The slow ways get fewer tasks, so that each takes a few seconds. */
+const TASKS = { costep: 3000, xargs: 3000, parallel: 600, srun: 120 };
 const NAPS = { tasks: 2400, seconds: 0.1 };
-/** One round is quick. More make the medians that a comparison of two builds needs. */
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 1);
+const CHATTER = { lanes: 128, seconds: 10 };
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
+
+/** `plain` is one command, which needs no shell of its own. `quoted` stands for every other line. */
+const LINES = { plain: (n: number) => `echo ${n}`, quoted: (n: number) => `echo "${n}"` };
+const listOf = (tasks: number, line: (n: number) => string) =>
+  range(tasks)
+    .map((n) => `${line(n + 1)}\n`)
+    .join('');
+const LISTS = { plain: listOf(TASKS.costep, LINES.plain), quoted: listOf(TASKS.costep, LINES.quoted) };
 
 const packed = (tasks: number, command: string, costep = 'costep') =>
   `${costep} run --pack --each i=1..${tasks} ${command}`;
+/** Fails unless each task's line arrives. */
+const counted = (tasks: number, command: string) => `[[ $(${command} | wc -l) == ${tasks} ]]`;
+const packedList = (list: keyof typeof LISTS) =>
+  counted(TASKS.costep, `costep run --pack --commands ${list}`);
+const PACKED_TO_FILES = `costep run --pack --commands plain -o 'logs/%x' && [[ $(<logs/line-7) == 7 ]]`;
 
+/** Lines that print, with the journal, the output and the verdict. */
 export async function pack(shell: Shell): Promise<Figure[]> {
   const onEachNode = (tasks: number, runner: string) =>
-    `${UNSET}; srun -N${NODES.length} -n${NODES.length} -c${LANES_A_NODE} --mem=0 sh -c 'seq ${Math.ceil(tasks / NODES.length)} | ${runner} true'`;
+    `${UNSET}; ${counted(tasks, `srun -N${NODES.length} -n${NODES.length} -c${LANES_A_NODE} --mem=0 bash -c 'head -n ${tasks / NODES.length} plain | ${runner}'`)}`;
   const lane = (node: string) =>
-    `for i in {1..${TASKS.srun / LANES}}; do ${SRUN} -n1 -N1 -w ${node} true || exit; done`;
+    `for i in {1..${TASKS.srun / LANES}}; do ${SRUN} -n1 -N1 -w ${node} bash -c "echo $i" || exit; done`;
   const results = await race(shell, {
     entrants: {
-      costep: packed(TASKS.costep, 'true'),
+      plain: packedList('plain'),
+      files: PACKED_TO_FILES,
+      quoted: packedList('quoted'),
       srun: `${UNSET}; ${allAtOnce(NODES.flatMap((node) => Array<string>(LANES_A_NODE).fill(lane(node))))}`,
       parallel: onEachNode(TASKS.parallel, `parallel --will-cite -j${LANES_A_NODE}`),
-      xargs: onEachNode(TASKS.xargs, `xargs -n1 -P${LANES_A_NODE}`),
-      naps: packed(NAPS.tasks, `sleep ${NAPS.seconds}`),
+      xargs: onEachNode(TASKS.xargs, `xargs -d "\\n" -n1 -P${LANES_A_NODE} bash -c`),
     },
     rounds: ROUNDS,
+    files: LISTS,
   });
-  const rateOf = (name: keyof typeof TASKS) => TASKS[name] / results[name].seconds;
-  const [ours, srun, parallel, xargs] = [
-    rateOf('costep'),
-    rateOf('srun'),
-    rateOf('parallel'),
-    rateOf('xargs'),
-  ];
-  const [napping, limit] = [NAPS.tasks / results.naps.seconds, LANES / NAPS.seconds];
-  return [
-    {
-      work: `${number(TASKS.costep)} of \`true\`, packed and verified`,
+  const [srun, parallel, xargs] = (['srun', 'parallel', 'xargs'] as const).map(
+    (name) => TASKS[name] / results[name].seconds,
+  ) as [number, number, number];
+  const figure = (work: string, { seconds }: Result, hasGoal = true): Figure => {
+    const ours = TASKS.costep / seconds;
+    const isMet = ours >= 8 * srun && ours >= 1.5 * parallel;
+    return {
+      work: `${number(TASKS.costep)} lines ${work}, packed and verified`,
       costep: rate(ours),
       baseline: `hand-placed srun ${rate(srun)}; on each node GNU parallel ${rate(parallel)}, xargs ${rate(xargs)}`,
       result: [srun, parallel, xargs].map((theirs) => times(ours / theirs)).join('; '),
-      goal: { target: 'at least 8×; ahead', isMet: ours >= 8 * srun && ours > parallel },
+      goal: hasGoal ? { target: 'at least 8×, aiming at 15×; at least 1.5×', isMet } : undefined,
+    };
+  };
+  return [
+    figure('`echo N`', results.plain),
+    figure('`echo N` with `-o`', results.files),
+    figure('`echo "N"`, each of which starts a bash', results.quoted, false),
+  ];
+}
+
+/** The job only lends its GNU parallel. Both run as many tasks at once as the machine has cores. */
+export async function packLocally(shell: Shell): Promise<Figure[]> {
+  const outside = (command: string) =>
+    `unset \${!SLURM@} CUDA_VISIBLE_DEVICES; export COSTEP_LOCAL=true; ${command}`;
+  const results = await race(shell, {
+    entrants: {
+      plain: outside(packedList('plain')),
+      files: outside(PACKED_TO_FILES),
+      quoted: outside(packedList('quoted')),
+      parallel: outside(counted(TASKS.parallel, `head -n ${TASKS.parallel} plain | parallel --will-cite`)),
     },
+    rounds: ROUNDS,
+    files: LISTS,
+  });
+  const parallel = TASKS.parallel / results.parallel.seconds;
+  const figure = (work: string, { seconds }: Result, hasGoal = true): Figure => {
+    const ours = TASKS.costep / seconds;
+    return {
+      work: `Without Slurm, ${number(TASKS.costep)} lines ${work}, packed`,
+      costep: rate(ours),
+      baseline: `GNU parallel ${rate(parallel)}`,
+      result: times(ours / parallel),
+      goal: hasGoal ? { target: 'at least 1.5×', isMet: ours >= 1.5 * parallel } : undefined,
+    };
+  };
+  return [
+    figure('`echo N`', results.plain),
+    figure('`echo N` with `-o`', results.files),
+    figure('`echo "N"`', results.quoted, false),
+  ];
+}
+
+/** Lanes that keep printing, against the same steps with their output thrown away. */
+export async function packChatter(shell: Shell): Promise<Figure[]> {
+  const lines = CHATTER.seconds * 10;
+  const chatter = `exec 3<> <(:); for ((n = 0; n < ${lines}; n++)); do printf '%079d\\n' $n >$1; read -t 0.1 -u 3; done; true`;
+  const run = (to: string) => packed(CHATTER.lanes, `-O -w ${NODES[0]} bash chatter ${to}`);
+  const { printing, silent } = await race(shell, {
+    entrants: { printing: counted(CHATTER.lanes * lines, run('/dev/stdout')), silent: run('/dev/null') },
+    rounds: ROUNDS,
+    files: { chatter },
+  });
+  const ratio = printing.seconds / silent.seconds;
+  return [
+    {
+      work: `${CHATTER.lanes} lanes of one node, each printing 10 lines a second for ${CHATTER.seconds} s`,
+      costep: time(printing.seconds),
+      baseline: `the same steps printing to /dev/null ${time(silent.seconds)}`,
+      result: times(ratio),
+      goal: { target: 'at most 1.05×', isMet: ratio <= 1.05 },
+    },
+  ];
+}
+
+export async function packNaps(shell: Shell): Promise<Figure[]> {
+  const entrants = { naps: packed(NAPS.tasks, `sleep ${NAPS.seconds}`) };
+  const { naps } = await race(shell, { entrants, rounds: ROUNDS });
+  const [napping, limit] = [NAPS.tasks / naps.seconds, LANES / NAPS.seconds];
+  return [
     {
       work: `${number(NAPS.tasks)} of \`sleep ${NAPS.seconds}\`, packed and verified`,
       costep: rate(napping),

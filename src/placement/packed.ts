@@ -1,7 +1,9 @@
+import { WORKER_NAME } from '../base/step-names.ts';
+
 /** The launcher of packed steps, as the journal names it. */
 export const PACKED = 'packed';
 
-const WORKER_PREFIX = 'costep-worker~';
+const WORKER_PREFIX = `${WORKER_NAME}~`;
 
 export function isPacked({ launcher }: { launcher: string }): boolean {
   return launcher === PACKED;
