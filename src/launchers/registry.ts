@@ -1,12 +1,13 @@
 import type { LauncherChoice, LauncherQuestion, Step } from '../placement/step.ts';
 import type { Launcher } from './launcher.ts';
 import { local } from './local/launcher.ts';
-import { mpirun } from './mpirun/launcher.ts';
+import { mpirun, mpirunLine } from './mpirun/launcher.ts';
 import { packed } from './packed/launcher.ts';
 import { srun } from './srun/launcher.ts';
 
 /** A step goes to the first of these that takes it. */
 const LAUNCHERS: readonly Launcher[] = [
+  mpirunLine,
   mpirun,
   packed,
   local,

@@ -1,4 +1,5 @@
 import type { ExitReason } from '../blame.ts';
+import { OUT_OF_MEMORY } from '../srun/message-reader.ts';
 
 /** What is known of a worker that ended while it had tasks. */
 export interface WorkerFailure {
@@ -8,12 +9,6 @@ export interface WorkerFailure {
   isOutOfMemory: boolean;
   complaint?: string;
 }
-
-/** As srun reports it. */
-export const OUT_OF_MEMORY: ExitReason = {
-  code: 253,
-  cause: { kind: 'exited', code: 253, signal: 'Out Of Memory' },
-};
 
 /** How those tasks end, from how the worker's own step did. */
 export function failureOfWorker(exit: ExitReason, failure: WorkerFailure): ExitReason {
