@@ -24,6 +24,8 @@ export function reportBug(error: unknown): number {
 async function dispatch(words: string[]): Promise<number> {
   const [first, ...rest] = words;
   if (first === 'srun') return (await import('./srun.ts')).srunCommand(rest);
+  if (first === 'mpirun' || first === 'mpiexec')
+    return (await import('./mpirun.ts')).mpirunCommand(rest, first);
   if (first !== 'shim') hideShim(process.env);
   if (first === 'run') return (await import('./run.ts')).runCommand(rest);
   if (first === 'submit') return (await import('./submit.ts')).submitCommand(rest);

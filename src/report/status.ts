@@ -68,7 +68,7 @@ export function failedIn({ runs, pastRuns }: JobStatus): StepRecord[] {
     run.steps.filter(({ outcome }) => outcome || !run.shares),
   );
   const latest = new Map(steps.map((step) => [step.key, step]));
-  return [...latest.values()].filter(({ outcome }) => outcome && hasGoneWrong(outcome as never));
+  return [...latest.values()].filter(({ outcome }) => outcome && hasGoneWrong(outcome));
 }
 
 function jobSections(status: JobStatus, programOf: ProgramOf): Section[] {

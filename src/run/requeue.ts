@@ -76,7 +76,7 @@ export class Requeuer {
     const { state = 'unknown', secondsLeft = Infinity, isPreempted, fault } = await this.awaitRecord();
     const decision = decideRequeue({
       ...{ tally, stoppedBy, state, isPreempted },
-      succeeded: tally.succeeded,
+      succeeded: tally.succeeded + tally.elsewhere,
       secondsRun: endedAt - this.startedAt,
       secondsLeft: secondsLeft + now() - endedAt,
       requeuesLeft: most - requeues,
