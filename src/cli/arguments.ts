@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
 import { Refusal } from '../base/errors.ts';
+import { isSpoilt, spoiltVariables } from '../base/spoilt-bytes.ts';
 import { ask } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { listed, shown } from '../base/words.ts';
@@ -50,7 +51,7 @@ export async function readArguments(
 
 /** Node.js has put U+FFFD for bytes that are not UTF-8, so the step would get another word. */
 function refuseSpoilt(words: string[]): void {
-  const spoilt = words.find((word) => word.includes('\ufffd'));
+  const spoilt = words.find(isSpoilt);
   if (spoilt === undefined || isUtf8(readFileSync('/proc/self/cmdline'))) return;
   throw new Refusal(
     `${shown(spoilt)} has bytes that are not UTF-8. Rename the file, or let the step's shell spell them: bash -c "cat $'caf\\351'".`,
@@ -58,7 +59,7 @@ function refuseSpoilt(words: string[]): void {
 }
 
 function warnOfSpoiltVariables(): void {
-  const names = Object.keys(process.env).filter((name) => process.env[name]?.includes('\ufffd'));
+  const names = spoiltVariables(process.env);
   if (names.length === 0 || isUtf8(readFileSync('/proc/self/environ'))) return;
   say(
     `steps get U+FFFD for the bytes that are not UTF-8 in ${listed(names)}. costep srun passes them on unchanged.`,

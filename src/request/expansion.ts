@@ -73,8 +73,7 @@ export function expansionOf(
   checkSweeps(grid, options, problems);
   const ownMentions = (own: RawOption[]) => mentionsOf({ ...written, after: [] }, own, inTemplates);
   const isNeedless =
-    fileSweeps.isGiven &&
-    fileSweeps.noteStep(writtenName(written, options), grid, options, ownMentions(options));
+    fileSweeps.isGiven && fileSweeps.noteStep(writtenName(written, options), options, ownMentions(options));
   if (!isNeedless) warnOfUnusedSweeps(grid, mentions, problems);
   if (!grid.table) return expansion;
   checkEmptyWords(grid.table, ownMentions(options.filter((raw) => !isTakenFromCell(raw))), problems);

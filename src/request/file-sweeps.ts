@@ -1,6 +1,6 @@
 import { unique } from '../base/lists.ts';
 import { listed } from '../base/words.ts';
-import { type Grid, sizeOf, sweepsIn } from './combinations.ts';
+import { sweepsIn } from './combinations.ts';
 import { SWEEP_OPTIONS } from './options.ts';
 import type { RawOption } from './raw-options.ts';
 import type { Mentions } from './written-step.ts';
@@ -13,7 +13,6 @@ export class FileSweeps {
   private readonly flags: RawOption[];
   /** The steps that it multiplies, though they use none of its values. */
   private readonly needless: string[] = [];
-  private hasManyValues = false;
 
   constructor(flags: RawOption[]) {
     this.flags = flags.filter(({ name }) => SWEEP_OPTIONS.has(name));
@@ -24,19 +23,21 @@ export class FileSweeps {
   }
 
   /** `mentions` leaves out `after`: a step that gathers a sweep names it there. Returns whether the step is swept needlessly. */
-  noteStep(name: string, grid: Grid, options: RawOption[], mentions: Mentions): boolean {
+  noteStep(name: string, options: RawOption[], mentions: Mentions): boolean {
     const applied = this.flags.filter((raw) => options.includes(raw));
     const isNeedless = applied.some((raw) => !namesOf(raw).some((one) => mentions.has(one)));
     if (isNeedless) this.needless.push(name);
-    this.hasManyValues ||= isNeedless && sizeOf(grid) > 1;
     return isNeedless;
   }
 
   warning(): string | undefined {
     if (this.needless.length === 0) return undefined;
     const verb = this.needless.length > 1 ? 'use' : 'uses';
-    const effect = this.hasManyValues ? 'a run for each' : 'them in the name';
-    return `${this.subject()} sweeps every step of the file, so ${listed(this.needless)}, which ${verb} none of its values, will have ${effect}. ${this.repair()}`;
+    const multiplies = this.flags.some(
+      (raw) => (raw.rows?.rows ?? sweepsIn(raw)[0]?.values ?? []).length > 1,
+    );
+    const effect = multiplies ? 'run once for each of them' : 'be named after them too';
+    return `${this.subject()} sweeps every step of the file, so ${listed(this.needless)}, which ${verb} none of its values, will ${effect}. ${this.repair()}`;
   }
 
   /** Why `after` no longer finds a step. */

@@ -1,5 +1,6 @@
 import { lstatSync } from 'node:fs';
 import { at, Refusal } from '../base/errors.ts';
+import { isSpoilt } from '../base/spoilt-bytes.ts';
 import { listed, shown } from '../base/words.ts';
 import { SWEEP_OPTIONS } from './options.ts';
 import { matchPaths } from './path-globs.ts';
@@ -55,8 +56,7 @@ function matchingPaths({ text, place }: RawOption, problems: Problems): string[]
       `no path matches ${shown(pattern)}, seen from ${process.cwd()}. ${note ?? 'Correct the pattern.'}`,
     );
   if (note) problems.warn(`${place}: ${note}`);
-  // Node.js has put U+FFFD for bytes that are not UTF-8.
-  const spoilt = paths.find((path) => path.includes('\ufffd') && !lstatSync(path, { throwIfNoEntry: false }));
+  const spoilt = paths.find((path) => isSpoilt(path) && !lstatSync(path, { throwIfNoEntry: false }));
   if (spoilt)
     throw new Refusal(`the name of ${shown(spoilt)} is not UTF-8. Rename it, or narrow the pattern.`);
   return paths;
