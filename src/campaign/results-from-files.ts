@@ -1,8 +1,10 @@
 import { isSystemError, reasonOf } from '../base/errors.ts';
-import { groupBy, range, unique } from '../base/lists.ts';
-import { resultsInFile } from '../process/results.ts';
+import { expandHosts } from '../base/hostlist.ts';
+import { groupBy, range } from '../base/lists.ts';
+import { pathOf } from '../launchers/outputs.ts';
+import { type Results, resultsInFile } from '../process/results.ts';
 import type { ResultPattern } from '../request/values.ts';
-import type { StepResult } from './results.ts';
+import type { LastAttempt, StepResult } from './results.ts';
 
 /** A step that has run, and whose output could not be searched. */
 export type UnreadOutput = { step: string } & (
@@ -15,38 +17,84 @@ export type UnreadOutput = { step: string } & (
 /** A shared file system answers slowly, but many requests at once. */
 const FILES_AT_ONCE = 16;
 
-/** Searches each step's `-o` file, and gives the step those results in place of any recorded under the same names. */
+/**
+ * Reads from the `-o` files each result whose pattern is not the one that its step ran with. `added` are further
+ * patterns for every step, and replace any of the same names.
+ */
 export async function addResultsFromFiles(
   steps: readonly StepResult[],
-  patterns: ResultPattern[],
+  added: ResultPattern[] = [],
 ): Promise<UnreadOutput[]> {
-  const names = patterns.map(({ name }) => name);
-  const unread: UnreadOutput[] = [];
-  const byFile = groupBy(steps, ({ last }) => last?.output);
+  const sources = Object.fromEntries(added.map(({ name, pattern }) => [name, pattern.source]));
+  for (const step of added.length > 0 ? steps : [])
+    step.resultPatterns = { ...step.resultPatterns, ...sources };
+  const outdated = steps.filter((step) => changedPatterns(step).length > 0);
+  if (outdated.length === 0) return [];
 
-  async function search({ name: step, last }: StepResult): Promise<Record<string, string> | undefined> {
-    const path = last?.output;
-    if (path === undefined || path === '/dev/null') unread.push({ step, kind: 'no-file' });
-    else if (byFile.get(path)?.length !== 1) unread.push({ step, kind: 'shared', path });
-    else
-      return resultsInFile(path, patterns).catch((error) => {
-        if (!isSystemError(error)) throw error;
-        unread.push({ step, kind: 'unreadable', path, reason: reasonOf(error) });
-        return undefined;
-      });
-    return undefined;
+  const byFile = groupBy(steps, ({ last }) => last?.output);
+  const compiled = new Map<string, RegExp>();
+  const unread: UnreadOutput[] = [];
+  async function update(step: StepResult, last: LastAttempt): Promise<UnreadOutput | undefined> {
+    const patterns = changedPatterns(step).map(([name, source]) => {
+      const pattern = compiled.get(source) ?? new RegExp(source, 'm');
+      compiled.set(source, pattern);
+      return { name, pattern };
+    });
+    const isKept = ([name]: [string, string]) => patterns.every((changed) => changed.name !== name);
+    last.results = Object.fromEntries(Object.entries(last.results ?? {}).filter(isKept));
+    const path = last.output;
+    if (path === undefined || path === '/dev/null') return { step: step.name, kind: 'no-file' };
+    if (byFile.get(path)?.length !== 1) return { step: step.name, kind: 'shared', path };
+    try {
+      last.results = { ...last.results, ...(await resultsInOutput(last, path, patterns)) };
+      return undefined;
+    } catch (error) {
+      if (!isSystemError(error)) throw error;
+      return { step: step.name, kind: 'unreadable', path, reason: reasonOf(error) };
+    }
   }
 
-  const queue = steps.values();
+  const queue = outdated.values();
   await Promise.all(
     range(FILES_AT_ONCE).map(async () => {
       for (const step of queue) {
-        step.resultNames = unique([...(step.resultNames ?? []), ...names]);
-        if (step.last?.start === undefined) continue;
-        const kept = Object.entries(step.last.results ?? {}).filter(([name]) => !names.includes(name));
-        step.last.results = { ...Object.fromEntries(kept), ...(await search(step)) };
+        const fault = step.last && (await update(step, step.last));
+        if (fault) unread.push(fault);
       }
     }),
   );
   return unread;
+}
+
+/** By name and source. A step that has yet to begin has no output to read. */
+function changedPatterns({ resultPatterns, last }: StepResult): [string, string][] {
+  if (!resultPatterns || last?.start === undefined) return [];
+  return Object.entries(resultPatterns).filter(([name, source]) => last.resultPatterns?.[name] !== source);
+}
+
+/** As in a run: where ranks have files of their own, each result is the first file's that has it. */
+async function resultsInOutput(last: LastAttempt, main: string, patterns: ResultPattern[]): Promise<Results> {
+  const paths = filesOfRanks(last);
+  if (paths.length < 2) return resultsInFile(main, patterns);
+  let results: Results = {};
+  for (const path of paths) {
+    const wanted = patterns.filter(({ name }) => !Object.hasOwn(results, name));
+    if (wanted.length === 0) break;
+    const found = await resultsInFile(path, wanted).catch((error) => {
+      if (path === main) throw error;
+    });
+    results = { ...results, ...found };
+  }
+  return results;
+}
+
+/** The summary of an attempt does not say which rank ran on which node, so some of these may not exist. */
+function filesOfRanks({ outputs, output, ranks, nodes, stepId }: LastAttempt): string[] {
+  if (outputs === undefined || outputs === output) return [];
+  const hosts = /%\d*[nN]/.test(outputs) ? expandHosts(nodes) : [''];
+  return range(/%\d*t/.test(outputs) ? ranks : 1).flatMap((t) =>
+    hosts.map((host, n) =>
+      pathOf({ pattern: outputs, perRank: true }, { t, n, N: host.split('.')[0], s: stepId }),
+    ),
+  );
 }

@@ -33,7 +33,7 @@ export async function reportCommand(invocation: Invocation): Promise<number> {
   const campaign = await readCampaign(dir, Boolean(options.all));
   const { results, fault } = campaign;
   warnIfUnknown(fault);
-  const unsearched = options.result && (await searchOutputs(results, options.result));
+  const unsearched = await searchOutputs(results, options.result ?? []);
   await sayIfSlow('waiting for sacct to say what the steps used', addUsage(results));
   const report = reportOf({ results, hasOthers: campaign.otherSteps > 0, unsearched }, options);
 
@@ -60,7 +60,7 @@ async function readCampaign(dir: string, all: boolean): Promise<CampaignView> {
 
 /** Returns the names of the steps whose output could not be searched. */
 async function searchOutputs(results: StepResult[], patterns: ResultPattern[]): Promise<Set<string>> {
-  checkResultNames(patterns, results);
+  if (patterns.length > 0) checkResultNames(patterns, results);
   const unread = await sayIfSlow("reading the steps' -o files", addResultsFromFiles(results, patterns));
   for (const line of describeUnread(unread)) say(line);
   return new Set(unread.map(({ step }) => step));

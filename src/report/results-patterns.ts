@@ -46,12 +46,16 @@ export function unmatchedPatterns(
 ): string[] {
   const patterns = new UnmatchedPatterns();
   for (const result of results)
-    if (result.resultNames && result.last)
-      patterns.add(result.resultNames, result.last.results, isDone(result) && !unsearched?.has(result.name));
+    if (result.resultPatterns && result.last)
+      patterns.add(
+        Object.keys(result.resultPatterns),
+        result.last.results,
+        isDone(result) && !unsearched?.has(result.name),
+      );
   return patterns.lines();
 }
 
-/** One line for each reason why `report --result` left cells empty. */
+/** One line for each reason why results could not be read from the `-o` files. */
 export function describeUnread(unread: UnreadOutput[]): string[] {
   return [...groupBy(unread, ({ kind }) => kind).values()].map((alike) => {
     const steps = listed(alike.map(({ step }) => printable(step)));
@@ -62,7 +66,7 @@ export function describeUnread(unread: UnreadOutput[]): string[] {
 function whyUnread(unread: UnreadOutput): string {
   switch (unread.kind) {
     case 'no-file':
-      return 'there is no -o file to read. Give -o, or --result, to costep run.';
+      return 'there is no -o file to read. A step without one has only the results whose patterns it ran with.';
     case 'shared':
       return `several steps wrote to one file, such as ${unread.path}. Put %x in its name, or give --result to costep run.`;
     case 'unreadable':

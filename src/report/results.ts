@@ -100,7 +100,9 @@ export function columnsOf(results: readonly StepResult[]): Column[] {
       return { heading, title: heading, kind, of: (result) => cellIn(cellsOf(result), name) };
     });
   const valueNames = unique(results.flatMap(({ values }) => (values ? Object.keys(values) : [])));
-  const resultNames = unique(results.flatMap((result) => result.resultNames ?? []));
+  const resultNames = unique(
+    results.flatMap(({ resultPatterns }) => (resultPatterns ? Object.keys(resultPatterns) : [])),
+  );
   return [
     ...own.slice(0, 1),
     ...named('value', 'each', valueNames, ({ values }) => values),

@@ -38,6 +38,24 @@ test('report --result reads the -o files afterwards, and can correct a recorded 
   );
 });
 
+test('a pattern that is changed or added holds for the steps that are done, and runs none again', async () => {
+  const ran = await sh(
+    `${RUN} ./sim {n} 2>/dev/null
+     costep run --resume --table cases.csv -o '{name}.log' --result 'energy=energy: (\\d+)' --result 'p=-\\d+' ./sim {n} 2>/dev/null
+     costep report --columns name,energy,p,attempts --csv`,
+    FILES,
+  );
+  expect([ran.out, ran.err]).toEqual(['name,energy,p,attempts\nb,10,-10,1\nc,0,,2\na,9,-9,1\n', '']);
+});
+
+test("the ranks' own files give the same result afterwards as in the run", async () => {
+  const ran = await sh(
+    `costep run -O -n3 -o 'out.%N.%t' --result 'live=rank ([12])' sh -c 'echo rank $COSTEP_RANK'
+     costep report --result 'later=rank ([12])' --columns live,later --csv`,
+  );
+  expect(ran.out, ran.err).toBe('live,later\n1,1\n');
+});
+
 test.each([
   ['', 'there is no -o file to read'],
   ['-o all.log', 'several steps wrote to one file'],

@@ -72,7 +72,7 @@ test("columns go by the CSV's names or the table's, and a name may hold a comma"
 test("a result that is named like another step's value gets a column beside it", () => {
   const results = [
     stepOf('a', { values: { k: '1' } }),
-    stepOf('b', { resultNames: ['k'], last: { results: { k: '2' } } }),
+    stepOf('b', { resultPatterns: { k: '.' }, last: { results: { k: '2' } } }),
   ];
   const { columns } = reportOf({ results }, { columns: 'k,result.k' });
   expect(columns.map(({ of }) => results.map(of))).toEqual([
@@ -83,7 +83,11 @@ test("a result that is named like another step's value gets a column beside it",
 
 test('a narrow terminal keeps the results, and the column that the rows are sorted by', () => {
   const results = [
-    stepOf('a', { values: { x: '1', y: '2' }, resultNames: ['loss'], last: { results: { loss: '3' } } }),
+    stepOf('a', {
+      values: { x: '1', y: '2' },
+      resultPatterns: { loss: '.' },
+      last: { results: { loss: '3' } },
+    }),
   ];
   expect(textOf(reportOf({ results }, { sort: 'y' }), 30)).toMatch(/^STEP +y +loss +STATE +EXIT +TIME\n/);
 });

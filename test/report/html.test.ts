@@ -106,7 +106,7 @@ describe.skipIf(!executablePath)('the page in Chromium', () => {
   const trial = (name, values, loss, rest = {}) =>
     stepOf(name, {
       values,
-      resultNames: ['loss'],
+      resultPatterns: { loss: '.' },
       ...rest,
       last: { results: loss && { loss }, ...rest.last },
     });
