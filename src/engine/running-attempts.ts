@@ -216,6 +216,7 @@ export class RunningAttempts {
     const then = this.faults.actOn(launched, cause);
     if (then === 'count') return false;
     if (hadBegun) retries.countsOf(step).restarted++;
+    if (cause.kind === 'port-taken') waits.hadNoRoom(step);
     this.emit({ type: 'requeued', assignment, cause, hadBegun });
     const overdue =
       then === 'back-off' &&

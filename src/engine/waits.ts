@@ -68,6 +68,11 @@ export class Waits {
     return { readyAt: waiting.readyAt, due: waiting.due };
   }
 
+  /** The room that the step was given turned out not to be all that it needs, so it was not yet due to start. */
+  hadNoRoom(step: Step): void {
+    if (!this.settings.together) this.of(step).due = undefined;
+  }
+
   /** Nothing outside is in the way of this shape now, so a later wait starts from zero. */
   gotThrough({ shape }: Step): void {
     if (this.outsideSince.size > 0) this.outsideSince.delete(keyOf(shape));

@@ -1,12 +1,11 @@
 import { duration, printable } from '../base/words.ts';
-import type { Cause, ScarceResource, StopCause } from '../engine/causes.ts';
+import type { Cause, StopCause } from '../engine/causes.ts';
 import type { Ended } from '../engine/events.ts';
 import { describeWait } from './waits.ts';
 
-export const LIMIT_WORDS: Record<ScarceResource, string> = {
+export const ULIMITS = {
   files: 'open files (ulimit -n)',
   processes: 'processes (ulimit -u)',
-  ports: "srun's ports (the site's SrunPortRange)",
 };
 
 /** Why a step ended, in words. Nothing where its state says it all. */
@@ -47,7 +46,7 @@ export function describeCause(cause: Cause): string {
     case 'port-taken':
       return cause.reason;
     case 'ulimit':
-      return `it could not be started within the limit on ${LIMIT_WORDS[cause.resource]}`;
+      return `it could not be started within the limit on ${ULIMITS[cause.resource]}`;
     case 'time-limit':
       return `it reached its time limit of ${duration(cause.seconds)}`;
     case 'launch-timeout':

@@ -2,7 +2,7 @@ import { commandLine } from '../base/shell.ts';
 import { count, duration, listed, printable, size } from '../base/words.ts';
 import type { Outcome, State } from '../engine/causes.ts';
 import type { Ended, EngineEvent, Stalled } from '../engine/events.ts';
-import { describeCause, describeEnd, describeStop, LIMIT_WORDS } from './causes.ts';
+import { describeCause, describeEnd, describeStop, ULIMITS } from './causes.ts';
 import { describePlacement, hostList, names } from './resources.ts';
 import { describeWait } from './waits.ts';
 
@@ -79,7 +79,10 @@ export function describeEvent(event: EngineEvent, resumeCommand: string): string
     case 'steps-per-node':
       return `the network turned away a step, so costep keeps to ${count(event.limit, 'step')} a node at a time. --steps-per-node says so in advance.`;
     case 'throttled':
-      return `running fewer steps at once (${event.running} for now), to stay within the limit on ${LIMIT_WORDS[event.resource]}`;
+      // The launches that have yet to find no port count as running.
+      if (event.resource === 'ports')
+        return "srun has no free port left in the site's SrunPortRange, so further steps wait until others end";
+      return `running fewer steps at once (${event.running} for now), to stay within the limit on ${ULIMITS[event.resource]}`;
     case 'halted':
       if (event.repair)
         return `${event.path} ${event.reason}. Running steps go on, but no more are started. ${event.repair}`;

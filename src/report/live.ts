@@ -127,14 +127,15 @@ export class LiveReport {
     return cause.kind !== 'exited' || cause.rank !== undefined;
   }
 
-  private progress({ submitted, succeeded, shortfalls, running }: Tally): string {
+  private progress({ submitted, succeeded, elsewhere, shortfalls, running }: Tally): string {
+    const done = succeeded + elsewhere;
     const failed = shortfalls.size - this.unfinished;
     const parts = [
-      `${number(succeeded)} done`,
+      `${number(done)} done`,
       ...(failed > 0 ? [this.screen.paint.red(`${number(failed)} failed`)] : []),
       ...(this.unfinished > 0 ? [`${number(this.unfinished)} unfinished`] : []),
       `${number(running.size)} running`,
-      `${number(submitted - succeeded - shortfalls.size - running.size)} waiting`,
+      `${number(submitted - done - shortfalls.size - running.size)} waiting`,
     ];
     return `${parts.join(', ')} (${duration(Math.floor(now() - this.startedAt))})`;
   }

@@ -99,3 +99,16 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
     expect(ran.err).toMatch(/long is left for a later job[\s\S]*short starts with .* --needs-time/);
   });
 });
+
+onCluster({ release: '24.11', accounting: false, conf: ['SrunPortRange=60001-60012'] }, (cluster) => {
+  test.each([
+    `costep run --each i=1..8 sh -c 'await grep -q SrunPortRange job.err; echo {i} >>ran'`,
+    `eval "$(costep shim)"; for i in {1..8}; do srun -n1 sh -c 'await grep -q SrunPortRange job.err; echo x >>ran' || echo $i >>failed & done; wait; [[ ! -e failed ]]`,
+  ])('steps wait when srun has no port left: %s', async (script) => {
+    const ran = await cluster().sbatch(HEADER, script);
+    expectCode(ran);
+    expect(ran.err).toContain('SrunPortRange');
+    expect(ran.err).not.toMatch(/did not hold|Address already/);
+    expect(ran.folder.lines('ran')).toHaveLength(8);
+  });
+});
