@@ -1,25 +1,19 @@
 import { basename } from 'node:path';
 import { range } from '../base/lists.ts';
-import { programIndex, type SimpleCommand, type Span, unquoted } from './shell-words.ts';
+import { programIndex } from './shell-words.ts';
 
 /** A program that reads some of its arguments, or its input, as shell code. */
 export interface ScriptReader {
+  /** The program's place among the command's words. */
+  index: number;
   /** "trap", "flock -c". */
   name: string;
   /** The places of those arguments among the command's words. */
   indexes: number[];
 }
 
-/** Text of a script that the shell expands, and that `name` then reads as shell code again. */
-export interface SecondReading {
-  name: string;
-  spans: Span[];
-  /** The reader is a shell that another program starts, which may have cleared the environment. */
-  isWrapped: boolean;
-}
-
 const BOURNE_SHELL = /^(ba|da|z|k)?sh$/;
-const ANY_SHELL = /^((ba|da|z|k|a|c|tc|fi)?sh|\$\{?(SHELL|BASH)\}?)$/;
+const ANY_SHELL = /^((ba|da|z|k|a|c|tc|fi|rba|mk)?sh|\$\{?(SHELL|BASH)\}?)$/;
 /** Programs that run the rest of their arguments as a command. */
 const WRAPPER = /^(env|exec|nice|nohup|setsid|stdbuf|sudo|taskset|timeout|xargs)$/;
 const SSH_OPTION_WITH_VALUE = /^-[46AaCfGgKkMNnqsTtVvXxYy]*[BbcDEeFIiJLlmOoPpQRSWw]$/;
@@ -29,8 +23,6 @@ const SCRIPT_ARGUMENTS: Record<string, (given: string[]) => number[]> = {
   eval: (given) => range(given.length),
   alias: (given) => range(given.length),
   trap: (given) => [given[0] === '--' ? 1 : 0],
-  source: substitutedFile,
-  '.': substitutedFile,
   flock: commandOption,
   su: commandOption,
   runuser: commandOption,
@@ -60,7 +52,7 @@ export function shellIndex(command: readonly string[]): number {
   return command.findIndex((word) => BOURNE_SHELL.test(basename(word)));
 }
 
-export function scriptReadersIn(words: readonly string[]): (ScriptReader & { index: number })[] {
+export function scriptReadersIn(words: readonly string[]): ScriptReader[] {
   const shells = words.flatMap((word, index) => {
     const script = ANY_SHELL.test(basename(word)) ? scriptOfShell(words, index) : -1;
     return script < 0 ? [] : [{ name: `${basename(word)} -c`, indexes: [script], index }];
@@ -70,51 +62,34 @@ export function scriptReadersIn(words: readonly string[]): (ScriptReader & { ind
   return own ? [{ name, index, indexes: own.map((i) => index + 1 + i) }, ...shells] : shells;
 }
 
-export function secondReadingsIn(script: string, commands: readonly SimpleCommand[]): SecondReading[] {
-  const wordsOf = ({ words }: SimpleCommand) => words.map(({ from, to }) => unquoted(script.slice(from, to)));
-  return commands.flatMap((command) => {
-    const words = wordsOf(command);
-    const fromArguments = scriptReadersIn(words).map(({ name, indexes, index }) => ({
-      name,
-      spans: indexes.flatMap((i) => command.words[i] ?? []),
-      isWrapped: index > programIndex(words),
-    }));
-    const input = command.redirections
-      .filter(({ operator }) => operator.includes('<<'))
-      .map(({ target }) => target);
-    const { name, index } = programOf(words);
-    const printed = name === 'echo' || name === 'printf' ? command.words.slice(index + 1) : [];
-    let reader: SimpleCommand | undefined = command;
-    while (reader && !runsItsInput(wordsOf(reader))) reader = reader.pipedTo;
-    if (!reader) return fromArguments;
-    return [
-      ...fromArguments,
-      { name: programOf(wordsOf(reader)).name, spans: [...input, ...printed], isWrapped: false },
-    ];
-  });
-}
-
 /** The program that a command runs in the end, behind `env`, `timeout 5` and the like. */
-function programOf(words: readonly string[]): { name: string; index: number; given: string[] } {
+export function programOf(words: readonly string[]): { name: string; index: number; given: string[] } {
   let index = programIndex(words);
   while (WRAPPER.test(basename(words[index] ?? ''))) {
     index++;
-    while (/^(-|\d|\w+=)/.test(words[index] ?? '')) index++;
+    while (/^(-|\d|\w+=)/.test(words[index] ?? '')) index += /^-[uCsk]$/.test(words[index] ?? '') ? 2 : 1;
   }
   return { name: basename(words[index] ?? ''), index, given: words.slice(index + 1) };
 }
 
 /** `bash`, `bash -s`, `ssh HOST`, `ssh HOST bash`, `sbatch`: with no script among its arguments, it runs what it is fed. */
-function runsItsInput(words: readonly string[]): boolean {
+export function runsItsInput(words: readonly string[]): boolean {
   const { name, given } = programOf(words);
   const hasNoFile = given.every((word) => /^[-+]|^\/dev\/stdin$|^pipefail$/.test(word));
   if (name === 'ssh' && SCRIPT_ARGUMENTS.ssh?.(given).length === 0) return true;
   if (/^(sbatch|source|\.|parallel)$/.test(name)) return hasNoFile;
-  if (ANY_SHELL.test(name)) return hasNoFile || given.includes('-s');
+  if (ANY_SHELL.test(name)) return hasNoFile || given.includes('-s') || given.includes('/dev/stdin');
   return (
     !/^(grep|echo|printf|which)$/.test(name) &&
     ANY_SHELL.test(basename(words.findLast((word) => !word.startsWith('-')) ?? ''))
   );
+}
+
+/** The file that a command runs as a script: that of `bash FILE`, `source FILE` or `sbatch FILE`, or else its program. */
+export function scriptFileOf(words: readonly string[]): number {
+  const { name, index, given } = programOf(words);
+  if (!ANY_SHELL.test(name) && !/^(source|\.|sbatch)$/.test(name)) return index;
+  return index + 1 + given.findIndex((word) => !/^[-+]|^pipefail$/.test(word));
 }
 
 function scriptOfShell(command: readonly string[], shell: number): number {
@@ -123,14 +98,9 @@ function scriptOfShell(command: readonly string[], shell: number): number {
     const word = command[i] ?? '';
     if (!/^[-+]/.test(word)) return hasScript ? i : -1;
     hasScript ||= /^-\w*c/.test(word);
-    if (/^[-+]\w*o$/i.test(word)) i++;
+    if (/^([-+]\w*o|--rcfile|--init-file)$/i.test(word)) i++;
   }
   return -1;
-}
-
-/** `source <(echo ...)`. */
-function substitutedFile(given: string[]): number[] {
-  return /^<\(\s*(echo|printf)\s/.test(given[0] ?? '') ? [0] : [];
 }
 
 function commandOption(given: string[]): number[] {

@@ -4,6 +4,10 @@ export interface Span {
   to: number;
 }
 
+export function holds(outer: Span, inner: Span): boolean {
+  return outer.from <= inner.from && inner.from < outer.to;
+}
+
 /** One program with its arguments, as bash's manual uses the term. */
 export interface SimpleCommand {
   /** With the keywords and assignments in front of the program. */

@@ -1,6 +1,6 @@
-import { type SecondReading, secondReadingsIn } from './script-readers.ts';
+import { type SecondReading, secondReadingsIn } from './second-readings.ts';
 import { type Context, type Frame, openFrames, scanScript } from './shell-context.ts';
-import { outOfDoubleQuotes, type SimpleCommand, type Span, unquoted } from './shell-words.ts';
+import { holds, outOfDoubleQuotes, type SimpleCommand, type Span, unquoted } from './shell-words.ts';
 
 /** What the shell makes of the place where a `{name}` stands. It does not depend on the value. */
 export interface ValuePlace {
@@ -26,6 +26,8 @@ export interface ValueReader {
 const BEFORE_SCRIPT = /(?:^|[\s/;&|(])(?:ba|da|z|k)?sh\s+(?:-\S+\s+)*-\w*c\s+$/;
 /** An index, or the offset of a substring: `${list[`, `${text:`. */
 const BEFORE_NUMBER = /\$\{[#!]?\w+(?:\[[^\]]*|:(?![-=+?])[^}]*)$|\$\[[^\]]*$|(?:^|[\s;&|(])\w+\[$/;
+
+const AS_SUM: ValueReader = { name: 'bash', context: 'arithmetic' };
 
 const REFERENCES: Record<Context, ValuePlace['refer']> = {
   bare: (variable) => `"\${${variable}}"`,
@@ -185,7 +187,9 @@ function variableReader(
       isWholeValue && reading.spans.length === 1 && textOf(span.from, span.to) === written;
     if (!isWholeCommand) return readerAfter(reading.name, textOf(span.from, index) + unquoted(before));
   }
-  return undefined;
+  const isInSum = ({ context, from, to }: Frame) =>
+    context === 'arithmetic' && script.slice(from, to).split(/\W/).includes(variable);
+  return frames.some(isInSum) ? AS_SUM : undefined;
 }
 
 /** bash takes text as a sum in these places, and runs a `$(...)` that the text has as the index of an array. */
@@ -197,11 +201,5 @@ function numberReader({ script, placeholder, commands }: Site): ValueReader | un
       (/\[\[|\]\]/.test(line) && / -(eq|ne|[lg][te]|v) /.test(line))
     );
   });
-  return isSum || BEFORE_NUMBER.test(script.slice(0, placeholder.from))
-    ? { name: 'bash', context: 'arithmetic' }
-    : undefined;
-}
-
-function holds(outer: Span, inner: Span): boolean {
-  return outer.from <= inner.from && inner.from < outer.to;
+  return isSum || BEFORE_NUMBER.test(script.slice(0, placeholder.from)) ? AS_SUM : undefined;
 }

@@ -90,6 +90,9 @@ describe.each([
   ['case a in (a) trap "echo {v}" EXIT;; esac'],
   ['bash <<<"echo {v}"'],
   ['echo echo {v} | sh'],
+  ['for i in 1; do echo "echo {v}"; done | bash'],
+  ['bash < <(echo "echo {v}")'],
+  ['cat >job.sh <<EOF\necho {v}\nEOF\nbash ./job.sh'],
   ['source <(echo echo {v})'],
   ["bash -o pipefail -c 'echo {v}'"],
   ["bash -c 'echo '{v}"],
@@ -118,6 +121,7 @@ test.each([
   ['[[ {v} -gt 3 ]]'],
   ['echo ${list[{v}]}'],
   ['let n={v}'],
+  ['n={v}; echo $((n + 1))'],
 ])('%j would run a value too', (written) => {
   expect(() => fill(written, 'a[$(touch RAN)]')).toThrow('would run');
 });
@@ -127,6 +131,7 @@ test.each([
   ['flock lock ./sim -c {v}'],
   ['ssh -i {v} node true'],
   [`x={v}; trap 'echo "$x"' EXIT`],
+  ['echo {v} >input; ./sim input; sh other.sh'],
   ['grep {v} file | bash'],
   ['cat <<EOF >input\n{v}\nEOF'],
   ['ssh node "cat $(printf %q {v})"'],
