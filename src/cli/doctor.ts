@@ -25,6 +25,7 @@ import { execute } from '../run/execute.ts';
 import { type Prepared, prepare } from '../run/prepare.ts';
 import { askSlurm } from '../slurm/client.ts';
 import { discover } from '../slurm/discover.ts';
+import { shimsThatWereOn } from '../standin/shim-path.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { type JobVerdict, judge } from '../verify/verdict.ts';
 import { optionsOf } from './options.ts';
@@ -51,10 +52,13 @@ export async function doctorCommand(invocation: Invocation): Promise<number> {
     rmSync(folder, { recursive: true, force: true }),
   );
   if (typeof probed === 'number') return probed;
+  const shims = shimsThatWereOn();
   const canOverlap = probed.some(({ code, status }) => code === 'overlap' && status === 'ok');
   const plain =
-    isSlurm && canOverlap && !allocation.inside ? await checkPlainSrun(allocation, env, false) : undefined;
-  const mpirun = await checkPlainMpirun(allocation, []);
+    isSlurm && canOverlap && !allocation.inside
+      ? await checkPlainSrun(allocation, env, shims.includes('srun'))
+      : undefined;
+  const mpirun = await checkPlainMpirun(allocation, shims);
   const settings = settingsIn(config?.ok ? config.text : '');
   const nodeKinds = await readNodeKinds(allocation, env);
   const examination = {

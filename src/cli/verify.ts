@@ -18,6 +18,7 @@ import { type Settled, VERIFY_OPTIONS } from '../request/options.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { sacctCommand } from '../slurm/sacct.ts';
 import { parseSaved } from '../slurm/sacct-saved.ts';
+import { shimsThatWereOn } from '../standin/shim-path.ts';
 import { evidenceOnJob, evidenceOnRuns } from '../verify/evidence.ts';
 import { type Evidence, exitCodeFor, judge } from '../verify/verdict.ts';
 import { optionsOf } from './options.ts';
@@ -84,12 +85,18 @@ async function gather(
   if (run) return evidenceOnRuns(runsIn(run), patience);
   const current = jobIdIn(process.env);
   const id = asked ?? current;
-  if (id) return evidenceOnJob(id, await findRuns(id, process.env), patience, id === current);
+  if (id) return evidenceOnJobHere(id, patience, id === current);
 
   const [latest] = findProgram('sacct') ? [] : runFoldersIn('.', 'local');
   if (!latest) throw new Refusal('this shell is in no job. Give a job ID, --run DIR or --sacct FILE.');
   say(`verifying the latest run, ${latest}`);
   return evidenceOnRuns(readRuns(latest), patience);
+}
+
+/** In the job itself, this shell shows which shims are on. */
+async function evidenceOnJobHere(id: string, patience: number, isCurrent: boolean): Promise<Evidence[]> {
+  const evidence = await evidenceOnJob(id, await findRuns(id, process.env), patience, isCurrent);
+  return evidence.map((one) => ({ ...one, shims: isCurrent ? shimsThatWereOn() : [] }));
 }
 
 /** `.costep/JOB` stands for all that job's runs. */

@@ -1,9 +1,10 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import { readIfThere } from '../base/files.ts';
+import { unique } from '../base/lists.ts';
 import { statOf } from '../base/processes.ts';
 import type { Environment } from '../base/tool.ts';
 import { askSlurm, isUnknownToSlurm } from './client.ts';
-import { jobIdIn, stepIdIn } from './job.ts';
+import { componentsIn, jobIdIn, stepIdIn } from './job.ts';
 
 // sbatch and salloc pass on the variables of the shell that called them. So a job that was submitted from a
 // step has that step's SLURM_STEP_ID and COSTEP_CLAIM, which say nothing about the new job.
@@ -12,12 +13,15 @@ import { jobIdIn, stepIdIn } from './job.ts';
 export async function readEnclosingStep(env: Environment): Promise<string | undefined> {
   const stepId = stepIdIn(env);
   if (!stepId) return undefined;
-  const id = `${jobIdIn(env)}.${stepId}`;
-  const managed = stepOfSlurmstepd(env);
-  if (managed === id) return stepId;
-  if (managed?.endsWith('.batch')) return undefined;
-  const answer = await askSlurm('scontrol', ['--all', 'show', 'step', id], { env });
-  return isUnknownToSlurm(answer) ? undefined : stepId;
+  // In a heterogeneous job the step belongs to one of the components, each with an ID of its own.
+  const ids = unique([env, ...(componentsIn(env) ?? [])].map((own) => `${jobIdIn(own)}.${stepId}`));
+  const managed = stepOfSlurmstepd(env) ?? '';
+  if (ids.includes(managed.replace(/\+\d+$/, ''))) return stepId;
+  if (managed.endsWith('.batch')) return undefined;
+  const answers = await Promise.all(
+    ids.map((id) => askSlurm('scontrol', ['--all', 'show', 'step', id], { env })),
+  );
+  return answers.every(isUnknownToSlurm) ? undefined : stepId;
 }
 
 /** Whether COSTEP_CLAIM came with the job's submission. `maker` is the run that made the claim, where its journal can be read. */

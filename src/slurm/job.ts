@@ -30,8 +30,6 @@ export function stepIdIn(env: Environment): string | undefined {
   return /^\d{1,9}$/.test(env.SLURM_STEP_ID ?? '') ? env.SLURM_STEP_ID : undefined;
 }
 
-export const enclosingStepIn = stepIdIn;
-
 /** The job's nodes and their CPUs, in Slurm's order: the two variables line up, so neither is ever sorted. */
 export function hostsIn(env: Environment): { name: string; cpus?: number }[] {
   const list = env.SLURM_JOB_NODELIST ?? env.SLURM_NODELIST;

@@ -1,5 +1,6 @@
 import { groupBy } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
+import { MPIRUN_LINE } from '../launchers/mpirun/line.ts';
 import { isPacked } from '../placement/packed.ts';
 import { livenessOf } from '../record/liveness.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
@@ -118,10 +119,10 @@ function hasAll(jobs: AccountedJob[], runs: RunRecord[]): boolean {
 /** Whether the attempt's Slurm step has ended, and so lately that its record may be on its way. */
 function isAwaited(attempt: RecordedAttempt, run: RunRecord): boolean {
   const { begunAt, launcher, stepId, shares } = attempt;
-  // Open MPI makes no step for the ranks on its own node, and a list line's mpirun is a run of its own.
+  // Open MPI makes no step for the ranks on its own node, and a line of a list need not reach its mpirun.
   const madeStep =
     begunAt !== undefined &&
-    launcher !== 'mpirun-line' &&
+    launcher !== MPIRUN_LINE &&
     (launcher === 'srun' || stepId !== undefined || shares.length > 1);
   const endedAt = isPacked(attempt) ? run.finishedAt : attempt.endedAt;
   return madeStep && endedAt !== undefined && now() - endedAt <= LONGEST_LAG_SECONDS;

@@ -1,5 +1,6 @@
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { count } from '../base/words.ts';
+import { MPIRUN_LINE } from '../launchers/mpirun/line.ts';
 import type { Finding, FindingCode } from './findings.ts';
 import type { Started } from './spans.ts';
 
@@ -14,7 +15,9 @@ export function rankFindings({ name, attempt, row, ranks: planned = 0 }: Started
   const accounted = attempt.launcher === 'srun' ? row : undefined;
 
   // A rank that did not report may still have run: a shared file system can be slow to show its report.
-  const started = ranks.length > planned ? ranks.length : (accounted?.ranks ?? planned);
+  // A line of a list may call mpirun several times, with any count.
+  const isLine = attempt.launcher === MPIRUN_LINE;
+  const started = ranks.length > planned && !isLine ? ranks.length : (accounted?.ranks ?? planned);
   if (started !== planned) {
     found(
       'wrong-rank-count',
@@ -23,7 +26,9 @@ export function rankFindings({ name, attempt, row, ranks: planned = 0 }: Started
   }
 
   const isInPlace = (rank: number, host: string) =>
-    attempt.ownMapping ? hosts.some((one) => isSameHost(host, one)) : isSameHost(host, hosts[rank] ?? '');
+    attempt.ownMapping || isLine
+      ? hosts.some((one) => isSameHost(host, one))
+      : isSameHost(host, hosts[rank] ?? '');
   const strays = ranks.filter(({ rank, host }) => rank < planned && !isInPlace(rank, host));
   const [stray] = strays;
   const nodes = (list: string[]) => foldHosts([...new Set(list)].sort());
@@ -55,7 +60,7 @@ export function rankFindings({ name, attempt, row, ranks: planned = 0 }: Started
 export function hasRankEvidence({ attempt, row, ranks: planned = 0 }: Started): boolean {
   const reported = attempt.ranks.length;
   if (reported === 0 || (row && attempt.launcher === 'srun')) return row !== undefined;
-  return reported >= planned || attempt.outcome?.state !== 'succeeded';
+  return reported >= planned || attempt.launcher === MPIRUN_LINE || attempt.outcome?.state !== 'succeeded';
 }
 
 export function isSameHost(a: string, b: string): boolean {

@@ -1,9 +1,11 @@
 import { EXIT } from '../base/errors.ts';
 import { maxOf, minOf, sum, unique } from '../base/lists.ts';
+import { claimInStepName } from '../base/step-names.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { RunRecord } from '../record/read.ts';
 import { sacctCommand } from '../slurm/sacct.ts';
 import type { AccountedJob } from '../slurm/sacct-jobs.ts';
+import type { Row } from '../slurm/sacct-row.ts';
 import { causeOfTurns, isMpiDaemon, mpirunCause, type Shim } from './causes.ts';
 import { delayFindings } from './delays.ts';
 import { condensed, type Finding } from './findings.ts';
@@ -73,8 +75,11 @@ function judgeJob({ job, runs = [], onlyRuns, shims = [], fault }: Evidence): Jo
   const started = runs.flatMap(({ record, runningAt }) => startedSpans(record, rows, runningAt));
   const workers = records.flatMap((record) => workersOf(record, rows));
   const ownRows = new Set(records.flatMap((run) => run.attempts.flatMap((one) => rows.of(one, run) ?? [])));
+  // A line of a list makes a step for each of its mpiruns, all named after its claim.
+  const claims = new Set(started.map(({ attempt }) => attempt.claim));
+  const isOwn = (row: Row) => ownRows.has(row) || claims.has(claimInStepName(row.name ?? '') ?? '');
   const others = job.steps
-    .filter((row) => !ownRows.has(row) && !isProbe(row) && !isWorkerOf(row, records))
+    .filter((row) => !isOwn(row) && !isProbe(row) && !isWorkerOf(row, records))
     .map(accountedSpan);
   const judged = [...started, ...(onlyRuns ? [] : others)].sort(
     (a, b) => (a.start ?? 0) - (b.start ?? 0) || (a.attempt?.launchedAt ?? 0) - (b.attempt?.launchedAt ?? 0),
