@@ -14,13 +14,13 @@ export interface RankBinding {
   cores: string;
 }
 
-export interface Choices {
+export interface BindingChoices {
   /** `claimed`: the step sees all the job's GPUs. `granted`: Slurm gave it just enough. `bound`: and each rank its own. */
   gpus: 'claimed' | 'granted' | 'bound';
   pins: boolean;
 }
 
-export function bindingsOf({ step, placement, nodeSet }: LaunchSpec, choices: Choices): RankBinding[] {
+export function bindingsOf({ step, placement, nodeSet }: LaunchSpec, choices: BindingChoices): RankBinding[] {
   const { shape, options } = step;
   const shares = new Map(placement.shares.map((share) => [share.host, { share, bound: 0 }]));
   const each = shape.gpuMiB ? 1 : shape.gpusPerRank;

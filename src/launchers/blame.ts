@@ -4,7 +4,7 @@ import type { RankFailure } from '../slurm/messages.ts';
 
 export type ExitReason = Pick<Ending, 'code' | 'cause' | 'suspectsNode'>;
 
-export interface Exits {
+export interface RankExits {
   ranks: number;
   /** The launcher's own exit code, or 128+n. */
   code: number;
@@ -18,7 +18,7 @@ const TERMINATED = 143;
 const KILLED = 137;
 
 /** Blames the rank that failed by itself, never those that were killed in consequence. */
-export function blame({ ranks, code, failures, unfinishedCode }: Exits): ExitReason {
+export function blame({ ranks, code, failures, unfinishedCode }: RankExits): ExitReason {
   if (code === 0) return { code, cause: { kind: 'completed' } };
   const first = failures.find((failure) => failure.code !== unfinishedCode) ?? failures[0];
   const wasKilled = (exit: number) => exit === TERMINATED || exit === KILLED;

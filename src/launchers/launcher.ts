@@ -65,10 +65,10 @@ export interface LaunchSpec extends Pick<Assignment, 'step' | 'placement' | 'por
   /** The step's container has no /bin/bash, so nothing can run in front of its ranks. */
   lacksBash?: boolean;
   /** Absent in a plan, whose command lines must work with no costep to watch them. */
-  watched?: Watched;
+  watched?: WatchedAttempt;
 }
 
-export interface Watched extends Pick<Assignment, 'claim' | 'isRetry' | 'interruptions' | 'attempt'> {
+export interface WatchedAttempt extends Pick<Assignment, 'claim' | 'isRetry' | 'interruptions' | 'attempt'> {
   journal: string;
   witness: boolean;
   /** `--stop-on`. */
@@ -80,7 +80,7 @@ export interface Watched extends Pick<Assignment, 'claim' | 'isRetry' | 'interru
   isStopped?: boolean;
 }
 
-export type RunSpec = LaunchSpec & { watched: Watched };
+export type RunSpec = LaunchSpec & { watched: WatchedAttempt };
 
 export interface Launch {
   /** One for srun or mpirun; one a rank where costep starts the ranks itself. */

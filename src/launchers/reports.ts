@@ -22,11 +22,15 @@ export function parseReport(
   if (type === 'cpu') return { type, seconds: parseStat(rank ?? '')?.cpuSeconds ?? 0 };
   if (type !== 'up' || stepId === undefined) return undefined;
   const up = { rank: Number(rank), pid: Number(pid) };
-  const witness = seen.length === 7 ? { ...up, ...sightOf(seen, shape, plainIndices) } : undefined;
+  const witness = seen.length === 7 ? { ...up, ...witnessFieldsOf(seen, shape, plainIndices) } : undefined;
   return { type, ...up, stepId: stepId || undefined, witness };
 }
 
-function sightOf(fields: string[], shape: Shape, plainIndices: boolean): Omit<Witness, 'rank' | 'pid'> {
+function witnessFieldsOf(
+  fields: string[],
+  shape: Shape,
+  plainIndices: boolean,
+): Omit<Witness, 'rank' | 'pid'> {
   const [host = '', start = '', cpus = '', onlineCpus = '', visible = '', devices = '', own] = fields;
   const seen = usesGpus(shape) ? physicalGpus(visible, gpuEntries(devices), plainIndices) : [];
   const each = shape.gpuMiB ? 1 : shape.gpusPerRank;

@@ -92,7 +92,7 @@ export class StepOutput {
   }
 
   /** Settles once all the output is written, or `lost` says where it was not. */
-  async close(placement?: Placement, stepId?: string): Promise<void> {
+  async close(placement: Placement, stepId?: string): Promise<void> {
     if (this.early?.length) this.open(stepId);
     await Promise.all([
       ...[...this.files.values()].map((sink) => sink.close()),
@@ -100,8 +100,7 @@ export class StepOutput {
     ]);
     for (const { error, path } of this.consoles) if (error) this.lost ??= { path, reason: reasonOf(error) };
     this.results = this.scanner?.results;
-    if (placement && (this.outputs.out?.perRank || this.outputs.err?.perRank))
-      await this.closeRanksFiles(placement, stepId);
+    if (this.outputs.out?.perRank || this.outputs.err?.perRank) await this.closeRanksFiles(placement, stepId);
   }
 
   private async closeRanksFiles(placement: Placement, stepId?: string): Promise<void> {

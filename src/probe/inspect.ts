@@ -3,7 +3,7 @@ import type { Placement } from '../placement/shape.ts';
 import type { Probe } from './probe.ts';
 import { processesOf } from './processes.ts';
 
-export interface Subject {
+export interface InspectedAttempt {
   claim: string;
   placement: Placement;
   /** Those that have reported. `host` is there where the launcher need not follow the placement. */
@@ -17,7 +17,7 @@ export interface Subject {
 /** Finds an attempt's processes on all its nodes. */
 export async function inspect(
   probe: Probe,
-  { claim, placement, ranks, isKept, countsWrites }: Subject,
+  { claim, placement, ranks, isKept, countsWrites }: InspectedAttempt,
 ): Promise<Inspection> {
   const hosts = placement.shares.map(({ host }) => host);
   const { answers, failures } = await probe.processesOn(hosts);

@@ -12,11 +12,11 @@ import { piece } from '../shell/scripts.ts';
 import { readHealth } from '../slurm/health.ts';
 import { cleaning, removing } from '../slurm/leaked-variables.ts';
 import { readSrunMessage } from '../slurm/messages.ts';
-import { parseProcesses, type Seen } from './processes.ts';
-import { type Round, Session } from './session.ts';
+import { type NodeProcess, parseProcesses } from './processes.ts';
+import { type ProbeRound, Session } from './session.ts';
 
 /** Each node that was asked has its answer, or the reason why it has none. */
-export interface Replies<T = string[]> {
+export interface NodeReplies<T = string[]> {
   answers: Map<string, T>;
   failures: Map<string, string>;
 }
@@ -43,14 +43,14 @@ export class Probe {
   ) {}
 
   /** Runs one line of bash on at least `hosts`. */
-  ask(hosts: string[], script: string, timeoutSeconds = 30): Promise<Replies> {
+  ask(hosts: string[], script: string, timeoutSeconds = 30): Promise<NodeReplies> {
     const replies = this.queue.then(() => this.askNow(unique(hosts), script, timeoutSeconds));
     this.queue = replies;
     return replies;
   }
 
   /** The user's processes on at least these nodes. */
-  readonly processesOn = batched(async (lists: string[][]): Promise<Replies<Seen[]>> => {
+  readonly processesOn = batched(async (lists: string[][]): Promise<NodeReplies<NodeProcess[]>> => {
     const { answers, failures } = await this.ask(lists.flat(), piece('list_processes'));
     return {
       answers: new Map([...answers].map(([host, lines]) => [host, parseProcesses(host, lines)])),
@@ -63,7 +63,7 @@ export class Probe {
     await this.session?.close();
   }
 
-  private async askNow(hosts: string[], script: string, timeoutSeconds: number): Promise<Replies> {
+  private async askNow(hosts: string[], script: string, timeoutSeconds: number): Promise<NodeReplies> {
     const answers = new Map<string, string[]>();
     const unanswered = () => hosts.filter((host) => !answers.has(host) && !this.isLeftOut(host));
     let reason = 'the run has ended';
@@ -91,7 +91,7 @@ export class Probe {
   }
 
   /** The nodes that srun names, that Slurm knows to be lost, or that alone kept silent. */
-  private async culpritsOf({ hosts, complaints }: Session, { lines, fault }: Round): Promise<string[]> {
+  private async culpritsOf({ hosts, complaints }: Session, { lines, fault }: ProbeRound): Promise<string[]> {
     const { job } = this.allocation;
     if (!job || this.isClosed) return [];
     const silent = hosts.filter((host) => !lines.has(host));

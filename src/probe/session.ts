@@ -6,7 +6,7 @@ import { type Child, startChild } from '../process/child.ts';
 
 const END = '\x04';
 
-export interface Round {
+export interface ProbeRound {
   /** Of the nodes that answered in full. */
   lines: Map<string, string[]>;
   /** Why the others did not. */
@@ -46,10 +46,10 @@ export class Session {
     }
   }
 
-  async ask(script: string, timeoutSeconds: number): Promise<Round> {
+  async ask(script: string, timeoutSeconds: number): Promise<ProbeRound> {
     const [heard, lines] = [new Map<string, string[]>(), new Map<string, string[]>()];
     let timer: NodeJS.Timeout | undefined;
-    const fault = await new Promise<Round['fault']>((done) => {
+    const fault = await new Promise<ProbeRound['fault']>((done) => {
       this.hear = (line) => {
         const host = line.slice(0, line.indexOf(' '));
         const text = line.slice(host.length + 1);

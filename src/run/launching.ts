@@ -9,7 +9,7 @@ import type { Assignment, AttemptEvent, Ports } from '../engine/ports.ts';
 import type { StateBefore } from '../launchers/after-file.ts';
 import { AttemptStart } from '../launchers/attempt-start.ts';
 import { Dispatcher } from '../launchers/dispatch.ts';
-import type { Watched } from '../launchers/launcher.ts';
+import type { WatchedAttempt } from '../launchers/launcher.ts';
 import { inputPaths } from '../launchers/step-paths.ts';
 import { avoidingListeners } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
@@ -75,7 +75,7 @@ export function openLaunching(
   const hostfiles = join(journal.folder, 'hostfiles');
   let listening: Set<number> | undefined;
   const hasCaches = allocation.kind === 'slurm' && isCached('.');
-  const watch = ({ step, claim, isRetry, interruptions, attempt }: Assignment): Watched => ({
+  const watch = ({ step, claim, isRetry, interruptions, attempt }: Assignment): WatchedAttempt => ({
     ...{ claim, isRetry, interruptions, attempt, stopOn },
     journal: journal.file,
     witness: options.witness,

@@ -191,7 +191,9 @@ wait_for_group() {
     _costep=$(($? == 127 && _costep ? _costep : $?))
     ((_costep > 128)) || break
   done
-  if kill -0 -- -$! && PATH=/usr/bin:/bin:$PATH sleep 0.2 && kill -0 -- -$!; then
+  PATH=/usr/bin:/bin:$PATH
+  # kill finds zombies too.
+  if kill -0 -- -$! && sleep 0.2 && grep -qs ") [^Z] [0-9]* $! " /proc/[0-9]*/stat; then
     printf '\036costep:%s\n' "$_costep_claim|leftovers" >&"$_costep_err"
   fi
   exit "$_costep"

@@ -9,7 +9,7 @@ import type { Step } from '../../placement/step.ts';
 import { handsOn } from '../../request/srun-options.ts';
 import { piece } from '../../shell/scripts.ts';
 import { cleaning } from '../../slurm/leaked-variables.ts';
-import { bindingsOf, type Choices } from '../bindings.ts';
+import { type BindingChoices, bindingsOf } from '../bindings.ts';
 import { exportsOf, stepVariables } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
@@ -128,7 +128,7 @@ function bareCommand({ step, lacksBash }: LaunchSpec): string[] {
 function wrapped(
   spec: LaunchSpec,
   command: string[],
-  choices: Choices,
+  choices: BindingChoices,
   reports: Launch['reports'],
   outputs: Outputs,
 ): string[] {
@@ -193,7 +193,7 @@ function exclusiveFlags({ step: { shape, options }, allocation }: LaunchSpec): s
   ];
 }
 
-function gpuRequest(spec: LaunchSpec): { flags: string[]; choice: Choices['gpus'] } {
+function gpuRequest(spec: LaunchSpec): { flags: string[]; choice: BindingChoices['gpus'] } {
   const { flag, choice, more } = wholeGpus(spec);
   const others = otherGresOf(spec);
   const [, gres] = /^--gres=(.*)/.exec(flag) ?? [];
@@ -204,7 +204,7 @@ function gpuRequest(spec: LaunchSpec): { flags: string[]; choice: Choices['gpus'
   };
 }
 
-function asking(flag: string, choice: Choices['gpus'], ...more: string[]) {
+function asking(flag: string, choice: BindingChoices['gpus'], ...more: string[]) {
   return { flag, choice, more };
 }
 
