@@ -56,13 +56,14 @@ export async function throughput(shell: Shell): Promise<Figure[]> {
 /** The lines are a solver's, so that the patterns' first letters are common in them. */
 export async function results(shell: Shell): Promise<Figure[]> {
   const line = 'Step 1000 Temp 300.15 E_pair -4.5e+03 Force norm 1.2e-05 energy drift 0.003 ok';
-  const step = `sh -c 'yes ${line} | head -c 1000000000; echo; echo "Final energy: -4.5"'`;
+  const step = `sh -c 'yes -- ${line} | head -c 1000000000; echo; echo "Final energy: -4.5"'`;
   const run = (flags: string) => `${WEIGHED} run -n1 ${flags} -o /dev/null ${step}`;
   const { plain, ...patterns } = await race(shell, {
     entrants: {
       plain: run(''),
       'once, at the end': run(`--result 'energy=^Final energy: (\\S+)'`),
       'in every line': run(`--result 'temp=Temp (\\S+)'`),
+      'nowhere, and has no plain text to look for': run(`--result 'n=^(\\d+)$'`),
     },
     rounds: 3,
   });

@@ -18,6 +18,10 @@ export interface Launcher {
   choose(question: LauncherQuestion): LauncherChoice | undefined;
   /** Refuses, before anything starts, a step that it has taken and cannot serve. */
   check?(step: Step, allocation: Allocation): void;
+  /** Refuses steps of a run that it cannot serve together. It is given all of them, not only its own. */
+  checkAll?(steps: readonly Step[]): void;
+  /** Lines to print before a run, as on steps that asked for it and that it could not take. */
+  notes?(steps: readonly Step[], allocation: Allocation, lone: boolean): string[];
   /** What `plan` shows. */
   describe(spec: LaunchSpec): Launch;
   /** Gets ready for one run. A plan never calls it, so it imports what only a run needs. */

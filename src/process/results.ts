@@ -1,54 +1,90 @@
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
+import { now } from '../base/timers.ts';
 import type { ResultPattern } from '../request/values.ts';
+import { LineSearch, lastLineEnd } from './line-search.ts';
 
 export type Results = Record<string, string>;
 
-/** A longer line is searched in pieces of this length, which overlap. */
-const LONGEST_LINE = 2 ** 16;
-const OVERLAP = 2 ** 12;
-/** A pattern that matches often is found in so short an end of a chunk, and the rest need not be read. */
-const END_BYTES = 2 ** 10;
-const [NEWLINE, RETURN] = [10, 13];
-const NOTHING = Buffer.alloc(0);
+/** Output is searched in batches of this size. A longer line is searched in pieces, which overlap. */
+const BATCH_BYTES = 2 ** 17;
+const OVERLAP_BYTES = 2 ** 12;
+const FAST_SECONDS = 0.01;
 
-/** Keeps the last match of each pattern in some output, a line at a time as grep does. It holds one line a stream. */
+/** What a stream has written, and has yet to be searched. */
+interface Batch {
+  bytes: Buffer;
+  length: number;
+  /** When it last had no room. */
+  fullAt: number;
+}
+
+const searches = new WeakMap<RegExp, LineSearch>();
+
+/** Keeps the last match of each `--result` pattern in some output. It holds one batch a stream. */
 export class ResultScanner {
   private readonly found = new Map<string, string>();
+  /** The only one that may hold whole lines, so that lines are searched in the order in which they came. */
+  private newest?: Batch;
 
   constructor(private readonly patterns: readonly ResultPattern[]) {}
 
   get results(): Results {
+    if (this.newest) this.searchWholeLines(this.newest);
     return Object.fromEntries(this.found);
   }
 
   /** Each stream has lines of its own. */
   stream(): { write: (chunk: Buffer) => void; end: () => void } {
-    let rest = NOTHING;
+    const batch = { bytes: Buffer.alloc(0), length: 0, fullAt: 0 };
     return {
       write: (chunk) => {
-        const last = lastLineEnd(chunk);
-        if (last >= 0) {
-          const first = rest.length > 0 ? firstLineEnd(chunk) : 0;
-          if (rest.length > 0) this.scan(Buffer.concat([rest, chunk.subarray(0, first)]));
-          this.scan(chunk.subarray(first, last));
+        this.turnTo(batch);
+        for (let at = 0; at < chunk.length; ) {
+          if (batch.length === batch.bytes.length) this.makeRoom(batch);
+          const copied = chunk.copy(batch.bytes, batch.length, at);
+          batch.length += copied;
+          at += copied;
         }
-        rest = Buffer.concat([last < 0 ? rest : NOTHING, chunk.subarray(last + 1)]);
-        if (rest.length <= LONGEST_LINE) return;
-        this.scan(rest);
-        rest = rest.subarray(-OVERLAP);
       },
       end: () => {
-        this.scan(rest);
-        rest = NOTHING;
+        this.turnTo(batch);
+        this.search(batch.bytes.subarray(0, batch.length));
+        batch.length = 0;
       },
     };
   }
 
-  private scan(lines: Buffer): void {
+  private turnTo(batch: Batch): void {
+    if (this.newest && this.newest !== batch) this.searchWholeLines(this.newest);
+    this.newest = batch;
+  }
+
+  /** Only a fast writer or a long line gets a large batch, since thousands of steps may be writing. */
+  private makeRoom(batch: Batch): void {
+    const isFast = now() - batch.fullAt < FAST_SECONDS;
+    batch.fullAt = now();
+    if (!isFast || batch.length === BATCH_BYTES) this.searchWholeLines(batch);
+    if (batch.length < batch.bytes.length) return;
+    if (batch.length < BATCH_BYTES) {
+      batch.bytes = Buffer.concat([batch.bytes], Math.max(2 ** 9, 4 * batch.length));
+      return;
+    }
+    this.search(batch.bytes);
+    keepFrom(batch, BATCH_BYTES - OVERLAP_BYTES);
+  }
+
+  private searchWholeLines(batch: Batch): void {
+    const end = lastLineEnd(batch.bytes.subarray(0, batch.length)) + 1;
+    this.search(batch.bytes.subarray(0, end));
+    keepFrom(batch, end);
+  }
+
+  private search(lines: Buffer): void {
     if (lines.length === 0) return;
     for (const { name, pattern } of this.patterns) {
-      const value = lastMatchIn(lines, searchOf(pattern));
+      if (!searches.has(pattern)) searches.set(pattern, new LineSearch(pattern));
+      const value = searches.get(pattern)?.lastIn(lines);
       if (value !== undefined) this.found.set(name, value);
     }
   }
@@ -61,7 +97,7 @@ export async function resultsInFile(path: string, patterns: readonly ResultPatte
   const stream = scanner.stream();
   try {
     const stat = await file.stat();
-    const buffer = Buffer.allocUnsafe(Math.min(2 ** 20, Math.max(stat.size, OVERLAP)));
+    const buffer = Buffer.allocUnsafe(Math.min(2 ** 20, Math.max(stat.size, OVERLAP_BYTES)));
     while (stat.isFile()) {
       const { bytesRead } = await file.read(buffer);
       if (bytesRead === 0) break;
@@ -74,73 +110,7 @@ export async function resultsInFile(path: string, patterns: readonly ResultPatte
   return scanner.results;
 }
 
-interface Search {
-  everyMatch: RegExp;
-  /** Every match holds it, so lines without it need not be decoded. */
-  text: string;
-}
-
-const searches = new WeakMap<RegExp, Search>();
-
-function searchOf(pattern: RegExp): Search {
-  const search = searches.get(pattern) ?? {
-    everyMatch: new RegExp(pattern, `${pattern.flags}g`),
-    text: requiredText(pattern),
-  };
-  searches.set(pattern, search);
-  return search;
-}
-
-function lastMatchIn(lines: Buffer, search: Search): string | undefined {
-  const at = lines.lastIndexOf(search.text);
-  if (at < 0) return undefined;
-  const end = at + firstLineEnd(lines.subarray(at));
-  const cut = end > END_BYTES ? lastLineEnd(lines.subarray(0, end - END_BYTES)) + 1 : 0;
-  return (
-    lastMatchInText(lines.toString('utf8', cut, end), search) ??
-    lastMatchInText(lines.toString('utf8', 0, cut), search)
-  );
-}
-
-function lastMatchInText(lines: string, { everyMatch, text }: Search): string | undefined {
-  for (const line of lines.split(lines.includes('\r') ? /[\r\n]/ : '\n').reverse()) {
-    everyMatch.lastIndex = 0;
-    if (!line.includes(text) || !everyMatch.test(line)) continue;
-    everyMatch.lastIndex = 0;
-    const match = [...line.matchAll(everyMatch)].findLast(([whole]) => whole);
-    // Slices of a string keep all of it alive.
-    if (match) return Buffer.from(match[1] ?? match[0]).toString();
-  }
-  return undefined;
-}
-
-/** The longest run of plain characters that every match must hold, or an empty one. */
-export function requiredText({ source, flags }: RegExp): string {
-  const TOKEN = /\\(?:[xu][\da-f]*|c.|k<[^>]*>|\d+|.)|\[(?:\\.|[^\]\\])*\]|\{\d+,?\d*\}|./gis;
-  const tokens = source.match(TOKEN) ?? [];
-  const runs = [''];
-  let depth = 0;
-  for (const [position, token] of tokens.entries()) {
-    depth += Number(token === '(') - Number(token === ')');
-    if (/[^m]/.test(flags) || (depth === 0 && token === '|')) return '';
-    const [, plain] = /^\\([ -/:-@[-`{-~])$/.exec(token) ?? /^([\w !"#%&',/:;<=>@`~-])$/.exec(token) ?? [];
-    const isOptional = /^[?*{]/.test(tokens[position + 1] ?? '');
-    if (plain && depth === 0 && !isOptional) runs[runs.length - 1] += plain;
-    else runs.push('');
-  }
-  return runs.reduce((longest, run) => (run.length > longest.length ? run : longest));
-}
-
-function lastLineEnd(bytes: Buffer): number {
-  const newline = bytes.lastIndexOf(NEWLINE);
-  return newline + 1 + bytes.subarray(newline + 1).lastIndexOf(RETURN);
-}
-
-/** The length, where there is none. */
-function firstLineEnd(bytes: Buffer): number {
-  const before = (byte: number, within: Buffer) => {
-    const at = within.indexOf(byte);
-    return at < 0 ? within : within.subarray(0, at);
-  };
-  return before(RETURN, before(NEWLINE, bytes)).length;
+function keepFrom(batch: Batch, start: number): void {
+  batch.bytes.copyWithin(0, start, batch.length);
+  batch.length -= start;
 }

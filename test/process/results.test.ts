@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ResultScanner, requiredText, resultsInFile } from '../../src/process/results.ts';
+import { requiredText } from '../../src/process/line-search.ts';
+import { ResultScanner, resultsInFile } from '../../src/process/results.ts';
 import { scratch } from '../rig/local.ts';
 
 const patternsOf = (source) => [{ name: 'x', pattern: new RegExp(source, 'm') }];
@@ -32,6 +33,8 @@ test('the result is that of the last line that matches, however the stream is cu
     '^ab',
     'a(b+)c',
     'ab?c',
+    'a(?!\\s)',
+    'a\\s*(b)',
     '(a|bc)\\.',
     'a\\.|cc',
     '\\bc{2}a$',
@@ -67,6 +70,18 @@ test('a match is found anywhere in a line of any length', () => {
     expect(scan('v=(\\d+)', `${'.'.repeat(before)}v=123456789${'.'.repeat(200_000)}`, 4096)).toBe(
       '123456789',
     );
+});
+
+test('a rare match is found among many lines, and the later stream has the last word', () => {
+  const filler = 'Force 1.0 Energy 2.0\n'.repeat(500_000);
+  expect(scan('^Final: (\\d)', `${filler}Final: 1\n${filler}`, 8192)).toBe('1');
+  const scanner = new ResultScanner(patternsOf('E(\\d)'));
+  const [out, err] = [scanner.stream(), scanner.stream()];
+  out.write(Buffer.from('E1\n'));
+  err.write(Buffer.from('E2\n'));
+  err.end();
+  out.end();
+  expect(scanner.results).toEqual({ x: '2' });
 });
 
 test('the lines of two streams do not run into each other', () => {
