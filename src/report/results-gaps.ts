@@ -40,14 +40,15 @@ function whyNoMemory(last: LastAttempt): string | undefined {
   if (last.maxRssMiB !== undefined) return undefined;
   if (isPacked(last)) return "that ran packed (Slurm measures a worker's steps only together)";
   if (last.launcher === 'local') return 'that ran without Slurm (the figure comes from sacct)';
-  return last.cpuSeconds === undefined
+  return last.cpuSeconds === undefined || last.launcher !== 'srun'
     ? whyNoFigure(last)
     : 'that ended before Slurm took a sample (see sbatch --acctg-freq)';
 }
 
 function whyNoFigure(last: LastAttempt): string {
-  if (last.launcher === 'mpirun') return 'that mpirun started (sacct does not count its ranks as a step)';
-  return isPacked(last) || last.launcher === 'local'
-    ? 'that left no figure (they were killed, or ran under an older costep)'
-    : 'that sacct has no figure for (the site gathers none, or sacct did not answer)';
+  if (last.launcher === 'srun')
+    return 'that sacct has no figure for (the site gathers none, or sacct did not answer)';
+  if (isPacked(last) || last.launcher === 'local')
+    return 'that left no figure (they were killed, or ran under an older costep)';
+  return 'that mpirun started (sacct has no step for its ranks)';
 }

@@ -121,7 +121,7 @@ test('a step of under a second has no CPU efficiency, and each empty cell has it
   const steps = [
     stepOf('short', { seconds: 0.01, last: { cpuSeconds: 0.03 } }),
     stepOf('long', { last: { cpuSeconds: 50, maxRssMiB: 9 } }),
-    stepOf('mpi', { last: { launcher: 'mpirun' } }),
+    stepOf('mpi', { last: { launcher: 'openmpi5' } }),
     waiting('later'),
   ];
   const efficiency = columnsOf(steps).find(({ heading }) => heading === 'cpu_efficiency');
