@@ -31,6 +31,8 @@ export interface Release {
   exportsLinesGpus: boolean;
   /** `--gpus` on an srun line beats the header's `--gpus-per-node`. */
   linesGpusBeatJobs: boolean;
+  /** A job that ends within its GraceTime counts as pre-empted, and Slurm requeues it. Before, it just ended. */
+  requeuesAfterGrace: boolean;
 }
 
 const OLDEST: Omit<Release, 'version'> = {
@@ -48,6 +50,7 @@ const OLDEST: Omit<Release, 'version'> = {
   perNodeIsCap: false,
   exportsLinesGpus: false,
   linesGpusBeatJobs: false,
+  requeuesAfterGrace: false,
 };
 
 /** A new release gets a row even if nothing changes: the last row is the newest that costep knows. */
@@ -69,6 +72,7 @@ const CHANGES: [since: string, change: Partial<Release>][] = [
       exportsLinesGpus: true,
     },
   ],
+  ['24.05.0', { requeuesAfterGrace: true }],
   ['24.05.5', { linesGpusBeatJobs: true }],
   ['26.05.0', {}],
 ];
