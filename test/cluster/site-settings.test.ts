@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { RELEASES } from '../rig/images.ts';
 import { expectCode, ranksOf } from '../rig/ranks.ts';
-import { expectReference, HEADER, onCluster, referenceCase } from '../rig/slurm.ts';
+import { HEADER, onCluster, referenceCase } from '../rig/slurm.ts';
 
 const SHIM_LINES = `eval "$(costep shim)"; for name in a b; do srun -n6 -c1 --gpus-per-task=1 meet 12 & done; wait`;
 
@@ -17,7 +17,7 @@ for (const release of RELEASES) {
       expect(ran.folder.json('hosts.json').nodes).toMatchObject(
         Array(3).fill({ cpus: 8, gpus: 4, memoryMiB: 8192, threadsPerCore, gres: { nvme: 60 } }),
       );
-      expectReference(ranksOf(ran));
+      expect(ranksOf(ran).map(({ met }) => met)).toEqual(Array(12).fill(true));
     });
   });
 }
