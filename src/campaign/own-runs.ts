@@ -10,7 +10,7 @@ import { checkedJobId, liveLocalRuns, localRunFolders, readJobRuns } from './liv
 import { warnIfUnknown } from './live-runs.ts';
 import type { FoundRun } from './live-steps.ts';
 import { CampaignRecords, type RecordPlace, recordPlaceOf } from './records.ts';
-import { runDirsIn } from './submissions.ts';
+import { runDirsIn, submissionsIn } from './submissions.ts';
 
 /** Where `cancel` and `logs` look for a step. Records are read only for as long as the caller goes on asking. */
 export interface RunSearch {
@@ -22,8 +22,12 @@ export interface RunSearch {
   runs(name: string): AsyncIterable<FoundRun>;
 }
 
-export const HOW_TO_FIND =
-  'Work from the folder that the run started in, or name its job with --job or its record with --run.';
+/** The repair where a search has found no run. */
+export function howToFind(): string {
+  return submissionsIn('.').length > 0
+    ? 'A job that is still pending has no run yet: see costep status.'
+    : 'Work from the folder that the run started in, or name its job with --job or its record with --run.';
+}
 
 /** The user's own runs: those of `--run` or `--job`; or else the current job's or this folder's, then this machine's. */
 export async function ownRuns(options: Values<typeof CONTROL_OPTIONS>): Promise<RunSearch> {

@@ -67,7 +67,7 @@ function outlookLines({ results, jobs, pending, at, fault }: CampaignStatus): st
   const { left, failed } = countsOf(results);
   if (jobs.length + pending.length === 0 && left + failed > 0)
     return [
-      `Nothing is running or queued for it. Submit it again, or use --resume, to ${left > 0 ? 'go on' : 'try again'}.`,
+      `Nothing is running or queued. To ${left > 0 ? 'go on' : 'try again'}, repeat the submit, or run with --resume.`,
     ];
   const estimate = timeLeft(results, at);
   if (!estimate) return [];
@@ -156,10 +156,10 @@ export function countsByJob(results: StepResult[]): (job: LiveJob) => Counts {
 
 function pendingLines({ pending }: CampaignStatus): string[] {
   if (pending.length === 0) return [];
-  const arrays = listed(unique(pending.map(({ arrayId }) => arrayId)));
   const reasons = unique(pending.map(({ reason }) => reason)).filter((reason) => reason !== 'None');
   const why = reasons.length > 0 ? ` (${clipped(listed(reasons, 3), 60)})` : '';
-  return [`${count(pending.length, 'job')} of ${arrays} ${pending.length > 1 ? 'are' : 'is'} pending${why}.`];
+  const labels = listed(pending.map(({ label }) => label));
+  return [`${count(pending.length, 'job is', 'jobs are')} pending${why}: ${labels}.`];
 }
 
 function otherStepsLines({ otherSteps }: CampaignStatus): string[] {

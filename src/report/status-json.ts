@@ -77,7 +77,7 @@ function campaignJson(status: CampaignStatus): object {
     ...(results.length === 0 && { total: submittedSteps ?? 0, left: submittedSteps ?? 0 }),
     steps: progressOf(results).map((progress) => ({
       ...progress,
-      secondsEach: progress.secondsEach ?? null,
+      secondsEach: progress.secondsEach === undefined ? null : Number(progress.secondsEach.toFixed(3)),
     })),
     jobs: jobs.map((job) => ({
       id: job.label ?? null,

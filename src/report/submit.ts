@@ -1,3 +1,4 @@
+import { unique } from '../base/lists.ts';
 import { count, listed, number } from '../base/words.ts';
 
 /** A request's steps, by what the earlier runs make of them. */
@@ -55,6 +56,11 @@ export function workLeftLine({ left, done, leftOut }: WorkLeft): string {
   return rest
     ? `${number(left)} of ${count(total, 'step')} left to do (${rest})`
     : `${count(left, 'step')} to do`;
+}
+
+export function earlierJobsLine(jobs: { arrayId: string }[]): string {
+  const arrays = listed(unique(jobs.map(({ arrayId }) => arrayId)));
+  return `this folder already has ${count(jobs.length, 'job')} pending or running, of array ${arrays}; the new ones share with them the steps that they have in common`;
 }
 
 export function submittedLine(arrayId: string, jobs?: number): string {

@@ -12,7 +12,7 @@ import {
   stepsOfRuns,
   watchSteps,
 } from '../campaign/live-steps.ts';
-import { HOW_TO_FIND, type RunSearch } from '../campaign/own-runs.ts';
+import { howToFind, type RunSearch } from '../campaign/own-runs.ts';
 import { requestCancel, withdraw } from '../control/requests.ts';
 import { names } from '../report/resources.ts';
 
@@ -49,7 +49,7 @@ async function findAll(wanted: string[], search: RunSearch): Promise<RunSteps[]>
     if (wanted.every((name) => found.get(name)?.length)) return unambiguous([...found.values()].flat());
     for (const { name } of lists.flatMap(({ steps }) => steps)) known.add(name);
   }
-  if (known.size === 0) throw new Refusal(`no run of yours is going on ${search.where}. ${HOW_TO_FIND}`);
+  if (known.size === 0) throw new Refusal(`no run of yours is going on ${search.where}. ${howToFind()}`);
   const missing = wanted.find((name) => !found.get(name)?.length) ?? '';
   throw noSuchStep(missing, `${search.where}, so nothing was cancelled`, known);
 }

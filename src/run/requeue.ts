@@ -2,6 +2,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Job } from '../allocation/allocation.ts';
+import type { Release } from '../allocation/slurm-release.ts';
 import { Refusal } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
 import { sum } from '../base/lists.ts';
@@ -30,14 +31,15 @@ export class Requeuer {
 
   private constructor(
     private readonly job: Job,
+    private readonly release: Release,
     private readonly options: RunOptions,
   ) {}
 
   /** Refuses a job that could not be requeued. One of `costep submit`'s, which nobody watches, goes on without. */
   static async open(prepared: Prepared, env: Environment): Promise<Requeuer | undefined> {
-    const { job } = prepared.allocation;
+    const { job, release } = prepared.allocation;
     const obstacle = await obstacleIn(job);
-    if (job && !obstacle) return new Requeuer(job, prepared.request.options);
+    if (job && !obstacle) return new Requeuer(job, release, prepared.request.options);
     if (!isSubmitted(env)) throw new Refusal(`${obstacle?.fault}. ${obstacle?.repair}`);
     say(`${obstacle?.fault}, so this job ends at its time limit. Submit again to go on from there.`);
     return undefined;
@@ -82,7 +84,7 @@ export class Requeuer {
       requeuesLeft: most - requeues,
     });
     if (decision.kind === 'no-need') return;
-    if (decision.kind === 'preempted') return this.requeue(decision.steps, 'it is being pre-empted');
+    if (decision.kind === 'preempted') return this.requeuePreempted(decision.steps);
     const stays = (why: string) => say(`job ${this.job.id} is not requeued: ${why}`);
     if (fault) return stays(`${fault}. Submit it again to go on.`);
     if (decision.kind !== 'requeue') return stays(whyNot(decision, most));
@@ -94,6 +96,12 @@ export class Requeuer {
       return stays(`${folder} cannot be written`);
     }
     await this.requeue(decision.steps, `requeue ${requeues + 1} of at most ${most}`);
+  }
+
+  /** Where Slurm sees to it, a requeue of its own would start the job once too often. */
+  private async requeuePreempted(steps: number): Promise<void> {
+    if (!this.release.requeuesAfterGrace) return this.requeue(steps, 'it is being pre-empted');
+    say(`job ${this.job.id} is being pre-empted; Slurm requeues it, unless the site's PreemptMode is CANCEL`);
   }
 
   private async requeue(steps: number, note: string): Promise<void> {

@@ -7,7 +7,7 @@ import { say } from '../base/voice.ts';
 import { listed } from '../base/words.ts';
 import { noSuchStep, stepsNamed } from '../campaign/live-names.ts';
 import { type FoundStep, isPending, type RunSteps, stepsOfRuns, watchSteps } from '../campaign/live-steps.ts';
-import { HOW_TO_FIND, type RunSearch } from '../campaign/own-runs.ts';
+import { howToFind, type RunSearch } from '../campaign/own-runs.ts';
 import { FileFollower } from '../control/follow.ts';
 import { pathOf } from '../launchers/outputs.ts';
 import type { RecordedAttempt } from '../record/read.ts';
@@ -62,7 +62,7 @@ async function findSteps(name: string, search: RunSearch): Promise<RunSteps> {
     for (const step of list.steps) known.add(step.name);
   }
   if (known.size > 0) throw noSuchStep(name, search.where, known);
-  throw new Refusal(`no run of yours ${search.where} has a step of that name. ${HOW_TO_FIND}`);
+  throw new Refusal(`no run of yours ${search.where} has a step of that name. ${howToFind()}`);
 }
 
 /** Prints the steps' files as they grow, through their retries, and returns the steps once they have ended. */

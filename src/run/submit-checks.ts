@@ -6,6 +6,7 @@ import { say } from '../base/voice.ts';
 import { shown } from '../base/words.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
 import type { Step } from '../placement/step.ts';
+import { resumeNotes } from '../report/resuming.ts';
 import type { WorkLeft } from '../report/submit.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/template.ts';
@@ -25,10 +26,14 @@ export async function checkSubmission(submission: SubmitRequest): Promise<WorkLe
   refuseForBatch(submission);
   if ((submission.jobs ?? 1) > 1 || sbatchValue(sbatchOptions, 'array')) refuseUnshared(request);
   for (const path of [request.options.report, request.options.html]) if (path) checkWritable(path);
-  const { done, notes, passedOver } = await Resume.read(request, env);
+  const { done, decisions, passedOver } = await Resume.read(request, env);
   withPrograms(await onPaper(request, done, env), env, done);
   const toRun = request.steps.filter(({ index }) => !done.has(index));
-  for (const note of [...(done.size > 0 ? notes : []), ...checkJobSize(toRun, sbatchOptions, env)]) say(note);
+  for (const note of [
+    ...resumeNotes(decisions, false, () => undefined),
+    ...checkJobSize(toRun, sbatchOptions, env),
+  ])
+    say(note);
   return { left: toRun.length, done: passedOver.kept, leftOut: passedOver.leftOut };
 }
 

@@ -6,10 +6,17 @@ import { print } from '../base/output.ts';
 import { ownCommand } from '../base/own-command.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
-import { noteSubmission, removeScript, saveScript } from '../campaign/submissions.ts';
-import { NOT_FOUND_AFTER_TIMEOUT, refusedBySbatch, submittedLine, workLeftLine } from '../report/submit.ts';
+import { noteSubmission, removeScript, saveScript, submissionsIn } from '../campaign/submissions.ts';
+import {
+  earlierJobsLine,
+  NOT_FOUND_AFTER_TIMEOUT,
+  refusedBySbatch,
+  submittedLine,
+  workLeftLine,
+} from '../report/submit.ts';
 import type { Request } from '../request/request.ts';
 import { jobIdIn } from '../slurm/job.ts';
+import { readOwnJobs } from '../slurm/queue.ts';
 import { findSubmitted, sbatch } from '../slurm/sbatch.ts';
 import { type SbatchOption, sbatchValue } from '../slurm/sbatch-options.ts';
 import { storageOf } from './requeue-folder.ts';
@@ -47,6 +54,7 @@ export async function submit(submission: SubmitRequest): Promise<number> {
     return 0;
   }
   makeLogFolders(submission);
+  await mentionEarlierJobs();
   const words = sbatchOptions.flatMap((option) => option.words);
   return send(submission, words, saveScript(text), work.left);
 }
@@ -78,6 +86,17 @@ async function send(
   else noteSubmission(script, note);
   if (!found && answer.kind === 'no-answer') throw new Refusal(NOT_FOUND_AFTER_TIMEOUT, EXIT.timedOut);
   return 0;
+}
+
+/** After a time-out, or a day later, the user may not know that they are there. */
+async function mentionEarlierJobs(): Promise<void> {
+  const scripts = new Set(submissionsIn('.').map(({ script }) => script));
+  const queue = scripts.size > 0 ? await readOwnJobs() : [];
+  const earlier =
+    'fault' in queue
+      ? []
+      : queue.filter((job) => scripts.has(job.script) && /^(PENDING|RUNNING|SUSPENDED)$/.test(job.state));
+  if (earlier.length > 0) say(earlierJobsLine(earlier));
 }
 
 function refuseWhereSbatchCannotRun(): void {

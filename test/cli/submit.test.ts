@@ -136,3 +136,15 @@ test('after a time-out it finds the jobs that Slurm took, and never sends them a
   expect([ran.code, ran.out], ran.err).toEqual([0, '77\n']);
   expect(ran.folder.lines('sbatch.log').filter((word) => word === '--parsable')).toHaveLength(1);
 });
+
+test('status knows of jobs that have yet to start, and so does a second submit', async () => {
+  const ran = await login(
+    'touch taken; submit() { costep submit -- --each i=1,2 true; }; submit; costep status 77 --json >json; costep status | tail -2; submit',
+  );
+  expect(ran.out).toMatch(/no run has begun; 2 steps to do\.\n1 job is pending \(Priority\): 77_1\.\n/);
+  expect(ran.folder.json('json')).toMatchObject({
+    job: '77',
+    campaign: { left: 2, pending: [{ id: '77_1' }] },
+  });
+  expect(ran.err).toContain('already has 1 job pending or running, of array 77');
+});

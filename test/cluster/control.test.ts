@@ -79,6 +79,7 @@ onCluster({ release: '24.11', cacheSeconds: 60, conf: ['MessageTimeout=3'] }, (c
       Promise.all([
         login(
           `costep logs -f hold-a >followed 2>said & costep status ${job.id} 2>said-job | head -1; costep status 2>said-all | head -1 | cut -d: -f2
+           costep report --csv 2>said-report | grep -c ,running,
            costep cancel hold-b; await grep 'cannot tell' said; kill -0 $! && touch $real/go; wait $!; echo $?; grep -c 'cannot tell' said*`,
         ),
         cluster().login(
@@ -87,7 +88,7 @@ onCluster({ release: '24.11', cacheSeconds: 60, conf: ['MessageTimeout=3'] }, (c
       ]),
     );
     expect(ran.out, ran.err).toBe(
-      `Job ${job.id}: 2 running, 0 waiting, 0 ended.\n 0 of 2 steps done, 2 running.\nCancelled: hold-b\n0\nsaid:1\nsaid-all:1\nsaid-job:1\n`,
+      `Job ${job.id}: 2 running, 0 waiting, 0 ended.\n 0 of 2 steps done, 2 running.\n2\nCancelled: hold-b\n0\nsaid:1\nsaid-all:1\nsaid-job:1\nsaid-report:1\n`,
     );
     const late = await cluster().login(
       'await test -s code; cat code; squeue -h -n late -o %F',

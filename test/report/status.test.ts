@@ -50,7 +50,7 @@ test('a campaign shows a bar for each written step, its jobs and the time left',
     ...steps('merge', 1, 'left'),
   ];
   const jobs = [{ label: '7_2', state: 'running', nodes: 'n9', secondsLeft: 1800 }];
-  expect(linesOf(results, { jobs, pending: [{ arrayId: '7', reason: 'Priority' }] })).toEqual([
+  expect(linesOf(results, { jobs, pending: [{ label: '7_3', reason: 'Priority' }] })).toEqual([
     'Campaign in /study: 50 of 81 steps done, 4 running, 27 left.',
     'STEP                               DONE   RUNNING  LEFT  EACH',
     'trim   [########################]  40/40                 30s',
@@ -58,7 +58,7 @@ test('a campaign shows a bar for each written step, its jobs and the time left',
     'merge  [........................]  0/1             1',
     'JOB  STATE    NODES  RUNNING  DONE  ENDS IN',
     '7_2  running  n9     4        0     30m',
-    '1 job of 7 is pending (Priority).',
+    '1 job is pending (Priority): 7_3.',
     'About 1h10m left at this pace, not counting merge.',
   ]);
 });
