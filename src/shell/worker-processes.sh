@@ -16,20 +16,22 @@ w_signal_tasks() {
   kill -s "$1" -- "${w_targets[@]}" "${w_leaders[@]}" "${!w_found[@]}"
 }
 
-# Kills what the ended tasks with these claims left running, and reports their names. "all" is for a worker
-# that is about to leave, which kills everything anyway.
+# Kills what the ended tasks with these claims left running, and reports their names. "all" only reports, for a worker
+# that is about to leave and kill everything.
 w_sweep() {
-  local LC_ALL=C w_claim w_pid w_line w_marks=() w_found=() w_groups=() w_files=()
+  local LC_ALL=C w_claim w_line w_files w_marks=() w_found=() w_groups=()
   for w_claim in $1; do w_marks+=(-e "COSTEP_CLAIM=$w_claim"); done
   [[ $1 == all ]] && w_marks=(-e "COSTEP_WORKER=$COSTEP_WORKER")
-  w_find_processes "${w_marks[@]}"
-  for w_pid in "${!w_found[@]}"; do w_files+=("/proc/$w_pid/environ"); done
-  ((${#w_files[@]})) || return
-  "$w_grep" -hsaz ^COSTEP_STEP= "${w_files[@]}" | while IFS= read -r -d '' w_line; do
+  w_files=$("$w_grep" -lsaxzF "${w_marks[@]}" /proc/[0-9]*/environ)
+  [[ $w_files ]] || return
+  # shellcheck disable=SC2086 # split on purpose
+  "$w_grep" -hsaz ^COSTEP_STEP= $w_files | while IFS= read -r -d '' w_line; do
     # The worker's own processes have the name of the step that costep runs in, if it does.
     [[ ${w_line#*=} == "$COSTEP_STEP" ]] || printf '\036%s left %q\n' "$w_mark" "${w_line#*=}" >&3
   done
-  [[ $1 == all ]] || kill -KILL "${!w_found[@]}"
+  [[ $1 == all ]] && return
+  w_find_processes "${w_marks[@]}"
+  kill -KILL "${!w_found[@]}"
 }
 
 # Without Slurm, the tasks of a costep that has died get SIGTERM and a few seconds, as the reaper gives unpacked steps.

@@ -154,6 +154,30 @@ onCluster({ release: '24.11', accounting: false, conf }, (cluster) => {
   });
 });
 
+for (const tracking of ['linuxproc', 'cgroup']) {
+  onCluster(
+    { release: '24.11', accounting: false, conf: [`ProctrackType=proctrack/${tracking}`] },
+    (cluster) => {
+      test('USR1 that Slurm sends only to the steps reaches programs and lines, and leaves them in doubt', async () => {
+        const run = 'costep run --resume --pack -f steps.yaml';
+        const ran = await cluster().sbatch(
+          '-N2 -n2',
+          `${run} & await has-lines 2 started; scancel --signal=USR1 $SLURM_JOB_ID; wait $!; touch go; ${run}`,
+          cluster().folder({
+            'steps.yaml':
+              'steps: [{ name: a, command: [saver, a] }, { name: b, command: "cd . && saver b" }]',
+          }),
+        );
+        expectCode(ran);
+        expect(['saved', 'finished'].map((log) => ran.folder.lines(log).sort().join())).toEqual([
+          'a,b',
+          'a,b',
+        ]);
+      });
+    },
+  );
+}
+
 for (const release of process.env.COSTEP_TEST_LONG ? RELEASES : []) {
   onCluster({ release }, (cluster) => {
     test('50,000 lines run exactly once each, in fewer than 20 Slurm steps', {

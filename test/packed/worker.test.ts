@@ -12,10 +12,23 @@ const ALL_GONE = `await bash -c 'for p in $(<pids); do grep -qs . /proc/$p/cmdli
 const SIGNAL_ALL = `signalAll() { local all=$(tail -1 workers) more=$(tail -1 workers)
   while more=$(pgrep -d, -P $more); do all+=,$more; done; kill -$1 \${all//,/ } 2>/dev/null; }`;
 
+/** The process that reads costep's commands, and the one that watches for signals. */
+const PARTS = 'server=$(pgrep -n -P $(<workers)); watcher=$(pgrep -P $server | head -1)';
+
 const statesOf = (ran) =>
   Object.values<{ name; state; exit_code }>(resultsOf(ran)).map(
     (one) => `${one.name} ${one.state} ${one.exit_code}`,
   );
+
+test('one worker runs all the steps that can be packed, and a line names the others', async () => {
+  const ran = await inFakeJob(
+    `costep run -Q --pack --each i=1..20 echo {i} | wc -l; wc -l <workers
+     costep run --pack --each i=1..2 -o out.%s touch ran; echo $?
+     costep plan --pack -J wide -n2 true --and -J boxed --env PYXIS_CONTAINER_IMAGE=x true --and -J one true >&2`,
+  );
+  expect(ran.out).toBe('20\n1\n125\n');
+  expect(ran.err).toContain('wide (several ranks); boxed (a container of its own) cannot be packed');
+});
 
 describe('output', () => {
   test('any bytes arrive as they were written, in whatever pieces and with whatever pauses', async () => {
@@ -155,16 +168,16 @@ describe('how a step ends', () => {
 
   test('each step has its own CPU time, results and attempt number', async () => {
     const steps = `steps:
-      - { name: busy, command: 'until (($(cut -d" " -f14 /proc/$$/stat) >= 30)); do for i in {1..20000}; do :; done; done' }
-      - { name: idle, after: [busy], result: 'e=^energy (.*)', command: 'echo energy 1; sleep 0.3; echo energy 2' }
+      - { name: busy, command: 'until (($(cut -d" " -f14 /proc/$$/stat) >= 100)); do for i in {1..20000}; do :; done; done' }
+      - { name: idle, after: [busy], result: 'e=^energy (.*)', command: 'echo energy 1; sleep 1.1; echo energy 2' }
       - { name: twice, after: [idle], time: 1s, retries: 1, retry-growth: 60, command: 'echo $COSTEP_ATTEMPT >>tries; sleep 1.5' }
       - { name: last, after-any: [twice], command: 'cat $COSTEP_AFTER >after' }`;
     const ran = await inFakeJob(`costep run --pack -f steps.yaml && ${REPORT}`, { 'steps.yaml': steps });
     expectCode(ran);
     const { busy, idle } = resultsOf(ran);
-    expect(busy.cpu_efficiency * busy.elapsed).toBeGreaterThan(0.25);
-    expect(idle.cpu_efficiency * idle.elapsed).toBeLessThan(0.1);
-    expect(JSON.stringify(idle)).toContain('"e":"2"');
+    expect(busy.cpu_efficiency * busy.seconds).toBeGreaterThan(0.9);
+    expect(idle.cpu_efficiency * idle.seconds).toBeLessThan(0.2);
+    expect(idle).toMatchObject({ cpu_efficiency: expect.any(Number), e: '2' });
     expect(ran.folder.lines('tries')).toEqual(['1', '2']);
     expect(ran.folder.read('after')).toContain('twice,succeeded');
   });
@@ -193,9 +206,26 @@ describe('signals', () => {
     expect(ran.folder.lines('got').sort()).toEqual(['1', '2']);
     expect(ran.folder.lines('up')).toHaveLength(4);
   });
+
+  test('a step that saves its work before its worker has reported the signal is in doubt too', async () => {
+    const ran = await inFakeJob(
+      `costep run --pack --each i=1..2 bash -c 'echo $$ >>pids; exec saver {i}' & await has-lines 2 started
+       ${PARTS}; kill -STOP $watcher; kill -USR1 $watcher $(<pids); ${ALL_GONE}; sleep 0.5; kill -CONT $watcher; wait; ${REPORT}`,
+    );
+    expect(Object.values(resultsOf(ran))).toMatchObject([{ doubtful: true }, { doubtful: true }]);
+  });
 });
 
 describe('a lost worker', () => {
+  test('a step that is killed just before its worker has not failed', async () => {
+    const ran = await inFakeJob(
+      `costep run --pack -J a bash -c 'echo $$ >pids; exec saver a' --and -J b saver b & await has-lines 2 started
+       ${PARTS}; kill -STOP $server; kill -9 $(<pids); ${ALL_GONE}; sleep 0.5; touch go; kill -9 $(<workers); wait $!`,
+    );
+    expectCode(ran);
+    expect(ran.folder.lines('finished')).toContain('a');
+  });
+
   test.each([
     ['is killed', 'kill -9 $(<workers)'],
     ['gets SIGTERM with its steps, which exit 0', 'signalAll TERM'],

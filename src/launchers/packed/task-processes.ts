@@ -41,7 +41,7 @@ export class TaskProcesses {
     this.sayTimer = undefined;
     if (this.swept.size > 0)
       this.say(
-        `${listed([...this.swept])} left processes running, which were killed. A step must wait for the work that it starts.`,
+        `${listed([...this.swept])} left processes running, which were killed. If those had work to do, make the command wait for them.`,
       );
     this.swept.clear();
   }

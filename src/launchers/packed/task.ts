@@ -49,7 +49,7 @@ const WORTH_A_SWEEP_SECONDS = 1;
 /** A task that ran this long may have saved its work on a signal, so the worker is asked whether one came. */
 const WORTH_A_SYNC_SECONDS = 0.25;
 /** The kernel counts CPU time in hundredths of a second, which says little of a shorter task. */
-const MEASURABLE_SECONDS = 0.1;
+const MEASURABLE_SECONDS = 0.5;
 
 /** One attempt at a packed step. */
 export class Task implements SignalledTask {
