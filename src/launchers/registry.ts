@@ -1,3 +1,4 @@
+import type { Allocation } from '../allocation/allocation.ts';
 import type { LauncherChoice, LauncherQuestion, Step } from '../placement/step.ts';
 import type { Launcher } from './launcher.ts';
 import { local } from './local/launcher.ts';
@@ -26,4 +27,14 @@ export function launcherOf({ launcher: name }: Pick<Step, 'launcher'>, among = L
   const launcher = among.find(({ names }) => names.includes(name));
   if (!launcher) throw new Error(`there is no launcher ${name}`);
   return launcher;
+}
+
+/** Refuses steps that some launcher cannot serve together. */
+export function checkAllSteps(steps: readonly Step[]): void {
+  for (const launcher of LAUNCHERS) launcher.checkAll?.(steps);
+}
+
+/** What the launchers have to say before a run. */
+export function launcherNotes(steps: readonly Step[], allocation: Allocation, lone: boolean): string[] {
+  return LAUNCHERS.flatMap((launcher) => launcher.notes?.(steps, allocation, lone) ?? []);
 }
