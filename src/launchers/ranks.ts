@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
 import { isatty } from 'node:tty';
+import { sum } from '../base/lists.ts';
 import { identify, statOf } from '../base/processes.ts';
 import type { LaunchCause } from '../engine/causes.ts';
 import type { AttemptEvent, AttemptHandle, Witness } from '../engine/ports.ts';
@@ -42,7 +43,8 @@ export class Ranks {
   onReport: (report: RankReport) => void = () => {};
   private readonly end: AttemptEnd;
   private readonly files: LaunchFiles;
-  private cpuSeconds?: number;
+  /** Of each rank that has told it. */
+  private readonly cpuSeconds: number[] = [];
   private hasLeftovers = false;
   private readonly witnesses: Witness[] = [];
   private toldWitnesses = 0;
@@ -183,10 +185,10 @@ export class Ranks {
     const fault = exits.find((exit) => exit.fault);
     const reason = fault ? { code: fault.code, cause: causeOfFault(fault) } : judge(exits);
     if (reason.cause.kind === 'completed' || 'rank' in reason.cause) this.begin();
-    const { cpuSeconds } = this;
+    const cpuSeconds = Math.round(100 * sum(this.cpuSeconds, (seconds) => seconds)) / 100;
     const facts = {
       ...reason,
-      usage: cpuSeconds === undefined ? undefined : { cpuSeconds: Math.round(cpuSeconds * 100) / 100 },
+      usage: this.cpuSeconds.length === this.spec.step.shape.ranks ? { cpuSeconds } : undefined,
       killedLeftovers: this.hasLeftovers || (this.areRanks && drains.some((drain) => drain.hadLeftovers)),
     };
     await this.end.finish(facts, () => this.release());
@@ -251,7 +253,7 @@ export class Ranks {
       if (this.witnesses.length === step.shape.ranks) this.tellWitnesses();
     }
     if (report.type === 'exit' && report.code !== 0) this.lastLines.noteFailure(report.rank);
-    if (report.type === 'cpu') this.cpuSeconds = (this.cpuSeconds ?? 0) + report.seconds;
+    if (report.type === 'cpu') this.cpuSeconds.push(report.seconds);
     else if (report.type === 'leftovers') this.hasLeftovers = true;
     else this.onReport(report);
   }

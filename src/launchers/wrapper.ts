@@ -32,7 +32,7 @@ export interface Wrapping {
   /** The descriptor on which to report (default: 2). */
   reportTo?: 3;
   /**
-   * Stay as the program's parent: to report its exit code, to report its CPU time on descriptor 3, or to pass signals
+   * Stay as the program's parent: to report its CPU time and exit code, or its CPU time on descriptor 3, or to pass signals
    * on to it and report what it leaves running.
    */
   keep?: 'reporting' | 'timing' | 'forwarding';

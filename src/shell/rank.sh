@@ -155,18 +155,22 @@ restore_stderr() {
   exec 2>&"$_costep_err" {_costep_err}>&-
 }
 
+# Notes the program's exit code first. The kernel counts the CPU time of the children that a process has waited for.
+read_own_stat() {
+  _costep=$?
+  read -r _costep_stat </proc/$$/stat
+}
+
 # mpirun would answer a line that was cut short ($_costep_cut) by killing the ranks that are still saving their work.
 report_exit() {
-  _costep=$?
-  printf '\036costep:%s\n' "$_costep_claim|exit|$_costep_rank|$_costep" >&"$_costep_err"
+  read_own_stat
+  printf '\036costep:%s\n' "$_costep_claim|cpu|$_costep_stat" "$_costep_claim|exit|$_costep_rank|$_costep" >&"$_costep_err"
   [[ $_costep_cut == *,$_costep,* ]] && exit 0
   exit "$_costep"
 }
 
-# The kernel counts the time of the children that a process has waited for.
 report_cpu() {
-  _costep=$?
-  read -r _costep_stat </proc/$$/stat
+  read_own_stat
   printf '\036costep:%s\n' "$_costep_claim|cpu|$_costep_stat" >&3
   exit "$_costep"
 }

@@ -56,6 +56,19 @@ onCluster({ release: '24.11', accounting: false, conf: ['ProctrackType=proctrack
     ]);
   });
 
+  test('under mpirun a line that is cut short has failed, and the ranks tell their CPU time', async () => {
+    const run = 'costep run --launcher mpirun --mpirun mpirun.mpich -n2 -N2';
+    const ran = await job(
+      THREE_NODES,
+      `${run} --commands cut; echo $?; ${run} --run-dir record bash -c 'while ((i++ < 50000)); do :; done'`,
+      { cut: 'kill -HUP $$; touch end\n' },
+    );
+    expect([ran.out, ran.folder.has('end')], ran.err).toEqual(['129\n', false]);
+    expect(Number(/"cpuSeconds":([\d.]+)/.exec(ran.folder.read('record/journal.jsonl'))[1])).toBeGreaterThan(
+      0,
+    );
+  });
+
   test('a step in a container with no /bin/bash runs unwitnessed', async () => {
     // Stands in for Pyxis: the ranks start where /bin/bash cannot be found, and a program of the image can.
     const srun = `#!/bin/bash

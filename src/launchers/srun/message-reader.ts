@@ -33,6 +33,10 @@ export class SrunMessageReader {
     return this.turnedAway !== undefined || this.unreachable.length > 0;
   }
 
+  get lacksPort(): boolean {
+    return this.turnedAway?.kind === 'port-taken';
+  }
+
   hear(message: SrunMessage): void {
     switch (message.type) {
       case 'refused':

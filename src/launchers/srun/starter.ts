@@ -101,6 +101,8 @@ class SrunAttempt {
       if (message.code !== unfinishedCode) this.emit({ type: 'rank-failed', stopIn });
     }
     if (message.type === 'refused' || message.type === 'interconnect-full') return true;
+    // srun goes on to complain of the step that it could not reach.
+    if (srunMessages.lacksPort) return true;
     const isNews =
       message.type === 'other' || message.type === 'node-failure' || message.type === 'unreachable';
     return !isNews && (!this.context.lone || srunMessages.isEnding);
