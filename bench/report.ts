@@ -7,7 +7,7 @@ const STEPS = 100_000;
 const ROUNDS = 3;
 const SWEEP = `--local --run-dir record --result 'energy=(\\S+)' --each i=1..${STEPS} sh -c 'echo {i}; false'`;
 
-export async function report(shell: Shell): Promise<Figure[]> {
+export async function reportSort(shell: Shell): Promise<Figure[]> {
   const lists = (flags: string) =>
     `(($(${WEIGHED} report record ${flags} | grep -c '^sh-.*succeeded') == ${STEPS}))`;
   const { unsorted, ...sorted } = await race(shell, {

@@ -24,15 +24,17 @@ export function shownColumns(
   folder: string,
 ): ShownColumn[] {
   const near = (path: string) => (path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path);
-  const withCells = (column: Column) => {
-    const cells = rows.map((row) => String((column.shown ?? column.of)(row) ?? ''));
-    return { column, cells: column.heading === 'output' ? cells.map(near) : cells };
-  };
-  if (areChosen) return columns.map(withCells);
-  const usual = columns
-    .filter((column) => !ONLY_ON_REQUEST.includes(column.heading) || sortedBy.includes(column))
-    .map(withCells);
-  return usual.filter((one) => one.cells.some(Boolean) && !repeatsAnother(one, usual));
+  const wanted = columns.filter(
+    (column) => areChosen || !ONLY_ON_REQUEST.includes(column.heading) || sortedBy.includes(column),
+  );
+  const shown = wanted.map((column) => ({ column, cells: [] as string[], show: column.shown ?? column.of }));
+  // Row by row, since sorted rows lie scattered in memory.
+  for (const row of rows)
+    for (const { column, cells, show } of shown) {
+      const cell = String(show(row) ?? '');
+      cells.push(column.heading === 'output' ? near(cell) : cell);
+    }
+  return areChosen ? shown : shown.filter((one) => one.cells.some(Boolean) && !repeatsAnother(one, shown));
 }
 
 /** A table's `name` column is usually the steps' names, and its `ranks` their ranks. */
@@ -77,7 +79,10 @@ interface Measured extends ShownColumn {
 
 function measured({ column, cells }: ShownColumn): Measured {
   const isWhole = NEVER_CLIPPED.includes(column.heading);
-  const shown = cells.map((cell) => printable(isWhole ? cell : clipped(cell, WIDEST_CELL)));
+  const isUsersText = isWhole || column.kind !== 'own' || column.heading === 'nodes';
+  const shown = isUsersText
+    ? cells.map((cell) => printable(isWhole ? cell : clipped(cell, WIDEST_CELL)))
+    : cells;
   const width = Math.max(
     column.title.length,
     maxOf(shown, ({ length }) => length),

@@ -1,5 +1,4 @@
 import { errorLineOf } from '../base/error-line.ts';
-import { unique } from '../base/lists.ts';
 import type { REPORT_COLUMNS } from '../base/report-columns.ts';
 import { count, duration, listed, number, size } from '../base/words.ts';
 import type { StepResult } from '../campaign/results.ts';
@@ -89,20 +88,20 @@ export function columnsOf(results: readonly StepResult[]): Column[] {
   const named = (
     kind: Column['kind'],
     prefix: string,
-    names: string[],
+    names: Set<string>,
     cellsOf: (result: StepResult) => Record<string, string> | undefined,
   ) =>
-    names.map((name): Column => {
+    [...names].map((name): Column => {
       let heading = name;
-      while (taken.has(heading) || (heading !== name && names.includes(heading)))
-        heading = `${prefix}.${heading}`;
+      while (taken.has(heading) || (heading !== name && names.has(heading))) heading = `${prefix}.${heading}`;
       taken.add(heading);
       return { heading, title: heading, kind, of: (result) => cellIn(cellsOf(result), name) };
     });
-  const valueNames = unique(results.flatMap(({ values }) => (values ? Object.keys(values) : [])));
-  const resultNames = unique(
-    results.flatMap(({ resultPatterns }) => (resultPatterns ? Object.keys(resultPatterns) : [])),
-  );
+  const [valueNames, resultNames] = [new Set<string>(), new Set<string>()];
+  for (const { values, resultPatterns } of results) {
+    for (const name in values) valueNames.add(name);
+    for (const name in resultPatterns) resultNames.add(name);
+  }
   return [
     ...own.slice(0, 1),
     ...named('value', 'each', valueNames, ({ values }) => values),
@@ -163,9 +162,17 @@ export function reasonOf({ outcome }: StepResult): string | undefined {
   );
 }
 
+/** A `Date` for each of 100,000 rows is slow. */
+const minuteTexts = new Map<number, string>();
+
 /** As sacct prints it. Readers of CSV expect one format in a column. */
 export function wholeSeconds(time?: number): string | undefined {
-  return ifKnown(time, (known) => timestamp(known).slice(0, 19));
+  if (time === undefined) return undefined;
+  const second = Math.floor(Math.round(time * 1000) / 1000);
+  const minute = Math.floor(second / 60);
+  const upToMinute = minuteTexts.get(minute) ?? timestamp(minute * 60).slice(0, 17);
+  minuteTexts.set(minute, upToMinute);
+  return upToMinute + String(second - minute * 60).padStart(2, '0');
 }
 
 function thousandths(value?: number): number | undefined {
