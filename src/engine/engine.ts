@@ -230,7 +230,8 @@ export class Engine {
     if (taking) await taking;
     for (const one of admitted) this.launchOrRelease(one);
     if (admitted.length > 0) this.alarm.wake();
-    if (this.mayStart) this.giveUpOverdue();
+    // Room may have come free during the take, so what is blocked is known only after the next pass, which follows at once.
+    if (this.mayStart && !taking) this.giveUpOverdue();
   }
 
   /** Since it was admitted, the step may have been ended or parked, or the run stopped. */

@@ -68,7 +68,14 @@ export type EngineEvent =
   | { type: 'hosts-lost'; hosts: string[] }
   | { type: 'hosts-set-aside'; hosts: string[]; seconds: number }
   /** So many steps in a row have failed there, so it is set aside. */
-  | { type: 'host-failing'; host: string; failed: number; succeededElsewhere: number; seconds: number }
+  | {
+      type: 'host-failing';
+      host: string;
+      failed: number;
+      succeededElsewhere: number;
+      seconds: number;
+      hasFinalFailure: boolean;
+    }
   | { type: 'steps-per-node'; limit: number }
   | { type: 'throttled'; resource: ScarceResource; running: number }
   | { type: 'halted'; path: string; reason: string; repair?: string };

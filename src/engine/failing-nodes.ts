@@ -147,9 +147,16 @@ export class FailingNodes {
 
   private setAside(host: string, streak: Streak, seconds: number): boolean {
     if (!this.rest(host, streak, seconds, false)) return false;
-    const { steps, succeededElsewhere } = streak;
+    const { steps, succeededElsewhere, hasFinalFailure } = streak;
     streak.timesSetAside++;
-    this.emit({ type: 'host-failing', host, failed: steps.size, succeededElsewhere, seconds });
+    this.emit({
+      type: 'host-failing',
+      host,
+      failed: steps.size,
+      succeededElsewhere,
+      seconds,
+      hasFinalFailure,
+    });
     return true;
   }
 

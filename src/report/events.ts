@@ -106,14 +106,18 @@ function describeStopping({ cause, running, graceSeconds }: Event<'stopping'>): 
     : `${describeStop(cause)}; stopping ${count(running, 'step')}, with ${duration(graceSeconds)} to tidy up`;
 }
 
-function describeFailingHost({ host, failed, succeededElsewhere, seconds }: Event<'host-failing'>): string {
+function describeFailingHost(event: Event<'host-failing'>): string {
+  const { host, failed, succeededElsewhere, seconds, hasFinalFailure } = event;
+  const retries = hasFinalFailure
+    ? 'Steps that had no retry left stay failed, and --resume runs them again.'
+    : 'Its failures use no retry.';
   const elsewhere =
     succeededElsewhere > 0
       ? `${succeededElsewhere} of them then succeeded elsewhere`
       : 'the other nodes work';
   return [
     `${count(failed, 'step')} in a row failed on ${host}, and ${elsewhere}, so ${host} is set aside for ${duration(seconds)}.`,
-    `Its failures use no retry. It may lack a mount or have a broken GPU; sbatch --exclude=${host} keeps a job off it.`,
+    `${retries} ${host} may lack a mount or have a broken GPU; sbatch --exclude=${host} keeps a job off it.`,
   ].join('\n');
 }
 

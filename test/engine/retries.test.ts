@@ -33,7 +33,12 @@ describe('a node on which the program fails', () => {
     const run = job.run(many('s', 200, { seconds: 5 }));
     await run.finish();
     expect(failures(run)).toBe(4);
-    expect(run.events('host-failing')[0]).toMatchObject({ host: 'n3', failed: 4, succeededElsewhere: 0 });
+    expect(run.events('host-failing')[0]).toMatchObject({
+      host: 'n3',
+      failed: 4,
+      succeededElsewhere: 0,
+      hasFinalFailure: true,
+    });
     expect(run.events('ended').some(({ faultyHost }) => faultyHost === 'n3')).toBe(true);
   });
 

@@ -104,3 +104,10 @@ test('a run whose steps were taken over stops them, and exits 75', async () => {
   run.engine.stop({ kind: 'taken-over' });
   expect([await run.finish(), run.states]).toEqual([75, { a: 'stopped' }]);
 });
+
+test('a step is not said to wait for room that another job has just left to it', async () => {
+  const job = new FakeJob(1, 1);
+  const run = job.run(many('s', 2, { seconds: 1 }));
+  run.onTake = async ([step]) => void (step.index === 0 && run.engine.endElsewhere(0, SUCCEEDED, 'job 8'));
+  expect([await run.finish(), launched(job), run.events('waiting')]).toEqual([0, ['s1'], []]);
+});
