@@ -48,7 +48,7 @@ onCluster({ release: '24.11', accounting: false, conf }, (cluster) => {
     ['the Slurm step', 'scancel --signal=KILL $SLURM_JOB_ID.$SLURM_STEP_ID; sleep 60'],
   ])('a step that kills %s each time fails by itself', async (_, killer) => {
     const ran = await run(
-      `costep run --pack -J killer bash -c 'echo >>tries; ${killer}' --and --each i=1..3 bash patient {i} &
+      `costep run --pack -J killer bash -c 'echo >>tries; ${killer}' --and --pack --each i=1..3 bash patient {i} &
        await has-lines 3 tries; touch go; wait $!`,
       {},
       '-n4',
@@ -62,7 +62,7 @@ onCluster({ release: '24.11', accounting: false, conf }, (cluster) => {
   test("a step that passes its worker's memory is named as the cause", async () => {
     const ran = await run(
       `costep run --pack -J hog -w n9 python3 -c 'import time; held = b"x" * 500_000_000; time.sleep(60)' \\
-         --and -J calm -w n9 bash patient 1 2>said &
+         --and --pack -J calm -w n9 bash patient 1 2>said &
        await grep -q 'hog failed' said; touch go; wait $!; costep status --json >status.json`,
       {},
       '-N2 --ntasks-per-node=2 --mem=300M',

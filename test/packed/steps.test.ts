@@ -120,7 +120,7 @@ onCluster({ release: '22.05', affinity: true, accounting: false }, (cluster) => 
   test('each packed step is pinned to its own cores', async () => {
     const ran = await cluster().sbatch(
       '-N2 -n4',
-      'costep run --pack --verify=strict --each i=1..4 meet 4 --and -c2 -J two meet 0 two.log',
+      'costep run --pack --verify=strict --each i=1..4 meet 4 --and --pack -c2 -J two meet 0 two.log',
     );
     expectCode(ran);
     expect(

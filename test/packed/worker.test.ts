@@ -22,12 +22,13 @@ const statesOf = (ran) =>
 
 test('one worker runs all the steps that can be packed, and a line names the others', async () => {
   const ran = await inFakeJob(
-    `costep run -Q --pack --each i=1..20 echo {i} | wc -l; wc -l <workers
-     costep run --pack --each i=1..2 -o out.%s touch ran; echo $?
-     costep plan --pack -J wide -n2 true --and -J boxed --env PYXIS_CONTAINER_IMAGE=x true --and -J one true >&2`,
+    `costep run -Q --each i=1..20 echo {i} | wc -l; wc -l <workers
+     costep run --each i=1..2 -o out.%s touch ran; echo $?
+     costep run --env PYXIS_CONTAINER_IMAGE=x touch ran; echo $?
+     costep plan -J wide -n2 true --and -J one true >&2`,
   );
-  expect(ran.out).toBe('20\n1\n125\n');
-  expect(ran.err).toContain('wide (several ranks); boxed (a container of its own) cannot be packed');
+  expect(ran.out).toBe('20\n1\n125\n125\n');
+  expect(ran.err).toContain('wide (several ranks) cannot be packed');
 });
 
 describe('output', () => {
@@ -42,13 +43,10 @@ describe('output', () => {
     );
     const steps = fc.sample(fc.array(piece, { maxLength: 5 }), 40);
     const files = steps.flatMap((pieces, i) => pieces.map((bytes, n) => [`in/${i}/${n}`, bytes]));
-    const ran = await inFakeJob(
-      `costep run -Q --pack --each i=0..39 -o 'out/{i}' -e 'err/{i}' bash write {i}`,
-      {
-        ...Object.fromEntries(files),
-        write: `shopt -s nullglob; for f in in/$1/*; do cat $f; cat $f >&2; sleep 0.0$(($1 % 9)); done`,
-      },
-    );
+    const ran = await inFakeJob(`costep run -Q --each i=0..39 -o 'out/{i}' -e 'err/{i}' bash write {i}`, {
+      ...Object.fromEntries(files),
+      write: `shopt -s nullglob; for f in in/$1/*; do cat $f; cat $f >&2; sleep 0.0$(($1 % 9)); done`,
+    });
     expectCode(ran);
     for (const [i, pieces] of steps.entries()) {
       const got = ['out', 'err'].map((folder) => readFileSync(join(ran.folder.path, folder, `${i}`)));
@@ -61,7 +59,7 @@ describe('output', () => {
 
   test('text arrives while its step runs, also with no line end', async () => {
     const ran = await inFakeJob(
-      `costep run --pack --each i=1..2 -o 'o{i}' bash -c 'for n in 1 2 3; do printf x$n; await grep -q x$n o{i} || exit; done'`,
+      `costep run --each i=1..2 -o 'o{i}' bash -c 'for n in 1 2 3; do printf x$n; await grep -q x$n o{i} || exit; done'`,
     );
     expectCode(ran);
     expect(ran.folder.read('o2')).toBe('x1x2x3');
@@ -69,7 +67,7 @@ describe('output', () => {
 
   test('a slow reader holds up the step that writes, and no other', async () => {
     const ran = await inFakeJob(
-      `costep run -Q --pack -J loud bash -c 'touch up; yes | head -c 8000000; touch done' \\
+      `costep run -Q -J loud bash -c 'touch up; yes | head -c 8000000; touch done' \\
          --and -J calm -o calm bash -c 'await test -e up; sleep 1; echo calm' |
          { await grep -q calm calm; [[ -e done ]] && echo early; wc -l; }`,
     );
@@ -81,7 +79,7 @@ describe('output', () => {
       `setsid -f env -i sh -c 'touch hidden; while echo noise; do sleep 0.02; done'; await test -e hidden; echo last`,
       'sleep 0.2; echo next',
     ];
-    const ran = await inFakeJob('costep run -Q --pack -c4 --commands list -o %x', {
+    const ran = await inFakeJob('costep run -Q -c4 --commands list -o %x', {
       list: `${list.join('\n')}\n`,
     });
     expectCode(ran);
@@ -90,14 +88,14 @@ describe('output', () => {
   });
 
   test('a step whose output cannot be written fails with 74', async () => {
-    const ran = await inFakeJob(`costep run --pack --each i=1..2 -o /dev/full echo {i}`);
+    const ran = await inFakeJob(`costep run --each i=1..2 -o /dev/full echo {i}`);
     expectCode(ran, 74);
   });
 
   test.skipIf(process.getuid?.() !== 0)('so does one that writes its own file on a full disk', async () => {
     const ran = await inFakeJob(
       `mkdir small; unshare --mount bash -c 'mount -t tmpfs -o size=16k none small &&
-         costep run --pack --each i=1..2 -o "small/{i}.%t" bash -c "head -c 100000 /dev/zero; true"'`,
+         costep run --each i=1..2 -o "small/{i}.%t" bash -c "head -c 100000 /dev/zero; true"'`,
     );
     expectCode(ran, 74);
   });
@@ -111,7 +109,7 @@ describe('how a step ends', () => {
       '(sleep 0.5; touch result) &',
       'exit 3',
     ];
-    const ran = await inFakeJob(`costep run --pack --commands list; ${REPORT}`, {
+    const ran = await inFakeJob(`costep run --commands list; ${REPORT}`, {
       list: `${list.join('\n')}\n`,
     });
     expect(statesOf(ran)).toEqual([
@@ -130,7 +128,7 @@ describe('how a step ends', () => {
       - { name: holding, command: 'setsid sleep 100 & echo $! >>pids; sleep 0.2' }
       - { name: daemon, command: 'setsid sleep 100 &>/dev/null & echo $! >>pids; sleep 0.2' }
       - { name: tidy, command: 'exec > >(cat); echo all' }`;
-    const ran = await inFakeJob(`costep run -Q --pack -f steps.yaml && ${ALL_GONE}`, { 'steps.yaml': steps });
+    const ran = await inFakeJob(`costep run -Q -f steps.yaml && ${ALL_GONE}`, { 'steps.yaml': steps });
     expectCode(ran);
     const named = ran.err.match(/^.*killed.*$/gm)?.join();
     expect(['grouped', 'holding', 'daemon', 'tidy'].map((name) => named?.includes(name))).toEqual([
@@ -147,7 +145,7 @@ describe('how a step ends', () => {
     const ran = await inFakeJob(
       `mkdir sub; env ${names.map((name) => `'BASH_FUNC_${name}%%=() { builtin echo my ${name}; }'`).join(' ')} \\
          TMOUT=1 w_pid=1 w_mark=x GREP_OPTIONS=-v IFS=x OLDPWD=/usr \\
-         costep run -Q --pack -D sub --commands list -o ../%x; ${REPORT}`,
+         costep run -Q -D sub --commands list -o ../%x; ${REPORT}`,
       { list: 'exit 3\ndd\necho\nenv\nhead -c 5000 /dev/zero\n' },
     );
     expect(statesOf(ran).map((state) => state.split(' ')[2])).toEqual(['3', '0', '0', '0', '0']);
@@ -160,7 +158,7 @@ describe('how a step ends', () => {
 
   test('a time limit ends every process of the step', async () => {
     const ran = await inFakeJob(
-      `costep run --pack --each i=1..2 -t 1s bash -c 'setsid sleep 100 & echo $! $$ >>pids; wait'; echo $?; ${ALL_GONE}`,
+      `costep run --each i=1..2 -t 1s bash -c 'setsid sleep 100 & echo $! $$ >>pids; wait'; echo $?; ${ALL_GONE}`,
     );
     expect(ran).toMatchObject({ code: 0, out: '124\n' });
     expect(ran.err).not.toContain('killed');
@@ -172,7 +170,7 @@ describe('how a step ends', () => {
       - { name: idle, after: [busy], result: 'e=^energy (.*)', command: 'echo energy 1; sleep 1.1; echo energy 2' }
       - { name: twice, after: [idle], time: 1s, retries: 1, retry-growth: 60, command: 'echo $COSTEP_ATTEMPT >>tries; sleep 1.5' }
       - { name: last, after-any: [twice], command: 'cat $COSTEP_AFTER >after' }`;
-    const ran = await inFakeJob(`costep run --pack -f steps.yaml && ${REPORT}`, { 'steps.yaml': steps });
+    const ran = await inFakeJob(`costep run -f steps.yaml && ${REPORT}`, { 'steps.yaml': steps });
     expectCode(ran);
     const { busy, idle } = resultsOf(ran);
     expect(busy.cpu_efficiency * busy.seconds).toBeGreaterThan(0.9);
@@ -186,8 +184,8 @@ describe('how a step ends', () => {
 describe('signals', () => {
   test('steps whose worker is not ready when USR1 comes run afterwards', async () => {
     const ran = await inFakeJob(
-      `touch hold go; costep run --pack --each i=1..2 saver {i} 2>said & await test -s workers
-       kill -USR1 $!; await grep -q USR1 said; rm hold; wait $! && costep run --resume --pack --each i=1..2 saver {i}`,
+      `touch hold go; costep run --each i=1..2 saver {i} 2>said & await test -s workers
+       kill -USR1 $!; await grep -q USR1 said; rm hold; wait $! && costep run --resume --each i=1..2 saver {i}`,
     );
     expectCode(ran);
     expect(ran.folder.lines('finished').sort()).toEqual(['1', '2']);
@@ -199,7 +197,7 @@ describe('signals', () => {
   ])('USR1 that Slurm sends to %s reaches each step once, and leaves it in doubt', async (_, send) => {
     const counter = `trap 'echo $1 >>got' USR1; echo up >>up; until [[ -e go ]]; do read -t 0.05 <> <(:); done; exit 0`;
     const ran = await inFakeJob(
-      `${SIGNAL_ALL}; run() { costep run --resume --pack --each i=1..2 bash counter {i}; }
+      `${SIGNAL_ALL}; run() { costep run --resume --each i=1..2 bash counter {i}; }
        run & await has-lines 2 up; ${send}; await has-lines 2 got; sleep 0.5; touch go; wait; run`,
       { counter },
     );
@@ -209,7 +207,7 @@ describe('signals', () => {
 
   test('a step that saves its work before its worker has reported the signal is in doubt too', async () => {
     const ran = await inFakeJob(
-      `costep run --pack --each i=1..2 bash -c 'echo $$ >>pids; exec saver {i}' & await has-lines 2 started
+      `costep run --each i=1..2 bash -c 'echo $$ >>pids; exec saver {i}' & await has-lines 2 started
        ${PARTS}; kill -STOP $watcher; kill -USR1 $watcher $(<pids); ${ALL_GONE}; sleep 0.5; kill -CONT $watcher; wait; ${REPORT}`,
     );
     expect(Object.values(resultsOf(ran))).toMatchObject([{ doubtful: true }, { doubtful: true }]);
@@ -219,7 +217,7 @@ describe('signals', () => {
 describe('a lost worker', () => {
   test('a step that is killed just before its worker has not failed', async () => {
     const ran = await inFakeJob(
-      `costep run --pack -J a bash -c 'echo $$ >pids; exec saver a' --and -J b saver b & await has-lines 2 started
+      `costep run -J a bash -c 'echo $$ >pids; exec saver a' --and -J b saver b & await has-lines 2 started
        ${PARTS}; kill -STOP $server; kill -9 $(<pids); ${ALL_GONE}; sleep 0.5; touch go; kill -9 $(<workers); wait $!`,
     );
     expectCode(ran);
@@ -232,7 +230,7 @@ describe('a lost worker', () => {
     ['loses a lane', 'kill -9 $(ps -o ppid= -p $(head -1 pids))'],
   ])('when it %s, its steps run again and use no retry', async (_, kill) => {
     const ran = await inFakeJob(
-      `${SIGNAL_ALL}; costep run --pack --each i=1..2 bash -c 'echo $$ >>pids; exec saver {i}' & await has-lines 2 started
+      `${SIGNAL_ALL}; costep run --each i=1..2 bash -c 'echo $$ >>pids; exec saver {i}' & await has-lines 2 started
        ${kill}; await has-lines 4 started; touch go; wait $! && ${REPORT} && ${ALL_GONE}`,
     );
     expectCode(ran);
@@ -242,7 +240,7 @@ describe('a lost worker', () => {
 
   test('a step that kills its worker each time ends up alone, and fails', async () => {
     const ran = await inFakeJob(
-      `costep run --pack -J killer bash -c 'echo try >>tries; kill -9 $PPID' --and -J calm await has-lines 3 tries`,
+      `costep run -J killer bash -c 'echo try >>tries; kill -9 $PPID' --and -J calm await has-lines 3 tries`,
     );
     expect(ran.err).toContain('1 succeeded and 1 failed');
     expect(ran.err).toContain('though nothing else ran in it');
@@ -250,7 +248,7 @@ describe('a lost worker', () => {
 
   test('kill -9 of costep leaves no step running', async () => {
     const ran = await inFakeJob(
-      `costep run --pack --each i=1..2 bash -c 'setsid sleep 100 & echo $! $$ >>pids; wait' &
+      `costep run --each i=1..2 bash -c 'setsid sleep 100 & echo $! $$ >>pids; wait' &
        await has-lines 2 pids; cat workers >>pids; kill -9 $!; ${ALL_GONE}`,
     );
     expectCode(ran);

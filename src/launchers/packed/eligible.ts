@@ -7,9 +7,6 @@ import { listed, shown } from '../../base/words.ts';
 import { isPacked } from '../../placement/packed.ts';
 import type { LauncherQuestion, Step } from '../../placement/step.ts';
 
-/** srun reads these, so they take effect only for a whole worker. */
-const CONTAINER_VARIABLE = /^(PYXIS_|SLURM_CONTAINER)/;
-
 /** Why a step needs a Slurm step of its own, if it does. */
 export function obstacleTo({
   options,
@@ -22,7 +19,6 @@ export function obstacleTo({
   if (handedOn) return handedOn.replace(/=.*/s, '');
   if (options.torch) return '--torch';
   if (options.overlap) return '--overlap';
-  if (options.env?.some(([name]) => CONTAINER_VARIABLE.test(name))) return 'a container of its own';
   if (options.gres?.others.length) return '--gres';
   return lone && hasInput() ? 'standard input' : undefined;
 }
@@ -41,6 +37,15 @@ export function unpackedNote(steps: readonly Step[], { kind }: Allocation, lone:
   );
   const verb = left.length === 1 ? 'runs as a Slurm step' : 'run as Slurm steps';
   return [`${groups.join('; ')} cannot be packed, and ${verb}`];
+}
+
+/** srun reads these variables, so the step would run outside its container in silence. */
+export function refuseOwnContainer({ options }: Step, { kind }: Allocation): void {
+  const [name] = options.env?.find(([one]) => /^(PYXIS_|SLURM_CONTAINER)/.test(one)) ?? [];
+  if (name && kind !== 'local')
+    throw new Refusal(
+      `--env ${name} cannot take effect for one packed step, only for a whole worker. Export it in the job script, or drop --pack.`,
+    );
 }
 
 /** Packed steps share their worker's number, so a file that only that number tells apart would be written by many. */

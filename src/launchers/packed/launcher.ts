@@ -2,7 +2,7 @@ import { PACKED } from '../../placement/packed.ts';
 import type { Launcher } from '../launcher.ts';
 import { localLaunch } from '../local/command.ts';
 import { srunLaunch } from '../srun/command.ts';
-import { obstacleTo, refuseSharedStepNumber, unpackedNote } from './eligible.ts';
+import { obstacleTo, refuseOwnContainer, refuseSharedStepNumber, unpackedNote } from './eligible.ts';
 
 export const packed: Launcher = {
   names: [PACKED],
@@ -13,6 +13,7 @@ export const packed: Launcher = {
     // A lone step keeps costep's terminal, and has nothing to gain.
     return question.lone ? undefined : { launcher: PACKED, inWorker: true };
   },
+  check: refuseOwnContainer,
   checkAll: refuseSharedStepNumber,
   notes: unpackedNote,
   // A worker takes its orders from costep, so a plan shows the command that would run the step in the same place.
