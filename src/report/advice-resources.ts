@@ -6,6 +6,7 @@ import type { LastAttempt } from '../campaign/results.ts';
 export interface Measured {
   last: LastAttempt;
   seconds: number;
+  isRetry: boolean;
 }
 
 /** One resource of one written step, in words. */
@@ -67,7 +68,7 @@ export function memoryUse(
   const ofRank = ({ last }: Measured) => last.maxRssMiB ?? 0;
   if (steps.every(({ last }) => last.asked?.memoryPerNode)) {
     const asked = spreadOf(steps, ({ last }) => last.asked?.memoryPerNode ?? 0);
-    const peak = maxOf(steps, (step) => ofRank(step) * (step.last.mostRanksOnNode ?? step.last.ranks));
+    const peak = maxOf(steps, (step) => ofRank(step) * step.last.mostRanksOnNode);
     return {
       asked: describe(asked, roughSize) + (steps.some(({ last }) => last.ranks > 1) ? ' a node' : ''),
       used: `at most ${roughSize(peak)}`,
@@ -89,6 +90,7 @@ export function memoryUse(
 }
 
 function memoryOption(flag: string, peak: number, asked: Spread): string | undefined {
+  if (asked.hasGrown) return `${flag}=${size(asked.most)}`;
   const ample = Math.max(LEAST_MIB, peak * MEMORY_MARGIN);
   const needed = ample > 10_000 ? roundedUp(ample / 1024) * 1024 : roundedUp(ample);
   const isBetter = needed <= asked.least * WORTHWHILE || peak > asked.most * NEARLY_FULL;
@@ -101,7 +103,7 @@ export function timeUse(all: Measured[], isEnough: IsEnough): ResourceUse | unde
   const asked = spreadOf(steps, ({ last }) => last.asked?.timeLimit ?? 0);
   const longest = maxOf(steps, ({ seconds }) => seconds);
   const needed = 60 * roundedUp((longest * TIME_MARGIN) / 60);
-  const isBetter = needed <= asked.least * WORTHWHILE || longest > asked.most * NEARLY_FULL;
+  const isBetter = asked.hasGrown || needed <= asked.least * WORTHWHILE || longest > asked.most * NEARLY_FULL;
   return {
     asked: describe(asked, duration),
     used: `at most ${duration(longest)}`,
@@ -112,10 +114,17 @@ export function timeUse(all: Measured[], isEnough: IsEnough): ResourceUse | unde
 interface Spread {
   least: number;
   most: number;
+  /** Only retries had more than the least, which `--retry-growth` gave them. */
+  hasGrown: boolean;
 }
 
 function spreadOf(steps: Measured[], value: (step: Measured) => number): Spread {
-  return { least: minOf(steps, value), most: maxOf(steps, value) };
+  const [least, most] = [minOf(steps, value), maxOf(steps, value)];
+  return {
+    least,
+    most,
+    hasGrown: most > least && steps.every((step) => step.isRetry || value(step) === least),
+  };
 }
 
 function describe({ least, most }: Spread, show: (value: number) => string): string {

@@ -33,7 +33,9 @@ export function adviceOn(results: readonly StepResult[]): Advice[] {
 function adviceOnStep(step: string, steps: StepResult[]): Advice[] {
   const measured = steps.flatMap((one): Measured[] => {
     const seconds = secondsOf(one);
-    return isDone(one) && one.last && seconds !== undefined ? [{ last: one.last, seconds }] : [];
+    return isDone(one) && one.last && seconds !== undefined
+      ? [{ last: one.last, seconds, isRetry: one.attempts > 1 }]
+      : [];
   });
   const isEnough = ({ length }: Measured[]) => length >= AMPLE_STEPS || length > steps.length / 2;
   const timedOut = steps.filter(({ state }) => state === 'timed-out').length;

@@ -29,26 +29,21 @@ function gapOf(rows: readonly StepResult[], column: Gap['column'], title: string
 }
 
 const TOO_SHORT = `that ran for under ${duration(LEAST_MEASURED_SECONDS)} (too short to measure)`;
+const NOT_IN_SACCT = 'that sacct has no figure for (the site gathers none, or sacct did not answer)';
 
 function whyNoCpu(last: LastAttempt, row: StepResult): string | undefined {
   if (efficiencyOf(row) !== undefined) return undefined;
   if ((secondsOf(row) ?? 0) < LEAST_MEASURED_SECONDS) return TOO_SHORT;
-  return last.cpuSeconds === undefined ? whyNoFigure(last) : 'that claimed no CPUs';
+  if (last.cpuSeconds !== undefined) return 'that claimed no CPUs';
+  return last.launcher === 'srun' ? NOT_IN_SACCT : 'that left no figure (as when a rank is killed)';
 }
 
 function whyNoMemory(last: LastAttempt): string | undefined {
   if (last.maxRssMiB !== undefined) return undefined;
+  if (last.jobId === undefined) return 'that ran without Slurm (the figure comes from sacct)';
   if (isPacked(last)) return "that ran packed (Slurm measures a worker's steps only together)";
-  if (last.launcher === 'local') return 'that ran without Slurm (the figure comes from sacct)';
-  return last.cpuSeconds === undefined || last.launcher !== 'srun'
-    ? whyNoFigure(last)
+  if (last.launcher !== 'srun') return 'that mpirun started (sacct has no step for its ranks)';
+  return last.cpuSeconds === undefined
+    ? NOT_IN_SACCT
     : 'that ended before Slurm took a sample (see sbatch --acctg-freq)';
-}
-
-function whyNoFigure(last: LastAttempt): string {
-  if (last.launcher === 'srun')
-    return 'that sacct has no figure for (the site gathers none, or sacct did not answer)';
-  if (isPacked(last) || last.launcher === 'local')
-    return 'that left no figure (they were killed, or ran under an older costep)';
-  return 'that mpirun started (sacct has no step for its ranks)';
 }

@@ -97,6 +97,16 @@ test('where some steps hit a limit, the others do not lower it', () => {
   ]);
 });
 
+test('where retries needed more, that is what to ask for at once', () => {
+  const usual = alike(5, { maxRssMiB: 500, asked: { memoryPerNode: 1024, timeLimit: 120 } });
+  const last = { maxRssMiB: 600, asked: { memoryPerNode: 2048, timeLimit: 240 } };
+  expect(linesOn(usual, stepOf('big', { attempts: 3, seconds: 150, last }))).toEqual([
+    'sim asked for 1G to 2G, and used at most 600M: try --mem=2G',
+    'sim asked for 2m to 4m, and used at most 2m30s: try -t 5m',
+  ]);
+  expect(adviceOn([...usual, stepOf('big', { seconds: 150, last })]).flatMap((one) => one.try)).toEqual([]);
+});
+
 test('each written step has its own lines, the costliest first', () => {
   const small = stepOf('sum', { written: 'sum', last: { cpuSeconds: 50 } });
   expect(adviceOn([small, ...alike(3, GREEDY)]).map(({ step }) => step)).toEqual(['sim', 'sum']);
@@ -128,7 +138,7 @@ test('a step of under a second has no CPU efficiency, and each empty cell has it
   expect(steps.map(efficiency.of)).toEqual([undefined, 0.5, undefined, undefined]);
   expect(gapsIn(steps).map(({ text }) => text)).toEqual([
     expect.stringMatching(
-      /^CPU is empty for 1 step that ran for under 1s .* and for 1 step that mpirun started/,
+      /^CPU is empty for 1 step that ran for under 1s .* and for 1 step that left no figure/,
     ),
     expect.stringMatching(
       /^MEMORY is empty for 1 step that ended before Slurm took a sample .* for 1 step that mpirun/,

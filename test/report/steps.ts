@@ -7,7 +7,17 @@ export function stepOf(name, { seconds = 100, start = 1.7e9, last = {}, ...rest 
     state,
     outcome: { state, code: state === 'succeeded' ? 0 : 1 },
     attempts: 1,
-    last: { launcher: 'srun', nodes: 'n8', ranks: 1, cpus: 1, start, end: start + seconds, ...last },
+    last: {
+      launcher: 'srun',
+      jobId: '1',
+      nodes: 'n8',
+      ranks: 1,
+      cpus: 1,
+      mostRanksOnNode: 1,
+      start,
+      end: start + seconds,
+      ...last,
+    },
     ...rest,
   };
 }
