@@ -181,7 +181,7 @@ export class CampaignRecords {
     const summary = readSummary(summaryFile, new Set(files));
     for (const run of summary?.runs ?? []) this.addHeading({ ...run, liveness: 'gone' });
     for (const group of summary?.groups ?? []) this.groups.set(groupNameOf(group), group);
-    this.cost = COST.summarized * this.stepCount;
+    this.cost = COST.summarized * this.entryCount;
     for (const file of summary?.files ?? []) this.covered.set(file.file, file);
   }
 
@@ -203,12 +203,22 @@ export class CampaignRecords {
     this.runsById.set(run.id, run);
   }
 
+  /** How many steps have an attempt or an end. An array task with work of its own has its own. */
   get stepCount(): number {
+    const [own, common] = [[] as AttemptIndex[], [] as AttemptIndex[]];
+    for (const { array, attempts } of this.groups.values())
+      (array?.scope === 'task' ? own : common).push(attempts);
+    const inCommon =
+      common.length === 1 ? common[0]?.steps : new Set(common.flatMap(({ steps }) => [...steps.keys()]));
+    return (inCommon?.size ?? 0) + sum(own, ({ steps }) => steps.size);
+  }
+
+  private get entryCount(): number {
     return sum(this.groups.values(), ({ attempts }) => attempts.steps.size);
   }
 
   private get isWorthSummarizing(): boolean {
-    return this.cost > Math.max(SUMMARY_WORTH.least, SUMMARY_WORTH.perStep * this.stepCount);
+    return this.cost > Math.max(SUMMARY_WORTH.least, SUMMARY_WORTH.perStep * this.entryCount);
   }
 }
 

@@ -10,7 +10,6 @@ import { type Predecessor, predecessorOf, type Recorded, type StepState, stateOf
 export interface StepResult extends Pick<RecordedStep, 'name' | 'key' | 'values' | 'resultPatterns'> {
   /** The written step that it came from. */
   written: string;
-  resultNames?: string[];
   state: State | 'running' | 'waiting';
   /** Absent while it has yet to end. */
   outcome?: Outcome;
@@ -81,7 +80,6 @@ export function resultsOf(
       written: step.written ?? step.name,
       values: step.values,
       resultPatterns: step.resultPatterns,
-      resultNames: step.resultPatterns && Object.keys(step.resultPatterns),
       state: shown.state,
       outcome: shown.outcome,
       attempts: attempts.count,

@@ -8,6 +8,7 @@ import { CampaignRecords, recordPlaceOf } from '../campaign/records.ts';
 import { nameTest } from '../campaign/selection.ts';
 import { applySkip } from '../campaign/skipping.ts';
 import type { Recorded } from '../campaign/state.ts';
+import { jobsOpenMode } from '../launchers/outputs.ts';
 import type { RunOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
 import { readBatchJob } from '../slurm/batch.ts';
@@ -17,7 +18,7 @@ export interface EarlierRuns {
   task?: { id: string; index: string };
   scope?: ResumeScope;
   isScopeGiven: boolean;
-  jobsOpenMode: 'append' | 'truncate';
+  jobsOpenMode: string;
   /** Both are absent when no earlier run matters. */
   records?: CampaignRecords;
   recorded?: Recorded;
@@ -77,11 +78,10 @@ export async function readEarlierRuns(
     if (lostRunAt === undefined) say(`${message}; a step whose end stood there will run again`);
     else if ((resume || options.only) && lostRunAt > (lostRun?.at ?? 0)) lostRun = { at: lostRunAt, message };
   }
-  const appends = env.SLURM_OPEN_MODE ? /^a/i.test(env.SLURM_OPEN_MODE) : job?.appendsFiles;
   return {
     ...{ task, scope, records, recorded, lostRun },
     isScopeGiven: options['resume-scope'] !== undefined,
-    jobsOpenMode: appends ? 'append' : 'truncate',
+    jobsOpenMode: jobsOpenMode(env, job),
   };
 }
 

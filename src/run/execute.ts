@@ -164,10 +164,7 @@ export async function execute(
   }
 }
 
-function settingsOf(
-  { request: { options }, allocation, steps, samples = steps }: Prepared,
-  runId: string,
-): EngineSettings {
+function settingsOf({ request: { options }, allocation }: Prepared, runId: string): EngineSettings {
   const { grace, together, stagger } = options;
   return {
     ...{ grace, together, stagger },
@@ -176,10 +173,7 @@ function settingsOf(
     maxParallel: options['max-parallel'],
     maxWait: options['max-wait'],
     launchTimeout: options['launch-timeout'],
-    waitsForWorkers:
-      allocation.kind !== 'local' &&
-      !allocation.release.sharesAll &&
-      samples.some(({ shape }) => shape.inWorker),
+    waitsForWorkers: allocation.kind !== 'local' && !allocation.release.sharesAll,
     jobEndsAt: allocation.job?.endsAt,
   };
 }

@@ -4,9 +4,9 @@ import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { count, listed } from '../base/words.ts';
 import { hiddenGpusNote } from '../launchers/local/gpus.ts';
-import { refuseSharedStepNumber, unpackedNote } from '../launchers/packed/eligible.ts';
+import { asMpirunLine } from '../launchers/mpirun/line.ts';
 import { checkOptions, detectFlavours, withPrograms } from '../launchers/preflight.ts';
-import { chooseLauncher } from '../launchers/registry.ts';
+import { checkAllSteps, chooseLauncher, launcherNotes } from '../launchers/registry.ts';
 import { NodeSet } from '../placement/node-set.ts';
 import { refuseSrunDeadlock } from '../placement/own-srun.ts';
 import { firstMisfit, makePlan } from '../placement/plan.ts';
@@ -66,7 +66,10 @@ export async function prepare(
   const launcherFor: PlacementContext['launcherFor'] = (question) =>
     chooseLauncher({ ...question, allocation, flavours });
   const resolved = (requests: StepRequest[], mayMisfit?: PlacementContext['mayMisfit']) =>
-    resolveSteps({ ...request, steps: requests }, { allocation, nodeSet, launcherFor, ownHosts, mayMisfit });
+    resolveSteps(
+      { ...request, steps: requests.map((one) => asMpirunLine(one, allocation)) },
+      { allocation, nodeSet, launcherFor, ownHosts, mayMisfit },
+    );
   const admit = (requests: StepRequest[]) => fitting(resolved(requests), allocation, nodeSet);
   const passedOver = await passOver?.(allocation);
   const all = resolved(requests, (index) => Boolean(passedOver?.has(index)) || Boolean(leavesLargeSteps));
@@ -87,18 +90,18 @@ export async function prepare(
       ...lightningNote(steps, allocation, request.options),
       ...hiddenGpusNote(steps, allocation, request.lone, env),
       ...unlikeSrunNotes(steps, request.lone, { allocation, nodeSet, env }),
-      ...unpackedNote(steps, allocation, request.lone),
+      ...launcherNotes(steps, allocation, request.lone),
     ],
   };
   checkTogether(prepared);
   if (!request.stream) return prepared;
-  refuseSharedStepNumber([...steps, ...steps.map((step) => ({ ...step, name: 'the next' }))]);
+  checkAllSteps([...steps, ...steps.map((step) => ({ ...step, name: 'the next' }))]);
   return { ...prepared, samples: withPrograms(steps, env), steps: [], positions: [] };
 }
 
 function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[] {
   for (const step of steps) checkOptions(step, allocation);
-  refuseSharedStepNumber(steps);
+  checkAllSteps(steps);
   refuseSrunDeadlock(steps, allocation, nodeSet);
   const empty = new Pool(nodeSet);
   const misfit = firstMisfit(steps, empty);

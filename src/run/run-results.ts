@@ -1,5 +1,6 @@
 import { printJson, writeResult } from '../base/output.ts';
 import { CampaignRecords, recordPlaceOf } from '../campaign/records.ts';
+import { addResultsFromFiles } from '../campaign/results-from-files.ts';
 import { recordedVerdicts } from '../campaign/verdicts.ts';
 import { type CampaignView, viewOfRecords, viewOfRun } from '../campaign/view.ts';
 import type { RunRecord } from '../record/read.ts';
@@ -23,6 +24,7 @@ export async function writeRunResults(
   if (options.report) writeResult(options.report, `${JSON.stringify(json(), null, 2)}\n`);
   if (!options.html) return;
   const jobs = [...verdict.jobs.filter(({ steps }) => steps.length > 0), ...earlier];
+  await addResultsFromFiles(view.results);
   await writePage(options.html, { results: view.results, jobs });
 }
 

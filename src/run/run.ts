@@ -37,7 +37,9 @@ export async function runRequest(parsed: ParsedArguments, words: string[]): Prom
   const prepared = adaptedTo(resume, located);
   await resume.awaitOrphans(resume.decisions, options.grace, (run) => Boolean(sharing?.sharesWith(run)));
 
-  const resumeCommand = resumeCommandOf(words, options);
+  const resumeCommand = env.COSTEP_SUBMITTED_JOB
+    ? 'the same costep submit again'
+    : resumeCommandOf(words, options);
   const live = new LiveReport({ lone, options, resumeCommand });
   const reporter = reporterOf(prepared, resume, live, resumeCommand);
   const attachments = [handOverStop, ...(requeuer ? [requeuer.stopInTime] : [])];
