@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { editedCampaigns, expectFreshFiles, play } from '../campaign/edits.ts';
 import { expectCode } from '../rig/ranks.ts';
 import { onCluster } from '../rig/slurm.ts';
 
@@ -98,6 +99,14 @@ onCluster({ release: '24.11' }, (cluster) => {
       expect(folder.has('ran-twice-at-once')).toBe(false);
       // Every cut met a run that had work left.
       expect(folder.lines('codes').filter((line) => line.endsWith(': 0'))).toEqual([]);
+    },
+  );
+
+  test.each(fc.sample(editedCampaigns, { numRuns: CAMPAIGNS, unbiased: true }))(
+    'a campaign that is also edited between its runs ends with the files of a fresh run (%#)',
+    async (campaign) => {
+      const { script, files } = play(campaign);
+      expectFreshFiles(await cluster().sbatch('-N2 -n4', script, cluster().folder(files)));
     },
   );
 });

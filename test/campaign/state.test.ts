@@ -1,0 +1,147 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { expandNumbers } from '../../src/base/lists.ts';
+import { addRun, sourceOf } from '../../src/campaign/add-run.ts';
+import { AttemptIndex } from '../../src/campaign/attempts.ts';
+import { rangesOf } from '../../src/campaign/ranges.ts';
+import { followsOf, stateOf } from '../../src/campaign/state.ts';
+
+const [OK, FAILED] = [
+  { state: 'succeeded', code: 0 },
+  { state: 'failed', code: 1 },
+];
+const CANCELLED = { state: 'stopped', code: 143, cause: { kind: 'cancelled' } };
+const STEP = { name: 'a', key: 'a', fingerprint: 'v1' };
+
+/** A run that started at `at` and had one step, with an attempt unless `attempt` is null. */
+function run(at, step = {}, attempt = {}, header = {}) {
+  const launch = { step: 0, claim: `c${at}`, launchedAt: at, shares: [], outcome: OK, ...attempt };
+  return {
+    ...{ id: `r${at}`, startedAt: at, lastAt: at, list: 'list', interrupted: [], ...header },
+    steps: [{ ...STEP, outcome: attempt ? launch.outcome : undefined, ...step }],
+    attempts: attempt ? [launch] : [],
+  };
+}
+
+function stateAfter(runs, { step = {}, before = [], present = undefined } = {}) {
+  const attempts = new AttemptIndex();
+  for (const one of runs) addRun(attempts, one);
+  const sourceOfRun = (id) => sourceOf(runs.find((one) => one.id === id));
+  return stateOf(
+    { ...STEP, ...step },
+    before,
+    { attempts, sourceOfRun },
+    present && { readsEnv: [], ...present },
+  );
+}
+
+const success = (key, claim, launchedAt = 0) => ({ key, success: { claim, launchedAt } });
+const file = (hash) => ({ files: { input: { bytes: 1, modified: '1', hash } } });
+const [row4, row5] = ['4', '5'].map((k) => ({ key: `k=${k}`, fingerprint: k, nameKey: 'S1' }));
+const [x1, y1] = [success('x', 'x1'), success('y', 'y1')];
+const afterBoth = run(1, {}, { follows: followsOf([x1, y1]) });
+const OLD = { list: undefined };
+
+const CASES = [
+  ['it never ran', 'new', []],
+  ['it succeeded', 'done', [run(1)]],
+  ['it succeeded just after a signal', 'doubtful', [run(1, {}, { outcome: { ...OK, doubtful: true } })]],
+  ['its newest attempt failed', 'unfinished', [run(1), run(2, {}, { outcome: FAILED })]],
+  ['its newest attempt has no end', 'unfinished', [run(1), run(2, {}, { outcome: undefined })]],
+  [
+    'its newest attempt is in an older run',
+    'done',
+    [run(1, {}, { launchedAt: 5 }), run(2, {}, { outcome: FAILED })],
+  ],
+  ['a later run never started it', 'done', [run(1), run(2, {}, null)]],
+  ['a later run skipped it', 'done', [run(1), run(2, { outcome: { state: 'skipped', code: 0 } }, null)]],
+  [
+    'a later attempt lost its worker',
+    'unfinished',
+    [run(1), run(2, {}, null, { interrupted: run(2, {}, { outcome: undefined }).attempts })],
+  ],
+  ['a later run cancelled it in the queue', 'cancelled', [run(1), run(2, { outcome: CANCELLED }, null)]],
+  ['--rerun undid the cancel', 'rerun', [run(1, {}, { outcome: CANCELLED }), run(2, { rerun: true }, null)]],
+  ['--rerun named it, and the run was cut', 'rerun', [run(1), run(2, { rerun: true }, null)]],
+  [
+    'another task of the array had rerun it',
+    'done',
+    [run(1, { rerunIn: '7' }), run(2, { rerun: true, rerunIn: '7' }, null)],
+  ],
+  [
+    'a later run may have started it, by a damaged record',
+    'damaged',
+    [run(1), run(2, {}, null, { isDamaged: true })],
+  ],
+  ['it was edited', 'changed', [run(1, { fingerprint: 'v0' })]],
+  ['it was edited, and edited back', 'changed', [run(1), run(2, { fingerprint: 'v2' })]],
+  [
+    'another version outlasted it',
+    'changed',
+    [run(1, { fingerprint: 'v2' }, { endedAt: 9 }), run(2, {}, { endedAt: 3 })],
+  ],
+  ['its row has since had another value', 'changed', [run(1, row4), run(2, row5)], { step: row4 }],
+  ['its row had another value before', 'done', [run(1, row4), run(2, row5)], { step: row5 }],
+  ['a step with no name of its own ran beside it', 'done', [run(1), run(2, { key: 'b', fingerprint: 'b' })]],
+  ['a file that it reads is the same', 'done', [run(1, file('1'))], { present: file('1') }],
+  ['a file that it reads has changed', 'inputs-changed', [run(1, file('1'))], { present: file('2') }],
+  [
+    'a variable that it reads has changed',
+    'inputs-changed',
+    [run(1, { variables: { X: '1' } })],
+    { present: { readsEnv: ['X'], variables: { X: '2' } } },
+  ],
+  ['a file that it writes is gone', 'output-missing', [run(1)], { present: { missingOutput: () => 'out' } }],
+  [
+    'another step of its list emptied its output file',
+    'overwritten',
+    [run(1, {}, { output: '/o' }), run(2, { key: 'b' }, { output: '/o' })],
+  ],
+  [
+    'another step appended to it',
+    'done',
+    [run(1, {}, { output: '/o' }), run(2, { key: 'b', appends: true }, { output: '/o' })],
+  ],
+  [
+    'a step of another list has that file too',
+    'done',
+    [run(1, {}, { output: '/o' }), run(2, { key: 'b' }, { output: '/o' }, { list: 'other' })],
+  ],
+  ['the steps before it are the same, in another order', 'done', [afterBoth], { before: [y1, x1] }],
+  ['a step before it ran again', 'after-changed', [afterBoth], { before: [x1, success('y', 'y2')] }],
+  ['a step before it no longer stands', 'after-changed', [afterBoth], { before: [x1, { key: 'y' }] }],
+  ['a step before it was dropped', 'after-changed', [afterBoth], { before: [x1] }],
+  ['a step was put before it', 'after-changed', [run(1)], { before: [x1] }],
+  [
+    'an old record does not say what it followed',
+    'done',
+    [run(2, {}, {}, OLD)],
+    { before: [success('x', 'x1', 1)] },
+  ],
+  [
+    'by an old record, a step before it ran later',
+    'after-changed',
+    [run(2, {}, {}, OLD)],
+    { before: [success('x', 'x3', 3)] },
+  ],
+  ['only a run that found it done is left', 'done', [run(2, { kept: true, keptAttempt: ['c1', 1] }, null)]],
+  [
+    'it failed after the attempt that a run found done',
+    'unfinished',
+    [run(2, {}, { outcome: FAILED }), run(3, { kept: true, keptAttempt: ['c1', 1] }, null)],
+  ],
+];
+
+describe('the state of a step, whichever record is read first', () => {
+  test.each(CASES)('%s: %s', (_, kind, runs, now?) => {
+    expect([stateAfter(runs, now).kind, stateAfter(runs.toReversed(), now).kind]).toEqual([kind, kind]);
+  });
+});
+
+test('ranges give back their indexes', () => {
+  fc.assert(
+    fc.property(fc.uniqueArray(fc.nat(40)), (indexes) => {
+      expect(expandNumbers(rangesOf(indexes) ?? '')).toEqual(indexes.toSorted((a, b) => a - b));
+    }),
+  );
+});
