@@ -24,7 +24,7 @@ test('one worker runs all the steps that can be packed, and a line names the oth
   const ran = await inFakeJob(
     `costep run -Q --each i=1..20 echo {i} | wc -l; wc -l <workers
      costep run --each i=1..2 -o out.%s touch ran; echo $?
-     costep run --env PYXIS_CONTAINER_IMAGE=x touch ran; echo $?
+     costep run -n1 --env PYXIS_CONTAINER_IMAGE=x touch ran; echo $?
      costep plan -J wide -n2 true --and -J one true >&2`,
   );
   expect(ran.out).toBe('20\n1\n125\n125\n');
