@@ -81,7 +81,7 @@ for (const release of RELEASES)
     test('with -u even a short progress bar is shown at once', async () => {
       const ran = await cluster().sbatch(
         HEADER,
-        `costep run -u -J a bash -c 'printf "\\r7%%" >&2; await grep -a "a. 7%" job.err' --and true`,
+        `costep run -u -J a bash -c 'printf "\\r7%%" >&2; await grep -a "a. 7%" job.err && meet 2' --and meet 2`,
       );
       expectCode(ran);
       expect(ran.err).toContain('The plan held');
