@@ -2,6 +2,7 @@ import { Refusal } from '../base/errors.ts';
 import { statOf } from '../base/processes.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { JobRefusal } from './job-refusal.ts';
+import { parseLine } from './line.ts';
 import { readReservation } from './mpirun/reserved.ts';
 import { type SrunOptions, variablesFor } from './srun-options.ts';
 
@@ -17,11 +18,12 @@ const MPIRUN = /^(mpirun|mpiexec|orterun|prterun|prte$|hydra_)/;
 /** Whether these words after `srun` come from an mpirun that is starting its daemons. */
 export function isStartedByMpirun(words: readonly string[]): boolean {
   if (MPIRUN.test(statOf(process.ppid)?.command ?? '')) return true;
-  // Its daemon stands where a program does, and not among a program's arguments.
-  const at = words.findIndex((word) => MPI_DAEMON.test(word));
-  return (
-    at >= 0 && words.slice(0, at).every((word, i) => word.startsWith('-') || words[i - 1]?.startsWith('-'))
-  );
+  try {
+    return MPI_DAEMON.test(parseLine(words).command[0] ?? '');
+  } catch (error) {
+    if (error instanceof Refusal) return false;
+    throw error;
+  }
 }
 
 /** Refuses a line that goes to the real srun whatever the job holds. `enclosing` is the step that it runs in. */

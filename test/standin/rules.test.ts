@@ -2,10 +2,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
+import { JobRefusal } from '../../src/standin/job-refusal.ts';
 import { parseLine, wordOf } from '../../src/standin/line.ts';
 import { resourcesOfLine } from '../../src/standin/rules.ts';
 import { SrunOptions } from '../../src/standin/srun-options.ts';
-import { whyUnplaceable } from '../../src/standin/unplaceable.ts';
+import { isStartedByMpirun, refuseUnplaceable } from '../../src/standin/unplaceable.ts';
 import { THREE_NODES } from '../rig/steps.ts';
 
 const JOB = { SLURM_JOB_ID: '7', SLURM_JOB_NUM_NODES: '3', SLURM_NTASKS: '12', SLURM_NTASKS_PER_NODE: '4' };
@@ -60,12 +61,39 @@ test.each([
   ['-r1 a', {}, 'of --relative'],
   ['--jobid=8 a', {}, 'it is for another job'],
   ['--mpi=list', {}, 'it starts nothing'],
-  ['a', { SLURM_OVERLAP: '1' }, 'of --overlap'],
-  ['a', { SLURM_STEP_ID: '3' }, 'it runs inside step 7.3'],
-  ['-n2 /opt/mpi/bin/hydra_pmi_proxy', {}, 'mpirun started it'],
-  ['--jobid=7 a', { SLURM_STEP_ID: '-5' }, undefined],
+  ['-M other a', { SLURM_CLUSTER_NAME: 'own' }, 'of --clusters'],
 ])('srun %s under %j is handed over because %s', (line, env, reason) => {
-  expect(whyUnplaceable(srunOptionsOf(line, env), 'bash')).toBe(reason);
+  expect(() => refuseUnplaceable(srunOptionsOf(line, env), undefined)).toThrow(reason);
+});
+
+test.each([
+  [{ SLURM_OVERLAP: '1' }, undefined, 'SLURM_OVERLAP is set'],
+  [{ SLURM_CLUSTERS: 'own,other', SLURM_CLUSTER_NAME: 'own' }, undefined, 'SLURM_CLUSTERS is set'],
+  [{}, '7.3', 'it runs inside step 7.3'],
+])('under %j, in step %s, the shim gives up for the whole job', (env, step, reason) => {
+  expect(() => refuseUnplaceable(srunOptionsOf('a', env), step)).toThrow(new JobRefusal(reason));
+});
+
+test.each(['--jobid=7 a', '-M own a'])("srun %s is for the job's own cluster, and is placed", (line) => {
+  const env = { SLURM_CLUSTERS: 'own', SLURM_CLUSTER_NAME: 'own' };
+  expect(() => refuseUnplaceable(srunOptionsOf(line, env), undefined)).not.toThrow();
+});
+
+test("mpirun's daemon is known as a line's program, and not as its argument", () => {
+  const lines = ['-N 2 -n2 /opt/mpi/bin/hydra_pmi_proxy --port 1', '-N2 pgrep orted'];
+  expect(lines.map((line) => isStartedByMpirun(line.split(' ')))).toEqual([true, false]);
+});
+
+test.each([
+  ['-n2 app', { gresPerRank: { nvme: 25 } }, '--gres=gpu:4,nvme:100'],
+  ['app', { gresPerNode: { nvme: 100 } }, undefined],
+  ['-n2 --gres=gpu:1,nvme:60 app', { gresPerNode: { nvme: 60 } }, undefined],
+  ['-n2 --gpus-per-task=1 app', {}, undefined],
+])('with nvme:100 on each node, srun %s holds %j', (line, held, flag) => {
+  const nodes = THREE_NODES.map((node) => ({ ...node, gres: { nvme: 100 } }));
+  const allocation = { kind: 'slurm', nodes, release: NEWEST, header: { tasks: 12, cpusPerTask: 1 } };
+  const { gres } = resourcesOfLine(srunOptionsOf(line), allocation, new NodeSet(nodes));
+  expect([gres.shape, gres.less?.flag]).toEqual([held, flag]);
 });
 
 test('a line is cut as getopt cuts it', () => {

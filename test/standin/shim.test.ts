@@ -23,6 +23,39 @@ for (const shell of ['bash', 'sh', 'zsh']) {
   );
 }
 
+const MPIS = {
+  'one/mpirun': '#!/bin/sh\necho one "$@"\n',
+  'two/mpirun': '#!/bin/sh\necho two "$@"\n',
+  'two/mpiexec': '#!/bin/sh\necho two mpiexec "$@"\n',
+};
+
+test('only with --mpirun does the shim stand in for mpirun', async () => {
+  const ran = await sh(
+    `PATH=$PWD/one:$PATH; for flag in '' --mpirun; do (eval "$(costep shim $flag)"; command -v mpirun | grep -c costep-shim-); done`,
+    MPIS,
+  );
+  expect(ran.out).toBe('0\n1\n');
+});
+
+test('the shim stays first when a module is loaded, finds that mpirun, and leaves when it is taken out', async () => {
+  const ran = await sh(
+    `set -u; PATH=$PWD/one:$PATH; eval "$(costep shim --mpirun)"; mpirun a
+     PATH=$PWD/two:$PATH; false | true; echo "\${PIPESTATUS[*]}"
+     timeout 60 mpirun 'b  c'; mpiexec d; echo "$PATH" | tr : '\\n' | grep -n costep-shim- | cut -d: -f1
+     PATH=\${PATH#*:}; echo "$PATH" | grep -c costep-shim-`,
+    MPIS,
+  );
+  expect([ran.out, ran.err]).toEqual(['one a\n1 0\ntwo b  c\ntwo mpiexec d\n1\n0\n', '']);
+});
+
+test.each(['sh', 'zsh'].filter(isInstalled))(
+  'in %s, --mpirun sets PATH without a complaint',
+  async (shell) => {
+    const ran = await sh(`PATH=$PWD/one:$PATH ${shell} -c 'eval "$(costep shim --mpirun)"; mpirun a'`, MPIS);
+    expect([ran.out, ran.err]).toEqual(['one a\n', '']);
+  },
+);
+
 test("a script of the user's that calls costep is not taken for Slurm's srun", async () => {
   const ran = await sh(`${PATH}; PATH=$PWD/own:$PATH; srun a`, {
     ...FILES,

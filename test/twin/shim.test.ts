@@ -37,7 +37,58 @@ for (const release of RELEASES) {
   });
 }
 
+onCluster({ release: '24.11', nvme: 100, cacheSeconds: 30, conf: ['PrivateData=nodes'] }, (cluster) => {
+  const job = (script, header = HEADER) => cluster().sbatch(header, `${SHIM}\n${script}`);
+  // Through the caches, ranks on other nodes would not see each other come.
+  const meet = (ranks) => `meet ${ranks} /run/uncached/\${PWD##*/}/ranks.log`;
+
+  test("lines with -o are placed and witnessed, through caches, with the nodes private and SLURM_CLUSTERS the job's own", async () => {
+    const ran = await job(`export SLURM_CLUSTERS=$SLURM_CLUSTER_NAME MEET_STAY=2
+      for name in a b; do srun -n6 -o $name.out ${meet(12)} & done; wait; costep verify --expect overlap`);
+    expectCode(ran);
+    expect(ran.out).toContain('The plan held: 12 ranks reported from the planned hosts');
+  });
+
+  test.each(['nvme:100', 'gpu:2,nvme:100'])("lines share a header's --gres=%s", async (gres) => {
+    const ran = await job(`srun -n1 meet 2 & srun -n1 meet 2 & wait`, `-N1 -n2 --gres=${gres}`);
+    expect(
+      ranksOf(ran).map(({ met }) => met),
+      ran.err,
+    ).toEqual([true, true]);
+    expect(ran.err.match(/50 nvme a rank.* add .*--gres=\S*nvme:100/g)).toHaveLength(1);
+  });
+});
+
 function onOneRelease(cluster, job) {
+  test('when the shim gives up for a whole job, it says so once', async () => {
+    const ran =
+      await job(`mkdir broken; printf '#!/bin/sh\\necho no >&2; exit 1' >broken/scontrol; chmod +x broken/*
+      for i in 1 2; do SLURM_OVERCOMMIT=1 srun -N1 -n1 echo $i; PATH=\${PATH/:/:$PWD/broken:} srun -N1 -n1 echo $i; done`);
+    expect(ran.out).toBe('1\n1\n2\n2\n');
+    expect(ran.err.match(/(?<=srun lines go to plain srun here, because )\S+/g)).toEqual([
+      'SLURM_OVERCOMMIT',
+      'scontrol',
+    ]);
+  });
+
+  test("a site's renamed srun is understood when it turns a line away", async () => {
+    const ran =
+      await job(`mkdir site; printf '#!/bin/bash\\nexec -a srun.real /usr/bin/srun "$@"' >site/srun; chmod +x site/srun
+      PATH=\${PATH/:/:$PWD/site:}; srun -N1 -n1 true
+      /usr/bin/srun -J plain tidy 2>/dev/null & await has-lines 12 up.log
+      srun -N1 -n1 echo later 2>said & await grep plain said; kill %1; wait`);
+    expect(ran.out).toBe('later\n');
+    expect(ran.folder.read('said')).not.toContain('srun.real');
+  });
+
+  test("the user's exported functions and variables reach the ranks, and not costep's own shells", async () => {
+    const ran =
+      await job(`for name in read mapfile printf echo exec local cd ulimit shift export; do eval "$name() { command echo broken; exit 9; }"; done
+      builtin export -f read mapfile printf echo exec local cd ulimit shift export; builtin export p=1 all=2 list=3 host=4 slot=5 IFS=x
+      for line in 'srun -N1 -n1' 'costep mpirun -np 1'; do eval "$line printenv p all list host slot BASH_FUNC_read%%" | head -6; done`);
+    expect(ran.out, ran.err).toBe('1\n2\n3\n4\n5\n() {  command echo broken;\n'.repeat(2));
+  });
+
   test('other programs and shells reach the shim, and a second eval changes nothing', async () => {
     const ran = await job(`before=$PATH; ${SHIM}; [[ $PATH == "$before" ]] || exit 9
       line='srun -N1 -n1 true'; printf 'all:\\n\\t%s\\n' "$line" >Makefile

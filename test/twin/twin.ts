@@ -129,7 +129,7 @@ function placementIn(folder: Folder, job?: string) {
 }
 
 /** The lines of `a` that are left once each line of `b` has cancelled one. */
-function without(a: string[], b: string[]): string[] {
+export function without(a: string[], b: string[]): string[] {
   const left = new Map<string, number>();
   for (const line of b) left.set(line, (left.get(line) ?? 0) + 1);
   return a.filter((line) => left.set(line, (left.get(line) ?? 0) - 1).get(line) < 0).sort();

@@ -41,6 +41,14 @@ interface Amendment {
   files?: Launch['files'];
 }
 
+/** Hydra counts the job's nodes and tasks by these, and overrides them for its srun. */
+const READ_BY_HYDRA = [
+  'SLURM_NNODES',
+  'SLURM_JOB_NUM_NODES',
+  'SLURM_NTASKS',
+  'SLURM_NPROCS',
+  'SLURM_NTASKS_PER_NODE',
+];
 /** They describe the step or the rank that costep itself runs in. */
 const OF_NO_NEW_RANK = /^(SLURM_STEP_?ID$|PMIX?_|OMPI_COMM_WORLD_|MPI_LOCAL)/;
 
@@ -72,7 +80,7 @@ export function amendMpirunLine(start: MpirunStart): MpirunCommand {
   const passesAll = !request.options.some(({ topic }) => topic === 'few-variables');
   const isUsers = (name: string) => passesAll && request.variables[name] === undefined;
   const rank = rankCommand(start, {
-    restored: given(restores.filter(isUsers)),
+    restored: given(restores.filter((name) => isUsers(name) || name === 'SLURM_JOB_NAME')),
     fallbacks: given(
       removed.filter(
         (name) => isUsers(name) && !OF_NO_NEW_RANK.test(name) && !isLayoutVariable(name, request.flavour),
@@ -92,20 +100,26 @@ function daemonsAmendment({
   mpirun: { env },
   reservation,
   keepsGpus,
+  choosesHosts,
 }: MpirunStart): Amendment {
   const variable = SRUN_VARIABLES[flavour];
   const words = [env[variable] ?? [], reservation.daemonFlags].flat().join(' ');
-  const kept = keepsGpus ? GPU_VARIABLES : [];
+  const kept = [
+    ...(keepsGpus ? GPU_VARIABLES : []),
+    ...(choosesHosts || flavour.startsWith('openmpi') ? [] : READ_BY_HYDRA),
+  ];
   const changes = {
     ...cleaning(env),
     ...removing(env, OF_THIS_NODE),
     ...Object.fromEntries(kept.map((name) => [name, env[name]])),
-    SLURM_NNODES: env.SLURM_NNODES, // Hydra counts the job's nodes by it
     SLURM_EXPORT_ENV: 'ALL',
     LC_ALL: undefined, // bash complains of a locale that the node lacks
   };
   const restores = ['SLURM_JOB_NAME', 'SLURM_EXPORT_ENV', variable];
-  if (!flavour.startsWith('openmpi')) return { env: { ...changes, [variable]: words }, restores };
+  // Given hosts, Hydra may otherwise reach them by ssh, where no step shows the ranks their GPUs.
+  const bootstrap = flavour === 'intel' ? 'I_MPI_HYDRA_BOOTSTRAP' : 'HYDRA_BOOTSTRAP';
+  if (!flavour.startsWith('openmpi'))
+    return { env: { ...changes, [variable]: words, [bootstrap]: 'slurm' }, restores };
   return { env: changes, flags: [parameterFlag(flavour), 'plm_slurm_args', words], restores };
 }
 

@@ -1,0 +1,45 @@
+import { expect, test } from 'vitest';
+import { mpirunCallsIn } from '../../src/launchers/mpirun/line.ts';
+import { sh } from '../rig/local.ts';
+
+test.each([
+  ['cd c1 && mpirun -np 2 ./solver -n 9 >log', [{ ranks: 2 }]],
+  ['(module load mpi; time A=1 timeout 60 mpiexec -n 4 -ppn 2 a)', [{ ranks: 4, perNode: 2 }]],
+  ['mpirun -np 2 a && mpirun --np=3 b', [{ ranks: 2 }, { ranks: 3 }]],
+  ['mpirun -np $N a; mpirun ./b -n 5', [{}, {}]],
+  ['/opt/bin/mpirun -np 2 a', [{ ranks: 2, obstacle: expect.stringContaining('/opt/bin/mpirun') }]],
+  ['mpirun -np 2 -H n1 a', [{ ranks: 2, obstacle: 'names its own hosts' }]],
+  ['echo mpirun -np 2; grep "; mpirun " log; mpirun --version # mpirun a', []],
+])('%s calls mpirun as %j', (line, calls) => {
+  expect(mpirunCallsIn(['bash', '-c', line])).toEqual(calls);
+});
+
+const FILES = {
+  'mpi/mpirun': '#!/bin/sh\necho "$@" $OMPI_MCA_hwloc_base_binding_policy\n',
+  list: 'cd . && mpirun -np 2 solver >>log\n',
+};
+
+test('without Slurm, a line that holds mpirun runs once under -n2, and its ranks are left unbound', async () => {
+  const ran = await sh('PATH=$PWD/mpi:$PATH costep run -O -n2 --commands list; cat log', FILES);
+  expect(ran.out, ran.err).toBe('-np 2 solver none\n');
+});
+
+test("a plan gives a line its mpirun's ranks, and says what it cannot see", async () => {
+  const ran = await sh(`costep plan --allocation 'n[1-2]' --node-cpus 4 --json --commands list`, {
+    list: 'mpirun -np 3 a\nmpirun -np $N b\n/opt/mpirun -np 2 c\n',
+  });
+  expect(
+    JSON.parse(ran.out).steps.map(({ hosts }) => hosts.length),
+    ran.err,
+  ).toEqual([3, 8, 2]);
+  expect(ran.err).toMatch(
+    /line-2: mpirun's -np is not written out.*line-3: mpirun is called as \/opt\/mpirun/s,
+  );
+});
+
+test('a line with several ranks that redirects to one file gets a warning', async () => {
+  const ran = await sh('costep run -O -n2 --commands list', {
+    list: 'echo a >out\necho b >out.$COSTEP_RANK\n',
+  });
+  expect(ran.err).toMatch(/^costep: line-1: every rank runs the command, so each one truncates "out"/m);
+});
