@@ -72,10 +72,10 @@ async function backgroundLines(shell: Shell): Promise<Figure> {
   };
 }
 
-function numbersIn(text: string): number[] {
+export function numbersIn(text: string): number[] {
   return text.trim().split(/\s+/).map(Number);
 }
 
-function median(values: number[]): number {
+export function median(values: number[]): number {
   return values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
 }
