@@ -12,8 +12,8 @@ const ALL_GONE = `await bash -c 'for p in $(<pids); do grep -qs . /proc/$p/cmdli
 const SIGNAL_ALL = `signalAll() { local all=$(tail -1 workers) more=$(tail -1 workers)
   while more=$(pgrep -d, -P $more); do all+=,$more; done; kill -$1 \${all//,/ } 2>/dev/null; }`;
 
-/** The process that reads costep's commands, and the one that watches for signals. */
-const PARTS = 'server=$(pgrep -n -P $(<workers)); watcher=$(pgrep -P $server | head -1)';
+/** Finds the process that watches for signals: the first child of the one that reads costep's commands. */
+const WATCHER = 'watcher=$(pgrep -P $(pgrep -n -P $(<workers)) | head -1)';
 
 const statesOf = (ran) =>
   Object.values<{ name; state; exit_code }>(resultsOf(ran)).map(
@@ -208,20 +208,20 @@ describe('signals', () => {
   test('a step that saves its work before its worker has reported the signal is in doubt too', async () => {
     const ran = await inFakeJob(
       `costep run --each i=1..2 bash -c 'echo $$ >>pids; exec saver {i}' & await has-lines 2 started
-       ${PARTS}; kill -STOP $watcher; kill -USR1 $watcher $(<pids); ${ALL_GONE}; sleep 0.5; kill -CONT $watcher; wait; ${REPORT}`,
+       ${WATCHER}; kill -STOP $watcher; kill -USR1 $watcher $(<pids); ${ALL_GONE}; sleep 0.5; kill -CONT $watcher; wait; ${REPORT}`,
     );
     expect(Object.values(resultsOf(ran))).toMatchObject([{ doubtful: true }, { doubtful: true }]);
   });
 });
 
 describe('a lost worker', () => {
-  test('a step that is killed just before its worker has not failed', async () => {
+  test('a step that is killed along with a part of its worker has not failed', async () => {
     const ran = await inFakeJob(
-      `costep run -J a bash -c 'echo $$ >pids; exec saver a' --and -J b saver b & await has-lines 2 started
-       ${PARTS}; kill -STOP $server; kill -9 $(<pids); ${ALL_GONE}; sleep 0.5; touch go; kill -9 $(<workers); wait $!`,
+      `costep run --each i=1..2 bash -c 'echo $$ $PPID >pids{i}; exec saver {i}' & await has-lines 2 started
+       read -r step _ <pids1; read -r _ lane <pids2; kill -9 $lane $step; await has-lines 3 started; touch go; wait $!`,
     );
     expectCode(ran);
-    expect(ran.folder.lines('finished')).toContain('a');
+    expect(ran.folder.lines('finished')).toContain('1');
   });
 
   test.each([
