@@ -146,3 +146,17 @@ test('a finished run in another folder is read only for a step that it has', asy
   );
   expect([ran.out, ran.err]).toEqual(['0\nthen\n', expect.stringContaining('damaged')]);
 });
+
+test('cancel and logs reach a shared step in whichever run has it, or before any has', async () => {
+  const ran = await sh(
+    `run() { costep run --resume -O --max-parallel 1 -J s --each i=1..4 -o '%x.out' ./hold {i} 2>>said; echo "run $?"; }
+     run & await has-lines 1 up; run & await has-lines 2 up; await test -s s-2.out
+     costep status | head -1; first=$(ls -d .costep/local/* | head -1)
+     costep logs s-2 --run $first; costep cancel s-4 s-2 --run $first; touch go; wait; sort up | xargs; costep logs -f s-3`,
+    HOLD,
+  );
+  expect(ran.out.split('\n'), ran.err + ran.folder.read('said')).toEqual([
+    'This machine: 2 running, 2 waiting, 0 ended.',
+    ...['s-2 is up', 'Cancelled: s-4 and s-2', 'run 0', 'run 0', 's-1 s-2 s-3', 's-3 is up', 'bye', ''],
+  ]);
+});

@@ -94,6 +94,7 @@ test.each([
   ['-- --table t.csv -n {ranks} true', 125, /t\.csv:3.*"many"/s],
   ['-- --cpus-per-gpu 2 true', 125, "--cpus-per-gpu needs each rank's GPUs"],
   ['-- --reads absent.txt true', 125, 'there is no such file'],
+  ['-- --mkdir -D runs --template absent.in true', 125, 'absent.in'],
   ['-n4', 125, 'there is nothing to submit'],
   ['job.sh -- true', 125, '"job.sh" is no option of sbatch'],
   ['--hold job.sh -- true', 125, '"job.sh" is no option of sbatch'],
@@ -147,4 +148,13 @@ test('status knows of jobs that have yet to start, and so does a second submit',
     campaign: { left: 2, pending: [{ id: '77_1' }] },
   });
   expect(ran.err).toContain('already has 1 job pending or running, of array 77');
+});
+
+test('checking a study writes none of its folders', async () => {
+  const ran = await login(
+    `costep submit --dry-run --jobs 2 -- --each i=1..3 --skip 'cat-3' --mkdir -D 'runs/{i}' --template in.txt -o log cat in.txt`,
+    { 'in.txt': '{i}' },
+  );
+  expect([ran.code, ran.folder.has('runs'), ran.folder.has('.costep')], ran.err).toEqual([0, false, false]);
+  expect(ran.err).toContain('2 of 3 steps left to do (1 left out)');
 });

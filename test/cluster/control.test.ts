@@ -4,11 +4,12 @@ import { onCluster } from '../rig/slurm.ts';
 
 /** Runs until there is a file named go. Hand-shakes go round the caches. */
 const HOLD = `#!/bin/bash
-  echo "start \${SLURM_RESTART_COUNT:-0}"; cd /run/uncached/\${PWD##*/}; echo $COSTEP_STEP >>up; await test -e go; echo bye`;
+  echo "start \${SLURM_RESTART_COUNT:-0}"; cd /run/uncached/\${PWD##*/}; echo $COSTEP_STEP >>up; await test -e go || await test -e go`;
 const SMALL = '-n2 --mem=1G -t 10';
 const RUN = `costep run --resume --each x=a,b -o '%x.out' ./hold {x}`;
 
-onCluster({ release: '24.11', cacheSeconds: 60, conf: ['MessageTimeout=3'] }, (cluster) => {
+// The caches outlast a test, so what they hide stays hidden.
+onCluster({ release: '24.11', cacheSeconds: 300, conf: ['MessageTimeout=3'] }, (cluster) => {
   function study() {
     const folder = cluster().folder({ hold: HOLD });
     const prefix = `real=/run/uncached/${basename(folder.path)}
@@ -21,10 +22,10 @@ onCluster({ release: '24.11', cacheSeconds: 60, conf: ['MessageTimeout=3'] }, (c
     const job = await cluster().submit(`${SMALL} --hold`, RUN, folder);
     const ran = await login(
       `{ costep status; costep status ${job.id}; costep report; costep logs hold-a; costep cancel hold-a --job ${job.id}; } &>/dev/null
-       scontrol release ${job.id}; await has-lines 2 $real/up; from=$SECONDS
+       scontrol release ${job.id}; await has-lines 2 $real/up
        await shows ${job.id} '2 running'; costep status ${job.id} | grep -c 'not started by costep'
        costep status | head -1 | cut -d: -f2; costep report --csv | grep -c ,running,
-       await bash -c 'costep logs hold-a | grep start'; costep cancel hold-b --job ${job.id}; ((SECONDS - from < 55)) || echo the caches had run out
+       await bash -c 'costep logs hold-a | grep start'; costep cancel hold-b --job ${job.id}
        touch $real/go`,
     );
     expect(ran.out, ran.err).toBe('0\n 0 of 2 steps done, 2 running.\n2\nCancelled: hold-b\n');
@@ -71,6 +72,17 @@ onCluster({ release: '24.11', cacheSeconds: 60, conf: ['MessageTimeout=3'] }, (c
     expect(ran.code, ran.err).toBe(0);
   });
 
+  test.concurrent('--requeue requeues its own job, whatever array its variables name', async ({ expect }) => {
+    const { folder, login } = study();
+    const other = await cluster().submit('-n1 --mem=1G -a 3 --requeue', './hold', folder, 'other');
+    const ran = await login(
+      `await test -s $real/up; export SLURM_ARRAY_JOB_ID=${other.id} SLURM_ARRAY_TASK_ID=3
+       own=$(sbatch --parsable -n1 --mem=1G -t 10 --requeue --wrap "costep run --requeue --unfinished-code 85 sh -c 'exit 85'")
+       await bash -c "scontrol show job $own | grep Restarts=1"; squeue -h -j ${other.id} -O State:8,RestartCnt:1; scancel $own; touch $real/go`,
+    );
+    expect([ran.out, ran.err]).toEqual(['RUNNING 0\n', '']);
+  });
+
   test('a controller that does not answer ends no run, and is named once', async () => {
     const { folder, login } = study();
     const job = await cluster().submit(SMALL, RUN, folder);
@@ -78,9 +90,10 @@ onCluster({ release: '24.11', cacheSeconds: 60, conf: ['MessageTimeout=3'] }, (c
     const [ran, submitted] = await cluster().withoutController(() =>
       Promise.all([
         login(
-          `costep logs -f hold-a >followed 2>said & costep status ${job.id} 2>said-job | head -1; costep status 2>said-all | head -1 | cut -d: -f2
-           costep report --csv 2>said-report | grep -c ,running,
-           costep cancel hold-b; await grep 'cannot tell' said; kill -0 $! && touch $real/go; wait $!; echo $?; grep -c 'cannot tell' said*`,
+          `costep logs -f hold-a >followed 2>said & follower=$!
+           costep status ${job.id} >job 2>said-job & asking=$!; costep status >all 2>said-all & asking+=" $!"
+           costep report --csv >report 2>said-report; wait $asking; head -1 job; head -1 all | cut -d: -f2; grep -c ,running, report
+           costep cancel hold-b; await grep 'cannot tell' said; kill -0 $follower && touch $real/go; wait $follower; echo $?; grep -c 'cannot tell' said*`,
         ),
         cluster().login(
           '{ costep submit -H -J late -- true >id; echo $? >code; } &>said & await grep looking said',
