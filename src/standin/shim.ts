@@ -45,14 +45,15 @@ export function pathLine(folder: string, shell: 'sh' | 'csh', keepsFirst: boolea
 }
 
 /**
- * An MPI module puts its own folder first. bash's DEBUG trap runs before each command, and moves the shim back
- * unless the user has taken it out. A function named mpirun would not do: `mpirun &` would then be a subshell,
- * which `kill $!` ends in mpirun's place.
+ * An MPI module puts its own folder first. bash's traps move the shim back, unless the user has taken it out: DEBUG
+ * before each command, and RETURN after `source` and the functions that load modules, since a `( )` may come next.
+ * A function named mpirun would not do: `mpirun &` would then be a subshell, which `kill $!` ends in mpirun's place.
  */
 function keepingFirst(word: string): string {
   const isBehind = `$PATH == *:${word}:* && $PATH != ${word}:*`;
   const trap = `{ [[ ! ( ${isBehind} ) ]] || PATH=${word}:\${PATH%%:${word}:*}:\${PATH#*:${word}:}; } 2>/dev/null`;
-  return `[ -z "\${BASH_VERSION-}" ] || [ -n "$(trap -p DEBUG)" ] || trap ${quote(trap)} DEBUG`;
+  const setting = `{ trap ${quote(trap)} DEBUG RETURN; declare -ft module ml spack conda 2>/dev/null || :; }`;
+  return `[ -z "\${BASH_VERSION-}" ] || [ -n "$(trap -p DEBUG RETURN)" ] || ${setting}`;
 }
 
 /** Returns why the folder cannot serve, if it cannot. */

@@ -48,6 +48,15 @@ test('the shim stays first when a module is loaded, finds that mpirun, and leave
   expect([ran.out, ran.err]).toEqual(['one a\n1 0\ntwo b  c\ntwo mpiexec d\n1\n0\n', '']);
 });
 
+test('a subshell that comes right after a module, or after a sourced file, has the shim first too', async () => {
+  const ran = await sh(
+    `module() { PATH=$PWD/$2:$PATH; return 3; }; echo 'PATH=$PWD/two:$PATH' >vars.sh; eval "$(costep shim --mpirun)"
+     module load one; (echo $?; command -v mpirun); . ./vars.sh; (command -v mpirun; mpirun a)`,
+    MPIS,
+  );
+  expect(ran.out).toMatch(/^3\n(.*costep-shim-.*\n){2}two a\n$/);
+});
+
 test.each(['sh', 'zsh'].filter(isInstalled))(
   'in %s, --mpirun sets PATH without a complaint',
   async (shell) => {
