@@ -3,7 +3,14 @@ import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { Heartbeat } from '../../src/launchers/packed/heartbeat.ts';
 import { NodeView } from '../../src/launchers/packed/node-view.ts';
-import { asciiWord, FrameReader, unquoted, workerFraming } from '../../src/launchers/packed/protocol.ts';
+import {
+  asciiWord,
+  FrameReader,
+  taskFraming,
+  unquoted,
+  workerFraming,
+} from '../../src/launchers/packed/protocol.ts';
+import { TaskStream } from '../../src/launchers/packed/task-stream.ts';
 
 const SECRET = '0123456789abcdef';
 const lookalike = fc.constantFrom(
@@ -59,6 +66,17 @@ test("what bash's printf %q wrote is read back byte for byte", () => {
     .toString('latin1')
     .split('\n');
   expect(lines.slice(0, -1).map((line) => unquoted(line.split(' ')))).toEqual(texts);
+});
+
+test('a relay is told to go on only once the reader has room', () => {
+  const askForMore = vi.fn();
+  const output = { writer: (_, source) => ({ write: () => source.pause(), end() {} }) };
+  const stream = new TaskStream('out', output, taskFraming(SECRET), { askForMore, completed() {} });
+  stream.write(Buffer.alloc(65_536));
+  stream.relayWaits();
+  expect(askForMore).not.toHaveBeenCalled();
+  stream.resume();
+  expect(askForMore).toHaveBeenCalledOnce();
 });
 
 const viewOf = (node, facts) =>
