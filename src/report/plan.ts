@@ -4,6 +4,7 @@ import { groupBy, maxOf, unique } from '../base/lists.ts';
 import { commandLine, quote } from '../base/shell.ts';
 import { count, duration, listed, number, printable } from '../base/words.ts';
 import type { Launch } from '../launchers/launcher.ts';
+import { MPIRUN_LINE } from '../launchers/mpirun/line.ts';
 import type { Plan, Planned } from '../placement/plan.ts';
 import type { SharedReason, Step } from '../placement/step.ts';
 import { type Screen, stepColour } from './layout.ts';
@@ -131,7 +132,7 @@ function stepLines(planned: Planned, { launchOf, whyRuns }: PlanView, layout: St
     ...(placement.hold === 'shared' && step.sharedBecause
       ? [`   a shared step, because ${SHARED_BECAUSE[step.sharedBecause]}; costep picks its GPUs and cores`]
       : []),
-    ...(step.launcher === 'local'
+    ...(step.launcher === 'local' || step.launcher === MPIRUN_LINE
       ? []
       : [`   hostfile: ${hosts.length <= 64 ? hosts.join(' ') : describePlacement(placement)}`]),
     ...flagLines(step, launch, layout),
@@ -142,6 +143,8 @@ function stepLines(planned: Planned, { launchOf, whyRuns }: PlanView, layout: St
 
 /** A step whose flags have all been explained above gets the flags alone. */
 function flagLines(step: Step, launch: Launch, { screen, explained }: StepLayout): string[] {
+  if (step.launcher === MPIRUN_LINE)
+    return ["   runs once, on this node; the shim starts its mpirun's ranks in this place"];
   const flags = explainFlags(step, launch);
   if (flags.length === 0) return [];
   const program = basename(launch.commands[0]?.[0] ?? '');
