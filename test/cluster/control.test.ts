@@ -38,9 +38,10 @@ onCluster({ release: '24.11', cacheSeconds: 300, conf: ['MessageTimeout=3'] }, (
     const { folder, login } = study();
     const { id } = await cluster().submit(`${SMALL} --requeue`, `exec ${RUN}`, folder);
     await login('await has-lines 2 $real/up');
+    // A node refuses a job that starts again in the second of its requeue.
     const requeued = await login(
       `scontrol requeue ${id}; await bash -c 'squeue -h -j ${id} -t PD | grep .'
-       await bash -c 'scontrol update JobId=${id} StartTime=now; sleep 1; squeue -h -j ${id} -t R | grep .'; await has-lines 4 $real/up`,
+       await bash -c 'sleep 2; scontrol update JobId=${id} StartTime=now; squeue -h -j ${id} -t R | grep .'; await has-lines 4 $real/up`,
       'root',
     );
     const live = await login(
