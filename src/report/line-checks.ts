@@ -1,6 +1,7 @@
 import { groupBy } from '../base/lists.ts';
 import { count, shown } from '../base/words.ts';
 import { MPIRUN_LINE, mpirunCallsIn } from '../launchers/mpirun/line.ts';
+import { bindsItself } from '../launchers/mpirun/own-layout.ts';
 import type { Step } from '../placement/step.ts';
 import { fileTruncatedByEachRank } from '../request/redirects.ts';
 import { names } from './resources.ts';
@@ -11,6 +12,7 @@ export function commandNotes(steps: readonly Step[], jobTasks: number | undefine
   return [
     ...[...byNote].flatMap(([note, alike]) => (note ? [`${names(alike)}: ${note}`] : [])),
     ...truncationNote(steps),
+    ...ownBindingNote(steps),
   ];
 }
 
@@ -25,6 +27,19 @@ function mpirunNote({ command, launcher, shape }: Step, jobTasks: number | undef
   return shape.ranks >= jobTasks && jobTasks > 1 && calls.some(({ ranks }) => !ranks)
     ? `mpirun's -np is not written out, so the step holds all ${count(shape.ranks, 'task')} of the job. To run several at once, give their count with -n.`
     : undefined;
+}
+
+function ownBindingNote(steps: readonly Step[]): string[] {
+  const bound = steps.filter(
+    (step) =>
+      step.options.launcher === 'mpirun' &&
+      bindsItself(step) &&
+      !step.options['launcher-arg']?.some((word) => /(^|=)none$/.test(word)),
+  );
+  if (bound.length === 0 || steps.length === 1) return [];
+  return [
+    `${names(bound)}: mpirun binds from each node's first core, so steps on one node may share cores. A line of costep mpirun keeps its binding within the step's own.`,
+  ];
 }
 
 function truncationNote(steps: readonly Step[]): string[] {
