@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
 import { Refusal } from '../base/errors.ts';
+import { limitHeapGrowth } from '../base/heap.ts';
 import { isSpoilt, spoiltVariables } from '../base/spoilt-bytes.ts';
 import { ask } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
@@ -40,9 +41,7 @@ export async function readArguments(
   const packs = [...settings, ...line.steps.flatMap((step) => step.options)].some(
     ({ name }) => name === 'pack',
   );
-  // Queued steps outlive the young heap, and V8 would let the old one grow to four times what is in use.
-  if (command === 'run' && (packs || options.stream))
-    process.getBuiltinModule('node:v8').setFlagsFromString('--heap-growing-percent=20');
+  if (command === 'run' && (packs || options.stream)) limitHeapGrowth();
   const request = await readRequest(line.steps, options, settings);
   for (const warning of request.warnings ?? []) say(warning);
   warnOfSpoiltVariables();

@@ -1,26 +1,14 @@
-import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
-import { Refusal } from '../base/errors.ts';
-import { findProgram, isFolder, readText, sourceName } from '../base/files.ts';
-import { LIMITS } from '../base/limits.ts';
 import { print, printJson } from '../base/output.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
-import { checkedJobId, findRuns } from '../campaign/live-job-runs.ts';
-import type { StepResult } from '../campaign/results.ts';
-import { viewOfRecords } from '../campaign/view.ts';
 import { checkWritable } from '../launchers/preflight.ts';
-import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
 import { writePage } from '../report/html-file.ts';
 import { screenOf } from '../report/layout.ts';
 import { verdictJson, verdictLines } from '../report/verdict.ts';
-import { type Settled, VERIFY_OPTIONS } from '../request/options.ts';
-import { jobIdIn } from '../slurm/job.ts';
+import { VERIFY_OPTIONS } from '../request/options.ts';
+import { gatherEvidence, resultsIn } from '../run/verify-evidence.ts';
 import { sacctCommand } from '../slurm/sacct.ts';
-import { parseSaved } from '../slurm/sacct-saved.ts';
-import { shimsThatWereOn } from '../standin/shim-path.ts';
-import { evidenceOnJob, evidenceOnRuns } from '../verify/evidence.ts';
-import { type Evidence, exitCodeFor, judge } from '../verify/verdict.ts';
+import { exitCodeFor, judge } from '../verify/verdict.ts';
 import { optionsOf } from './options.ts';
 import type { Invocation } from './parser.ts';
 
@@ -31,7 +19,7 @@ export async function verifyCommand(invocation: Invocation): Promise<number> {
   const { argument } = invocation;
   const options = await optionsOf(VERIFY_OPTIONS, invocation);
   if (options.html) checkWritable(options.html);
-  const evidence = await gather(argument, options);
+  const evidence = await gatherEvidence(argument, options);
   const verdict = judge(evidence);
   const code = exitCodeFor(verdict, options.expect);
   const screen = screenOf(process.stdout);
@@ -52,61 +40,6 @@ export async function verifyCommand(invocation: Invocation): Promise<number> {
   }
   if (options.expect && code === 1 && verdict.planHeld !== false)
     say(`--expect ${options.expect} was not met`);
-  if (options.html) await writePage(options.html, { jobs, results: await resultsOf(evidence) });
+  if (options.html) await writePage(options.html, { jobs, results: await resultsIn(evidence) });
   return code;
-}
-
-/** Only a run record knows the steps that never started, and why a step failed. */
-async function resultsOf(evidence: Evidence[]): Promise<StepResult[] | undefined> {
-  const runs = evidence.flatMap((one) => one.runs?.map(({ record }) => record) ?? []);
-  if (runs.length === 0) return undefined;
-  runs.sort((a, b) => b.startedAt - a.startedAt);
-  return (await viewOfRecords(runs)).results;
-}
-
-async function gather(
-  argument: string | undefined,
-  options: Settled<typeof VERIFY_OPTIONS>,
-): Promise<Evidence[]> {
-  const { run, sacct, format, 'sacct-wait': patience } = options;
-  if (run && (sacct || argument))
-    throw new Refusal('--run says by itself what to verify. Drop the job ID or --sacct.');
-  if (format && !sacct) throw new Refusal('--format names the columns of a saved table. Add --sacct FILE.');
-  const asked = argument && checkedJobId(argument);
-  if (sacct) {
-    const jobs = parseSaved(await readText(sacct, LIMITS.sacctBytes), sourceName(sacct), format);
-    const chosen = jobs.filter(({ id }) => !asked || id === asked || id.startsWith(`${asked}_`));
-    if (asked && chosen.length === 0)
-      throw new Refusal(
-        `${sourceName(sacct)} has no job ${asked}. Leave the ID out to see the jobs that it has.`,
-      );
-    return chosen.map((job) => ({ job }));
-  }
-  if (run) return evidenceOnRuns(runsIn(run), patience);
-  const current = jobIdIn(process.env);
-  const id = asked ?? current;
-  if (id) return evidenceOnJobHere(id, patience, id === current);
-
-  const [latest] = findProgram('sacct') ? [] : runFoldersIn('.', 'local');
-  if (!latest) throw new Refusal('this shell is in no job. Give a job ID, --run DIR or --sacct FILE.');
-  say(`verifying the latest run, ${latest}`);
-  return evidenceOnRuns(readRuns(latest), patience);
-}
-
-/** In the job itself, this shell shows which shims are on. */
-async function evidenceOnJobHere(id: string, patience: number, isCurrent: boolean): Promise<Evidence[]> {
-  const evidence = await evidenceOnJob(id, await findRuns(id, process.env), patience, isCurrent);
-  return evidence.map((one) => ({ ...one, shims: isCurrent ? shimsThatWereOn() : [] }));
-}
-
-/** `.costep/JOB` stands for all that job's runs. */
-function runsIn(folder: string) {
-  if (!isFolder(folder))
-    throw new Refusal(`--run: ${folder} is not a folder. Give one such as .costep/JOB/RUN.`);
-  const runs = readAllRuns([folder, ...readdirSync(folder).map((name) => join(folder, name))]);
-  if (runs.length === 0)
-    throw new Refusal(
-      `--run: ${folder} holds no ${JOURNAL} with a run in it. Give a folder such as .costep/JOB/RUN.`,
-    );
-  return runs;
 }
