@@ -80,19 +80,19 @@ function hasRun({ begunAt, outcome }: RecordedAttempt): boolean {
 function newestAttemptOf(run: RunRecord, step: StepRecord, attempt: RecordedAttempt): NewestAttempt {
   const { shares, outcome } = attempt;
   const ranks = sum(shares, (share) => share.ranks);
-  const isPlainSuccess = outcome?.state === 'succeeded' && !outcome.doubtful;
   return {
     run: run.id,
     claim: attempt.claim,
     launchedAt: attempt.launchedAt,
     name: step.name,
+    nameKey: step.nameKey,
     fingerprint: step.fingerprint,
     follows: attempt.follows ?? (run.list && ''),
     rerunIn: step.rerunIn,
     continues: step.continues,
     files: step.files,
     variables: step.variables,
-    outcome: isPlainSuccess ? DONE_EARLIER : outcome,
+    outcome,
     retried: attempt.retried,
     launcher: attempt.launcher,
     stepId: attempt.stepId,

@@ -7,6 +7,7 @@ export interface NewestAttempt extends Inputs, Usage {
   launchedAt: number;
   /** The step as it was then. */
   name: string;
+  nameKey?: string;
   fingerprint: string;
   /** A hash of the attempts that it came after: "" for none, and absent where its record did not note them. */
   follows?: string;

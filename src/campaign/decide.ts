@@ -26,6 +26,7 @@ export interface Decision extends Predecessor {
   recorded: RecordedStep;
   action: Action;
   state: StepState;
+  /** Its newest attempt. That of a step which is done is not kept for long. */
   last?: NewestAttempt;
   /** The first of the steps that it comes after which will run. */
   waitsFor?: string;

@@ -115,6 +115,12 @@ export class CampaignRecords {
     };
   }
 
+  /** Frees the memory of the steps and their attempts. Only the runs can be asked for afterwards. */
+  forgetSteps(): void {
+    this.groups.clear();
+    this.listed = undefined;
+  }
+
   /** A run that has the whole of this list in its record. */
   runWithList(list?: string): RunSummary | undefined {
     return list ? this.runs.find((run) => run.list === list && !run.partial && !run.isDamaged) : undefined;

@@ -35,7 +35,7 @@ export interface Recorded {
 export interface Predecessor {
   key: string;
   /** Its success, unless that no longer stands. */
-  success?: Pick<NewestAttempt, 'claim' | 'launchedAt' | 'isSecondHand'>;
+  success?: Pick<NewestAttempt, 'claim' | 'launchedAt' | 'isSecondHand'> & { run?: string };
 }
 
 /** A step's files and variables as they are now. A report does not look at them. */
@@ -74,7 +74,9 @@ export function stateOf(
 }
 
 export function predecessorOf({ key }: Identity, { kind }: StepState, last?: NewestAttempt): Predecessor {
-  return { key, success: kind === 'done' || kind === 'doubtful' ? last : undefined };
+  if (!last || (kind !== 'done' && kind !== 'doubtful')) return { key };
+  const { claim, launchedAt, isSecondHand, run } = last;
+  return { key, success: { claim, launchedAt, isSecondHand, run } };
 }
 
 /** What an attempt notes of the steps before it. Under `after-any` some may have no success. */

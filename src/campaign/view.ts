@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
 import { isFolder } from '../base/files.ts';
+import { sum } from '../base/lists.ts';
 import { foldersIn, journalsIn, newestFirst, runFoldersIn, sayDamage } from '../record/folders.ts';
 import { readRun } from '../record/journal-file.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
@@ -63,11 +64,16 @@ export function viewOfRun(records: CampaignRecords, run: RunSummary): CampaignVi
   const listing = run.series
     ? runs.filter(({ series, folder }) => series === run.series && folder === run.folder).reverse()
     : [run];
-  const results = listing.flatMap((one) =>
-    resultsOf(listOf(one, records, runs), recorded, (id) => records.run(id)),
+  const lists = listing.map((one) => listOf(one, records, runs));
+  const results = lists.flatMap((list) => resultsOf(list, recorded, (id) => records.run(id)));
+  const listed = new Set(
+    lists.flatMap(({ steps }) => steps.flatMap(({ key, nameKey }) => (nameKey ? [key, nameKey] : key))),
   );
-  const listed = results.filter(({ key }) => recorded.attempts.steps.has(key)).length;
-  return viewOf(records, runs, results, records.stepCount - listed);
+  // An older version of a listed row is no other step.
+  const known = sum(recorded.attempts.steps, ([key, { last }]) =>
+    Number(listed.has(key) || listed.has(last?.nameKey ?? '')),
+  );
+  return viewOf(records, runs, results, records.stepCount - known);
 }
 
 /** The steps of runs that have been read already, as `verify` has them. */

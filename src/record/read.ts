@@ -64,6 +64,9 @@ export interface RunRecord extends Omit<Header, 'type' | 'steps'> {
 type LineOf<Type> = Extract<Line, { type: Type }>;
 
 export const DONE_EARLIER: Outcome = { state: 'succeeded', code: 0 };
+/** One object stands for most of a large run's ends. */
+const SUCCESS: Outcome = { state: 'succeeded', code: 0, cause: { kind: 'completed' } };
+const NO_RANKS: RecordedWitness[] = [];
 /** Holds the index of a step whose `added` line is lost. */
 export const LOST_STEP: RecordedStep = { name: '(unknown)', key: '', fingerprint: '' };
 
@@ -142,6 +145,7 @@ class Replay {
   }
 
   private addEvent(line: Line): void {
+    if (line.type === 'ended' && isPlainSuccess(line.outcome)) line.outcome = SUCCESS;
     this.run.lastAt = line.at;
     const step = 'step' in line ? this.run.steps[line.step] : undefined;
     const attempt = 'claim' in line ? this.attempts.get(line.claim) : undefined;
@@ -169,6 +173,10 @@ class Replay {
       this.run.steps.push(step);
     }
   }
+}
+
+function isPlainSuccess({ state, cause, detail, doubtful }: Outcome): boolean {
+  return state === 'succeeded' && cause?.kind === 'completed' && !detail && !doubtful;
 }
 
 function updateStep(step: StepRecord, line: Line): void {
@@ -199,7 +207,7 @@ function attemptOf(line: LineOf<'launched'>, name: string): RecordedAttempt {
     witnessed: line.witnessed ?? USUAL.witnessed,
     follows: line.follows,
     asked: line.asked,
-    ranks: [],
+    ranks: NO_RANKS,
   };
 }
 

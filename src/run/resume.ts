@@ -76,8 +76,8 @@ export class Resume {
 
   get notes(): string[] {
     const { task, records, isScopeGiven } = this.earlier;
-    const otherIndexOf = ({ last }: Decision) => {
-      const index = last && !isScopeGiven ? records?.run(last.run)?.array?.index : undefined;
+    const otherIndexOf = ({ success }: Decision) => {
+      const index = success?.run && !isScopeGiven ? records?.run(success.run)?.array?.index : undefined;
       return index === task?.index ? undefined : index;
     };
     return resumeNotes(this.decisions, this.rules.resume, otherIndexOf);
@@ -96,7 +96,7 @@ export class Resume {
   release(): void {
     this.decisions.length = this.recorded.length = 0;
     this.identify = stepIdentifier(undefined, '.');
-    this.rules.earlier = this.earlier.records = this.earlier.recorded = undefined;
+    this.forgetEarlierSteps();
   }
 
   /** Other runs go on beside this one, and have written to the files that several steps share. */
@@ -143,6 +143,12 @@ export class Resume {
     }
     // A line of a stream may take the name, and so the file, of a finished one that has yet to arrive.
     if (stream) for (const last of successesFrom(source, this.earlier)) this.output.keep(undefined, last);
+    else this.forgetEarlierSteps();
+  }
+
+  private forgetEarlierSteps(): void {
+    this.earlier.records?.forgetSteps();
+    this.rules.earlier = this.earlier.recorded = undefined;
   }
 
   private needsOf({ after }: StepRequest): Decision[] {
@@ -176,6 +182,7 @@ export class Resume {
     this.recorded[step.index] = recorded;
     if (action !== 'run') this.done.add(step.index);
     if (last && (action !== 'run' || recorded.continues)) this.output.keep(step, last);
+    if (action === 'done') decision.last = undefined;
     return decision;
   }
 }

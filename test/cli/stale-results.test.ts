@@ -34,6 +34,16 @@ describe("a table's row is known by its name", () => {
     expect(ran.err.match(/resuming: \d/g)).toEqual(['0', '0', '0', '1'].map((done) => `resuming: ${done}`));
   });
 
+  test('and its older versions are not reported as other steps', async () => {
+    const ran = await sh(
+      'for k in 4 5; do costep run --set k=$k --table t.csv echo {name} {k}; done; costep report | tail -1',
+      {
+        't.csv': 'name\nS1\n',
+      },
+    );
+    expect(ran.out).toMatch(/\n1 step: 1 succeeded\.\n$/);
+  });
+
   test('but two programs over one table are two stages, and stand side by side', async () => {
     const ran = await sh(
       'for i in 1 2; do for p in echo printf; do costep run --resume --table t.csv $p {name}; done; done',
