@@ -3,15 +3,19 @@ import { cpus } from 'node:os';
 import { Cluster } from '../test/rig/cluster.ts';
 import { installImages, whyNoCluster } from '../test/rig/images.ts';
 import { campaign } from './campaign.ts';
+import { control } from './control.ts';
 import { engine, engineStream } from './engine.ts';
 import { type Figure, tableRow } from './figure.ts';
-import { output, reference, throughput } from './launching.ts';
-import { pack, packCalls, packMany, packWide } from './pack.ts';
+import { output, reference, results, throughput } from './launching.ts';
+import { mpirunStandIn } from './mpirun.ts';
+import { pack, packCalls, packChatter, packLocally, packMany, packNaps, packWide } from './pack.ts';
 import { scale, start, verify } from './planning.ts';
-import { records } from './records.ts';
-import { inJobOf, onThisMachine, type Shell } from './shell.ts';
+import { manyRuns, records } from './records.ts';
+import { reportSort } from './report.ts';
+import { sharing, sharingAlone, sharingPacked, sharingSimulated } from './sharing.ts';
+import { inJobOf, onLoginNodeOf, onThisMachine, type Shell } from './shell.ts';
 import { standIn } from './srun.ts';
-import { flood, stream, streamLocally, table } from './tables.ts';
+import { flood, longList, stream, streamLocally, table, templates } from './tables.ts';
 import { waiting } from './waiting.ts';
 
 type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
@@ -22,30 +26,43 @@ const LOCAL: Benchmarks = {
   scale,
   verify,
   records,
+  manyRuns,
+  reportSort,
+  control,
   engine,
   engineStream,
   table,
+  templates,
+  longList,
   streamLocally,
+  packLocally,
+  packChatter,
   packWide,
+  sharingSimulated,
 };
 const ON_SLURM: Benchmarks = {
   reference,
   standIn,
+  mpirunStandIn,
   campaign,
   throughput,
   output,
+  results,
   waiting,
   stream,
   flood,
   pack,
+  packNaps,
   packMany,
+  sharingAlone,
 };
 const UNDER_SALLOC: Benchmarks = { packCalls };
+const ON_LOGIN_NODE: Benchmarks = { sharing, sharingPacked };
 /** These take many minutes, so they run only when named, and with COSTEP_TEST_TIMEOUT=900. */
-const ON_DEMAND = ['engineStream', 'flood', 'packMany', 'packWide'];
+const ON_DEMAND = ['engineStream', 'flood', 'packMany', 'packWide', 'control', 'sharingPacked'];
 
 const asked = process.argv.slice(2);
-const names = Object.keys({ ...LOCAL, ...ON_SLURM, ...UNDER_SALLOC });
+const names = Object.keys({ ...LOCAL, ...ON_SLURM, ...UNDER_SALLOC, ...ON_LOGIN_NODE });
 const stranger = asked.find((name) => !names.includes(name));
 if (stranger) {
   console.error(`There is no benchmark ${stranger}. Choose from ${names.join(', ')}.`);
@@ -65,7 +82,10 @@ async function report(benchmarks: Benchmarks[string][], shell: Shell): Promise<v
   }
 }
 
-const noCluster = chosen({ ...ON_SLURM, ...UNDER_SALLOC }).length > 0 ? whyNoCluster() : 'none was asked for';
+const noCluster =
+  chosen({ ...ON_SLURM, ...UNDER_SALLOC, ...ON_LOGIN_NODE }).length > 0
+    ? whyNoCluster()
+    : 'none was asked for';
 if (!noCluster) await installImages([RELEASE]);
 console.log(`${cpus().length} cores of ${cpus()[0]?.model}, Node.js ${process.versions.node}\n`);
 console.log('| Work | costep | Baseline | Result | Target |\n|---|---|---|---|---|');
@@ -76,6 +96,7 @@ else {
   try {
     await report(chosen(ON_SLURM), inJobOf(cluster));
     await report(chosen(UNDER_SALLOC), inJobOf(cluster, 'salloc'));
+    await report(chosen(ON_LOGIN_NODE), onLoginNodeOf(cluster));
   } finally {
     await cluster.stop();
   }

@@ -1,6 +1,7 @@
 import { number } from '../src/base/words.ts';
 import { type Figure, megabytes, time, times } from './figure.ts';
 import { race, WEIGHED } from './race.ts';
+import { journalOf } from './records.ts';
 import type { Shell } from './shell.ts';
 
 const STEPS = 100_000;
@@ -16,7 +17,11 @@ export async function reportSort(shell: Shell): Promise<Figure[]> {
       'a result': lists('--sort -energy'),
       'the names': lists('--sort -name'),
     },
-    files: { 'record/journal.jsonl': await journalOf(shell) },
+    files: {
+      'record/journal.jsonl': await journalOf(shell, SWEEP, STEPS, (step) => ({
+        results: { energy: (Math.sin(step) * 1000).toFixed(6) },
+      })),
+    },
     rounds: ROUNDS,
   });
   return Object.entries(sorted).map(([column, { seconds, peakBytes }]) => ({
@@ -26,27 +31,4 @@ export async function reportSort(shell: Shell): Promise<Figure[]> {
     result: times(seconds / unsorted.seconds),
     goal: { target: 'under 5 s', isMet: seconds < 5 },
   }));
-}
-
-/** A real run's header, and for each step the lines of its one real attempt, made a success with a result of its own. */
-async function journalOf(shell: Shell): Promise<string> {
-  const text = await shell(
-    `costep run --fail-fast --max-parallel 1 ${SWEEP} &>/dev/null; cat record/journal.jsonl`,
-  );
-  const [header = '', ...rest] = text.split('\n');
-  const attempt = rest.map((line) => JSON.parse(line)).filter(({ claim }) => claim);
-  const lines = [header];
-  for (let step = 0; step < STEPS; step++) {
-    for (const line of attempt) {
-      const own = { ...line, claim: `${line.run}-${step}`, at: line.at + step };
-      if ('step' in line) own.step = step;
-      if (line.outcome) {
-        own.outcome = { state: 'succeeded', code: 0, cause: { kind: 'completed' } };
-        own.results = { energy: (Math.sin(step) * 1000).toFixed(6) };
-        own.at += 10;
-      }
-      lines.push(JSON.stringify(own));
-    }
-  }
-  return `${lines.join('\n')}\n`;
 }

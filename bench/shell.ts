@@ -33,3 +33,12 @@ export function inJobOf(cluster: Cluster, how: 'sbatch' | 'salloc' = 'sbatch'): 
     return ran.out;
   };
 }
+
+/** For a benchmark that submits its own jobs. */
+export function onLoginNodeOf(cluster: Cluster): Shell {
+  return async (script, files) => {
+    const ran = await cluster.login(script, cluster.folder(files));
+    if (ran.code !== 0) throw new Error(`a benchmark failed:\n${ran.out}${ran.err}`);
+    return ran.out;
+  };
+}

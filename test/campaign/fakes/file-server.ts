@@ -1,41 +1,52 @@
 import { basename, dirname } from 'node:path';
+import type { LogFiles } from '../../../src/campaign/share-log.ts';
+import type { JumpingClock } from './clock.ts';
 
-const failure = (code) => Object.assign(new Error(`${code}: ${code.toLowerCase()}, call`), { code });
+export interface ServerWays {
+  /** The seconds of one request, which with `jitters` is only their mean. */
+  latency: number;
+  jitters: boolean;
+  cacheSeconds: number;
+  /** The part of the links that are made, and yet answered with an error. */
+  repeats: number;
+}
+
+const failure = (code: string) => Object.assign(new Error(`${code}: ${code.toLowerCase()}, call`), { code });
 const NEVER = () => new Promise(() => {});
 
 /** A file server as NFS shows it: slow, with a cache on each node, and with requests that arrive twice. */
 export class FileServer {
   /** The files of each folder, by name. */
-  readonly folders = new Map();
+  readonly folders = new Map<string, Map<string, string>>();
   operations = 0;
   /** The code with which every write fails. */
-  writeFault = undefined;
+  writeFault?: string;
 
   constructor(
-    private readonly clock,
-    private readonly random,
-    private readonly ways,
+    private readonly clock: JumpingClock,
+    private readonly random: () => number,
+    private readonly ways: ServerWays,
   ) {}
 
   get fileCount() {
     return [...this.folders.values()].reduce((count, files) => count + files.size, 0);
   }
 
-  fileAt(path) {
+  fileAt(path: string) {
     return this.folders.get(dirname(path))?.get(basename(path));
   }
 
-  put(path, text) {
+  put(path: string, text: string) {
     const files = this.folders.get(dirname(path));
     if (!files || this.writeFault) throw failure(this.writeFault ?? 'ENOENT');
     files.set(basename(path), text);
   }
 
   /** Once `node.isDead`, a request may still arrive, and no answer does. */
-  filesFor(node) {
+  filesFor(node: { isDead: boolean; operations: number }): LogFiles {
     const { clock, ways, random } = this;
     const [listings, misses] = [new Map(), new Map()];
-    const request = async (serve, trips = 1) => {
+    const request = async <T>(serve: () => T, trips = 1) => {
       if (node.isDead) await NEVER();
       this.operations += trips;
       node.operations += trips;
@@ -71,8 +82,9 @@ export class FileServer {
       link: (file, name) =>
         request(() => {
           if (this.fileAt(name) !== undefined) throw failure('EEXIST');
-          if (this.fileAt(file) === undefined) throw failure('ENOENT');
-          this.put(name, this.fileAt(file));
+          const text = this.fileAt(file);
+          if (text === undefined) throw failure('ENOENT');
+          this.put(name, text);
           if (random() < ways.repeats) throw failure(random() < 0.5 ? 'EEXIST' : 'EIO');
         }),
       makeFolder: (folder) =>
@@ -88,8 +100,9 @@ export class FileServer {
     };
   }
 
-  private namesIn(folder) {
-    if (this.folders.has(folder)) return [...this.folders.get(folder).keys()];
+  private namesIn(folder: string) {
+    const files = this.folders.get(folder);
+    if (files) return [...files.keys()];
     const inside = [...this.folders.keys()]
       .filter((path) => dirname(path) === folder)
       .map((path) => basename(path));

@@ -1,6 +1,19 @@
 import { ShareLog } from '../../../src/campaign/share-log.ts';
 import { ShareWatch } from '../../../src/campaign/share-watch.ts';
-import { SharedRun } from '../../../src/campaign/shared-run.ts';
+import {
+  SharedRun,
+  type SharedStep,
+  type ShareEvent,
+  type StepQueue,
+} from '../../../src/campaign/shared-run.ts';
+import type { World } from './world.ts';
+
+export interface FakeStep extends SharedStep {
+  index: number;
+  seconds: number;
+  after: number[];
+  successors: FakeStep[];
+}
 
 export const LOG = '/log';
 
@@ -9,36 +22,41 @@ export class FakeJob {
   isDead = false;
   hasEnded = false;
   operations = 0;
-  readonly told = [];
-  readonly askedSlurmAt = [];
+  readonly told: ShareEvent[] = [];
+  readonly askedSlurmAt: number[] = [];
   /** The steps that it has finished. Other nodes can read the first `synced`. */
-  readonly journal = [];
+  readonly journal: FakeStep[] = [];
   synced = 0;
-  readonly running = new Set();
+  readonly running = new Set<FakeStep>();
   private isStopped = false;
   private isTaking = false;
-  private shared;
-  private watch;
+  private hasJoined = false;
+  private isLeaving = false;
+  private admitted: FakeStep[] = [];
+  private shared!: SharedRun<FakeStep>;
+  private watch!: ShareWatch<FakeStep>;
   private left = 0;
   /** By index. */
-  private ended;
-  private blocked;
+  private ended = new Uint8Array();
+  private blocked = new Uint8Array();
   private firstOpen = 0;
 
   constructor(
-    readonly name,
-    private readonly cpus,
-    private readonly world,
+    readonly name: string,
+    private readonly cpus: number,
+    private readonly world: World,
   ) {}
 
+  private readonly clock = {
+    now: () => this.world.clock.now(),
+    after: (seconds: number, action: () => void) =>
+      this.world.clock.after(seconds, () => this.isDead || action()),
+  };
+
   async start() {
-    const { world, name } = this;
+    const { world, name, clock } = this;
     const { steps, server, random } = world;
-    const clock = {
-      now: world.clock.now,
-      after: (seconds, action) => world.clock.after(seconds, () => this.isDead || action()),
-    };
-    const sleep = (seconds) => new Promise((wake) => clock.after(seconds, wake));
+    const sleep = (seconds: number) => new Promise<void>((wake) => clock.after(seconds, wake));
     const log = new ShareLog(LOG, { files: server.filesFor(this), sleep, random });
     await log.open();
     [this.ended, this.blocked] = [new Uint8Array(steps.length), new Uint8Array(steps.length)];
@@ -69,20 +87,20 @@ export class FakeJob {
         return asksSlurm ? members.filter(({ run }) => world.seemsDead(run)) : [];
       },
       bury: async ({ run }) => {
-        const { journal, synced } = world.jobs.find((job) => job.name === run);
+        const { journal, synced } = world.jobNamed(run);
         return { run, ended: journal.slice(0, synced).map(({ id }) => ({ id })), saved: [] };
       },
       isIdle: () => this.running.size === 0,
       onLook: () => this.pass(),
     });
     await this.watch.join();
-    this.clock = clock;
+    this.hasJoined = true;
     this.pass();
   }
 
-  private queue() {
+  private queue(): StepQueue<FakeStep> {
     const job = this;
-    const set = (flags, step, value) => {
+    const set = (flags: Uint8Array, step: FakeStep, value: number) => {
       flags[step.index] = value;
       queueMicrotask(() => this.pass());
     };
@@ -102,12 +120,12 @@ export class FakeJob {
     };
   }
 
-  private upcoming(most, admitted = this.admitted ?? []) {
-    const { steps } = this.world;
+  private upcoming(most: number) {
+    const [{ steps }, { admitted }] = [this.world, this];
     const found = [];
     while (this.ended[this.firstOpen]) this.firstOpen++;
     for (let index = this.firstOpen; index < steps.length && found.length < most; index++) {
-      const step = steps[index];
+      const step = steps[index] as FakeStep;
       if (this.ended[index] || this.blocked[index] || this.running.has(step) || admitted.includes(step))
         continue;
       if (step.after.every((need) => this.ended[need])) found.push(step);
@@ -116,7 +134,7 @@ export class FakeJob {
   }
 
   private pass() {
-    if (!this.clock || this.isTaking || this.isDead || this.isLeaving) return;
+    if (!this.hasJoined || this.isTaking || this.isDead || this.isLeaving) return;
     if ((this.left === 0 || this.isStopped) && this.running.size === 0) void this.leave();
     else if (!this.isStopped) void this.fill();
   }
@@ -133,7 +151,7 @@ export class FakeJob {
     this.pass();
   }
 
-  private launch(step) {
+  private launch(step: FakeStep) {
     this.world.started(step, this);
     this.running.add(step);
     this.clock.after(step.seconds, () => {

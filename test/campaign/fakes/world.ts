@@ -1,33 +1,33 @@
 import { JumpingClock } from './clock.ts';
-import { FileServer } from './file-server.ts';
-import { FakeJob } from './job.ts';
+import { FileServer, type ServerWays } from './file-server.ts';
+import { FakeJob, type FakeStep } from './job.ts';
 
 const STEADY = { latency: 0.005, jitters: false, cacheSeconds: 0, repeats: 0 };
 
-/** Jobs on one campaign, and what they really do. `shapes` are `{ seconds, after }`, each after earlier ones only. */
+/** Jobs on one campaign, and what they really do. Each step comes after earlier ones only. */
 export class World {
   readonly clock = new JumpingClock();
-  readonly jobs = [];
+  readonly jobs: FakeJob[] = [];
   /** What must never happen. */
-  readonly faults = [];
-  readonly takenForDead = new Set();
-  readonly server;
-  readonly steps;
+  readonly faults: string[] = [];
+  readonly takenForDead = new Set<FakeJob>();
+  readonly server: FileServer;
+  readonly steps: FakeStep[];
   /** By step, the jobs that have finished it. */
-  readonly finishers;
+  readonly finishers: FakeJob[][];
   finishedCount = 0;
-  private readonly runners = new Map();
+  private readonly runners = new Map<FakeStep, FakeJob>();
 
   constructor(
-    shapes,
-    ways = {},
+    shapes: { seconds: number; after?: number[] }[],
+    ways: Partial<ServerWays> = {},
     private seed = 1,
   ) {
     this.server = new FileServer(this.clock, this.random, { ...STEADY, ...ways });
     this.steps = shapes.map(({ seconds, after = [] }, index) => {
       return { index, id: `id${index}`, name: `s${index}`, kind: 's', seconds, after, successors: [] };
     });
-    for (const step of this.steps) for (const need of step.after) this.steps[need].successors.push(step);
+    for (const step of this.steps) for (const need of step.after) this.steps[need]?.successors.push(step);
     this.finishers = shapes.map(() => []);
   }
 
@@ -36,7 +36,7 @@ export class World {
     return this.seed / 2 ** 32;
   };
 
-  add({ cpus, startsAt = 0, livesFor = undefined }) {
+  add({ cpus, startsAt = 0, livesFor }: { cpus: number; startsAt?: number; livesFor?: number }) {
     const job = new FakeJob(`job${this.jobs.length}`, cpus, this);
     this.jobs.push(job);
     this.clock.after(startsAt, () => void job.start());
@@ -45,27 +45,31 @@ export class World {
     return job;
   }
 
-  seemsDead(name) {
-    const job = this.jobs.find((one) => one.name === name);
+  jobNamed(name: string) {
+    return this.jobs[Number(name.slice(3))] as FakeJob;
+  }
+
+  seemsDead(name: string) {
+    const job = this.jobNamed(name);
     return job.isDead || job.hasEnded || this.takenForDead.has(job);
   }
 
-  started(step, job) {
+  started(step: FakeStep, job: FakeJob) {
     const other = this.runners.get(step);
-    const isLive = (one) => !one.isDead && !this.takenForDead.has(one);
+    const isLive = (one: FakeJob) => !one.isDead && !this.takenForDead.has(one);
     if (other && isLive(other) && isLive(job))
       this.faults.push(`${step.name} runs in ${other.name} and ${job.name}`);
-    if (step.after.some((need) => this.finishers[need].length === 0))
+    if (step.after.some((need) => this.finishers[need]?.length === 0))
       this.faults.push(`${step.name} starts too early`);
-    const isKnown = (by) => isLive(by) || by.journal.indexOf(step) < by.synced;
-    if (isLive(job) && this.finishers[step.index].some((by) => isKnown(by) && !this.takenForDead.has(by)))
+    const isKnown = (by: FakeJob) => isLive(by) || by.journal.indexOf(step) < by.synced;
+    if (isLive(job) && this.finishers[step.index]?.some((by) => isKnown(by) && !this.takenForDead.has(by)))
       this.faults.push(`${step.name} runs again in ${job.name}`);
     this.runners.set(step, job);
   }
 
-  finished(step, job) {
+  finished(step: FakeStep, job: FakeJob) {
     if (this.runners.get(step) === job) this.runners.delete(step);
-    if (this.finishers[step.index].push(job) === 1) this.finishedCount++;
+    if (this.finishers[step.index]?.push(job) === 1) this.finishedCount++;
   }
 
   /** Until every job has ended or died. */
