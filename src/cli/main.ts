@@ -29,10 +29,7 @@ async function dispatch(words: string[]): Promise<number> {
   if (first !== 'shim') hideShim(process.env);
   if (first === 'run') return (await import('./run.ts')).runCommand(rest);
   if (first === 'submit') return (await import('./submit.ts')).submitCommand(rest);
-  if (first === 'plan') {
-    const parsed = await (await import('./arguments.ts')).readArguments('plan', rest);
-    return parsed ? (await import('./plan.ts')).planCommand(parsed) : 0;
-  }
+  if (first === 'plan') return (await import('./plan.ts')).planCommand(rest);
   const invocation = await (await import('./parser.ts')).parseInvocation(words);
   switch (invocation?.command) {
     case 'report':

@@ -136,6 +136,7 @@ class Replay {
   }
 
   add(line: Line): void {
+    if (line.type === 'ended' && isPlainSuccess(line.outcome)) line.outcome = SUCCESS;
     if (line.type === 'usage') this.addUsage(line.used);
     else this.addEvent(line);
   }
@@ -145,7 +146,6 @@ class Replay {
   }
 
   private addEvent(line: Line): void {
-    if (line.type === 'ended' && isPlainSuccess(line.outcome)) line.outcome = SUCCESS;
     this.run.lastAt = line.at;
     const step = 'step' in line ? this.run.steps[line.step] : undefined;
     const attempt = 'claim' in line ? this.attempts.get(line.claim) : undefined;
