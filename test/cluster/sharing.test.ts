@@ -96,7 +96,24 @@ onCluster({ release: '24.11', cacheSeconds: 60, conf: ['MessageTimeout=2'] }, (c
     expect(await login('costep report record | tail -n 20')).toContain('6 steps: 6 succeeded.');
   });
 
-  // Each must outlast the half minute after which a run asks Slurm about the others.
+  test('rows that are added while a job runs are done by the next, and gathered', async () => {
+    const { folder, join, expectEachOnce } = campaign({
+      'rows.csv': 'i\n1\n2\n',
+      'more.csv': 'i\n1\n2\n3\n4\n',
+      'steps.yaml': `steps:
+        - { name: "sim-{i}", table: rows.csv, command: "./step {i}" }
+        - { name: gather, after: "sim-*", command: "sort $UP/finished >$UP/all" }`,
+    });
+    const first = await join('n8', 'costep run --resume -f steps.yaml');
+    folder.write('rows.csv', folder.read('more.csv'));
+    const second = await join('n9', 'costep run --resume -f steps.yaml');
+    folder.write('go', '');
+    for (const job of [first, second]) expectCode(await job.ended());
+    expectEachOnce(ALL.slice(0, 4));
+    expect(folder.lines('all')).toEqual(ALL.slice(0, 4));
+  });
+
+  // Each must outlast the half minute after which a run asks Slurm about the others. The last leaves a node down.
   describe.runIf(process.env.COSTEP_TEST_LONG)('over minutes', () => {
     test('a job that is suspended, or of which the controller says nothing for a minute, keeps its step', async () => {
       const { folder, login, join, expectEachOnce } = campaign();
@@ -134,25 +151,6 @@ onCluster({ release: '24.11', cacheSeconds: 60, conf: ['MessageTimeout=2'] }, (c
       folder.write('go', '');
       expectCode(await survivor.ended());
       expectEachOnce();
-      await login(`scancel ${requeued.id}`);
-      await cluster().bringBack('n9');
     });
-  });
-
-  test('rows that are added while a job runs are done by the next, and gathered', async () => {
-    const { folder, join, expectEachOnce } = campaign({
-      'rows.csv': 'i\n1\n2\n',
-      'more.csv': 'i\n1\n2\n3\n4\n',
-      'steps.yaml': `steps:
-        - { name: "sim-{i}", table: rows.csv, command: "./step {i}" }
-        - { name: gather, after: "sim-*", command: "sort $UP/finished >$UP/all" }`,
-    });
-    const first = await join('n8', 'costep run --resume -f steps.yaml');
-    folder.write('rows.csv', folder.read('more.csv'));
-    const second = await join('n9', 'costep run --resume -f steps.yaml');
-    folder.write('go', '');
-    for (const job of [first, second]) expectCode(await job.ended());
-    expectEachOnce(ALL.slice(0, 4));
-    expect(folder.lines('all')).toEqual(ALL.slice(0, 4));
   });
 });
