@@ -9,7 +9,7 @@ import type { Shell } from './shell.ts';
 const LANES_A_NODE = 4;
 const LANES = NODES.length * LANES_A_NODE;
 /** The slow ways get fewer tasks, so that each takes a few seconds. */
-const TASKS = { costep: 3000, xargs: 3000, parallel: 600, srun: 120 };
+const TASKS = { costep: 5000, xargs: 3000, parallel: 600, srun: 120 };
 const NAPS = { tasks: 2400, seconds: 0.1 };
 const CHATTER = { lanes: 128, seconds: 10 };
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
@@ -105,7 +105,8 @@ export async function packLocally(shell: Shell): Promise<Figure[]> {
 export async function packChatter(shell: Shell): Promise<Figure[]> {
   const lines = CHATTER.seconds * 10;
   const chatter = `exec 3<> <(:); for ((n = 0; n < ${lines}; n++)); do printf '%079d\\n' $n >$1; read -t 0.1 -u 3; done; true`;
-  const run = (to: string) => packed(CHATTER.lanes, `-O -w ${NODES[0]} bash chatter ${to}`);
+  const run = (to: string) =>
+    packed(CHATTER.lanes, `-O --gres=none --mem=0 -w ${NODES[0]} bash chatter ${to}`);
   const { printing, silent } = await race(shell, {
     entrants: { printing: counted(CHATTER.lanes * lines, run('/dev/stdout')), silent: run('/dev/null') },
     rounds: ROUNDS,

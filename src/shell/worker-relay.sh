@@ -6,7 +6,8 @@
 # process. bash reads a byte at a time, so dd is cheaper for more than w_text_bytes.
 
 w_text_bytes=512
-w_flush_seconds=0.05
+# The flusher's wait for a task's first pieces, and for those of a task that keeps writing.
+w_flush_seconds=(0.05 0.25)
 # The relay waits for costep's `more` after this many pieces of text. A piece that dd copied counts half as many.
 w_window=32
 
@@ -19,7 +20,7 @@ w_relay() {
       w_nuls=$((!${#w_first}))
       if [[ $w_first && ! $w_is_bulk ]]; then
         # A mark that came too late for its own text brings its NUL along.
-        [[ $w_first == "${w_flush_mark:0:1}" ]] || printf %s "$1" >&5
+        [[ $w_first == "${w_flush_mark:0:1}" ]] || printf %d $(((w_sent > 2) * 4 + $1)) >&5
         IFS= read -r -d '' -n "$w_text_bytes" w_text || break
         w_nuls=$((${#w_text} < w_text_bytes))
       fi
@@ -59,14 +60,15 @@ w_wait_for_more() {
   w_sent=$((w_window / 2))
 }
 
-# Reads the numbers of the streams that have text waiting. A relay cannot write the mark itself: the pipe may be full.
+# Reads the numbers of the streams that have text waiting, plus 4 for the longer wait. A relay cannot write the mark
+# itself: the pipe may be full.
 w_run_flusher() {
   local LC_ALL=C w_stream w_asked
   while read -r -u 6 -n 1 w_stream; do
     w_asked=()
-    w_asked[w_stream]=1
-    read -r -u 9 -t "$w_flush_seconds"
-    while read -r -u 6 -t 0 && read -r -u 6 -n 1 w_stream; do w_asked[w_stream]=1; done
+    w_asked[w_stream % 4]=1
+    read -r -u 9 -t "${w_flush_seconds[w_stream / 4]}"
+    while read -r -u 6 -t 0 && read -r -u 6 -n 1 w_stream; do w_asked[w_stream % 4]=1; done
     for w_stream in "${!w_asked[@]}"; do printf '%s\0' "$w_flush_mark" >>"/proc/self/fd/$((6 + w_stream))"; done
   done
 }

@@ -59,10 +59,10 @@ describe('output', () => {
 
   test('text arrives while its step runs, also with no line end', async () => {
     const ran = await inFakeJob(
-      `costep run --each i=1..2 -o 'o{i}' bash -c 'for n in 1 2 3; do printf x$n; await grep -q x$n o{i} || exit; done'`,
+      `costep run --each i=1..2 -o 'o{i}' bash -c 'for n in 1 2 3 4 5; do printf x$n; await grep -q x$n o{i} || exit; done'`,
     );
     expectCode(ran);
-    expect(ran.folder.read('o2')).toBe('x1x2x3');
+    expect(ran.folder.read('o2')).toBe('x1x2x3x4x5');
   });
 
   test('a slow reader holds up the step that writes, and no other', async () => {
