@@ -6,12 +6,12 @@ import { median, numbersIn } from './srun.ts';
 const ROUNDS = 11;
 const TARGET_SECONDS = 0.2;
 
-/** Open MPI 5 counts the machine's real cores unless it binds nothing. */
+/** Open MPI 5 counts the machine's real cores unless it binds nothing, and 5.0.7 often hangs when its ranks end at once. */
 const LINES: [title: string, mpi: Mpi, words: string][] = [
-  ['Open MPI, 6 of 12 ranks', 'openmpi', '-np 6 --bind-to none true'],
-  ['Open MPI, all 12 ranks', 'openmpi', '-np 12 --bind-to none true'],
-  ['MPICH, 6 of 12 ranks', 'mpich', '-np 6 true'],
-  ['MPICH, all 12 ranks', 'mpich', '-np 12 true'],
+  ['Open MPI, 6 of 12 ranks', 'openmpi', '-np 6 --bind-to none sleep 0.1'],
+  ['Open MPI, all 12 ranks', 'openmpi', '-np 12 --bind-to none sleep 0.1'],
+  ['MPICH, 6 of 12 ranks', 'mpich', '-np 6 sleep 0.1'],
+  ['MPICH, all 12 ranks', 'mpich', '-np 12 sleep 0.1'],
 ];
 
 /** What a lone line costs under `costep shim --mpirun`, beside plain mpirun. The two take turns in one job. */
