@@ -35,8 +35,6 @@ const LOCAL: Benchmarks = {
   templates,
   longList,
   streamLocally,
-  packLocally,
-  packChatter,
   packWide,
   sharingSimulated,
 };
@@ -52,6 +50,8 @@ const ON_SLURM: Benchmarks = {
   stream,
   flood,
   pack,
+  packLocally,
+  packChatter,
   packNaps,
   packMany,
   sharingAlone,

@@ -75,11 +75,6 @@ export async function evidenceOnJob(
   }));
 }
 
-/** It may be: a process on another node cannot be looked up. */
-export function isAlive(record: RunRecord): boolean {
-  return livenessOf(record) !== 'gone';
-}
-
 function withLiveness(record: RunRecord): { record: RunRecord; runningAt?: number } {
   return { record, runningAt: livenessOf(record) === 'alive' ? now() : undefined };
 }

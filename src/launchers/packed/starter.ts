@@ -1,3 +1,4 @@
+import { limitHeapGrowth } from '../../base/heap.ts';
 import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { inspect } from '../../probe/inspect.ts';
@@ -26,8 +27,7 @@ export class PackedStarter implements Starter {
   constructor(private readonly context: RunContext) {
     this.site = context.allocation.kind === 'local' ? LOCAL_SITE : SLURM_SITE;
     this.warnOfHeldGpu = heldGpuWarner(context);
-    // Queued steps outlive the young heap, and V8 would let the old one grow to four times what is in use.
-    process.getBuiltinModule('node:v8').setFlagsFromString('--heap-growing-percent=20');
+    limitHeapGrowth();
   }
 
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
