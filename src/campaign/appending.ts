@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import type { NewestAttempt } from './attempts.ts';
 
 type Writer = Pick<StepRequest, 'name' | 'options'>;

@@ -1,7 +1,7 @@
 import type { Job } from '../allocation/allocation.ts';
 import type { Environment } from '../base/tool.ts';
 import type { Header } from '../record/entries.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 
 export type ResumeScope = 'task' | 'shared';
 

@@ -2,7 +2,7 @@ import { Refusal } from '../base/errors.ts';
 import { quote } from '../base/shell.ts';
 import { shown } from '../base/words.ts';
 import type { Inputs, RecordedStep } from '../record/entries.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import type { NewestAttempt, StepAttempts } from './attempts.ts';
 import type { NameTest } from './selection.ts';
 import {

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import type { RecordedStep } from '../record/entries.ts';
 import type { StepOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import { rangesOf } from './ranges.ts';
 
 /**

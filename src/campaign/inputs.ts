@@ -7,7 +7,7 @@ import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import { shown } from '../base/words.ts';
 import type { FileStamp, Inputs } from '../record/entries.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import { isUntouched } from './file-stamps.ts';
 import { digest } from './fingerprint.ts';
 

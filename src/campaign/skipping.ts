@@ -1,5 +1,5 @@
 import { inDependencyOrder } from '../request/dependencies.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import type { NameTest } from './selection.ts';
 
 /**

@@ -9,7 +9,7 @@ import { ask, type Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
 import { handsOn } from '../request/srun-options.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import { comesFromTemplate } from '../request/template-copy.ts';
 import { exportsOf } from './environment.ts';
 import { flavourOf, type MpiFlavour } from './mpirun/command.ts';

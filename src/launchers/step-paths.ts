@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 
 type Located = Pick<StepRequest, 'options'>;
 

@@ -2,7 +2,7 @@ import type { Allocation } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
 import { sum } from '../base/lists.ts';
 import { BASH } from '../base/shell.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import type { NodeSet } from './node-set.ts';
 import { usesGpus } from './shape.ts';
 import type { Step } from './step.ts';

@@ -5,7 +5,7 @@ import { listed } from '../base/words.ts';
 import type { StepOptions } from '../request/options.ts';
 import type { Request } from '../request/request.ts';
 import { handsOn } from '../request/srun-options.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import { forComponent } from './components.ts';
 import { asRound } from './deal.ts';
 import { withFittingDefaults } from './defaults.ts';

@@ -1,6 +1,6 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import type { StepOptions } from '../request/options.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import type { Shape } from './shape.ts';
 
 /** Why costep, and not Slurm, picks a step's GPUs and cores. */

@@ -6,7 +6,7 @@ import { clipped, number, shown } from '../base/words.ts';
 import type { FileSweeps } from './file-sweeps.ts';
 import { globFinder } from './name-globs.ts';
 import type { Problems } from './problems.ts';
-import type { StepRequest } from './template.ts';
+import type { StepRequest } from './step-request.ts';
 import type { Need, WrittenStep } from './written-step.ts';
 
 export interface Unlinked {

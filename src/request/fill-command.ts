@@ -4,7 +4,7 @@ import { shown } from '../base/words.ts';
 import { fillText, PLACEHOLDER, type Swept } from './placeholders.ts';
 import { scriptIndex, scriptReadersIn, shellIndex } from './script-readers.ts';
 import type { Context } from './shell-context.ts';
-import type { StepRequest } from './template.ts';
+import type { StepRequest } from './step-request.ts';
 import { readerAfter, type ValuePlace, type ValueReader, valuePlacesIn } from './value-places.ts';
 
 export type FilledCommand = Pick<StepRequest, 'command' | 'releasedCommand'>;

@@ -12,7 +12,7 @@ import { SetValues } from './set-values.ts';
 import { expandSteps } from './steps.ts';
 import type { Stream } from './stream.ts';
 import { readSweepFiles } from './sweep-files.ts';
-import type { StepRequest } from './template.ts';
+import type { StepRequest } from './step-request.ts';
 import { TemplateFiles } from './template-files.ts';
 import type { WrittenStep } from './written-step.ts';
 

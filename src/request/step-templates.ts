@@ -7,7 +7,7 @@ import { fillPath } from './fill-options.ts';
 import { placeholdersIn, type Swept } from './placeholders.ts';
 import type { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
-import type { StepRequest } from './template.ts';
+import type { StepRequest } from './step-request.ts';
 import type { TemplateCopy } from './template-copy.ts';
 import { contentOf, type TemplateEntry, type TemplateFiles, type TemplateSource } from './template-files.ts';
 

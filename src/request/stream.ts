@@ -11,7 +11,7 @@ import type { RawOption } from './raw-options.ts';
 import { SetValues } from './set-values.ts';
 import { expandSteps } from './steps.ts';
 import { readSweepFiles } from './sweep-files.ts';
-import type { StepRequest } from './template.ts';
+import type { StepRequest } from './step-request.ts';
 import { TemplateFiles } from './template-files.ts';
 
 /** The steps of `--commands --stream`, which arrive while the run goes on. */

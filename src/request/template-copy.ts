@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { chmod, copyFile, mkdir, realpath, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { isSystemError, reasonOf } from '../base/errors.ts';
-import type { StepRequest } from './template.ts';
+import type { StepRequest } from './step-request.ts';
 import {
   nameInBytes,
   TEMPLATE_PLACEHOLDER,

@@ -22,7 +22,7 @@ import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
 import { unlikeSrunNotes } from '../report/unlike-srun.ts';
 import type { ParsedArguments, Request } from '../request/request.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import { discover } from '../slurm/discover.ts';
 import { readHostfile } from '../slurm/hostfile.ts';
 import { lightningNote } from './lightning.ts';

@@ -14,7 +14,7 @@ import type { Inputs, RecordedStep } from '../record/entries.ts';
 import { alsoRunningNote, resumeNotes } from '../report/resuming.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { Request } from '../request/request.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import {
   type EarlierRuns,
   type JournalsOfOthers,

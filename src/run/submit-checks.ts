@@ -9,7 +9,7 @@ import type { Step } from '../placement/step.ts';
 import { resumeNotes } from '../report/resuming.ts';
 import type { WorkLeft } from '../report/submit.ts';
 import type { Request } from '../request/request.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import { sbatchValue } from '../slurm/sbatch-options.ts';
 import { prepare } from './prepare.ts';
 import { Resume } from './resume.ts';

@@ -5,7 +5,7 @@ import { count, duration } from '../base/words.ts';
 import { asksForGpus } from '../placement/resolve.ts';
 import { names } from '../report/resources.ts';
 import type { StepOptions } from '../request/options.ts';
-import type { StepRequest } from '../request/template.ts';
+import type { StepRequest } from '../request/step-request.ts';
 import { type SbatchOption, sbatchValue } from '../slurm/sbatch-options.ts';
 
 type ValueOf = (name: string) => string | undefined;

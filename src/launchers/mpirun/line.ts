@@ -5,7 +5,7 @@ import { maxOf, sum } from '../../base/lists.ts';
 import { scriptIndex } from '../../request/script-readers.ts';
 import { scanScript } from '../../request/shell-context.ts';
 import { programIndex, unquoted } from '../../request/shell-words.ts';
-import type { StepRequest } from '../../request/template.ts';
+import type { StepRequest } from '../../request/step-request.ts';
 import { type MpirunLine, parseMpirunLine, startsNothing } from './options.ts';
 
 /** The launcher of a step whose own command calls mpirun. */
