@@ -9,10 +9,10 @@ import { type PaperOptions, type RunOptions, SWEEP_OPTIONS } from './options.ts'
 import { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
 import { SetValues } from './set-values.ts';
+import type { StepRequest } from './step-request.ts';
 import { expandSteps } from './steps.ts';
 import type { Stream } from './stream.ts';
 import { readSweepFiles } from './sweep-files.ts';
-import type { StepRequest } from './step-request.ts';
 import { TemplateFiles } from './template-files.ts';
 import type { WrittenStep } from './written-step.ts';
 

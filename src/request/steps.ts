@@ -13,8 +13,8 @@ import { fillText } from './placeholders.ts';
 import type { Problems } from './problems.ts';
 import { type RawOption, settle } from './raw-options.ts';
 import { ResultNames } from './result-names.ts';
-import { checkCopies, copiesOf } from './step-templates.ts';
 import type { StepRequest } from './step-request.ts';
+import { checkCopies, copiesOf } from './step-templates.ts';
 import type { WrittenStep } from './written-step.ts';
 
 /** Turns what was written into steps: sweeps expanded, options read, names made distinct, `after` linked. */

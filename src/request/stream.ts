@@ -9,9 +9,9 @@ import type { RunOptions } from './options.ts';
 import { Problems } from './problems.ts';
 import type { RawOption } from './raw-options.ts';
 import { SetValues } from './set-values.ts';
+import type { StepRequest } from './step-request.ts';
 import { expandSteps } from './steps.ts';
 import { readSweepFiles } from './sweep-files.ts';
-import type { StepRequest } from './step-request.ts';
 import { TemplateFiles } from './template-files.ts';
 
 /** The steps of `--commands --stream`, which arrive while the run goes on. */
