@@ -75,11 +75,12 @@ export function startChild(
       done({ code: code === 'ENOENT' ? EXIT.notFound : EXIT.notExecutable, fault });
     });
   });
+  const drains = streams.flatMap((stream) => (stream ? [drainOf(stream)] : []));
   const drained = exited.then(async () => {
     // As Slurm does at the end of a step, end what the program left running.
     const hadLeftovers = detached && pid !== undefined && (await outlivesLeader(pid));
     if (hadLeftovers) signal('SIGTERM');
-    const wereClosed = await Promise.all(streams.map((stream) => stream && closing(stream)));
+    const wereClosed = await Promise.all(drains.map((drain) => drain()));
     if (wereClosed.includes(false)) signal('SIGKILL');
     return { hadLeftovers };
   });
@@ -98,10 +99,17 @@ function takePipes(stdio: Stdio[]): (ReturnType<typeof takePipe> | undefined)[] 
 }
 
 /**
- * Reads what is left in a finished child's stream, and says whether it then ended by itself. Time in which
- * a slow reader keeps it paused does not count.
+ * Returns the function that reads what is left in a finished child's stream, and says whether it then ended by itself.
+ * That settles only after the `close` event, on which readers write out their last line.
  */
-export function closing(stream: Readable): Promise<boolean> {
+export function drainOf(stream: Readable): () => Promise<boolean> {
+  // A socket's `closed` is true a moment before that event.
+  const closeEvent = new Promise((done) => stream.once('close', done));
+  return () => closing(stream).finally(() => closeEvent);
+}
+
+/** Time in which a slow reader keeps the stream paused does not count. */
+function closing(stream: Readable): Promise<boolean> {
   return new Promise((done) => {
     if (stream.closed) return done(true);
     let [wasPaused, bytes] = [stream.isPaused(), 0];

@@ -51,6 +51,17 @@ test('$COSTEP_AFTER lists the steps before, while its step runs', async () => {
   expect(ran.out).toBe('1\n');
 });
 
+test.each(['', '--pack'])(
+  'a last line with no line end counts for --result in every step: %s',
+  async (flag) => {
+    const ran = await sh(
+      `costep run -O ${flag} --max-parallel 4 --each i=1..30 --result 'e=^E: (\\S+)' bash -c "printf 'E: 0\\nE: %s' {i}" >&2
+     costep report --csv --columns e | xargs`,
+    );
+    expect(ran.out).toBe(`e ${Array.from({ length: 30 }, (_, at) => at + 1).join(' ')}\n`);
+  },
+);
+
 test.each(['', '-o log', '-n2 -O -o log.%t'])('--result and CPU time reach the report: %s', async (flags) => {
   const script = `echo 'E: 1'; echo 'n=7' >&2; while ((i++ < 50000)); do :; done; printf 'E: 2.5'`;
   const ran = await sh(

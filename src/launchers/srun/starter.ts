@@ -1,6 +1,6 @@
 import { closeSync } from 'node:fs';
 import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
-import { closing } from '../../process/child.ts';
+import { drainOf } from '../../process/child.ts';
 import { takePipe } from '../../process/pipes.ts';
 import { handsOn } from '../../request/srun-options.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
@@ -67,9 +67,10 @@ class SrunAttempt {
     ranks.listen(reader, 'err', 'slurmstepd', (line) => this.hearSlurmstepd(line));
     ranks.onReport = () => this.signals.sendOnceStarted();
     if (ranks.launch.reports === 'none') ranks.later(SILENT_START_SECONDS, () => this.assumeBegun());
+    const drain = drainOf(reader);
     const drained = ranks.exits().then(() => {
       closeSync(writeEnd);
-      return closing(reader).then(() => new Promise(setImmediate));
+      return drain();
     });
     void ranks.finish(([exit]) => this.exitReason(exit?.code ?? 1), drained);
     this.handle = ranks.handle(wiring, this.signals);
