@@ -42,6 +42,8 @@ export async function readArguments(
     ({ name }) => name === 'pack',
   );
   if (command === 'run' && (packs || options.stream)) limitHeapGrowth();
+  // It takes effect only after the next full collection, so it cannot wait until the steps are counted.
+  else if (command === 'run' && (options.resume || options.requeue)) limitHeapGrowth(100);
   const request = await readRequest(line.steps, options, settings);
   for (const warning of request.warnings ?? []) say(warning);
   warnOfSpoiltVariables();
