@@ -59,7 +59,16 @@ const ON_SLURM: Benchmarks = {
 const UNDER_SALLOC: Benchmarks = { packCalls };
 const ON_LOGIN_NODE: Benchmarks = { sharing, sharingPacked };
 /** These take many minutes, so they run only when named, and with COSTEP_TEST_TIMEOUT=900. */
-const ON_DEMAND = ['engineStream', 'flood', 'packMany', 'packWide', 'control', 'sharingPacked'];
+const ON_DEMAND = [
+  'engineStream',
+  'flood',
+  'packMany',
+  'packWide',
+  'control',
+  'sharingPacked',
+  'sharingSimulated',
+  'results',
+];
 
 const asked = process.argv.slice(2);
 const names = Object.keys({ ...LOCAL, ...ON_SLURM, ...UNDER_SALLOC, ...ON_LOGIN_NODE });

@@ -1,4 +1,4 @@
-import { number } from '../src/base/words.ts';
+import { count, number } from '../src/base/words.ts';
 import { World } from '../test/campaign/fakes/world.ts';
 import { type Figure, time, times } from './figure.ts';
 import { race } from './race.ts';
@@ -78,21 +78,19 @@ export async function sharingSimulated(): Promise<Figure[]> {
   const figures = [];
   for (const [jobs, cpus, seconds, steps] of [
     [3, 4, 0.1, 100_000],
-    [50, 32, 1, 60_000],
-    [500, 4, 120, 8000],
-    [500, 4, 30, 10_000],
-    [500, 4, 5, 40_000],
+    [50, 32, 1, 40_000],
+    [50, 64, 15, 16_000],
+    [500, 1, 120, 2000],
   ] as const)
     figures.push(await simulated(jobs, cpus, seconds, steps));
   return figures;
 }
 
-/** The jobs start over a minute at most. The rate is that of the middle half of the steps. */
+/** The jobs start within the time of one step. The rate is that of the middle half of the steps. */
 async function simulated(jobs: number, cpus: number, seconds: number, steps: number): Promise<Figure> {
   const world = new World(Array.from({ length: steps }, () => ({ seconds })));
   for (const step of world.steps) step.seconds *= 0.5 + world.random();
-  for (let job = 0; job < jobs; job++)
-    world.add({ cpus, startsAt: (job * Math.min(60, 4 * seconds)) / jobs });
+  for (let job = 0; job < jobs; job++) world.add({ cpus, startsAt: (job * seconds) / jobs });
   const markAt = async (part: number) => {
     await world.clock.runUntil(() => world.finishedCount >= part * steps, 10_000);
     return { at: world.clock.now(), operations: world.server.operations };
@@ -104,7 +102,7 @@ async function simulated(jobs: number, cpus: number, seconds: number, steps: num
   const operations = (to.operations - from.operations) / (to.at - from.at) / jobs;
   const files = world.server.fileCount;
   return {
-    work: `Simulated: ${jobs} jobs of ${cpus} CPUs, ${number(steps)} steps of about ${seconds} s`,
+    work: `Simulated: ${jobs} jobs of ${count(cpus, 'CPU')}, ${number(steps)} steps of about ${seconds} s`,
     costep: `${rate.toFixed(1)}/s; ${operations.toFixed(0)} file operations a second in each job${jobs < 10 ? `; ${number(files)} files` : ''}`,
     baseline: `no CPU ever idle ${limit.toFixed(1)}/s`,
     result: times(rate / limit),

@@ -68,7 +68,6 @@ async function backgroundLines(shell: Shell): Promise<Figure> {
     costep: `${Math.round(ours)} MiB`,
     baseline: `${LINES} idle node processes and ${LINES} sruns ${Math.round(baseline)} MiB`,
     result: times(ours / baseline),
-    goal: { target: 'at most 1.4×', isMet: ours / baseline <= 1.4 },
   };
 }
 

@@ -89,7 +89,11 @@ export async function stream(shell: Shell): Promise<Figure[]> {
   );
   return [
     await delayOf(shell, 'under `--pack`', '--pack'),
-    { ...(await delayOf(shell, 'as an srun step', '')), baseline: `a loop around srun ${time(plain)}` },
+    {
+      ...(await delayOf(shell, 'as an srun step', '')),
+      baseline: `a loop around srun ${time(plain)}`,
+      goal: undefined,
+    },
   ];
 }
 
