@@ -25,11 +25,9 @@ export class KeptOutput {
       }
   }
 
-  /** The first such file that the step writes to. An explicit `--open-mode` wins. */
-  metBy(step: Writer): string | undefined {
-    return step.options['open-mode']
-      ? undefined
-      : filesOf(step.name, step).find((file) => this.files.has(file));
+  /** Whether the step writes to such a file. An explicit `--open-mode` wins. */
+  mustAppend(step: Writer): boolean {
+    return !step.options['open-mode'] && filesOf(step.name, step).some((file) => this.files.has(file));
   }
 }
 

@@ -4,6 +4,7 @@ import { shown } from '../base/words.ts';
 import type { Inputs, RecordedStep } from '../record/entries.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import type { NewestAttempt, StepAttempts } from './attempts.ts';
+import { hasGoneWrong } from './results.ts';
 import type { NameTest } from './selection.ts';
 import {
   changedVariables,
@@ -138,7 +139,7 @@ function markDone(decision: Decision, needs: readonly Decision[]): void {
 
 function checkSelected({ name, after, afterAny }: StepRequest, needs: readonly Decision[]): void {
   const hasFailed = ({ state }: Decision) =>
-    state.kind === 'unfinished' && hasEndedBadly(state.outcome?.state);
+    state.kind === 'unfinished' && state.outcome !== undefined && hasGoneWrong(state.outcome);
   const need = needs.find(
     (one, at) => one.action === 'not-selected' && !(hasFailed(one) && afterAny?.includes(after[at] ?? -1)),
   );
@@ -147,10 +148,6 @@ function checkSelected({ name, after, afterAny }: StepRequest, needs: readonly D
   throw new Refusal(
     `--only: ${name} comes after ${need.name}, which ${fault}. Add --only ${quote(need.name)}.`,
   );
-}
-
-function hasEndedBadly(state?: string): boolean {
-  return state === 'failed' || state === 'timed-out' || state === 'stalled';
 }
 
 function checkFiles({ name, after, index }: StepRequest, { files }: Inputs, { inTurn }: RunRules): void {

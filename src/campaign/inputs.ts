@@ -6,6 +6,7 @@ import { existenceCheck } from '../base/fresh-files.ts';
 import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import { shown } from '../base/words.ts';
+import { missingOutput } from '../launchers/step-paths.ts';
 import type { FileStamp, Inputs } from '../record/entries.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { isUntouched } from './file-stamps.ts';
@@ -31,9 +32,8 @@ export class InputFiles {
     this.exists = existenceCheck();
   }
 
-  /** The first path in the step's `--writes` that is not there. */
-  missingOutput({ options }: StepRequest): string | undefined {
-    return options.writes?.find((path) => !this.exists(resolve(options.chdir ?? '.', path)));
+  missingOutput(step: StepRequest): string | undefined {
+    return missingOutput(step, this.exists);
   }
 
   /** The step's files before the run. `before` is what they held when it last ran. */

@@ -7,7 +7,7 @@ import { foldersIn } from '../record/folders.ts';
 import { readRun } from '../record/journal-file.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import { livenessOfRuns, warnIfUnknown } from './live-runs.ts';
-import { CampaignRecords, recordPlaceOf } from './records.ts';
+import { CampaignRecords, recordPlaceOf, UNUSED_LINES } from './records.ts';
 import type { StepResult } from './results.ts';
 import type { RunHeading } from './summary.ts';
 import { type CampaignView, viewOfRun } from './view.ts';
@@ -34,7 +34,6 @@ export interface RunSteps {
   steps: FoundStep[];
 }
 
-const UNUSED_LINES = ['waiting', 'witnessed'] as const;
 const LEAST_PAUSE_SECONDS = 0.2;
 const NO_RUNS: FoundRun[] = [];
 

@@ -9,7 +9,7 @@ import { jobIdIn } from '../slurm/job.ts';
 import { checkedJobId, liveLocalRuns, localRunFolders, readJobRuns } from './live-job-runs.ts';
 import { warnIfUnknown } from './live-runs.ts';
 import type { FoundRun } from './live-steps.ts';
-import { CampaignRecords, type RecordPlace, recordPlaceOf } from './records.ts';
+import { CampaignRecords, type RecordPlace, recordPlaceOf, UNUSED_LINES } from './records.ts';
 import { runDirsIn, submissionsIn } from './submissions.ts';
 
 /** Where `cancel` and `logs` look for a step. Records are read only for as long as the caller goes on asking. */
@@ -105,7 +105,7 @@ function liveOf(runs: CampaignRecords['runs']): FoundRun[] {
 }
 
 function* runsIn(folders: string[]): Generator<FoundRun> {
-  for (const folder of unique(folders)) yield* own(readRuns(folder, ['waiting', 'witnessed'])).reverse();
+  for (const folder of unique(folders)) yield* own(readRuns(folder, UNUSED_LINES)).reverse();
 }
 
 /** To search a large record for a word takes a small part of the time that parsing it does. */

@@ -38,7 +38,8 @@ export interface Damage {
 
 type ReadFile = JournalContent & Omit<CoveredFile, 'bytes'>;
 
-const UNUSED_LINES = ['witnessed', 'waiting'] as const;
+/** No step's state depends on these, and they are most of a large journal. */
+export const UNUSED_LINES = ['witnessed', 'waiting'] as const;
 const ALL_BUT_STEPS = [...UNUSED_LINES, 'launched', 'begun', 'ended', 'read', 'refused', 'usage'] as const;
 /** The work of reading a step in a run's list, an attempt, and a step in the summary. One run is 4 a step. */
 const COST = { listed: 1, attempt: 3, summarized: 2 };

@@ -2,7 +2,7 @@ import { isSystemError, reasonOf } from '../base/errors.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { groupBy, range } from '../base/lists.ts';
 import { pathOf } from '../launchers/outputs.ts';
-import { type Results, resultsInFile } from '../process/results.ts';
+import { type Results, resultsInFile, resultsInRanksFiles } from '../process/results.ts';
 import type { ResultPattern } from '../request/values.ts';
 import type { LastAttempt, StepResult } from './results.ts';
 
@@ -72,20 +72,12 @@ function changedPatterns({ resultPatterns, last }: StepResult): [string, string]
   return Object.entries(resultPatterns).filter(([name, source]) => last.resultPatterns?.[name] !== source);
 }
 
-/** As in a run: where ranks have files of their own, each result is the first file's that has it. */
-async function resultsInOutput(last: LastAttempt, main: string, patterns: ResultPattern[]): Promise<Results> {
+function resultsInOutput(last: LastAttempt, main: string, patterns: ResultPattern[]): Promise<Results> {
   const paths = filesOfRanks(last);
   if (paths.length < 2) return resultsInFile(main, patterns);
-  let results: Results = {};
-  for (const path of paths) {
-    const wanted = patterns.filter(({ name }) => !Object.hasOwn(results, name));
-    if (wanted.length === 0) break;
-    const found = await resultsInFile(path, wanted).catch((error) => {
-      if (path === main) throw error;
-    });
-    results = { ...results, ...found };
-  }
-  return results;
+  return resultsInRanksFiles(paths, patterns, (path, wanted) =>
+    resultsInFile(path, wanted).catch((error) => (path === main ? Promise.reject(error) : {})),
+  );
 }
 
 /** The summary of an attempt does not say which rank ran on which node, so some of these may not exist. */

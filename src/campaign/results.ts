@@ -94,10 +94,14 @@ export function isDone({ state, outcome }: Pick<StepResult, 'state' | 'outcome'>
   return state === 'succeeded' && !outcome?.doubtful;
 }
 
+/** It failed, timed out or stalled, by whoever's fault. */
+export function hasGoneWrong({ state }: Pick<StepResult, 'state'>): boolean {
+  return state === 'failed' || state === 'timed-out' || state === 'stalled';
+}
+
 /** Whether it ended by its own fault. A step that was stopped, or whose job or node went, is only unfinished. */
-export function hasFailed({ state, cause }: Outcome): boolean {
-  const isOwnFault = !NOT_THE_STEPS_FAULT.includes(cause?.kind ?? '');
-  return isOwnFault && (state === 'failed' || state === 'timed-out' || state === 'stalled');
+export function hasFailed(outcome: Outcome): boolean {
+  return hasGoneWrong(outcome) && !NOT_THE_STEPS_FAULT.includes(outcome.cause?.kind ?? '');
 }
 
 /** As squeue shows it. */
@@ -112,10 +116,8 @@ function isReplaced(step: RecordedStep, { last }: StepAttempts, { run, replaced 
   return Boolean(step.outdated) && last.launchedAt < run.startedAt;
 }
 
-function blocks({ state, outcome }: StepResult): boolean {
-  return (
-    ['failed', 'timed-out', 'stalled', 'skipped'].includes(state) || outcome?.cause?.kind === 'cancelled'
-  );
+function blocks(result: StepResult): boolean {
+  return hasGoneWrong(result) || result.state === 'skipped' || result.outcome?.cause?.kind === 'cancelled';
 }
 
 /** What the step shows when no run is going on. */

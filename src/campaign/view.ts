@@ -4,7 +4,7 @@ import { isFolder } from '../base/files.ts';
 import { sum } from '../base/lists.ts';
 import { foldersIn, journalsIn, newestFirst, runFoldersIn, sayDamage } from '../record/folders.ts';
 import { readRun } from '../record/journal-file.ts';
-import type { RecordedAttempt, RunRecord } from '../record/read.ts';
+import type { RunRecord } from '../record/read.ts';
 import { countsFor } from './arrays.ts';
 import { listOf } from './lists.ts';
 import { CampaignRecords, type RecordPlace, type RunSummary, recordPlaceOf } from './records.ts';
@@ -23,8 +23,6 @@ export interface CampaignView {
   fault?: string;
   /** The newest of the runs in which the steps ran, with what their ranks reported, up to so many attempts. */
   wholeRuns(mostAttempts: number): { runs: RunRecord[]; undrawn: number };
-  /** Reads the record of the run that gave a step its state. */
-  attemptOf(result: StepResult): { run: RunRecord; attempt: RecordedAttempt } | undefined;
 }
 
 export interface ViewOptions {
@@ -128,12 +126,6 @@ function viewOf(
         runs: drawn.flatMap((run) => readRun(run, ['waiting']) ?? []),
         undrawn: relevant.length - drawn.length,
       };
-    },
-    attemptOf({ last }) {
-      const summary = last && records.run(last.run);
-      const run = summary && readRun(summary);
-      const attempt = run && [...run.attempts, ...run.interrupted].find(({ claim }) => claim === last?.claim);
-      return run && attempt && { run, attempt };
     },
   };
 }

@@ -14,9 +14,9 @@ export interface AfterFile {
 }
 
 export async function writeAfterFile({ file, steps }: AfterFile): Promise<void> {
-  const cell = (text: string) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
+  const { stringify } = await import('csv-stringify/sync');
   await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-  await writeFile(file, `name,state\n${steps.map(({ name, state }) => `${cell(name)},${state}\n`).join('')}`);
+  await writeFile(file, stringify(steps, { header: true, columns: ['name', 'state'], quoted_match: '\r' }));
 }
 
 export function removeAfterFile({ file }: AfterFile): void {

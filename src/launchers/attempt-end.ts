@@ -6,7 +6,7 @@ import type { RunContext, RunSpec } from './launcher.ts';
 import { type Outputs, pathOf, rankFactsOf } from './outputs.ts';
 import { cutShortBy } from './shell-line.ts';
 import { StepOutput } from './step-output.ts';
-import { writtenPaths } from './step-paths.ts';
+import { missingOutput } from './step-paths.ts';
 
 /** What a launcher saw of an attempt's end. */
 export interface EndFacts extends ExitReason, Pick<Ending, 'ranks' | 'usage'> {
@@ -78,8 +78,7 @@ export class AttemptEnd {
     if (lost) return { ...reason, cause: { kind: 'output-lost', ...lost } };
     // A step that costep has stopped is unfinished, whatever it wrote.
     if (reason.cause.kind !== 'completed' || watched.isStopped) return reason;
-    const missing = writtenPaths(step).findIndex((path) => !existsNow(path));
-    const path = step.options.writes?.[missing];
+    const path = missingOutput(step, existsNow);
     return path === undefined ? reason : { code: 1, cause: { kind: 'missing-output', path } };
   }
 }

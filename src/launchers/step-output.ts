@@ -6,7 +6,7 @@ import { unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import type { Placement } from '../placement/shape.ts';
 import { lineWriter, type Writer } from '../process/line-writer.ts';
-import { ResultScanner, type Results, resultsInFile } from '../process/results.ts';
+import { ResultScanner, type Results, resultsInFile, resultsInRanksFiles } from '../process/results.ts';
 import type { Sink, Sinks, Source } from '../process/sinks.ts';
 import { Tail } from '../process/tail.ts';
 import type { ResultPattern } from '../request/values.ts';
@@ -109,17 +109,12 @@ export class StepOutput {
     );
     const pathsOf = (rank: number) => files.map((file) => pathOf(file, rankFactsOf(placement, rank, stepId)));
     for (const path of pathsOf(0)) await this.checkRoom(path);
-    if (this.scanner) await this.readResults(unique(placement.hosts.flatMap((_, rank) => pathsOf(rank))));
-  }
-
-  /** The ranks' own files have no order among them, so each result is the first file's that has it. */
-  private async readResults(paths: string[]): Promise<void> {
-    for (const path of paths) {
-      const wanted = this.patterns.filter(({ name }) => !Object.hasOwn(this.results ?? {}, name));
-      if (wanted.length === 0) return;
-      const found = existsNow(path) ? await resultsInFile(path, wanted).catch(() => ({})) : {};
-      this.results = { ...this.results, ...found };
-    }
+    if (!this.scanner) return;
+    const paths = unique(placement.hosts.flatMap((_, rank) => pathsOf(rank)));
+    const found = await resultsInRanksFiles(paths, this.patterns, async (path, wanted) =>
+      existsNow(path) ? resultsInFile(path, wanted).catch(() => ({})) : {},
+    );
+    this.results = { ...found, ...this.results };
   }
 
   private toFile(file: OutputFile, source: Source, mayPause: boolean): Writer {

@@ -11,6 +11,11 @@ export function writtenPaths(step: Located): string[] {
   return pathsIn(step, step.options.writes);
 }
 
+/** The first path of the step's `--writes` that is not there, as it was written. */
+export function missingOutput(step: Located, exists: (path: string) => boolean): string | undefined {
+  return step.options.writes?.[writtenPaths(step).findIndex((path) => !exists(path))];
+}
+
 /**
  * The paths that a step is known to read and that the steps `before` it may just have written, each after the folders
  * that lead to it.

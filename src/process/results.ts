@@ -110,6 +110,23 @@ export async function resultsInFile(path: string, patterns: readonly ResultPatte
   return scanner.results;
 }
 
+/** The ranks' own files have no order among them, so each result is the first file's that has it. */
+export async function resultsInRanksFiles(
+  paths: readonly string[],
+  patterns: readonly ResultPattern[],
+  read: typeof resultsInFile,
+): Promise<Results> {
+  const results: Results[] = [];
+  let wanted = patterns;
+  for (const path of paths) {
+    if (wanted.length === 0) break;
+    const found = await read(path, wanted);
+    results.push(found);
+    wanted = wanted.filter(({ name }) => !Object.hasOwn(found, name));
+  }
+  return Object.fromEntries(results.flatMap(Object.entries));
+}
+
 function keepFrom(batch: Batch, start: number): void {
   batch.bytes.copyWithin(0, start, batch.length);
   batch.length -= start;

@@ -1,9 +1,9 @@
 import { maxOf, sum } from '../base/lists.ts';
 import { count, number } from '../base/words.ts';
-import { isDone, type StepResult } from '../campaign/results.ts';
+import { hasGoneWrong, isDone, type StepResult } from '../campaign/results.ts';
 import { filterControls, plotSection } from './html-controls.ts';
 import { escaped, inGroups } from './html-text.ts';
-import { type Column, hasGoneWrong, reasonOf } from './results.ts';
+import { type Column, reasonOf } from './results.ts';
 import { jobRows } from './results-jobs.ts';
 import { MORE_STEPS, type Report } from './results-report.ts';
 import { numberIn } from './results-sort.ts';

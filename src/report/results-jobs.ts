@@ -1,7 +1,7 @@
 import { groupBy, maxOf, minOf } from '../base/lists.ts';
 import { listed, number, printable } from '../base/words.ts';
-import { isDone, type StepResult } from '../campaign/results.ts';
-import { hasGoneWrong, wholeSeconds } from './results.ts';
+import { hasGoneWrong, isDone, type StepResult } from '../campaign/results.ts';
+import { wholeSeconds } from './results.ts';
 
 /** One job's part of a campaign. A step counts for the job of the attempt that gave it its state. */
 export interface JobWork {

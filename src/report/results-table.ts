@@ -1,8 +1,8 @@
 import { maxOf } from '../base/lists.ts';
 import { clipped, printable } from '../base/words.ts';
-import { isDone } from '../campaign/results.ts';
+import { hasGoneWrong, isDone } from '../campaign/results.ts';
 import type { Screen } from './layout.ts';
-import { type Column, errorOf, hasGoneWrong, reasonOf } from './results.ts';
+import { type Column, errorOf, reasonOf } from './results.ts';
 import type { Report } from './results-report.ts';
 
 /** A column for people to read, with a cell for each row. */

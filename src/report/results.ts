@@ -1,7 +1,7 @@
 import { errorLineOf } from '../base/error-line.ts';
 import type { REPORT_COLUMNS } from '../base/report-columns.ts';
 import { count, duration, listed, number, size } from '../base/words.ts';
-import type { StepResult } from '../campaign/results.ts';
+import { hasGoneWrong, type StepResult } from '../campaign/results.ts';
 import { timestamp } from './layout.ts';
 
 /** Nothing where it is not known. */
@@ -127,10 +127,6 @@ export function summaryOf(results: readonly StepResult[]): string {
 export function stateWordOf({ state, outcome }: StepResult): string {
   if (outcome?.doubtful) return 'doubtful';
   return outcome?.cause?.kind === 'cancelled' ? 'cancelled' : (STATE_WORDS[state] ?? state);
-}
-
-export function hasGoneWrong({ state }: Pick<StepResult, 'state'>): boolean {
-  return state === 'failed' || state === 'timed-out' || state === 'stalled';
 }
 
 /** A step that never ran has none, and nor has one whose end was not recorded. */

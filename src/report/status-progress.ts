@@ -1,6 +1,5 @@
 import { groupBy, maxOf, sum } from '../base/lists.ts';
-import { isDone, type StepResult } from '../campaign/results.ts';
-import { hasGoneWrong } from './results.ts';
+import { hasGoneWrong, isDone, type StepResult } from '../campaign/results.ts';
 
 /** `skipped` steps were cancelled, or come after one that did not succeed. `left` ones have yet to start, or to start again. */
 export type Stage = 'done' | 'running' | 'failed' | 'skipped' | 'left';

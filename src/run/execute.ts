@@ -43,6 +43,7 @@ export interface Extras {
   /** In place of the registry's. */
   launchers?: Launcher[];
   settings?: Partial<EngineSettings>;
+  /** How the steps that a step comes after have ended, in whichever run. */
   statesBefore?: (step: Step) => StateBefore[];
 }
 

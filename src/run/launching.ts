@@ -6,7 +6,6 @@ import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import type { StopCause } from '../engine/causes.ts';
 import type { Assignment, AttemptEvent, Ports } from '../engine/ports.ts';
-import type { StateBefore } from '../launchers/after-file.ts';
 import { AttemptStart } from '../launchers/attempt-start.ts';
 import { Dispatcher } from '../launchers/dispatch.ts';
 import type { WatchedAttempt } from '../launchers/launcher.ts';
@@ -33,8 +32,6 @@ interface RunParts extends Extras {
   env: Environment;
   journal: Journal;
   reporter: Reporter;
-  /** How the steps that a step comes after have ended, in whichever run. */
-  statesBefore?: (step: Step) => StateBefore[];
 }
 
 /** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written, or the steps get `--stop-on`'s signal. */

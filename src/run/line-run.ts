@@ -85,9 +85,9 @@ export async function runLine(line: PlacedLine, job: LineJob, settings: RawOptio
   const prepared = preparedFor(line, job, settings);
   const { options } = prepared.request;
   const report = new LineReport(line.facts, job.notes, Boolean(options.quiet));
-  const history = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>(), series: 'srun' };
+  const steps = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>(), series: 'srun' };
   const run = () =>
-    execute(prepared, history, { ...process.env }, report, {
+    execute(prepared, steps, { ...process.env }, report, {
       attachments: [releaseMemory],
       launchers: [line.launcher],
       settings: { maxWait: options['max-wait'] ?? Infinity, repeatsWaits: true, trustsLedger: true },

@@ -72,7 +72,7 @@ export async function prepare(
     );
   const admit = (requests: StepRequest[]) => fitting(resolved(requests), allocation, nodeSet);
   const passedOver = await passOver?.(allocation);
-  const all = resolved(requests, (index) => Boolean(passedOver?.has(index)) || Boolean(leavesLargeSteps));
+  const all = resolved(requests, (index) => passedOver?.has(index) || leavesLargeSteps);
   const isOurs = ({ index, tooLarge }: Step) => !tooLarge && !passedOver?.has(index);
   const steps = fitting(all.filter(isOurs), allocation, nodeSet);
   const srun =

@@ -108,7 +108,7 @@ export class Resume {
   adapted<T extends StepRequest>(step: T): T {
     const recorded = this.recorded[step.index] as RecordedStep;
     if (this.done.has(step.index)) return recorded.leftOut ? { ...step, after: [] } : step;
-    const mustAppend = this.output.metBy(step) !== undefined;
+    const mustAppend = this.output.mustAppend(step);
     const writesFile = step.options.output !== undefined;
     if (writesFile && (mustAppend || (step.options['open-mode'] ?? this.earlier.jobsOpenMode) === 'append'))
       recorded.appends = true;

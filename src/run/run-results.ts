@@ -16,7 +16,7 @@ export async function writeRunResults(
   options: RunOptions,
   isResumed: boolean,
 ): Promise<void> {
-  const view = isResumed ? await campaignOf(record, options) : await viewOfRecords([record]);
+  const view = isResumed ? await viewOfResumedRun(record, options) : await viewOfRecords([record]);
   const others = isResumed ? view.wholeRuns(Infinity).runs.filter(({ id }) => id !== record.id) : [];
   const earlier = await recordedVerdicts(others);
   const json = () => verdictJson(verdict, isResumed ? earlier.toReversed() : undefined);
@@ -29,7 +29,7 @@ export async function writeRunResults(
 }
 
 /** On a full disk the run's own record may be only in memory. */
-async function campaignOf(record: RunRecord, options: RunOptions): Promise<CampaignView> {
+async function viewOfResumedRun(record: RunRecord, options: RunOptions): Promise<CampaignView> {
   const records = await CampaignRecords.read(recordPlaceOf(options['run-dir']));
   const run = records.run(record.id);
   return run ? viewOfRun(records, run) : viewOfRecords([record]);
