@@ -1,7 +1,7 @@
 import { EXIT } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
 import { type Attempt, isForClosedPipe } from './attempt.ts';
-import type { Outcome, StopReason } from './causes.ts';
+import type { Outcome, StopCause, StopReason } from './causes.ts';
 import type { Ending } from './ports.ts';
 
 /** A program that exits this soon after a signal has probably only saved its work. */
@@ -32,9 +32,21 @@ export function outcomeOf(
   return { state: 'succeeded', code: 0, cause, ...(isDoubtful && { doubtful: true }) };
 }
 
-/** Slurm has signalled every step, so none has failed by itself, and none is known to have run to its own end. */
-export function outcomeUnderPreemption(attempt: Seen, ending: Ending, now: number): Outcome {
-  const stopReason = attempt.stopReason ?? { kind: 'run-stopped', by: 'preempted', signal: 'SIGTERM' };
+/**
+ * Whether Slurm has ended the attempt together with its job. It signals the steps before costep or beside it, so
+ * they may end before costep has stopped them. Under pre-emption none is known to have run to its own end.
+ */
+export function hasEndedWithJob({ code, cause }: Ending, stop: StopCause): boolean {
+  if (stop.kind === 'preempted') return true;
+  const isJobEnding = stop.kind === 'job-ended' || (stop.kind === 'signal' && stop.signal === 'SIGTERM');
+  return (
+    isJobEnding && (cause.kind === 'scancel' || (cause.kind === 'exited' && code === signalCode('SIGTERM')))
+  );
+}
+
+/** Such a step is unfinished, and has not failed. */
+export function outcomeWithJob(attempt: Seen, ending: Ending, now: number, by: StopCause['kind']): Outcome {
+  const stopReason = attempt.stopReason ?? { kind: 'run-stopped', by, signal: 'SIGTERM' };
   return outcomeOf({ step: attempt.step, stopReason, hasFailedFirst: false }, ending, now);
 }
 

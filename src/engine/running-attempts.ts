@@ -11,7 +11,7 @@ import type { ForeignSteps } from './foreign-steps.ts';
 import { JobTime } from './job-time.ts';
 import { hostsOf, type Launched, LaunchFaults } from './launch-faults.ts';
 import type { Nodes } from './nodes.ts';
-import { outcomeOf, outcomeUnderPreemption, stopped } from './outcome.ts';
+import { hasEndedWithJob, outcomeOf, outcomeWithJob, stopped } from './outcome.ts';
 import type { Ending, Ports } from './ports.ts';
 import { launchAfterWorkers } from './relaunch.ts';
 import type { Retries } from './retries.ts';
@@ -46,7 +46,7 @@ export class RunningAttempts {
   /** An attempt stays here until its end is settled. */
   private readonly byStep = new Map<Step, Launched>();
   private newest?: Launched;
-  private askingOfPreemption?: Promise<Health>;
+  private askingOfJob?: Promise<Health>;
   private readonly stalls: StallWatch;
   private readonly faults: LaunchFaults;
   private readonly context: AttemptContext;
@@ -147,7 +147,7 @@ export class RunningAttempts {
     this.stalls.remove(attempt);
     let { cause } = ending;
     if (run.mayStart() && suspectsNode(launched, ending)) cause = await this.checkHealth(launched, cause);
-    else if (run.mayStart() && maySignalPreemption(attempt, ending)) await this.checkPreemption(launched);
+    else if (run.mayStart() && maySignalJobsEnd(attempt, ending)) await this.checkJob(launched);
     this.settle(launched, { ...ending, cause }, at);
     this.byStep.delete(attempt.step);
     claims.release(attempt.assignment.claim);
@@ -156,20 +156,22 @@ export class RunningAttempts {
 
   /** Returns a better cause, where the attempt never began because a node or the job was gone. */
   private async checkHealth({ attempt, admitted }: Launched, cause: LaunchCause): Promise<LaunchCause> {
-    const { lostHosts, endState, isPreempted } = await this.ports.site.health(hostsOf(admitted));
-    if (endState) this.parts.run.stop({ kind: 'job-ended', state: endState });
-    else if (isPreempted) this.parts.run.stop({ kind: 'preempted' });
+    const health = await this.ports.site.health(hostsOf(admitted));
+    const { lostHosts, endState } = health;
+    const stop = stopCauseOf(health);
+    if (stop) this.parts.run.stop(stop);
     else this.parts.nodes.lose(lostHosts);
     if (attempt.begunAt !== undefined || (!endState && lostHosts.length === 0)) return cause;
     return { kind: 'unreachable', hosts: lostHosts, reason: reasonIn(cause) };
   }
 
   /** All the running steps get the signal at once, and one answer serves them all. */
-  private async checkPreemption({ admitted }: Launched): Promise<void> {
-    this.askingOfPreemption ??= this.ports.site.health(hostsOf(admitted)).finally(() => {
-      this.askingOfPreemption = undefined;
+  private async checkJob({ admitted }: Launched): Promise<void> {
+    this.askingOfJob ??= this.ports.site.health(hostsOf(admitted)).finally(() => {
+      this.askingOfJob = undefined;
     });
-    if ((await this.askingOfPreemption).isPreempted) this.parts.run.stop({ kind: 'preempted' });
+    const stop = stopCauseOf(await this.askingOfJob);
+    if (stop) this.parts.run.stop(stop);
   }
 
   private settle(launched: Launched, ending: Ending, at: number): void {
@@ -187,9 +189,10 @@ export class RunningAttempts {
   }
 
   private outcomeOf({ attempt, isCancelled }: Launched, ending: Ending, at: number): Outcome {
+    const stop = this.parts.run.stoppedBy();
     const own =
-      this.parts.run.stoppedBy()?.kind === 'preempted'
-        ? outcomeUnderPreemption(attempt, ending, at)
+      stop && hasEndedWithJob(ending, stop)
+        ? outcomeWithJob(attempt, ending, at, stop.kind)
         : outcomeOf(attempt, ending, at, this.settings.jobEndsAt);
     // A cancellation that came too late for this attempt still forbids another.
     return isCancelled && own.state !== 'succeeded' ? stopped({ kind: 'cancelled' }) : own;
@@ -230,6 +233,11 @@ export class RunningAttempts {
   }
 }
 
+function stopCauseOf({ endState, isPreempted }: Health): StopCause | undefined {
+  if (endState) return { kind: 'job-ended', state: endState };
+  return isPreempted ? { kind: 'preempted' } : undefined;
+}
+
 function suspectsNode({ attempt, admitted }: Launched, { suspectsNode, cause }: Ending): boolean {
   const isRoutine =
     cause.kind === 'port-taken' || (admitted.isTrial && cause.kind === 'refused' && cause.isTransient);
@@ -237,7 +245,7 @@ function suspectsNode({ attempt, admitted }: Launched, { suspectsNode, cause }: 
 }
 
 /** Its ranks got a signal that costep did not send to stop them, or ended as if they had. */
-function maySignalPreemption({ step, signalledAt, stopReason }: Attempt, { code }: Ending): boolean {
+function maySignalJobsEnd({ step, signalledAt, stopReason }: Attempt, { code }: Ending): boolean {
   if (stopReason) return false;
   return (
     signalledAt !== undefined || code === signalCode('SIGTERM') || code === step.options['unfinished-code']

@@ -62,9 +62,20 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
       'root',
     );
     const ran = await job.ended();
-    // Slurm acts on a limit every half minute, and may then cancel the four steps that run.
-    expect(ran.err).not.toMatch(/refused|bash-([5-9]|\d\d) failed|\b([5-9]|\d\d) failed/);
+    expect(ran.err).not.toMatch(/failed|refused/);
     expect(ran.err).toMatch(/the job is ending|the job has ended|got SIGTERM/);
+  });
+
+  test.each(['', '--pack'])('steps that Slurm cancels with their job are unfinished %s', async (pack) => {
+    const folder = cluster().folder();
+    const job = await cluster().submit(
+      '-N1 -n4 -t 10',
+      `trap : TERM; costep run ${pack} --retries 1 --each i=1..6 bash -c 'echo {i} >>up; exec sleep 100'`,
+      folder,
+    );
+    await cluster().login(`await has-lines 4 up; scancel ${job.id}`, folder);
+    expect((await job.ended()).err).not.toMatch(/failed/);
+    expect(await statesIn(folder)).toEqual([...Array(4).fill('stopped'), 'not-started', 'not-started']);
   });
 
   test('steps take turns for a generic resource in costep, which says so', async () => {

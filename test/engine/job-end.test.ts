@@ -37,6 +37,49 @@ test('a signal is not passed on to a step whose ranks cannot be running yet', as
   expect([await run.finish(), run.endOf('a').outcome.doubtful]).toEqual([0, undefined]);
 });
 
+describe('steps that Slurm ends together with their job', () => {
+  const ENDS = [
+    ['reported as cancelled', (one) => one.end(143, { kind: 'scancel', why: 'time limit' }, true)],
+    ['dead of the signal', (one) => [one.emit({ type: 'rank-failed' }), one.end(143)]],
+  ];
+  const steps = { ...many('s', 4, { options: { retries: 2 } }), next: { after: ['s0'] } };
+
+  test.each(ENDS)('are unfinished when they are %s before costep gets a signal', async (_, end) => {
+    const job = new FakeJob(1, 2);
+    const run = job.run(steps);
+    await job.advance(1);
+    job.site.endState = 'COMPLETING';
+    for (const attempt of job.attempts) end(attempt);
+    expect(await run.finish()).toBe(143);
+    expect([run.states, job.attempts.length]).toEqual([{ s0: 'stopped', s1: 'stopped' }, 2]);
+  });
+
+  test.each(ENDS)(
+    "are unfinished when they are %s, and costep's SIGTERM finds them draining",
+    async (_, end) => {
+      const job = new FakeJob(1, 2);
+      const run = job.run(steps);
+      await job.advance(1);
+      for (const attempt of job.attempts) attempt.emit({ type: 'exited' });
+      run.engine.stop({ kind: 'signal', signal: 'SIGTERM' });
+      for (const attempt of job.attempts) end(attempt);
+      expect(await run.finish()).toBe(143);
+      expect(run.states).toEqual({ s0: 'stopped', s1: 'stopped' });
+    },
+  );
+
+  test('a step that fails by itself just then has still failed', async () => {
+    const job = new FakeJob(1, 2);
+    const run = job.run(steps);
+    await job.advance(1);
+    job.attempts[0].emit({ type: 'rank-failed' });
+    run.engine.stop({ kind: 'signal', signal: 'SIGTERM' });
+    job.attempts[0].end(3);
+    await run.finish();
+    expect(run.states).toEqual({ s0: 'failed', s1: 'stopped', next: 'skipped' });
+  });
+});
+
 describe('pre-emption with a GraceTime', () => {
   const signalled = (attempt) => attempt.emit({ type: 'signalled', signal: 'SIGTERM' });
 
