@@ -1,10 +1,11 @@
 import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
+import { ownerOf } from '../record/journal-file.ts';
 import { type Liveness, livenessOf, type RunProcess } from '../record/liveness.ts';
 import type { RunRecord } from '../record/read.ts';
 import { type JobLiveness, type JobStart, readLiveness } from '../slurm/liveness.ts';
 
-export type RunIdentity = RunProcess & Pick<RunRecord, 'job'>;
+export type RunIdentity = RunProcess & Pick<RunRecord, 'job' | 'file'>;
 
 export interface RunLiveness {
   /** Only 'gone' is proof. A run on another node counts as alive while its job runs or is suspended. */
@@ -32,7 +33,9 @@ const answers = new Map<string, { liveness: Liveness; at: number; fault?: string
  */
 export async function livenessOfRuns(runs: Iterable<RunIdentity>, maxAgeSeconds = 15): Promise<RunLiveness> {
   const jobs = new Map<string, JobStart>();
-  for (const run of runs) if (run.job && livenessOf(run) === 'unknown') jobs.set(keyOf(run.job), run.job);
+  for (const run of runs)
+    if (run.job && livenessOf(run) === 'unknown')
+      jobs.set(keyOf(run.job), { ...run.job, uid: ownerOf(run.file) });
   const open = [...jobs].filter(([key]) => answers.get(key)?.liveness !== 'gone');
   const isStale = ({ at = 0, fault }: { at?: number; fault?: string } = {}) =>
     now() - at >= maxAgeSeconds * (fault ? FAULT_PATIENCE : 1);

@@ -99,9 +99,13 @@ export function isNotOurs(error: unknown, path: string): boolean {
 }
 
 export function isOwn(path: string): boolean {
+  return ownerOf(path) === process.getuid?.();
+}
+
+export function ownerOf(path = ''): number | undefined {
   try {
-    return statSync(path).uid === process.getuid?.();
+    return statSync(path).uid;
   } catch {
-    return false;
+    return undefined;
   }
 }

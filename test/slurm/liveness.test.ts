@@ -1,4 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import { livenessOfRuns } from '../../src/campaign/live-runs.ts';
 import { askWhichJobsLive, livenessOfStart } from '../../src/slurm/liveness.ts';
 import { scratch } from '../rig/local.ts';
 
@@ -18,7 +19,10 @@ test.each([
   expect(livenessOfStart(1, { state, restarts })).toBe(expected);
 });
 
-afterEach(() => vi.unstubAllEnvs());
+afterEach(() => {
+  vi.unstubAllEnvs();
+  vi.restoreAllMocks();
+});
 
 async function askWith(squeue: string, jobs) {
   const folder = scratch({
@@ -45,4 +49,13 @@ test.each([
   ['echo "JOBID PARTITION NAME"; echo "1 all job.sh"', 'unknown'],
 ])('an squeue that does `%s` means %s', async (squeue, expected) => {
   expect((await askWith(squeue, [job('1')])).states).toEqual([expected]);
+});
+
+test("under PrivateData, a run whose record is another user's is not taken for gone", async () => {
+  await askWith('true', []);
+  const file = `${scratch({ journal: '' }).path}/journal`;
+  const [own, others] = ['7', '8'].map((id) => ({ host: 'elsewhere', process: '1', job: job(id), file }));
+  expect((await livenessOfRuns([own])).of(own)).toBe('gone');
+  vi.spyOn(process, 'getuid').mockReturnValue(54_321);
+  expect((await livenessOfRuns([others])).of(others)).toBe('unknown');
 });
