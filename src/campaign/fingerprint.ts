@@ -29,7 +29,7 @@ const SIGNIFICANT = [
 
 /** What else counts. Each is hashed only where a step has it, so that an entry changes no other step's fingerprint. */
 function hashedByName(step: StepRequest): Record<string, unknown> {
-  return { template: step.templateDigest?.() };
+  return { template: step.templateDigest?.(), callsMpirun: step.options['calls-mpirun'] || undefined };
 }
 
 export function identifySteps({ steps, source }: Request, cwd: string): RecordedStep[] {

@@ -100,6 +100,10 @@ export const SRUN_STEP_OPTIONS = {
 export const OWN_STEP_OPTIONS = {
   launcher: { kind: is.oneOf('srun', 'mpirun'), fallback: 'srun', help: 'What starts the ranks' },
   mpirun: { kind: is.text('PROGRAM'), fallback: 'mpirun', help: 'The mpirun to use' },
+  'calls-mpirun': {
+    kind: is.flag,
+    help: 'The command runs mpirun from a script: run it once, and hold room for -n ranks',
+  },
   'launcher-arg': { kind: is.repeated('WORD'), help: 'Hand a word to srun or mpirun as it is; repeatable' },
   'gpu-mem': { kind: is.memory, family: 'gpus', help: 'Share GPUs: each rank needs this much memory on one' },
   'gpu-visibility': {

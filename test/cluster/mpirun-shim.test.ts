@@ -118,6 +118,21 @@ function onOlderRelease(cluster, job) {
     expect(ran.folder.lines('signals.log')).toContain('TERM');
   });
 
+  test('scripts that hold mpirun get a place of their own under --calls-mpirun', async () => {
+    const ran = await cluster().sbatch(
+      HEADER,
+      'costep run --verify=strict --calls-mpirun -n2 -c2 --each name=a,b,c ./case.sh {name}',
+      cluster().folder({ ...FILES, 'case.sh': '#!/bin/bash\nmpirun -np 2 ./rank $1 6\n' }),
+    );
+    expectCode(ran);
+    expect(
+      ranksOf(ran)
+        .map(({ host, met }) => `${host} ${met}`)
+        .sort(),
+    ).toEqual(['n10', 'n10', 'n8', 'n8', 'n9', 'n9'].map((host) => `${host} true`));
+    expectApart(ranksOf(ran));
+  });
+
   test('an mpirun that passes the shim by is named, and under the plain shim a wait names the cure', async () => {
     const ran = await job(`mpirun.openmpi -np 1 true 2>bypass
       PATH=\${PATH#*:}; eval "$(costep shim)"

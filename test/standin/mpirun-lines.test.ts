@@ -43,3 +43,28 @@ test('a line with several ranks that redirects to one file gets a warning', asyn
   });
   expect(ran.err).toMatch(/^costep: line-1: every rank runs the command, so each one truncates "out"/m);
 });
+
+const SCRIPTS = {
+  'case.sh': '#!/bin/bash\ncd $1\nmpirun -np 3 ./solver >log\n',
+  'c1/Allrun': '#!/usr/bin/env sh\nif true; then mpiexec -n $N solver; fi\n',
+  'serial.sh': '#!/bin/bash\n# mpirun -np 2 solver\necho mpirun\n',
+  'notes.py': '#!/usr/bin/env python3\nmpirun = 2\n',
+};
+const planOf = (list, flags = '') =>
+  sh(`costep plan --allocation 'n[1-2]' --node-cpus 4 --json ${flags} --commands list`, { ...SCRIPTS, list });
+
+test.each([
+  ['./case.sh c1', /line-1: "case.sh" calls mpirun, .* Add --calls-mpirun -n 3\./],
+  ['time bash -e case.sh c1 >out', /"case.sh" calls mpirun/],
+  ['(cd c1 && ./Allrun)', /"Allrun" calls mpirun, .* -n RANKS/],
+  ['./serial.sh; ./notes.py; cat case.sh; ./missing.sh; c1', /^$/],
+])('the scripts of the line %s are searched for mpirun', async (line, warning) => {
+  expect((await planOf(`${line}\n`)).err).toMatch(warning);
+});
+
+test('--calls-mpirun holds room for the ranks, and runs the script once', async () => {
+  const planned = await planOf('./case.sh c1\n', '--calls-mpirun -n3');
+  expect([planned.err, JSON.parse(planned.out).steps[0].hosts]).toEqual(['', ['n1', 'n1', 'n1']]);
+  const ran = await sh('costep run -O -n2 --calls-mpirun sh -c "echo once"');
+  expect(ran.out, ran.err).toBe('once\n');
+});

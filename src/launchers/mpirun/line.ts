@@ -27,13 +27,24 @@ const MPIRUN = /^(mpirun|mpiexec|orterun|prterun)(\.(openmpi|mpich|hydra))?$/;
 /** These run the rest of their arguments as a command. */
 const WRAPPER = /^(env|exec|nice|nohup|stdbuf|time|timeout)$/;
 
+/** Under `--calls-mpirun` there is one, of which nothing is known, where the command shows none. */
+export function mpirunCallsOf({ command, options }: StepRequest): MpirunCall[] {
+  const calls = mpirunCallsIn(command);
+  return calls.length === 0 && options['calls-mpirun'] ? [{}] : calls;
+}
+
 export function mpirunCallsIn(command: readonly string[]): MpirunCall[] {
   if (!command.some((word) => MAY_CALL.test(word))) return [];
-  const script = command[scriptIndex(command)];
-  const inScript = scanScript(script ?? '').commands.map(({ words }) =>
-    words.map(({ from, to }) => unquoted(script?.slice(from, to) ?? '')),
+  return commandsIn(command).flatMap((words) => callIn(words) ?? []);
+}
+
+/** The command itself, and those in its `bash -c` text. */
+export function commandsIn(command: readonly string[]): (readonly string[])[] {
+  const script = command[scriptIndex(command)] ?? '';
+  const inScript = scanScript(script).commands.map(({ words }) =>
+    words.map(({ from, to }) => unquoted(script.slice(from, to))),
   );
-  return [command, ...inScript].flatMap((words) => callIn(words) ?? []);
+  return [command, ...inScript];
 }
 
 /**
@@ -41,7 +52,7 @@ export function mpirunCallsIn(command: readonly string[]): MpirunCall[] {
  * other step, it would run once for each rank, and its mpirun would take the job's first nodes, or wait for the step itself.
  */
 export function asMpirunLine(request: StepRequest, allocation: Allocation): StepRequest {
-  const calls = mpirunCallsIn(request.command);
+  const calls = mpirunCallsOf(request);
   const { options } = request;
   // Options that are handed to srun, such as a container's, say where the command itself must run.
   if (calls.length === 0 || (options.launcher === 'srun' && options['launcher-arg']?.length)) return request;
