@@ -47,6 +47,7 @@ function addPlaces(index: AttemptIndex, run: RunRecord, attempts: RecordedAttemp
     if (!source || !file || step.appends || file.startsWith('/dev/') || emptied.has(file)) continue;
     emptied.add(file);
     index.occupy(outputPlace(source, file), occupant);
+    index.occupy(file, occupant);
   }
 }
 

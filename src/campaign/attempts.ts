@@ -60,7 +60,7 @@ export interface Occupant {
 /** The attempts of any number of runs, by step. They can be added in any order. */
 export class AttemptIndex {
   readonly steps = new Map<string, StepAttempts>();
-  /** By `nameKey`, or by `outputPlace`. */
+  /** By `nameKey`, by `outputPlace`, and by the output file alone. */
   readonly places = new Map<string, Occupant>();
 
   static of(indexes: readonly AttemptIndex[]): AttemptIndex {

@@ -10,6 +10,8 @@ import {
   changedVariables,
   continuesWork,
   followsOf,
+  type Overwrite,
+  overwriteOf,
   type Predecessor,
   type Present,
   predecessorOf,
@@ -33,6 +35,8 @@ export interface Decision extends Predecessor {
   waitsFor?: string;
   /** Of a step that is done: the variables which its command names, and which have changed since. */
   changedVariables?: string[];
+  /** Of a step that is done: a step from elsewhere has emptied its output file since. */
+  overwrite?: Overwrite;
   /** `--rerun` names it, but has done so in this job before. */
   wasRerun?: boolean;
 }
@@ -81,7 +85,7 @@ export function decide(
   const { key, success } = predecessorOf(recorded, action === 'run' ? NEW : state, last);
   const waitsFor = needs.find((need) => need.action === 'run')?.name;
   const decision: Decision = { key, success, name, recorded, action, state, last, waitsFor, wasRerun };
-  if (action === 'done') markDone(decision, needs);
+  if (action === 'done') markDone(decision, needs, rules);
   else if (action === 'run') {
     checkSelected(step, needs);
     checkFiles(step, recorded, rules);
@@ -125,9 +129,11 @@ function isCancelled({ action }: Decision): boolean {
 }
 
 /** It keeps the variables that it ran with, so that each later run compares with those. */
-function markDone(decision: Decision, needs: readonly Decision[]): void {
+function markDone(decision: Decision, needs: readonly Decision[], { earlier }: RunRules): void {
   const { recorded } = decision;
   const last = decision.last as NewestAttempt;
+  const overwrite = earlier && overwriteOf(last, earlier.attempts);
+  if (overwrite) decision.overwrite = overwrite;
   if (recorded.variables) decision.changedVariables = changedVariables(recorded, last);
   if (recorded.variables || last.variables) recorded.variables = last.variables;
   if (last.files) recorded.files = { ...last.files, ...recorded.files };

@@ -17,12 +17,18 @@ export type StepState =
   | { kind: 'unfinished'; outcome?: Outcome }
   | { kind: 'rerun' }
   | { kind: 'damaged' }
-  | { kind: 'overwritten'; path: string; by: string }
+  | ({ kind: 'overwritten' } & Overwrite)
   /** Paths, and variables with their `$`. */
   | { kind: 'inputs-changed'; inputs: string[] }
   | { kind: 'output-missing'; path: string }
   /** It did not follow the attempts that now stand of the steps that it now comes after. */
   | { kind: 'after-changed' };
+
+/** An output file, and the name of the step that emptied it. */
+export interface Overwrite {
+  path: string;
+  by: string;
+}
 
 /** What the runs have recorded. */
 export interface Recorded {
@@ -115,6 +121,18 @@ export function changedVariables({ variables = {} }: Inputs, before: Inputs): st
   );
 }
 
+/** The later step that has emptied this attempt's output file. With a `source`, only the steps from there count. */
+export function overwriteOf(
+  last: NewestAttempt,
+  { places }: AttemptIndex,
+  source?: string,
+): Overwrite | undefined {
+  const path = last.outputs ?? last.output;
+  const writer = path && places.get(source ? outputPlace(source, path) : path);
+  if (!path || !writer || writer.run === last.run || writer.at <= last.launchedAt) return undefined;
+  return { path, by: writer.name };
+}
+
 function isCancelled({ last, dropped, reset }: StepAttempts): boolean {
   const isDropped = dropped?.outcome.cause?.kind === 'cancelled' && dropped.at >= (last?.launchedAt ?? 0);
   const at = isDropped ? dropped.at : last?.outcome?.cause?.kind === 'cancelled' && last.launchedAt;
@@ -133,11 +151,9 @@ function isBefore(last: NewestAttempt, { at, job }: NonNullable<StepAttempts['re
 }
 
 function overwritingOf(last: NewestAttempt, { attempts, sourceOfRun }: Recorded): StepState | undefined {
-  const path = last.outputs ?? last.output;
-  const source = path && sourceOfRun(last.run);
-  const writer = path && source ? attempts.places.get(outputPlace(source, path)) : undefined;
-  if (!path || !writer || writer.run === last.run || writer.at <= last.launchedAt) return undefined;
-  return { kind: 'overwritten', path, by: writer.name };
+  const source = sourceOfRun(last.run);
+  const found = source ? overwriteOf(last, attempts, source) : undefined;
+  return found && { kind: 'overwritten', ...found };
 }
 
 function changeIn(present: Present, last: NewestAttempt): StepState | undefined {

@@ -29,6 +29,7 @@ export function resumeNotes(
     ...againNotes(runs),
     namesakeNote(runs),
     ...variableNotes(done),
+    overwriteNote(done.filter(({ overwrite }) => overwrite)),
   ];
   return notes.filter((note) => typeof note === 'string');
 }
@@ -62,7 +63,7 @@ export function alsoRunningNote(live: readonly Unended[]): string {
 }
 
 /** Nothing where the reason is plain to the user: the step is new, has been edited or has failed. */
-function reasonToRunAgain({ state, waitsFor }: Decision): string | undefined {
+function reasonToRunAgain({ name, state, waitsFor }: Decision): string | undefined {
   switch (state.kind) {
     case 'inputs-changed':
       return `${listed(state.inputs)} ${state.inputs.length > 1 ? 'have' : 'has'} changed`;
@@ -71,7 +72,7 @@ function reasonToRunAgain({ state, waitsFor }: Decision): string | undefined {
     case 'output-missing':
       return `${state.path} is missing`;
     case 'overwritten':
-      return `${state.by} has since overwritten ${relative('.', state.path)}`;
+      return `${state.by === name ? 'another version of it' : state.by} has since overwritten ${relative('.', state.path)}`;
     case 'after-changed':
       return waitsFor === undefined ? 'the steps before have changed or run again since' : undefined;
     default:
@@ -130,6 +131,14 @@ function variableNotes(done: Decision[]): string[] {
     ([name, steps]) =>
       `$${name} has changed since ${namesOf(steps)} ran, which ${steps.length > 1 ? 'stay' : 'stays'} done. With --reads-env ${name}, such a change runs a step again.`,
   );
+}
+
+/** They may be two stages with one log, and each would then make the other run again, for ever. */
+function overwriteNote(steps: Decision[]): string | undefined {
+  const [first] = steps;
+  if (!first) return undefined;
+  const files = listed(unique(steps.map(({ overwrite }) => relative('.', overwrite?.path ?? ''))));
+  return `${namesOf(steps)} ${steps.length > 1 ? 'stay' : 'stays'} done, though another command has since overwritten ${files}. To get that output back: --rerun ${quote(first.name)}`;
 }
 
 function namesOf(decisions: Decision[]): string {

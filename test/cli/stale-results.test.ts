@@ -55,6 +55,17 @@ describe("a table's row is known by its name", () => {
   });
 });
 
+test('a step whose output another command line has overwritten stays done, with a warning and its repair', async () => {
+  const ran = await sh(
+    `run() { costep run --resume --each i=1,2 -o 'o{i}' "$@"; cat o1; }
+     run echo A{i}; run echo A{i}; run echo B{i}; run echo A{i}; run --rerun 'echo-*' echo A{i}; run echo A{i}`,
+  );
+  expect(ran.out).toBe('A1\nA1\nB1\nB1\nA1\nA1\n');
+  expect(ran.err.match(/.*overwritten.*/g)).toEqual([
+    'costep: echo-1 and echo-2 stay done, though another command has since overwritten o1 and o2. To get that output back: --rerun echo-1',
+  ]);
+});
+
 test.each(['', '--stream'])(
   'a line that takes the name of a finished one does not empty its file: %s',
   async (flag) => {
@@ -74,7 +85,9 @@ test('a line whose file was emptied while it was not in the list runs again', as
     `for word in one two one; do echo "echo $word" >list; costep run --resume --commands list -o '%x.out'; done`,
   );
   expect(ran.folder.lines('line-1.out')).toEqual(['one']);
-  expect(ran.err).toContain('line-1 will run again, because line-1 has since overwritten line-1.out');
+  expect(ran.err).toContain(
+    'line-1 will run again, because another version of it has since overwritten line-1.out',
+  );
 });
 
 test('a step that was commented out while the one before it changed runs again', async () => {
