@@ -7,6 +7,7 @@ import { SHIM_CURE } from '../report/line-words.ts';
 import { describeForeign } from '../report/waits.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import type { RunningStep } from '../slurm/scontrol.ts';
+import { shimsThatWereOn } from '../standin/shim-path.ts';
 
 /** A line that was handed to the real srun. */
 export interface Watch {
@@ -62,9 +63,12 @@ function isStartedBy({ srun }: RunningStep, pid: number): boolean {
 
 function describe({ name, reason, enclosing }: Watch, steps: RunningStep[], waited?: number): string {
   const waits = waited === undefined ? 'waits' : `still waits, after ${duration(waited)},`;
+  const cure = shimsThatWereOn().includes('mpirun')
+    ? 'call each as plain mpirun, with the shim first on PATH'
+    : `put ${SHIM_CURE} above them`;
   const ownRepair = reason
     ? 'It shares nodes only with --exact and --mem=0, and its own GPUs or --gres=none; or with --overlap.'
-    : `Each mpirun takes all that the job has on its nodes. To run them side by side, put ${SHIM_CURE} above them.`;
+    : `Each mpirun takes all that the job has on its nodes. To run them side by side, ${cure}.`;
   const repair = enclosing
     ? `What step ${enclosing} holds is not free before this line ends. ${reason ? 'Add --overlap' : 'Set SLURM_OVERLAP=1'} to share it.`
     : ownRepair;

@@ -9,6 +9,9 @@ import become from './become.sh';
 import body from './shim.sh';
 import { SHIM_PREFIX } from './shim-path.ts';
 
+/** Lmod's `ml` calls `module`. */
+const LOADING_FUNCTIONS = ['module', 'spack', 'conda'];
+
 /**
  * Writes executables named srun, and perhaps mpirun and mpiexec, that run `command`, and returns their folder.
  * That is never under /tmp:
@@ -46,14 +49,21 @@ export function pathLine(folder: string, shell: 'sh' | 'csh', keepsFirst: boolea
 
 /**
  * An MPI module puts its own folder first. bash's traps move the shim back, unless the user has taken it out: DEBUG
- * before each command, and RETURN after `source` and the functions that load modules, since a `( )` may come next.
+ * before each command, and RETURN after `source`, since a `( )` may come next. Traps reach no subshell and no child
+ * script, so the functions that load modules do the same as they return.
  * A function named mpirun would not do: `mpirun &` would then be a subshell, which `kill $!` ends in mpirun's place.
  */
 function keepingFirst(word: string): string {
   const isBehind = `$PATH == *:${word}:* && $PATH != ${word}:*`;
-  const trap = `{ [[ ! ( ${isBehind} ) ]] || PATH=${word}:\${PATH%%:${word}:*}:\${PATH#*:${word}:}; } 2>/dev/null`;
-  const setting = `{ trap ${quote(trap)} DEBUG RETURN; declare -ft module ml spack conda 2>/dev/null || :; }`;
-  return `[ -z "\${BASH_VERSION-}" ] || [ -n "$(trap -p DEBUG RETURN)" ] || ${setting}`;
+  const moveBack = `{ [[ ! ( ${isBehind} ) ]] || PATH=${word}:\${PATH%%:${word}:*}:\${PATH#*:${word}:}; } 2>/dev/null`;
+  const traps = `[ -n "$(trap -p DEBUG RETURN)" ] || trap ${quote(moveBack)} DEBUG RETURN`;
+  const functions = LOADING_FUNCTIONS.map((name) => {
+    // The old body lies within the new one, so that an exported function stays whole.
+    const rest = quote(`; _costep_${name} "$@"; set -- $?; ${moveBack}; return $1; }`);
+    const wrap = `eval "${name}() { _costep_$(declare -f ${name})"${rest}`;
+    return `! declare -F ${name} >/dev/null || case $(declare -f ${name}) in *_costep_*) ;; *) ${wrap} ;; esac`;
+  });
+  return `[ -z "\${BASH_VERSION-}" ] || { ${[traps, ...functions].join('; ')}; }`;
 }
 
 /** Returns why the folder cannot serve, if it cannot. */

@@ -57,6 +57,17 @@ test('a subshell that comes right after a module, or after a sourced file, has t
   expect(ran.out).toMatch(/^3\n(.*costep-shim-.*\n){2}two a\n$/);
 });
 
+test('a module that is loaded in a subshell or a child script leaves the shim first, beside a trap of the user', async () => {
+  const ran = await sh(
+    `set -eu; module() { PATH=$PWD/$2:$PATH; }; export -f module; trap : DEBUG
+     eval "$(costep shim --mpirun)"; once=$(declare -f module); eval "$(costep shim --mpirun)"
+     [[ $(declare -f module) == "$once" ]]
+     (module load one && command -v mpirun && mpirun a); bash -c 'module load two; command -v mpirun; mpirun b'`,
+    MPIS,
+  );
+  expect(ran.out, ran.err).toMatch(/^.*costep-shim-.*\none a\n.*costep-shim-.*\ntwo b\n$/);
+});
+
 test.each(['sh', 'zsh'].filter(isInstalled))(
   'in %s, --mpirun sets PATH without a complaint',
   async (shell) => {
