@@ -31,6 +31,8 @@ export interface Wiring {
   heldBytes?: number;
 }
 
+const REPORT_LAG_SECONDS = 1;
+
 /** What the launchers that start processes have in common: the children, their output, and the ranks' reports. */
 export class Ranks {
   readonly output: StepOutput;
@@ -45,6 +47,8 @@ export class Ranks {
   private readonly files: LaunchFiles;
   /** Of each rank that has told it. */
   private readonly cpuSeconds: number[] = [];
+  /** Known from the launcher's word alone. */
+  private hasRun = false;
   private hasLeftovers = false;
   private readonly witnesses: Witness[] = [];
   private toldWitnesses = 0;
@@ -132,6 +136,14 @@ export class Ranks {
     this.emit({ type: 'begun', stepId: this.stepId, secondsAgo, output });
   }
 
+  /** The launcher has said that a rank failed. That can overtake the rank's own report, which has the step's number. */
+  beginOnceReported(): void {
+    if (this.hasBegun || this.hasRun) return;
+    this.hasRun = true;
+    if (this.launch.reports === 'none') this.begin();
+    else this.later(REPORT_LAG_SECONDS, () => this.begin(REPORT_LAG_SECONDS));
+  }
+
   /** Runs `action` later, unless the attempt has ended by then. */
   later(seconds: number, action: () => void): void {
     this.timers.push(setTimeout(action, seconds * 1000));
@@ -184,7 +196,7 @@ export class Ranks {
     const [, ...drains] = await Promise.all([alsoDrained, ...this.children.map(({ drained }) => drained)]);
     const fault = exits.find((exit) => exit.fault);
     const reason = fault ? { code: fault.code, cause: causeOfFault(fault) } : judge(exits);
-    if (reason.cause.kind === 'completed' || 'rank' in reason.cause) this.begin();
+    if (this.hasRun || reason.cause.kind === 'completed' || 'rank' in reason.cause) this.begin();
     const cpuSeconds = Math.round(100 * sum(this.cpuSeconds, (seconds) => seconds)) / 100;
     const facts = {
       ...reason,

@@ -68,7 +68,7 @@ export class StandInAttempt {
     if (message.type === 'rank-failed') {
       // An srun that a rank started was refused, and not this one.
       this.refused = undefined;
-      this.ranks.begin();
+      this.ranks.beginOnceReported();
       this.started();
       this.emit({ type: 'rank-failed' });
     }

@@ -92,7 +92,7 @@ class SrunAttempt {
     srunMessages.hear(message);
     const unfinishedCode = this.spec.step.options['unfinished-code'];
     if (message.type === 'rank-failed') {
-      this.ranks.begin();
+      this.ranks.beginOnceReported();
       // Its last words may be waiting in the other pipes.
       setImmediate(() => this.ranks.lastLines.noteFailure(message.rank));
       // After Slurm's own SIGTERM, the other ranks have Slurm's time in which to save their work.
