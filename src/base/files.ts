@@ -66,3 +66,14 @@ export function findProgram(name: string, path = process.env.PATH ?? '', from = 
   const folders = name.includes('/') ? [''] : path.split(':');
   return folders.map((folder) => resolve(from, folder, name)).find(isProgram);
 }
+
+/** A `findProgram` that searches once for all folders, unless the name or a part of PATH is relative. */
+export function programFinder(): typeof findProgram {
+  const found = new Map<string, string | undefined>();
+  return (name, path = process.env.PATH ?? '', from = '.') => {
+    const isRelative = name.includes('/') ? !name.startsWith('/') : /(^|:)(?!\/)/.test(path);
+    const key = `${name}\0${path}\0${isRelative ? from : ''}`;
+    if (!found.has(key)) found.set(key, findProgram(name, path, from));
+    return found.get(key);
+  };
+}

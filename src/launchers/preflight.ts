@@ -2,7 +2,7 @@ import { constants } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { Allocation } from '../allocation/allocation.ts';
 import { at, EXIT, Refusal } from '../base/errors.ts';
-import { findProgram, isAllowed, isFolder, isProgram } from '../base/files.ts';
+import { type findProgram, isAllowed, isFolder, isProgram, programFinder } from '../base/files.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
 import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
@@ -57,7 +57,7 @@ export function checkOptions(step: Step, allocation: Allocation): void {
  */
 export function withPrograms(steps: readonly Step[], env: Environment, done?: ReadonlySet<number>): Step[] {
   const found = new Map<string, string>();
-  const exists = existenceCheck();
+  const [exists, find] = [existenceCheck(), programFinder()];
   return steps.map((step) =>
     at(step.name, () => {
       const { options, command } = step;
@@ -78,7 +78,7 @@ export function withPrograms(steps: readonly Step[], env: Environment, done?: Re
       ]);
       if (!found.has(key)) {
         checkFolders(step, exists);
-        found.set(key, locateFor(step, path, Boolean(only)));
+        found.set(key, locate(step, path, Boolean(only), find));
       }
       const located = found.get(key) ?? program;
       return located === program ? step : { ...step, command: command.with(0, located) };
@@ -91,19 +91,18 @@ function isFoundElsewhere(step: Step, env: Environment): boolean {
   return containerOf(step, env) !== undefined || handsOn(step.options['launcher-arg'] ?? [], 'multi-prog');
 }
 
-/** A program that a template brings is not in the step's folder before the step starts. */
-function locateFor(step: Step, path: string | undefined, needsFullPath: boolean): string {
+function locate(
+  step: Step,
+  path: string | undefined,
+  needsFullPath: boolean,
+  find: typeof findProgram,
+): string {
   const [program = ''] = step.command;
   const folder = step.options.chdir ?? '.';
-  if (!comesFromTemplate(step, program)) return locate(program, path, folder, needsFullPath);
-  if (program.includes('/')) return program;
-  const onPath = findProgram(program, path, folder);
-  return onPath ? locate(program, path, folder, needsFullPath) : `./${program}`;
-}
-
-function locate(program: string, path: string | undefined, folder: string, needsFullPath: boolean): string {
-  const onPath = findProgram(program, path, folder);
+  const onPath = find(program, path, folder);
   if (onPath) return needsFullPath ? onPath : program;
+  // It is not in the step's folder before the step starts.
+  if (comesFromTemplate(step, program)) return program.includes('/') ? program : `./${program}`;
   const here = resolve(folder, program);
   if (isProgram(here)) return `./${program}`;
   if (isFolder(here)) throw new Refusal(`${shown(program)} is a folder, not a program.`, EXIT.notExecutable);

@@ -63,8 +63,8 @@ export function namesOf(
 
 /** Repeats get their values, or else -1, -2 and so on. */
 export function makeNamesDistinct(steps: Unlinked[], problems: Problems): void {
+  if (new Set(steps.map(({ request }) => request.name)).size === steps.length) return;
   let groups = groupBy(steps, ({ request }) => request.name);
-  if (groups.size === steps.length) return;
   for (const group of groups.values()) {
     if (group.length === 1) continue;
     noteSharedName(group, problems);

@@ -112,3 +112,12 @@ test("a costep inside a step divides its parent's GPUs", async () => {
       .sort(),
   ).toEqual([0, 1, 2]);
 });
+
+test("a relative part of PATH is searched from each step's own folder", async () => {
+  const ran = await sh(`PATH=bin:$PATH costep run --each d=a,b -D {d} tool`, {
+    'a/bin/tool': '#!/bin/sh\n',
+    'b/other': '',
+  });
+  expect(ran.err).toMatch(/tool-b: no such program/);
+  expect(ran.code).toBe(127);
+});

@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { findProgram, isAllowed, readIfThere } from '../../base/files.ts';
+import { isAllowed, programFinder, readIfThere } from '../../base/files.ts';
 import { scriptFileOf } from '../../request/script-readers.ts';
 import type { StepRequest } from '../../request/step-request.ts';
 import { commandsIn, type MpirunCall, mpirunCallsIn } from './line.ts';
@@ -25,12 +25,9 @@ const NO_SHELL_SCRIPT = /^#!(?![^\n]*\b(ba|da|k|z)?sh\b)|\0/;
 /** Returns the function that finds such a script. It reads each file once. */
 export function mpirunScriptFinder(): (step: StepRequest) => MpirunScript | undefined {
   const callsByPath = new Map<string, MpirunCall[]>();
-  const onPath = new Map<string, string | undefined>();
-  const pathOf = ({ word, folder }: RunFile) => {
-    if (word.includes('/') || isAllowed(resolve(folder, word), 0)) return resolve(folder, word);
-    if (!onPath.has(word)) onPath.set(word, findProgram(word));
-    return onPath.get(word) ?? [];
-  };
+  const find = programFinder();
+  const pathOf = ({ word, folder }: RunFile) =>
+    word.includes('/') || isAllowed(resolve(folder, word), 0) ? resolve(folder, word) : (find(word) ?? []);
   return (step) => {
     for (const path of filesRunBy(step).flatMap(pathOf)) {
       const calls = callsByPath.get(path) ?? callsInFile(path);
