@@ -81,6 +81,7 @@ export async function sharingSimulated(): Promise<Figure[]> {
     [50, 32, 1, 40_000],
     [50, 64, 15, 16_000],
     [500, 1, 120, 2000],
+    [500, 1, 5, 12_000],
   ] as const)
     figures.push(await simulated(jobs, cpus, seconds, steps));
   return figures;
