@@ -75,6 +75,6 @@ function heldUp(other: Span, span: Started): boolean {
   const isPlannedBeside = isCompanion(other, span);
   if (isPlannedBeside && secondsInTheWay >= HELD_UP_SECONDS && gap < secondsInTheWay / 2) return true;
   // srun is never left to queue, so of the others only mpirun's steps can have waited for a stranger.
-  const mayHaveWaited = isPlannedBeside || !['srun', 'local', 'packed'].includes(attempt.launcher);
+  const mayHaveWaited = isPlannedBeside || !['srun', 'local'].includes(attempt.launcher);
   return mayHaveWaited && secondsInTheWay >= UNSEEN_WAIT_SECONDS && gap < secondsInTheWay;
 }

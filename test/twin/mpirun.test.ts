@@ -3,13 +3,16 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { expandHosts } from '../../src/base/hostlist.ts';
 import type { Folder } from '../rig/folder.ts';
-import { hasMpi, MPIRUN_SHIM, type Mpi, moduleOf } from '../rig/mpi.ts';
+import { buildAllreduce, hasMpi, MPIRUN_SHIM, type Mpi, moduleOf } from '../rig/mpi.ts';
 import { PROJECT } from '../rig/project.ts';
 import { expectCode } from '../rig/ranks.ts';
 import { HEADER, onCluster } from '../rig/slurm.ts';
 import { without } from './twin.ts';
 
-/** Open MPI is 4 beside Slurm 22.05, and 5 beside 24.11. By default the two take turns at the cases. */
+/**
+ * Open MPI is 4 beside Slurm 22.05, and 5 beside 24.11.
+ * By default each takes a part of the cases, and the real MPI program.
+ */
 const RELEASES = ['22.05', '24.11'] as const;
 const MPIS: Mpi[] = ['openmpi', 'mpich', 'intel'];
 const CASES_A_JOB = 8;
@@ -34,7 +37,8 @@ for (const [turn, release] of RELEASES.entries()) {
   onCluster({ release, confine: true, accounting: false }, (cluster) => {
     for (const [offset, mpi] of MPIS.entries()) {
       const own = CASES.filter(({ mpis }) => mpis.includes(mpi)).filter(
-        (_, index) => process.env.COSTEP_TEST_TWINS || (index + offset) % 4 === 2 * turn,
+        ({ line }, index) =>
+          process.env.COSTEP_TEST_TWINS || isRealMpi(line) || (index + offset) % 4 === 2 * turn,
       );
       describe.skipIf(!hasMpi(mpi))(mpi, () => {
         for (let first = 0; first < own.length; first += CASES_A_JOB) {
@@ -44,9 +48,11 @@ for (const [turn, release] of RELEASES.entries()) {
               Object.fromEntries(cases.map(({ line }, i) => [`${i}.sh`, line])),
             );
             folder.write('see', readFileSync(join(PROJECT, 'test/twin/see-mpi')));
-            expectCode(await cluster().sbatch(HEADER, script(mpi, cases.length), folder));
-            for (const [index, one] of cases.entries())
+            expectCode(await cluster().sbatch(HEADER, script(mpi, cases), folder));
+            for (const [index, one] of cases.entries()) {
               expect.soft(differences(folder, index, one), one.line).toEqual([]);
+              if (isRealMpi(one.line)) expect(folder.read(`plain.${index}/stdout`)).toMatch(/ sum \d/);
+            }
           });
         }
       });
@@ -55,15 +61,20 @@ for (const [turn, release] of RELEASES.entries()) {
 }
 
 /** Both runs of a line are in one folder, which is then put aside. Open MPI 5 counts the machine's real cores unless it binds nothing. */
-function script(mpi: Mpi, count: number): string {
+function script(mpi: Mpi, cases: typeof CASES): string {
   return `${moduleOf(mpi)}
+    ${cases.some(({ line }) => isRealMpi(line)) ? `${buildAllreduce(mpi)} || exit` : ''}
     export VAR='a b' PRTE_MCA_hwloc_default_binding_policy=none
     observe() {
       mkdir -p work/sub; cp see work; echo hello >work/input; printf '%s\\n' n10 n9 >work/names
       printf '${mpi === 'openmpi' ? '%s slots=2' : '%s:2'}\\n' n9 n10 >work/hosts
       (cd work; COSTEP_RUN_DIR=../record.$1 bash ../$1.sh >stdout 2>stderr; echo $? >code); mv work $2.$1
     }
-    for i in {0..${count - 1}}; do observe $i plain; (${MPIRUN_SHIM}; observe $i costep); done`;
+    for i in {0..${cases.length - 1}}; do observe $i plain; (${MPIRUN_SHIM}; observe $i costep); done`;
+}
+
+function isRealMpi(line: string): boolean {
+  return line.includes('allreduce');
 }
 
 function differences(folder: Folder, index: number, { hasSameHosts, isPlaced }): string[] {
