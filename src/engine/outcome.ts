@@ -36,12 +36,13 @@ export function outcomeOf(
  * Whether Slurm has ended the attempt together with its job. It signals the steps before costep or beside it, so
  * they may end before costep has stopped them. Under pre-emption none is known to have run to its own end.
  */
-export function hasEndedWithJob({ code, cause }: Ending, stop: StopCause): boolean {
+export function hasEndedWithJob({ signalledAt }: Seen, ending: Ending, stop: StopCause): boolean {
+  const { code, cause, suspectsNode = false } = ending;
   if (stop.kind === 'preempted') return true;
-  const isJobEnding = stop.kind === 'job-ended' || (stop.kind === 'signal' && stop.signal === 'SIGTERM');
-  return (
-    isJobEnding && (cause.kind === 'scancel' || (cause.kind === 'exited' && code === signalCode('SIGTERM')))
-  );
+  if (stop.kind !== 'job-ended' && !(stop.kind === 'signal' && stop.signal === 'SIGTERM')) return false;
+  // mpirun exits 1 when its ranks or its daemons are killed.
+  const isFromOutside = code === signalCode('SIGTERM') || suspectsNode || signalledAt !== undefined;
+  return cause.kind === 'scancel' || (cause.kind === 'exited' && isFromOutside);
 }
 
 /** Such a step is unfinished, and has not failed. */

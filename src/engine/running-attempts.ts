@@ -191,7 +191,7 @@ export class RunningAttempts {
   private outcomeOf({ attempt, isCancelled }: Launched, ending: Ending, at: number): Outcome {
     const stop = this.parts.run.stoppedBy();
     const own =
-      stop && hasEndedWithJob(ending, stop)
+      stop && hasEndedWithJob(attempt, ending, stop)
         ? outcomeWithJob(attempt, ending, at, stop.kind)
         : outcomeOf(attempt, ending, at, this.settings.jobEndsAt);
     // A cancellation that came too late for this attempt still forbids another.

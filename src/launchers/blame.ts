@@ -27,7 +27,7 @@ export function blame({ ranks, code, failures, unfinishedCode }: RankExits): Exi
     return {
       code,
       cause: { kind: 'exited', code, signal: signalOfCode(code) },
-      suspectsNode: !first || code === KILLED,
+      suspectsNode: !first || isConsequence || code === KILLED,
     };
   const who = ranks > 1 && { rank: first.rank, host: first.host };
   return {

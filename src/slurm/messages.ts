@@ -52,7 +52,7 @@ const TRANSIENT =
 /** A launch that failed for one of these never got through to slurmd. */
 const NO_CONTACT = /connect|communication|timed out|Zero Bytes|forward|find an address/i;
 const ROUTINE =
-  /^srun: (.*Terminating (StepId|job step)|Force Terminated|forcing job termination|Step created|Job \d+ step creation|error: (Application launch failed|Timed out waiting for job step to complete))/;
+  /^srun: (.*Terminating (StepId|job step)|Force Terminated|forcing job termination|got SIGCONT|Step created|Job \d+ step creation|error: (Application launch failed|Timed out waiting for job step to complete))/;
 const OVER_MEMORY =
   /error: +(Step(Id=| )\S+ exceeded (virtual )?memory limit|Exceeded job (virtual )?memory limit)/;
 const JOB_ENDING = /already completing or completed|has expired/;

@@ -66,15 +66,20 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
     expect(ran.err).toMatch(/the job is ending|the job has ended|got SIGTERM/);
   });
 
-  test.each(['', '--pack'])('steps that Slurm cancels with their job are unfinished %s', async (pack) => {
-    const folder = cluster().folder();
+  test.each([
+    ['srun', 'sh rank'],
+    ['a worker', '--pack sh rank'],
+    ['mpirun', '--launcher mpirun sh rank'],
+    ['an mpirun of their own', 'mpirun -np 1 sh rank'],
+  ])('steps under %s that Slurm cancels with their job are unfinished', async (_, step) => {
+    const folder = cluster().folder({ rank: 'echo >>up; exec sleep 100' });
     const job = await cluster().submit(
-      '-N1 -n4 -t 10',
-      `trap : TERM; costep run ${pack} --retries 1 --each i=1..6 bash -c 'echo {i} >>up; exec sleep 100'`,
+      '-N2 --ntasks-per-node=2 -t 10',
+      `trap : TERM; costep run --retries 1 --each i=1..6 ${step} {i}`,
       folder,
     );
     await cluster().login(`await has-lines 4 up; scancel ${job.id}`, folder);
-    expect((await job.ended()).err).not.toMatch(/failed/);
+    expect((await job.ended()).err).not.toMatch(/^costep: .*failed/m);
     expect(await statesIn(folder)).toEqual([...Array(4).fill('stopped'), 'not-started', 'not-started']);
   });
 

@@ -41,6 +41,11 @@ describe('steps that Slurm ends together with their job', () => {
   const ENDS = [
     ['reported as cancelled', (one) => one.end(143, { kind: 'scancel', why: 'time limit' }, true)],
     ['dead of the signal', (one) => [one.emit({ type: 'rank-failed' }), one.end(143)]],
+    [
+      'left by a launcher that blames no rank',
+      (one) => [one.emit({ type: 'rank-failed' }), one.end(1, undefined, true)],
+    ],
+    ['failing on the signal', (one) => [one.emit({ type: 'signalled', signal: 'SIGTERM' }), one.end(1)]],
   ];
   const steps = { ...many('s', 4, { options: { retries: 2 } }), next: { after: ['s0'] } };
 

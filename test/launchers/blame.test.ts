@@ -20,6 +20,7 @@ test('never blames a rank that was killed in consequence', () => {
 test.each([
   [1, [], true],
   [137, failed([1, 137]), true],
+  [1, failed([1, 143]), true],
   [3, failed([1, 3]), false],
 ])('exit %i with %j makes the node a suspect: %s', (code, failures, suspectsNode) => {
   expect(blame({ ranks: 4, code, failures })).toMatchObject({ suspectsNode });

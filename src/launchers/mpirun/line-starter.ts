@@ -45,7 +45,7 @@ function start(
   files?.feed(ranks);
   if (ranks.children[0]?.pid) queueMicrotask(() => ranks.begin());
   void ranks.finish(
-    ([exit]) => ({ ...blame({ ranks: 1, code: exit?.code ?? 1, failures: [] }), suspectsNode: false }),
+    ([exit]) => blame({ ranks: 1, code: exit?.code ?? 1, failures: [] }),
     ranks.children[0]?.drained.then(() => files?.close()),
   );
   return ranks.handle(WIRING, {
