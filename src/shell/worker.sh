@@ -15,7 +15,9 @@ w_main() {
   w_find_tools
   w_start_guard
   # Descriptor 3 carries reports, 4 holds the token for long writes, 5 is the guard's, and 9 never has input.
-  exec 3>&2 2>/dev/null 4<> <(:) 9<> <(:)
+  exec 3>&2 2>/dev/null
+  w_new_pipe '4<>'
+  w_new_pipe '9<>'
   w_serve <&0 5>&- &
   w_server=$!
   w_report_signals first
@@ -27,7 +29,7 @@ w_main() {
 w_serve() {
   local w_verb w_lane w_size w_rest w_watcher
   printf x >&4
-  exec 6<> <(:)
+  w_new_pipe '6<>'
   w_watch_signals </dev/null >/dev/null &
   w_watcher=$!
   exec 6>&-
@@ -46,6 +48,13 @@ w_serve() {
     esac
   done
   exit 1
+}
+
+# $1 is the start of a redirection. Unless it is waited for, bash keeps the process of a `<( )` on a list that lanes
+# inherit. Once the node's pids have wrapped round, `wait` would then give -1 for the task that gets its pid.
+w_new_pipe() {
+  eval "exec $1 <(:)"
+  wait "$!"
 }
 
 w_report() { printf '\036%s %s\n' "$w_mark" "$1" >&3; }
@@ -102,21 +111,24 @@ w_start_guard() {
       w_kill_all
     } <&0 &
   )
+  # For the reason given at w_new_pipe.
+  wait "$!" 2>/dev/null
 }
 
 w_open_lane() {
   local w_out w_err w_flusher
-  exec 7< <(:) 8< <(:)
-  exec 5<> <(:)
+  w_new_pipe '7<'
+  w_new_pipe '8<'
+  w_new_pipe '5<>'
   w_run_flusher </dev/null >/dev/null 6<&5 4>&- 5>&- &
   w_flusher=$!
-  exec 6<> <(:)
+  w_new_pipe '6<>'
   w_relay 1 <&7 7<&- 8<&- &
   w_out=$!
-  exec 6<> <(:)
+  w_new_pipe '6<>'
   w_relay 2 <&8 7<&- 8<&- &
   w_err=$!
-  exec 6<> <(:)
+  w_new_pipe '6<>'
   w_run_lane </dev/null >/dev/null 4<>"/proc/$w_out/fd/6" 5<>"/proc/$w_err/fd/6" &
   w_lanes[w_lane]=$!
   w_flushers[w_lane]=$w_flusher

@@ -1,3 +1,4 @@
+import { execaCommandSync } from 'execa';
 import { expect, test } from 'vitest';
 import { sh } from '../rig/local.ts';
 import { expectCode } from '../rig/ranks.ts';
@@ -116,4 +117,17 @@ test('without Slurm, packed steps are verified, resumed and numbered as any othe
   expectCode(ran);
   expect([ran.out, ran.folder.lines('ran').length]).toEqual(['3\n', 3]);
   expect(ran.folder.read('plan')).not.toContain('srun');
+});
+
+const OWN_PIDS = 'unshare --map-root-user --pid --fork --mount-proc';
+const canWrapPids = execaCommandSync(`${OWN_PIDS} true`, { reject: false }).exitCode === 0;
+
+test.runIf(canWrapPids)("each step keeps its own exit code when the machine's pids wrap round", async () => {
+  const wrap = 'echo 2 >/proc/sys/kernel/ns_last_pid && false';
+  const ran = await sh(
+    `${OWN_PIDS} bash -c 'costep run --pack -O --max-parallel 6 --commands list; true' 2>said
+     costep report --csv --columns exit_code,error | sort -u`,
+    { list: `${'false\n'.repeat(49)}${wrap}\n`.repeat(8) },
+  );
+  expect(ran.out).toBe('1,\nexit_code,error\n');
 });
