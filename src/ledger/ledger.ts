@@ -122,8 +122,6 @@ export class Ledger implements LedgerPort {
 
   close(): void {
     clearInterval(this.checker);
-    // A closed watcher lives until the event loop turns, and would keep the engine and all its steps in memory.
-    this.listener = () => {};
     this.watcher?.close();
     this.log.close();
     this.lock.close();

@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import { EXIT } from '../base/errors.ts';
 import { commandLine } from '../base/shell.ts';
 import { signalCode } from '../base/signals.ts';
@@ -49,6 +50,8 @@ export async function runRequest(parsed: ParsedArguments, words: string[]): Prom
   if (executed.stoppedBy?.kind === 'closed-pipe') return executed.code;
   // The verdict reads the record. With the steps still in memory, a long run would peak there.
   for (const { steps } of [request, fitted, located, prepared]) steps.length = 0;
+  // Closed pipes and watchers still lead to the engine until the event loop has turned.
+  await setTimeout();
   try {
     const code = await conclude(executed, prepared, resume, live, resumeCommand);
     if (!env.COSTEP_SUBMITTED_JOB) return code;
