@@ -50,11 +50,12 @@ w_serve() {
   exit 1
 }
 
-# $1 is the start of a redirection. Unless it is waited for, bash keeps the process of a `<( )` on a list that lanes
-# inherit. Once the node's pids have wrapped round, `wait` would then give -1 for the task that gets its pid.
+# $1 is the start of a redirection. `<( )` would not do: bash keeps its process on a list that lanes inherit, and once
+# the node's pids have wrapped round, `wait` gives -1 for the task that gets that pid. Waiting for it can hang.
 w_new_pipe() {
-  eval "exec $1 <(:)"
-  wait "$!"
+  shopt -s lastpipe
+  : | eval "exec $1 /proc/self/fd/0"
+  shopt -u lastpipe
 }
 
 w_report() { printf '\036%s %s\n' "$w_mark" "$1" >&3; }
@@ -103,16 +104,14 @@ w_find_tools() {
 # Without cgroups Slurm loses sight of a killed worker's tasks. The guard is neither the worker's child nor in its
 # process group, so it lives on, sees its input close, and ends them.
 w_start_guard() {
-  exec 5> >(
-    exec >/dev/null 2>&1
+  w_new_pipe '5<>'
+  (
     set -m
     {
       read -r
       w_kill_all
-    } <&0 &
-  )
-  # For the reason given at w_new_pipe.
-  wait "$!" 2>/dev/null
+    } </proc/self/fd/5 5>&- &
+  ) >/dev/null 2>&1
 }
 
 w_open_lane() {

@@ -131,3 +131,12 @@ test.runIf(canWrapPids)("each step keeps its own exit code when the machine's pi
   );
   expect(ran.out).toBe('1,\nexit_code,error\n');
 });
+
+test('workers that open many lanes at once never hang', async () => {
+  const ran = await sh(
+    `for round in {1..10}; do
+       costep run -Q --pack -O --max-parallel 64 --each i=1..64 sh -c 'sleep 0.3; echo {i}' | wc -l
+     done | uniq`,
+  );
+  expect(ran.out).toBe('64\n');
+});
