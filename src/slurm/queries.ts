@@ -75,8 +75,8 @@ export async function readJobDetail(id: string): Promise<JobDetail & { fault?: s
 export async function readRunningSteps(jobId: string): Promise<RunningStep[] | undefined> {
   const ids = await componentIdsOf(jobId);
   const answers = await Promise.all(ids.map((id) => show(['show', 'step', id])));
-  // Slurm may answer "not found" for a component with no step.
-  if (!answers.some(({ ok }) => ok)) return undefined;
+  // For a job or component with no step, as under salloc, scontrol fails with "not found".
+  if (!answers.every((answer) => answer.ok || isUnknownToSlurm(answer))) return undefined;
   const steps = answers.flatMap((answer) => parseSteps(textOf(answer)));
   return steps.some(({ id }) => id.startsWith(`${jobId}_`)) ? ownStepsOfLastTask(jobId, steps) : steps;
 }

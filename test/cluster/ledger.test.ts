@@ -22,6 +22,13 @@ for (const site of [{ release: '20.11' }, { release: '22.05' }, { release: '24.1
       });
     });
 
+    test('an salloc job that has no step at all is asked about them once', async () => {
+      const scontrol = `#!/bin/bash\n[[ $* == *step* ]] && echo step >>asked; exec /usr/bin/scontrol "$@"`;
+      const folder = cluster().folder({ 'bin/scontrol': scontrol });
+      expectCode(await cluster().salloc('-n1', 'PATH=$PWD/bin:$PATH costep run true', folder));
+      expect(folder.lines('asked')).toEqual(['step']);
+    });
+
     test('a step that costep did not start is counted, named and waited for', async () => {
       const ran = await cluster().sbatch(
         HEADER,

@@ -72,10 +72,13 @@ test('no answer is told from an unknown job or step', async () => {
   const env = { SLURM_JOB_ID: '7', SLURM_STEP_ID: '3' };
   slurmSays({ fails: 'Socket timed out on send/recv operation' });
   expect((await readJobDetail('7')).fault).toContain('timed out');
+  expect(await readRunningSteps('7')).toBeUndefined();
   expect(await readEnclosingStep(env)).toBe('3');
   expect(await readEnclosingStep({ ...env, SLURM_STEP_ID: '-5' })).toBeUndefined();
   slurmSays({ fails: 'Job step 7.3 not found' });
   expect(await readEnclosingStep(env)).toBeUndefined();
+  slurmSays({ fails: 'Job step 7. not found' });
+  expect(await readRunningSteps('7')).toEqual([]);
   slurmSays({ fails: 'slurm_load_jobs error: Invalid job id specified' });
   expect(await readJobDetail('7')).toMatchObject({ state: undefined, fault: undefined });
 });
