@@ -28,3 +28,8 @@ export function clientVariables(env: Environment): Environment {
 export function isUnknownToSlurm(answer: Answer): boolean {
   return !answer.ok && /Invalid job id|Job (step )?\S+ not found/i.test(answer.reason);
 }
+
+/** Why Slurm gave no answer, if it gave none. "No such job or step" is an answer. */
+export function faultOf(answer: Answer): string | undefined {
+  return answer.ok || isUnknownToSlurm(answer) ? undefined : answer.reason;
+}

@@ -1,6 +1,6 @@
 import { unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
-import { askSlurm, isUnknownToSlurm } from './client.ts';
+import { askSlurm, faultOf } from './client.ts';
 import { jobIdIn } from './job.ts';
 import { configValue } from './scontrol.ts';
 
@@ -54,7 +54,8 @@ export async function readLiveness(
   const args = ['--all', '--local', '--noheader', '--states=all', `--jobs=${ids.join(',')}`];
   const format = '--Format=JobID:24,State:24,RestartCnt:12';
   const answer = await askSlurm('squeue', [...args, format], { env, timeoutMs: TIMEOUT_MS });
-  if (!answer.ok && !isUnknownToSlurm(answer)) return unknown(answer.reason);
+  const fault = faultOf(answer);
+  if (fault) return unknown(fault);
   const queue = parseQueue(answer.ok ? answer.text : '');
   if (!queue) return unknown('squeue printed something other than the columns that it was asked for');
   const hidesOthers = /jobs/.test(configValue(knownConfig ?? '', 'PrivateData') ?? '');

@@ -4,7 +4,7 @@ import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { now } from '../base/timers.ts';
 import type { Answer, Environment } from '../base/tool.ts';
-import { askSlurm, isUnknownToSlurm } from './client.ts';
+import { askSlurm, faultOf, isUnknownToSlurm } from './client.ts';
 import { readEnclosingStep } from './inherited.ts';
 import {
   assumeFromVariables,
@@ -67,8 +67,7 @@ export function jobKeyIn(env: Environment): { cluster: string; restarts: number 
 /** The job's record, without `nodes`. It has no `state` if Slurm knows no such job, and a `fault` too if Slurm gave no answer. */
 export async function readJobDetail(id: string): Promise<JobDetail & { fault?: string }> {
   const answer = await show(['show', 'job', id]);
-  const fault = answer.ok || isUnknownToSlurm(answer) ? undefined : answer.reason;
-  return { ...parseJob(textOf(answer), id), fault };
+  return { ...parseJob(textOf(answer), id), fault: faultOf(answer) };
 }
 
 /** Of a heterogeneous job, those of all its components. Nothing when scontrol cannot say. */
@@ -76,7 +75,7 @@ export async function readRunningSteps(jobId: string): Promise<RunningStep[] | u
   const ids = await componentIdsOf(jobId);
   const answers = await Promise.all(ids.map((id) => show(['show', 'step', id])));
   // For a job or component with no step, as under salloc, scontrol fails with "not found".
-  if (!answers.every((answer) => answer.ok || isUnknownToSlurm(answer))) return undefined;
+  if (answers.some(faultOf)) return undefined;
   const steps = answers.flatMap((answer) => parseSteps(textOf(answer)));
   return steps.some(({ id }) => id.startsWith(`${jobId}_`)) ? ownStepsOfLastTask(jobId, steps) : steps;
 }
