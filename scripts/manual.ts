@@ -1,7 +1,7 @@
 // Writes docs/options.md and the man page from the tables that the CLI itself reads. `npm run docs` saves them.
 import { VERSION } from '../src/base/version.ts';
 import { COMMANDS, type Command } from '../src/cli/commands.ts';
-import { describeOption, type Option, type Table } from '../src/request/options.ts';
+import { describeOption, type Option, type Table } from '../src/request/options/table.ts';
 
 const commands = Object.entries<Command>(COMMANDS);
 

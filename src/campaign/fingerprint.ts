@@ -1,7 +1,7 @@
 import { createHash, hash } from 'node:crypto';
 import { resolve } from 'node:path';
 import type { RecordedStep } from '../record/entries.ts';
-import type { StepOptions } from '../request/options.ts';
+import type { StepOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { rangesOf } from './ranges.ts';

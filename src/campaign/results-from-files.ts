@@ -3,7 +3,7 @@ import { expandHosts } from '../base/hostlist.ts';
 import { groupBy, range } from '../base/lists.ts';
 import { pathOf } from '../launchers/outputs.ts';
 import { type Results, resultsInFile, resultsInRanksFiles } from '../process/results.ts';
-import type { ResultPattern } from '../request/values.ts';
+import type { ResultPattern } from '../request/options/values.ts';
 import type { LastAttempt, StepResult } from './results.ts';
 
 /** A step that has run, and whose output could not be searched. */

@@ -7,11 +7,11 @@ import { ask } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { listed, shown } from '../base/words.ts';
 import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
-import { PAPER_OPTIONS, RUN_OPTIONS } from '../request/options.ts';
-import { layered, settle } from '../request/raw-options.ts';
+import { layered, settle } from '../request/options/raw.ts';
+import { loadSettings } from '../request/options/settings.ts';
+import { pluginOptions } from '../request/options/srun.ts';
+import { PAPER_OPTIONS, RUN_OPTIONS } from '../request/options/table.ts';
 import { type ParsedArguments, readRequest } from '../request/request.ts';
-import { loadSettings } from '../request/settings.ts';
-import { pluginOptions } from '../request/srun-options.ts';
 import { parseInvocation } from './parser.ts';
 
 /** Reads the words after `run` or `plan`, with the settings under them. Nothing when they only asked for help. */

@@ -1,10 +1,10 @@
 import { Refusal } from '../base/errors.ts';
 import { groupBy } from '../base/lists.ts';
 import { print } from '../base/output.ts';
-import type { FoundStep } from '../campaign/live-steps.ts';
-import { ownRuns } from '../campaign/own-runs.ts';
+import { ownRuns } from '../campaign/live/own-runs.ts';
+import type { FoundStep } from '../campaign/live/steps.ts';
 import { names } from '../report/resources.ts';
-import { CONTROL_OPTIONS } from '../request/options.ts';
+import { CONTROL_OPTIONS } from '../request/options/table.ts';
 import { cancelSteps } from '../run/cancel-steps.ts';
 import { optionsOf } from './options.ts';
 import type { Invocation } from './parser.ts';

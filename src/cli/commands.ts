@@ -13,7 +13,7 @@ import {
   SUBMIT_OPTIONS,
   type Table,
   VERIFY_OPTIONS,
-} from '../request/options.ts';
+} from '../request/options/table.ts';
 
 /** What help, completion, the man page and the reference say of a command. */
 export interface Command {

@@ -2,7 +2,7 @@ import { EXIT } from '../base/errors.ts';
 import { print, printJson } from '../base/output.ts';
 import { doctorJson, doctorLines } from '../report/doctor.ts';
 import { screenOf } from '../report/layout.ts';
-import { QUERY_OPTIONS } from '../request/options.ts';
+import { QUERY_OPTIONS } from '../request/options/table.ts';
 import { examine } from '../run/doctor.ts';
 import { optionsOf } from './options.ts';
 import type { Invocation } from './parser.ts';

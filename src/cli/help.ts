@@ -1,7 +1,7 @@
 import yargs, { type Argv } from 'yargs';
 import { VERSION } from '../base/version.ts';
-import { describeOption, type Table } from '../request/options.ts';
-import { optionIn } from '../request/raw-options.ts';
+import { optionIn } from '../request/options/raw.ts';
+import { describeOption, type Table } from '../request/options/table.ts';
 import { COMMANDS, COMPLETION_FLAG, type Command, isCommand, tableOf } from './commands.ts';
 
 /** `words` are a command, if any, and `--help` or `--version`. */

@@ -4,7 +4,7 @@ import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { unique } from '../base/lists.ts';
 import { print, printJson } from '../base/output.ts';
 import { say } from '../base/voice.ts';
-import { HOSTS_OPTIONS, PAPER_OPTIONS } from '../request/options.ts';
+import { HOSTS_OPTIONS, PAPER_OPTIONS } from '../request/options/table.ts';
 import { discover } from '../slurm/discover.ts';
 import { optionsOf } from './options.ts';
 import type { Invocation } from './parser.ts';

@@ -1,7 +1,7 @@
 import { errorCode, Refusal } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
-import { ownRuns } from '../campaign/own-runs.ts';
-import { LOGS_OPTIONS } from '../request/options.ts';
+import { ownRuns } from '../campaign/live/own-runs.ts';
+import { LOGS_OPTIONS } from '../request/options/table.ts';
 import { showLogs } from '../run/show-logs.ts';
 import { optionsOf } from './options.ts';
 import type { Invocation } from './parser.ts';

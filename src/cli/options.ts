@@ -1,6 +1,6 @@
-import type { Settled, Table } from '../request/options.ts';
-import { layered, optionIn, settle } from '../request/raw-options.ts';
-import { loadSettings } from '../request/settings.ts';
+import { layered, optionIn, settle } from '../request/options/raw.ts';
+import { loadSettings } from '../request/options/settings.ts';
+import type { Settled, Table } from '../request/options/table.ts';
 import type { Invocation } from './parser.ts';
 
 /** The options of a command other than `run` and `plan`: its flags, over the settings that apply to it. */

@@ -1,15 +1,15 @@
 import { Refusal } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { listed, shown } from '../base/words.ts';
+import type { RawOption } from '../request/options/raw.ts';
+import { oneOf } from '../request/options/values.ts';
 import {
   negationOf,
   readOption,
   type Spelling,
   type Spellings,
   spellingsOf,
-} from '../request/option-words.ts';
-import type { RawOption } from '../request/raw-options.ts';
-import { oneOf } from '../request/values.ts';
+} from '../request/options/words.ts';
 import { COMMANDS, COMPLETION_FLAG, type Command, type CommandName, isCommand, tableOf } from './commands.ts';
 
 export interface Invocation {

@@ -1,7 +1,7 @@
 import { print } from '../base/output.ts';
 import { ownCommand } from '../base/own-command.ts';
-import { SHIM_OPTIONS } from '../request/options.ts';
-import { settle } from '../request/raw-options.ts';
+import { settle } from '../request/options/raw.ts';
+import { SHIM_OPTIONS } from '../request/options/table.ts';
 import { pathLine, writeShim } from '../standin/shim.ts';
 import type { Invocation } from './parser.ts';
 

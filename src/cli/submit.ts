@@ -1,7 +1,7 @@
 import { Refusal, reasonOf } from '../base/errors.ts';
 import { shown } from '../base/words.ts';
-import { SUBMIT_OPTIONS } from '../request/options.ts';
-import { optionIn, settle } from '../request/raw-options.ts';
+import { optionIn, settle } from '../request/options/raw.ts';
+import { SUBMIT_OPTIONS } from '../request/options/table.ts';
 import { submit } from '../run/submit.ts';
 import { SHARING_WORDS } from '../run/submit-script.ts';
 import { readSbatchOptions, sbatchValue } from '../slurm/sbatch-options.ts';

@@ -1,5 +1,5 @@
 import type { Allocation } from '../allocation/allocation.ts';
-import { readAccounting } from '../slurm/sacct.ts';
+import { readAccounting } from '../slurm/sacct/query.ts';
 import { isMpiDaemon, mpirunCause, type Shim } from '../verify/causes.ts';
 import { concurrencyInSeconds } from '../verify/overlap.ts';
 import { accountedSpan, intervalOf } from '../verify/spans.ts';

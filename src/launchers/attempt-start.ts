@@ -3,7 +3,7 @@ import { EXIT, isSystemError, reasonOf } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
 import { now } from '../base/timers.ts';
 import type { AttemptEvent, AttemptHandle, Inspection, Signal } from '../engine/ports.ts';
-import { copyTemplates } from '../request/template-copy.ts';
+import { copyTemplates } from '../request/templates/copy.ts';
 import { removeAfterFile, writeAfterFile } from './after-file.ts';
 import type { ExitReason } from './blame.ts';
 import type { RunSpec, Starter } from './launcher.ts';

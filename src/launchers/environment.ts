@@ -1,4 +1,4 @@
-import type { StepOptions } from '../request/options.ts';
+import type { StepOptions } from '../request/options/table.ts';
 import type { LaunchSpec } from './launcher.ts';
 
 /** The variables that every rank of a step gets, under every launcher. */

@@ -1,6 +1,6 @@
 import type { Step } from '../placement/step.ts';
 import { lastLinesOfFile, lastWithError, type Stream, Tail } from '../process/tail.ts';
-import { handsOn } from '../request/srun-options.ts';
+import { handsOn } from '../request/options/srun.ts';
 import { type Outputs, pathOf, type RankFacts } from './outputs.ts';
 
 /** The boxes in which Open MPI's and MPICH's mpirun explain that a rank has failed. */

@@ -1,6 +1,6 @@
 import { BASH } from '../base/shell.ts';
 import { signalCode } from '../base/signals.ts';
-import { openFrames } from '../request/shell-context.ts';
+import { openFrames } from '../request/filling/shell-context.ts';
 import type { LaunchSpec } from './launcher.ts';
 
 type Spec = Pick<LaunchSpec, 'step' | 'watched'>;

@@ -9,7 +9,7 @@ import { lineWriter, type Writer } from '../process/line-writer.ts';
 import { ResultScanner, type Results, resultsInFile, resultsInRanksFiles } from '../process/results.ts';
 import type { Sink, Sinks, Source } from '../process/sinks.ts';
 import { Tail } from '../process/tail.ts';
-import type { ResultPattern } from '../request/values.ts';
+import type { ResultPattern } from '../request/options/values.ts';
 import { type OutputFile, type Outputs, pathOf, rankFactsOf } from './outputs.ts';
 
 /** Carries one attempt's output to the console, under its prefix, or to its files. */

@@ -4,7 +4,7 @@ import { at, Refusal } from '../base/errors.ts';
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { groupBy, unique } from '../base/lists.ts';
 import { clipped } from '../base/words.ts';
-import type { StepOptions } from '../request/options.ts';
+import type { StepOptions } from '../request/options/table.ts';
 import type { Shape } from './shape.ts';
 
 type Options = StepOptions & { 'het-group'?: number };

@@ -3,7 +3,7 @@ import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { clipped, count, number } from '../base/words.ts';
-import type { StepOptions } from '../request/options.ts';
+import type { StepOptions } from '../request/options/table.ts';
 import { Misfit } from './misfit.ts';
 import type { NodeSet } from './node-set.ts';
 import type { Shape } from './shape.ts';

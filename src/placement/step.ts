@@ -1,5 +1,5 @@
 import type { Allocation } from '../allocation/allocation.ts';
-import type { StepOptions } from '../request/options.ts';
+import type { StepOptions } from '../request/options/table.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import type { Shape } from './shape.ts';
 

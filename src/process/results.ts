@@ -1,7 +1,7 @@
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { now } from '../base/timers.ts';
-import type { ResultPattern } from '../request/values.ts';
+import type { ResultPattern } from '../request/options/values.ts';
 import { LineSearch, lastLineEnd } from './line-search.ts';
 
 export type Results = Record<string, string>;

@@ -4,7 +4,7 @@ import type { Step } from '../placement/step.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import type { Screen } from './layout.ts';
 import { names } from './resources.ts';
-import { STATE_WORDS } from './results.ts';
+import { STATE_WORDS } from './results/columns.ts';
 import type { Shortfall, Tally } from './tally.ts';
 import { describeFinding, describePlanHeld, verdictLines } from './verdict.ts';
 

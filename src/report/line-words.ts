@@ -2,7 +2,7 @@ import { maxOf, minOf } from '../base/lists.ts';
 import { count, listed } from '../base/words.ts';
 import { usesGpus } from '../placement/shape.ts';
 import type { MpirunResources } from '../standin/mpirun/rules.ts';
-import type { LineResources } from '../standin/rules.ts';
+import type { LineResources } from '../standin/srun/rules.ts';
 import type { LineFacts } from './line-report.ts';
 
 export const SHIM_CURE = 'eval "$(costep shim --mpirun)"';

@@ -5,7 +5,7 @@ import { say } from '../base/voice.ts';
 import { duration, number } from '../base/words.ts';
 import type { EngineEvent } from '../engine/events.ts';
 import type { Step } from '../placement/step.ts';
-import type { RunOptions } from '../request/options.ts';
+import type { RunOptions } from '../request/options/table.ts';
 import { describeEvent, describeLeftovers, type Level, levelOf } from './events.ts';
 import { type Screen, screenOf } from './layout.ts';
 import { LONG_RUN_STEPS, LongRunLog } from './long-run.ts';

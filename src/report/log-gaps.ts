@@ -1,4 +1,4 @@
-import type { FoundStep } from '../campaign/live-steps.ts';
+import type { FoundStep } from '../campaign/live/steps.ts';
 import { names } from './resources.ts';
 
 /** Why `costep logs` cannot show all of a step's output. */

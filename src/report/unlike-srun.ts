@@ -10,7 +10,7 @@ import { type Share, usesGpus } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import { isAllTasksThere } from '../placement/whole-nodes.ts';
 import { asVisibility, headersGpuBinding } from '../request/header.ts';
-import { handsOn } from '../request/srun-options.ts';
+import { handsOn } from '../request/options/srun.ts';
 import { commandNotes } from './line-checks.ts';
 import { names } from './resources.ts';
 

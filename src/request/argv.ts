@@ -2,10 +2,10 @@ import { Refusal } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { shown } from '../base/words.ts';
 import { asVisibility } from './header.ts';
-import { negationOf, readOption, type Spelling, spellingsOf, type TypedOption } from './option-words.ts';
-import { PAPER_OPTIONS, RUN_OPTIONS, SRUN_STEP_OPTIONS, STEP_OPTIONS } from './options.ts';
-import { optionIn, type RawOption } from './raw-options.ts';
-import { SRUN_OPTIONS, type SrunOption } from './srun-options.ts';
+import { optionIn, type RawOption } from './options/raw.ts';
+import { SRUN_OPTIONS, type SrunOption } from './options/srun.ts';
+import { PAPER_OPTIONS, RUN_OPTIONS, SRUN_STEP_OPTIONS, STEP_OPTIONS } from './options/table.ts';
+import { negationOf, readOption, type Spelling, spellingsOf, type TypedOption } from './options/words.ts';
 
 export interface TypedStep {
   options: RawOption[];

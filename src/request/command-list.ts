@@ -1,7 +1,7 @@
 import { Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { number } from '../base/words.ts';
-import { scanScript } from './shell-context.ts';
+import { scanScript } from './filling/shell-context.ts';
 import type { WrittenStep } from './written-step.ts';
 
 export type ListedCommand = WrittenStep & { command: string; line: number };

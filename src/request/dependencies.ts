@@ -3,10 +3,10 @@ import { LIMITS } from '../base/limits.ts';
 import { addTo, sum, unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { clipped, number, shown } from '../base/words.ts';
-import type { FileSweeps } from './file-sweeps.ts';
 import { globFinder } from './name-globs.ts';
 import type { Problems } from './problems.ts';
 import type { StepRequest } from './step-request.ts';
+import type { FileSweeps } from './sweeps/file-sweeps.ts';
 import type { Need, WrittenStep } from './written-step.ts';
 
 export interface Unlinked {

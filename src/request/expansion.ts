@@ -1,19 +1,19 @@
-import { type Grid, gridOf, NO_GRID, namesIn } from './combinations.ts';
-import { checkEmptyWords, isTakenFromCell, rowOptions } from './empty-cells.ts';
-import type { FileSweeps } from './file-sweeps.ts';
-import { commandFiller } from './fill-command.ts';
+import { commandFiller } from './filling/command.ts';
+import { placeholdersIn } from './filling/placeholders.ts';
+import { checkStrayNames, checkTemplateNames } from './filling/stray-names.ts';
 import { writtenName } from './names.ts';
-import { STEP_OPTIONS, SWEEP_OPTIONS } from './options.ts';
-import { placeholdersIn } from './placeholders.ts';
+import { layered, type RawOption } from './options/raw.ts';
+import { STEP_OPTIONS, SWEEP_OPTIONS } from './options/table.ts';
 import type { Problems } from './problems.ts';
-import { layered, type RawOption } from './raw-options.ts';
 import { withResultsReplaced } from './result-names.ts';
-import type { Row } from './rows.ts';
-import type { SetValues } from './set-values.ts';
-import { sourcesOf, type TemplateOption, templateOptionsIn } from './step-templates.ts';
-import { checkStrayNames, checkTemplateNames } from './stray-names.ts';
-import { checkSweeps, warnOfUnusedSweeps } from './sweep-checks.ts';
-import type { TemplateFiles } from './template-files.ts';
+import { checkSweeps, warnOfUnusedSweeps } from './sweeps/checks.ts';
+import { type Grid, gridOf, NO_GRID, namesIn } from './sweeps/combinations.ts';
+import { checkEmptyWords, isTakenFromCell, rowOptions } from './sweeps/empty-cells.ts';
+import type { FileSweeps } from './sweeps/file-sweeps.ts';
+import type { Row } from './sweeps/rows.ts';
+import type { SetValues } from './sweeps/set-values.ts';
+import type { TemplateFiles } from './templates/files.ts';
+import { sourcesOf, type TemplateOption, templateOptionsIn } from './templates/step-templates.ts';
 import { mentionsOf, type WrittenStep } from './written-step.ts';
 
 /** What holds for every written step of a run. */

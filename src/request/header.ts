@@ -1,5 +1,5 @@
 import type { Environment } from '../base/tool.ts';
-import type { RawOption } from './raw-options.ts';
+import type { RawOption } from './options/raw.ts';
 
 /** The job header's `--gpu-bind`, less the `per_task` that Slurm adds by itself. */
 export function headersGpuBinding(env: Environment): string | undefined {

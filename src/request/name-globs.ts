@@ -1,6 +1,6 @@
 import picomatch from 'picomatch';
 import { firstIndex } from '../base/lists.ts';
-import { fillText, PLACEHOLDER, type Swept } from './placeholders.ts';
+import { fillText, PLACEHOLDER, type Swept } from './filling/placeholders.ts';
 
 const SPECIAL = /[*?[\]{}()!@+|\\]/g;
 

@@ -1,11 +1,11 @@
 import { basename } from 'node:path';
 import { groupBy } from '../base/lists.ts';
 import { printable, shown } from '../base/words.ts';
-import { type Combination, type Grid, NAME_COLUMN } from './combinations.ts';
 import type { Unlinked } from './dependencies.ts';
-import { fillText } from './placeholders.ts';
+import { fillText } from './filling/placeholders.ts';
+import type { RawOption } from './options/raw.ts';
 import type { Problems } from './problems.ts';
-import type { RawOption } from './raw-options.ts';
+import { type Combination, type Grid, NAME_COLUMN } from './sweeps/combinations.ts';
 import type { WrittenStep } from './written-step.ts';
 
 /** What a step is called when the user gives no name: its label, or its program. */

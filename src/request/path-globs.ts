@@ -4,7 +4,7 @@ import picomatch from 'picomatch';
 import { isSystemError } from '../base/errors.ts';
 import { isFolder } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
-import { numberRange } from './range.ts';
+import { numberRange } from './sweeps/range.ts';
 
 export interface PathMatches {
   /** Sorted, and with no `./` or slash at the end. */

@@ -1,6 +1,6 @@
-import { scriptIndex } from './script-readers.ts';
-import { scanScript } from './shell-context.ts';
-import { unquoted } from './shell-words.ts';
+import { scriptIndex } from './filling/script-readers.ts';
+import { scanScript } from './filling/shell-context.ts';
+import { unquoted } from './filling/shell-words.ts';
 
 /** What a line may use to give each rank a file or a folder of its own, or to let only one of them write. */
 const TELLS_RANKS_APART = /RANK|PROCID|LOCALID|NODEID|TASK_PID|BASHPID|RANDOM|\$\$|mktemp/;

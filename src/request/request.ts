@@ -5,15 +5,15 @@ import { LIMITS } from '../base/limits.ts';
 import { shown } from '../base/words.ts';
 import type { TypedStep } from './argv.ts';
 import { parseCommandList } from './command-list.ts';
-import { type PaperOptions, type RunOptions, SWEEP_OPTIONS } from './options.ts';
+import type { RawOption } from './options/raw.ts';
+import { type PaperOptions, type RunOptions, SWEEP_OPTIONS } from './options/table.ts';
 import { Problems } from './problems.ts';
-import type { RawOption } from './raw-options.ts';
-import { SetValues } from './set-values.ts';
 import type { StepRequest } from './step-request.ts';
 import { expandSteps } from './steps.ts';
 import type { Stream } from './stream.ts';
-import { readSweepFiles } from './sweep-files.ts';
-import { TemplateFiles } from './template-files.ts';
+import { readSweepFiles } from './sweeps/files.ts';
+import { SetValues } from './sweeps/set-values.ts';
+import { TemplateFiles } from './templates/files.ts';
 import type { WrittenStep } from './written-step.ts';
 
 export interface Request {

@@ -1,6 +1,6 @@
 import { REPORT_COLUMNS } from '../base/report-columns.ts';
+import type { RawOption } from './options/raw.ts';
 import type { Problems } from './problems.ts';
-import type { RawOption } from './raw-options.ts';
 
 /** A step's own `result` replaces one of the same name from its defaults. Two in one place are a problem. */
 export function withResultsReplaced(layers: RawOption[][], problems: Problems): RawOption[][] {

@@ -1,8 +1,8 @@
 import { itemsOf, parseValue, type Value } from './document.ts';
-import { entriesOf, optionsOf, textOf, unknownKey, wrongType } from './entries.ts';
-import { STEP_OPTIONS } from './options.ts';
+import { entriesOf, optionsOf, textOf, unknownKey, wrongType } from './options/entries.ts';
+import type { RawOption } from './options/raw.ts';
+import { STEP_OPTIONS } from './options/table.ts';
 import type { Problems } from './problems.ts';
-import type { RawOption } from './raw-options.ts';
 import type { Need, WrittenStep } from './written-step.ts';
 
 const TOP_KEYS = ['steps', 'defaults', 'vars', '$schema'];

@@ -1,20 +1,20 @@
 import { at, Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { number, printable } from '../base/words.ts';
-import { type Combination, combinations, namesIn, sizeOf, valuesOf } from './combinations.ts';
 import { linkSteps, type Unlinked } from './dependencies.ts';
 import { type Expansion, expansionOf, type RunContext } from './expansion.ts';
-import { FileSweeps } from './file-sweeps.ts';
-import { fillOptions } from './fill-options.ts';
+import { fillOptions } from './filling/options.ts';
+import { fillText } from './filling/placeholders.ts';
 import { globOf } from './name-globs.ts';
 import { defaultName, makeNamesDistinct, namesOf, nameWrittenSteps } from './names.ts';
-import { STEP_OPTIONS, type StepOptions } from './options.ts';
-import { fillText } from './placeholders.ts';
+import { type RawOption, settle } from './options/raw.ts';
+import { STEP_OPTIONS, type StepOptions } from './options/table.ts';
 import type { Problems } from './problems.ts';
-import { type RawOption, settle } from './raw-options.ts';
 import { ResultNames } from './result-names.ts';
 import type { StepRequest } from './step-request.ts';
-import { checkCopies, copiesOf } from './step-templates.ts';
+import { type Combination, combinations, namesIn, sizeOf, valuesOf } from './sweeps/combinations.ts';
+import { FileSweeps } from './sweeps/file-sweeps.ts';
+import { checkCopies, copiesOf } from './templates/step-templates.ts';
 import type { WrittenStep } from './written-step.ts';
 
 /** Turns what was written into steps: sweeps expanded, options read, names made distinct, `after` linked. */

@@ -5,14 +5,14 @@ import { Refusal, reasonOf } from '../base/errors.ts';
 import { isFolder, sourceName } from '../base/files.ts';
 import type { ListWarning } from './command-list.ts';
 import { type StreamedCommand, streamedCommands } from './command-stream.ts';
-import type { RunOptions } from './options.ts';
+import type { RawOption } from './options/raw.ts';
+import type { RunOptions } from './options/table.ts';
 import { Problems } from './problems.ts';
-import type { RawOption } from './raw-options.ts';
-import { SetValues } from './set-values.ts';
 import type { StepRequest } from './step-request.ts';
 import { expandSteps } from './steps.ts';
-import { readSweepFiles } from './sweep-files.ts';
-import { TemplateFiles } from './template-files.ts';
+import { readSweepFiles } from './sweeps/files.ts';
+import { SetValues } from './sweeps/set-values.ts';
+import { TemplateFiles } from './templates/files.ts';
 
 /** The steps of `--commands --stream`, which arrive while the run goes on. */
 export interface Stream {

@@ -1,5 +1,5 @@
-import { placeholdersIn, spelledOutVariable, sweepVariable } from './placeholders.ts';
-import type { RawOption } from './raw-options.ts';
+import { placeholdersIn, spelledOutVariable, sweepVariable } from './filling/placeholders.ts';
+import type { RawOption } from './options/raw.ts';
 
 /** A step as it was written, which a sweep may turn into many. */
 export interface WrittenStep {

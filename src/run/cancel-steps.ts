@@ -3,7 +3,8 @@ import { addTo, groupBy, unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import { say, sayIfSlow } from '../base/voice.ts';
 import { duration, listed, shown } from '../base/words.ts';
-import { noSuchStep, stepsNamed } from '../campaign/live-names.ts';
+import { noSuchStep, stepsNamed } from '../campaign/live/names.ts';
+import { howToFind, type RunSearch } from '../campaign/live/own-runs.ts';
 import {
   type FoundRun,
   type FoundStep,
@@ -11,8 +12,7 @@ import {
   type RunSteps,
   stepsOfRuns,
   watchSteps,
-} from '../campaign/live-steps.ts';
-import { howToFind, type RunSearch } from '../campaign/own-runs.ts';
+} from '../campaign/live/steps.ts';
 import { requestCancel, withdraw } from '../control/requests.ts';
 import { names } from '../report/resources.ts';
 

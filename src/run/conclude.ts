@@ -3,7 +3,7 @@ import { say } from '../base/voice.ts';
 import { summarize } from '../campaign/records.ts';
 import { closingLines } from '../report/closing.ts';
 import type { LiveReport } from '../report/live.ts';
-import type { RunOptions } from '../request/options.ts';
+import type { RunOptions } from '../request/options/table.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { judge, type RunVerdict } from '../verify/verdict.ts';
 import type { Executed } from './execute.ts';

@@ -9,7 +9,7 @@ import { nameTest } from '../campaign/selection.ts';
 import { applySkip } from '../campaign/skipping.ts';
 import type { Recorded } from '../campaign/state.ts';
 import { jobsOpenMode } from '../launchers/outputs.ts';
-import type { RunOptions } from '../request/options.ts';
+import type { RunOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
 import { readBatchJob } from '../slurm/batch.ts';
 

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import type { Allocation } from '../allocation/allocation.ts';
 import { readIfThere } from '../base/files.ts';
 import type { Step } from '../placement/step.ts';
-import type { RunOptions } from '../request/options.ts';
+import type { RunOptions } from '../request/options/table.ts';
 
 const LARGEST_SCRIPT_BYTES = 2 ** 20;
 /** The trials of a sweep run the same few scripts. */

@@ -5,8 +5,8 @@ import { startChild } from '../process/child.ts';
 import { Reaper } from '../process/reaper.ts';
 import { withRawBytes } from '../standin/become.ts';
 import { JobRefusal } from '../standin/job-refusal.ts';
-import { releaseMemorySoon } from '../standin/memory-use.ts';
 import type { RealTool } from '../standin/real-tool.ts';
+import { releaseMemorySoon } from '../standin/srun/memory-use.ts';
 import { explainWait, type Watch } from './line-waiting.ts';
 
 const PASSED_ON = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGALRM'] as const;

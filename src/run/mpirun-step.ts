@@ -16,7 +16,7 @@ import {
   describeUnplacedMpirun,
   mpirunLineFacts,
 } from '../report/line-words.ts';
-import type { RawOption } from '../request/raw-options.ts';
+import type { RawOption } from '../request/options/raw.ts';
 import { readEnclosingStep } from '../slurm/inherited.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import type { JobNotes } from '../standin/job-notes.ts';

@@ -11,7 +11,7 @@ import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { count, duration } from '../base/words.ts';
 import { runFoldersIn } from '../record/folders.ts';
-import type { RunOptions } from '../request/options.ts';
+import type { RunOptions } from '../request/options/table.ts';
 import { readBatchJob, requeueJob } from '../slurm/batch.ts';
 import { readJobDetail } from '../slurm/queries.ts';
 import type { Attachment, Executed } from './execute.ts';

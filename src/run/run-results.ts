@@ -4,9 +4,9 @@ import { addResultsFromFiles } from '../campaign/results-from-files.ts';
 import { recordedVerdicts } from '../campaign/verdicts.ts';
 import { type CampaignView, viewOfRecords, viewOfRun } from '../campaign/view.ts';
 import type { RunRecord } from '../record/read.ts';
-import { writePage } from '../report/html-file.ts';
+import { writePage } from '../report/html/file.ts';
 import { verdictJson } from '../report/verdict.ts';
-import type { RunOptions } from '../request/options.ts';
+import type { RunOptions } from '../request/options/table.ts';
 import type { RunVerdict } from '../verify/verdict.ts';
 
 /** Writes what `--json`, `--report` and `--html` ask for. That of a resumed run covers its earlier runs too. */

@@ -2,7 +2,7 @@ import { systemClock } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { isOtherTaskOf } from '../campaign/arrays.ts';
-import { livenessOfRuns } from '../campaign/live-runs.ts';
+import { livenessOfRuns } from '../campaign/live/runs.ts';
 import { hasFailed } from '../campaign/results.ts';
 import { buryRun } from '../campaign/share-deaths.ts';
 import type { Member, SharedEnd } from '../campaign/share-entries.ts';

@@ -4,7 +4,7 @@ import { parseClock } from '../base/units.ts';
 import { count, duration } from '../base/words.ts';
 import { asksForGpus } from '../placement/resolve.ts';
 import { names } from '../report/resources.ts';
-import type { StepOptions } from '../request/options.ts';
+import type { StepOptions } from '../request/options/table.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { type SbatchOption, sbatchValue } from '../slurm/sbatch-options.ts';
 

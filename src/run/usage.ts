@@ -6,8 +6,8 @@ import type { StepResult } from '../campaign/results.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { Line, Usage } from '../record/entries.ts';
 import type { RunRecord } from '../record/read.ts';
-import { readUsage } from '../slurm/sacct.ts';
-import type { Row } from '../slurm/sacct-row.ts';
+import { readUsage } from '../slurm/sacct/query.ts';
+import type { Row } from '../slurm/sacct/row.ts';
 import type { RunVerdict } from '../verify/verdict.ts';
 
 /** A run that is being stopped has little time left. */

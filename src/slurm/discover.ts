@@ -3,7 +3,7 @@ import { readMachine } from '../allocation/machine.ts';
 import { Refusal } from '../base/errors.ts';
 import { findProgram } from '../base/files.ts';
 import type { Environment } from '../base/tool.ts';
-import type { PaperOptions } from '../request/options.ts';
+import type { PaperOptions } from '../request/options/table.ts';
 import { jobIdIn } from './job.ts';
 import { readPaper } from './paper.ts';
 import { readJob } from './queries.ts';

@@ -6,7 +6,7 @@ import { expandHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { count } from '../base/words.ts';
-import type { PaperOptions } from '../request/options.ts';
+import type { PaperOptions } from '../request/options/table.ts';
 import { resourcesOf } from './job.ts';
 import { parseJob, parseNodes } from './scontrol.ts';
 

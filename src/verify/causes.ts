@@ -1,6 +1,6 @@
 import { claimInStepName } from '../base/step-names.ts';
 import { count, listed, size } from '../base/words.ts';
-import type { Row } from '../slurm/sacct-row.ts';
+import type { Row } from '../slurm/sacct/row.ts';
 import type { Holding } from '../slurm/tres.ts';
 import type { Span } from './spans.ts';
 

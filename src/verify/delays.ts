@@ -1,6 +1,6 @@
 import { lineage } from '../base/step-names.ts';
 import { duration } from '../base/words.ts';
-import type { Row } from '../slurm/sacct-row.ts';
+import type { Row } from '../slurm/sacct/row.ts';
 import { causeOfTurns, type Shim } from './causes.ts';
 import type { Finding } from './findings.ts';
 import { intervalOf, type Span, type Started } from './spans.ts';

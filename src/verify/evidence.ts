@@ -5,8 +5,8 @@ import { isPacked } from '../placement/packed.ts';
 import { livenessOf } from '../record/liveness.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
-import { type Accounting, readAccounting } from '../slurm/sacct.ts';
-import type { AccountedJob } from '../slurm/sacct-jobs.ts';
+import type { AccountedJob } from '../slurm/sacct/jobs.ts';
+import { type Accounting, readAccounting } from '../slurm/sacct/query.ts';
 import { CLOCK_SKEW_SECONDS, isWorkerOf, numberOf, Rows } from './rows.ts';
 import type { Evidence } from './verdict.ts';
 

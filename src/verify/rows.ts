@@ -1,7 +1,7 @@
 import { claimInStepName, PROBE_NAME } from '../base/step-names.ts';
 import { isPacked, isWorkerName, workerName } from '../placement/packed.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
-import type { Row } from '../slurm/sacct-row.ts';
+import type { Row } from '../slurm/sacct/row.ts';
 
 /** munge refuses a node whose clock is further off. */
 export const CLOCK_SKEW_SECONDS = 300;

@@ -3,7 +3,7 @@ import { sum, unique } from '../base/lists.ts';
 import { withoutClaim } from '../base/step-names.ts';
 import type { State } from '../record/entries.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
-import type { Row } from '../slurm/sacct-row.ts';
+import type { Row } from '../slurm/sacct/row.ts';
 import type { Holding } from '../slurm/tres.ts';
 import type { Interval } from './overlap.ts';
 import type { Rows } from './rows.ts';

@@ -1,6 +1,6 @@
 import { count } from '../base/words.ts';
-import { sacctCommand } from '../slurm/sacct.ts';
-import type { AccountedJob } from '../slurm/sacct-jobs.ts';
+import type { AccountedJob } from '../slurm/sacct/jobs.ts';
+import { sacctCommand } from '../slurm/sacct/query.ts';
 import { type Concurrency, concurrencyInSeconds, concurrencyOf, UNKNOWN } from './overlap.ts';
 import { intervalOf, type Span } from './spans.ts';
 import { describeWorkers, type Worker } from './workers.ts';

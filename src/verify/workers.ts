@@ -2,7 +2,7 @@ import { groupBy, maxOf, minOf } from '../base/lists.ts';
 import { count, duration } from '../base/words.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
-import type { Row } from '../slurm/sacct-row.ts';
+import type { Row } from '../slurm/sacct/row.ts';
 import type { Finding } from './findings.ts';
 import type { Interval } from './overlap.ts';
 import { isSameHost } from './ranks.ts';

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { readArguments } from '../../src/cli/arguments.ts';
 import { COMMANDS, tableOf } from '../../src/cli/commands.ts';
 import { parseInvocation } from '../../src/cli/parser.ts';
-import { settle } from '../../src/request/raw-options.ts';
+import { settle } from '../../src/request/options/raw.ts';
 import { sh } from '../rig/local.ts';
 
 /** What the words after a command mean. */

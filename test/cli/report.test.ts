@@ -1,8 +1,8 @@
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { columnsOf } from '../../src/report/results.ts';
-import { resultsCsv, resultsJson } from '../../src/report/results-data.ts';
+import { columnsOf } from '../../src/report/results/columns.ts';
+import { resultsCsv, resultsJson } from '../../src/report/results/data.ts';
 import { sh } from '../rig/local.ts';
 import { expectCode } from '../rig/ranks.ts';
 

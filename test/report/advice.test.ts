@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { range } from '../../src/base/lists.ts';
-import { adviceOn } from '../../src/report/advice.ts';
-import { columnsOf } from '../../src/report/results.ts';
-import { gapsIn } from '../../src/report/results-gaps.ts';
+import { adviceOn } from '../../src/report/advice/advice.ts';
+import { columnsOf } from '../../src/report/results/columns.ts';
+import { gapsIn } from '../../src/report/results/gaps.ts';
 import { stepOf, waiting } from './steps.ts';
 
 const linesOn = (...steps) => adviceOn(steps.flat()).map(({ text }) => text);

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { screenOf } from '../../src/report/layout.ts';
-import { reportOf } from '../../src/report/results-report.ts';
-import { resultsText } from '../../src/report/results-text.ts';
+import { reportOf } from '../../src/report/results/report.ts';
+import { resultsText } from '../../src/report/results/text.ts';
 import { stepOf } from './steps.ts';
 
 const withValues = (rows) => rows.map((values, i) => stepOf(`s${i}`, { values }));

@@ -2,7 +2,7 @@ import { chromium } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { findProgram } from '../../src/base/files.ts';
 import { range } from '../../src/base/lists.ts';
-import { htmlOf } from '../../src/report/html.ts';
+import { htmlOf } from '../../src/report/html/page.ts';
 import { scratch, sh } from '../rig/local.ts';
 import { stepOf } from './steps.ts';
 

@@ -1,7 +1,7 @@
 import { Chalk } from 'chalk';
 import { expect, test } from 'vitest';
-import { statusLines } from '../../src/report/status.ts';
-import { timeLeft } from '../../src/report/status-progress.ts';
+import { statusLines } from '../../src/report/status/job.ts';
+import { timeLeft } from '../../src/report/status/progress.ts';
 
 const NOW = 10_000;
 const SCREEN = { width: 100, paint: new Chalk({ level: 0 }) };

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { cutCommandLine } from '../../src/request/argv.ts';
-import { pluginOptions } from '../../src/request/srun-options.ts';
+import { pluginOptions } from '../../src/request/options/srun.ts';
 import { requestOf } from '../rig/steps.ts';
 
 test.each(['-n6', '-n 6', '--ntasks=6', '--ntasks 6', '-On6'])('%s is six ranks', async (flags) => {

@@ -5,10 +5,10 @@ import { parse } from 'yaml';
 import { Refusal } from '../../src/base/errors.ts';
 import { Problems } from '../../src/request/problems.ts';
 import { stepFileSchema } from '../../src/request/schema.ts';
-import { SetValues } from '../../src/request/set-values.ts';
 import { parseStepFile } from '../../src/request/step-file.ts';
 import { expandSteps } from '../../src/request/steps.ts';
-import { TemplateFiles } from '../../src/request/template-files.ts';
+import { SetValues } from '../../src/request/sweeps/set-values.ts';
+import { TemplateFiles } from '../../src/request/templates/files.ts';
 
 const FILE = `# a comment
 

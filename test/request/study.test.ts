@@ -1,10 +1,10 @@
 import { chmodSync, lstatSync, readFileSync, readlinkSync, symlinkSync, writeFileSync } from 'node:fs';
 import { afterEach, describe, expect, test } from 'vitest';
 import { cutCommandLine } from '../../src/request/argv.ts';
-import { RUN_OPTIONS } from '../../src/request/options.ts';
-import { settle } from '../../src/request/raw-options.ts';
+import { settle } from '../../src/request/options/raw.ts';
+import { RUN_OPTIONS } from '../../src/request/options/table.ts';
 import { readRequest } from '../../src/request/request.ts';
-import { comesFromTemplate, copyTemplates } from '../../src/request/template-copy.ts';
+import { comesFromTemplate, copyTemplates } from '../../src/request/templates/copy.ts';
 import { scratch } from '../rig/local.ts';
 
 const home = process.cwd();

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { commandFiller } from '../../src/request/fill-command.ts';
+import { commandFiller } from '../../src/request/filling/command.ts';
 import { fileTruncatedByEachRank } from '../../src/request/redirects.ts';
 import { scratch, sh } from '../rig/local.ts';
 

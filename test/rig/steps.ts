@@ -6,8 +6,8 @@ import { makePlan } from '../../src/placement/plan.ts';
 import { queuePositions } from '../../src/placement/priority.ts';
 import { resolveSteps } from '../../src/placement/resolve.ts';
 import { cutCommandLine } from '../../src/request/argv.ts';
-import { RUN_OPTIONS } from '../../src/request/options.ts';
-import { settle } from '../../src/request/raw-options.ts';
+import { settle } from '../../src/request/options/raw.ts';
+import { RUN_OPTIONS } from '../../src/request/options/table.ts';
 import { readRequest } from '../../src/request/request.ts';
 
 export function node(name, cpus = 4, gpus = 4, more = {}) {

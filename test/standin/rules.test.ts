@@ -3,10 +3,10 @@ import { expect, test } from 'vitest';
 import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
 import { JobRefusal } from '../../src/standin/job-refusal.ts';
-import { parseLine, wordOf } from '../../src/standin/line.ts';
-import { resourcesOfLine } from '../../src/standin/rules.ts';
-import { SrunOptions } from '../../src/standin/srun-options.ts';
-import { isStartedByMpirun, refuseUnplaceable } from '../../src/standin/unplaceable.ts';
+import { parseLine, wordOf } from '../../src/standin/srun/line.ts';
+import { SrunOptions } from '../../src/standin/srun/options.ts';
+import { resourcesOfLine } from '../../src/standin/srun/rules.ts';
+import { isStartedByMpirun, refuseUnplaceable } from '../../src/standin/srun/unplaceable.ts';
 import { THREE_NODES } from '../rig/steps.ts';
 
 const JOB = { SLURM_JOB_ID: '7', SLURM_JOB_NUM_NODES: '3', SLURM_NTASKS: '12', SLURM_NTASKS_PER_NODE: '4' };

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { replay } from '../../src/record/read.ts';
-import { parseSaved } from '../../src/slurm/sacct-saved.ts';
+import { parseSaved } from '../../src/slurm/sacct/saved.ts';
 import { judge } from '../../src/verify/verdict.ts';
 import '../rig/seed.ts';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseSaved } from '../../src/slurm/sacct-saved.ts';
+import { parseSaved } from '../../src/slurm/sacct/saved.ts';
 import { exitCodeFor, judge } from '../../src/verify/verdict.ts';
 import { fixture } from '../rig/fixtures.ts';
 import { RELEASES } from '../rig/images.ts';

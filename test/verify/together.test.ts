@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { replay } from '../../src/record/read.ts';
 import { describePlanHeld } from '../../src/report/verdict.ts';
-import { parseSaved } from '../../src/slurm/sacct-saved.ts';
+import { parseSaved } from '../../src/slurm/sacct/saved.ts';
 import { judge } from '../../src/verify/verdict.ts';
 
 const T = 1.7e9;

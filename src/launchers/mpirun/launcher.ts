@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { Refusal } from '../../base/errors.ts';
-import { SRUN_OPTIONS } from '../../request/srun-options.ts';
+import { SRUN_OPTIONS } from '../../request/options/srun.ts';
 import { exportsOf } from '../environment.ts';
 import type { Launcher } from '../launcher.ts';
 import { FLAVOURS, mpirunLaunch } from './command.ts';

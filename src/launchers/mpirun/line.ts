@@ -2,9 +2,9 @@ import { basename } from 'node:path';
 import type { Allocation } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import { maxOf, sum } from '../../base/lists.ts';
-import { scriptIndex } from '../../request/script-readers.ts';
-import { scanScript } from '../../request/shell-context.ts';
-import { programIndex, unquoted } from '../../request/shell-words.ts';
+import { scriptIndex } from '../../request/filling/script-readers.ts';
+import { scanScript } from '../../request/filling/shell-context.ts';
+import { programIndex, unquoted } from '../../request/filling/shell-words.ts';
 import type { StepRequest } from '../../request/step-request.ts';
 import { type MpirunLine, parseMpirunLine, startsNothing } from './options.ts';
 

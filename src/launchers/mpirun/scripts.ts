@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { isAllowed, programFinder, readIfThere } from '../../base/files.ts';
-import { scriptFileOf } from '../../request/script-readers.ts';
+import { scriptFileOf } from '../../request/filling/script-readers.ts';
 import type { StepRequest } from '../../request/step-request.ts';
 import { commandsIn, type MpirunCall, mpirunCallsIn } from './line.ts';
 

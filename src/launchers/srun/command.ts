@@ -6,7 +6,7 @@ import { fullGpuMask } from '../../placement/holding.ts';
 import { type Share, usesGpus } from '../../placement/shape.ts';
 import { allGpusFlag, poorestNode, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
 import type { Step } from '../../placement/step.ts';
-import { handsOn } from '../../request/srun-options.ts';
+import { handsOn } from '../../request/options/srun.ts';
 import { piece } from '../../shell/scripts.ts';
 import { cleaning } from '../../slurm/leaked-variables.ts';
 import { type BindingChoices, bindingsOf } from '../bindings.ts';

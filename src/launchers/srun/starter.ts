@@ -2,7 +2,7 @@ import { closeSync } from 'node:fs';
 import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
 import { drainOf } from '../../process/child.ts';
 import { takePipe } from '../../process/pipes.ts';
-import { handsOn } from '../../request/srun-options.ts';
+import { handsOn } from '../../request/options/srun.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
 import type { ExitReason } from '../blame.ts';
 import { SLURM_LINE_BYTES } from '../held-output.ts';

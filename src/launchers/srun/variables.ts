@@ -1,6 +1,6 @@
 import { maxOf } from '../../base/lists.ts';
 import type { Environment } from '../../base/tool.ts';
-import type { StepOptions } from '../../request/options.ts';
+import type { StepOptions } from '../../request/options/table.ts';
 import type { LaunchSpec } from '../launcher.ts';
 
 /** These would act on srun or on the shell in front of a rank, and are meant for the program alone. */

@@ -4,7 +4,7 @@ import type { Environment } from '../../base/tool.ts';
 import type { MpiFlavour } from '../../launchers/mpirun/command.ts';
 import type { MpirunLine, MpirunOption, Topic } from '../../launchers/mpirun/options.ts';
 import { JobRefusal } from '../job-refusal.ts';
-import { countIn } from '../srun-options.ts';
+import { countIn } from '../srun/options.ts';
 import { type Binding, bindingOf, type Mapping, mappingOf } from './binding.ts';
 
 /** What a line asks of mpirun, by its options or else by mpirun's variables. */

@@ -6,7 +6,7 @@ import type { EngineSettings } from '../../../src/engine/settings.ts';
 import type { NodeSet } from '../../../src/placement/node-set.ts';
 import type { Shape } from '../../../src/placement/shape.ts';
 import type { Step } from '../../../src/placement/step.ts';
-import type { StepOptions } from '../../../src/request/options.ts';
+import type { StepOptions } from '../../../src/request/options/table.ts';
 import { FakeClock } from './clock.ts';
 import { type Behaviour, FakeAttempt } from './launcher.ts';
 import { FakeLedger } from './ledger.ts';

@@ -3,7 +3,7 @@ import { range } from '../../../src/base/lists.ts';
 import { NodeSet } from '../../../src/placement/node-set.ts';
 import { NOTHING, type Shape } from '../../../src/placement/shape.ts';
 import type { Step } from '../../../src/placement/step.ts';
-import type { StepOptions } from '../../../src/request/options.ts';
+import type { StepOptions } from '../../../src/request/options/table.ts';
 
 /** n1, n2 and so on, each with as many GPUs as CPUs. */
 export function nodeSetOf(nodes: number, cpus: number, more: Partial<Node> = {}): NodeSet {

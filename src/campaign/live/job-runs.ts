@@ -1,0 +1,76 @@
+import { Refusal } from '../../base/errors.ts';
+import type { Environment } from '../../base/tool.ts';
+import { shown } from '../../base/words.ts';
+import { Ledger } from '../../ledger/ledger.ts';
+import { ledgerPath } from '../../ledger/location.ts';
+import { readAllRuns, runFoldersIn } from '../../record/folders.ts';
+import { livenessOf } from '../../record/liveness.ts';
+import type { RunRecord } from '../../record/read.ts';
+import { jobIdIn } from '../../slurm/job.ts';
+import { jobKeyIn, readJobDetail } from '../../slurm/queries.ts';
+import { jobNameOf } from '../results.ts';
+import { runDirsIn } from '../submissions.ts';
+
+/** A job as Slurm and the records know it. */
+export interface JobRuns {
+  detail: Awaited<ReturnType<typeof readJobDetail>>;
+  /** The current folder, and the one that the job was submitted from. */
+  bases: string[];
+  /** Oldest first. */
+  runs: RunRecord[];
+  /** Those that may still go on. */
+  live: RunRecord[];
+}
+
+const HAS_PROCESSES = /^(RUNNING|CONFIGURING|SUSPENDED|STOPPED|RESIZING|SIGNALING)$/;
+
+export function checkedJobId(text: string): string {
+  if (/^\d+(_\d+|\+\d+)?$/.test(text)) return text;
+  throw new Refusal(
+    `${shown(text)} is not a job ID such as 203755 or 203755_4. For a run folder use --run, and for saved sacct output --sacct.`,
+  );
+}
+
+export async function findRuns(jobId: string, env: Environment): Promise<RunRecord[]> {
+  return (await readJobRuns(jobId, env)).runs;
+}
+
+/** The runs that the ledger here knows, and those under the current folder and the job's. */
+export async function readJobRuns(jobId: string, env: Environment): Promise<JobRuns> {
+  const detail = await readJobDetail(jobId);
+  // An array task's record is under its own number, which only Slurm or the record itself can tell.
+  const id = jobId.includes('_') ? detail.id : jobId;
+  const key = jobKeyIn(env);
+  const isCurrent = id !== undefined && id === jobIdIn(env);
+  const restarts = detail.restarts ?? (isCurrent ? key.restarts : undefined);
+  const bases = ['.', ...(detail.workDir ? [detail.workDir] : [])];
+  const folders = [
+    ...(id ? new Ledger(ledgerPath(env, { job: { ...key, id, restarts: restarts ?? 0 } })).runFolders() : []),
+    ...bases.flatMap((base) => [...runFoldersIn(base, id), ...runDirsIn(base)]),
+  ];
+  const isOfJob = (run: RunRecord) => (jobId.includes('_') ? jobNameOf(run) : run.job?.id) === jobId;
+  const isOfThisStart = ({ job }: RunRecord) =>
+    job?.restarts === restarts && (!key.cluster || job?.cluster === key.cluster);
+  const runs = readAllRuns(folders).filter((run) => isOfJob(run) && (!isCurrent || isOfThisStart(run)));
+  // No process outlives its job, or the start of it that it was in. No answer from Slurm says nothing of either.
+  const start = restarts ?? runs.at(-1)?.job?.restarts;
+  const mayRun = isCurrent || Boolean(detail.fault) || HAS_PROCESSES.test(detail.state ?? '');
+  const live = runs.filter((run) => mayRun && run.job?.restarts === start && livenessOf(run) !== 'gone');
+  return { detail, bases, runs, live };
+}
+
+/** The runs outside any job that go on on this machine. No finished run's record is read. */
+export function liveLocalRuns(env: Environment): RunRecord[] {
+  return readAllRuns(localLedger(env).liveRunFolders()).filter(
+    (run) => !run.job && livenessOf(run) !== 'gone',
+  );
+}
+
+/** The folders of all runs outside any job that this machine knows of, newest first. */
+export function localRunFolders(env: Environment): string[] {
+  return localLedger(env).runFolders().reverse();
+}
+
+function localLedger(env: Environment): Ledger {
+  return new Ledger(ledgerPath(env, {}));
+}

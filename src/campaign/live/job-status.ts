@@ -1,0 +1,109 @@
+import { claimInStepName, lineage } from '../../base/step-names.ts';
+import { now } from '../../base/timers.ts';
+import type { Environment } from '../../base/tool.ts';
+import { foreignSteps } from '../../ledger/foreign.ts';
+import { readRun } from '../../record/journal-file.ts';
+import type { RunRecord, StepRecord } from '../../record/read.ts';
+import { readEnclosingStep } from '../../slurm/inherited.ts';
+import { jobIdIn } from '../../slurm/job.ts';
+import { readRunningSteps } from '../../slurm/queries.ts';
+import type { RunningStep } from '../../slurm/scontrol.ts';
+import type { StepResult } from '../results.ts';
+import { type JobRuns, liveLocalRuns, readJobRuns } from './job-runs.ts';
+import { type CampaignStatus, readCampaignStatus } from './status.ts';
+import { campaignOf, needsCampaign } from './steps.ts';
+
+/** The steps of one job, or of this machine. */
+export interface JobStatus {
+  job?: string;
+  /** Slurm's. */
+  state?: string;
+  at: number;
+  /** The runs that are still going. */
+  runs: RunRecord[];
+  /** The job's runs that are over. Only their failures are shown. */
+  pastRuns: RunRecord[];
+  waiting: WaitingStep[];
+  foreign: RunningStep[];
+  /** How many steps of costep's Slurm lists that no record here has. */
+  unrecorded: number;
+  /** Why Slurm could not say whether the job runs. */
+  fault?: string;
+}
+
+export type WaitingStep = Pick<StepRecord, 'name' | 'waiting'>;
+
+/** A job's status, or its array's where the ID means that. */
+export async function statusOfJob(id: string, env: Environment): Promise<JobStatus | CampaignStatus> {
+  const isCurrent = id === jobIdIn(env);
+  const found = await readJobRuns(id, env);
+  const { detail, runs, live } = found;
+  if (!isCurrent && meansArray(id, found))
+    for (const base of found.bases) {
+      const status = await readCampaignStatus(base, id);
+      if (status) return status;
+    }
+  const running = (detail.fault ? undefined : await readRunningSteps(id)) ?? [];
+  const claims = new Set(live.flatMap(({ attempts }) => attempts.map(({ claim }) => claim)));
+  const others = foreignSteps(running, claims, isCurrent ? await readEnclosingStep(env) : undefined);
+  const pastRuns = runs.filter((run) => !live.includes(run));
+  // A record on a shared disk lags, so a step is known as costep's by its name. What a killed run left is nobody's.
+  const isForeign = ({ name }: RunningStep) => {
+    const claim = claimInStepName(name);
+    return !claim || pastRuns.some((run) => lineage(claim).at(-1)?.startsWith(`${run.id}-`));
+  };
+  const foreign = others.filter(isForeign);
+  return {
+    ...{ job: id, state: detail.state, fault: detail.fault, at: now(), runs: live, pastRuns, foreign },
+    waiting: await waitingIn(live),
+    unrecorded: others.length - foreign.length,
+  };
+}
+
+/** `campaign` has been read already, and is not read again. */
+export async function statusOfMachine(env: Environment, campaign?: CampaignStatus): Promise<JobStatus> {
+  const runs = liveLocalRuns(env);
+  return {
+    at: now(),
+    runs,
+    pastRuns: [],
+    waiting: await waitingIn(runs, campaign),
+    foreign: [],
+    unrecorded: 0,
+  };
+}
+
+/** What the live runs of a campaign have recorded in full. */
+export function recordsOf({ runs }: CampaignStatus): RunRecord[] {
+  return runs.flatMap((run) => readRun(run) ?? []);
+}
+
+/** An array's ID is also that of its last task. It means the task only while that runs with work of its own. */
+function meansArray(id: string, { detail, runs, live }: JobRuns): boolean {
+  if (id.includes('_') || live.some(({ array }) => array?.scope !== 'shared')) return false;
+  return detail.id ? detail.array?.id === id : runs.every(({ array }) => array?.id === id);
+}
+
+async function waitingIn(runs: RunRecord[], known?: CampaignStatus): Promise<WaitingStep[]> {
+  const own = runs.flatMap((run) => (needsCampaign(run) ? [] : unstartedIn(run)));
+  const lists = new Map(runs.filter(needsCampaign).map((run) => [run.list, run]));
+  const isKnown = (run: RunRecord) =>
+    known?.runs.every(({ list }) => list === run.list) && known.runs.some(({ id }) => id === run.id);
+  const results: StepResult[][] = [];
+  for (const run of lists.values())
+    results.push((isKnown(run) ? known : await campaignOf(run))?.results ?? []);
+  const waits = new Map(
+    runs
+      .filter(needsCampaign)
+      .flatMap(unstartedIn)
+      .map((step) => [step.key, step]),
+  );
+  // One with an attempt that has not ended is being started, and is listed as running.
+  const shared = results.flat().filter(({ state, last }) => state === 'waiting' && (!last || last.outcome));
+  return [...own, ...new Map(shared.map((result) => [result.key, waits.get(result.key) ?? result])).values()];
+}
+
+function unstartedIn({ steps, attempts }: RunRecord): StepRecord[] {
+  const busy = new Set(attempts.flatMap(({ step, outcome }) => (outcome ? [] : [step])));
+  return steps.filter(({ outcome, leftOut }, index) => !outcome && !leftOut && !busy.has(index));
+}

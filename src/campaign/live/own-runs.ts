@@ -1,0 +1,119 @@
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { Refusal } from '../../base/errors.ts';
+import { unique } from '../../base/lists.ts';
+import { journalsIn, readRuns, runFoldersIn } from '../../record/folders.ts';
+import { isOwn } from '../../record/journal-file.ts';
+import type { CONTROL_OPTIONS, Values } from '../../request/options/table.ts';
+import { jobIdIn } from '../../slurm/job.ts';
+import { CampaignRecords, type RecordPlace, recordPlaceOf, UNUSED_LINES } from '../records.ts';
+import { runDirsIn, submissionsIn } from '../submissions.ts';
+import { checkedJobId, liveLocalRuns, localRunFolders, readJobRuns } from './job-runs.ts';
+import { warnIfUnknown } from './runs.ts';
+import type { FoundRun } from './steps.ts';
+
+/** Where `cancel` and `logs` look for a step. Records are read only for as long as the caller goes on asking. */
+export interface RunSearch {
+  /** For messages: "in job 12". */
+  where: string;
+  /** Groups of the runs that may still go on. Each counts only if those before it lack the step. */
+  liveGroups(): AsyncIterable<FoundRun[]>;
+  /** All the runs, the likeliest first. Some that cannot have a step of this name are left out. */
+  runs(name: string): AsyncIterable<FoundRun>;
+}
+
+/** The repair where a search has found no run. */
+export function howToFind(): string {
+  return submissionsIn('.').length > 0
+    ? 'A job that is still pending has no run yet: see costep status.'
+    : 'Work from the folder that the run started in, or name its job with --job or its record with --run.';
+}
+
+/** The user's own runs: those of `--run` or `--job`; or else the current job's or this folder's, then this machine's. */
+export async function ownRuns(options: Values<typeof CONTROL_OPTIONS>): Promise<RunSearch> {
+  if (options.run && options.job) throw new Refusal('--run and --job exclude each other. Keep one.');
+  if (options.run) return inRecord(options.run);
+  const job = options.job ? checkedJobId(options.job) : jobIdIn(process.env);
+  return job && (options.job || !options.local) ? inJob(job, options.job !== undefined) : nearby();
+}
+
+function inRecord(folder: string): RunSearch {
+  return {
+    where: `in ${folder}`,
+    async *liveGroups() {
+      yield liveOf(await runsAt([{ folders: [resolve(folder)] }]));
+    },
+    async *runs() {
+      yield* runsIn([resolve(folder)]);
+    },
+  };
+}
+
+/** An array's ID stands for its last task first, whose own ID it is, and then for all its tasks. */
+async function inJob(id: string, mayBeArray: boolean): Promise<RunSearch> {
+  const { detail, bases, runs, live } = await readJobRuns(id, process.env);
+  warnIfUnknown(detail.fault);
+  const isArray = mayBeArray && (detail.id === undefined || detail.array?.id === id);
+  const tasks = async () =>
+    isArray ? (await runsAt(bases.flatMap(placesIn))).filter(({ array }) => array?.id === id) : [];
+  return {
+    where: `in job ${id}`,
+    async *liveGroups() {
+      yield own(live).reverse();
+      yield liveOf(await tasks());
+    },
+    async *runs() {
+      yield* own(runs).reverse();
+      yield* await tasks();
+    },
+  };
+}
+
+function nearby(): RunSearch {
+  return {
+    where: 'in this folder or on this machine',
+    async *liveGroups() {
+      yield liveOf(await runsAt(placesIn('.')));
+      yield own(liveLocalRuns(process.env)).reverse();
+    },
+    async *runs(name) {
+      const here = [...runFoldersIn('.'), ...runDirsIn('.')];
+      yield* runsIn(here);
+      yield* own(liveLocalRuns(process.env)).reverse();
+      for (const folder of localRunFolders(process.env))
+        if (!here.includes(folder) && mayName(folder, name)) yield* runsIn([folder]);
+    },
+  };
+}
+
+function placesIn(base: string): RecordPlace[] {
+  return [recordPlaceOf(undefined, base), ...runDirsIn(base).map((runDir) => recordPlaceOf(runDir))];
+}
+
+async function runsAt(places: RecordPlace[]): Promise<CampaignRecords['runs']> {
+  const runs: CampaignRecords['runs'] = [];
+  for (const place of new Map(places.map((one) => [one.folders[0], one])).values()) {
+    const records = await CampaignRecords.read(place);
+    warnIfUnknown(records.fault);
+    runs.push(...own(records.runs));
+  }
+  return runs;
+}
+
+function liveOf(runs: CampaignRecords['runs']): FoundRun[] {
+  return runs.filter(({ liveness }) => liveness !== 'gone');
+}
+
+function* runsIn(folders: string[]): Generator<FoundRun> {
+  for (const folder of unique(folders)) yield* own(readRuns(folder, UNUSED_LINES)).reverse();
+}
+
+/** To search a large record for a word takes a small part of the time that parsing it does. */
+function mayName(folder: string, name: string): boolean {
+  const start = /^[\w.-]*/.exec(name)?.[0] ?? '';
+  return journalsIn(folder).some((file) => isOwn(file) && readFileSync(file).includes(`"name":"${start}`));
+}
+
+function own<T extends FoundRun>(runs: T[]): T[] {
+  return runs.filter(({ file }) => file !== undefined && isOwn(file));
+}

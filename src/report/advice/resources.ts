@@ -1,0 +1,142 @@
+import { maxOf, minOf, sum } from '../../base/lists.ts';
+import { duration, size } from '../../base/words.ts';
+import type { LastAttempt } from '../../campaign/results.ts';
+
+/** The attempt of a step that succeeded. */
+export interface Measured {
+  last: LastAttempt;
+  seconds: number;
+  isRetry: boolean;
+}
+
+/** One resource of one written step, in words. */
+export interface ResourceUse {
+  asked?: string;
+  used: string;
+  /** What to ask for instead. It suits the hungriest of the steps. */
+  option?: string;
+}
+
+/** Whether these steps may speak for all of their kind. */
+type IsEnough = (steps: Measured[]) => boolean;
+
+/** A smaller saving is not worth a change. */
+const WORTHWHILE = 2 / 3;
+/** A rank that keeps 1.1 CPUs busy has one thread that works, and some that help. */
+const CPU_SLACK = 0.15;
+const MEMORY_MARGIN = 1.2;
+const NEARLY_FULL = 0.9;
+const TIME_MARGIN = 2;
+const LEAST_MIB = 100;
+/** Slurm samples memory as a step starts, and by default every 30 s. The first sample sees only a few MiB. */
+const FIRST_SAMPLE = { mebibytes: 32, untilSeconds: 60 };
+
+export function cpuUse(
+  all: Measured[],
+  isEnough: IsEnough,
+): (ResourceUse & { cpusPerRank?: number }) | undefined {
+  const steps = all.filter(({ last }) => last.cpuSeconds !== undefined && last.cpus > 0);
+  if (!isEnough(steps)) return undefined;
+  const asked = spreadOf(steps, ({ last }) => last.cpus / last.ranks);
+  const busiest = maxOf(steps, ({ last, seconds }) => (last.cpuSeconds ?? 0) / (seconds * last.ranks));
+  const mean =
+    sum(steps, ({ last }) => last.cpuSeconds ?? 0) / sum(steps, (one) => one.seconds * one.last.ranks);
+  const needed = Math.max(1, Math.ceil(busiest - CPU_SLACK));
+  // A step that is not bound to its CPUs can use more than it has, at its neighbours' cost.
+  const isBetter = needed <= asked.least * WORTHWHILE || busiest > asked.most + 0.5;
+  const each = steps.some(({ last }) => last.ranks > 1) ? ' a rank' : '';
+  const peak = busiest - mean >= 0.5 ? ` (${busiest.toFixed(1)} in its busiest step)` : '';
+  return {
+    asked: `${describe(asked, String)} CPU${asked.most > 1 ? 's' : ''}${each}`,
+    used: mean.toFixed(1) + peak,
+    ...(isBetter && { option: `-c${needed}`, cpusPerRank: needed }),
+  };
+}
+
+/** `cpusPerRank` is what is advised for the CPUs, which changes what `--mem-per-cpu` comes to. */
+export function memoryUse(
+  all: Measured[],
+  isEnough: IsEnough,
+  cpusPerRank?: number,
+): ResourceUse | undefined {
+  const steps = all.filter(
+    ({ last: { maxRssMiB }, seconds }) =>
+      maxRssMiB !== undefined &&
+      (maxRssMiB >= FIRST_SAMPLE.mebibytes || seconds >= FIRST_SAMPLE.untilSeconds),
+  );
+  if (!isEnough(steps)) return undefined;
+  const ofRank = ({ last }: Measured) => last.maxRssMiB ?? 0;
+  if (steps.every(({ last }) => last.asked?.memoryPerNode)) {
+    const asked = spreadOf(steps, ({ last }) => last.asked?.memoryPerNode ?? 0);
+    const peak = maxOf(steps, (step) => ofRank(step) * step.last.mostRanksOnNode);
+    return {
+      asked: describe(asked, roughSize) + (steps.some(({ last }) => last.ranks > 1) ? ' a node' : ''),
+      used: `at most ${roughSize(peak)}`,
+      option: memoryOption('--mem', peak, asked),
+    };
+  }
+  if (steps.every(({ last }) => last.asked?.memoryPerCpu)) {
+    const asked = spreadOf(steps, ({ last }) => last.asked?.memoryPerCpu ?? 0);
+    const peakWith = (cpus?: number) =>
+      maxOf(steps, (step) => ofRank(step) / (cpus ?? step.last.cpus / step.last.ranks));
+    return {
+      asked: `${describe(asked, roughSize)} a CPU`,
+      used: `at most ${roughSize(peakWith())}`,
+      option: memoryOption('--mem-per-cpu', peakWith(cpusPerRank), asked),
+    };
+  }
+  const each = steps.some(({ last }) => last.ranks > 1) ? ' a rank' : '';
+  return { used: `at most ${roughSize(maxOf(steps, ofRank))} of memory${each}` };
+}
+
+function memoryOption(flag: string, peak: number, asked: Spread): string | undefined {
+  if (asked.hasGrown) return `${flag}=${size(asked.most)}`;
+  const ample = Math.max(LEAST_MIB, peak * MEMORY_MARGIN);
+  const needed = ample > 10_000 ? roundedUp(ample / 1024) * 1024 : roundedUp(ample);
+  const isBetter = needed <= asked.least * WORTHWHILE || peak > asked.most * NEARLY_FULL;
+  return isBetter ? `${flag}=${size(needed)}` : undefined;
+}
+
+export function timeUse(all: Measured[], isEnough: IsEnough): ResourceUse | undefined {
+  const steps = all.filter(({ last }) => last.asked?.timeLimit);
+  if (!isEnough(steps)) return undefined;
+  const asked = spreadOf(steps, ({ last }) => last.asked?.timeLimit ?? 0);
+  const longest = maxOf(steps, ({ seconds }) => seconds);
+  const needed = 60 * roundedUp((longest * TIME_MARGIN) / 60);
+  const isBetter = asked.hasGrown || needed <= asked.least * WORTHWHILE || longest > asked.most * NEARLY_FULL;
+  return {
+    asked: describe(asked, duration),
+    used: `at most ${duration(longest)}`,
+    option: isBetter ? `-t ${duration(needed)}` : undefined,
+  };
+}
+
+interface Spread {
+  least: number;
+  most: number;
+  /** Only retries had more than the least, which `--retry-growth` gave them. */
+  hasGrown: boolean;
+}
+
+function spreadOf(steps: Measured[], value: (step: Measured) => number): Spread {
+  const [least, most] = [minOf(steps, value), maxOf(steps, value)];
+  return {
+    least,
+    most,
+    hasGrown: most > least && steps.every((step) => step.isRetry || value(step) === least),
+  };
+}
+
+function describe({ least, most }: Spread, show: (value: number) => string): string {
+  return least === most ? show(most) : `${show(least)} to ${show(most)}`;
+}
+
+/** To a whole number with two significant digits. */
+function roundedUp(value: number): number {
+  const unit = 10 ** Math.max(0, Math.floor(Math.log10(value)) - 1);
+  return Math.ceil(value / unit) * unit;
+}
+
+function roughSize(mebibytes: number): string {
+  return mebibytes < 1024 ? size(mebibytes) : `${Number((mebibytes / 1024).toFixed(1))}G`;
+}

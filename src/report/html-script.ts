@@ -1,8 +1,0 @@
-import { createHash } from 'node:crypto';
-import PLOT from './html-scripts/plot.js?raw' with { type: 'text' };
-import TABLES from './html-scripts/tables.js?raw' with { type: 'text' };
-
-export const SCRIPT = `${TABLES}\n${PLOT}`;
-
-/** The page may load nothing, and run no script but this one. */
-export const SECURITY_POLICY = `default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-${createHash('sha256').update(SCRIPT).digest('base64')}'`;

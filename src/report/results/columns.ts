@@ -1,0 +1,180 @@
+import { errorLineOf } from '../../base/error-line.ts';
+import type { REPORT_COLUMNS } from '../../base/report-columns.ts';
+import { count, duration, listed, number, size } from '../../base/words.ts';
+import { hasGoneWrong, type StepResult } from '../../campaign/results.ts';
+import { timestamp } from '../layout.ts';
+
+/** Nothing where it is not known. */
+export type Cell = string | number | boolean | undefined;
+
+export interface Column {
+  /** In the CSV and the JSON. */
+  heading: string;
+  /** In the table and on the page. */
+  title: string;
+  /** A `value` was swept or is a column of a table, and a `result` was picked out of the step's output. */
+  kind: 'own' | 'value' | 'result';
+  of: (result: StepResult) => Cell;
+  /** The cell as people read it, where that differs. */
+  shown?: (result: StepResult) => string | undefined;
+  /** Of the numbers behind what is shown. */
+  unit?: string;
+}
+
+/** A step's CPU time includes its start-up, which comes before its clock starts and would swamp a shorter step. */
+export const LEAST_MEASURED_SECONDS = 1;
+
+const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading' | 'kind'>> = {
+  name: { title: 'STEP', of: ({ name }) => name },
+  state: { title: 'STATE', of: ({ state }) => state, shown: stateWordOf },
+  exit_code: { title: 'EXIT', of: exitCodeOf },
+  attempts: {
+    title: 'TRIES',
+    of: ({ attempts }) => attempts,
+    shown: ({ attempts }) => String(attempts || ''),
+  },
+  job: {
+    title: 'JOB',
+    of: ({ last }) => last?.job,
+    shown: ({ last }) => ifKnown(last?.job, (job) => (last?.stepId ? `${job}.${last.stepId}` : job)),
+  },
+  step_id: { title: 'STEP_ID', of: ({ last }) => last?.stepId },
+  nodes: { title: 'NODES', of: ({ last }) => last?.nodes },
+  ranks: { title: 'RANKS', of: ({ last }) => last?.ranks },
+  start: { title: 'START', of: ({ last }) => wholeSeconds(last?.start) },
+  end: { title: 'END', of: ({ last }) => wholeSeconds(last?.end) },
+  seconds: {
+    title: 'TIME',
+    of: (result) => thousandths(secondsOf(result)),
+    shown: (result) => ifKnown(secondsOf(result), duration),
+    unit: 'seconds',
+  },
+  cpu_efficiency: {
+    title: 'CPU',
+    of: (result) => thousandths(efficiencyOf(result)),
+    shown: (result) => ifKnown(efficiencyOf(result), (part) => `${Math.round(part * 100)}%`),
+    unit: '1 is 100%',
+  },
+  max_rss_mib: {
+    title: 'MEMORY',
+    of: ({ last }) => last?.maxRssMiB,
+    shown: ({ last }) => ifKnown(last?.maxRssMiB, size),
+    unit: 'MiB',
+  },
+  output: { title: 'OUTPUT', of: ({ last }) => last?.output },
+  error: { title: 'ERROR', of: errorOf },
+  reason: { title: 'REASON', of: reasonOf },
+  doubtful: { title: 'DOUBTFUL', of: ({ outcome }) => outcome?.doubtful },
+};
+
+export const STATE_WORDS: Record<StepResult['state'], string> = {
+  succeeded: 'succeeded',
+  failed: 'failed',
+  'timed-out': 'timed out',
+  stalled: 'stalled',
+  stopped: 'stopped',
+  skipped: 'skipped',
+  'not-started': 'not started',
+  running: 'running',
+  waiting: 'waiting',
+};
+
+/** All the columns: the name, the swept values, the `--result`s, and the rest of the report's own. */
+export function columnsOf(results: readonly StepResult[]): Column[] {
+  const own = Object.entries(OWN_COLUMNS).map(
+    ([heading, column]): Column => ({ heading, kind: 'own', ...column }),
+  );
+  const taken = new Set(Object.keys(OWN_COLUMNS));
+  const named = (
+    kind: Column['kind'],
+    prefix: string,
+    names: Set<string>,
+    cellsOf: (result: StepResult) => Record<string, string> | undefined,
+  ) =>
+    [...names].map((name): Column => {
+      let heading = name;
+      while (taken.has(heading) || (heading !== name && names.has(heading))) heading = `${prefix}.${heading}`;
+      taken.add(heading);
+      return { heading, title: heading, kind, of: (result) => cellIn(cellsOf(result), name) };
+    });
+  const [valueNames, resultNames] = [new Set<string>(), new Set<string>()];
+  for (const { values, resultPatterns } of results) {
+    for (const name in values) valueNames.add(name);
+    for (const name in resultPatterns) resultNames.add(name);
+  }
+  return [
+    ...own.slice(0, 1),
+    ...named('value', 'each', valueNames, ({ values }) => values),
+    ...named('result', 'result', resultNames, ({ last }) => last?.results),
+    ...own.slice(1),
+  ];
+}
+
+/** A name such as `constructor` is the user's to choose. */
+export function cellIn(cells: Record<string, string> | undefined, name: string): string | undefined {
+  return cells && Object.hasOwn(cells, name) ? cells[name] : undefined;
+}
+
+/** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
+export function summaryOf(results: readonly StepResult[]): string {
+  const counts = new Map([...Object.values(STATE_WORDS), 'doubtful', 'cancelled'].map((word) => [word, 0]));
+  for (const word of results.map(stateWordOf)) counts.set(word, (counts.get(word) ?? 0) + 1);
+  const parts = [...counts].flatMap(([word, n]) => (n > 0 ? [`${number(n)} ${word}`] : []));
+  return `${count(results.length, 'step')}${parts.length > 0 ? ': ' : ''}${listed(parts, 11)}.`;
+}
+
+/** For people, who should not take a doubtful step for a finished one. */
+export function stateWordOf({ state, outcome }: StepResult): string {
+  if (outcome?.doubtful) return 'doubtful';
+  return outcome?.cause?.kind === 'cancelled' ? 'cancelled' : (STATE_WORDS[state] ?? state);
+}
+
+/** A step that never ran has none, and nor has one whose end was not recorded. */
+export function exitCodeOf({ outcome, last }: StepResult): number | undefined {
+  return last?.end !== undefined || outcome?.state === 'succeeded' ? outcome?.code : undefined;
+}
+
+export function secondsOf({ last }: StepResult): number | undefined {
+  return last?.start === undefined || last.end === undefined ? undefined : Math.max(0, last.end - last.start);
+}
+
+/** The part of its CPUs' time that the step used. */
+export function efficiencyOf(result: StepResult): number | undefined {
+  const { cpuSeconds, cpus = 0 } = result.last ?? {};
+  const seconds = secondsOf(result) ?? 0;
+  if (cpuSeconds === undefined || cpus === 0 || seconds < LEAST_MEASURED_SECONDS) return undefined;
+  return cpuSeconds / (cpus * seconds);
+}
+
+export function errorOf(result: StepResult): string | undefined {
+  return hasGoneWrong(result) ? errorLineOf(result.last?.lastLines ?? []) : undefined;
+}
+
+export function reasonOf({ outcome }: StepResult): string | undefined {
+  if (outcome?.doubtful) return 'it exited 0 soon after a signal, so it may only have saved its work';
+  if (outcome?.cause?.kind === 'unrecorded') return 'its run ended without recording what became of it';
+  return (
+    outcome?.detail?.split('\n')[0] ?? (outcome?.state === 'stopped' ? 'the run was stopped' : undefined)
+  );
+}
+
+/** A `Date` for each of 100,000 rows is slow. */
+const minuteTexts = new Map<number, string>();
+
+/** As sacct prints it. Readers of CSV expect one format in a column. */
+export function wholeSeconds(time?: number): string | undefined {
+  if (time === undefined) return undefined;
+  const second = Math.floor(Math.round(time * 1000) / 1000);
+  const minute = Math.floor(second / 60);
+  const upToMinute = minuteTexts.get(minute) ?? timestamp(minute * 60).slice(0, 17);
+  minuteTexts.set(minute, upToMinute);
+  return upToMinute + String(second - minute * 60).padStart(2, '0');
+}
+
+function thousandths(value?: number): number | undefined {
+  return ifKnown(value, (known) => Math.round(known * 1000) / 1000);
+}
+
+function ifKnown<T, R>(value: T | undefined, convert: (value: T) => R): R | undefined {
+  return value === undefined ? undefined : convert(value);
+}

@@ -1,0 +1,57 @@
+import { groupBy, maxOf, minOf } from '../../base/lists.ts';
+import { listed, number, printable } from '../../base/words.ts';
+import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
+import { wholeSeconds } from './columns.ts';
+
+/** One job's part of a campaign. A step counts for the job of the attempt that gave it its state. */
+export interface JobWork {
+  job: string;
+  succeeded: number;
+  failed: number;
+  /** Running, stopped or doubtful. */
+  unfinished: number;
+  start: string | null;
+  end: string | null;
+  /** How many steps of each written step. */
+  steps: Record<string, number>;
+}
+
+/** In the order of the jobs' numbers. */
+export function workByJob(results: readonly StepResult[]): JobWork[] {
+  const byJob = groupBy(results, ({ last }) => last?.job);
+  const jobs = [...byJob.keys()].filter((job) => job !== undefined);
+  if (jobs.length > 1) jobs.sort(new Intl.Collator('en', { numeric: true }).compare);
+  return jobs.map((job) => {
+    const steps = byJob.get(job) ?? [];
+    const [succeeded, failed] = [steps.filter(isDone).length, steps.filter(hasGoneWrong).length];
+    const written = groupBy(steps, ({ written }) => written);
+    return {
+      job,
+      succeeded,
+      failed,
+      unfinished: steps.length - succeeded - failed,
+      start: timeOf(minOf(steps, ({ last }) => last?.start ?? Infinity)),
+      end: timeOf(maxOf(steps, ({ last }) => last?.end ?? -Infinity)),
+      steps: Object.fromEntries([...written].map(([name, { length }]) => [name, length])),
+    };
+  });
+}
+
+/** A heading, and a row for each job. */
+export function jobRows(jobs: JobWork[]): string[][] {
+  const some = (steps: number) => (steps > 0 ? number(steps) : '');
+  return [
+    ['JOB', 'SUCCEEDED', 'FAILED', 'UNFINISHED', 'FIRST START', 'LAST END', 'STEPS'],
+    ...jobs.map(({ job, succeeded, failed, unfinished, start, end, steps }) => [
+      job,
+      ...[succeeded, failed, unfinished].map(some),
+      start ?? '',
+      end ?? '',
+      listed(Object.entries(steps).map(([name, n]) => printable(n > 1 ? `${number(n)} of ${name}` : name))),
+    ]),
+  ];
+}
+
+function timeOf(seconds: number): string | null {
+  return (Number.isFinite(seconds) && wholeSeconds(seconds)) || null;
+}

@@ -1,0 +1,106 @@
+import { maxOf } from '../../base/lists.ts';
+import { clipped, printable } from '../../base/words.ts';
+import { hasGoneWrong, isDone } from '../../campaign/results.ts';
+import type { Screen } from '../layout.ts';
+import { type Column, errorOf, reasonOf } from './columns.ts';
+import type { Report } from './report.ts';
+
+/** A column for people to read, with a cell for each row. */
+export interface ShownColumn {
+  column: Column;
+  cells: string[];
+}
+
+const WIDEST_CELL = 48;
+const NEVER_CLIPPED = ['name', 'output', 'error', 'reason'];
+/** These are part of another cell, or follow the row as a sentence. */
+const ONLY_ON_REQUEST = ['step_id', 'end', 'error', 'reason', 'doubtful'];
+/** What a narrow terminal does without, first to last. The swept values go before these, since names show them. */
+const DISPENSABLE = ['ranks', 'nodes', 'start', 'cpu_efficiency', 'attempts', 'job'];
+
+/** Those of `--columns`, or else the ones that have something to show. Paths under `folder` are given from there. */
+export function shownColumns(
+  { rows, columns, areChosen, sortedBy }: Pick<Report, 'rows' | 'columns' | 'areChosen' | 'sortedBy'>,
+  folder: string,
+): ShownColumn[] {
+  const near = (path: string) => (path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path);
+  const wanted = columns.filter(
+    (column) => areChosen || !ONLY_ON_REQUEST.includes(column.heading) || sortedBy.includes(column),
+  );
+  const shown = wanted.map((column) => ({ column, cells: [] as string[], show: column.shown ?? column.of }));
+  // Row by row, since sorted rows lie scattered in memory.
+  for (const row of rows)
+    for (const { column, cells, show } of shown) {
+      const cell = String(show(row) ?? '');
+      cells.push(column.heading === 'output' ? near(cell) : cell);
+    }
+  return areChosen ? shown : shown.filter((one) => one.cells.some(Boolean) && !repeatsAnother(one, shown));
+}
+
+/** A table's `name` column is usually the steps' names, and its `ranks` their ranks. */
+function repeatsAnother({ column: { heading }, cells }: ShownColumn, others: ShownColumn[]): boolean {
+  const twin = /^each\.(name|ranks)$/.exec(heading)?.[1];
+  const other = others.find(({ column }) => column.heading === twin);
+  return Boolean(other?.cells.every((cell, row) => cell === cells[row]));
+}
+
+/** One line a step, which ends with why it did not succeed. On a terminal with no room for that, it comes below. */
+export function* resultsTable(
+  report: Report,
+  folder: string,
+  { paint, width }: Screen,
+  isTerminal: boolean,
+): Generator<string> {
+  const room = isTerminal ? width : Infinity;
+  const all = shownColumns(report, folder).map(measured);
+  const columns = report.areChosen ? all : fitted(all, room, report.sortedBy);
+  const line = (cellOf: (column: Measured) => string | undefined) =>
+    columns.map((column) => (cellOf(column) ?? '').padEnd(column.width)).join('  ');
+  yield paint.dim(line(({ title }) => title).trimEnd());
+  for (const [index, result] of report.rows.entries()) {
+    const cells = line((column) => column.cells[index]);
+    if (isDone(result)) {
+      yield cells.trimEnd();
+      continue;
+    }
+    const why = report.areChosen
+      ? ''
+      : printable([reasonOf(result), errorOf(result)].filter(Boolean).join(': '));
+    const colour = hasGoneWrong(result) ? paint.red : paint.yellow;
+    const isBelow = why && cells.length + 2 + why.length > room;
+    yield colour(isBelow ? `${cells.trimEnd()}\n  ${why}` : `${cells}  ${why}`.trimEnd());
+  }
+}
+
+interface Measured extends ShownColumn {
+  title: string;
+  width: number;
+}
+
+function measured({ column, cells }: ShownColumn): Measured {
+  const isWhole = NEVER_CLIPPED.includes(column.heading);
+  const isUsersText = isWhole || column.kind !== 'own' || column.heading === 'nodes';
+  const shown = isUsersText
+    ? cells.map((cell) => printable(isWhole ? cell : clipped(cell, WIDEST_CELL)))
+    : cells;
+  const width = Math.max(
+    column.title.length,
+    maxOf(shown, ({ length }) => length),
+  );
+  return { column, title: printable(column.title), cells: shown, width };
+}
+
+function fitted(columns: Measured[], room: number, sortedBy: Column[]): Measured[] {
+  const kept = new Set(columns);
+  let width = columns.reduce((total, column) => total + column.width + 2, -2);
+  const dispensable = [
+    ...columns.filter(({ column }) => column.kind === 'value').reverse(),
+    ...DISPENSABLE.flatMap((heading) => columns.filter(({ column }) => column.heading === heading)),
+  ].filter(({ column }) => !sortedBy.includes(column));
+  for (const column of dispensable) {
+    if (width <= room) break;
+    kept.delete(column);
+    width -= column.width + 2;
+  }
+  return [...kept];
+}

@@ -1,0 +1,181 @@
+import { groupBy, sum, unique } from '../../base/lists.ts';
+import { clipped, count, duration, listed, number, printable } from '../../base/words.ts';
+import type { CampaignStatus, LiveJob } from '../../campaign/live/status.ts';
+import type { StepResult } from '../../campaign/results.ts';
+import { columns, type Screen } from '../layout.ts';
+import { errorOf, reasonOf, stateWordOf } from '../results/columns.ts';
+import {
+  type Counts,
+  countsOf,
+  type Progress,
+  progressOf,
+  type Stage,
+  stageOf,
+  timeLeft,
+} from './progress.ts';
+import { firstOf, fixed, type Section } from './screen.ts';
+
+const BAR_WIDTH = 24;
+const MOST = { bars: 30, jobs: 20, failures: 10 };
+const MARKS = [
+  ['done', '#', 'green'],
+  ['running', '>', 'cyan'],
+  ['failed', 'x', 'red'],
+  ['skipped', '-', 'yellow'],
+  ['left', '.', 'dim'],
+] as const;
+
+export function campaignSections(
+  status: CampaignStatus,
+  screen: Screen,
+  { withFailures }: { withFailures: boolean },
+): Section[] {
+  return [
+    ...progressSections(status, screen),
+    jobsSection(status),
+    fixed(pendingLines(status)),
+    ...(withFailures ? [failuresSection(status, screen)] : []),
+    fixed([...outlookLines(status), ...otherStepsLines(status)]),
+  ];
+}
+
+/** The totals, and a bar for each written step. */
+function progressSections(status: CampaignStatus, screen: Screen): Section[] {
+  const all = progressOf(status.results);
+  const lines = (shown: number) => {
+    const rows = folded(all, shown).map((progress) => barRow(progress));
+    const [header = '', ...bars] = columns([
+      ['STEP', ' ', 'DONE', 'RUNNING', 'FAILED', 'SKIPPED', 'LEFT', 'EACH'],
+      ...rows,
+    ]);
+    return [header.trimEnd(), ...bars.map((line) => painted(line.trimEnd(), screen))];
+  };
+  return [fixed([headline(status)]), { rows: all.length, most: MOST.bars, lines }];
+}
+
+function failuresSection({ results }: CampaignStatus, { width }: Screen): Section {
+  const failed = results.filter((result) => stageOf(result) === 'failed');
+  return firstOf(failed, MOST.failures, 'failed, which costep report --failed lists', (shown) => [
+    `${count(failed.length, 'step')} failed:`,
+    ...shown.map((result) => clipped(failureLine(result), width)),
+  ]);
+}
+
+/** The time left, or why the campaign will get no further. */
+function outlookLines({ results, jobs, pending, at, fault }: CampaignStatus): string[] {
+  if (fault) return [];
+  const { left, failed } = countsOf(results);
+  if (jobs.length + pending.length === 0 && left + failed > 0)
+    return [
+      `Nothing is running or queued. To ${left > 0 ? 'go on' : 'try again'}, repeat the submit, or run with --resume.`,
+    ];
+  const estimate = timeLeft(results, at);
+  if (!estimate) return [];
+  const { seconds, untimed } = estimate;
+  const apart = untimed.length > 0 ? `, not counting ${clipped(listed(untimed), 30)}` : '';
+  return [`About ${duration(rounded(seconds))} left at this pace${apart}.`];
+}
+
+function headline({ folder, arrayId, results, submittedSteps = 0 }: CampaignStatus): string {
+  const title = arrayId ? `Array ${arrayId}` : `Campaign in ${printable(folder)}`;
+  if (results.length === 0)
+    return `${title}: no run has begun${submittedSteps > 0 ? `; ${count(submittedSteps, 'step')} to do` : ''}.`;
+  const counts = countsOf(results);
+  const others = MARKS.slice(1).flatMap(([stage]) =>
+    counts[stage] > 0 ? [`${number(counts[stage])} ${stage}`] : [],
+  );
+  return `${title}: ${[`${number(counts.done)} of ${count(counts.total, 'step')} done`, ...others].join(', ')}.`;
+}
+
+/** At most `rows` rows. The last then stands for the rest, and those with something going on keep their own. */
+function folded(all: Progress[], rows: number): Progress[] {
+  if (all.length <= rows) return all;
+  const interest = ({ running, failed, left }: Progress) => Math.sign(running + failed) * 2 + Math.sign(left);
+  const kept = new Set(
+    all.toSorted((a, b) => interest(b) - interest(a) || b.total - a.total).slice(0, rows - 1),
+  );
+  const rest = all.filter((progress) => !kept.has(progress));
+  const stages = ['total', ...MARKS.map(([stage]) => stage)] as const;
+  const counts = Object.fromEntries(stages.map((stage) => [stage, sum(rest, (one) => one[stage])])) as Counts;
+  const name = `(${number(rest.length)} ${kept.size > 0 ? 'others' : 'steps'})`;
+  return [...all.filter((progress) => kept.has(progress)), { name, ...counts }];
+}
+
+function barRow(progress: Progress): string[] {
+  const { name, done, total, secondsEach } = progress;
+  return [
+    clipped(printable(name), 24),
+    `[${barOf(progress)}]`,
+    `${number(done)}/${number(total)}`,
+    ...MARKS.slice(1).map(([stage]) => (progress[stage] > 0 ? number(progress[stage]) : '')),
+    secondsEach === undefined ? '' : duration(secondsEach),
+  ];
+}
+
+/** Every stage that has a step gets a mark, so one failure in 100,000 shows, and a full bar means that all are done. */
+function barOf(counts: Counts): string {
+  const widthOf = (stage: Stage) =>
+    counts[stage] > 0 ? Math.max(1, Math.round((BAR_WIDTH * counts[stage]) / counts.total)) : 0;
+  const parts = MARKS.map(([stage, mark]) => ({ mark, width: widthOf(stage) }));
+  const widest = parts.reduce((a, b) => (b.width > a.width ? b : a));
+  widest.width += BAR_WIDTH - sum(parts, ({ width }) => width);
+  return parts.map(({ mark, width }) => mark.repeat(width)).join('');
+}
+
+/** Colour comes after the columns are measured. */
+function painted(line: string, { paint }: Screen): string {
+  return line.replace(/(?<= \[)[-#>x.]+(?=\] +\d)/, (bar) =>
+    MARKS.map(([, mark, colour]) => paint[colour](mark.repeat(bar.split(mark).length - 1))).join(''),
+  );
+}
+
+function jobsSection({ jobs, results }: CampaignStatus): Section {
+  const byJob = countsByJob(results);
+  const row = (job: LiveJob) => [
+    job.label ?? '',
+    job.state,
+    clipped(job.nodes, 30),
+    number(byJob(job).running),
+    number(byJob(job).done),
+    job.secondsLeft === undefined ? '' : duration(job.secondsLeft),
+  ];
+  // Without Slurm, one machine's runs are no news.
+  return firstOf(jobs.length === 1 && !jobs[0]?.label ? [] : jobs, MOST.jobs, 'jobs', (shown) =>
+    columns([['JOB', 'STATE', 'NODES', 'RUNNING', 'DONE', 'ENDS IN'], ...shown.map(row)]).map((line) =>
+      line.trimEnd(),
+    ),
+  );
+}
+
+/** The steps whose newest attempt was in that job. */
+export function countsByJob(results: StepResult[]): (job: LiveJob) => Counts {
+  const groups = groupBy(results, ({ last }) => last && (last.job ?? last.nodes));
+  const counts = new Map([...groups].map(([job, own]) => [job, countsOf(own)]));
+  return ({ label, nodes }) => counts.get(label ?? nodes) ?? countsOf([]);
+}
+
+function pendingLines({ pending }: CampaignStatus): string[] {
+  if (pending.length === 0) return [];
+  const reasons = unique(pending.map(({ reason }) => reason)).filter((reason) => reason !== 'None');
+  const why = reasons.length > 0 ? ` (${clipped(listed(reasons, 3), 60)})` : '';
+  const labels = listed(pending.map(({ label }) => label));
+  return [`${count(pending.length, 'job is', 'jobs are')} pending${why}: ${labels}.`];
+}
+
+function otherStepsLines({ otherSteps }: CampaignStatus): string[] {
+  return otherSteps > 0
+    ? [`Other runs here had ${count(otherSteps, 'other step')}; costep report --all lists them.`]
+    : [];
+}
+
+function failureLine(result: StepResult): string {
+  const { name, last } = result;
+  const why = [reasonOf(result) ?? stateWordOf(result), errorOf(result)].filter(Boolean).join(': ');
+  return printable(`  ${name}${last?.job ? ` (job ${last.job})` : ''}: ${why}`);
+}
+
+/** No more exact than it is: whole minutes from ten of them on. */
+function rounded(seconds: number): number {
+  const unit = [60, 10].find((one) => seconds >= 10 * one) ?? 1;
+  return Math.max(1, Math.round(seconds / unit) * unit);
+}

@@ -1,0 +1,133 @@
+import { groupBy, sum, unique } from '../../base/lists.ts';
+import { clipped, count, duration, number } from '../../base/words.ts';
+import type { JobStatus, WaitingStep } from '../../campaign/live/job-status.ts';
+import type { CampaignStatus } from '../../campaign/live/status.ts';
+import { hasGoneWrong, jobNameOf } from '../../campaign/results.ts';
+import type { RecordedAttempt, RunRecord, StepRecord } from '../../record/read.ts';
+import { columns, type Screen } from '../layout.ts';
+import { hostList } from '../resources.ts';
+import { describeForeign } from '../waits.ts';
+import { campaignSections } from './campaign.ts';
+import { firstOf, fitted, fixed, type Section } from './screen.ts';
+
+/** Without Slurm there are both: this machine's steps, and this folder's campaign. */
+export interface Status {
+  job?: JobStatus;
+  campaign?: CampaignStatus;
+}
+
+export interface RunningAttempt {
+  attempt: RecordedAttempt;
+  /** Slurm's, such as 12.3. */
+  id?: string;
+  /** That of its first rank's program. Under Slurm the step's ID serves better. */
+  pid?: number;
+}
+
+export type ProgramOf = (pid: number) => number;
+
+const MOST_ROWS = 40;
+const MOST_LINES = 10;
+export const IN_LINE = 'for its turn, or for the steps that it comes after';
+
+/** A campaign's status has at most `height` lines. */
+export function statusLines(
+  { job, campaign }: Status,
+  programOf: ProgramOf,
+  screen: Screen,
+  height: number,
+): string[] {
+  const sections = job ? jobSections(job, programOf) : [];
+  // A bar for one step would only repeat what the machine's status says.
+  if (!campaign || (job && campaign.results.length === 1)) return fitted(sections);
+  const hasFailures = job !== undefined && failedIn(job).length > 0;
+  return fitted([...sections, ...campaignSections(campaign, screen, { withFailures: !hasFailures })], height);
+}
+
+/** `job` is the job's name where the user gave one. */
+export function runningIn(runs: RunRecord[], programOf: ProgramOf, job?: string): RunningAttempt[] {
+  return runs.flatMap((run) =>
+    run.attempts
+      .filter(({ outcome }) => !outcome)
+      .map((attempt) => {
+        const pid = run.job ? undefined : attempt.ranks.find(({ rank }) => rank === 0)?.pid;
+        const id = run.job && attempt.stepId && `${job ?? jobNameOf(run)}.${attempt.stepId}`;
+        return { attempt, id: id || undefined, pid: pid && programOf(pid) };
+      }),
+  );
+}
+
+export function endedIn({ runs }: JobStatus): number {
+  return sum(runs, ({ steps }) => steps.filter(({ outcome }) => outcome).length);
+}
+
+/** A step that a later run took up again has not failed yet. */
+export function failedIn({ runs, pastRuns }: JobStatus): StepRecord[] {
+  const steps = [...pastRuns, ...runs].flatMap((run) =>
+    run.steps.filter(({ outcome }) => outcome || !run.shares),
+  );
+  const latest = new Map(steps.map((step) => [step.key, step]));
+  return [...latest.values()].filter(({ outcome }) => outcome && hasGoneWrong(outcome));
+}
+
+function jobSections(status: JobStatus, programOf: ProgramOf): Section[] {
+  const { job, at, waiting, foreign, unrecorded } = status;
+  const [running, failed] = [runningIn(status.runs, programOf, job), failedIn(status)];
+  const explained = waiting.toSorted((a, b) => Number(Boolean(b.waiting)) - Number(Boolean(a.waiting)));
+  return [
+    fixed([headline(status, running.length)]),
+    firstOf(running, MOST_ROWS, 'running', (shown) => runningTable(shown, status)),
+    fixed(
+      unrecorded > 0
+        ? [
+            `Slurm lists ${count(unrecorded, 'more step')} of costep's. The record is a moment behind, or in a --run-dir: give that with --run.`,
+          ]
+        : [],
+    ),
+    firstOf(explained, MOST_LINES, 'waiting', (shown) => shown.map((step) => waitLine(step, at))),
+    firstOf(failed, MOST_LINES, 'failed', (shown) => [
+      `${count(failed.length, 'step')} failed:`,
+      ...shown.map(({ name, outcome }) => `  ${name}: ${outcome?.detail ?? outcome?.state}`),
+    ]),
+    firstOf(foreign, MOST_ROWS, 'such steps', (shown) => [
+      `${count(foreign.length, 'step')} not started by costep:`,
+      ...shown.map((step) => `  ${describeForeign(step)}`),
+    ]),
+  ];
+}
+
+function headline(status: JobStatus, running: number): string {
+  const { job, state = 'RUNNING', waiting, foreign, unrecorded } = status;
+  const totals =
+    running + waiting.length + foreign.length + unrecorded === 0
+      ? 'no step is running or waiting'
+      : `${number(running)} running, ${number(waiting.length)} waiting, ${number(endedIn(status))} ended`;
+  const note = /^(PENDING|SUSPENDED)$/.test(state) ? ` (${state.toLowerCase()})` : '';
+  return `${job ? `Job ${job}` : 'This machine'}${note}: ${totals}.`;
+}
+
+function runningTable(running: RunningAttempt[], { job, at }: JobStatus): string[] {
+  const rows = running.map(({ attempt: { name, shares, begunAt, launchedAt }, id, pid }) => [
+    clipped(name, 60),
+    String(id ?? pid ?? ''),
+    String(sum(shares, ({ ranks }) => ranks)),
+    describeGpus(shares),
+    begunAt === undefined ? `starting for ${duration(at - launchedAt)}` : duration(at - begunAt),
+    hostList(shares.map(({ host }) => host)),
+  ]);
+  const header = ['RUNNING', job ? 'ID' : 'PID', 'RANKS', 'GPU IDS', 'TIME', 'NODES'];
+  return columns([header, ...rows]).map((line) => line.trimEnd());
+}
+
+/** "0,1" where all its nodes are alike, and else "n1:0,1,2 n2:0". */
+function describeGpus(shares: RecordedAttempt['shares']): string {
+  const groups = [...groupBy(shares, ({ gpus }) => unique(gpus).join(','))];
+  if (groups.length === 1) return groups[0]?.[0] ?? '';
+  const parts = groups.map(([gpus, alike]) => gpus && `${hostList(alike.map(({ host }) => host))}:${gpus}`);
+  return clipped(parts.filter(Boolean).join(' '), 60);
+}
+
+function waitLine({ name, waiting: wait }: WaitingStep, at: number): string {
+  if (!wait) return `${name} waits ${IN_LINE}.`;
+  return `${name} waits (${duration(at - wait.since)} so far) ${wait.reason.replaceAll('\n', '\n  ')}`;
+}

@@ -1,0 +1,94 @@
+import { expandHosts } from '../../base/hostlist.ts';
+import { unique } from '../../base/lists.ts';
+import type { WaitingStep } from '../../campaign/live/job-status.ts';
+import type { CampaignStatus } from '../../campaign/live/status.ts';
+import type { RunRecord } from '../../record/read.ts';
+import { timestamp } from '../layout.ts';
+import { countsByJob } from './campaign.ts';
+import { endedIn, failedIn, IN_LINE, type ProgramOf, runningIn, type Status } from './job.ts';
+import { countsOf, progressOf, stageOf, timeLeft } from './progress.ts';
+
+/** `runs` are the whole records of the live runs. */
+export function statusJson({ job, campaign }: Status, runs: RunRecord[], programOf: ProgramOf): object {
+  const { waiting, ended, failed } = job
+    ? { waiting: job.waiting, ended: endedIn(job), failed: failedIn(job) }
+    : stepsOfCampaign(campaign?.results ?? [], runs);
+  return {
+    version: 1,
+    job: (job ? job.job : campaign?.arrayId) ?? null,
+    running: runningIn(runs, programOf, job?.job).map(({ attempt, id, pid }) => ({
+      name: attempt.name,
+      id: id ?? null,
+      hosts: expandHosts(attempt.hosts),
+      start: attempt.begunAt === undefined ? null : timestamp(attempt.begunAt),
+      gpus: attempt.shares.flatMap(({ host, gpus }) => unique(gpus).map((index) => ({ host, index }))),
+      pid: pid ?? null,
+    })),
+    waiting: waiting.map(({ name, waiting: wait }) => ({
+      name,
+      reason: wait?.reason ?? IN_LINE,
+      cause: wait?.cause ?? null,
+      since: wait ? timestamp(wait.since) : null,
+    })),
+    ended,
+    failed: failed.map(({ name, outcome }) => ({
+      name,
+      state: outcome?.state,
+      code: outcome?.code,
+      detail: outcome?.detail ?? null,
+      cause: outcome?.cause ?? null,
+    })),
+    foreign: (job?.foreign ?? []).map(({ id, name, hosts, holding }) => ({
+      id,
+      name,
+      hosts,
+      cpus: holding.cpus ?? null,
+      gpus: holding.gpus ?? null,
+    })),
+    campaign: campaign ? campaignJson(campaign) : null,
+    slurmFault: job?.fault ?? campaign?.fault ?? null,
+  };
+}
+
+function stepsOfCampaign(results: CampaignStatus['results'], runs: RunRecord[]) {
+  const waits = new Map(
+    runs.flatMap(({ steps }) => steps.filter((step) => step.waiting)).map((step) => [step.key, step]),
+  );
+  const isStarting = ({ state, last }: (typeof results)[number]) =>
+    state === 'waiting' && last && !last.outcome;
+  const { done, failed, skipped } = countsOf(results);
+  return {
+    waiting: results
+      .filter((result) => stageOf(result) === 'left' && !isStarting(result))
+      .map((result): WaitingStep => waits.get(result.key) ?? result),
+    ended: done + failed + skipped,
+    failed: results.filter((result) => stageOf(result) === 'failed'),
+  };
+}
+
+function campaignJson(status: CampaignStatus): object {
+  const { folder, arrayId, results, jobs, pending, at, submittedSteps } = status;
+  const estimate = timeLeft(results, at);
+  const byJob = countsByJob(results);
+  return {
+    folder,
+    array: arrayId ?? null,
+    ...countsOf(results),
+    ...(results.length === 0 && { total: submittedSteps ?? 0, left: submittedSteps ?? 0 }),
+    steps: progressOf(results).map((progress) => ({
+      ...progress,
+      secondsEach: progress.secondsEach === undefined ? null : Number(progress.secondsEach.toFixed(3)),
+    })),
+    jobs: jobs.map((job) => ({
+      id: job.label ?? null,
+      state: job.state,
+      nodes: job.nodes,
+      secondsLeft: job.secondsLeft ?? null,
+      running: byJob(job).running,
+      done: byJob(job).done,
+    })),
+    pending: pending.map(({ label, reason }) => ({ id: label, reason })),
+    secondsLeft: estimate ? Math.round(estimate.seconds) : null,
+    untimed: estimate?.untimed ?? [],
+  };
+}

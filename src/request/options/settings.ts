@@ -1,0 +1,68 @@
+import { statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { ExplorerSync } from 'cosmiconfig/dist/ExplorerSync.js';
+import { Refusal } from '../../base/errors.ts';
+import { readText } from '../../base/files.ts';
+import { LIMITS } from '../../base/limits.ts';
+import type { Environment } from '../../base/tool.ts';
+import { asVisibility, headersGpuBinding } from '../header.ts';
+import { Problems } from '../problems.ts';
+import { entriesOf, optionsOf } from './entries.ts';
+import { layered, type RawOption, settle } from './raw.ts';
+import { RUN_OPTIONS, STEP_OPTIONS, type Table } from './table.ts';
+
+const SETTINGS: Table = Object.fromEntries(
+  Object.entries<Table[string]>({ ...STEP_OPTIONS, ...RUN_OPTIONS }).filter(([, option]) => !option.once),
+);
+
+function variableFor(option: string): string {
+  return `COSTEP_${option.toUpperCase().replaceAll('-', '_')}`;
+}
+
+/** What the config file and then the `COSTEP_*` variables set. Flags go on top of these. */
+export async function loadSettings(env: Environment, configFlag?: string): Promise<RawOption[]> {
+  const fromVariables = Object.keys(SETTINGS).flatMap((name) => {
+    const text = env[variableFor(name)];
+    return text ? [{ name, text, place: variableFor(name) }] : [];
+  });
+  const fromHeader = asVisibility(headersGpuBinding(env), "the job's --gpu-bind");
+  const file = configFlag ?? (env.COSTEP_CONFIG || findConfig());
+  const problems = new Problems();
+  const settings = layered(SETTINGS, fromHeader, file ? await readConfig(file, problems) : [], fromVariables);
+  for (const raw of settings) problems.collect(() => settle(SETTINGS, [raw]));
+  problems.refuseIfAny();
+  return settings;
+}
+
+/**
+ * Looks from the current folder up to the home folder, then in the user's config folder. The explorer is
+ * built directly, because `cosmiconfigSync()` would first execute `.config/config.cjs` and parse `package.json`.
+ */
+function findConfig(): string | undefined {
+  const found = () => true;
+  const passOver = () => undefined;
+  const path = new ExplorerSync({
+    moduleName: 'costep',
+    searchPlaces: ['.costeprc', '.costeprc.yaml', '.costeprc.yml', '.costeprc.json'],
+    searchStrategy: 'global',
+    loaders: { default: found, '.js': passOver, '.cjs': passOver, '.ts': passOver },
+    transform: (result: unknown) => result,
+    ignoreEmptySearchPlaces: true,
+    cache: false,
+    metaConfigFilePath: null,
+    mergeImportArrays: false,
+    mergeSearchPlaces: false,
+  }).search()?.filepath;
+  if (path && statSync(dirname(path)).mode & 0o002 && ![0, process.getuid?.()].includes(statSync(path).uid)) {
+    throw new Refusal(
+      `${path} is another user's, in a folder that anyone can write to. Pass --config with a file of your own.`,
+    );
+  }
+  return path;
+}
+
+async function readConfig(file: string, problems: Problems): Promise<RawOption[]> {
+  const { parseValue } = await import('../document.ts');
+  const root = parseValue(await readText(file, LIMITS.stepFileBytes), file, problems);
+  return optionsOf(entriesOf(root, 'a config file', problems), SETTINGS, [], problems);
+}

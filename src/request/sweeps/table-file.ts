@@ -1,0 +1,58 @@
+import { Refusal } from '../../base/errors.ts';
+import { readText, sourceName, splitLines } from '../../base/files.ts';
+import { LIMITS } from '../../base/limits.ts';
+import { number, shown } from '../../base/words.ts';
+import { jsonMembers } from '../json-text.ts';
+import type { Problems } from '../problems.ts';
+import { parseCsvTable } from './csv-table.ts';
+import { type Rows, rowsOfMaps } from './rows.ts';
+
+/** Reads CSV, TSV or JSON Lines. `wanted` holds the names that the steps have in braces, which tell where the header is. */
+export async function readTable(
+  path: string,
+  wanted: ReadonlySet<string>,
+  problems: Problems,
+): Promise<Rows> {
+  const file = sourceName(path);
+  if (/\.(xls[xmb]?|ods|numbers|parquet)$/i.test(path))
+    throw new Refusal(`${file} is not a text table. Save it as CSV (UTF-8).`);
+  const text = await readText(path, LIMITS.stepFileBytes);
+  if (/^\s*\[\s*\{/.test(text))
+    throw new Refusal(`${file} is a JSON list. Write one object a line, as jq -c '.[]' does.`);
+  const lines = splitLines(text);
+  const table =
+    /^\s*\{/.test(text) || /\.(jsonl|ndjson)$/i.test(path)
+      ? parseJsonLines(lines, file, problems)
+      : parseCsvTable(lines, file, wanted, problems);
+  problems.refuseIfAny();
+  if (table.rows.length === 0)
+    throw new Refusal(`${file} has no rows. Write the columns' names, then one line for each step.`);
+  if (table.rows.length > LIMITS.steps)
+    throw new Refusal(`${file} has more rows than the limit of ${number(LIMITS.steps)} steps. Split it.`);
+  return table;
+}
+
+function parseJsonLines(lines: string[], file: string, problems: Problems): Rows {
+  const maps: Parameters<typeof rowsOfMaps>[1] = [];
+  for (const [index, line] of lines.entries()) {
+    if (problems.plenty || maps.length > LIMITS.steps) break;
+    if (line.trim() === '') continue;
+    const place = `${file}:${index + 1}`;
+    const values = problems.collect(() => objectOn(line, place));
+    if (values) maps.push({ place, values });
+  }
+  return rowsOfMaps(file, maps);
+}
+
+function objectOn(line: string, place: string): Map<string, string> {
+  const members = jsonMembers(line, '{', '');
+  if (!members)
+    throw new Refusal(`${place}: ${shown(line)} is not a JSON object. Write one whole object on each line.`);
+  const values = new Map<string, string>();
+  for (let i = 0; i < members.length; i += 2) {
+    const [key = '', value = ''] = [members[i], members[i + 1]];
+    if (values.has(key)) throw new Refusal(`${place}: the key ${shown(key)} is given twice. Keep one.`);
+    values.set(key, value);
+  }
+  return values;
+}

@@ -1,0 +1,125 @@
+import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
+import type { ExitReason } from '../../launchers/blame.ts';
+import type { Launch, RunContext, RunSpec } from '../../launchers/launcher.ts';
+import { Ranks, type Wiring } from '../../launchers/ranks.ts';
+import { ReportFiles } from '../../launchers/report-files.ts';
+import { SrunMessageReader } from '../../launchers/srun/message-reader.ts';
+import { SILENT_START_SECONDS, StepSignals, signalTools } from '../../launchers/srun/signals.ts';
+import { readSrunMessage, type SrunMessage } from '../../slurm/messages.ts';
+import { readRunningSteps } from '../../slurm/queries.ts';
+
+/** What the attempts at one line have come to. */
+export interface LineState {
+  refusals: number;
+  /** srun's own, once Slurm has let it try. */
+  exitCode?: number;
+}
+
+type Refused = Extract<SrunMessage, { type: 'refused' | 'interconnect-full' }>;
+
+const WIRING: Wiring = { stdio: ['inherit', 'fifo'], cost: { files: 3, processes: 8 }, isKept: false };
+/** After this many refusals, a few seconds, costep looks whether anything is in the way at all. */
+const MOST_UNEXPLAINED_REFUSALS = 5;
+
+/** One launch of a line. All that srun says reaches the user, unless Slurm turns the step away. */
+export class StandInAttempt {
+  readonly handle: AttemptHandle;
+  private readonly ranks: Ranks;
+  private readonly srunMessages: SrunMessageReader;
+  private readonly signals: StepSignals;
+  private readonly files?: ReportFiles;
+  private readonly write: (line: string) => void;
+  /** srun's first words. It would repeat them at the next launch. */
+  private held?: string[] = [];
+  private refused?: Refused;
+
+  constructor(
+    private readonly spec: RunSpec,
+    launch: Launch,
+    context: RunContext,
+    private readonly emit: (event: AttemptEvent) => void,
+    private readonly state: LineState,
+    reportsFolder?: string,
+  ) {
+    const ranks = new Ranks(spec, launch, context, emit);
+    this.ranks = ranks;
+    this.srunMessages = new SrunMessageReader(spec.step.shape.ranks);
+    this.signals = new StepSignals(ranks, this.srunMessages, signalTools());
+    if (reportsFolder) this.files = new ReportFiles(reportsFolder);
+    ranks.start(WIRING);
+    const errors = ranks.children[0]?.streams[2];
+    const writer = errors && ranks.output.writer('launcher', errors);
+    this.write = (line) => writer?.write(Buffer.from(`${line}\n`));
+    ranks.listen(errors, 'err', 'srun', (line) => this.hear(line));
+    this.files?.feed(ranks);
+    ranks.onReport = () => this.started();
+    ranks.later(SILENT_START_SECONDS, () => void this.afterSilence());
+    void ranks.finish(([exit]) => this.verdict(exit?.code ?? 1), this.settled());
+    const handle = ranks.handle(WIRING, this.signals);
+    const unheard = { ok: false, reason: 'its ranks did not report' } as const;
+    this.handle = { ...handle, inspect: async () => (ranks.started.length > 0 ? handle.inspect() : unheard) };
+  }
+
+  /** Returns whether the line is kept from the user for now. */
+  private hear(line: string): boolean {
+    const message = readSrunMessage(line);
+    const isRefusal = message.type === 'refused' || message.type === 'interconnect-full';
+    if (isRefusal && this.ranks.started.length === 0) this.refused = message;
+    if (message.type === 'rank-failed') {
+      // An srun that a rank started was refused, and not this one.
+      this.refused = undefined;
+      this.ranks.beginOnceReported();
+      this.started();
+      this.emit({ type: 'rank-failed' });
+    }
+    const isOfOtherStep =
+      message.type === 'cancelled' && (this.ranks.stepId ?? message.step) !== message.step;
+    // srun does not launch again where a node was unreachable, so neither does costep.
+    if (!isRefusal && !isOfOtherStep && message.type !== 'unreachable') this.srunMessages.hear(message);
+    if (isRefusal && this.refused) this.held ??= [];
+    this.held?.push(line);
+    return this.held !== undefined;
+  }
+
+  private started(): void {
+    this.release();
+    this.signals.sendOnceStarted();
+  }
+
+  private release(): void {
+    for (const line of this.held ?? []) this.write(line);
+    this.held = undefined;
+  }
+
+  /** Ranks that cannot be heard have begun once Slurm lists their step. */
+  private async afterSilence(): Promise<void> {
+    if (this.ranks.hasBegun || this.refused) return;
+    this.release();
+    if (this.ranks.launch.reports !== 'none' && !this.files) return;
+    const stepId = (await this.signals.slurmId())?.split('.')[1];
+    if (this.refused) return;
+    this.ranks.stepId ??= stepId;
+    this.ranks.begin(SILENT_START_SECONDS);
+    this.signals.sendOnceStarted();
+  }
+
+  private async settled(): Promise<void> {
+    await this.ranks.children[0]?.drained;
+    await this.files?.close();
+    const { refused } = this;
+    if (refused?.type !== 'refused' || ++this.state.refusals < MOST_UNEXPLAINED_REFUSALS) return;
+    // With nothing in its way, it is costep's choice of nodes that Slurm will never grant.
+    const running = await readRunningSteps(this.spec.allocation.job?.id ?? '');
+    if (running?.length === 0) this.refused = { ...refused, isTransient: false };
+  }
+
+  private verdict(code: number): ExitReason {
+    if (code !== 0 && this.refused && this.ranks.started.length === 0) {
+      this.srunMessages.hear(this.refused);
+      return { ...this.srunMessages.verdict(code), suspectsNode: false };
+    }
+    this.release();
+    this.state.exitCode = code;
+    return { ...this.srunMessages.verdict(code), suspectsNode: false };
+  }
+}

@@ -1,0 +1,94 @@
+import { coresOf, type Node } from '../../allocation/allocation.ts';
+import type { Release } from '../../allocation/slurm-release.ts';
+import { Refusal } from '../../base/errors.ts';
+import { maxOf, sum } from '../../base/lists.ts';
+import { count } from '../../base/words.ts';
+import { type Question, type ResourceGrant, ranksOnANode } from './grant.ts';
+import { countIn, type SrunOptions } from './options.ts';
+
+/** These name CPUs by their numbers on the node, and fail in a step that lacks one of them. */
+const CPU_MAP = /\b(map_|mask_|rank)/i;
+
+/** The CPUs that a line may get, best first. `gpus` is what it gets of those. */
+export function cpuGrants(question: Question, gpus: ResourceGrant['shape']): ResourceGrant[] {
+  const { srunOptions, allocation } = question;
+  const { release } = allocation;
+  const seen = cpusPerTaskSeen(srunOptions, release);
+  const threadsPerCore = threadsOf(srunOptions);
+  const asSrun = (cpusPerRank: number, allCpus?: true): ResourceGrant => ({
+    shape: { cpusPerRank, allCpus, threadsPerCore },
+    flags: [],
+  });
+  if (srunOptions.has('cpus-per-gpu') && !seen) return [asSrun(...cpusForGpus(question, gpus))];
+  const isExact = (seen && release.cpusImplyExact) || srunOptions.has('exact', 'exclusive');
+  if (isExact) return [asSrun(seen ?? 1)];
+
+  const whole = asSrun(seen ?? 1, true);
+  const part = partOf(question, seen, threadsPerCore);
+  return part > 0 ? [keptTo(part, threadsPerCore, question), whole] : [whole];
+}
+
+/** The CPUs a rank that costep keeps a line to, or 0 for a line that has its nodes as under srun. */
+function partOf(question: Question, seen: number | undefined, threadsPerCore: number | undefined): number {
+  const { srunOptions, layout, jobTasks, asksWholeNodes } = question;
+  const binding = srunOptions.onLine('cpu_bind') ?? srunOptions.get('cpu-bind') ?? '';
+  if (srunOptions.has('whole') || CPU_MAP.test(binding)) return 0;
+  const stated = seen ?? countIn(srunOptions.inherited('cpus-per-task'));
+  if (!stated) return asksWholeNodes ? 0 : partOfJob(question, threadsPerCore);
+  // A line that starts all the job's tasks leaves none to run beside it, so the header's -c need not cut it down.
+  return layout.ranks >= jobTasks && !srunOptions.isOnLine('cpus-per-task') ? 0 : stated;
+}
+
+/** The `-c` that srun itself goes by. */
+export function cpusPerTaskSeen(srunOptions: SrunOptions, release: Release): number | undefined {
+  const inTres = (text?: string) => /(?:^|,)cpu[:=](\w+)/.exec(text ?? '')?.[1];
+  const inherited = release.inheritsCpusPerTask
+    ? (srunOptions.inherited('cpus-per-task') ?? inTres(srunOptions.inherited('tres-per-task')))
+    : srunOptions.env.SRUN_CPUS_PER_TASK;
+  return countIn(
+    srunOptions.onLine('cpus-per-task') ?? inTres(srunOptions.onLine('tres-per-task')) ?? inherited,
+  );
+}
+
+function keptTo(
+  cpus: number,
+  threadsPerCore: number | undefined,
+  { layout, allocation }: Question,
+): ResourceGrant {
+  const onNode = maxOf(layout.nodes, (node) => node.cpus);
+  const used = ranksOnANode(layout).fewest * cpus;
+  // A step gets whole cores.
+  const hasCoresLeft = (node: Node) =>
+    Math.ceil(used / Math.min(node.threads, threadsPerCore ?? Infinity)) < coresOf(node);
+  const less = {
+    gets: `${count(cpus, 'CPU')} a rank`,
+    instead: `the job's ${count(onNode, 'CPU')} on a node`,
+    flag: '--whole',
+  };
+  return {
+    shape: { cpusPerRank: cpus, threadsPerCore },
+    flags: [allocation.release.exactFlag, ...(cpus > 1 ? [`--cpus-per-task=${cpus}`] : [])],
+    less: layout.nodes.some(hasCoresLeft) ? less : undefined,
+  };
+}
+
+function partOfJob({ nodeSet, jobTasks }: Question, threadsPerCore = Infinity): number {
+  const cpus = sum(nodeSet.nodes, (node) => Math.min(node.cpus, coresOf(node) * threadsPerCore));
+  return Math.floor(cpus / jobTasks);
+}
+
+function cpusForGpus(
+  { srunOptions, allocation, layout }: Question,
+  gpus: ResourceGrant['shape'],
+): [number, true?] {
+  const perGpu = countIn(srunOptions.get('cpus-per-gpu')) ?? 1;
+  if (!allocation.release.cpusPerGpuImplyExact) throw new Refusal('of --cpus-per-gpu');
+  if (gpus.gpusPerRank) return [perGpu * gpus.gpusPerRank];
+  const each = (perGpu * (gpus.gpusPerNode ?? 0)) / ranksOnANode(layout).most;
+  return each > 0 && Number.isInteger(each) && layout.ranks % layout.nodes.length === 0 ? [each] : [1, true];
+}
+
+function threadsOf(srunOptions: SrunOptions): number | undefined {
+  const usesOneThread = /nomultithread|_bound/.test(srunOptions.get('hint') ?? '');
+  return countIn(srunOptions.get('threads-per-core')) ?? (usesOneThread ? 1 : undefined);
+}

@@ -1,0 +1,39 @@
+import type { Allocation } from '../../allocation/allocation.ts';
+import { groupBy, maxOf, minOf } from '../../base/lists.ts';
+import { atLeastOneEach } from '../../placement/deal.ts';
+import type { NodeSet } from '../../placement/node-set.ts';
+import type { Shape } from '../../placement/shape.ts';
+import type { Layout } from './layout.ts';
+import type { SrunOptions } from './options.ts';
+
+/** What the rules for CPUs and for GPUs both judge by. */
+export interface Question {
+  srunOptions: SrunOptions;
+  layout: Layout;
+  allocation: Allocation;
+  nodeSet: NodeSet;
+  /** The header's task count. */
+  jobTasks: number;
+  /** The line is of a kind that means to have its nodes to itself. */
+  asksWholeNodes: boolean;
+}
+
+/** The CPUs, the GPUs or the memory that a line gets. */
+export interface ResourceGrant {
+  shape: Partial<Shape>;
+  /** For srun, after the user's own. */
+  flags: string[];
+  /** Options whose input variables srun must not see. The ranks get them back. */
+  hides?: string[];
+  /** Present when this is less than srun gives the line alone. */
+  less?: { gets: string; instead: string; flag: string };
+}
+
+/** When the line runs alone, with room for one rank on each of the job's CPUs. */
+export function ranksOnANode({ ranks, nodes, shape, isPacked }: Layout): { fewest: number; most: number } {
+  const room = nodes.map(({ cpus }) => cpus);
+  const counts = shape.fixed
+    ? [...groupBy(shape.fixed, (host) => host).values()].map(({ length }) => length)
+    : (atLeastOneEach(room, ranks, isPacked ? 0 : shape.plane || 1) ?? [ranks]);
+  return { fewest: minOf(counts, (n) => n), most: maxOf(counts, (n) => n) };
+}

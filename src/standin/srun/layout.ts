@@ -1,0 +1,143 @@
+import type { Allocation, Node } from '../../allocation/allocation.ts';
+import { Refusal } from '../../base/errors.ts';
+import { expandHosts } from '../../base/hostlist.ts';
+import { LIMITS } from '../../base/limits.ts';
+import { sum, unique } from '../../base/lists.ts';
+import type { Shape } from '../../placement/shape.ts';
+import { countIn, type SrunOptions } from './options.ts';
+
+/** The ranks and nodes that srun gives a line when it runs alone. */
+export interface Layout {
+  ranks: number;
+  /** Those of a job's first step. */
+  nodes: Node[];
+  /** What the line states of its nodes, whichever it gets. */
+  shape: Pick<Shape, 'ranks' | 'plane' | 'maxPerNode' | 'required' | 'excluded' | 'only' | 'fixed'>;
+  /** Nothing ties it to that many nodes, and a hostfile can say all that it asks. */
+  isFlexible: boolean;
+  /** The ranks fill one node after another, in place of being dealt round. */
+  isPacked: boolean;
+}
+
+export interface LayoutFacts {
+  allocation: Allocation;
+  /** The `-c` that srun sees. */
+  cpusPerTask?: number;
+  /** The lines of SLURM_HOSTFILE, where srun reads one. */
+  hostfile?: string[];
+}
+
+/** It refuses what srun would, and what it cannot foretell. */
+export function layoutOf(srunOptions: SrunOptions, facts: LayoutFacts): Layout {
+  const { allocation } = facts;
+  const distribution = distributionOf(srunOptions, allocation);
+  const named = hostsIn(srunOptions.onLine('nodelist'));
+  if (distribution.isArbitrary || facts.hostfile)
+    return fixedLayout(srunOptions, facts.hostfile ?? named, allocation);
+
+  const [required, excluded] = [named && unique(named), hostsIn(srunOptions.onLine('exclude'))];
+  const barred = new Set(excluded);
+  const available = allocation.nodes.filter(({ name }) => !barred.has(name));
+  const { ranks, nodeCount, maxPerNode } = sizeOf(srunOptions, facts, distribution.isPacked);
+  const first = nodesNamed(required ?? [], available);
+  if (nodeCount > available.length || first.length > nodeCount || ranks > LIMITS.ranks)
+    throw new Refusal('its nodes do not add up');
+  const { plane, isPlain, isPacked } = distribution;
+  return {
+    ranks,
+    nodes: unique([...first, ...available]).slice(0, nodeCount),
+    shape: { ranks, plane, maxPerNode, required, excluded },
+    isFlexible:
+      isPlain &&
+      srunOptions.isOnLine('ntasks') &&
+      !srunOptions.isOnLine('nodes', 'nodelist', 'ntasks-per-node'),
+    isPacked,
+  };
+}
+
+/** srun takes `-N` from the job when the line has none, so it spreads over as many nodes as it has ranks for. */
+function sizeOf(srunOptions: SrunOptions, facts: LayoutFacts, isPacked: boolean) {
+  const { nodes, release } = facts.allocation;
+  const most = mostNodes(srunOptions, nodes.length);
+  const perNode = countIn(srunOptions.get('ntasks-per-node'));
+  const dropsJobTasks =
+    release.perNodeBeatsJobTasks &&
+    perNode &&
+    srunOptions.isOnLine('nodes') &&
+    !srunOptions.isOnLine('ntasks');
+  const ranks =
+    (dropsJobTasks ? undefined : countIn(srunOptions.get('ntasks'))) ?? defaultRanks(most, perNode, facts);
+  const fewest = Math.ceil((ranks * (facts.cpusPerTask ?? 1)) / (nodes[0]?.cpus ?? 1));
+  const nodeCount = Math.min(most, isPacked && !srunOptions.isOnLine('nodes') ? fewest : ranks);
+  if (isPacked && (nodeCount !== fewest || nodes.some(({ cpus }) => cpus !== nodes[0]?.cpus)))
+    throw new Refusal('it packs its ranks unevenly');
+  const isHeeded =
+    perNode && ranks <= perNode * nodeCount && (release.perNodeIsCap || ranks === perNode * nodeCount);
+  return { ranks, nodeCount, maxPerNode: isHeeded ? perNode : undefined };
+}
+
+function mostNodes(srunOptions: SrunOptions, inJob: number): number {
+  const [least, most, ...more] = (srunOptions.get('nodes') ?? '').split('-').map(countIn);
+  const isOpen = most !== undefined && !srunOptions.isOnLine('ntasks');
+  if (!least || least > inJob || least > (most ?? least) || isOpen || more.length > 0)
+    throw new Refusal('its node count is open');
+  return Math.min(most ?? least, inJob);
+}
+
+function defaultRanks(nodeCount: number, perNode: number | undefined, facts: LayoutFacts): number {
+  const { allocation, cpusPerTask } = facts;
+  if (perNode || !cpusPerTask) return nodeCount * (perNode ?? 1);
+  if (nodeCount < allocation.nodes.length)
+    throw new Refusal('its rank count depends on the nodes that are free');
+  return Math.max(
+    nodeCount,
+    sum(allocation.nodes, ({ cpus }) => Math.floor(cpus / cpusPerTask)),
+  );
+}
+
+function fixedLayout(srunOptions: SrunOptions, hosts: string[] | undefined, { nodes }: Allocation): Layout {
+  const isFromFile = !srunOptions.isOnLine('nodelist');
+  const ranks =
+    countIn(isFromFile ? srunOptions.get('ntasks') : srunOptions.onLine('ntasks')) ?? hosts?.length;
+  const fixed = isFromFile && srunOptions.isOnLine('ntasks') ? hosts?.slice(0, ranks) : hosts;
+  if (
+    !fixed ||
+    !ranks ||
+    fixed.length !== ranks ||
+    srunOptions.isOnLine('nodes', 'exclude', 'ntasks-per-node')
+  )
+    throw new Refusal('its list of hosts does not match its other options');
+  const only = unique(fixed);
+  return {
+    ...{ ranks, nodes: nodesNamed(only, nodes), isFlexible: false, isPacked: false },
+    shape: { ranks, plane: 0, fixed, only },
+  };
+}
+
+/** `isPlain`: it has no second level and no plane, which `arbitrary` would lose. */
+function distributionOf(srunOptions: SrunOptions, { job }: Allocation) {
+  const [levels = '', packing] = (srunOptions.get('distribution') ?? '*').toLowerCase().split(',');
+  const [, first, size, inner] = /^(\*|block|cyclic|arbitrary|plane)(?:=(\d+))?(:.*)?$/.exec(levels) ?? [];
+  if (!first) throw new Refusal('costep does not know its distribution');
+  const isBlock = first === '*' || first === 'block';
+  const turn =
+    first === 'plane' ? countIn(size ?? srunOptions.env.SLURM_DIST_PLANESIZE ?? '') : Number(!isBlock);
+  return {
+    plane: turn ?? 0,
+    isArbitrary: first === 'arbitrary',
+    isPacked: isBlock && (packing ? packing === 'pack' : Boolean(job?.packsNodes)),
+    isPlain: first !== 'plane' && !inner && !packing && !job?.packsNodes,
+  };
+}
+
+function hostsIn(list: string | undefined): string[] | undefined {
+  if (list?.includes('/')) throw new Refusal('it names its nodes in a file');
+  return list === undefined ? undefined : expandHosts(list);
+}
+
+function nodesNamed(hosts: string[], nodes: readonly Node[]): Node[] {
+  const wanted = new Set(hosts);
+  const found = nodes.filter(({ name }) => wanted.has(name));
+  if (found.length < wanted.size) throw new Refusal('it names a node that it cannot have');
+  return found;
+}
