@@ -2,9 +2,9 @@ import { Refusal, reasonOf } from '../base/errors.ts';
 import { shown } from '../base/words.ts';
 import { optionIn, settle } from '../request/options/raw.ts';
 import { SUBMIT_OPTIONS } from '../request/options/table.ts';
-import { submit } from '../run/submit.ts';
-import { SHARING_WORDS } from '../run/submit-script.ts';
 import { readSbatchOptions, sbatchValue } from '../slurm/sbatch-options.ts';
+import { SHARING_WORDS } from '../submit/script.ts';
+import { submit } from '../submit/submit.ts';
 import { readArguments } from './arguments.ts';
 import { parseInvocation } from './parser.ts';
 

@@ -21,7 +21,7 @@ import { journalFor } from '../record/writer.ts';
 import { plannedJson } from '../report/plan.ts';
 import type { Prepared } from './prepare.ts';
 import { outOfList, type RecordedSteps } from './recorder.ts';
-import { checkRequeueFolder } from './requeue-folder.ts';
+import { checkRequeueFolder } from './requeue/folder.ts';
 
 /** srun runs from a read-only folder, so costep must too. A full disk would lose the steps' results as well. */
 const NOT_WRITABLE = ['EACCES', 'EROFS', 'EPERM'];

@@ -31,7 +31,7 @@ export async function runRequest(parsed: ParsedArguments, words: string[]): Prom
   const offer = mayShare(request) ? new (await import('./sharing.ts')).Sharing(request) : undefined;
   const { prepared: fitted, resume } = await prepareResumed(parsed, env, offer?.readLog);
   const requeuer = options.requeue
-    ? await (await import('./requeue.ts')).Requeuer.open(fitted, env)
+    ? await (await import('./requeue/requeuer.ts')).Requeuer.open(fitted, env)
     : undefined;
   const located = { ...fitted, steps: withPrograms(fitted.steps, env, resume.done) };
   const sharing = offer?.begin(resume) ? offer : undefined;
@@ -55,7 +55,12 @@ export async function runRequest(parsed: ParsedArguments, words: string[]): Prom
   try {
     const code = await conclude(executed, prepared, resume, live, resumeCommand);
     if (!env.COSTEP_SUBMITTED_JOB) return code;
-    return await (await import('./submitted-job.ts')).leaveSubmittedJob(executed, prepared, env, code);
+    return await (await import('./requeue/submitted-job.ts')).leaveSubmittedJob(
+      executed,
+      prepared,
+      env,
+      code,
+    );
   } finally {
     await requeuer?.requeueIfDue(executed);
   }

@@ -5,6 +5,7 @@ import { PROJECT } from '../rig/project.ts';
 
 const ROWS = [
   ['cli'],
+  ['submit'],
   ['run'],
   ['report'],
   ['campaign', 'verify', 'doctor', 'standin', 'control'],

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { storageByMounts } from '../../src/run/requeue-folder.ts';
+import { storageByMounts } from '../../src/run/requeue/folder.ts';
 
 const mountInfo = (mounts: string) =>
   ['/=ext4', ...mounts.split(' ').filter(Boolean)]

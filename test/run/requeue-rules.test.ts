@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { decideRequeue, isCampaignOver } from '../../src/run/requeue-rules.ts';
+import { decideRequeue, isCampaignOver } from '../../src/run/requeue/rules.ts';
 
 const BY_SIGNAL = { kind: 'signal', signal: 'SIGUSR1' };
 const ENDS = {

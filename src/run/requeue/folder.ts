@@ -1,8 +1,8 @@
 import { realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { Refusal } from '../base/errors.ts';
-import { isFolder, readIfThere } from '../base/files.ts';
-import { say } from '../base/voice.ts';
+import { Refusal } from '../../base/errors.ts';
+import { isFolder, readIfThere } from '../../base/files.ts';
+import { say } from '../../base/voice.ts';
 
 /** `root` is a folder such as /tmp, which is usually each node's own or emptied after a job. */
 export type Storage = { kind: 'shared' } | { kind: 'node-local' | 'doubtful'; root: string };

@@ -7,21 +7,21 @@ import { ownCommand } from '../base/own-command.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
 import { noteSubmission, removeScript, saveScript, submissionsIn } from '../campaign/submissions.ts';
+import type { Request } from '../request/request.ts';
+import { storageOf } from '../run/requeue/folder.ts';
+import { jobIdIn } from '../slurm/job.ts';
+import { readOwnJobs } from '../slurm/queue.ts';
+import { findSubmitted, sbatch } from '../slurm/sbatch.ts';
+import { type SbatchOption, sbatchValue } from '../slurm/sbatch-options.ts';
+import { checkSubmission } from './checks.ts';
 import {
   earlierJobsLine,
   NOT_FOUND_AFTER_TIMEOUT,
   refusedBySbatch,
   submittedLine,
   workLeftLine,
-} from '../report/submit.ts';
-import type { Request } from '../request/request.ts';
-import { jobIdIn } from '../slurm/job.ts';
-import { readOwnJobs } from '../slurm/queue.ts';
-import { findSubmitted, sbatch } from '../slurm/sbatch.ts';
-import { type SbatchOption, sbatchValue } from '../slurm/sbatch-options.ts';
-import { storageOf } from './requeue-folder.ts';
-import { checkSubmission } from './submit-checks.ts';
-import { SHARING_WORDS, scriptText } from './submit-script.ts';
+} from './messages.ts';
+import { SHARING_WORDS, scriptText } from './script.ts';
 
 export interface SubmitRequest {
   jobs?: number;

@@ -1,6 +1,6 @@
-import { hasSavedWork } from '../campaign/state.ts';
-import type { Outcome, StopCause } from '../engine/causes.ts';
-import type { Tally } from '../report/tally.ts';
+import { hasSavedWork } from '../../campaign/state.ts';
+import type { Outcome, StopCause } from '../../engine/causes.ts';
+import type { Tally } from '../../report/tally.ts';
 
 type Leftovers = Pick<Tally, 'doubtful' | 'shortfalls' | 'unfinished'>;
 

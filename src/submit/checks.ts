@@ -7,14 +7,14 @@ import { shown } from '../base/words.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
 import type { Step } from '../placement/step.ts';
 import { resumeNotes } from '../report/resuming.ts';
-import type { WorkLeft } from '../report/submit.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
+import { prepare } from '../run/prepare.ts';
+import { Resume } from '../run/resume.ts';
 import { sbatchValue } from '../slurm/sbatch-options.ts';
-import { prepare } from './prepare.ts';
-import { Resume } from './resume.ts';
+import type { WorkLeft } from './messages.ts';
+import { checkJobSize } from './size.ts';
 import type { SubmitRequest } from './submit.ts';
-import { checkJobSize } from './submit-size.ts';
 
 /** What bash and zsh put in for `<(...)`. */
 const PIPE = /^(--[\w-]+=)?\/(dev|proc\/self)\/fd\/[1-9]\d$/;

@@ -1,11 +1,9 @@
 import { BASH, isPlainWord, quote } from '../base/shell.ts';
+import { SUBMITTED_VARIABLE } from '../run/requeue/submitted-job.ts';
 import type { SbatchOption } from '../slurm/sbatch-options.ts';
 
 /** They go before the user's own arguments, which can override them. */
 export const SHARING_WORDS = ['--resume', '--resume-scope', 'shared'];
-
-/** Holds the job's ID, and tells the run that its job is one of `costep submit`'s. */
-export const SUBMITTED_VARIABLE = 'COSTEP_SUBMITTED_JOB';
 
 export interface BatchScript {
   sbatchOptions: Pick<SbatchOption, 'words'>[];

@@ -1,12 +1,14 @@
-import type { Environment } from '../base/tool.ts';
-import { say } from '../base/voice.ts';
-import { count } from '../base/words.ts';
-import { jobIdIn } from '../slurm/job.ts';
-import { cancelPendingTasks } from '../slurm/queue.ts';
-import type { Executed } from './execute.ts';
-import type { Prepared } from './prepare.ts';
-import { isCampaignOver } from './requeue-rules.ts';
-import { SUBMITTED_VARIABLE } from './submit-script.ts';
+import type { Environment } from '../../base/tool.ts';
+import { say } from '../../base/voice.ts';
+import { count } from '../../base/words.ts';
+import { jobIdIn } from '../../slurm/job.ts';
+import { cancelPendingTasks } from '../../slurm/queue.ts';
+import type { Executed } from '../execute.ts';
+import type { Prepared } from '../prepare.ts';
+import { isCampaignOver } from './rules.ts';
+
+/** Holds the job's ID, and tells the run that its job is one of `costep submit`'s. */
+export const SUBMITTED_VARIABLE = 'COSTEP_SUBMITTED_JOB';
 
 /** Whether this is the run that a script of `costep submit` started. Its steps, and jobs that they submit, inherit the variable. */
 export function isSubmitted(env: Environment): boolean {
