@@ -12,7 +12,6 @@ import { loadSettings } from '../request/options/settings.ts';
 import { pluginOptions } from '../request/options/srun.ts';
 import { PAPER_OPTIONS, RUN_OPTIONS } from '../request/options/table.ts';
 import { type ParsedArguments, readRequest } from '../request/request.ts';
-import { parseInvocation } from './parser.ts';
 
 /** Reads the words after `run` or `plan`, with the settings under them. Nothing when they only asked for help. */
 export async function readArguments(
@@ -23,7 +22,7 @@ export async function readArguments(
   // The settings may change the separator, and the words may name the settings' file, so a first reading only looks for that.
   const first = await cut(words, RUN_OPTIONS.separator.fallback).catch(() => undefined);
   const help = first?.runOptions.find(({ name }) => name === 'help' || name === 'version');
-  if (help) return parseInvocation([command, `--${help.name}`]).then(() => undefined);
+  if (help) return void (await import('./invocation.ts')).parseInvocation([command, `--${help.name}`]);
   const config = first?.runOptions.findLast(({ name }) => name === 'config')?.text;
   const settings = await loadSettings(process.env, config);
   const { separator } = settle(RUN_OPTIONS, settings);

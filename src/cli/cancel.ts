@@ -6,8 +6,8 @@ import type { FoundStep } from '../campaign/live/steps.ts';
 import { names } from '../report/resources.ts';
 import { CONTROL_OPTIONS } from '../request/options/table.ts';
 import { cancelSteps } from '../run/cancel-steps.ts';
+import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
-import type { Invocation } from './parser.ts';
 
 export async function cancelCommand(invocation: Invocation): Promise<number> {
   if (invocation.arguments.length === 0)

@@ -27,8 +27,6 @@ export interface Command {
   examples: [command: string, meaning: string][];
 }
 
-export const COMPLETION_FLAG = '--get-yargs-completions';
-
 const stepGroups = {
   'Step options, as srun spells them (other srun options are handed on)': SRUN_STEP_OPTIONS,
   "Step options, costep's own": OWN_STEP_OPTIONS,

@@ -4,8 +4,8 @@ import { doctorJson, doctorLines } from '../report/doctor.ts';
 import { screenOf } from '../report/layout.ts';
 import { QUERY_OPTIONS } from '../request/options/table.ts';
 import { examine } from '../run/doctor.ts';
+import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
-import type { Invocation } from './parser.ts';
 
 export async function doctorCommand(invocation: Invocation): Promise<number> {
   const { local, json } = await optionsOf(QUERY_OPTIONS, invocation);

@@ -6,8 +6,8 @@ import { print, printJson } from '../base/output.ts';
 import { say } from '../base/voice.ts';
 import { HOSTS_OPTIONS, PAPER_OPTIONS } from '../request/options/table.ts';
 import { discover } from '../slurm/discover.ts';
+import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
-import type { Invocation } from './parser.ts';
 
 export async function hostsCommand(invocation: Invocation): Promise<number> {
   const { argument } = invocation;

@@ -3,8 +3,8 @@ import { signalCode } from '../base/signals.ts';
 import { ownRuns } from '../campaign/live/own-runs.ts';
 import { LOGS_OPTIONS } from '../request/options/table.ts';
 import { showLogs } from '../run/show-logs.ts';
+import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
-import type { Invocation } from './parser.ts';
 
 export async function logsCommand(invocation: Invocation): Promise<number> {
   const { argument: name } = invocation;

@@ -30,7 +30,7 @@ async function dispatch(words: string[]): Promise<number> {
   if (first === 'run') return (await import('./run.ts')).runCommand(rest);
   if (first === 'submit') return (await import('./submit.ts')).submitCommand(rest);
   if (first === 'plan') return (await import('./plan.ts')).planCommand(rest);
-  const invocation = await (await import('./parser.ts')).parseInvocation(words);
+  const invocation = (await import('./invocation.ts')).parseInvocation(words);
   switch (invocation?.command) {
     case 'report':
       return (await import('./report.ts')).reportCommand(invocation);

@@ -19,8 +19,8 @@ import { resultsText } from '../report/results/text.ts';
 import { REPORT_OPTIONS } from '../request/options/table.ts';
 import type { ResultPattern } from '../request/options/values.ts';
 import { addUsage } from '../run/usage.ts';
+import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
-import type { Invocation } from './parser.ts';
 
 /** A timeline of more is a solid block, and takes longer to judge than all the rest of the page. */
 const MOST_DRAWN_ATTEMPTS = 30_000;

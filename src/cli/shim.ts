@@ -3,7 +3,7 @@ import { ownCommand } from '../base/own-command.ts';
 import { settle } from '../request/options/raw.ts';
 import { SHIM_OPTIONS } from '../request/options/table.ts';
 import { pathLine, writeShim } from '../standin/shim.ts';
-import type { Invocation } from './parser.ts';
+import type { Invocation } from './invocation.ts';
 
 export function shimCommand({ options }: Invocation): number {
   const { csh, mpirun = false } = settle(SHIM_OPTIONS, options);

@@ -10,8 +10,8 @@ import { type Status, statusLines } from '../report/status/job.ts';
 import { statusJson } from '../report/status/json.ts';
 import { STATUS_OPTIONS, type Values } from '../request/options/table.ts';
 import { jobIdIn } from '../slurm/job.ts';
+import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
-import type { Invocation } from './parser.ts';
 
 /** A terminal's usual height, less the line of the next prompt. */
 const LEAST_HEIGHT = 23;

@@ -6,7 +6,6 @@ import { readSbatchOptions, sbatchValue } from '../slurm/sbatch-options.ts';
 import { SHARING_WORDS } from '../submit/script.ts';
 import { submit } from '../submit/submit.ts';
 import { readArguments } from './arguments.ts';
-import { parseInvocation } from './parser.ts';
 
 const EXAMPLE = 'costep submit --jobs 8 -n32 -t 1:00:00 -- -f steps.yaml';
 
@@ -14,7 +13,10 @@ export async function submitCommand(words: string[]): Promise<number> {
   const end = words.includes('--') ? words.indexOf('--') : words.length;
   const [before, runWords] = [words.slice(0, end), words.slice(end + 1)];
   const help = before.find((word) => /^(--help|-h|--version|-V)$/.test(word));
-  if (help) return parseInvocation(['submit', help]).then(() => 0);
+  if (help) {
+    (await import('./invocation.ts')).parseInvocation(['submit', help]);
+    return 0;
+  }
   if (runWords.length === 0)
     throw new Refusal(
       `there is nothing to submit. Put the arguments of costep run after --, as in: ${EXAMPLE}`,

@@ -9,8 +9,8 @@ import { VERIFY_OPTIONS } from '../request/options/table.ts';
 import { gatherEvidence, resultsIn } from '../run/verify-evidence.ts';
 import { sacctCommand } from '../slurm/sacct/query.ts';
 import { exitCodeFor, judge } from '../verify/verdict.ts';
+import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
-import type { Invocation } from './parser.ts';
 
 const MOST_ROWS = 40;
 const MOST_JOBS = 50;

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { readArguments } from '../../src/cli/arguments.ts';
 import { COMMANDS, tableOf } from '../../src/cli/commands.ts';
-import { parseInvocation } from '../../src/cli/parser.ts';
+import { parseInvocation } from '../../src/cli/invocation.ts';
 import { settle } from '../../src/request/options/raw.ts';
 import { sh } from '../rig/local.ts';
 
 /** What the words after a command mean. */
 async function meaning(command, ...words) {
   if (command !== 'run' && command !== 'plan')
-    return settle(tableOf(command), (await parseInvocation([command, ...words])).options);
+    return settle(tableOf(command), parseInvocation([command, ...words]).options);
   const { request, paper } = await readArguments(command, [...words, 'app']);
   return { ...request.steps[0].options, ...request.options, ...paper };
 }
@@ -61,4 +61,34 @@ test('the help of run leads with examples and ten options', async () => {
   const [, leading] = /Examples:.*?\nMost used:\n(.*?)\n\n/s.exec(out);
   expect(leading.match(/^ +(-\w, )?--[\w-]+/gm)).toHaveLength(COMMANDS.run.mostUsed.length);
   expect(COMMANDS.run.mostUsed).toHaveLength(10);
+});
+
+test.each([
+  ['status --jsno', 'unknown option "--jsno". Did you mean --json?'],
+  ['status -x', 'unknown option "-x". See costep status --help.'],
+  ['status 1 2', '"2" has no place in costep status'],
+  ['status --run', '--run needs a value.'],
+  ['status --json=maybe', '--json: "maybe" is neither true nor false.'],
+  ['completion fish', 'fish'],
+])('costep %s is refused', (line, message) => {
+  expect(() => parseInvocation(line.split(' '))).toThrow(message);
+});
+
+test('names stay as typed, and a value may start with a dash', async () => {
+  const { arguments: names } = parseInvocation([
+    'cancel',
+    '1.10',
+    '0x10',
+    'help',
+    '--local',
+    '1e3',
+    '--',
+    '-a',
+  ]);
+  expect(names).toEqual(['1.10', '0x10', 'help', '1e3', '-a']);
+  expect(parseInvocation(['logs', '-f', 'help'])).toMatchObject({
+    argument: 'help',
+    options: [{ name: 'follow' }],
+  });
+  expect(await meaning('report', '--sort', '-energy')).toMatchObject({ sort: '-energy' });
 });
