@@ -18,7 +18,7 @@ const { metafile } = await build({
   legalComments: 'none',
   loader: { '.sh': 'text' },
   // yaml's entry point for Node.js prints every token when a user has LOG_TOKENS or LOG_STREAM set.
-  alias: { yaml: './node_modules/yaml/browser/index.js' },
+  alias: { yaml: './node_modules/yaml/browser/index.js', 'string-width': './scripts/string-width.cjs' },
   // cosmiconfig only finds the settings' file, so the packages that its loaders would require are never called.
   external: ['typescript', 'import-fresh', 'js-yaml', 'parse-json'],
   define: { 'import.meta.url': 'importMetaUrl' },
