@@ -1,36 +1,12 @@
-import { chromium } from 'playwright-core';
-import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { findProgram } from '../../src/base/files.ts';
+import { describe, expect, test } from 'vitest';
 import { range } from '../../src/base/lists.ts';
 import { htmlOf } from '../../src/report/html/page.ts';
+import { hasChromium, useBrowser } from '../rig/browser.ts';
 import { scratch, sh } from '../rig/local.ts';
 import { stepOf } from './steps.ts';
 
-const executablePath = findProgram('chromium');
-
-describe.skipIf(!executablePath)('the page in Chromium', () => {
-  let browser: Awaited<ReturnType<typeof chromium.launch>>;
-  beforeAll(async () => {
-    browser = await chromium.launch({
-      executablePath,
-      args: ['--disable-gpu', '--disable-background-networking'],
-    });
-  });
-  afterEach(() => Promise.all(browser.contexts().map((context) => context.close())));
-  afterAll(() => browser.close());
-
-  async function open({ folder }) {
-    const page = await browser.newPage({ viewport: { width: 1200, height: 800 } });
-    const requests = [];
-    page.on('request', (request) => requests.push(request.url()));
-    const errors = [];
-    page.on('pageerror', (error) => errors.push(error.message));
-    await page.goto(`file://${folder.path}/page.html`);
-    expect(errors).toEqual([]);
-    expect(requests).toHaveLength(1);
-    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(1200);
-    return page;
-  }
+describe.skipIf(!hasChromium)('the page in Chromium', () => {
+  const open = useBrowser();
 
   test('shows steps, waits, failures and GPUs, with names as text', async () => {
     const name = '<img src=x onerror="document.title=1">&';
@@ -155,7 +131,7 @@ describe.skipIf(!executablePath)('the page in Chromium', () => {
     expect((cx - dx) / (ax - dx)).toBeCloseTo(2 / 3);
     expect((cy - dy) / (ay - dy)).toBeCloseTo(9.5 / 10.5);
     expect([ax > dx, ay < dy]).toEqual([true, true]);
-    expect(await page.locator('#plot .legend').textContent()).toMatch(/^deepwide.*left out: 1/);
+    expect(await page.locator('#plot .legend').textContent()).toMatch(/^net: deepwide.*left out: 1/);
     await page.locator('[name=x]').selectOption('net');
     const [wide, deep, alsoDeep] = await places('cx');
     expect([deep < wide, alsoDeep]).toEqual([true, deep]);
@@ -189,5 +165,85 @@ describe.skipIf(!executablePath)('the page in Chromium', () => {
     expect(losses).toEqual(range(10_000, 1).map(String));
     await page.locator('.filter input').first().fill('s1000');
     expect(await namesOn(page)).toEqual(['s1000', 's10000']);
+  });
+
+  const CASES = [
+    trial('a', { depth: '2', rate: '0' }, '40%', { seconds: 0.4 }),
+    trial('b', { depth: '12', rate: '1e-4' }, '60%', { seconds: 100, last: { cpuSeconds: 90 } }),
+    trial('c', { depth: '32', rate: '0.01' }, '75%', { seconds: 200, last: { cpuSeconds: 20 } }),
+    trial('d', { depth: '4', rate: '1' }, '5%', { seconds: 3, last: { maxRssMiB: 3000 } }),
+  ];
+
+  test('a filter takes whole numbers, units and the name of a column, and explains an empty table', async () => {
+    const page = await openSteps(CASES);
+    const filter = async (column, text) => {
+      await page.locator('.filter select').first().selectOption(column);
+      await page.locator('.filter input').first().fill(text);
+      return (await namesOn(page)).join('') || page.locator('#matching').textContent();
+    };
+    for (const [column, text, left] of [
+      ['depth', '2', 'a'],
+      ['', '2', 'a'],
+      ['', 'depth=4', 'd'],
+      ['', 'DEPTH != 4', 'abc'],
+      ['cpu_efficiency', '> 50%', 'b'],
+      ['loss', '> 50%', 'bc'],
+      ['', '> 0.5s', 'bcd'],
+      ['', 'time <= 1m40s', 'abd'],
+      ['', '> 2GiB', 'd'],
+      ['cpu_efficiency', '> 50', 'Showing 0 of 4 rows. CPU runs from 10% to 90%.'],
+      ['', 'dept=4', 'Showing 0 of 4 rows. There is no column dept.'],
+      ['depth', '> deep', 'Showing 0 of 4 rows. > needs a number, such as 0.5, 50%, 90s or 2G.'],
+    ])
+      expect(await filter(column, text), text).toBe(left);
+  });
+
+  test('the headings count what the filters leave, which outlast Back', async () => {
+    const page = await openSteps(CASES);
+    await page.locator('.filter input').first().fill('depth > 2');
+    await page.locator('.filter input').nth(1).fill('rate < 1');
+    await page.goto('about:blank');
+    await page.goBack();
+    expect(await page.locator('.filter input').nth(1).inputValue()).toBe('rate < 1');
+    expect(await namesOn(page)).toEqual(['b', 'c']);
+    expect(await page.locator('h2').first().textContent()).toBe('Succeeded (2 of 4)');
+  });
+
+  test('a logarithmic axis has room for 0, and ticks that stand apart', async () => {
+    const page = await openSteps(CASES);
+    const ticks = () => page.locator('text.x:not(.title)').allTextContents();
+    await page.locator('[name=x]').selectOption('rate');
+    expect(await ticks()).toEqual(['0', '0.0001', '0.001', '0.01', '0.1', '1']);
+    await page.locator('[name=x]').selectOption('depth');
+    await page.locator('[name=log-x]').check();
+    expect((await ticks()).sort((a, b) => a - b)).toEqual(['2', '5', '10', '20']);
+  });
+
+  test('a value keeps its colour under a filter', async () => {
+    const page = await openSteps(TRIALS);
+    await page.locator('.filter input').first().fill('wide');
+    expect(await page.locator('circle').getAttribute('class')).toBe('colour1');
+  });
+
+  test('the best of more rows than are drawn sorts first, as text', async () => {
+    const page = await openSteps(
+      range(10_050, 1).map((i) => trial(`</script>${i}`, { i: String(i) }, String(20_000 - i))),
+    );
+    await page.locator('[data-column=loss]').click();
+    expect(await page.locator('.rows [role=cell]').first().textContent()).toBe('</script>10050');
+    expect(await page.locator('h2').first().innerText()).toBe(
+      'Succeeded (10,050) The first 10,000 are drawn.',
+    );
+    await page.locator('.filter input').first().fill('i > 10040');
+    expect(await page.locator('h2').first().innerText()).toBe('Succeeded (10 of 10,050)');
+  });
+
+  test('without Slurm, a resumed run has a timeline of its own', async () => {
+    const run = "costep run --resume --max-parallel 1 --each i=1..4 sh -c 'test {i} != 2 -o -e mended'";
+    const page = await open(await sh(`${run}; touch mended; ${run}; costep report --html page.html`));
+    expect(await page.locator('section:not(.results) h1').allTextContents()).toEqual([
+      'This machine: a single step.',
+      'This machine: serial. The 4 steps ran one after the other.',
+    ]);
   });
 });

@@ -10,7 +10,7 @@ const FEW_VALUES = 8;
 /** The script shows these controls, so a page that is read without it has none. */
 export function filterControls(columns: Column[]): string {
   return `<div class="controls" hidden><span id="filters"><span class="filter">${select('column', 'Filter', columns, 'any column')}
-<input type="search" aria-label="Filter text" placeholder="text, or > 0.5, = 4, != 0"></span></span>
+<input type="search" autocomplete="off" aria-label="Filter text" placeholder="text, 4, > 50%, depth=4"></span></span>
 <span id="matching" role="status"></span> <span class="note">Click a heading to sort.</span></div>`;
 }
 
@@ -33,20 +33,21 @@ export function plotSection(columns: Column[], rows: readonly StepResult[]): str
   const colour = values.find(
     (column) => column !== x && (distinct.get(column) ?? 0) <= Math.min(FEW_VALUES, rows.length / 2),
   );
-  const scale = (axis: string) => `<label><input type="checkbox" name="log-${axis}"> log</label>`;
+  const scale = (axis: string) =>
+    `<label><input type="checkbox" autocomplete="off" name="log-${axis}"> log</label>`;
   return `<figure id="plot" class="controls" hidden>
 ${select('y', 'Plot', ys)} ${scale('y')} ${select('x', 'against', [...xs])} ${scale('x')} ${select('colour', 'coloured by', colours, 'nothing', colour)}
 <svg role="img" aria-label="A point for each step"></svg>
 <figcaption class="legend"></figcaption></figure>`;
 }
 
-/** A column's place in the script is its heading. */
+/** The script knows a column by its heading. Without `autocomplete`, Back would restore a choice but not its effect. */
 function select(name: string, label: string, columns: Column[], none?: string, chosen?: Column): string {
   const options = columns.map(
     (column) =>
-      `<option value="${escaped(column.heading)}"${column === chosen ? ' selected' : ''}>${escaped(column.title)}${column.unit ? ` (${column.unit})` : ''}</option>`,
+      `<option value="${escaped(column.heading)}" data-title="${escaped(column.title)}"${column === chosen ? ' selected' : ''}>${escaped(column.title)}${column.unit ? ` (${column.unit})` : ''}</option>`,
   );
-  return `<label>${label} <select name="${name}">${none ? `<option value="">${none}</option>` : ''}${options.join('')}</select></label>`;
+  return `<label>${label} <select autocomplete="off" name="${name}">${none ? `<option value="">${none}</option>` : ''}${options.join('')}</select></label>`;
 }
 
 function distinctCells({ of }: Column, rows: readonly StepResult[]): number {

@@ -1,5 +1,5 @@
 import { maxOf, sum } from '../../base/lists.ts';
-import { count, number } from '../../base/words.ts';
+import { number, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
 import { type Column, reasonOf } from '../results/columns.ts';
 import { jobRows } from '../results/jobs.ts';
@@ -9,7 +9,7 @@ import { type ShownColumn, shownColumns } from '../results/table.ts';
 import { filterControls, plotSection } from './controls.ts';
 import { escaped, inGroups } from './text.ts';
 
-/** Past this a browser slows down, and the page says what it left out. */
+/** Past this a browser slows down, so further rows are only data, which the script sorts and filters with the rest. */
 const MOST_ROWS = 10_000;
 const MOST_ADVICE = 200;
 const WIDEST_CELL = 60;
@@ -23,11 +23,8 @@ const GROUPS: [string, (result: StepResult) => boolean][] = [
 /** Every step of the campaign, with those that need attention first. Paths under `folder` are given from there. */
 export function resultsSection(report: Report, folder: string): string {
   const groups = GROUPS.flatMap(([title, belongs]) => {
-    const all = report.rows.filter(belongs);
-    const rows = all.slice(0, MOST_ROWS);
-    return all.length > 0
-      ? [{ title, total: all.length, rows, columns: shownColumns({ ...report, rows }, folder) }]
-      : [];
+    const rows = report.rows.filter(belongs);
+    return rows.length > 0 ? [{ title, rows, columns: shownColumns({ ...report, rows }, folder) }] : [];
   });
   const onPage = new Set(groups.flatMap(({ columns }) => columns.map(({ column }) => column)));
   const columns = report.columns.filter((column) => onPage.has(column));
@@ -41,7 +38,7 @@ export function resultsSection(report: Report, folder: string): string {
       columns,
       groups.flatMap(({ rows }) => rows),
     ),
-    ...groups.map(({ title, total, rows, columns }) => stepsTable(title, total, rows, columns)),
+    ...groups.map(({ title, rows, columns }) => stepsTable(title, rows, columns)),
     ...paragraphs(report.gaps.map(({ text }) => text)),
     ...(report.jobs.length > 1 ? [jobsTable(jobRows(report.jobs))] : []),
     ...(advice.length > 0
@@ -51,31 +48,49 @@ export function resultsSection(report: Report, folder: string): string {
   ].join('\n');
 }
 
-function stepsTable(title: string, total: number, results: StepResult[], columns: ShownColumn[]): string {
+function stepsTable(title: string, results: StepResult[], columns: ShownColumn[]): string {
   // A heading leaves space for the arrow that marks the sorted column.
   const widths = columns.map(({ column, cells }) => widthOf([`${column.title} `, ...cells]));
   const headings = columns.map(
     ({ column }) =>
       `<span role="columnheader" data-column="${escaped(column.heading)}"><button>${escaped(column.title)}</button></span>`,
   );
-  const rows = results.map((result, index) => {
+  const rows = results.slice(0, MOST_ROWS).map((result, index) => {
     const cells = columns.map(({ column, cells }) => cell(cells[index] ?? '', column, result));
     return `<div role="row">${cells.join('')}${why(result)}</div>`;
   });
-  const omitted = total - results.length;
-  return `<h2>${title} (${number(total)})</h2>
-${table(`steps ${title.toLowerCase()}-steps`, widths, headings, rows)}${omitted > 0 ? `<p>${count(omitted, 'more step is', 'more steps are')} left out; costep report --csv has them all.</p>` : ''}`;
+  const undrawn = results
+    .slice(MOST_ROWS)
+    .map((result, index) => [
+      columns.map(({ cells }) => printable(cells[MOST_ROWS + index] ?? '')),
+      columns.map(
+        ({ column, cells }) => numberBehind(cells[MOST_ROWS + index] ?? '', column, result) ?? null,
+      ),
+      [reasonOf(result) ?? '', ...quotedLines(result)].map(printable).join('\n').trim(),
+    ]);
+  const cut = undrawn.length > 0 ? ` <small>The first ${number(MOST_ROWS)} are drawn.</small>` : '';
+  return `<h2>${title} (<span>${number(results.length)}</span>)${cut}</h2>
+${table(`steps ${title.toLowerCase()}-steps`, widths, headings, rows)}
+<script type="application/json">${JSON.stringify(undrawn).replaceAll('<', '\\u003c')}</script>`;
 }
 
 /** The script sorts, filters and plots by the number, since "2m" and "45s" cannot be compared as text. */
+function numberBehind(text: string, column: Column, result: StepResult): string | undefined {
+  return text === '' ? undefined : numberIn(column.of(result))?.toString();
+}
+
 function cell(text: string, column: Column, result: StepResult): string {
-  const value = text === '' ? undefined : numberIn(column.of(result));
+  const value = numberBehind(text, column, result);
   return `<span role="cell"${value === undefined ? '' : ` data-number="${value}"`}>${escaped(text)}</span>`;
+}
+
+function quotedLines(result: StepResult): readonly string[] {
+  return hasGoneWrong(result) ? (result.last?.lastLines ?? []) : [];
 }
 
 function why(result: StepResult): string {
   const reason = reasonOf(result);
-  const lines = hasGoneWrong(result) ? (result.last?.lastLines ?? []) : [];
+  const lines = quotedLines(result);
   const quoted = lines.length > 0 ? `<pre>${lines.map(escaped).join('\n')}</pre>` : '';
   return reason || quoted ? `<div role="cell" class="why">${escaped(reason ?? '')}${quoted}</div>` : '';
 }

@@ -39,6 +39,8 @@ h2 { font-size: 1rem; margin: 1.4rem 0 .4rem; }
   border-bottom: 1px solid var(--line); }
 .failed-steps [role=cell]:first-child { color: var(--bad); font-weight: 600; }
 [role=row] > .why { grid-column: 1 / -1; padding: 0 1ch .3em 3ch; color: var(--faint); }
+.why { white-space: pre-line; }
+h2 small { color: var(--faint); font-weight: normal; }
 .why pre { margin: 0; padding-left: 1ch; border-left: 3px solid var(--bad); color: var(--ink); font: inherit; white-space: pre-wrap; }
 [role=columnheader] button { all: unset; cursor: pointer; white-space: nowrap; }
 [role=columnheader] button:is(:hover, :focus-visible) { color: var(--ink); text-decoration: underline; }

@@ -4,7 +4,8 @@ const [WIDTH, HEIGHT] = [900, 340];
 const MARGIN = { left: 84, right: 24, top: 14, bottom: 46 };
 const MOST_TICKS = 8;
 const MOST_COLOURS = 8;
-/** Positive values that span this factor, as learning rates do, start on a logarithmic axis. */
+const MOST_POINTS = 10_000;
+/** Values that span this factor, as learning rates do, start on a logarithmic axis. */
 const LOGARITHMIC_SPAN = 100;
 
 const plot = document.getElementById('plot');
@@ -50,20 +51,42 @@ function numberLabel(value) {
   return isExtreme ? rounded.toExponential() : String(rounded);
 }
 
+/** Logarithmic on both sides of 0, which lies a decade short of the least other value. */
+function logarithmicScale(numbers) {
+  const [least] = rangeOf(numbers.filter(Boolean).map(Math.abs));
+  return (value) => value && Math.sign(value) * Math.max(0, 1 + Math.log10(Math.abs(value) / least));
+}
+
+/** The roundest first: 0, powers of ten, then twice and five times those, then any round number. */
+function logarithmicTicks(numbers) {
+  const [least, most] = rangeOf(numbers.filter(Boolean).map(Math.abs));
+  const powers = [];
+  for (let power = Math.floor(Math.log10(least)); power <= Math.log10(most) + 1; power++)
+    powers.push(Number(`1e${power}`));
+  const times = (factor) =>
+    powers
+      .filter((power) => power * factor > least / 2)
+      .flatMap((power) => [power * factor, -power * factor]);
+  if (most >= least * 1000) return [0, ...times(1)];
+  const others = most > least && most < least * 10 ? roundNumbersIn(...rangeOf(numbers)) : [];
+  return [0, ...[1, 2, 5].flatMap(times), ...others];
+}
+
 /** An axis places a cell between 0 and 1, and has ticks that are placed likewise. */
 function numberAxis(cells, isLogarithmic) {
-  const scaled = isLogarithmic ? Math.log10 : (value) => value;
-  const [least, most] = rangeOf(cells.map(({ number }) => scaled(number)));
+  const numbers = cells.map(({ number }) => number);
+  const scaled = isLogarithmic ? logarithmicScale(numbers) : (value) => value;
+  const [least, most] = rangeOf(numbers.map(scaled));
   const margin = (most - least) / 25 || Math.abs(most) / 10 || 1;
   const [low, high] = [least - margin, most + margin];
   const place = ({ number }) => (scaled(number) - low) / (high - low);
-  let numbers = roundNumbersIn(low, high);
-  if (isLogarithmic)
-    numbers =
-      high - low < 2
-        ? roundNumbersIn(10 ** low, 10 ** high)
-        : numbers.filter((power) => Math.abs(power - Math.round(power)) < 1e-9).map((power) => 10 ** power);
-  return { place, ticks: numbers.map((number) => ({ at: place({ number }), text: numberLabel(number) })) };
+  const ticks = [];
+  for (const number of isLogarithmic ? logarithmicTicks(numbers) : roundNumbersIn(low, high)) {
+    const at = place({ number });
+    const hasRoom = ticks.every((tick) => Math.abs(tick.at - at) > 0.6 / MOST_TICKS);
+    if (at >= 0 && at <= 1 && hasRoom) ticks.push({ at, text: numberLabel(number) });
+  }
+  return { place, ticks };
 }
 
 function textAxis(cells) {
@@ -79,7 +102,7 @@ function textAxis(cells) {
 function axisOf(name, cells) {
   const isNumeric = cells.every(({ number }) => Number.isFinite(number));
   const logarithmic = control(`log-${name}`);
-  logarithmic.disabled = !isNumeric || cells.some(({ number }) => number <= 0);
+  logarithmic.disabled = !isNumeric || cells.every(({ number }) => number === 0);
   return isNumeric ? numberAxis(cells, logarithmic.checked && !logarithmic.disabled) : textAxis(cells);
 }
 
@@ -108,7 +131,18 @@ function legendOf(colours, notes) {
     key.textContent = text || '(empty)';
     return key;
   });
-  return [...keys, notes.filter(Boolean).join(' ')];
+  return [keys.length > 0 ? `${titleOf('colour')}: ` : '', ...keys, notes.filter(Boolean).join(' ')];
+}
+
+function unfilteredCells(column) {
+  return tables.flatMap(({ rows }) => rows.map((row) => cellOf(row, column)));
+}
+
+/** Of very many points, those that another hides are not drawn. */
+function visiblePoints(points) {
+  if (points.length <= MOST_POINTS) return points;
+  const spotOf = ({ cx, cy, kind }) => `${Math.round(cx / 3)} ${Math.round(cy / 3)} ${kind}`;
+  return new Map(points.map((point) => [spotOf(point), point])).values();
 }
 
 function drawPlot() {
@@ -116,7 +150,8 @@ function drawPlot() {
   const all = tables.flatMap(({ shown }) => shown);
   const rows = all.filter((row) => cellOf(row, x).text !== '' && Number.isFinite(cellOf(row, y).number));
   const cellsOf = (column) => rows.map((row) => cellOf(row, column));
-  const texts = colour === '' ? [] : distinctTexts(cellsOf(colour));
+  // A value keeps its colour whatever the filters leave.
+  const texts = colour === '' ? [] : distinctTexts(unfilteredCells(colour));
   const colours = texts.length > MOST_COLOURS ? [] : texts;
   plot
     .querySelector('.legend')
@@ -134,24 +169,26 @@ function drawPlot() {
   const [xAxis, yAxis] = [axisOf('x', cellsOf(x)), axisOf('y', cellsOf(y))];
   svg.append(...frameOf(xAxis, yAxis));
   const [xTitle, yTitle] = ['x', 'y'].map(titleOf);
-  for (const row of rows) {
-    const shade = Math.max(0, colours.indexOf(cellOf(row, colour).text));
-    const point = svgElement('circle', {
-      cx: across(xAxis.place(cellOf(row, x))),
-      cy: up(yAxis.place(cellOf(row, y))),
-      r: rows.length > 500 ? 2 : 4.5,
-      class: `colour${shade}${row.hasFailed ? ' ring' : ''}`,
-    });
+  const points = rows.map((row) => ({
+    row,
+    cx: across(xAxis.place(cellOf(row, x))),
+    cy: up(yAxis.place(cellOf(row, y))),
+    kind: `colour${Math.max(0, colours.indexOf(cellOf(row, colour).text))}${row.hasFailed ? ' ring' : ''}`,
+  }));
+  for (const { row, cx, cy, kind } of visiblePoints(points)) {
+    const point = svgElement('circle', { cx, cy, r: rows.length > 500 ? 2 : 4.5, class: kind });
     const facts = `${xTitle} ${cellOf(row, x).text}, ${yTitle} ${cellOf(row, y).text}`;
-    point.append(svgElement('title', {}, `${row.element.firstChild.textContent}: ${facts}`));
+    point.append(svgElement('title', {}, `${cellOf(row, row.columns[0]).text}: ${facts}`));
     svg.append(point);
   }
 }
 
 /** A count such as 1..10000 spans much too, but has no more than a small part of its values in the lowest tenth. */
 function chooseScale(name) {
-  const cells = tables.flatMap(({ rows }) => rows.map((row) => cellOf(row, control(name).value)));
-  const numbers = [...new Set(cells.map(({ number }) => number).filter(Number.isFinite))];
+  const cells = unfilteredCells(control(name).value);
+  const numbers = [
+    ...new Set(cells.map(({ number }) => number).filter((n) => Number.isFinite(n) && n !== 0)),
+  ];
   const [least, most] = rangeOf(numbers);
   const isCrowded = numbers.filter((number) => number <= most / 10).length > numbers.length / 3;
   control(`log-${name}`).checked = least > 0 && most >= least * LOGARITHMIC_SPAN && isCrowded;
