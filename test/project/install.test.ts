@@ -53,7 +53,8 @@ test('so does a git URL', async () => {
 test('the demo sets itself up; then the tests run, and the single executable needs no node', async () => {
   const said = await besideFreshClone(
     `(cd source; npm run demo; git status --short; echo =====; npm test -- test/base/units.test.ts; npm run executable)
-     install -D source/dist/costep prefix/bin/costep; install /bin/false prefix/bin/node; ${USE}`,
+     install -D source/dist/costep prefix/bin/costep; [ ! -d source/dist/lib ] || cp -r source/dist/lib prefix/bin
+     install /bin/false prefix/bin/node; ${USE}`,
   );
   expect(said).toMatch(/n2 +AABB +AABB[\s\S]*This machine: overlapped[\s\S]*Record: .*\n=====/);
   expect(said).toMatch(WORKS);

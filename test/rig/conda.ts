@@ -7,6 +7,7 @@ import { CACHE } from './images.ts';
 const ENVIRONMENTS = {
   'bash-4.4': ['bash=4.4'],
   'intel-mpi': ['impi_rt=2021.17'],
+  'node-lts': ['nodejs=26'],
   lammps: ['lammps=2025.07.22=cpu*openmpi*'],
   torch: ['pytorch-cpu', 'lightning', 'jax', 'jaxlib=*=cpu*'],
 };
