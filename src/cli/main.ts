@@ -1,6 +1,6 @@
 import { EXIT, isSystemError, Refusal } from '../base/errors.ts';
 import { say } from '../base/voice.ts';
-import { hideShim } from '../standin/shim-path.ts';
+import { hideShim } from '../shim/path.ts';
 
 /** Runs one command line, and returns its exit code. Each command loads only what it needs. */
 export async function main(words: string[]): Promise<number> {
@@ -23,9 +23,10 @@ export function reportBug(error: unknown): number {
 
 async function dispatch(words: string[]): Promise<number> {
   const [first, ...rest] = words;
-  if (first === 'srun') return (await import('./srun.ts')).srunCommand(rest);
+  // Their words are srun's and mpirun's, so costep's own parser never sees them.
+  if (first === 'srun') return (await import('../standin/srun/step.ts')).runSrunLine(rest);
   if (first === 'mpirun' || first === 'mpiexec')
-    return (await import('./mpirun.ts')).mpirunCommand(rest, first);
+    return (await import('../standin/mpirun/step.ts')).runMpirunLine(first, rest);
   if (first !== 'shim') hideShim(process.env);
   if (first === 'run') return (await import('./run.ts')).runCommand(rest);
   if (first === 'submit') return (await import('./submit.ts')).submitCommand(rest);

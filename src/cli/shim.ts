@@ -2,7 +2,7 @@ import { print } from '../base/output.ts';
 import { ownCommand } from '../base/own-command.ts';
 import { settle } from '../request/options/raw.ts';
 import { SHIM_OPTIONS } from '../request/options/table.ts';
-import { pathLine, writeShim } from '../standin/shim.ts';
+import { pathLine, writeShim } from '../shim/write.ts';
 import type { Invocation } from './invocation.ts';
 
 export function shimCommand({ options }: Invocation): number {

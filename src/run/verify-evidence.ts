@@ -9,9 +9,9 @@ import type { StepResult } from '../campaign/results.ts';
 import { viewOfRecords } from '../campaign/view.ts';
 import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
 import type { Settled, VERIFY_OPTIONS } from '../request/options/table.ts';
+import { shimsThatWereOn } from '../shim/path.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { parseSaved } from '../slurm/sacct/saved.ts';
-import { shimsThatWereOn } from '../standin/shim-path.ts';
 import { evidenceOnJob, evidenceOnRuns } from '../verify/evidence.ts';
 import type { Evidence } from '../verify/verdict.ts';
 

@@ -5,12 +5,12 @@ import { PROJECT } from '../rig/project.ts';
 
 const ROWS = [
   ['cli'],
-  ['submit'],
+  ['submit', 'standin'],
   ['run'],
   ['report'],
-  ['campaign', 'verify', 'doctor', 'standin', 'control'],
+  ['campaign', 'verify', 'doctor', 'control'],
   ['record'],
-  ['launchers', 'probe', 'ledger', 'process'],
+  ['launchers', 'probe', 'ledger', 'process', 'shim'],
   ['engine', 'placement'],
   ['allocation', 'slurm', 'request', 'shell', 'base'],
 ];

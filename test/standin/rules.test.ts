@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
-import { JobRefusal } from '../../src/standin/job-refusal.ts';
+import { JobRefusal } from '../../src/standin/line/job-refusal.ts';
 import { parseLine, wordOf } from '../../src/standin/srun/line.ts';
 import { SrunOptions } from '../../src/standin/srun/options.ts';
 import { resourcesOfLine } from '../../src/standin/srun/rules.ts';

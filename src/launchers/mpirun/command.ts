@@ -9,7 +9,7 @@ import type { Environment } from '../../base/tool.ts';
 import { asRound } from '../../placement/deal.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
-import versionScript from '../../shell/srun-version.sh';
+import versionScript from '../../shim/srun-version.sh';
 import { cleaning, removing } from '../../slurm/leaked-variables.ts';
 import { bindingsOf } from '../bindings.ts';
 import { stepVariables } from '../environment.ts';

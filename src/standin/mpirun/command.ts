@@ -7,7 +7,7 @@ import { asJob, OF_THIS_NODE, SRUN_VARIABLES, versionShim } from '../../launcher
 import type { Topic } from '../../launchers/mpirun/options.ts';
 import type { Reservation } from '../../launchers/mpirun/reservation.ts';
 import { cleaning, removing } from '../../slurm/leaked-variables.ts';
-import type { RealTool } from '../real-tool.ts';
+import type { RealTool } from '../line/real-tool.ts';
 import { isLayoutVariable, type MpirunRequest } from './request.ts';
 import type { MpirunResources } from './rules.ts';
 import type { Scratch } from './scratch.ts';

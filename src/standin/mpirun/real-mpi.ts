@@ -5,9 +5,9 @@ import { findProgram, isProgram } from '../../base/files.ts';
 import { ask } from '../../base/tool.ts';
 import { shown } from '../../base/words.ts';
 import { flavourOf, type MpiFlavour } from '../../launchers/mpirun/command.ts';
-import type { JobNotes } from '../job-notes.ts';
-import { JobRefusal } from '../job-refusal.ts';
-import type { RealTool } from '../real-tool.ts';
+import type { JobNotes } from '../line/job-notes.ts';
+import { JobRefusal } from '../line/job-refusal.ts';
+import type { RealTool } from '../line/real-tool.ts';
 import type { MpirunRequest } from './request.ts';
 
 export interface Mpi {

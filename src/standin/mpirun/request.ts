@@ -3,7 +3,7 @@ import { Refusal } from '../../base/errors.ts';
 import type { Environment } from '../../base/tool.ts';
 import type { MpiFlavour } from '../../launchers/mpirun/command.ts';
 import type { MpirunLine, MpirunOption, Topic } from '../../launchers/mpirun/options.ts';
-import { JobRefusal } from '../job-refusal.ts';
+import { JobRefusal } from '../line/job-refusal.ts';
 import { countIn } from '../srun/options.ts';
 import { type Binding, bindingOf, type Mapping, mappingOf } from './binding.ts';
 

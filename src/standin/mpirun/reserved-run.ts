@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { signalIfThere } from '../../base/processes.ts';
 import { startChild } from '../../process/child.ts';
 import { Reaper } from '../../process/reaper.ts';
-import { releaseMemorySoon } from '../srun/memory-use.ts';
+import { releaseMemorySoon } from '../line/memory-use.ts';
 import { amendMpirunLine, type MpirunStart } from './command.ts';
 import { openScratch } from './scratch.ts';
 

@@ -11,7 +11,7 @@ import { NOTHING, type Shape } from '../../placement/shape.ts';
 import { settle } from '../../request/options/raw.ts';
 import { STEP_OPTIONS } from '../../request/options/table.ts';
 import { hostsIn, parseCpusPerNode } from '../../slurm/job.ts';
-import { JobRefusal } from '../job-refusal.ts';
+import { JobRefusal } from '../line/job-refusal.ts';
 import type { Binding } from './binding.ts';
 import type { HostEntry } from './hosts.ts';
 import { type MpirunJob, type MpirunLayout, mpirunLayoutOf, type NodeRanks } from './layout.ts';

@@ -8,7 +8,7 @@ import { reportRedirection } from '../../launchers/report-files.ts';
 import { VISIBLE } from '../../launchers/wrapper.ts';
 import { piecesOf } from '../../shell/pieces.ts';
 import { piece } from '../../shell/scripts.ts';
-import { becoming, isolatedBash } from '../become.ts';
+import { becoming, isolatedBash } from '../../shim/become.ts';
 import type { Binding } from './binding.ts';
 import type { MpirunStart } from './command.ts';
 import source from './rank.sh';

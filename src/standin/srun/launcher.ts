@@ -1,7 +1,7 @@
 import type { Launch, Launcher, LaunchSpec, RunSpec } from '../../launchers/launcher.ts';
 import { NO_FILES } from '../../launchers/outputs.ts';
 import { reportsFor } from '../../launchers/wrapper.ts';
-import type { RealTool } from '../real-tool.ts';
+import type { RealTool } from '../line/real-tool.ts';
 import { type LineState, StandInAttempt } from './attempt.ts';
 import { amendLine, takesWrapper } from './command.ts';
 import type { LineResources } from './rules.ts';

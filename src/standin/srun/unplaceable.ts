@@ -1,7 +1,7 @@
 import { Refusal } from '../../base/errors.ts';
 import { statOf } from '../../base/processes.ts';
 import { jobIdIn } from '../../slurm/job.ts';
-import { JobRefusal } from '../job-refusal.ts';
+import { JobRefusal } from '../line/job-refusal.ts';
 import { readReservation } from '../mpirun/reserved.ts';
 import { parseLine } from './line.ts';
 import { type SrunOptions, variablesFor } from './options.ts';

@@ -4,7 +4,7 @@ import { reportRedirection } from '../../launchers/report-files.ts';
 import { VISIBLE } from '../../launchers/wrapper.ts';
 import { piecesOf } from '../../shell/pieces.ts';
 import { piece } from '../../shell/scripts.ts';
-import { becoming, isolatedBash } from '../become.ts';
+import { becoming, isolatedBash } from '../../shim/become.ts';
 import source from './rank.sh';
 
 const ownPiece = piecesOf(source);

@@ -1,37 +1,37 @@
 import { constants } from 'node:fs';
 import { basename, join, relative } from 'node:path';
-import { Refusal } from '../base/errors.ts';
-import { isAllowed } from '../base/files.ts';
-import { pathPart } from '../base/hash.ts';
-import { sum } from '../base/lists.ts';
-import type { Environment } from '../base/tool.ts';
-import { say } from '../base/voice.ts';
-import { OWN_MPIRUN } from '../launchers/mpirun/line.ts';
-import { parseMpirunLine, startsNothing } from '../launchers/mpirun/options.ts';
-import type { Reservation } from '../launchers/mpirun/reservation.ts';
-import { recordRoots } from '../record/folders.ts';
+import { Refusal } from '../../base/errors.ts';
+import { isAllowed } from '../../base/files.ts';
+import { pathPart } from '../../base/hash.ts';
+import { sum } from '../../base/lists.ts';
+import type { Environment } from '../../base/tool.ts';
+import { say } from '../../base/voice.ts';
+import { OWN_MPIRUN } from '../../launchers/mpirun/line.ts';
+import { parseMpirunLine, startsNothing } from '../../launchers/mpirun/options.ts';
+import type { Reservation } from '../../launchers/mpirun/reservation.ts';
+import { recordRoots } from '../../record/folders.ts';
+import type { RawOption } from '../../request/options/raw.ts';
+import { hideShim } from '../../shim/path.ts';
+import { readEnclosingStep } from '../../slurm/inherited.ts';
+import { jobIdIn } from '../../slurm/job.ts';
+import { handOver, refuseSpoiltBytes } from '../line/hand-over.ts';
+import type { JobNotes } from '../line/job-notes.ts';
+import { JobRefusal } from '../line/job-refusal.ts';
+import { type MpirunName, type RealTool, realMpirun } from '../line/real-tool.ts';
+import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
 import {
   describeCrowding,
   describeGivingUp,
   describeUnplacedMpirun,
   mpirunLineFacts,
-} from '../report/line-words.ts';
-import type { RawOption } from '../request/options/raw.ts';
-import { readEnclosingStep } from '../slurm/inherited.ts';
-import { jobIdIn } from '../slurm/job.ts';
-import type { JobNotes } from '../standin/job-notes.ts';
-import { JobRefusal } from '../standin/job-refusal.ts';
-import { readHosts } from '../standin/mpirun/hosts.ts';
-import { mpirunStandIn } from '../standin/mpirun/launcher.ts';
-import { identifyMpi, locateCommand, MissingProgram } from '../standin/mpirun/real-mpi.ts';
-import { requestOf } from '../standin/mpirun/request.ts';
-import { inReservation, readReservation } from '../standin/mpirun/reserved.ts';
-import { runReserved } from '../standin/mpirun/reserved-run.ts';
-import { resourcesOfMpirunLine } from '../standin/mpirun/rules.ts';
-import { type MpirunName, type RealTool, realMpirun } from '../standin/real-tool.ts';
-import { hideShim } from '../standin/shim-path.ts';
-import { handOver, refuseSpoiltBytes } from './line-hand-over.ts';
-import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from './line-run.ts';
+} from '../line/words.ts';
+import { readHosts } from './hosts.ts';
+import { mpirunStandIn } from './launcher.ts';
+import { identifyMpi, locateCommand, MissingProgram } from './real-mpi.ts';
+import { requestOf } from './request.ts';
+import { inReservation, readReservation } from './reserved.ts';
+import { runReserved } from './reserved-run.ts';
+import { resourcesOfMpirunLine } from './rules.ts';
 
 /** Places an mpirun line if it can, and otherwise hands it to the real mpirun. */
 export async function runMpirunLine(name: MpirunName, given: string[]): Promise<number> {

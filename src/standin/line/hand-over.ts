@@ -1,13 +1,13 @@
-import { EXIT, Refusal } from '../base/errors.ts';
-import { statOf } from '../base/processes.ts';
-import { isSpoilt, spoiltVariables } from '../base/spoilt-bytes.ts';
-import { startChild } from '../process/child.ts';
-import { Reaper } from '../process/reaper.ts';
-import { withRawBytes } from '../standin/become.ts';
-import { JobRefusal } from '../standin/job-refusal.ts';
-import type { RealTool } from '../standin/real-tool.ts';
-import { releaseMemorySoon } from '../standin/srun/memory-use.ts';
-import { explainWait, type Watch } from './line-waiting.ts';
+import { EXIT, Refusal } from '../../base/errors.ts';
+import { statOf } from '../../base/processes.ts';
+import { isSpoilt, spoiltVariables } from '../../base/spoilt-bytes.ts';
+import { startChild } from '../../process/child.ts';
+import { Reaper } from '../../process/reaper.ts';
+import { withRawBytes } from '../../shim/become.ts';
+import { JobRefusal } from './job-refusal.ts';
+import { releaseMemorySoon } from './memory-use.ts';
+import type { RealTool } from './real-tool.ts';
+import { explainWait, type Watch } from './waiting.ts';
 
 const PASSED_ON = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGALRM'] as const;
 

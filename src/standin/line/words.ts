@@ -1,9 +1,9 @@
-import { maxOf, minOf } from '../base/lists.ts';
-import { count, listed } from '../base/words.ts';
-import { usesGpus } from '../placement/shape.ts';
-import type { MpirunResources } from '../standin/mpirun/rules.ts';
-import type { LineResources } from '../standin/srun/rules.ts';
-import type { LineFacts } from './line-report.ts';
+import { maxOf, minOf } from '../../base/lists.ts';
+import { count, listed } from '../../base/words.ts';
+import { usesGpus } from '../../placement/shape.ts';
+import type { MpirunResources } from '../mpirun/rules.ts';
+import type { LineResources } from '../srun/rules.ts';
+import type { LineFacts } from './report.ts';
 
 export const SHIM_CURE = 'eval "$(costep shim --mpirun)"';
 

@@ -1,8 +1,8 @@
-import { EXIT, Refusal } from '../base/errors.ts';
-import { findProgram } from '../base/files.ts';
-import type { Environment } from '../base/tool.ts';
-import { OPEN_FILES, underUsersFileLimit } from '../launchers/file-limit.ts';
-import { findRealTool, hideShim } from './shim-path.ts';
+import { EXIT, Refusal } from '../../base/errors.ts';
+import { findProgram } from '../../base/files.ts';
+import type { Environment } from '../../base/tool.ts';
+import { OPEN_FILES, underUsersFileLimit } from '../../launchers/file-limit.ts';
+import { findRealTool, hideShim } from '../../shim/path.ts';
 
 export type MpirunName = 'mpirun' | 'mpiexec';
 

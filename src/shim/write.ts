@@ -6,8 +6,8 @@ import { smallHash } from '../base/hash.ts';
 import { BASH, commandLine, quote } from '../base/shell.ts';
 import type { Environment } from '../base/tool.ts';
 import become from './become.sh';
+import { SHIM_PREFIX } from './path.ts';
 import body from './shim.sh';
-import { SHIM_PREFIX } from './shim-path.ts';
 
 /** Lmod's `ml` calls `module`. */
 const LOADING_FUNCTIONS = ['module', 'spack', 'conda'];

@@ -1,23 +1,23 @@
 import { appendFileSync, readlinkSync, statSync } from 'node:fs';
-import { isSystemError, Refusal } from '../base/errors.ts';
-import { say } from '../base/voice.ts';
-import { describeBypass, describeGivingUp, srunLineFacts } from '../report/line-words.ts';
-import { type RawOption, settle } from '../request/options/raw.ts';
-import { RUN_OPTIONS } from '../request/options/table.ts';
-import { readHostfile } from '../slurm/hostfile.ts';
-import { readEnclosingStep } from '../slurm/inherited.ts';
-import { jobIdIn } from '../slurm/job.ts';
-import { JobRefusal } from '../standin/job-refusal.ts';
-import { type RealTool, realSrun } from '../standin/real-tool.ts';
-import { hideShim, shimsThatWereOn } from '../standin/shim-path.ts';
-import type { LineState } from '../standin/srun/attempt.ts';
-import { standInLauncher } from '../standin/srun/launcher.ts';
-import { parseLine } from '../standin/srun/line.ts';
-import { SrunOptions } from '../standin/srun/options.ts';
-import { resourcesOfLine } from '../standin/srun/rules.ts';
-import { isStartedByMpirun, refuseUnplaceable } from '../standin/srun/unplaceable.ts';
-import { handOver, refuseSpoiltBytes } from './line-hand-over.ts';
-import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from './line-run.ts';
+import { isSystemError, Refusal } from '../../base/errors.ts';
+import { say } from '../../base/voice.ts';
+import { type RawOption, settle } from '../../request/options/raw.ts';
+import { RUN_OPTIONS } from '../../request/options/table.ts';
+import { hideShim, shimsThatWereOn } from '../../shim/path.ts';
+import { readHostfile } from '../../slurm/hostfile.ts';
+import { readEnclosingStep } from '../../slurm/inherited.ts';
+import { jobIdIn } from '../../slurm/job.ts';
+import { handOver, refuseSpoiltBytes } from '../line/hand-over.ts';
+import { JobRefusal } from '../line/job-refusal.ts';
+import { type RealTool, realSrun } from '../line/real-tool.ts';
+import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
+import { describeBypass, describeGivingUp, srunLineFacts } from '../line/words.ts';
+import type { LineState } from './attempt.ts';
+import { standInLauncher } from './launcher.ts';
+import { parseLine } from './line.ts';
+import { SrunOptions } from './options.ts';
+import { resourcesOfLine } from './rules.ts';
+import { isStartedByMpirun, refuseUnplaceable } from './unplaceable.ts';
 
 /** Places an srun line if it can, and otherwise hands it to the real srun. */
 export async function runSrunLine(words: string[]): Promise<number> {

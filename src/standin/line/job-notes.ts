@@ -1,13 +1,13 @@
 import { appendFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import type { Allocation } from '../allocation/allocation.ts';
-import { readIfThere } from '../base/files.ts';
-import { smallHash } from '../base/hash.ts';
-import { identify, stateOf } from '../base/processes.ts';
-import { now } from '../base/timers.ts';
-import type { Environment } from '../base/tool.ts';
-import { sayIfSlow } from '../base/voice.ts';
-import { ledgerPath } from '../ledger/location.ts';
-import { jobKeyIn } from '../slurm/queries.ts';
+import type { Allocation } from '../../allocation/allocation.ts';
+import { readIfThere } from '../../base/files.ts';
+import { smallHash } from '../../base/hash.ts';
+import { identify, stateOf } from '../../base/processes.ts';
+import { now } from '../../base/timers.ts';
+import type { Environment } from '../../base/tool.ts';
+import { sayIfSlow } from '../../base/voice.ts';
+import { ledgerPath } from '../../ledger/location.ts';
+import { jobKeyIn } from '../../slurm/queries.ts';
 
 /** What the reading of a job depends on, beside the job. The first two change when it is resized. */
 const READ_WITH = ['SLURM_JOB_NODELIST', 'SLURM_JOB_CPUS_PER_NODE', 'SLURM_THREADS_PER_CORE', 'SLURM_HINT'];

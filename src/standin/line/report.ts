@@ -1,11 +1,11 @@
-import { unique } from '../base/lists.ts';
-import { say } from '../base/voice.ts';
-import { listed } from '../base/words.ts';
-import type { Cause, Wait } from '../engine/causes.ts';
-import type { EngineEvent } from '../engine/events.ts';
-import type { Shape } from '../placement/shape.ts';
-import type { JobNotes } from '../standin/job-notes.ts';
-import { describeEvent, levelOf } from './events.ts';
+import { unique } from '../../base/lists.ts';
+import { say } from '../../base/voice.ts';
+import { listed } from '../../base/words.ts';
+import type { Cause, Wait } from '../../engine/causes.ts';
+import type { EngineEvent } from '../../engine/events.ts';
+import type { Shape } from '../../placement/shape.ts';
+import { describeEvent, levelOf } from '../../report/events.ts';
+import type { JobNotes } from './job-notes.ts';
 
 /** What there is to say of one line of srun or mpirun. */
 export interface LineFacts {

@@ -1,13 +1,13 @@
-import { shortHostName } from '../allocation/machine.ts';
-import { statOf } from '../base/processes.ts';
-import { after, now } from '../base/timers.ts';
-import { say } from '../base/voice.ts';
-import { count, duration } from '../base/words.ts';
-import { SHIM_CURE } from '../report/line-words.ts';
-import { describeForeign } from '../report/waits.ts';
-import { readRunningSteps } from '../slurm/queries.ts';
-import type { RunningStep } from '../slurm/scontrol.ts';
-import { shimsThatWereOn } from '../standin/shim-path.ts';
+import { shortHostName } from '../../allocation/machine.ts';
+import { statOf } from '../../base/processes.ts';
+import { after, now } from '../../base/timers.ts';
+import { say } from '../../base/voice.ts';
+import { count, duration } from '../../base/words.ts';
+import { describeForeign } from '../../report/waits.ts';
+import { shimsThatWereOn } from '../../shim/path.ts';
+import { readRunningSteps } from '../../slurm/queries.ts';
+import type { RunningStep } from '../../slurm/scontrol.ts';
+import { SHIM_CURE } from './words.ts';
 
 /** A line that was handed to the real srun. */
 export interface Watch {
