@@ -1,7 +1,7 @@
 import { isSystemError, reasonOf } from '../base/errors.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { groupBy, range } from '../base/lists.ts';
-import { pathOf } from '../launchers/outputs.ts';
+import { OutputPattern } from '../base/output-pattern.ts';
 import { type Results, resultsInFile, resultsInRanksFiles } from '../process/results.ts';
 import type { ResultPattern } from '../request/options/values.ts';
 import type { LastAttempt, StepResult } from './results.ts';
@@ -83,10 +83,5 @@ function resultsInOutput(last: LastAttempt, main: string, patterns: ResultPatter
 /** The summary of an attempt does not say which rank ran on which node, so some of these may not exist. */
 function filesOfRanks({ outputs, output, ranks, nodes, stepId }: LastAttempt): string[] {
   if (outputs === undefined || outputs === output) return [];
-  const hosts = /%\d*[nN]/.test(outputs) ? expandHosts(nodes) : [''];
-  return range(/%\d*t/.test(outputs) ? ranks : 1).flatMap((t) =>
-    hosts.map((host, n) =>
-      pathOf({ pattern: outputs, perRank: true }, { t, n, N: host.split('.')[0], s: stepId }),
-    ),
-  );
+  return new OutputPattern(outputs).paths(ranks, expandHosts(nodes), stepId);
 }

@@ -3,5 +3,5 @@ import { readArguments } from './arguments.ts';
 
 export async function runCommand(words: string[]): Promise<number> {
   const parsed = await readArguments('run', words);
-  return parsed ? runRequest(parsed, words) : 0;
+  return parsed ? runRequest(parsed) : 0;
 }

@@ -3,7 +3,7 @@ import type { AttemptEvent, Ending } from '../engine/ports.ts';
 import type { ExitReason } from './blame.ts';
 import { LastLines } from './last-lines.ts';
 import type { RunContext, RunSpec } from './launcher.ts';
-import { type Outputs, pathOf, rankFactsOf } from './outputs.ts';
+import { type Outputs, rankFactsOf } from './outputs.ts';
 import { cutShortBy } from './shell-line.ts';
 import { StepOutput } from './step-output.ts';
 import { missingOutput } from './step-paths.ts';
@@ -37,7 +37,7 @@ export class AttemptEnd {
   /** The file that a rank's standard output goes to. */
   outputPath(rank = 0): string | undefined {
     const { out } = this.outputs;
-    return out && pathOf(out, rankFactsOf(this.spec.placement, rank, this.stepId));
+    return out?.path(rankFactsOf(this.spec.placement, rank, this.stepId));
   }
 
   /** The attempt was killed, so its end does not wait for a slow reader. */

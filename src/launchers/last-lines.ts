@@ -1,7 +1,7 @@
 import type { Step } from '../placement/step.ts';
 import { lastLinesOfFile, lastWithError, type Stream, Tail } from '../process/tail.ts';
 import { handsOn } from '../request/options/srun.ts';
-import { type Outputs, pathOf, type RankFacts } from './outputs.ts';
+import type { Outputs, RankFacts } from './outputs.ts';
 
 /** The boxes in which Open MPI's and MPICH's mpirun explain that a rank has failed. */
 const MPIRUN_BOILERPLATE = /^-{74}\n.*?^-{74}\n|^={83}\n= {3}BAD TERMINATION.*/gms;
@@ -36,7 +36,7 @@ export class LastLines {
   ofFailure(rank: number | undefined, facts: RankFacts): string[] {
     const { out, err } = this.outputs;
     const [inErr = [], inOut = []] = [err, out].map((file) =>
-      file?.perRank ? lastLinesOfFile(pathOf(file, facts)) : [],
+      file?.perRank ? lastLinesOfFile(file.path(facts)) : [],
     );
     return firstWithLines(inErr, lastWithError(this.carried(rank)), inOut);
   }

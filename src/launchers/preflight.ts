@@ -5,6 +5,7 @@ import { at, EXIT, Refusal } from '../base/errors.ts';
 import { type findProgram, isAllowed, isFolder, isProgram, programFinder } from '../base/files.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
 import { unique } from '../base/lists.ts';
+import { OutputPattern } from '../base/output-pattern.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
@@ -123,7 +124,7 @@ function checkFolders({ options }: Step, exists: (path: string) => boolean): voi
   } else if (chdir && !isFolder(chdir))
     throw new Refusal(`-D ${shown(chdir)} is not a folder. Choose another place.`);
   for (const pattern of [options.output, options.error]) {
-    if (pattern === undefined || /^(all|none|-|\d+)$/i.test(pattern)) continue;
+    if (!OutputPattern.namesFile(pattern)) continue;
     checkWritable(resolve(options.chdir ?? '.', pattern), exists);
   }
 }

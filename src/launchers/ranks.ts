@@ -132,7 +132,7 @@ export class Ranks {
     this.hasBegun = true;
     this.output.open(this.stepId);
     const { out } = this.launch.outputs;
-    const output = out?.perRank ? out.pattern : this.end.outputPath();
+    const output = out?.perRank ? out.text : this.end.outputPath();
     this.emit({ type: 'begun', stepId: this.stepId, secondsAgo, output });
   }
 

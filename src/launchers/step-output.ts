@@ -3,6 +3,7 @@ import { dirname } from 'node:path';
 import { reasonOf } from '../base/errors.ts';
 import { existsNow } from '../base/fresh-files.ts';
 import { unique } from '../base/lists.ts';
+import type { OutputPattern } from '../base/output-pattern.ts';
 import { now } from '../base/timers.ts';
 import type { Placement } from '../placement/shape.ts';
 import { lineWriter, type Writer } from '../process/line-writer.ts';
@@ -10,7 +11,7 @@ import { ResultScanner, type Results, resultsInFile, resultsInRanksFiles } from 
 import type { Sink, Sinks, Source } from '../process/sinks.ts';
 import { Tail } from '../process/tail.ts';
 import type { ResultPattern } from '../request/options/values.ts';
-import { type OutputFile, type Outputs, pathOf, rankFactsOf } from './outputs.ts';
+import { type Outputs, rankFactsOf } from './outputs.ts';
 
 /** Carries one attempt's output to the console, under its prefix, or to its files. */
 export class StepOutput {
@@ -22,7 +23,7 @@ export class StepOutput {
   private readonly scanner?: ResultScanner;
   private lastWrite = now();
   private readonly sources = new Set<Source>();
-  private readonly files = new Map<OutputFile, Sink>();
+  private readonly files = new Map<OutputPattern, Sink>();
   private readonly consoles = new Set<Sink>();
   /** Bytes for files that are named after a step number which is not known yet. */
   private early: (() => void)[] | undefined = [];
@@ -45,9 +46,9 @@ export class StepOutput {
   /** Empties the files that several ranks will open by themselves. */
   prepare({ shares }: Placement): void {
     for (const file of [this.outputs.out, this.outputs.err]) {
-      if (!file?.perRank || /%\d*[ts]/.test(file.pattern)) continue;
+      if (!file?.perRank || file.has('ts')) continue;
       shares.forEach(({ host }, n) => {
-        const path = pathOf(file, { n, N: host.replace(/\..*/, '') });
+        const path = file.path({ n, N: host.replace(/\..*/, '') });
         this.guarded(path, () => this.sinks.prepare(path, this.outputs.append));
       });
     }
@@ -58,7 +59,7 @@ export class StepOutput {
     if (!this.early) return;
     for (const file of new Set([this.outputs.out, this.outputs.err])) {
       if (!file || file.perRank) continue;
-      const path = pathOf(file, { s: stepId });
+      const path = file.path({ s: stepId });
       this.guarded(path, () =>
         this.files.set(file, this.sinks.openFile(path, this.outputs.append, this.lose)),
       );
@@ -107,7 +108,7 @@ export class StepOutput {
     const files = unique([this.outputs.out, this.outputs.err]).flatMap((file) =>
       file?.perRank ? [file] : [],
     );
-    const pathsOf = (rank: number) => files.map((file) => pathOf(file, rankFactsOf(placement, rank, stepId)));
+    const pathsOf = (rank: number) => files.map((file) => file.path(rankFactsOf(placement, rank, stepId)));
     for (const path of pathsOf(0)) await this.checkRoom(path);
     if (!this.scanner) return;
     const paths = unique(placement.hosts.flatMap((_, rank) => pathsOf(rank)));
@@ -117,7 +118,7 @@ export class StepOutput {
     this.results = { ...found, ...this.results };
   }
 
-  private toFile(file: OutputFile, source: Source, mayPause: boolean): Writer {
+  private toFile(file: OutputPattern, source: Source, mayPause: boolean): Writer {
     const write = (bytes: Buffer) => {
       if (!this.early) return this.files.get(file)?.write(bytes, source);
       this.early.push(() => this.files.get(file)?.write(bytes, source));

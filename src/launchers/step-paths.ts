@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path';
+import { OutputPattern } from '../base/output-pattern.ts';
 import type { StepRequest } from '../request/step-request.ts';
 
 type Located = Pick<StepRequest, 'options'>;
@@ -35,7 +36,10 @@ export function inputPaths(step: Located, before: readonly Located[]): string[] 
 
 function outputsNamedBy(step: Located): string[] {
   const { output, writes = [] } = step.options;
-  return pathsIn(step, output && !/%|^(all|none|-|\d+)$/i.test(output) ? [...writes, output] : writes);
+  return pathsIn(
+    step,
+    OutputPattern.namesFile(output) && !output.includes('%') ? [...writes, output] : writes,
+  );
 }
 
 function pathsIn({ options }: Located, paths: readonly string[] = []): string[] {

@@ -1,4 +1,5 @@
 import { GPU_VARIABLES, NO_INTEL_GPU } from '../allocation/allocation.ts';
+import type { OutputPattern } from '../base/output-pattern.ts';
 import { bashCommand, quote } from '../base/shell.ts';
 import type { Environment } from '../base/tool.ts';
 import { usesGpus } from '../placement/shape.ts';
@@ -6,7 +7,7 @@ import { piece } from '../shell/scripts.ts';
 import type { RankBinding } from './bindings.ts';
 import { usesGpuParts } from './gpu-parts.ts';
 import type { Launch, LaunchSpec } from './launcher.ts';
-import { type OutputFile, type Outputs, pathInShell } from './outputs.ts';
+import type { Outputs } from './outputs.ts';
 import { cutShortCodes, hasTraps } from './shell-line.ts';
 import { commandOf, execWithUsersOptions } from './step-command.ts';
 import { torchSetUp } from './torch.ts';
@@ -122,9 +123,9 @@ function reporting({ watched }: LaunchSpec, { reports, reportTo, outputs }: Wrap
 
 function opening({ out, err, append }: Outputs): string[] {
   // A file that several ranks share is emptied beforehand by costep, since none of them knows that it is first.
-  const open = (file: OutputFile, descriptor: 1 | 2) => {
-    const redirect = append || !/%\d*t/.test(file.pattern) ? '>>' : '>';
-    return `name=${pathInShell(file)}; ${piece('make_folder')}; exec ${descriptor}${redirect}"$name"`;
+  const open = (file: OutputPattern, descriptor: 1 | 2) => {
+    const redirect = append || !file.has('t') ? '>>' : '>';
+    return `name=${file.inShell}; ${piece('make_folder')}; exec ${descriptor}${redirect}"$name"`;
   };
   const errors = err && (err === out ? 'exec 2>&1' : open(err, 2));
   return [...(out ? [open(out, 1)] : []), ...(errors ? [errors] : [])];

@@ -1,8 +1,8 @@
 import { groupBy, unique } from '../base/lists.ts';
 import { count, duration, listed } from '../base/words.ts';
 import { jobNameOf } from '../campaign/results.ts';
-import type { Member } from '../campaign/share-entries.ts';
-import type { LogFault } from '../campaign/share-log.ts';
+import type { Member } from '../sharing/entries.ts';
+import type { LogFault } from '../sharing/log.ts';
 
 /** The steps that a run waits for, with the member that has each. A step with none is too large for this job. */
 export type AwaitedSteps = { name: string; holder?: Member }[];

@@ -25,7 +25,7 @@ import { discover } from '../slurm/discover.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { type JobVerdict, judge } from '../verify/verdict.ts';
 import { execute } from './execute.ts';
-import { type Prepared, prepare } from './prepare.ts';
+import { discoverJob, fitSteps, type Prepared } from './prepare.ts';
 
 const PATIENCE_SECONDS = 3;
 
@@ -110,10 +110,8 @@ async function firstThatFits(
   env: Environment,
 ): Promise<Prepared | Refusal> {
   try {
-    return await prepare(
-      { request: await readRequest(cutCommandLine(words, options.separator).steps, options, []), paper: {} },
-      env,
-    );
+    const request = await readRequest(cutCommandLine(words, options.separator).steps, options, []);
+    return await fitSteps(request, await discoverJob({ request, paper: {} }, env), env);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return others.length > 0 ? firstThatFits(others, options, env) : error;

@@ -11,7 +11,7 @@ import type { Step } from '../placement/step.ts';
 import type { PlanView } from '../report/plan.ts';
 import type { ParsedArguments } from '../request/request.ts';
 import { NoAllocation } from '../slurm/discover.ts';
-import { type Prepared, prepare } from './prepare.ts';
+import { discoverJob, fitSteps, type Prepared } from './prepare.ts';
 
 /** What a run of this request would do. Its notes are said on the way. */
 export async function planOf(parsed: ParsedArguments): Promise<PlanView> {
@@ -56,11 +56,12 @@ async function preparePlan(
   env: Environment,
 ): Promise<{ prepared: Prepared; done?: ReadonlySet<number> } & Pick<PlanView, 'whyRuns'>> {
   const { options } = parsed.request;
+  const job = await discoverJob(parsed, env);
   if (!(options.resume || options.requeue || options.rerun || options.only || options.skip))
-    return { prepared: await prepare(parsed, env) };
-  const { prepareResumed } = await import('./prepare-resumed.ts');
+    return { prepared: await fitSteps(parsed.request, job, env) };
+  const { prepareRun } = await import('./prepare-run.ts');
   const { whyItRuns } = await import('../report/resuming.ts');
-  const { prepared, resume } = await prepareResumed(parsed, env);
+  const { prepared, resume } = await prepareRun(parsed.request, job, env);
   const steps = prepared.steps.map((step) => resume.adapted(step));
   return {
     prepared: { ...prepared, steps, notes: [...prepared.notes, ...resume.notes] },

@@ -43,22 +43,41 @@ export interface Prepared {
   samples?: Step[];
 }
 
-/** `passOver` gives the indexes of the steps that will not run, and so need not fit. With `leavesLargeSteps` none must. */
-export async function prepare(
+/** What is found out before any step is looked at. */
+export interface Discovered {
+  allocation: Allocation;
+  flavours: ReadonlyMap<string, string>;
+  ownHosts?: string[];
+}
+
+/** With `given`, Slurm is not asked for the allocation. */
+export async function discoverJob(
   { request, paper }: ParsedArguments,
   env: Environment,
-  passOver?: (allocation: Allocation) => Promise<ReadonlySet<number>>,
-  leavesLargeSteps = false,
-): Promise<Prepared> {
+  given?: Allocation,
+): Promise<Discovered> {
   const requests = request.stream?.samples ?? request.steps;
   const discovery = { ...paper, local: request.options.local, wantsGpus: requests.some(asksForGpus) };
   const [allocation, flavours, ownHosts] = await Promise.all([
-    discover(discovery, env).then(async (whole) =>
-      env.COSTEP_CLAIM ? (await import('../record/nested.ts')).withinParent(whole, env) : whole,
-    ),
+    given ??
+      discover(discovery, env).then(async (whole) =>
+        env.COSTEP_CLAIM ? (await import('../record/nested.ts')).withinParent(whole, env) : whole,
+      ),
     detectFlavours(requests),
     readOwnHosts(requests, env),
   ]);
+  return { allocation, flavours, ownHosts };
+}
+
+/** The steps in `passedOver` will not run, and so need not fit. With `leavesLargeSteps` none must. */
+export async function fitSteps(
+  request: Request,
+  { allocation, flavours, ownHosts }: Discovered,
+  env: Environment,
+  passedOver?: ReadonlySet<number>,
+  leavesLargeSteps = false,
+): Promise<Prepared> {
+  const requests = request.stream?.samples ?? request.steps;
   const nodeSet = new NodeSet(
     allocation.nodes,
     allocation.kind === 'local' ? undefined : request.options['steps-per-node'],
@@ -71,7 +90,6 @@ export async function prepare(
       { allocation, nodeSet, launcherFor, ownHosts, mayMisfit },
     );
   const admit = (requests: StepRequest[]) => fitting(resolved(requests), allocation, nodeSet);
-  const passedOver = await passOver?.(allocation);
   const all = resolved(requests, (index) => passedOver?.has(index) || leavesLargeSteps);
   const isOurs = ({ index, tooLarge }: Step) => !tooLarge && !passedOver?.has(index);
   const steps = fitting(all.filter(isOurs), allocation, nodeSet);

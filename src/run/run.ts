@@ -1,6 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
 import { EXIT } from '../base/errors.ts';
-import { commandLine } from '../base/shell.ts';
 import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
@@ -15,21 +14,26 @@ import type { ParsedArguments } from '../request/request.ts';
 import { conclude } from './conclude.ts';
 import { mayShare } from './earlier-runs.ts';
 import { type Attachment, type Executed, execute, type Reporter } from './execute.ts';
-import type { Prepared } from './prepare.ts';
-import { prepareResumed } from './prepare-resumed.ts';
+import { discoverJob, type Prepared } from './prepare.ts';
+import { prepareRun } from './prepare-run.ts';
 import type { Resume } from './resume.ts';
 import { recordedStepsOf, StepEnds } from './resumed-record.ts';
 import type { Sharing } from './sharing.ts';
 
-/** One run from start to end. `words` are those after `costep run`. Returns the exit code. */
-export async function runRequest(parsed: ParsedArguments, words: string[]): Promise<number> {
+/** One run from start to end. Returns the exit code. */
+export async function runRequest(parsed: ParsedArguments): Promise<number> {
   const env = { ...process.env };
   const { request } = parsed;
   const { options, lone } = request;
   const handOverStop = leaveOn(options['stop-on']);
   for (const path of [options.report, options.html]) if (path) checkWritable(path);
   const offer = mayShare(request) ? new (await import('./sharing.ts')).Sharing(request) : undefined;
-  const { prepared: fitted, resume } = await prepareResumed(parsed, env, offer?.readLog);
+  const { prepared: fitted, resume } = await prepareRun(
+    request,
+    await discoverJob(parsed, env),
+    env,
+    offer?.readLog,
+  );
   const requeuer = options.requeue
     ? await (await import('./requeue/requeuer.ts')).Requeuer.open(fitted, env)
     : undefined;
@@ -38,9 +42,7 @@ export async function runRequest(parsed: ParsedArguments, words: string[]): Prom
   const prepared = adaptedTo(resume, located);
   await resume.awaitOrphans(resume.decisions, options.grace, (run) => Boolean(sharing?.sharesWith(run)));
 
-  const resumeCommand = env.COSTEP_SUBMITTED_JOB
-    ? 'the same costep submit again'
-    : resumeCommandOf(words, options);
+  const resumeCommand = env.COSTEP_SUBMITTED_JOB ? 'the same costep submit again' : resumeCommandOf(options);
   const live = new LiveReport({ lone, options, resumeCommand });
   const reporter = reporterOf(prepared, resume, live, resumeCommand);
   const attachments = [handOverStop, ...(requeuer ? [requeuer.stopInTime] : [])];
@@ -121,16 +123,10 @@ function adaptedTo(resume: Resume, fitted: Prepared): Prepared {
   };
 }
 
-/** `--rerun` is dropped, since in another job it would take the same steps as not done once more. */
-function resumeCommandOf(words: string[], { resume, requeue, rerun = [] }: RunOptions): string {
-  const rest = [...words];
-  for (const glob of rerun) {
-    const at = rest.findIndex(
-      (word, i) => word === `--rerun=${glob}` || (word === '--rerun' && rest[i + 1] === glob),
-    );
-    if (at >= 0) rest.splice(at, rest[at] === '--rerun' ? 2 : 1);
-  }
-  return commandLine(['costep', 'run', ...(resume || requeue ? [] : ['--resume']), ...rest]);
+/** It never repeats the command line, which may hold a secret. In another job `--rerun` would act once more. */
+function resumeCommandOf({ resume, requeue, rerun }: RunOptions): string {
+  const changes = [!resume && !requeue && 'with --resume', rerun && 'without --rerun'].filter(Boolean);
+  return `the same command ${changes.join(' and ') || 'again'}`;
 }
 
 function reporterOf(prepared: Prepared, resume: Resume, live: LiveReport, resumeCommand: string): Reporter {

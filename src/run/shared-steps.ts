@@ -2,9 +2,6 @@ import { addTo } from '../base/lists.ts';
 import type { Decision } from '../campaign/decide.ts';
 import { isSameFile } from '../campaign/file-stamps.ts';
 import { isFinal } from '../campaign/results.ts';
-import type { Member, SharedEnd } from '../campaign/share-entries.ts';
-import { shareIdOf } from '../campaign/share-place.ts';
-import type { SharedStep, StepQueue } from '../campaign/shared-run.ts';
 import type { Outcome } from '../engine/causes.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { Ended } from '../engine/events.ts';
@@ -12,6 +9,9 @@ import type { Step } from '../placement/step.ts';
 import type { Outcome as RecordedOutcome } from '../record/entries.ts';
 import { describeEnd } from '../report/causes.ts';
 import { memberName } from '../report/sharing.ts';
+import type { Member, SharedEnd } from '../sharing/entries.ts';
+import { shareIdOf } from '../sharing/place.ts';
+import type { SharedStep, StepQueue } from '../sharing/shared-run.ts';
 import type { StepEnds } from './resumed-record.ts';
 
 export interface EngineStep extends SharedStep {

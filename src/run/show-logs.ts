@@ -3,13 +3,13 @@ import { EXIT, Refusal } from '../base/errors.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { addTo, unique } from '../base/lists.ts';
+import { OutputPattern } from '../base/output-pattern.ts';
 import { say } from '../base/voice.ts';
 import { listed } from '../base/words.ts';
 import { noSuchStep, stepsNamed } from '../campaign/live/names.ts';
 import { howToFind, type RunSearch } from '../campaign/live/own-runs.ts';
 import { type FoundStep, isPending, type RunSteps, stepsOfRuns, watchSteps } from '../campaign/live/steps.ts';
 import { FileFollower } from '../control/follow.ts';
-import { pathOf } from '../launchers/outputs.ts';
 import type { RecordedAttempt } from '../record/read.ts';
 import { describeLogGap, type LogGap } from '../report/log-gaps.ts';
 
@@ -132,10 +132,12 @@ function pathsOf(attempt: RecordedAttempt, exists: (path: string) => boolean): s
   if (exists(pattern)) return [pattern];
   const nodes = new Map(attempt.shares.map(({ host }, n) => [host, n]));
   const paths = expandHosts(attempt.hosts).map((host, t) =>
-    pathOf(
-      { pattern, perRank: true },
-      { t, n: nodes.get(host), N: host.replace(/\..*/, ''), s: attempt.stepId },
-    ),
+    new OutputPattern(pattern).path({
+      t,
+      n: nodes.get(host),
+      N: host.replace(/\..*/, ''),
+      s: attempt.stepId,
+    }),
   );
   return unique(paths);
 }

@@ -9,7 +9,7 @@ import type { Step } from '../placement/step.ts';
 import { resumeNotes } from '../report/resuming.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import { prepare } from '../run/prepare.ts';
+import { discoverJob, fitSteps } from '../run/prepare.ts';
 import { Resume } from '../run/resume.ts';
 import { sbatchValue } from '../slurm/sbatch-options.ts';
 import type { WorkLeft } from './messages.ts';
@@ -87,7 +87,8 @@ async function onPaper(request: Request, done: ReadonlySet<number>, env: Environ
   );
   const paper = { allocation: `n[1-${Math.max(1, nodes)}]`, 'node-cpus': 1024, 'node-gpus': 64 };
   const anySize = { ...request, steps, options: { ...request.options, together: false } };
-  return (await prepare({ request: anySize, paper }, env, async () => done, true)).steps;
+  return (await fitSteps(anySize, await discoverJob({ request: anySize, paper }, env), env, done, true))
+    .steps;
 }
 
 /** Nobody knows yet which nodes a job will get. */

@@ -8,6 +8,7 @@ const ROWS = [
   ['submit', 'standin'],
   ['run'],
   ['report'],
+  ['sharing'],
   ['campaign', 'verify', 'doctor', 'control'],
   ['record'],
   ['launchers', 'probe', 'ledger', 'process', 'shim'],

@@ -183,7 +183,7 @@ function rankCommand(
 
 /** `%n` in a file's name is SLURM_NODEID, which under mpirun is missing or counts its daemons. */
 function nodeNumbering({ placement }: LaunchSpec, { out, err }: Outputs, slot = '$COSTEP_RANK'): string[] {
-  if (![out, err].some((file) => /%\d*n/.test(file?.pattern ?? ''))) return [];
+  if (![out, err].some((file) => file?.has('n'))) return [];
   const nodes = new Map(placement.shares.map(({ host }, node) => [host, node]));
   return [
     `all=(${placement.hosts.map((host) => nodes.get(host)).join(' ')})`,

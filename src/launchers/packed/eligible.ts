@@ -3,6 +3,7 @@ import { isatty } from 'node:tty';
 import type { Allocation } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import { groupBy } from '../../base/lists.ts';
+import { OutputPattern } from '../../base/output-pattern.ts';
 import { listed, shown } from '../../base/words.ts';
 import { isPacked } from '../../placement/packed.ts';
 import type { LauncherQuestion, Step } from '../../placement/step.ts';
@@ -55,8 +56,8 @@ export function refuseSharedStepNumber(steps: readonly Step[]): void {
   for (const step of steps.filter((one) => isPacked(one) && one.sharedBecause)) {
     const { output, error, chdir } = step.options;
     for (const pattern of [output, error]) {
-      if (!pattern || !namesField(pattern, 'sJ')) continue;
-      const key = JSON.stringify([pattern, chdir, namesField(pattern, 'x') && step.name]);
+      if (!pattern || !OutputPattern.written(pattern).has('s')) continue;
+      const key = JSON.stringify([pattern, chdir, OutputPattern.written(pattern).has('x') && step.name]);
       const other = owners.get(key) ?? step;
       owners.set(key, step);
       if (other === step) continue;
@@ -65,14 +66,6 @@ export function refuseSharedStepNumber(steps: readonly Step[]): void {
       );
     }
   }
-}
-
-/** As in srun, one backslash turns every pattern off. */
-function namesField(pattern: string, letters: string): boolean {
-  return (
-    !pattern.includes('\\') &&
-    [...pattern.matchAll(/%\d{0,2}(.)/g)].some(([, letter = '']) => letters.includes(letter))
-  );
 }
 
 /** A batch script's input is /dev/null. */

@@ -1,9 +1,10 @@
 import { resolve } from 'node:path';
+import type { OutputPattern } from '../../base/output-pattern.ts';
 import type { Environment } from '../../base/tool.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { exportsOf, stepVariables } from '../environment.ts';
 import type { LaunchSpec } from '../launcher.ts';
-import { type OutputFile, type Outputs, pathOf, type RankFacts } from '../outputs.ts';
+import type { Outputs, RankFacts } from '../outputs.ts';
 import { lineOf } from '../shell-line.ts';
 import { commandOf } from '../step-command.ts';
 import { hidingGpus } from '../wrapper.ts';
@@ -87,10 +88,10 @@ function assignments(variables: Environment, throughEnv: string[]): string {
 }
 
 function redirections({ out, err, append }: Outputs, facts: RankFacts): string {
-  const open = (file: OutputFile, descriptor: 1 | 2) => {
-    const path = asciiWord(pathOf(file, facts));
+  const open = (file: OutputPattern, descriptor: 1 | 2) => {
+    const path = asciiWord(file.path(facts));
     // A file without %t may be shared, and costep has emptied it.
-    const mode = append || !/%\d*t/.test(file.pattern) ? '>>' : '>';
+    const mode = append || !file.has('t') ? '>>' : '>';
     return `w_make_folder_of ${path};exec ${descriptor}${mode}${path}||exit;`;
   };
   const first = out ? open(out, 1) : '';

@@ -72,9 +72,7 @@ function outputRouteOf(spec: LaunchSpec): {
   const isFiltered = picksRank || handsOn(options['launcher-arg'] ?? [], 'pty');
   const reports = isWrapped(spec) && !isFiltered ? reportsFor(spec) : 'none';
   const outputs = outputsOf(spec);
-  const needsRanks = [outputs.out, outputs.err].some(
-    (file) => file && (file.perRank || /%\d*s/.test(file.pattern)),
-  );
+  const needsRanks = [outputs.out, outputs.err].some((file) => file?.has('tnNs'));
   return {
     reports,
     outputs,
@@ -258,8 +256,8 @@ function outputFlags({ out, err, append }: Outputs, { options }: Step): string[]
     return value ? [`--${name}=${value}`] : [];
   };
   return [
-    ...flag('output', out?.pattern),
-    ...(err === out ? [] : flag('error', err?.pattern)),
+    ...flag('output', out?.text),
+    ...(err === out ? [] : flag('error', err?.text)),
     ...((append || options['open-mode']) && (out || err)
       ? [`--open-mode=${append ? 'append' : 'truncate'}`]
       : []),

@@ -137,7 +137,12 @@ export const OWN_STEP_OPTIONS = {
   writes: {
     kind: is.paths('PATH'),
     once: true,
-    help: 'Fail the step if this path is missing when it exits 0; --resume runs it again when the path is gone; repeatable',
+    help: 'Fail the step if it exits 0 and has not written this path; --resume runs it again when the path is gone; repeatable',
+  },
+  checkpoint: {
+    kind: is.paths('PATH'),
+    once: true,
+    help: 'Where the step saves its work, as a glob: if that changed, a stopped step goes on later; repeatable',
   },
   result: {
     kind: is.resultPatterns,
@@ -166,6 +171,10 @@ export const OWN_STEP_OPTIONS = {
   'reads-env': {
     kind: is.repeated('NAME'),
     help: 'Under --resume, run again when this variable has changed; repeatable',
+  },
+  ignore: {
+    kind: is.repeated('NAME'),
+    help: "This file or variable is none of the step's inputs or outputs; a glob; repeatable",
   },
   pack: { kind: is.flag, help: 'Run one-rank steps inside one Slurm step a node, not an srun each' },
   torch: { kind: is.flag, help: "Set PyTorch's rendezvous and rank variables" },
@@ -236,6 +245,11 @@ export const RUN_OPTIONS = {
     kind: is.repeated('NAME'),
     once: true,
     help: 'Take the steps that match, and those after them, as not done; repeatable',
+  },
+  keep: {
+    kind: is.repeated('NAME'),
+    once: true,
+    help: 'Resume, and let the steps that match stand although their inputs have changed; repeatable',
   },
   'stop-on': { kind: is.signal, help: 'Pass this signal on, then stop the run with its steps unfinished' },
   requeue: { kind: is.flag, help: 'Resume, and requeue the job when its time limit cuts the run short' },

@@ -1,5 +1,5 @@
 import { basename, dirname } from 'node:path';
-import type { LogFiles } from '../../../src/campaign/share-log.ts';
+import type { LogFiles } from '../../../src/sharing/log.ts';
 import type { JumpingClock } from './clock.ts';
 
 export interface ServerWays {

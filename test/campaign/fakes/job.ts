@@ -1,11 +1,11 @@
-import { ShareLog } from '../../../src/campaign/share-log.ts';
-import { ShareWatch } from '../../../src/campaign/share-watch.ts';
+import { ShareLog } from '../../../src/sharing/log.ts';
 import {
   SharedRun,
   type SharedStep,
   type ShareEvent,
   type StepQueue,
-} from '../../../src/campaign/shared-run.ts';
+} from '../../../src/sharing/shared-run.ts';
+import { ShareWatch } from '../../../src/sharing/watch.ts';
 import type { World } from './world.ts';
 
 export interface FakeStep extends SharedStep {

@@ -1,5 +1,5 @@
 import type { Clock } from '../engine/ports.ts';
-import type { Member } from './share-entries.ts';
+import type { Member } from './entries.ts';
 import type { Death, SharedRun, SharedStep } from './shared-run.ts';
 
 export interface WatchPorts {

@@ -1,6 +1,6 @@
-import { horizonOf, StepChooser } from './share-ahead.ts';
-import type { Member, SharedEnd, ShareEntry, ShareListener } from './share-entries.ts';
-import { LogFault, type ShareLog } from './share-log.ts';
+import { horizonOf, StepChooser } from './ahead.ts';
+import type { Member, SharedEnd, ShareEntry, ShareListener } from './entries.ts';
+import { LogFault, type ShareLog } from './log.ts';
 
 /** A step that this run has yet to see the end of. */
 export interface SharedStep {

@@ -3,10 +3,10 @@ import { dirname, join, resolve } from 'node:path';
 import { isAllowed } from '../base/files.ts';
 import { existsNow } from '../base/fresh-files.ts';
 import { pathPart } from '../base/hash.ts';
+import type { ArrayPosition } from '../campaign/arrays.ts';
+import { digest } from '../campaign/fingerprint.ts';
 import type { RecordedStep } from '../record/entries.ts';
 import { recordRoots } from '../record/folders.ts';
-import type { ArrayPosition } from './arrays.ts';
-import { digest } from './fingerprint.ts';
 
 /** Who shares: runs that would count each other's successes, and of which each can tell when another is dead. */
 export interface ShareGroup extends ArrayPosition {

@@ -4,7 +4,7 @@ import { link, mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path';
 import { errorCode, reasonOf } from '../base/errors.ts';
 import { existsNow } from '../base/fresh-files.ts';
-import type { LogFiles } from './share-log.ts';
+import type { LogFiles } from './log.ts';
 
 const PRIVATE_FOLDER = { recursive: true, mode: 0o700 };
 

@@ -3,8 +3,8 @@
 // stale cache can only lose a race. A name is opened only once it is known to be there, since NFS remembers a miss.
 import { errorCode, reasonOf } from '../base/errors.ts';
 import { minOf, range } from '../base/lists.ts';
-import { digest } from './fingerprint.ts';
-import { Holdings, SHARE_FORMAT, type ShareEntry, type ShareListener } from './share-entries.ts';
+import { digest } from '../campaign/fingerprint.ts';
+import { Holdings, SHARE_FORMAT, type ShareEntry, type ShareListener } from './entries.ts';
 
 /** Each rejects with an error that has the system's `code`. */
 export interface LogFiles {

@@ -1,13 +1,13 @@
 import { Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
+import { awaitOrphans } from '../campaign/orphans.ts';
+import { isFinal } from '../campaign/results.ts';
+import { hasSavedWork } from '../campaign/state.ts';
 import { readRun } from '../record/journal-file.ts';
-import { awaitOrphans } from './orphans.ts';
-import { isFinal } from './results.ts';
-import type { Member, SharedEnd } from './share-entries.ts';
-import { shareIdOf } from './share-place.ts';
+import type { Member, SharedEnd } from './entries.ts';
+import { shareIdOf } from './place.ts';
 import type { Death } from './shared-run.ts';
-import { hasSavedWork } from './state.ts';
 
 /** Reads from a dead run's journal how the steps that it `held` have ended, and waits until the others are gone. */
 export async function buryRun(
