@@ -9,6 +9,8 @@ export const LIMITS = {
   steps: 100_000,
   stepFileBytes: 32 * 2 ** 20,
   stepFileValues: 5_000_000,
+  /** Steps that wait for the same steps count once. */
+  links: 5_000_000,
   templateFiles: 100_000,
   /** A larger file of a template is copied as it is. */
   templateTextBytes: 32 * 2 ** 20,

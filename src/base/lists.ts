@@ -38,6 +38,15 @@ export function addTo<K, T>(groups: Map<K, T[]>, key: K, item: T): void {
   else groups.set(key, [item]);
 }
 
+/** Returns `compute`, remembering its result for each list. Many steps may share one `after`. */
+export function oncePerList<List extends object, T>(compute: (list: List) => T): (list: List) => T {
+  const results = new WeakMap<List, T>();
+  return (list) => {
+    if (!results.has(list)) results.set(list, compute(list));
+    return results.get(list) as T;
+  };
+}
+
 export function unique<T>(items: Iterable<T>): T[] {
   return [...new Set(items)];
 }

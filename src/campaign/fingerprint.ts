@@ -1,6 +1,7 @@
 import { createHash, hash } from 'node:crypto';
 import { resolve } from 'node:path';
 import type { RecordedStep } from '../record/entries.ts';
+import { withoutValueExports } from '../request/filling/command.ts';
 import type { StepOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
@@ -75,7 +76,7 @@ export function stepIdentifier(source: string | undefined, cwd: string): (step: 
 
 function fingerprintOf(step: StepRequest, folder?: string): string {
   const released = [
-    step.releasedCommand ?? step.command,
+    withoutValueExports(step.command),
     folder,
     SIGNIFICANT.map((option) => step.options[option]),
   ];

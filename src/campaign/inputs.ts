@@ -8,6 +8,7 @@ import { sayIfSlow } from '../base/voice.ts';
 import { shown } from '../base/words.ts';
 import { missingOutput } from '../launchers/step-paths.ts';
 import type { FileStamp, Inputs } from '../record/entries.ts';
+import { withoutValueExports } from '../request/filling/command.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { isUntouched } from './file-stamps.ts';
 import { digest } from './fingerprint.ts';
@@ -97,7 +98,8 @@ export function variableHasher(env: Environment): (step: StepRequest) => Inputs[
     return hashes.get(name) ?? '';
   };
   return (step) => {
-    const { options, releasedCommand: command = step.command } = step;
+    const { options } = step;
+    const command = withoutValueExports(step.command);
     if (!options['reads-env'] && !command.some((word) => word.includes('$'))) return undefined;
     const names = [...(options['reads-env'] ?? []), ...command.flatMap(variablesIn)];
     if (names.length === 0) return undefined;

@@ -1,4 +1,5 @@
-import type { Backlog } from '../placement/backlog.ts';
+import { oncePerList } from '../base/lists.ts';
+import type { Backlog, Wait } from '../placement/backlog.ts';
 import type { Step } from '../placement/step.ts';
 import type { Outcome } from './causes.ts';
 import type { Emit } from './events.ts';
@@ -19,7 +20,7 @@ interface Unsuccessful {
 export class Dependents {
   /** For dependents that are submitted later. */
   private readonly unsuccessful = new Map<number, Unsuccessful>();
-  private readonly afterAny = new WeakMap<Step, ReadonlySet<number>>();
+  private readonly afterAny = oncePerList((indexes: readonly number[]) => new Set(indexes));
 
   constructor(
     private readonly backlog: Backlog,
@@ -51,12 +52,7 @@ export class Dependents {
     for (const [step, how] of ending) {
       const ended = { step: { index: step.index, name: step.name }, how };
       this.unsuccessful.set(step.index, ended);
-      const released: Step[] = [];
-      for (const dependent of this.backlog.end(step)) {
-        const effect = this.effectOn(dependent, ended);
-        if (!effect) released.push(dependent);
-        else if (!ending.has(dependent)) ending.set(dependent, effect);
-      }
+      const released = this.backlog.end(step).filter((wait) => !this.endsWith(wait, ended, ending));
       for (const ready of this.backlog.release(released)) freed.push(ready);
     }
     const steps = [...skipped, ...[...ending.keys()].slice(1)].filter(
@@ -66,17 +62,20 @@ export class Dependents {
     return freed;
   }
 
+  /** Returns whether the steps of `wait` cannot run after `ended`, and if so adds them to `ending`. */
+  private endsWith({ steps }: Wait, ended: Unsuccessful, ending: Map<Step, NoSuccess>): boolean {
+    const effect = steps[0] && this.effectOn(steps[0], ended);
+    if (!effect) return false;
+    for (const dependent of steps.splice(0))
+      if (!ending.has(dependent) && this.backlog.find(dependent.index)) ending.set(dependent, effect);
+    return true;
+  }
+
   /** Nothing where the dependent may still run. A step that is skipped counts as failed for those after it. */
   private effectOn(dependent: Step, { step, how }: Unsuccessful): NoSuccess | undefined {
     if (how === 'unfinished') return how;
-    if (!this.mayFail(dependent).has(step.index)) return 'failed';
+    if (!dependent.afterAny || !this.afterAny(dependent.afterAny).has(step.index)) return 'failed';
     return how === 'failed' ? undefined : 'unfinished';
-  }
-
-  private mayFail(dependent: Step): ReadonlySet<number> {
-    const indexes = this.afterAny.get(dependent) ?? new Set(dependent.afterAny);
-    this.afterAny.set(dependent, indexes);
-    return indexes;
   }
 }
 

@@ -1,4 +1,4 @@
-import { firstIndex } from '../base/lists.ts';
+import { firstIndex, groupBy } from '../base/lists.ts';
 import { keyOf } from './shape.ts';
 import type { Step } from './step.ts';
 
@@ -6,11 +6,18 @@ interface Entry {
   step: Step;
   /** In the queue: the lower, the more urgent. */
   position: number;
-  /** The longest chain of steps that have ended before it. */
-  depth: number;
-  /** How many of the steps that it comes after are still in its way. */
+  wait?: Wait;
+  /** Those that it is in the way of. */
+  blocks: Wait[];
+}
+
+/** Steps that come after the same steps wait as one. */
+export interface Wait {
+  steps: Step[];
+  /** How many of the steps that they come after are still in their way. */
   unmet: number;
-  dependents: Entry[];
+  /** The longest chain of steps that have ended before them. */
+  depth: number;
 }
 
 /** More than any run has steps. */
@@ -78,21 +85,15 @@ export class Backlog {
    * here counts as met. Returns those that are ready.
    */
   submit(steps: readonly Step[]): Step[] {
-    const entries = steps.map(
-      (step): Entry => ({
-        step,
-        position: this.submitted++,
-        depth: Math.sign(step.after.length),
-        unmet: 0,
-        dependents: [],
-      }),
-    );
+    const entries = steps.map((step): Entry => ({ step, position: this.submitted++, blocks: [] }));
     for (const entry of entries) this.entries.set(entry.step.index, entry);
     for (const { index } of steps) if (this.parked.has(index)) this.parkedEntries.add(index);
-    for (const entry of entries) {
-      const needs = entry.step.after.flatMap((index) => this.entries.get(index) ?? []);
-      for (const need of needs) need.dependents.push(entry);
-      entry.unmet = needs.length;
+    const dependents = entries.filter(({ step }) => step.after.length > 0);
+    for (const [after, alike] of groupBy(dependents, ({ step }) => step.after)) {
+      const needs = after.flatMap((index) => this.entries.get(index) ?? []);
+      const wait = { steps: alike.map(({ step }) => step), unmet: needs.length, depth: 1 };
+      for (const need of needs) need.blocks.push(wait);
+      for (const entry of alike) entry.wait = wait;
     }
     return this.makeReady(entries);
   }
@@ -158,28 +159,27 @@ export class Backlog {
     return this.release(this.end(step));
   }
 
-  /** Forgets a step. Returns those that come after it, which go on waiting for it until they are released. */
-  end(step: Step): Step[] {
-    const { depth = 0, dependents = [] } = this.entries.get(step.index) ?? {};
+  /** Forgets a step. Returns the waits of those that come after it, which go on until they are released. */
+  end(step: Step): Wait[] {
+    const { wait, blocks = [] } = this.entries.get(step.index) ?? {};
     this.unqueue(step);
     this.entries.delete(step.index);
     for (const indexes of [this.parked, this.parkedEntries, this.taken]) indexes.delete(step.index);
-    const waiting = dependents.filter((dependent) => this.entries.has(dependent.step.index));
-    for (const dependent of waiting) dependent.depth = Math.max(dependent.depth, depth + 1);
-    return waiting.map((dependent) => dependent.step);
+    for (const next of blocks) next.depth = Math.max(next.depth, (wait?.depth ?? 0) + 1);
+    return blocks;
   }
 
-  /** Each of these has one step fewer to wait for. Returns those that became ready. */
-  release(steps: readonly Step[]): Step[] {
-    const entries = steps.flatMap(({ index }) => this.entries.get(index) ?? []);
-    for (const entry of entries) entry.unmet--;
-    return this.makeReady(entries);
+  /** Each of these has one step fewer to wait for. Returns the steps that became ready. */
+  release(waits: readonly Wait[]): Step[] {
+    const freed = waits.flatMap((wait) => (--wait.unmet === 0 ? wait.steps : []));
+    const entries = freed.flatMap(({ index }) => this.entries.get(index) ?? []);
+    return this.makeReady(entries.sort((a, b) => a.position - b.position));
   }
 
   /** `entries` come the most urgent first. A queue grows fastest from its other end. */
   private makeReady(entries: Entry[]): Step[] {
     const steps = entries
-      .filter(({ step, unmet }) => unmet === 0 && !this.isParked(step))
+      .filter(({ step, wait }) => !wait?.unmet && !this.isParked(step))
       .map(({ step }) => step);
     for (const step of steps.toReversed()) this.add(step);
     return steps;
@@ -195,8 +195,8 @@ export class Backlog {
   }
 
   private positionOf({ index }: Step): number {
-    const { position = -1, depth = 0 } = this.entries.get(index) ?? {};
-    return this.prefersChains ? position - depth * POSITIONS_PER_DEPTH : position;
+    const { position = -1, wait } = this.entries.get(index) ?? {};
+    return this.prefersChains ? position - (wait?.depth ?? 0) * POSITIONS_PER_DEPTH : position;
   }
 
   private slotOf(queue: readonly Step[], step: Step): number {

@@ -1,4 +1,4 @@
-import { addTo, maxOf, minOf, unique } from '../base/lists.ts';
+import { addTo, maxOf, minOf, oncePerList, unique } from '../base/lists.ts';
 import { Backlog } from './backlog.ts';
 import type { NodeSet } from './node-set.ts';
 import { Occupancy } from './occupancy.ts';
@@ -9,6 +9,9 @@ import { type Decision, decide, type Head, placeTogether, type Start } from './s
 import { keyOf } from './shape.ts';
 import { type Shortage, shortageOf } from './shortage.ts';
 import type { Step } from './step.ts';
+
+/** A longer list stays shared between its steps, without those whose room each of them takes. */
+const MANY_NEEDS = 100;
 
 export interface Planned extends Start {
   /** Steps that start at the same moment share a turn. The first is 0. */
@@ -116,10 +119,13 @@ class DryRun {
       };
   }
 
+  private readonly needsOf = oncePerList((after: readonly number[]) =>
+    after.flatMap((index) => (this.rules.done?.has(index) ? [] : (this.steps[index] ?? []))),
+  );
+
   private waitsFor({ step, placement }: Start, leftHost: Map<string, Step[]>): Step[] {
-    const needs = step.after.flatMap((index) =>
-      this.rules.done?.has(index) ? [] : (this.steps[index] ?? []),
-    );
+    const needs = this.needsOf(step.after);
+    if (needs.length > MANY_NEEDS) return needs;
     const before = unique([...needs, ...placement.shares.flatMap(({ host }) => leftHost.get(host) ?? [])]);
     return before.length > 0 ? before : this.justEnded.slice(0, 1).map((start) => start.step);
   }

@@ -1,5 +1,5 @@
-import { maxOf, sum } from '../base/lists.ts';
-import { dependentsOf, inDependencyOrder } from '../request/dependencies.ts';
+import { groupBy, maxOf, sum } from '../base/lists.ts';
+import { inDependencyOrder } from '../request/dependencies.ts';
 import type { NodeSet } from './node-set.ts';
 import type { Step } from './step.ts';
 
@@ -68,13 +68,11 @@ function widthOf({ shape }: Step, nodeSet: NodeSet): number {
 /** For each step, the length of the longest chain of steps that waits for it. */
 function timeBehind(loads: Load[]): number[] {
   const steps = loads.map(({ step }) => step);
-  const dependents = dependentsOf(steps);
   const behind = steps.map(() => 0);
-  for (const { index } of inDependencyOrder(steps).reverse()) {
-    behind[index] = Math.max(
-      0,
-      maxOf(dependents[index] ?? [], (next) => (behind[next] ?? 0) + (loads[next]?.seconds ?? 0)),
-    );
+  const waiting = inDependencyOrder(steps).filter(({ after }) => after.length > 0);
+  for (const [after, group] of [...groupBy(waiting, (step) => step.after)].reverse()) {
+    const longest = maxOf(group, ({ index }) => (behind[index] ?? 0) + (loads[index]?.seconds ?? 0));
+    for (const need of after) behind[need] = Math.max(behind[need] ?? 0, longest);
   }
   return behind;
 }

@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
 import { groupBy } from '../base/lists.ts';
 import { printable, shown } from '../base/words.ts';
-import type { Unlinked } from './dependencies.ts';
 import { fillText } from './filling/placeholders.ts';
+import type { Unlinked } from './linking.ts';
 import type { RawOption } from './options/raw.ts';
 import type { Problems } from './problems.ts';
 import { type Combination, type Grid, NAME_COLUMN } from './sweeps/combinations.ts';

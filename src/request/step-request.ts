@@ -12,10 +12,11 @@ export interface StepRequest {
   /** A table's row is known by what it does and by this, its `-J`, since other rows can change its name. */
   knownAs?: string;
   command: string[];
-  /** What the fingerprint hashes in place of `command`: the same, without the `export`s that carry its values. */
-  releasedCommand?: string[];
   options: StepOptions;
-  /** The indexes of the steps that must end first, and succeed unless they are in `afterAny`. */
+  /**
+   * The indexes of the steps that must end first, and succeed unless they are in `afterAny`. Steps that wait for
+   * the same steps share both lists, so walk them with `oncePerList`, and never change them.
+   */
   after: number[];
   /** Those of `after` that may fail. */
   afterAny?: number[];

@@ -1,10 +1,10 @@
 import { at, Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { number, printable } from '../base/words.ts';
-import { linkSteps, type Unlinked } from './dependencies.ts';
 import { type Expansion, expansionOf, type RunContext } from './expansion.ts';
 import { fillOptions } from './filling/options.ts';
 import { fillText } from './filling/placeholders.ts';
+import { linkSteps, type Unlinked } from './linking.ts';
 import { globOf } from './name-globs.ts';
 import { defaultName, makeNamesDistinct, namesOf, nameWrittenSteps } from './names.ts';
 import { type RawOption, settle } from './options/raw.ts';
@@ -73,8 +73,8 @@ function oneStep(
   if (conflict) problems.add(written.place, conflict);
   const warn = (name: string, message: string) =>
     problems.warn(`${place}: ${message}`, `${written.place} ${name}`);
-  const filled = problems.collect(() => at(place, () => fillCommand(swept, warn))) ?? { command: [] };
-  if (filled.command.some((word) => word.includes('\0')))
+  const command = problems.collect(() => at(place, () => fillCommand(swept, warn))) ?? [];
+  if (command.some((word) => word.includes('\0')))
     problems.add(place, 'the command holds a NUL character. Remove it.');
 
   const chosen = unfilled.findLast((raw) => raw.name === 'job-name');
@@ -86,12 +86,11 @@ function oneStep(
     written: undefined,
     named: Boolean(chosen),
     knownAs: row && (chosen?.text ?? ''),
-    command: filled.command,
+    command,
     options,
     after: [],
     values: valuesOf(grid, combination),
   };
-  if (filled.releasedCommand) request.releasedCommand = filled.releasedCommand;
   // With options that could not be read, the step's folder is not known.
   if (options.template) {
     const copies = () => copiesOf(templates, options.chdir, grid, combination, templateFiles, problems);

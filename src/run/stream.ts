@@ -110,7 +110,6 @@ class Feeder {
       command,
       options,
       values: undefined,
-      releasedCommand: undefined,
       templates: undefined,
       templateDigest: undefined,
     };

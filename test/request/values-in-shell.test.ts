@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { commandFiller } from '../../src/request/filling/command.ts';
+import { commandFiller, withoutValueExports } from '../../src/request/filling/command.ts';
 import { fileTruncatedByEachRank } from '../../src/request/redirects.ts';
 import { scratch, sh } from '../rig/local.ts';
 
@@ -10,7 +10,7 @@ const folder = scratch();
 function fill(written, value) {
   const warnings = [];
   const filler = commandFiller(written, new Map([['v', 'COSTEP_EACH_v']]));
-  return { ...filler(new Map([['v', value]]), (_, message) => warnings.push(message)), warnings };
+  return { command: filler(new Map([['v', value]]), (_, message) => warnings.push(message)), warnings };
 }
 
 function printedBy(written, value) {
@@ -72,8 +72,7 @@ test.each([
   ["timeout 9 sh -c 'cat {v}'", 'a b', `timeout 9 sh -c 'cat "\${COSTEP_EACH_v}"'`],
   [['nice', 'sh', '-c', 'cat {v}'], 'a b', 'cat "${COSTEP_EACH_v}"'],
 ])('the text that fingerprints hold stays the same for %j', (written, value, text) => {
-  const { command, releasedCommand = command } = fill(written, value);
-  expect(releasedCommand.at(-1)).toBe(text);
+  expect(withoutValueExports(fill(written, value).command).at(-1)).toBe(text);
 });
 
 describe.each([

@@ -3,7 +3,7 @@ import type { StepResult } from '../../campaign/results.ts';
 import type { Cell, Column } from './columns.ts';
 
 const ROWS_A_PIECE = 1000;
-const FORMULA = /^[=+@-]/;
+const FORMULA = /^[\s\p{Cc}]*[=+@-]/u;
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
 /** The CSV, in pieces that are whole rows. */

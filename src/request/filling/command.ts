@@ -1,13 +1,10 @@
 import { Refusal } from '../../base/errors.ts';
 import { BASH, isPlainWord, quote } from '../../base/shell.ts';
 import { shown } from '../../base/words.ts';
-import type { StepRequest } from '../step-request.ts';
 import { fillText, PLACEHOLDER, type Swept } from './placeholders.ts';
 import { scriptIndex, scriptReadersIn, shellIndex } from './script-readers.ts';
 import type { Context } from './shell-context.ts';
 import { readerAfter, type ValuePlace, type ValueReader, valuePlacesIn } from './value-places.ts';
-
-export type FilledCommand = Pick<StepRequest, 'command' | 'releasedCommand'>;
 
 /** Is told, once for each step, of a value that may not arrive as it was written. */
 export type Warn = (name: string, message: string) => void;
@@ -38,22 +35,26 @@ const SECOND_READING: Partial<Record<Context, { runs: RegExp; changes?: RegExp }
 export function commandFiller(
   written: string | string[],
   variables: ReadonlyMap<string, string>,
-): (swept: Swept, warn: Warn) => FilledCommand {
+): (swept: Swept, warn: Warn) => string[] {
   const words = typeof written === 'string' ? [BASH, '--norc', '-c', written] : written;
-  if (variables.size === 0) return () => ({ command: words });
+  if (variables.size === 0) return () => words;
   const script = typeof written === 'string' ? 3 : scriptIndex(words);
   const read = slotsThatAreRead(words, script, variables);
   const slots = slotsInScript(words[script] ?? '', variables, shellIndex(words) > 0 && !read.has(script));
   return (swept, warn) => {
     for (const slot of [...read.values()].flat()) checkReader(slot, swept.get(slot.name) ?? '', warn);
-    const command = words.map((word, index) => (index === script ? word : fillText(word, swept)));
-    if (slots.length === 0) return { command };
-    const { text, withoutExports } = fillScript(words[script] ?? '', slots, swept, warn);
-    const filled = { command: command.with(script, text) };
-    return text === withoutExports
-      ? filled
-      : { ...filled, releasedCommand: command.with(script, withoutExports) };
+    return words.map((word, index) =>
+      index === script ? fillScript(word, slots, swept, warn) : fillText(word, swept),
+    );
   };
+}
+
+/** An `export` ends with its variable's name once more, so that it can be found inside any quotes. */
+const VALUE_EXPORT = /export (COSTEP_EACH_\w+)=.*? \1; /gs;
+
+/** A command without the `export`s that carry its values, which do not change what it does. */
+export function withoutValueExports(command: readonly string[]): string[] {
+  return command.map((word) => word.replace(VALUE_EXPORT, ''));
 }
 
 function slotsIn(
@@ -103,12 +104,7 @@ function slotsThatAreRead(
   return slots;
 }
 
-function fillScript(
-  script: string,
-  slots: Slot[],
-  swept: Swept,
-  warn: Warn,
-): { text: string; withoutExports: string } {
+function fillScript(script: string, slots: Slot[], swept: Swept, warn: Warn): string {
   const edits: Edit[] = [];
   const exports = new Map<string, Edit>();
   for (const slot of slots) {
@@ -121,14 +117,10 @@ function fillScript(
       text: isWrittenOut ? value : referenceTo(slot, value, warn),
     });
     if (isWrittenOut || !place.exportAt) continue;
-    const text = place.exportAt.escape(`export ${variable}=${quote(value)}; `);
+    const text = place.exportAt.escape(`export ${variable}=${quote(value)} ${variable}; `);
     exports.set(`${place.exportAt.offset} ${name}`, { offset: place.exportAt.offset, length: 0, text });
   }
-  const withoutExports = edited(script, edits);
-  return {
-    withoutExports,
-    text: exports.size > 0 ? edited(script, [...exports.values(), ...edits]) : withoutExports,
-  };
+  return edited(script, [...exports.values(), ...edits]);
 }
 
 function referenceTo(slot: Slot, value: string, warn: Warn): string {

@@ -1,0 +1,126 @@
+import { at, Refusal } from '../base/errors.ts';
+import { LIMITS } from '../base/limits.ts';
+import { addTo, oncePerList, sum, unique } from '../base/lists.ts';
+import { didYouMean } from '../base/suggest.ts';
+import { clipped, number, shown } from '../base/words.ts';
+import { inDependencyOrder } from './dependencies.ts';
+import { globFinder } from './name-globs.ts';
+import type { Problems } from './problems.ts';
+import type { StepRequest } from './step-request.ts';
+import type { FileSweeps } from './sweeps/file-sweeps.ts';
+import type { Need, WrittenStep } from './written-step.ts';
+
+export interface Unlinked {
+  request: StepRequest;
+  written: WrittenStep;
+  /** The name before a sweep filled it in. In `after` it stands for all the sweep's steps. */
+  family: string;
+  /** Its `name` or `-J`, as it was written. */
+  chosenName?: string;
+  /** Its name with all its values, should the shorter one be taken. */
+  fullName: string;
+  isNamedInFile: boolean;
+  place: string;
+  needs: FilledNeed[];
+}
+
+type FilledNeed = Need & { glob?: string };
+
+/** Fills in each step's `after` and `afterAny`, and reports unknown names and cycles. */
+export function linkSteps(steps: Unlinked[], fileSweeps: FileSweeps, problems: Problems): void {
+  if (steps.every(({ needs }) => needs.length === 0)) return;
+  const find = needFinder(steps, fileSweeps, problems);
+  const linksOf = linkSharer();
+  for (const step of steps) {
+    const found = step.needs.map((need) => ({ mayFail: need.mayFail, indexes: find(need, step) }));
+    if (found.length > 0)
+      Object.assign(
+        step.request,
+        at(step.written.place, () => linksOf(found)),
+      );
+  }
+  for (const cycle of cyclesIn(steps.map(({ request }) => request))) {
+    const names = [...cycle, ...cycle.slice(0, 1)].map(({ name }) => name).join(' -> ');
+    const place = steps[cycle[0]?.index ?? 0]?.needs[0]?.place ?? '';
+    problems.add(place, `after makes a cycle: ${clipped(names, 300)}. Remove one of these links.`);
+  }
+}
+
+type Links = Pick<StepRequest, 'after' | 'afterAny'>;
+
+/** Returns the function that joins the steps that a step's needs found. The same finds give the same lists. */
+function linkSharer(): (found: { mayFail: boolean; indexes: readonly number[] }[]) => Links {
+  const shared = new Map<string, Links>();
+  let [lists, links] = [0, 0];
+  const idOf = oncePerList(() => lists++);
+  return (found) => {
+    const key = found.map(({ mayFail, indexes }) => `${idOf(indexes)}${mayFail ? '?' : ''}`).join();
+    const known = shared.get(key);
+    if (known) return known;
+    links += sum(found, ({ indexes }) => indexes.length);
+    if (links > LIMITS.links)
+      throw new Refusal(
+        `after makes more than the limit of ${number(LIMITS.links)} links, since each step waits for a long list of its own. Let one step wait for what the lists have in common, and name that step here.`,
+      );
+    const after = unique(found.flatMap(({ indexes }) => indexes));
+    const strict = new Set(found.flatMap(({ mayFail, indexes }) => (mayFail ? [] : indexes)));
+    const joined =
+      strict.size < after.length
+        ? { after, afterAny: after.filter((index) => !strict.has(index)) }
+        : { after };
+    shared.set(key, joined);
+    return joined;
+  };
+}
+
+/** A name is taken as it stands before it is taken as a glob. A glob passes over the steps of its own written step. */
+function needFinder(
+  steps: Unlinked[],
+  fileSweeps: FileSweeps,
+  problems: Problems,
+): (need: FilledNeed, step: Unlinked) => readonly number[] {
+  const byName = new Map<string, number[]>();
+  for (const { request, family } of steps)
+    for (const name of new Set([request.name, family])) addTo(byName, name, request.index);
+  let matching: ReturnType<typeof globFinder> | undefined;
+  const withoutOwn = oncePerList((matches: readonly number[]) => {
+    const owners = new Set(matches.map((index) => steps[index]?.written));
+    const others = oncePerList((own: WrittenStep) =>
+      matches.filter((index) => steps[index]?.written !== own),
+    );
+    return (own: WrittenStep) => (owners.has(own) ? others(own) : matches);
+  });
+  const globbed = (glob: string, { written }: Unlinked) => {
+    matching ??= globFinder(steps.map(({ request }) => request.name));
+    return withoutOwn(matching(glob))(written);
+  };
+  return ({ text, glob, place }, step) => {
+    const found = byName.get(text) ?? (glob ? globbed(glob, step) : []);
+    if (found.length > 0 || problems.plenty) return found;
+    const renamed =
+      fileSweeps.isGiven &&
+      [...byName.keys()].find((name) => name.startsWith(`${text}-`) && !name.includes('{'));
+    if (renamed) throw new Refusal(fileSweeps.renaming(text, renamed));
+    problems.add(
+      place,
+      `no ${glob ? 'other step matches' : 'step is named'} ${shown(text)}.${didYouMean(text, byName.keys())}`,
+    );
+    return [];
+  };
+}
+
+function cyclesIn(steps: StepRequest[]): StepRequest[][] {
+  const sound = new Set(inDependencyOrder(steps).map(({ index }) => index));
+  const seen = new Set<StepRequest>();
+  const firstUnsound = oncePerList((after: number[]) => after.find((need) => !sound.has(need)));
+  return steps.flatMap((start) => {
+    const path: StepRequest[] = [];
+    let step: StepRequest | undefined = start;
+    while (step && !sound.has(step.index) && !seen.has(step)) {
+      seen.add(step);
+      path.push(step);
+      step = steps[firstUnsound(step.after) ?? -1];
+    }
+    return step && path.includes(step) ? [path.slice(path.indexOf(step))] : [];
+  });
+}
