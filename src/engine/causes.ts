@@ -41,7 +41,7 @@ export type LaunchCause =
 export type StopReason =
   | { kind: 'time-limit'; seconds: number }
   | { kind: 'launch-timeout'; seconds: number }
-  | { kind: 'stalled'; idleSeconds: number }
+  | { kind: 'stalled'; idleSeconds: number; byOutput?: true }
   | { kind: 'cancelled' }
   /** `exitCode` is what the ranks made of the signal: 0 when they tidied up and left. */
   | { kind: 'run-stopped'; by: StopCause['kind']; signal: Signal; exitCode?: number };

@@ -5,6 +5,8 @@ import type { Assignment, Ending, Signal, StepProcess, Witness } from './ports.t
 export interface Stalled {
   step: Step;
   idleSeconds: number;
+  /** By `--stall-output`, so it may be using its CPUs. */
+  byOutput?: true;
   processes: StepProcess[];
 }
 

@@ -10,21 +10,15 @@ export interface Baseline {
 const IDLE_SHARE = 0.01;
 const CLOCK_NOISE_SECONDS = 0.035;
 
-/** Whether any process has computed since the baseline, or written, where that is the only sign of output. */
-export function hasProgressed(
-  baseline: Baseline,
-  processes: StepProcess[],
-  now: number,
-  countsWrites: boolean,
-): boolean {
+export function hasComputed(baseline: Baseline, processes: StepProcess[], now: number): boolean {
   const noise = Math.max(CLOCK_NOISE_SECONDS, IDLE_SHARE * (now - baseline.at));
-  return processes.some((process) => {
-    const before = baseline.processes.get(keyOf(process));
-    return (
-      process.cpuSeconds - (before?.cpuSeconds ?? 0) > noise ||
-      (countsWrites && process.written > (before?.written ?? 0))
-    );
-  });
+  return processes.some(
+    (one) => one.cpuSeconds - (baseline.processes.get(keyOf(one))?.cpuSeconds ?? 0) > noise,
+  );
+}
+
+export function hasWritten(baseline: Baseline, processes: StepProcess[]): boolean {
+  return processes.some((one) => one.written > (baseline.processes.get(keyOf(one))?.written ?? 0));
 }
 
 export function baselineAt(at: number, processes: StepProcess[]): Baseline {

@@ -120,7 +120,13 @@ export interface Witness {
 
 /** `countsWrites`: costep does not see the step's output, so the bytes that its processes write stand for it. */
 export type Inspection =
-  { ok: true; processes: StepProcess[]; countsWrites: boolean } | { ok: false; reason: string };
+  | {
+      ok: true;
+      processes: StepProcess[];
+      countsWrites: boolean;
+      addStacks?(some: StepProcess[]): Promise<StepProcess[]>;
+    }
+  | { ok: false; reason: string };
 
 export interface StepProcess {
   host: string;
@@ -130,8 +136,16 @@ export interface StepProcess {
   state: string;
   cpuSeconds: number;
   written: number;
-  /** costep's own shell around the program. */
+  rank?: number;
+  /** A shell or a launcher, which only waits for the program. */
   isWrapper?: boolean;
+  stack?: Stack;
+}
+
+/** Innermost first. `fault` says why there are no frames. */
+export interface Stack {
+  frames: string[];
+  fault?: string;
 }
 
 export interface Claim extends Holder {

@@ -1,25 +1,31 @@
 import { maxOf, minOf } from '../base/lists.ts';
 import type { Attempt } from './attempt.ts';
 import type { Emit, Stalled } from './events.ts';
-import { type Baseline, baselineAt, hasProgressed } from './idleness.ts';
+import { type Baseline, baselineAt, hasComputed, hasWritten } from './idleness.ts';
 import type { JobTime } from './job-time.ts';
-import type { Clock } from './ports.ts';
+import type { Clock, Inspection } from './ports.ts';
 
 const DEFAULT_SECONDS = 15 * 60;
 const CHECKS_PER_PERIOD = 4;
 /** Steps that began within this many seconds of each other began together. */
 const TOGETHER_SECONDS = 5;
+/** Of steps that stall at once, only so many are described, with their stacks. */
+export const MOST_DESCRIBED = 5;
 
-interface Watched {
+type Inspected = Extract<Inspection, { ok: true }>;
+
+/** An attempt has one for `--stall`, and one for `--stall-output`. */
+interface Watch {
   period: number;
+  byOutput?: true;
   baseline: Baseline;
   /** Idle for this long, it is reported. It grows after each warning. */
   threshold: number;
 }
 
-/** Notices steps with no output and no CPU progress. Steps that write output cost it nothing. */
+/** Notices steps with no output, and unless that alone counts, no CPU progress. Steps that write output cost it nothing. */
 export class StallWatch {
-  private readonly watched = new Map<Attempt, Watched>();
+  private readonly watched = new Map<Attempt, Watch[]>();
   private next?: { at: number; cancel: () => void };
   private hasComplained = false;
 
@@ -30,13 +36,18 @@ export class StallWatch {
   ) {}
 
   add(attempt: Attempt): void {
-    const { stall, 'launcher-arg': handedOn } = attempt.step.options;
+    const { stall, 'stall-output': stallOutput, 'launcher-arg': handedOn } = attempt.step.options;
     // Waiting is what a terminal session or a monitor is for.
-    const period =
-      stall ?? (attempt.step.shape.hold === 'none' || handedOn?.includes('--pty') ? 0 : DEFAULT_SECONDS);
-    if (period === 0) return;
-    this.watched.set(attempt, { period, baseline: baselineAt(this.clock.now(), []), threshold: period });
-    this.checkIn(period / CHECKS_PER_PERIOD);
+    const mayWait = attempt.step.shape.hold === 'none' || handedOn?.includes('--pty');
+    const watches: Watch[] = [];
+    const watch = (period: number | undefined, byOutput?: true) => {
+      if (!period) return;
+      watches.push({ period, byOutput, baseline: baselineAt(this.clock.now(), []), threshold: period });
+      this.checkIn(period / CHECKS_PER_PERIOD);
+    };
+    watch(stall ?? (mayWait || stallOutput ? 0 : DEFAULT_SECONDS));
+    watch(stallOutput, true);
+    if (watches.length > 0) this.watched.set(attempt, watches);
   }
 
   remove(attempt: Attempt): void {
@@ -54,33 +65,34 @@ export class StallWatch {
       await this.check();
       if (this.next?.at === at) this.next = undefined;
       if (this.watched.size > 0)
-        this.checkIn(minOf(this.watched.values(), ({ period }) => period) / CHECKS_PER_PERIOD);
+        this.checkIn(minOf([...this.watched.values()].flat(), ({ period }) => period) / CHECKS_PER_PERIOD);
     };
     this.next = { at, cancel: this.clock.after(Math.max(0.1, seconds), () => void check()) };
   }
 
   private async check(): Promise<void> {
-    const isSilent = ([attempt, { period }]: [Attempt, Watched]) =>
-      attempt.state === 'running' &&
-      this.clock.now() - attempt.handle.lastOutputAt() >= (0.9 * period) / CHECKS_PER_PERIOD;
     const judged = await Promise.all(
-      [...this.watched].filter(isSilent).map(async ([attempt, watched]) => {
-        const found = await this.judge(attempt, watched);
-        return found ? [{ attempt, found }] : [];
-      }),
+      [...this.watched].map(([attempt, watches]) => this.judge(attempt, watches)),
     );
-    const stalled = judged.flat().filter(({ attempt }) => attempt.state === 'running');
+    const found = judged.flatMap((one) => one ?? []);
+    for (const { report, inspection } of found.slice(0, MOST_DESCRIBED))
+      report.processes = (await inspection.addStacks?.(report.processes)) ?? report.processes;
+    const stalled = found.filter(({ attempt }) => attempt.state === 'running');
     if (stalled.length === 0) return;
     const began = ({ attempt }: { attempt: Attempt }) => attempt.begunAt ?? 0;
     const beganTogether =
       stalled.length > 1 && maxOf(stalled, began) - minOf(stalled, began) < TOGETHER_SECONDS;
-    this.emit({ type: 'stalled', steps: stalled.map(({ found }) => found), beganTogether });
-    for (const { attempt, found } of stalled)
+    this.emit({ type: 'stalled', steps: stalled.map(({ report }) => report), beganTogether });
+    for (const { attempt, report } of stalled)
       if (attempt.step.options['on-stall'] === 'kill')
-        attempt.stop({ kind: 'stalled', idleSeconds: found.idleSeconds });
+        attempt.stop({ kind: 'stalled', idleSeconds: report.idleSeconds, byOutput: report.byOutput });
   }
 
-  private async judge(attempt: Attempt, watched: Watched): Promise<Stalled | undefined> {
+  private async judge(attempt: Attempt, watches: Watch[]) {
+    if (attempt.state !== 'running') return undefined;
+    const silence = this.clock.now() - attempt.handle.lastOutputAt();
+    const due = watches.filter(({ period }) => silence >= (0.9 * period) / CHECKS_PER_PERIOD);
+    if (due.length === 0) return undefined;
     const inspection = await attempt.handle.inspect();
     if (!inspection.ok) {
       const isNews = !this.hasComplained && attempt.state === 'running';
@@ -88,24 +100,34 @@ export class StallWatch {
       this.hasComplained ||= isNews;
       return undefined;
     }
-    const { processes, countsWrites } = inspection;
+    for (const watch of due) {
+      const idleSeconds = await this.stalledFor(watch, inspection, attempt.handle.lastOutputAt());
+      if (idleSeconds === undefined) continue;
+      const processes = inspection.processes.filter((one) => !one.isWrapper);
+      const report: Stalled = { step: attempt.step, idleSeconds, byOutput: watch.byOutput, processes };
+      return { attempt, inspection, report };
+    }
+    return undefined;
+  }
+
+  /** Nothing unless that is long enough to report. */
+  private async stalledFor(
+    watch: Watch,
+    { processes, countsWrites }: Inspected,
+    lastOutputAt: number,
+  ): Promise<number | undefined> {
     const now = this.clock.now();
-    const idleSince = Math.max(watched.baseline.at, attempt.handle.lastOutputAt());
+    const idleSince = Math.max(watch.baseline.at, lastOutputAt);
     // With no process found there is no evidence, and no stall.
-    const isActive = processes.length === 0 || hasProgressed(watched.baseline, processes, now, countsWrites);
-    if (!isActive && now - idleSince < watched.threshold) return undefined;
+    const isActive =
+      (countsWrites && (processes.length === 0 || hasWritten(watch.baseline, processes))) ||
+      (!watch.byOutput && (processes.length === 0 || hasComputed(watch.baseline, processes, now)));
+    if (!isActive && now - idleSince < watch.threshold) return undefined;
     if (isActive || (await this.jobTime.suspendedSince(idleSince)) > 0) {
-      Object.assign(watched, {
-        baseline: baselineAt(this.clock.now(), processes),
-        threshold: watched.period,
-      });
+      Object.assign(watch, { baseline: baselineAt(this.clock.now(), processes), threshold: watch.period });
       return undefined;
     }
-    watched.threshold = (now - idleSince) * 4;
-    return {
-      step: attempt.step,
-      idleSeconds: now - idleSince,
-      processes: processes.filter((one) => !one.isWrapper),
-    };
+    watch.threshold = (now - idleSince) * 4;
+    return now - idleSince;
   }
 }

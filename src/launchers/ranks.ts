@@ -25,8 +25,6 @@ export interface Wiring {
   needsTerminal?: boolean;
   /** Of one command. */
   cost: Cost;
-  /** Each rank's process is costep's shell, with the program under it. */
-  isKept: boolean;
   /** The launcher may hold back this much of what the ranks write. */
   heldBytes?: number;
 }
@@ -154,10 +152,7 @@ export class Ranks {
   }
 
   /** The handle, with the two things that only the launcher knows how to do. */
-  handle(
-    { stdio, isKept, heldBytes = 0 }: Wiring,
-    own: Pick<AttemptHandle, 'signal' | 'kill'>,
-  ): AttemptHandle {
+  handle({ stdio, heldBytes = 0 }: Wiring, own: Pick<AttemptHandle, 'signal' | 'kill'>): AttemptHandle {
     const { spec, launch, output } = this;
     const { out, err } = launch.outputs;
     const isLeftToLauncher = Boolean(spec.step.options.output ?? spec.step.options.error) && !out && !err;
@@ -167,7 +162,6 @@ export class Ranks {
       claim: spec.watched.claim,
       placement: spec.placement,
       ranks: this.started,
-      isKept,
       countsWrites,
     };
     const withHeldOutput = allowForHeldOutput(heldBytes);

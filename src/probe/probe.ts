@@ -12,7 +12,7 @@ import { piece } from '../shell/scripts.ts';
 import { readHealth } from '../slurm/health.ts';
 import { cleaning, removing } from '../slurm/leaked-variables.ts';
 import { readSrunMessage } from '../slurm/messages.ts';
-import { type NodeProcess, parseProcesses } from './processes.ts';
+import { LIST_PROCESSES, type NodeProcess, parseProcesses } from './processes.ts';
 import { type ProbeRound, Session } from './session.ts';
 
 /** Each node that was asked has its answer, or the reason why it has none. */
@@ -51,7 +51,7 @@ export class Probe {
 
   /** The user's processes on at least these nodes. */
   readonly processesOn = batched(async (lists: string[][]): Promise<NodeReplies<NodeProcess[]>> => {
-    const { answers, failures } = await this.ask(lists.flat(), piece('list_processes'));
+    const { answers, failures } = await this.ask(lists.flat(), LIST_PROCESSES);
     return {
       answers: new Map([...answers].map(([host, lines]) => [host, parseProcesses(host, lines)])),
       failures,

@@ -52,7 +52,7 @@ export function describeCause(cause: Cause): string {
     case 'launch-timeout':
       return `no rank had started ${duration(cause.seconds)} after its launch`;
     case 'stalled':
-      return `no output and no CPU progress for ${duration(cause.idleSeconds)}`;
+      return `no output${cause.byOutput ? '' : ' and no CPU progress'} for ${duration(cause.idleSeconds)}`;
     case 'cancelled':
       return 'it was cancelled';
     case 'run-stopped':

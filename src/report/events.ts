@@ -1,9 +1,10 @@
 import { commandLine } from '../base/shell.ts';
-import { count, duration, listed, printable, size } from '../base/words.ts';
+import { count, duration, size } from '../base/words.ts';
 import type { Outcome, State } from '../engine/causes.ts';
-import type { Ended, EngineEvent, Stalled } from '../engine/events.ts';
+import type { Ended, EngineEvent } from '../engine/events.ts';
 import { describeCause, describeEnd, describeStop, ULIMITS } from './causes.ts';
 import { describePlacement, hostList, names } from './resources.ts';
+import { describeStalls } from './stalls.ts';
 import { describeWait } from './waits.ts';
 
 /** `detail` is for --verbose, and `routine` for logs. `notice` is a wait or a warning, and `failure` a step's. */
@@ -187,37 +188,4 @@ function describeSlow({ step, state, seconds, limitSeconds }: Event<'slow'>): st
   return state === 'draining'
     ? `${step.name} ended ${duration(seconds)} ago, and waits for its output to be read or written`
     : `${step.name} was launched ${duration(seconds)} ago, and no rank has started. A prolog, a node or a file system may be slow.${limit}`;
-}
-
-function describeStalls({ steps, beganTogether }: Event<'stalled'>): string {
-  return [
-    ...steps.slice(0, 5).flatMap(describeStall),
-    ...(steps.length > 5 ? [`${names(steps.slice(5).map(({ step }) => step))} stalled too.`] : []),
-    ...(beganTogether
-      ? [
-          'These steps began together and stalled together, so they may block each other at start-up. Try --stagger 30s.',
-        ]
-      : []),
-    ...(steps.some(({ step }) => step.options['on-stall'] === 'warn')
-      ? ['--on-stall kill stops such a step, and --retries runs it again.']
-      : []),
-  ].join('\n');
-}
-
-const STATES: Record<string, string> = {
-  S: 'sleeping',
-  D: 'waiting for a disk or a driver',
-  T: 'suspended',
-  Z: 'ended',
-};
-
-function describeStall({ step, idleSeconds, processes }: Stalled): string[] {
-  const idle = processes.map(
-    ({ host, pid, command, state, cpuSeconds }) =>
-      `${printable(command)} (pid ${pid} on ${host}, ${STATES[state] ?? 'idle'}, ${duration(cpuSeconds)} of CPU in all)`,
-  );
-  return [
-    `${step.name} has stalled: no output and no CPU progress for ${duration(idleSeconds)}.`,
-    `  Idle: ${listed(idle)}.`,
-  ];
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # the variables come from probe/
+# shellcheck shell=bash disable=SC2154,SC2030,SC2031 # the variables come from probe/, and each piece runs by itself
 # The shell that costep keeps open on a node, and the questions that it puts to it.
 
 # Runs each line of its input, and answers under the node's name, $host. Byte 4 ends an answer.
@@ -20,23 +20,67 @@ listen_for_signal() {
   while read -r line || (($? > 128)); do echo "$line"; done
 }
 
-# The user's processes: the claim of each, the bytes that it has written, and its stat line.
+# The user's processes: the variables of each that match $names, the bytes that it has written, and its stat line.
 # Before bash 5.1 there is no process substitution under --posix.
 list_processes() {
-  grep -saHz '^COSTEP_CLAIM=' /proc/[0-9]*/environ | {
-    claims=()
+  grep -saHzE "^($names)=[[:alnum:].-]*\$" /proc/[0-9]*/environ | {
+    settings=()
     while IFS= read -r -d '' line; do
       p=${line#/proc/}
-      claims[${p%%/*}]=${line##*=}
+      settings[${p%%/*}]+=${line#*:},
     done
     for p in /proc/[0-9]*; do
       [[ -O $p ]] || continue
       read -r stat <"$p/stat" || continue
       written=0
       { read -r _; read -r _ written; } <"$p/io"
-      printf '%s %s %s\n' "${claims[${p#/proc/}]:--}" "${written:-0}" "$stat"
+      printf '%s %s %s\n' "${settings[${p#/proc/}]:--}" "${written:-0}" "$stat"
     done
   } 2>/dev/null
+}
+
+# The stack of each process in $pids, on lines that start with its number. None is begun after $patience seconds.
+# The tracers count against the job's memory, so only eight run at once.
+read_stacks() {
+  unset DEBUGINFOD_URLS RUST_BACKTRACE
+  export LC_ALL=C
+  spy=$(PATH=$users_path:$PATH type -P py-spy)
+  tracer=$(PATH=$users_path:$PATH type -P eu-stack || PATH=$users_path:$PATH type -P gdb)
+  end=$((SECONDS + patience))
+  for lane in 0 1 2 3 4 5 6 7; do
+    for ((i = lane; i < ${#pids[@]} && SECONDS < end; i += 8)); do
+      p=${pids[i]}
+      { read -r stat <"/proc/$p/stat"; } 2>/dev/null || continue
+      state=${stat##*) }
+      trace_process
+      # Slurm mixes the pieces of long lines from different nodes.
+      printf '%s\n' "$said" | while IFS= read -r line; do printf '%s %.300s\n' "$p" "$line"; done
+    done &
+  done
+  wait
+}
+
+# Sets $said to the name of a tool and what it printed of the process $p. Debug files of system libraries are slow to read.
+# A tracer would wait for ever for a process in the state D. One that is killed may leave its SIGSTOP behind.
+trace_process() {
+  said=
+  status=1
+  if [[ $state == D* ]]; then
+    said="kernel $(<"/proc/$p/wchan")"
+    status=0
+  elif [[ $spy ]] && grep -qsE '/(lib)?python[0-9.]*(t|\.so.*)?$' "/proc/$p/maps"; then
+    said=$(echo py-spy; timeout -s KILL 10 "$spy" dump --native --pid "$p" 2>/dev/null || timeout -s KILL 5 "$spy" dump --nonblocking --pid "$p" 2>&1)
+    status=$?
+  fi
+  if ((status)) && [[ $tracer == */gdb ]]; then
+    said=$(echo gdb; timeout -s KILL 20 "$tracer" -q -nx -batch -iex 'set auto-load off' -iex 'set debug-file-directory /none' -iex 'set print frame-arguments none' -p "$p" -ex 'bt 100' 2>&1)
+    status=$?
+  elif ((status)) && [[ $tracer ]]; then
+    said=$(echo eu-stack; timeout -s KILL 20 "$tracer" -1 -s -n 100 --debuginfo-path=/none -p "$p" 2>&1)
+    status=$?
+  fi
+  if ((status == 137)) && [[ $state != T* ]]; then kill -CONT "$p"; fi
+  said=${said:-none}
 }
 
 # Sets $tool to the first program in $tools that suits the node's GPUs.

@@ -9,6 +9,7 @@ const ENVIRONMENTS = {
   'intel-mpi': ['impi_rt=2021.17'],
   'node-lts': ['nodejs=26'],
   lammps: ['lammps=2025.07.22=cpu*openmpi*'],
+  tracers: ['elfutils', 'py-spy'],
   torch: ['pytorch-cpu', 'lightning', 'jax', 'jaxlib=*=cpu*'],
 };
 export type CondaName = keyof typeof ENVIRONMENTS;

@@ -24,13 +24,13 @@ function start(spec: RunSpec, context: RunContext, emit: (event: AttemptEvent) =
   const launch = localLaunch(spec);
   const ranks = new Ranks(spec, launch, context, emit);
   const isWatched =
-    Boolean(options.output || options.error || options.stall || options.result?.length) ||
-    options['on-stall'] === 'kill';
+    Boolean(
+      options.output || options.error || options.stall || options['stall-output'] || options.result?.length,
+    ) || options['on-stall'] === 'kill';
   const outputs: Stdio[] = context.lone && !isWatched ? loneOutputs() : ['fifo', 'fifo'];
   const wiring: Wiring = {
     stdio: [...outputs, 'fifo'],
     cost: { files: 4, processes: 4 },
-    isKept: true,
   };
   ranks.start(wiring);
 

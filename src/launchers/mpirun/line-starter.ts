@@ -10,7 +10,7 @@ import { mpirunLineLaunch } from './line-command.ts';
 import { ranksOfMpirun } from './ranks.ts';
 import { RESERVATION, reservationOf } from './reservation.ts';
 
-const WIRING: Wiring = { stdio: ['fifo', 'fifo'], cost: { files: 4, processes: 24 }, isKept: false };
+const WIRING: Wiring = { stdio: ['fifo', 'fifo'], cost: { files: 4, processes: 24 } };
 
 /** The command's mpirun reaches `costep mpirun` through the shim, and that starts its ranks in the step's reservation. */
 export async function mpirunLineStarter(context: RunContext): Promise<Starter> {

@@ -17,7 +17,7 @@ import { Scratch } from './scratch.ts';
 
 /** mpirun gets this long to end a run by itself after a rank has failed, with its own explanation. */
 const PATIENCE_SECONDS = 2;
-const WIRING: Wiring = { stdio: ['fifo', 'fifo'], cost: { files: 4, processes: 12 }, isKept: true };
+const WIRING: Wiring = { stdio: ['fifo', 'fifo'], cost: { files: 4, processes: 12 } };
 
 interface Delivery {
   host: string;

@@ -48,7 +48,6 @@ export class PackedStarter implements Starter {
           claim: spec.watched.claim,
           placement: spec.placement,
           ranks: task.witness ? [task.witness] : [],
-          isKept: false,
           countsWrites: task.opensOwnFiles,
         }),
     };

@@ -9,7 +9,7 @@ import { SLURM_LINE_BYTES } from '../held-output.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { cutShortBy } from '../shell-line.ts';
-import { keepsShell, srunLaunch, stopsOtherRanks } from './command.ts';
+import { srunLaunch, stopsOtherRanks } from './command.ts';
 import { containerOf, exitWithoutBash, foundNoBash, needsBash } from './container.ts';
 import { SrunMessageReader } from './message-reader.ts';
 import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
@@ -47,7 +47,6 @@ class SrunAttempt {
       stdio: [output, output],
       needsTerminal,
       cost: { files: 5, processes: 8 },
-      isKept: keepsShell(spec),
       heldBytes: 2 * SLURM_LINE_BYTES * shape.ranks,
     };
     // srun opens it by this name itself, so it need not pass through a site's wrapper as a descriptor.

@@ -159,6 +159,10 @@ export const OWN_STEP_OPTIONS = {
     kind: is.time,
     help: 'Act after this long with no output and no CPU progress; 0 is never (default: 15m)',
   },
+  'stall-output': {
+    kind: is.time,
+    help: 'Act after this long with no output, even if the step uses its CPUs, as ranks in an MPI deadlock do',
+  },
   'on-stall': { kind: is.oneOf('warn', 'kill'), fallback: 'warn', help: 'What to do about a stalled step' },
   'unfinished-code': {
     kind: is.whole(1, 255),

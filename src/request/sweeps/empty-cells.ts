@@ -17,6 +17,7 @@ const MAY_BE_LEFT_OUT = new Set([
   'estimate',
   'needs-time',
   'stall',
+  'stall-output',
   'on-stall',
   'retries',
   'retry-growth',

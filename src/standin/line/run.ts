@@ -22,7 +22,7 @@ import type { RealTool } from './real-tool.ts';
 import { type LineFacts, LineReport } from './report.ts';
 
 /** The settings that leave the work as it is. */
-const SETTINGS = ['stall', 'on-stall', 'max-wait', 'grace', 'witness', 'run-dir', 'quiet'];
+const SETTINGS = ['stall', 'stall-output', 'on-stall', 'max-wait', 'grace', 'witness', 'run-dir', 'quiet'];
 
 /** The job that a line of srun or mpirun runs in. */
 export interface LineJob {

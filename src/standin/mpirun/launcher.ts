@@ -60,7 +60,6 @@ function start(
   const wiring: Wiring = {
     stdio: ['inherit', 'fifo'],
     cost: { files: 3, processes: 12 },
-    isKept: false,
     needsTerminal,
   };
   const ranks = ranksOfMpirun(spec, launch, context, emit, isWitness);

@@ -17,7 +17,7 @@ export interface LineState {
 
 type Refused = Extract<SrunMessage, { type: 'refused' | 'interconnect-full' }>;
 
-const WIRING: Wiring = { stdio: ['inherit', 'fifo'], cost: { files: 3, processes: 8 }, isKept: false };
+const WIRING: Wiring = { stdio: ['inherit', 'fifo'], cost: { files: 3, processes: 8 } };
 /** After this many refusals, a few seconds, costep looks whether anything is in the way at all. */
 const MOST_UNEXPLAINED_REFUSALS = 5;
 
