@@ -9,6 +9,8 @@ export type AttemptState = 'launching' | 'running' | 'stopping' | 'draining' | '
 
 export type Begun = Extract<AttemptEvent, { type: 'begun' }>;
 
+export type Readiness = Extract<AttemptEvent, { type: 'ready' | 'not-ready' }>;
+
 export interface AttemptContext {
   clock: Clock;
   jobTime: JobTime;
@@ -17,6 +19,7 @@ export interface AttemptContext {
   launchTimeout?: number;
   spawned: (attempt: Attempt) => void;
   begun: (attempt: Attempt, event: Begun) => void;
+  probed: (attempt: Attempt, event: Readiness) => void;
   ended: (attempt: Attempt, ending: Ending) => void;
 }
 
@@ -101,6 +104,10 @@ export class Attempt {
         break;
       case 'witnessed':
         this.context.emit({ type: 'witnessed', assignment: this.assignment, ranks: event.ranks });
+        break;
+      case 'ready':
+      case 'not-ready':
+        this.context.probed(this, event);
         break;
       case 'rank-failed':
         this.onRankFailed(event.stopIn);

@@ -37,12 +37,18 @@ export type LaunchCause =
   /** A file that the launch needs, such as the hostfile. */
   | { kind: 'cannot-write'; path: string; reason: string };
 
+export type ServiceLost = { kind: 'service-lost'; service: string };
+
 /** Why costep ended an attempt. */
 export type StopReason =
   | { kind: 'time-limit'; seconds: number }
   | { kind: 'launch-timeout'; seconds: number }
   | { kind: 'stalled'; idleSeconds: number; byOutput?: true }
   | { kind: 'cancelled' }
+  /** No step needs the service any more. */
+  | { kind: 'served' }
+  | { kind: 'not-ready'; seconds: number; reason: string }
+  | ServiceLost
   /** `exitCode` is what the ranks made of the signal: 0 when they tidied up and left. */
   | { kind: 'run-stopped'; by: StopCause['kind']; signal: Signal; exitCode?: number };
 
@@ -52,6 +58,8 @@ export type Cause =
   | StopReason
   /** It exited with its `--unfinished-code`. */
   | { kind: 'saved-work'; code: number }
+  /** A service exited 0 while it was needed. */
+  | { kind: 'service-exited' }
   | { kind: 'dependency'; step: string }
   | { kind: 'gave-up'; seconds: number; waitedFor: Wait['kind'] }
   /** The job has less time left than its `--needs-time`. */

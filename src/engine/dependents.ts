@@ -1,6 +1,8 @@
 import { oncePerList } from '../base/lists.ts';
+import { isSupport } from '../base/support.ts';
 import type { Backlog, Wait } from '../placement/backlog.ts';
 import type { Step } from '../placement/step.ts';
+import type { Support } from '../placement/support.ts';
 import type { Outcome } from './causes.ts';
 import type { Emit } from './events.ts';
 
@@ -24,6 +26,7 @@ export class Dependents {
 
   constructor(
     private readonly backlog: Backlog,
+    private readonly support: Support,
     private readonly emit: Emit,
   ) {}
 
@@ -41,8 +44,9 @@ export class Dependents {
   }
 
   ended(step: Step, outcome: Outcome): Step[] {
-    if (outcome.state === 'succeeded') return this.backlog.succeeded(step);
-    return this.spread(step, noSuccessOf(outcome), step, []);
+    if (outcome.state !== 'succeeded') return this.spread(step, noSuccessOf(outcome), step, []);
+    this.support.ended(step);
+    return this.backlog.succeeded(step);
   }
 
   /** Ends `first` and all that now cannot run. `because` is the step to name for those that are skipped. */
@@ -52,11 +56,14 @@ export class Dependents {
     for (const [step, how] of ending) {
       const ended = { step: { index: step.index, name: step.name }, how };
       this.unsuccessful.set(step.index, ended);
+      this.support.ended(step);
+      for (const client of this.support.clientsOf(step))
+        if (!ending.has(client)) ending.set(client, how === 'unfinished' ? how : 'failed');
       const released = this.backlog.end(step).filter((wait) => !this.endsWith(wait, ended, ending));
       for (const ready of this.backlog.release(released)) freed.push(ready);
     }
     const steps = [...skipped, ...[...ending.keys()].slice(1)].filter(
-      (step) => ending.get(step) === 'failed',
+      (step) => ending.get(step) === 'failed' && !isSupport(step),
     );
     if (steps.length > 0) this.emit({ type: 'skipped', steps, because: { name: because.name } });
     return freed;

@@ -1,8 +1,10 @@
 import { EXIT } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
+import { isSupport } from '../base/support.ts';
 import { Backlog } from '../placement/backlog.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import type { Step } from '../placement/step.ts';
+import { Support } from '../placement/support.ts';
 import { Admission, type AdmittedStep } from './admission.ts';
 import { Alarm } from './alarm.ts';
 import type { Outcome, StopCause, StopReason } from './causes.ts';
@@ -16,6 +18,7 @@ import { stopped } from './outcome.ts';
 import type { Ports, Signal } from './ports.ts';
 import { Retries } from './retries.ts';
 import { RunningAttempts } from './running-attempts.ts';
+import { ServiceRoom } from './service-room.ts';
 import type { EngineSettings } from './settings.ts';
 import { Steps } from './steps.ts';
 import { TimeLeft } from './time-left.ts';
@@ -29,6 +32,8 @@ const SECONDS_PER_WAITER_AHEAD = 0.04;
 export class Engine {
   stoppedBy?: StopCause;
   private readonly backlog = new Backlog();
+  private readonly support: Support;
+  private readonly serviceRoom: ServiceRoom;
   private readonly alarm: Alarm;
   private readonly claims: Claims;
   private readonly foreign: ForeignSteps;
@@ -39,6 +44,8 @@ export class Engine {
   private readonly timeLeft: TimeLeft;
   /** The parts whose timers outlive attempts. */
   private readonly closables: { close(): void }[];
+  /** What the services are told once the run is stopped. */
+  private stopReason?: StopReason;
   private isStoppingSteps = false;
   private leavesParked = false;
   private isSealed = false;
@@ -66,7 +73,17 @@ export class Engine {
     const running = () => this.attempts.all.filter(({ state }) => state !== 'ended');
     const failing = new FailingNodes(clock, emit, { nodes, backlog, running });
     const retries = new Retries(clock, { backlog, nodes, failing, timeLeft, mayStart, wake });
-    const steps = new Steps(clock, emit, { backlog, waits, nodes, failing, retries, timeLeft, failed });
+    const support = new Support(backlog, nodeSet);
+    const steps = new Steps(clock, emit, {
+      backlog,
+      support,
+      waits,
+      nodes,
+      failing,
+      retries,
+      timeLeft,
+      failed,
+    });
     const run = {
       mayStart,
       wake,
@@ -78,6 +95,7 @@ export class Engine {
     this.alarm = new Alarm(clock);
     this.attempts = new RunningAttempts(settings, ports, emit, {
       steps,
+      support,
       retries,
       waits,
       claims,
@@ -86,6 +104,8 @@ export class Engine {
       run,
     });
     [this.claims, this.foreign, this.timeLeft] = [claims, foreign, timeLeft];
+    this.support = support;
+    this.serviceRoom = new ServiceRoom(emit, { backlog, support, nodes, retries, steps });
     this.closables = [this.alarm, nodes, failing, retries];
     [this.admission, this.waits, this.steps] = [admission, waits, steps];
     ledger.onChange(() => this.onLedgerChange());
@@ -98,11 +118,12 @@ export class Engine {
 
   /** No step is ready, about to start or under way. */
   get isIdle(): boolean {
-    return !this.backlog.hasReady && !this.backlog.hasTaken;
+    return !this.backlog.hasReady && !this.backlog.hasTaken && !this.support.firstHeld;
   }
 
   /** Queues steps, the most urgent first. Each must fit the allocation or be parked, and have an index of its own. */
-  submit(steps: readonly Step[]): void {
+  submit(all: readonly Step[]): void {
+    const steps = this.support.add(all);
     for (const { shape } of steps) this.foreign.expect(shape);
     this.admission.wantsGpuMemory ||= steps.some(({ shape }) => shape.gpuMiB);
     this.emit({ type: 'submitted', steps });
@@ -128,6 +149,7 @@ export class Engine {
   park(index: number): void {
     const step = this.backlog.find(index);
     if (step && this.attempts.has(step)) return;
+    if (step) this.support.forget(step);
     this.backlog.park(index);
     this.alarm.wake();
   }
@@ -154,7 +176,7 @@ export class Engine {
   /** The ready steps that are next in line. */
   upcoming(most: number): Step[] {
     const steps: Step[] = [];
-    if (most > 0) this.backlog.walk((step) => (steps.push(step) < most ? 'next' : 'stop'));
+    if (most > 0) this.backlog.walk((step) => (isSupport(step) || steps.push(step) < most ? 'next' : 'stop'));
     return steps;
   }
 
@@ -174,15 +196,18 @@ export class Engine {
     if (!earlier)
       this.emit({ type: 'stopping', cause, running: running.length, graceSeconds: this.settings.grace });
     this.alarm.wake();
+    this.stopReason ??= { ...reason, signal: 'SIGTERM' };
     // Slurm has signalled the steps itself, and they may use all of the site's GraceTime to save their work.
     if (cause.kind === 'preempted') return;
-    if (!this.isStoppingSteps) for (const attempt of running) attempt.stop(reason, signal);
+    // The next pass stops each service whose clients have ended.
+    if (!this.isStoppingSteps)
+      for (const attempt of running.filter(isNoService)) attempt.stop(reason, signal);
     else if (signal === 'SIGINT') for (const attempt of running) attempt.kill(reason);
     this.isStoppingSteps = true;
   }
 
   passOn(signal: Signal): void {
-    const running = this.attempts.all.filter(({ takesSignals }) => takesSignals);
+    const running = this.attempts.all.filter(({ takesSignals }) => takesSignals).filter(isNoService);
     this.emit({ type: 'passed-on', signal, running: running.length });
     for (const attempt of running) attempt.passOn(signal);
   }
@@ -212,21 +237,27 @@ export class Engine {
   }
 
   private get hasWork(): boolean {
+    return this.attempts.size > 0 || this.isMoreToCome;
+  }
+
+  private get isMoreToCome(): boolean {
     const { hasReady, hasParked } = this.backlog;
-    const isMoreToCome = hasReady || !this.isSealed || (hasParked && !this.leavesParked);
-    return this.attempts.size > 0 || (this.mayStart && isMoreToCome);
+    const isDue = hasReady || this.support.firstHeld !== undefined;
+    return this.mayStart && (isDue || !this.isSealed || (hasParked && !this.leavesParked));
   }
 
   private async pass(): Promise<void> {
     const { maxParallel = Infinity } = this.settings;
     const { attempts } = this;
+    const { services } = attempts;
     const slots = () =>
-      this.mayStart ? Math.min(maxParallel, attempts.throttle.maxRunning) - attempts.size : 0;
+      this.mayStart ? Math.min(maxParallel + services.size, attempts.throttle.maxRunning) - attempts.size : 0;
     if (this.mayStart) this.steps.dropTooLate();
+    this.reviewSupport();
     const { admitted, fault } = await this.admission.admit(slots, this.waits.isHeldBack);
     if (fault) this.halt(fault.path, fault.reason);
-    const taking =
-      admitted.length > 0 && this.mayStart && this.ports.take?.(admitted.map(({ step }) => step));
+    const shared = admitted.flatMap(({ step }) => (isSupport(step) ? [] : step));
+    const taking = shared.length > 0 && this.mayStart && this.ports.take?.(shared);
     if (taking) await taking;
     for (const one of admitted) this.launchOrRelease(one);
     if (admitted.length > 0) this.alarm.wake();
@@ -234,13 +265,25 @@ export class Engine {
     if (this.mayStart && !taking) this.giveUpOverdue();
   }
 
-  /** Since it was admitted, the step may have been ended or parked, or the run stopped. */
+  private reviewSupport(): void {
+    const { services } = this.attempts;
+    const runsOnlyServices = this.attempts.size === services.size;
+    const isOver = !this.mayStart || (runsOnlyServices && !this.isMoreToCome);
+    services.review(isOver ? (this.stopReason ?? { kind: 'served' }) : undefined);
+    if (isOver) return;
+    if (this.steps.release()) this.alarm.wake();
+    const mayBeStuck = runsOnlyServices && services.size > 0 && services.areSteady;
+    if (mayBeStuck && this.serviceRoom.make(services.all)) this.alarm.wake();
+  }
+
+  /** Since it was admitted, the step may have been ended or parked, or the run or its service stopped. */
   private launchOrRelease(admitted: AdmittedStep): void {
     const { step, claim } = admitted;
     const hasEnded = !this.backlog.find(step.index);
-    if (hasEnded || !this.mayStart || this.backlog.isParked(step)) {
+    if (hasEnded || !this.mayStart || this.backlog.isParked(step) || !this.support.mayStart(step)) {
       this.claims.release(claim.id);
       if (!hasEnded) this.backlog.add(step);
+      this.support.holdIfNeeded(step);
       return;
     }
     this.timeLeft.warnIfShort(step);
@@ -301,4 +344,8 @@ export class Engine {
         return firstFailure ?? firstSaved ?? (hasLeftWork || this.backlog.hasParked ? EXIT.leftToOthers : 0);
     }
   }
+}
+
+function isNoService({ step }: { step: Step }): boolean {
+  return !step.options.service;
 }

@@ -1,5 +1,5 @@
 import type { Step } from '../placement/step.ts';
-import type { LaunchCause, Outcome, ScarceResource, StopCause, Wait } from './causes.ts';
+import type { LaunchCause, Outcome, ScarceResource, ServiceLost, StopCause, Wait } from './causes.ts';
 import type { Assignment, Ending, Signal, StepProcess, Witness } from './ports.ts';
 
 export interface Stalled {
@@ -50,8 +50,15 @@ export type EngineEvent =
       waitedSeconds: number;
     }
   | { type: 'witnessed'; assignment: Assignment; ranks: Witness[] }
+  /** A service takes clients, `seconds` after it began. */
+  | { type: 'ready'; assignment: Assignment; address: string; seconds: number }
+  | { type: 'not-ready'; step: Step; reason: string; seconds: number; limitSeconds?: number }
+  /** A service has ended by itself, so its clients are stopped. */
+  | { type: 'service-lost'; step: Step; clients: Step[] }
+  /** The services are stopped, since the step cannot start beside them. */
+  | { type: 'making-room'; step: Step; services: Step[] }
   /** The attempt does not count, and the step is queued again. */
-  | { type: 'requeued'; assignment: Assignment; cause: LaunchCause; hadBegun: boolean }
+  | { type: 'requeued'; assignment: Assignment; cause: LaunchCause | ServiceLost; hadBegun: boolean }
   | { type: 'waiting'; step: Step; wait: Wait; others: number; limitSeconds?: number; waitedSeconds?: number }
   | Ended
   /** Another run of the campaign had the step. `job` reads "job 12_3" or "process 4711". */

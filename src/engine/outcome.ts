@@ -21,11 +21,13 @@ export function outcomeOf(
   const { step, stopReason, hasFailedFirst, signalledAt } = attempt;
   if (cause.kind === 'output-lost' && !isForClosedPipe(stopReason))
     return { state: 'failed', code: EXIT.cannotWrite, cause };
+  if (stopReason?.kind === 'served') return stopped(stopReason);
   const hasSaved = cause.kind === 'exited' && code === step.options['unfinished-code'];
   if (hasSaved) return { state: 'stopped', code, cause: { kind: 'saved-work', code } };
   if (stopReason && !(hasFailedFirst && cause.kind === 'exited')) return stopped(stopReason, code);
   if (cause.kind !== 'completed') return { state: 'failed', code: code || 1, cause };
   if (hasFailedFirst) return { state: 'failed', code: 1, cause: { kind: 'exited', code: 1 } };
+  if (step.options.service) return { state: 'failed', code: 1, cause: { kind: 'service-exited' } };
   const isDoubtful =
     signalledAt !== undefined &&
     (now - signalledAt <= DOUBT_SECONDS || jobEndsAt - signalledAt <= LAST_SECONDS);
@@ -55,10 +57,14 @@ export function stopped(cause: StopReason, exitCode?: number): Outcome {
   switch (cause.kind) {
     case 'time-limit':
     case 'launch-timeout':
+    case 'not-ready':
       return { state: 'timed-out', code: EXIT.timedOut, cause };
     case 'stalled':
       return { state: 'stalled', code: EXIT.timedOut, cause };
+    case 'served':
+      return { state: 'succeeded', code: 0, cause };
     case 'cancelled':
+    case 'service-lost':
       return { state: 'stopped', code: signalCode('SIGTERM'), cause };
     case 'run-stopped':
       return { state: 'stopped', code: signalCode(cause.signal), cause: { ...cause, exitCode } };

@@ -1,6 +1,7 @@
 import { EXIT } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
 import type { Step } from '../placement/step.ts';
+import type { Support } from '../placement/support.ts';
 import type { Health } from '../slurm/health.ts';
 import type { AdmittedStep } from './admission.ts';
 import { Attempt, type AttemptContext, type Begun } from './attempt.ts';
@@ -15,6 +16,7 @@ import { hasEndedWithJob, outcomeOf, outcomeWithJob, stopped } from './outcome.t
 import type { Ending, Ports } from './ports.ts';
 import { launchAfterWorkers } from './relaunch.ts';
 import type { Retries } from './retries.ts';
+import { Services } from './services.ts';
 import type { EngineSettings } from './settings.ts';
 import { StallWatch } from './stall-watch.ts';
 import type { Steps } from './steps.ts';
@@ -23,6 +25,7 @@ import type { Waits } from './waits.ts';
 
 interface Parts {
   steps: Steps;
+  support: Support;
   retries: Retries;
   waits: Waits;
   claims: Claims;
@@ -43,6 +46,7 @@ export class RunningAttempts {
   /** Some rank of this run has begun. */
   hasBegun = false;
   readonly throttle: Throttle;
+  readonly services: Services;
   /** An attempt stays here until its end is settled. */
   private readonly byStep = new Map<Step, Launched>();
   private newest?: Launched;
@@ -62,6 +66,7 @@ export class RunningAttempts {
     const jobTime = new JobTime(clock, site);
     this.stalls = new StallWatch(clock, jobTime, emit);
     this.throttle = new Throttle(clock, emit);
+    this.services = new Services(launchTimeout, clock, emit, { ...parts, jobTime, underWay: () => this.all });
     this.faults = new LaunchFaults({
       ...parts,
       throttle: this.throttle,
@@ -71,6 +76,7 @@ export class RunningAttempts {
       ...{ clock, jobTime, emit, grace, launchTimeout },
       spawned: (attempt) => this.spawned(attempt),
       begun: (attempt, event) => this.begun(attempt, event),
+      probed: (attempt, event) => this.services.probed(attempt, event),
       ended: (attempt, ending) => void this.ended(attempt, ending).catch(parts.run.crash),
     };
   }
@@ -103,6 +109,7 @@ export class RunningAttempts {
     const neighbours = this.faults.neighboursOf(admitted);
     this.newest = { attempt, admitted, readyAt, neighbours, isAlone: this.size === 0 };
     this.byStep.set(step, this.newest);
+    if (step.options.service) this.services.launched(attempt);
     const { processes, command, isWitnessed } = attempt.handle;
     this.parts.claims.noteLaunch(claim.id, processes, this.ports.clock.now());
     this.emit({ type: 'launched', assignment, due, command, isWitnessed, processes });
@@ -131,6 +138,7 @@ export class RunningAttempts {
     const { attempt, admitted, readyAt } = this.byStep.get(step) as Launched;
     [this.hasBegun, this.parts.retries.countsOf(step).hasRun] = [true, true];
     this.stalls.add(attempt);
+    this.services.begun(attempt);
     this.parts.waits.gotThrough(step);
     const waitedSeconds = this.ports.clock.now() - readyAt;
     this.emit({ type: 'begun', assignment, stepId, output, waitedSeconds });
@@ -148,7 +156,10 @@ export class RunningAttempts {
     let { cause } = ending;
     if (run.mayStart() && suspectsNode(launched, ending)) cause = await this.checkHealth(launched, cause);
     else if (run.mayStart() && maySignalJobsEnd(attempt, ending)) await this.checkJob(launched);
-    this.settle(launched, { ...ending, cause }, at);
+    const lost = attempt.step.uses && !run.stoppedBy() && (await this.services.lostUnder(attempt, ending));
+    if (attempt.step.options.service) await this.services.ended(attempt);
+    if (lost && !launched.isCancelled) this.requeueClient(attempt, lost);
+    else this.settle(launched, { ...ending, cause }, at);
     this.byStep.delete(attempt.step);
     claims.release(attempt.assignment.claim);
     run.wake();
@@ -172,6 +183,18 @@ export class RunningAttempts {
     });
     const stop = stopCauseOf(await this.askingOfJob);
     if (stop) this.parts.run.stop(stop);
+  }
+
+  private requeueClient({ step, assignment, begunAt }: Attempt, service: Step): void {
+    const hadBegun = begunAt !== undefined;
+    if (hadBegun) this.parts.retries.countsOf(step).restarted++;
+    this.emit({
+      type: 'requeued',
+      assignment,
+      cause: { kind: 'service-lost', service: service.name },
+      hadBegun,
+    });
+    this.parts.steps.requeue(step);
   }
 
   private settle(launched: Launched, ending: Ending, at: number): void {

@@ -1,6 +1,8 @@
 import { EXIT } from '../base/errors.ts';
+import { isSupport } from '../base/support.ts';
 import type { Backlog } from '../placement/backlog.ts';
 import type { Step } from '../placement/step.ts';
+import type { Support } from '../placement/support.ts';
 import type { Outcome } from './causes.ts';
 import { Dependents } from './dependents.ts';
 import type { Emit, Ended } from './events.ts';
@@ -16,6 +18,7 @@ const STALL_SPACING_SECONDS = 2;
 
 interface Parts {
   backlog: Backlog;
+  support: Support;
   waits: Waits;
   nodes: Nodes;
   failing: FailingNodes;
@@ -40,7 +43,7 @@ export class Steps {
     private readonly emit: Emit,
     private readonly parts: Parts,
   ) {
-    this.dependents = new Dependents(parts.backlog, emit);
+    this.dependents = new Dependents(parts.backlog, parts.support, emit);
   }
 
   submit(steps: readonly Step[]): void {
@@ -51,15 +54,23 @@ export class Steps {
     this.becameReady(this.parts.backlog.unpark(index));
   }
 
+  /** Queues the support steps that clients are due for, and the clients whose support is up. Returns whether there were any. */
+  release(): boolean {
+    const released = this.parts.support.release();
+    this.becameReady(released);
+    return released.length > 0;
+  }
+
   /** Queues a step again, after an attempt that does not count. */
   requeue(step: Step): void {
     this.parts.backlog.add(step);
     this.dropIfUnable(step);
+    this.parts.support.holdIfNeeded(step);
   }
 
   /** After an attempt that counts, which had `hosts`. */
   attemptEnded(ended: Omit<Ended, 'type' | keyof Retry>, hosts: readonly string[]): void {
-    const { retries, failing, waits } = this.parts;
+    const { retries, failing, waits, support } = this.parts;
     const { step, outcome, seconds = 0 } = ended;
     const blamed = hostToBlame(outcome, hosts);
     const next = retries.decide(step, outcome, blamed);
@@ -71,6 +82,9 @@ export class Steps {
         this.lastStallRetry = Math.max(this.clock.now(), this.lastStallRetry + STALL_SPACING_SECONDS);
       waits.begin(step, hasStalled ? this.lastStallRetry : undefined);
       this.requeue(step);
+    } else if (isSupport(step) && outcome.state === 'succeeded') {
+      retries.forget(step);
+      support.succeeded(step);
     } else this.conclude(step, outcome);
     if (blamed) failing.failed(step, failedOn, seconds, !next.retry);
     else if (outcome.state === 'succeeded') failing.succeeded(step, hosts, failedOn);
@@ -111,6 +125,7 @@ export class Steps {
     for (const step of steps) {
       this.parts.waits.begin(step);
       this.dropIfUnable(step);
+      this.parts.support.holdIfNeeded(step);
     }
   }
 

@@ -31,6 +31,7 @@ export class AttemptEnd {
     const prefix = context.lone ? '' : context.prefixOf(spec.step);
     const onLost = () => emit({ type: 'output-lost' });
     this.output = new StepOutput(context.sinks, outputs, prefix, onLost, spec.step.options.result);
+    this.output.onOutput = spec.watched.onOutput;
     this.lastLines = new LastLines(spec.step, this.output.tail, outputs);
   }
 

@@ -78,6 +78,8 @@ export interface WatchedAttempt extends Pick<Assignment, 'claim' | 'isRetry' | '
   /** `--stop-on`. */
   stopOn?: NodeJS.Signals;
   after?: AfterFile;
+  /** Hears the output that costep carries. */
+  onOutput?: (bytes: Buffer, stream: 'out' | 'err') => void;
   /** What the step reads, where its nodes may remember those paths as they were before another node wrote them. */
   inputs?: string[];
   /** costep has told the ranks to end, and none had failed by then. */

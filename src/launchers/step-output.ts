@@ -18,6 +18,7 @@ export class StepOutput {
   readonly tail = new Tail();
   /** The first place that some of the output did not reach. */
   lost?: { path: string; reason: string };
+  onOutput?: (bytes: Buffer, stream: 'out' | 'err') => void;
   /** The matches of `--result`, once it is closed. */
   results?: Results;
   private readonly scanner?: ResultScanner;
@@ -82,6 +83,7 @@ export class StepOutput {
         this.lastWrite = now();
         if (stream !== 'launcher') this.tail.push(bytes, stream);
         inner.write(bytes);
+        if (stream !== 'launcher') this.onOutput?.(bytes, stream);
         scanned?.write(bytes);
       },
       end: () => {

@@ -114,6 +114,12 @@ export class Backlog {
     this.unqueue(step);
   }
 
+  /** Takes a step off the ready ones until it is added again, with no attempt about to start. */
+  withhold(step: Step): void {
+    this.taken.delete(step.index);
+    this.unqueue(step);
+  }
+
   /** Keeps a step from being ready. It need not have been submitted yet. */
   park(index: number): void {
     this.parked.add(index);

@@ -9,6 +9,7 @@ import { type Decision, decide, type Head, placeTogether, type Start } from './s
 import { keyOf } from './shape.ts';
 import { type Shortage, shortageOf } from './shortage.ts';
 import type { Step } from './step.ts';
+import { Support } from './support.ts';
 
 /** A longer list stays shared between its steps, without those whose room each of them takes. */
 const MANY_NEEDS = 100;
@@ -56,7 +57,7 @@ export function makePlan(steps: readonly Step[], nodeSet: NodeSet, rules: Rules)
   const together = rules.together && placeTogether(toRun, new Pool(nodeSet, [], rules.budget));
   if (together) return { steps: together.map((start) => ({ ...start, turn: 0, waitsFor: [] })) };
   const plan = new DryRun(steps, nodeSet, rules).play(inQueueOrder(toRun, rules.positions));
-  const isTimed = steps.every(({ options }) => options.estimate !== undefined);
+  const isTimed = steps.every(({ options }) => options.estimate !== undefined || options.service);
   return { ...plan, steps: inRequestOrder(plan.steps), seconds: isTimed ? plan.seconds : undefined };
 }
 
@@ -64,6 +65,8 @@ class DryRun {
   private readonly plan: Plan = { steps: [] };
   private readonly backlog = new Backlog();
   private readonly occupancy: Occupancy;
+  private readonly support: Support;
+  private readonly services = new Set<Decision['starts'][number]>();
   private readonly running = new Set<Step>();
   private readonly endings = new Map<number, Decision['starts']>();
   private justEnded: Start[] = [];
@@ -77,13 +80,18 @@ class DryRun {
     private readonly rules: Rules,
   ) {
     this.occupancy = new Occupancy(nodeSet, [], rules.budget);
+    this.support = new Support(this.backlog, nodeSet);
   }
 
   play(queue: Step[]): Plan {
-    this.backlog.submit(queue);
+    for (const step of this.backlog.submit(this.support.add(queue))) this.support.holdIfNeeded(step);
     this.startWhatFits();
-    while (this.running.size > 0 && this.plan.steps.length < queue.length) {
-      this.endNext();
+    // Where only services run, they are in the way, and make room once for each step.
+    let evictions = queue.length;
+    while (this.running.size > 0 && (this.endings.size > 0 || evictions-- > 0)) {
+      if (this.endings.size > 0) this.endNext();
+      else for (const { step } of this.services) this.support.evict(step);
+      this.stopIdleServices();
       this.startWhatFits();
     }
     return {
@@ -97,7 +105,8 @@ class DryRun {
 
   private startWhatFits(): void {
     const { occupancy, now, running, plan } = this;
-    const slots = (this.rules.maxParallel ?? Infinity) - running.size;
+    this.support.release();
+    const slots = (this.rules.maxParallel ?? Infinity) - running.size + this.services.size;
     const { starts, head } = decide(this.backlog, { occupancy, now, slots, head: this.head });
     this.head = head;
     const leftHost = new Map<string, Step[]>();
@@ -107,7 +116,8 @@ class DryRun {
       const { step, placement } = start;
       this.backlog.take(step);
       running.add(step);
-      addTo(this.endings, now + (step.options.estimate || 1), start);
+      if (step.options.service) this.services.add(start);
+      else addTo(this.endings, now + (step.options.estimate || 1), start);
       plan.steps.push({ step, placement, turn: this.turn, waitsFor: this.waitsFor(start, leftHost) });
     }
     if (starts.length > 0) this.turn++;
@@ -117,6 +127,19 @@ class DryRun {
         beside: [...running],
         shortage: shortageOf(occupancy.pool, head.step.shape),
       };
+    const services = starts.filter(({ step }) => step.options.service);
+    for (const { step } of services) this.support.cameUp(step);
+    if (services.length > 0) this.startWhatFits();
+  }
+
+  private stopIdleServices(): void {
+    for (const start of [...this.services].filter(({ step }) => !this.support.isWanted(step))) {
+      this.services.delete(start);
+      this.running.delete(start.step);
+      this.occupancy.remove(start.holder);
+      this.support.left(start.step);
+      this.support.succeeded(start.step);
+    }
   }
 
   private readonly needsOf = oncePerList((after: readonly number[]) =>
@@ -126,7 +149,12 @@ class DryRun {
   private waitsFor({ step, placement }: Start, leftHost: Map<string, Step[]>): Step[] {
     const needs = this.needsOf(step.after);
     if (needs.length > MANY_NEEDS) return needs;
-    const before = unique([...needs, ...placement.shares.flatMap(({ host }) => leftHost.get(host) ?? [])]);
+    const used = step.uses?.flatMap((index) => this.steps[index] ?? []) ?? [];
+    const before = unique([
+      ...used,
+      ...needs,
+      ...placement.shares.flatMap(({ host }) => leftHost.get(host) ?? []),
+    ]);
     return before.length > 0 ? before : this.justEnded.slice(0, 1).map((start) => start.step);
   }
 
@@ -137,12 +165,16 @@ class DryRun {
     for (const { step, holder } of ended) {
       this.running.delete(step);
       this.occupancy.remove(holder);
-      this.backlog.succeeded(step);
+      const freed = step.options.setup ? [] : this.backlog.succeeded(step);
+      if (step.options.setup) this.support.succeeded(step);
+      this.support.ended(step);
+      for (const next of freed) this.support.holdIfNeeded(next);
     }
     this.justEnded = ended;
   }
 }
 
 function inRequestOrder(planned: Planned[]): Planned[] {
-  return planned.sort((a, b) => a.step.index - b.step.index);
+  const firstStarts = new Map(planned.toReversed().map((one) => [one.step, one]));
+  return [...firstStarts.values()].sort((a, b) => a.step.index - b.step.index);
 }

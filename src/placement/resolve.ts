@@ -16,6 +16,7 @@ import type { NodeSet } from './node-set.ts';
 import { callsSrun } from './own-srun.ts';
 import { place } from './place.ts';
 import { Pool } from './pool.ts';
+import { onEveryNode } from './setup.ts';
 import { NOTHING, type Shape, usesGpus } from './shape.ts';
 import { type Size, sizeOf } from './size.ts';
 import type { Form, LauncherChoice, LauncherQuestion, SharedReason, Step } from './step.ts';
@@ -61,6 +62,7 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
         (step): Step => ({ launcher, shape, defaulted, sharedBecause, unfitDefaults, tooLarge, ...step }),
       );
     })
+    .map((step) => onEveryNode(step, context.nodeSet))
     .sort((a, b) => a.index - b.index);
 }
 

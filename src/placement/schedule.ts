@@ -92,11 +92,13 @@ export function placeTogether(steps: readonly Step[], pool: Pool): Start[] | und
 }
 
 function hold({ step, placement }: Start, { occupancy, now }: Situation): Start & { holder: Holder } {
-  const holder = { hold: placement.hold, shares: placement.shares, since: now, endsAt: endOf(step, now) };
+  // A service counts as older than any waiting step, whose reservation would keep out the clients that let it end.
+  const since = step.options.service ? 0 : now;
+  const holder = { hold: placement.hold, shares: placement.shares, since, endsAt: endOf(step, now) };
   occupancy.add(holder);
   return { step, placement, holder };
 }
 
-function endOf({ options: { estimate } }: Step, now: number): number | undefined {
-  return estimate === undefined ? undefined : now + estimate;
+function endOf({ options: { estimate, service } }: Step, now: number): number | undefined {
+  return estimate === undefined || service ? undefined : now + estimate;
 }

@@ -11,6 +11,8 @@ export type SharedReason =
 export interface Step extends StepRequest {
   /** The engine replaces it for a retry that goes to other nodes, or gets more memory. */
   shape: Shape;
+  /** A setup step runs once with each of these in turn. */
+  rounds?: Shape[];
   /** A name in the registry of launchers. */
   launcher: string;
   sharedBecause?: SharedReason;

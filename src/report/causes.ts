@@ -14,7 +14,7 @@ export function describeEnd({
   outcome: { cause },
   wait,
 }: Pick<Ended, 'step' | 'outcome' | 'wait'>): string | undefined {
-  if (cause.kind === 'completed' || cause.kind === 'run-stopped') return undefined;
+  if (cause.kind === 'completed' || cause.kind === 'served' || cause.kind === 'run-stopped') return undefined;
   return wait ? `${describeCause(cause)}: it waited ${describeWait(step, wait)}` : describeCause(cause);
 }
 
@@ -57,6 +57,14 @@ export function describeCause(cause: Cause): string {
       return 'it was cancelled';
     case 'run-stopped':
       return 'the run was stopped';
+    case 'served':
+      return 'it was stopped after its last client';
+    case 'not-ready':
+      return `it was not ready after ${duration(cause.seconds)}: ${cause.reason}`;
+    case 'service-exited':
+      return 'it exited with code 0 while it was needed. A service must stay in the foreground until costep stops it';
+    case 'service-lost':
+      return `its service ${cause.service} has ended`;
     case 'saved-work':
       return `it saved its work and exited with code ${cause.code}`;
     case 'dependency':

@@ -21,9 +21,11 @@ export function levelOf(event: EngineEvent): Level | undefined {
     case 'launched':
       return 'detail';
     case 'begun':
+    case 'ready':
     case 'passed-on':
       return 'routine';
     case 'requeued':
+      if (event.cause.kind === 'service-lost') return 'detail';
       return event.hadBegun || event.cause.kind === 'interrupted' ? 'notice' : 'detail';
     case 'ended':
       return levelOfEnd(event);
@@ -47,6 +49,14 @@ export function describeEvent(event: EngineEvent, resumeCommand: string): string
       return `${event.assignment.step.name}: ${commandLine(event.command)}`;
     case 'begun':
       return describeBegun(event);
+    case 'ready':
+      return `${event.assignment.step.name} is ready at ${event.address} after ${duration(event.seconds)}`;
+    case 'not-ready':
+      return describeNotReady(event);
+    case 'service-lost':
+      return `${event.step.name} has ended, so costep stops ${names(event.clients)}. That uses no retry.`;
+    case 'making-room':
+      return `stopping ${names(event.services)} to make room for ${event.step.name}; a service starts again when a step after it is due`;
     case 'requeued':
       return `${event.assignment.step.name} is queued again, using no retry: ${describeCause(event.cause)}`;
     case 'waiting':
@@ -188,4 +198,10 @@ function describeSlow({ step, state, seconds, limitSeconds }: Event<'slow'>): st
   return state === 'draining'
     ? `${step.name} ended ${duration(seconds)} ago, and waits for its output to be read or written`
     : `${step.name} was launched ${duration(seconds)} ago, and no rank has started. A prolog, a node or a file system may be slow.${limit}`;
+}
+
+function describeNotReady({ step, reason, seconds, limitSeconds }: Event<'not-ready'>): string {
+  const hint = step.options.ready ? '' : ` Have it listen on {${step.name}.port}, or give another --ready.`;
+  const limit = limitSeconds ? `\ncostep gives up after ${duration(limitSeconds)} (--launch-timeout).` : '';
+  return `${step.name} is not ready after ${duration(seconds)}: ${reason}.${hint}${limit}`;
 }

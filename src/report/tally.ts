@@ -1,3 +1,4 @@
+import { isSupport } from '../base/support.ts';
 import type { Outcome } from '../engine/causes.ts';
 import type { EngineEvent } from '../engine/events.ts';
 import type { Step } from '../placement/step.ts';
@@ -24,12 +25,14 @@ export class Tally {
   /** All that have not succeeded, ended or not. */
   readonly unfinished = new Set<Step>();
   readonly running = new Set<Step>();
+  /** A support step counts from its first launch, and by its last end. */
+  private readonly support = new Set<Step>();
 
   hear(event: EngineEvent): void {
     if (event.type === 'submitted') {
-      this.submitted += event.steps.length;
-      for (const step of event.steps) this.unfinished.add(step);
-    } else if (event.type === 'begun') this.running.add(event.assignment.step);
+      for (const step of event.steps) if (!isSupport(step)) this.expect(step);
+    } else if (event.type === 'launched') this.noteSupport(event.assignment.step);
+    else if (event.type === 'begun') this.running.add(event.assignment.step);
     else if (event.type === 'requeued') this.running.delete(event.assignment.step);
     else if (event.type === 'skipped') {
       const outcome = skippedAfter(event.because);
@@ -37,6 +40,19 @@ export class Tally {
       for (const step of event.steps) this.shortfalls.set(step, shortfall);
     } else if (event.type === 'ended') this.ended(event);
     else if (event.type === 'ended-elsewhere') this.endedElsewhere(event);
+  }
+
+  private expect(step: Step): void {
+    this.submitted++;
+    this.unfinished.add(step);
+  }
+
+  private noteSupport(step: Step): void {
+    if (!isSupport(step) || this.unfinished.has(step)) return;
+    if (this.support.has(step)) this.succeeded--;
+    else this.submitted++;
+    this.support.add(step);
+    this.unfinished.add(step);
   }
 
   private endedElsewhere({ step, outcome, job }: Extract<EngineEvent, { type: 'ended-elsewhere' }>): void {
@@ -51,6 +67,7 @@ export class Tally {
 
   private ended(event: Extract<EngineEvent, { type: 'ended' }>): void {
     const { step, outcome, lastLines, retry } = event;
+    this.noteSupport(step);
     this.running.delete(step);
     if (retry) return;
     if (outcome.state !== 'succeeded') {

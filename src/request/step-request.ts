@@ -20,6 +20,8 @@ export interface StepRequest {
   after: number[];
   /** Those of `after` that may fail. */
   afterAny?: number[];
+  /** The services and setup steps that must be up while it runs. None of them is in `after`. */
+  uses?: readonly number[];
   /** Its swept values, the `--set` values that it uses, and all the columns of its table row, by name. */
   values?: Record<string, string>;
   /** What `--template` copies into its folder as it starts. */

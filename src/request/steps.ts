@@ -12,6 +12,7 @@ import { STEP_OPTIONS, type StepOptions } from './options/table.ts';
 import type { Problems } from './problems.ts';
 import { ResultNames } from './result-names.ts';
 import type { StepRequest } from './step-request.ts';
+import { linkSupport } from './support.ts';
 import { type Combination, combinations, namesIn, sizeOf, valuesOf } from './sweeps/combinations.ts';
 import { FileSweeps } from './sweeps/file-sweeps.ts';
 import { checkCopies, copiesOf } from './templates/step-templates.ts';
@@ -45,6 +46,7 @@ export function expandSteps(
   makeNamesDistinct(steps, problems);
   nameWrittenSteps(steps);
   linkSteps(steps, fileSweeps, problems);
+  linkSupport(steps, !writtenSteps[0]?.defaults, problems);
   resultNames.check(problems);
   const requests = steps.map(({ request }) => request);
   checkCopies(requests, problems);

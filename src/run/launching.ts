@@ -18,6 +18,7 @@ import { Headroom } from '../process/headroom.ts';
 import { Reaper } from '../process/reaper.ts';
 import { Sinks } from '../process/sinks.ts';
 import type { Journal } from '../record/journal.ts';
+import { withServices } from '../services/launch.ts';
 import type { Extras, Reporter } from './execute.ts';
 import { JobSignal } from './job-signal.ts';
 import type { Prepared } from './prepare.ts';
@@ -86,6 +87,7 @@ export function openLaunching(
         )
       : undefined,
   });
+  const start = withServices((spec, emit) => new AttemptStart(dispatcher, spec, emit));
   return {
     launch(assignment, emit) {
       const { step, placement, serial } = assignment;
@@ -106,13 +108,13 @@ export function openLaunching(
         watched,
       };
       running.add(emit);
-      return new AttemptStart(dispatcher, spec, (event) => {
+      return start(spec, (event) => {
         if (event.type === 'ended') running.delete(emit);
         emit(event);
       });
     },
     async prepare(more) {
-      if (more.some((step) => step.options.torch))
+      if (more.some(({ options }) => options.torch || options.service))
         listening ??= new Set(await readListeners(allocation, env));
       // An srun or mpirun line is never resumed, so a doubt about its end would change nothing.
       await Promise.all([dispatcher.prepare(more), launchers ? undefined : jobSignal.start()]);

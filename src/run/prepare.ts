@@ -17,6 +17,7 @@ import { placeTogether } from '../placement/schedule.ts';
 import { usesGpus } from '../placement/shape.ts';
 import { shortageOf } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
+import { refuseCrowding } from '../report/crowding.ts';
 import { defaultsNotes } from '../report/defaults.ts';
 import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
@@ -93,6 +94,7 @@ export async function fitSteps(
   const all = resolved(requests, (index) => passedOver?.has(index) || leavesLargeSteps);
   const isOurs = ({ index, tooLarge }: Step) => !tooLarge && !passedOver?.has(index);
   const steps = fitting(all.filter(isOurs), allocation, nodeSet);
+  refuseCrowding(steps, all, nodeSet);
   const srun =
     allocation.kind === 'slurm' && steps.some(({ launcher }) => launcher === 'openmpi5')
       ? await ask('srun', ['--version'])
@@ -134,7 +136,7 @@ export function checkTogether(
   budget?: GpuBudget,
 ): void {
   if (!options.together) return;
-  const dependent = steps.find(({ after }) => after.length > 0);
+  const dependent = steps.find(({ after, uses }) => after.length > 0 || uses);
   const conflict = [
     dependent && `the "after" of ${dependent.name}`,
     options.stagger && '--stagger',

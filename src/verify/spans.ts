@@ -66,7 +66,7 @@ function ownInterval(
 function startedSpan(
   attempt: RecordedAttempt,
   row: Row | undefined,
-  { job }: RunRecord,
+  { job, series }: RunRecord,
   own: Interval,
   waitSeconds: number,
 ): Started {
@@ -74,17 +74,19 @@ function startedSpan(
   // sacct may not have heard of the end yet.
   const current = row?.running && outcome ? undefined : row;
   const ranks = sum(shares, (share) => share.ranks);
+  // sacct takes the signal that ends a service for a failure.
+  const hasWrongState = row?.isCutAtResize || outcome?.cause?.kind === 'served';
   return {
     id: row?.id ?? (job && stepId ? `${job.id}.${stepId}` : claim),
     name: attempt.name,
     start: (current ?? own).start,
     end: (current ?? own).end,
     running: Boolean(own.running),
-    state: (!row?.isCutAtResize && current?.state) || ownState(attempt, own),
+    state: (!hasWrongState && current?.state) || ownState(attempt, own),
     exitCode: outcome?.code ?? row?.exitCode,
     hosts: shares.length === 1 ? shares[0]?.host : foldHosts(shares.map(({ host }) => host)),
     ranks,
-    holding: claimedBy(attempt, ranks),
+    holding: claimedBy(attempt, ranks, series === undefined ? undefined : row),
     waitSeconds,
     attempt,
     own,
@@ -99,11 +101,16 @@ function ownState({ outcome }: RecordedAttempt, { running }: Interval): string {
   return running ? 'RUNNING' : 'UNKNOWN';
 }
 
-/** sacct charges a shared step with all that it can see, and 20.11 miscounts any step's GPUs. */
-function claimedBy({ hold, shares, cpusPerRank }: RecordedAttempt, ranks: number): Holding {
+/**
+ * sacct charges a shared step with all that it can see, and 20.11 miscounts any step's GPUs. An srun line may hold
+ * more CPUs than its ranks ask for, which its `lineRow` shows.
+ */
+function claimedBy({ hold, shares, cpusPerRank }: RecordedAttempt, ranks: number, lineRow?: Row): Holding {
   if (hold === 'none') return { cpus: 0, gpus: 0 };
   const gpus = sum(shares, (share) => unique(share.gpus).length);
-  return { cpus: ranks * cpusPerRank, gpus, nodes: shares.length };
+  const cores = sum(shares, (share) => share.cores.length);
+  const accounted = (hold === 'exclusive' && lineRow?.holding.cpus) || 0;
+  return { cpus: Math.max(ranks * cpusPerRank, cores, accounted), gpus, nodes: shares.length };
 }
 
 export function intervalOf({ start, end, running }: Row): Interval | undefined {

@@ -10,7 +10,7 @@ const ROWS = [
   ['report'],
   ['sharing'],
   ['campaign', 'verify', 'doctor', 'control'],
-  ['record'],
+  ['record', 'services'],
   ['launchers', 'probe', 'ledger', 'process', 'shim'],
   ['engine', 'placement'],
   ['allocation', 'slurm', 'request', 'shell', 'base'],

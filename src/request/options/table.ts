@@ -1,4 +1,5 @@
 import { LIMITS } from '../../base/limits.ts';
+import { readiness } from './ready.ts';
 import * as is from './values.ts';
 
 /**
@@ -180,6 +181,21 @@ export const OWN_STEP_OPTIONS = {
     kind: is.repeated('NAME'),
     help: "This file or variable is none of the step's inputs or outputs; a glob; repeatable",
   },
+  service: {
+    kind: is.flag,
+    once: true,
+    help: 'Run while the steps after it do; they reach it at {NAME.host}:{NAME.port}',
+  },
+  ready: {
+    kind: readiness,
+    once: true,
+    help: 'When a service is ready: port, started, output:REGEX or command:SHELL (default: port)',
+  },
+  setup: {
+    kind: is.flag,
+    once: true,
+    help: 'Run once in each job, on every node, before the steps after it',
+  },
   pack: { kind: is.flag, help: 'Run one-rank steps inside one Slurm step a node, not an srun each' },
   torch: { kind: is.flag, help: "Set PyTorch's rendezvous and rank variables" },
 } satisfies Table;
@@ -218,7 +234,7 @@ export const RUN_OPTIONS = {
   },
   'launch-timeout': {
     kind: is.time,
-    help: 'Give up on a launch whose ranks have not started after this long (default: 10m)',
+    help: 'Give up on a launch whose ranks have not started, or a service that is not ready, after this long (default: 10m)',
   },
   stagger: { kind: is.time, fallback: '0', help: 'Least time between two starts' },
   grace: { kind: is.time, fallback: '10s', help: 'Time that ranks get between the signal and the kill' },

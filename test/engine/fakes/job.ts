@@ -19,6 +19,7 @@ export interface StepSpec extends Behaviour {
   options?: Partial<StepOptions>;
   after?: string[];
   afterAny?: string[];
+  uses?: string[];
   /** What its first attempts do otherwise. */
   first?: Behaviour[];
 }
@@ -131,6 +132,7 @@ export class FakeRun {
       const step = stepOf(this.steps.size, name, shape, spec.options);
       step.afterAny = spec.afterAny?.map((other) => this.indexOf(other));
       step.after = [...(spec.after ?? []).map((other) => this.indexOf(other)), ...(step.afterAny ?? [])];
+      step.uses = spec.uses?.map((other) => this.indexOf(other));
       this.steps.set(name, step);
       this.specs.set(step, spec);
       return step;

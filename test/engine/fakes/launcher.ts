@@ -18,6 +18,8 @@ export interface Behaviour {
   /** Without it, the ranks run until the test or the engine ends them. */
   seconds?: number;
   code?: number;
+  /** Until a service is ready. Without it, it never is. */
+  readySeconds?: number;
   /** From the ranks' exit until the last of their output. */
   drainSeconds?: number;
   /** The code that a signal makes the ranks exit with. By default they die of it. */
@@ -42,6 +44,7 @@ export class FakeAttempt implements AttemptHandle {
   /** Its ranks exited with 0, and not because of a signal. */
   ranToItsEnd = false;
   private cancelNext = () => {};
+  private cancelReady = () => {};
 
   constructor(
     readonly assignment: Assignment,
@@ -85,6 +88,7 @@ export class FakeAttempt implements AttemptHandle {
 
   end(code: number, cause: LaunchCause = causeOf(code), suspectsNode = false): void {
     this.cancelNext();
+    this.cancelReady();
     this.endedAt = this.clock.now();
     this.emit({ type: 'ended', code, cause, suspectsNode, lastLines: [] });
   }
@@ -97,6 +101,9 @@ export class FakeAttempt implements AttemptHandle {
       this.exit(code);
     });
     this.emit({ type: 'begun' });
+    const { readySeconds } = this.behaviour;
+    if (readySeconds !== undefined)
+      this.cancelReady = this.clock.after(readySeconds, () => this.emit({ type: 'ready', address: '' }));
   }
 
   private exit(code: number): void {

@@ -1,0 +1,180 @@
+import { groupBy, oncePerList, unique } from '../base/lists.ts';
+import { nearest } from '../base/suggest.ts';
+import { ADDRESS, isSupport } from '../base/support.ts';
+import { listed } from '../base/words.ts';
+import { inDependencyOrder } from './dependencies.ts';
+import type { Problems } from './problems.ts';
+import type { StepRequest } from './step-request.ts';
+
+export interface PlacedRequest {
+  request: StepRequest;
+  place: string;
+}
+
+type Links = Pick<StepRequest, 'after' | 'afterAny' | 'uses'>;
+
+/**
+ * Moves the support steps out of each step's `after` and into its `uses`. A step also uses each service whose address
+ * it names, and on a command line every support step.
+ */
+export function linkSupport(steps: PlacedRequest[], isCommandLine: boolean, problems: Problems): void {
+  const requests = steps.map(({ request }) => request);
+  const support = requests.filter(isSupport);
+  const addresses = new Addresses(requests, problems);
+  // Steps that share one `after` list go on doing so.
+  const extended = oncePerList((_after: number[]) => new Map<string, number[]>());
+  for (const step of steps) {
+    const { request } = step;
+    const implied = isCommandLine ? support.filter((one) => precedes(one, request)) : [];
+    const added = [...addresses.servicesNamedBy(step), ...implied]
+      .map(({ index }) => index)
+      .filter((index) => index !== request.index);
+    if (added.length === 0) continue;
+    const lists = extended(request.after);
+    request.after = lists.get(String(added)) ?? unique([...request.after, ...added]);
+    lists.set(String(added), request.after);
+  }
+  checkOptions(steps, problems);
+  if (support.length === 0) return;
+  problems.refuseIfAny();
+  const ordered = inDependencyOrder(requests);
+  const sound = new Set(ordered);
+  for (const { request, place } of steps.filter(({ request }) => isSupport(request) && !sound.has(request)))
+    problems.add(place, `${request.name} waits for a step that waits for it. Remove one of the links.`);
+  problems.refuseIfAny();
+  moveLinks(ordered, requests);
+  refuseUnused(steps, problems);
+}
+
+/** On a command line, support steps follow one another as they are written, and the rest follow them all. */
+function precedes(support: StepRequest, step: StepRequest): boolean {
+  return !isSupport(step) || (support.index < step.index && support.written !== step.written);
+}
+
+function checkOptions(steps: PlacedRequest[], problems: Problems): void {
+  const hasService = steps.some(({ request }) => request.options.service);
+  for (const { request, place } of steps) {
+    const { options } = request;
+    if (options.ready && !hasService) problems.add(place, '--ready is for a service. Add --service.');
+    if (!isSupport(request)) continue;
+    if (options.service && options.setup)
+      problems.add(place, '--service and --setup exclude each other. Keep one.');
+    const isUnseen = [options.output, options.error].some((path) => /%\d*[tnN]/.test(path ?? ''));
+    if (options.service && options.ready?.kind === 'output' && isUnseen)
+      problems.add(place, '--ready output: cannot see a file for each rank or node. Give -o one file.');
+    options.pack = false;
+    // Waiting is what a service is for.
+    if (options.service) options.stall ??= 0;
+  }
+}
+
+/** Steps with equal `uses` share one array, by which the engine groups them. */
+function moveLinks(ordered: StepRequest[], all: StepRequest[]): void {
+  const byAfter = new Map<number[], Links>();
+  const shared = new Map<string, number[]>();
+  const linksOf = (step: StepRequest): Links => {
+    const before = step.after.map((index) => all[index] as StepRequest);
+    const uses = unique(before.flatMap((one) => passedOnBy(one, all))).sort((a, b) => a - b);
+    if (uses.length > 0 && !shared.has(String(uses))) shared.set(String(uses), uses);
+    const links = before.some(isSupport) ? withoutSupport(step, before) : step;
+    return { after: links.after, afterAny: links.afterAny, uses: shared.get(String(uses)) };
+  };
+  for (const step of ordered) {
+    const links = byAfter.get(step.after) ?? linksOf(step);
+    byAfter.set(step.after, links);
+    Object.assign(step, links);
+  }
+}
+
+/** What a step has to use because it comes after `earlier`. Staged data is for all later steps, and a service is not. */
+function passedOnBy(earlier: StepRequest, all: StepRequest[]): number[] {
+  const { index, uses = [] } = earlier;
+  if (isSupport(earlier)) return [...uses, index];
+  const needsService = ({ options, uses = [] }: StepRequest) =>
+    options.service || uses.some((used) => all[used]?.options.service);
+  return uses.filter((used) => !needsService(all[used] as StepRequest));
+}
+
+/** A step waits for what its support steps wait for, so that it is due only when they can start. */
+function withoutSupport(step: StepRequest, before: StepRequest[]): Links {
+  const setOf = oncePerList((indexes: number[]) => new Set(indexes));
+  const isStrict = ({ afterAny }: StepRequest, index: number) => !afterAny || !setOf(afterAny).has(index);
+  const links = before.flatMap((one) =>
+    isSupport(one)
+      ? one.after.map((index) => ({ index, isStrict: isStrict(one, index) }))
+      : [{ index: one.index, isStrict: isStrict(step, one.index) }],
+  );
+  const after = unique(links.map(({ index }) => index));
+  const strict = new Set(links.flatMap(({ index, isStrict }) => (isStrict ? index : [])));
+  return { after, afterAny: strict.size < after.length ? after.filter((i) => !strict.has(i)) : undefined };
+}
+
+function refuseUnused(steps: PlacedRequest[], problems: Problems): void {
+  const lists = unique(steps.flatMap(({ request }) => (isSupport(request) ? [] : [request.uses ?? []])));
+  const used = new Set(lists.flat());
+  for (const { request, place } of steps) {
+    if (!isSupport(request) || used.has(request.index)) continue;
+    const option = request.options.service ? '--service' : '--setup';
+    problems.add(
+      place,
+      `${request.name} would never run: ${option} runs only for the steps after it, and there is none. Add one with "after: [${request.name}]" or behind --and, or drop ${option}.`,
+    );
+  }
+}
+
+/** Finds the service that each `{NAME.host}` and `{NAME.port}` means. */
+class Addresses {
+  private byName?: Map<string | undefined, StepRequest[]>;
+
+  constructor(
+    private readonly all: StepRequest[],
+    private readonly problems: Problems,
+  ) {}
+
+  servicesNamedBy({ request, place }: PlacedRequest): StepRequest[] {
+    return namesIn(request).flatMap((name) => {
+      const named = this.stepsNamed(name);
+      const services = named.filter(({ options }) => options.service);
+      const isLinked = ({ index }: StepRequest) => index === request.index || request.after.includes(index);
+      const own = services.length > 1 ? services.filter(isLinked) : [];
+      const meant = own.length > 0 ? own : services;
+      const fault = this.faultIn(name, named, meant);
+      if (fault) this.problems.add(place, `{${name}.host} and {${name}.port}: ${fault}`);
+      return meant;
+    });
+  }
+
+  /** By its own name, or else by that of its written step. */
+  private stepsNamed(name: string): StepRequest[] {
+    this.byName ??= new Map([
+      ...groupBy(this.all, ({ written }) => written),
+      ...groupBy(this.all, (step) => step.name),
+    ]);
+    return this.byName.get(name) ?? [];
+  }
+
+  /** Other braces are the program's own, as in Python's f"{args.port}". */
+  private faultIn(name: string, named: StepRequest[], meant: StepRequest[]): string | undefined {
+    const names = (steps: StepRequest[]) => steps.map((step) => step.name);
+    if (meant.length > 1) return `that may be ${listed(names(meant), 4, 'or')}. Name one of them.`;
+    if (meant.length === 1) return undefined;
+    if (named.length > 0) return `${name} is no service. Give it --service, or another name.`;
+    const near = nearest(
+      name,
+      names(this.all.filter(({ options }) => options.service)),
+      name.length > 4 ? 2 : 1,
+    );
+    return near && `there is no such service. Write ${near}, or if you mean the braces, rename ${near}.`;
+  }
+}
+
+function namesIn({ command, options: { env = [], ready }, templates = [] }: StepRequest): string[] {
+  const texts = [
+    ...command,
+    ...env.map(([, value]) => value),
+    ready?.text ?? '',
+    ...templates.flatMap(({ source }) => source.names.map((name) => `{${name}}`)),
+  ];
+  const found = texts.flatMap((text) => (text.includes('t}') ? [...text.matchAll(ADDRESS)] : []));
+  return unique(found.map(([, name = '']) => name));
+}

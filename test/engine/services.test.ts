@@ -1,0 +1,158 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { FakeJob, many } from './fakes/job.ts';
+
+const service = (more = {}) => ({ readySeconds: 2, ...more, options: { service: true, ...more.options } });
+const setup = (more = {}) => ({ seconds: 1, ...more, options: { setup: true } });
+const client = (more = {}) => ({ uses: ['db'], seconds: 5, ...more });
+const spans = (job, name) => job.attemptsOf(name).map(({ launchedAt, endedAt }) => [launchedAt, endedAt]);
+
+test('a service starts when a client is due, and ends as a success after the last', async () => {
+  const job = new FakeJob();
+  const run = job.run({
+    build: { seconds: 10 },
+    db: service(),
+    ...many('c', 2, client({ after: ['build'] })),
+  });
+  expect(await run.finish()).toBe(0);
+  expect([spans(job, 'db'), spans(job, 'c1')]).toEqual([[[10, 17]], [[12, 17]]]);
+  expect(run.states.db).toBe('succeeded');
+});
+
+test('a support step with no client to run never starts', async () => {
+  const job = new FakeJob();
+  const run = job.run({
+    db: service(),
+    stage: setup(),
+    a: { seconds: 1, code: 3 },
+    c: client({ after: ['a'] }),
+  });
+  expect([await run.finish(), job.attempts.length]).toEqual([3, 1]);
+});
+
+test('a service that never gets ready fails, and no client runs', async () => {
+  const job = new FakeJob();
+  const run = job.run({ db: service({ readySeconds: undefined }), c: client() }, { launchTimeout: 60 });
+  expect(await run.finish()).toBe(124);
+  expect(run.states).toEqual({ db: 'timed-out', c: 'skipped' });
+  expect(run.events('not-ready')).toHaveLength(1);
+});
+
+test('a service that dies takes its clients with it, and they use no retry', async () => {
+  const job = new FakeJob();
+  const db = service({ options: { retries: 1 }, first: [{ seconds: 4, code: 1, drainSeconds: 0.5 }] });
+  const run = job.run({
+    db,
+    load: setup({ uses: ['db'] }),
+    slow: client({ uses: ['db', 'load'] }),
+    // It meets a closed port before costep has heard of the end.
+    quick: client({ first: [{ seconds: 1.8, code: 7 }] }),
+  });
+  expect(await run.finish()).toBe(0);
+  expect(['db', 'load', 'slow', 'quick'].map((name) => job.attemptsOf(name).length)).toEqual([2, 2, 2, 2]);
+});
+
+test('a client that exits 0 after its service has died is not believed', async () => {
+  const job = new FakeJob();
+  const run = job.run({ db: service({ seconds: 4, drainSeconds: 3 }), c: client({ seconds: 3 }) });
+  expect(await run.finish()).toBe(1);
+  expect([run.endOf('db').outcome.cause.kind, run.states.c]).toEqual(['service-exited', 'skipped']);
+});
+
+test('a stop reaches the clients first, and a service before the one that it uses', async () => {
+  const job = new FakeJob();
+  const run = job.run({
+    db: service(),
+    pool: service({ uses: ['db'], drainSeconds: 1 }),
+    c: client({ uses: ['db', 'pool'], seconds: 99, drainSeconds: 2 }),
+  });
+  await job.advance(10);
+  run.engine.passOn('SIGUSR1');
+  run.engine.stop({ kind: 'signal', signal: 'SIGINT' });
+  expect(await run.finish()).toBe(130);
+  expect(job.attempts.map(({ endedAt, signals }) => [endedAt, signals[0]])).toEqual([
+    [13, 'SIGTERM'],
+    [13, 'SIGTERM'],
+    [12, 'SIGUSR1'],
+  ]);
+});
+
+test('services do not count for --max-parallel, and leave room for their clients', async () => {
+  const job = new FakeJob(1, 4);
+  const pairs = { ...many('db', 6, service()), ...many('c', 6, (n) => client({ uses: [`db${n}`] })) };
+  expect(await job.run(pairs).finish()).toBe(0);
+  expect([job.attempts.length, job.clock.now()]).toEqual([12, 21]);
+  expect(await job.run({ db: service(), c: client() }, { maxParallel: 1 }).finish()).toBe(0);
+});
+
+test('a step that needs the whole job neither starves the clients nor waits for ever', async () => {
+  const job = new FakeJob(1, 4);
+  const run = job.run({
+    db: service(),
+    first: client(),
+    whole: { ranks: 4, seconds: 1, after: ['first'] },
+    ...many('c', 9, client()),
+    last: client({ after: ['whole'] }),
+  });
+  expect(await run.finish()).toBe(0);
+  expect([job.attemptsOf('db').length, run.events('making-room').length]).toEqual([2, 1]);
+});
+
+test('a job whose clients are all with other jobs starts no service, and leaves without it', async () => {
+  const job = new FakeJob();
+  const run = job.open();
+  run.engine.park(1);
+  run.submit({ db: service(), theirs: client(), ours: client() });
+  run.onTake = async (steps) => assert.ok(steps.every(({ name }) => name !== 'db'));
+  run.engine.seal();
+  await job.advance(20);
+  expect([run.engine.isIdle, job.live.length]).toEqual([true, 1]);
+  run.engine.leaveParked();
+  expect([await run.finish(), run.states.db]).toEqual([75, 'succeeded']);
+});
+
+const anyService = fc.record({
+  ranks: fc.integer({ min: 1, max: 2 }),
+  readySeconds: fc.nat(3),
+  drainSeconds: fc.nat(2),
+  first: fc.array(fc.record({ seconds: fc.integer({ min: 1, max: 9 }), code: fc.nat(1) }), { maxLength: 2 }),
+});
+const anyStep = fc.record({
+  ranks: fc.constantFrom(1, 1, 1, 2, 6),
+  seconds: fc.integer({ min: 1, max: 4 }),
+  uses: fc.constantFrom(undefined, ['a'], ['b'], ['a', 'b'], ['a', 'onA'], ['stage'], ['stage', 'b']),
+  back: fc.nat(5),
+});
+
+test('any run ends with every step done, and each client ran wholly beside its ready services', async () => {
+  const property = fc.asyncProperty(
+    fc.tuple(anyService, anyService, anyService),
+    fc.array(anyStep, { minLength: 1, maxLength: 15 }),
+    async (services, steps) => {
+      const [a, b, onA] = services.map((one) => service({ ...one, options: { retries: 2 } }));
+      const specs = many('s', steps.length, (n) => {
+        const { ranks, uses, back } = steps[n];
+        const after = back > 0 && back <= n ? [`s${n - back}`] : [];
+        return { ...steps[n], after, ranks: uses ? Math.min(2, ranks) : ranks };
+      });
+      const job = new FakeJob(2, 3);
+      const ready = new Map();
+      job.onEvent = (event) => event.type === 'ready' && ready.set(event.assignment, job.clock.now());
+      const run = job.run({ a, b, onA: { ...onA, uses: ['a'] }, stage: setup({ ranks: 2 }), ...specs });
+      assert.equal(await run.finish(), 0);
+      assert.equal(job.live.length + job.clock.pendingTimers, 0);
+      assert.ok(job.attemptsOf('stage').length <= 1);
+      for (const [name, { uses = [] }] of Object.entries(specs)) {
+        const { launchedAt, endedAt } = job.attemptsOf(name).at(-1);
+        const serves = (one) =>
+          one.name === 'stage'
+            ? one.endedAt <= launchedAt
+            : ready.get(one.assignment) <= launchedAt && one.endedAt >= endedAt;
+        assert.equal(run.states[name], 'succeeded');
+        for (const used of uses) assert.ok(job.attemptsOf(used).some(serves), `${name} ran without ${used}`);
+      }
+    },
+  );
+  await fc.assert(property, { numRuns: Number(process.env.COSTEP_TEST_SIMULATIONS ?? 60) });
+});
