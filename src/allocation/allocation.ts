@@ -76,6 +76,10 @@ export interface Job {
   endsAt?: number;
   /** Its place in a job array. SLURM_ARRAY_* may instead be those of the job that submitted it. */
   array?: ArrayTask;
+  /** By its record, where Slurm gave one. `tasksAtOnce` is the N of `--array=...%N`. */
+  batch?: { isBatch: boolean; mayRequeue: boolean; tasksAtOnce?: number };
+  /** The controller answers only a few of a user's requests a second (rl_enable). */
+  isRateLimited?: boolean;
   maxStepCount?: number;
   /** Whether sacct has anything to say, where that is known. */
   accounting?: boolean;

@@ -15,9 +15,13 @@ export interface Submission {
   at: number;
   /** Absent where sbatch gave no answer. */
   arrayId?: string;
+  /** Only where sbatch named one, as it does under `-M`. */
+  cluster?: string;
   runDir?: string;
-  /** How many were left to do. */
+  /** How many were left to do, done, and left out. */
   steps: number;
+  done?: number;
+  leftOut?: number;
 }
 
 const FOLDER = 'submitted';
@@ -44,7 +48,18 @@ export function saveScript(text: string): string {
 }
 
 export function removeScript(script: string): void {
-  rmSync(script, { force: true });
+  for (const file of [script, script.replace(/\.sh$/, '.cluster')]) rmSync(file, { force: true });
+}
+
+/** Saves what the jobs need to know of their cluster. Returns the file, unless it cannot be written: they then ask Slurm. */
+export function saveCluster(script: string, text: string): string | undefined {
+  const file = script.replace(/\.sh$/, '.cluster');
+  try {
+    writeFileSync(file, text, { mode: 0o600 });
+    return file;
+  } catch {
+    return undefined;
+  }
 }
 
 /** The jobs are on their way by now, so a fault here is only a warning. */

@@ -1,9 +1,10 @@
+import { resolve } from 'node:path';
 import { Refusal, reasonOf } from '../base/errors.ts';
 import { shown } from '../base/words.ts';
 import { optionIn, settle } from '../request/options/raw.ts';
 import { SUBMIT_OPTIONS } from '../request/options/table.ts';
-import { readSbatchOptions, sbatchValue } from '../slurm/sbatch-options.ts';
-import { SHARING_WORDS } from '../submit/script.ts';
+import { readSbatchOptions, sbatchValues } from '../slurm/sbatch-options.ts';
+import { SHARING_WORDS } from '../submit/additions.ts';
 import { submit } from '../submit/submit.ts';
 import { readArguments } from './arguments.ts';
 
@@ -24,21 +25,25 @@ export async function submitCommand(words: string[]): Promise<number> {
   if (/^(costep run|run -)/.test(runWords.slice(0, 2).join(' ')))
     throw new Refusal(`only the arguments of costep run go after --, without "run", as in: ${EXAMPLE}`);
 
-  const given = readSbatchOptions(before, ['dry-run']);
-  const sbatchOptions = given.filter(({ name }) => !optionIn(SUBMIT_OPTIONS, name));
+  const typed = readSbatchOptions(before, ['dry-run']);
+  const sbatchOptions = typed.filter(({ name }) => !optionIn(SUBMIT_OPTIONS, name));
   const options = settle(
     SUBMIT_OPTIONS,
-    given.map(({ name, value }) => ({
+    typed.map(({ name, value }) => ({
       name,
       text: value ?? (name === 'dry-run' ? 'true' : ''),
       place: `--${name}`,
     })),
   );
   const submittedFrom = process.cwd();
-  enter(sbatchValue(sbatchOptions, 'chdir'));
-  const parsed = await readArguments('run', [...SHARING_WORDS, ...runWords]);
-  if (!parsed) return 0;
-  return submit({ ...options, sbatchOptions, submittedFrom, runWords, request: parsed.request });
+  const given = sbatchValues(sbatchOptions, process.env);
+  const runtime = options.runtime && resolve(options.runtime);
+  enter(given('chdir'));
+  const read = () => readArguments('run', [...SHARING_WORDS, ...runWords]);
+  const request = (await read())?.request;
+  if (!request) return 0;
+  const readAgain = async () => (await read())?.request ?? request;
+  return submit({ ...options, runtime, sbatchOptions, given, submittedFrom, runWords, request, readAgain });
 }
 
 /** The request is read in the folder where the jobs will read it. */

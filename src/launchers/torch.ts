@@ -13,8 +13,8 @@ export interface TorchSetUp {
 }
 
 /**
- * PyTorch reads MASTER_ADDR, MASTER_PORT, RANK and WORLD_SIZE. In a job, Lightning and JAX read Slurm's variables
- * for the ranks, and would take their port from the job's ID, which all its steps share.
+ * PyTorch reads MASTER_ADDR, MASTER_PORT, RANK and WORLD_SIZE. Lightning reads torchrun's variables. In a job, JAX
+ * reads Slurm's, and would take their port from the job's ID, which all its steps share.
  * `wordsBefore` is the number of the wrapper's other arguments.
  */
 export function torchSetUp(spec: LaunchSpec, wordsBefore: number): TorchSetUp {
@@ -28,6 +28,8 @@ export function torchSetUp(spec: LaunchSpec, wordsBefore: number): TorchSetUp {
     MASTER_ADDR: head,
     MASTER_PORT: String(port),
     WORLD_SIZE: size,
+    // Lightning then takes the step for torchrun's, and does not requeue the whole job on SIGUSR1.
+    TORCHELASTIC_RUN_ID: step.name,
     JAX_COORDINATOR_ADDRESS: `${head}:${port}`,
     ...(words.length === 0 && { NODE_RANK: '0', LOCAL_WORLD_SIZE: size }),
     ...(seesSlurm && slurmVariables(spec)),
@@ -39,6 +41,7 @@ export function torchSetUp(spec: LaunchSpec, wordsBefore: number): TorchSetUp {
     lines: [
       'export RANK=$COSTEP_RANK LOCAL_RANK=$COSTEP_LOCAL_RANK',
       ...(words.length > 0 ? [`i=$((slot + ${wordsBefore + 1}))`, piece('find_torch_node')] : []),
+      'export GROUP_RANK=$NODE_RANK',
       ...(seesSlurm ? ['export SLURM_PROCID=$RANK SLURM_LOCALID=$LOCAL_RANK SLURM_NODEID=$NODE_RANK'] : []),
       piece('check_torch_port'),
     ],
@@ -58,7 +61,9 @@ function slurmVariables({ step, placement }: LaunchSpec): Environment {
     SLURM_NTASKS: String(step.shape.ranks),
     SLURM_NNODES: String(hosts.length),
     SLURM_STEP_NODELIST: foldHosts(hosts),
-    // Lightning refuses several ranks without it.
+    // Under any other name, Lightning loads the newest hpc_ckpt file of its folder, whichever trial wrote it.
+    SLURM_JOB_NAME: 'interactive',
+    // A SLURMEnvironment that the user gives to Lightning refuses several ranks without it.
     SLURM_NTASKS_PER_NODE: String(maxOf(placement.shares, ({ ranks }) => ranks)),
   };
 }

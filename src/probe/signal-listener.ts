@@ -22,13 +22,13 @@ export class SignalListener {
   private isOver = false;
 
   constructor(
-    signal: NodeJS.Signals,
+    signals: NodeJS.Signals[],
     allocation: Allocation,
     env: Environment,
-    on: { signalled: () => void; lost: (reason: string) => void },
+    on: { signalled: (signal: NodeJS.Signals) => void; lost: (reason: string) => void },
   ) {
     const here = allocation.nodes.find(({ name }) => name === env.SLURMD_NODENAME) ?? allocation.nodes[0];
-    const shell = bashCommand(piece('listen_for_signal'), PROBE_NAME, signal.slice('SIG'.length));
+    const shell = bashCommand(piece('listen_for_signal'), PROBE_NAME, ...signals);
     const [command = []] = onEachNode([here?.name ?? ''], allocation, shell);
     this.child = startChild(command, { env: probeEnvironment(env), stdio: ['pipe', 'pipe', 'pipe'] });
     const [, out, err] = this.child.streams;
@@ -36,7 +36,7 @@ export class SignalListener {
     this.child.stdin?.on('error', () => {});
     if (out)
       createInterface(out).on('line', (line) =>
-        line === 'signalled' ? on.signalled() : this.waiting.get(line)?.(),
+        line.startsWith('SIG') ? on.signalled(line as NodeJS.Signals) : this.waiting.get(line)?.(),
       );
     if (err)
       createInterface(err).on('line', (line) => {

@@ -11,7 +11,6 @@ import type { Recorded } from '../campaign/state.ts';
 import { jobsOpenMode } from '../launchers/outputs.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
-import { readBatchJob } from '../slurm/batch.ts';
 
 /** The runs before this one, as far as it has reason to look at them. */
 export interface EarlierRuns {
@@ -100,6 +99,5 @@ export function successesFrom(
 /** An array that runs one task at a time is often a chain of jobs over one campaign. */
 async function defaultScope({ steps }: Request, job?: Job): Promise<ResumeScope> {
   if (!job || steps.some(namesIndex)) return 'task';
-  const batch = await readBatchJob(job.id);
-  return 'state' in batch && batch.tasksAtOnce === 1 ? 'shared' : 'task';
+  return job.batch?.tasksAtOnce === 1 ? 'shared' : 'task';
 }

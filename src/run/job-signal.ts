@@ -1,30 +1,50 @@
 import type { Allocation } from '../allocation/allocation.ts';
+import { Refusal } from '../base/errors.ts';
+import { unique } from '../base/lists.ts';
 import { after } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
+import type { Step } from '../placement/step.ts';
 import { SignalListener } from '../probe/signal-listener.ts';
-import { readSignalForSteps, readSubmittedSignal } from '../slurm/warning-signal.ts';
+import type { RunOptions } from '../request/options/table.ts';
+import { readJobsWarning } from '../slurm/warning-signal.ts';
 
-/** Accounting may not know the job sooner, and a shorter run need not trouble it. */
-const ACCOUNTING_SECONDS = 5;
+/** Those on which programs save their work. */
+const HEARD: NodeJS.Signals[] = [
+  'SIGHUP',
+  'SIGINT',
+  'SIGQUIT',
+  'SIGTERM',
+  'SIGUSR1',
+  'SIGUSR2',
+  'SIGALRM',
+  'SIGURG',
+  'SIGXCPU',
+];
+/** A short run that does not resume is spared the step. Under a rate limit, an array's own steps go first. */
+const DELAY_SECONDS = { usual: 1, rateLimited: 10 };
 
-/** Learns when the job's `--signal` reaches the steps, which without `B:` passes costep by. */
+/** Learns of the signals that go to the job's steps and pass costep by: `scancel --signal JOB`, and `--signal` with no `B:`. */
 export class JobSignal {
   private listener?: SignalListener;
   private started?: Promise<void>;
-  private cancelLook?: () => void;
-  private isClosed = false;
+  private cancelDelay?: () => void;
 
   constructor(
     private readonly allocation: Allocation,
+    private readonly options: RunOptions,
     private readonly env: Environment,
     private readonly say: (text: string) => void,
     private readonly onSignal: (signal: NodeJS.Signals) => void,
   ) {}
 
-  /** Settles once steps may start. */
-  start(): Promise<void> {
-    this.started ??= this.look();
-    return this.started;
+  /** Settles once these steps may start. */
+  async start(steps: readonly Step[]): Promise<void> {
+    // A worker hears signals for its own steps.
+    const isDeaf = steps.some(({ shape }) => !shape.inWorker);
+    if (this.allocation.kind !== 'slurm' || !(isDeaf || (this.options['stop-on'] && steps.length > 0)))
+      return;
+    this.started ??= this.allocation.release.sharesAll ? this.listenInTime() : this.refuseUnheard(steps);
+    await this.started;
   }
 
   catchUp(): Promise<void> | undefined {
@@ -32,36 +52,46 @@ export class JobSignal {
   }
 
   async close(): Promise<void> {
-    this.isClosed = true;
-    this.cancelLook?.();
+    this.cancelDelay?.();
     await this.listener?.close();
   }
 
-  private async look(): Promise<void> {
-    const { job, kind } = this.allocation;
-    // The signal is sent before the time limit, so a job with none never gets it.
-    if (kind !== 'slurm' || job?.endsAt === undefined) return;
-    const signal = await readSignalForSteps(job.id, this.env);
-    if (signal) return this.listen(signal);
-    if (job.accounting === false) return;
-    this.cancelLook = after(ACCOUNTING_SECONDS, async () => {
-      const submitted = await readSubmittedSignal(job.id, this.env);
-      if (submitted) await this.listen(submitted);
-    });
+  private async listenInTime(): Promise<void> {
+    const { 'stop-on': stopOn } = this.options;
+    const listen = () => {
+      const lost = (reason: string) =>
+        this.say(
+          `costep cannot see signals that go to the job's steps: ${reason}. Send them with scancel --batch.`,
+        );
+      const signals = unique([...HEARD, ...(stopOn ? [stopOn] : [])]);
+      this.listener = new SignalListener(signals, this.allocation, this.env, {
+        signalled: this.onSignal,
+        lost,
+      });
+    };
+    const { isRateLimited, array } = this.allocation.job ?? {};
+    if (isRateLimited && array)
+      this.cancelDelay = after(DELAY_SECONDS.rateLimited * (1 + Math.random()), listen);
+    else if (this.goesOnLater) listen();
+    else this.cancelDelay = after(DELAY_SECONDS.usual, listen);
+    await this.catchUp();
   }
 
-  private async listen(signal: NodeJS.Signals): Promise<void> {
-    if (this.isClosed) return;
-    const name = signal.slice('SIG'.length);
-    const lost = (reason: string) =>
-      this.say(
-        `the job's --signal=${name} goes to the steps, and costep cannot see it arrive: ${reason}. A step that saves its work and exits 0 will count as done.\n` +
-          `Write --signal=B:${name} and exec costep, or give the steps --unfinished-code.`,
-      );
-    if (!this.allocation.release.sharesAll)
-      return lost('before Slurm 22.05 a step that listens would hold CPUs');
-    const signalled = () => this.onSignal(signal);
-    this.listener = new SignalListener(signal, this.allocation, this.env, { signalled, lost });
-    await this.listener.catchUp();
+  /** Before Slurm 22.05 a step that listens would hold CPUs. */
+  private async refuseUnheard(steps: readonly Step[]): Promise<void> {
+    const { job } = this.allocation;
+    const mayPassForDone = steps.some(({ shape, options }) => !shape.inWorker && !options['unfinished-code']);
+    // The signal is sent before the time limit, so a job with none never gets it.
+    if (!mayPassForDone || job?.endsAt === undefined) return;
+    const warning = await readJobsWarning(job.id, this.env);
+    if (!warning?.reachesSteps) return;
+    const text = `the job's --signal goes to its steps, where costep cannot see it before Slurm 22.05, so a step that saves its work and exits 0 would count as done.\nWrite --signal=${warning.forBatchScript} and exec costep, or give the steps --unfinished-code.`;
+    if (this.goesOnLater) throw new Refusal(text);
+    this.say(text);
+  }
+
+  private get goesOnLater(): boolean {
+    const { resume, requeue, 'stop-on': stopOn } = this.options;
+    return Boolean(resume || requeue || stopOn);
   }
 }

@@ -51,7 +51,7 @@ export function openLaunching(
   const [probe, reaper] = [new Probe(allocation, env), new Reaper()];
   const running = new Set<(event: AttemptEvent) => void>();
   const stopOn = options['stop-on'];
-  const jobSignal = new JobSignal(allocation, env, reporter.say ?? say, (signal) => {
+  const jobSignal = new JobSignal(allocation, options, env, reporter.say ?? say, (signal) => {
     for (const emit of running) emit({ type: 'signalled', signal });
     if (signal === stopOn) stop({ kind: 'signal', signal });
   });
@@ -117,7 +117,7 @@ export function openLaunching(
       if (more.some(({ options }) => options.torch || options.service))
         listening ??= new Set(await readListeners(allocation, env));
       // An srun or mpirun line is never resumed, so a doubt about its end would change nothing.
-      await Promise.all([dispatcher.prepare(more), launchers ? undefined : jobSignal.start()]);
+      await Promise.all([dispatcher.prepare(more), launchers ? undefined : jobSignal.start(more)]);
     },
     async close() {
       await Promise.all([dispatcher.close(), probe.close(), jobSignal.close()]);

@@ -26,7 +26,6 @@ import type { ParsedArguments, Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { discover } from '../slurm/discover.ts';
 import { readHostfile } from '../slurm/hostfile.ts';
-import { lightningNote } from './lightning.ts';
 
 /** A request that fits its allocation. Up to here `plan` and `run` are the same. */
 export interface Prepared {
@@ -107,7 +106,6 @@ export async function fitSteps(
       ...allocation.assumptions,
       ...notesOn(steps, allocation, nodeSet),
       ...defaultsNotes(steps),
-      ...lightningNote(steps, allocation, request.options),
       ...hiddenGpusNote(steps, allocation, request.lone, env),
       ...unlikeSrunNotes(steps, request.lone, { allocation, nodeSet, env }),
       ...launcherNotes(steps, allocation, request.lone),

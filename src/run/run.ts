@@ -35,7 +35,7 @@ export async function runRequest(parsed: ParsedArguments): Promise<number> {
     offer?.readLog,
   );
   const requeuer = options.requeue
-    ? await (await import('./requeue/requeuer.ts')).Requeuer.open(fitted, env)
+    ? (await import('./requeue/requeuer.ts')).Requeuer.open(fitted, env)
     : undefined;
   const located = { ...fitted, steps: withPrograms(fitted.steps, env, resume.done) };
   const sharing = offer?.begin(resume) ? offer : undefined;

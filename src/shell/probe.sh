@@ -16,7 +16,8 @@ answer() {
 # Tells when it gets the signal $1, and repeats each line of its input.
 listen_for_signal() {
   unset TMOUT
-  trap 'echo signalled' "$1"
+  # shellcheck disable=SC2064 # Each trap has its own name in it.
+  for signal; do trap "echo $signal" "${signal#SIG}"; done
   while read -r line || (($? > 128)); do echo "$line"; done
 }
 

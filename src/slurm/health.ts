@@ -1,7 +1,6 @@
 import { foldHosts } from '../base/hostlist.ts';
-import { parseClock } from '../base/units.ts';
 import { askSlurm } from './client.ts';
-import { parseJob } from './scontrol.ts';
+import { readJobDetail } from './queries.ts';
 
 export interface Health {
   lostHosts: string[];
@@ -19,10 +18,10 @@ const LIVE_STATES = /^(RUNNING|CONFIGURING|SUSPENDED|RESIZING|SIGNALING|STOPPED)
 /** Those of `hosts` that are down or no longer in the job, and the job's state if it has ended. */
 export async function readHealth(jobId: string, hosts: string[]): Promise<Health> {
   const [job, nodes] = await Promise.all([
-    askSlurm('scontrol', ['--all', 'show', 'job', jobId]),
+    readJobDetail(jobId),
     askSlurm('scontrol', ['--all', '--oneliner', 'show', 'node', foldHosts(hosts)]),
   ]);
-  const { state = 'RUNNING', hosts: held, isPreempted } = parseJob(job.ok ? job.text : '', jobId);
+  const { state = 'RUNNING', hosts: held, isPreempted } = job;
   if (!LIVE_STATES.test(state)) return { lostHosts: [], endState: state };
   const down = downNodesIn(nodes.ok ? nodes.text : '');
   const kept = new Set(held);
@@ -38,19 +37,13 @@ export function downNodesIn(output: string): Set<string> {
 }
 
 export async function readSuspension(jobId: string): Promise<Suspension | undefined> {
-  const answer = await askSlurm('scontrol', ['--all', 'show', 'job', jobId]);
-  const records = answer.ok ? answer.text.split(/(?=^JobId=\d+ )/m) : [];
-  return parseSuspension(records.find((record) => record.startsWith(`JobId=${jobId} `)) ?? '');
-}
-
-/** SuspendTime is the last suspension or resumption, and SecsPreSuspend the run time up to the last suspension. */
-function parseSuspension(record: string): Suspension | undefined {
-  const field = (key: string) => new RegExp(`^ +(?:\\w+=\\S* )*?${key}=(\\S*)`, 'm').exec(record)?.[1] ?? '';
-  if (field('JobState') === 'SUSPENDED') return { isSuspended: true };
-  const [resumedAt = 0, startedAt = 0, ranBefore = 0] = ['SuspendTime', 'StartTime', 'SecsPreSuspend'].map(
-    (key) => Number(field(key)),
-  );
-  if (!resumedAt) return undefined;
-  const resumedSecondsAgo = (parseClock(field('RunTime')) ?? ranBefore) - ranBefore;
-  return { isSuspended: false, totalSeconds: resumedAt - startedAt - ranBefore, resumedSecondsAgo };
+  const { state, suspension, startedAt = 0 } = await readJobDetail(jobId);
+  if (state === 'SUSPENDED') return { isSuspended: true };
+  if (!suspension) return undefined;
+  const { changedAt, secondsBefore, secondsRun = secondsBefore } = suspension;
+  return {
+    isSuspended: false,
+    totalSeconds: changedAt - startedAt - secondsBefore,
+    resumedSecondsAgo: secondsRun - secondsBefore,
+  };
 }

@@ -1,4 +1,4 @@
-import { unique } from '../base/lists.ts';
+import { groupBy, unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { askSlurm, faultOf } from './client.ts';
 import { jobIdIn } from './job.ts';
@@ -32,44 +32,89 @@ export async function askWhichJobsLive(jobs: readonly JobStart[], env: Environme
   return (await readLiveness(jobs, env)).states;
 }
 
-/** As `askWhichJobsLive`, with the reason where the controller gave no answer. One squeue serves all the jobs. */
+/** As `askWhichJobsLive`, with the reason where the controller gave no answer. One squeue serves all the jobs of a cluster. */
 export async function readLiveness(
   jobs: readonly JobStart[],
   env: Environment,
 ): Promise<{ states: JobLiveness[]; fault?: string }> {
-  const unknown = (fault?: string) => ({ states: jobs.map(() => 'unknown' as const), fault });
+  const site = await readSite(jobs, env);
+  if ('fault' in site) return { states: jobs.map(() => 'unknown'), fault: site.fault };
+  const { here, hidesOthers } = site;
+  const byCluster = groupBy(
+    jobs.filter(({ id }) => /^\d+$/.test(id)),
+    ({ cluster }) => (cluster && cluster !== here ? cluster : undefined),
+  );
+  const states = new Map<JobStart, JobLiveness>();
+  let fault: string | undefined;
+  for (const [cluster, some] of byCluster) {
+    const queue = await readQueue(some, cluster, env);
+    if (queue instanceof Map)
+      for (const job of some) states.set(job, livenessIn(queue, job, hidesOthers || Boolean(cluster)));
+    // Clusters may share a file system and know nothing of each other, which is no fault.
+    else if (!cluster) fault = queue.fault;
+  }
+  return { states: jobs.map((job) => states.get(job) ?? 'unknown'), fault };
+}
+
+/** The controller is asked only for what the jobs make necessary, and once. */
+async function readSite(
+  jobs: readonly JobStart[],
+  env: Environment,
+): Promise<{ here?: string; hidesOthers: boolean } | { fault: string }> {
   const ownCluster = jobIdIn(env) && env.SLURM_CLUSTER_NAME;
-  const isOthers = ({ uid }: JobStart) => uid !== undefined && uid !== process.getuid?.();
   if (knownConfig === undefined && jobs.some((job) => (job.cluster && !ownCluster) || isOthers(job))) {
     const answer = await askSlurm('scontrol', ['show', 'config'], { env, timeoutMs: TIMEOUT_MS });
-    if (!answer.ok) return unknown(answer.reason);
+    if (!answer.ok) return { fault: answer.reason };
     knownConfig = answer.text;
   }
-  const cluster = ownCluster || configValue(knownConfig ?? '', 'ClusterName');
-  const isHere = (job: JobStart) => /^\d+$/.test(job.id) && (!job.cluster || job.cluster === cluster);
-  const ids = unique(jobs.filter(isHere).map(({ id }) => id));
-  if (ids.length === 0) return unknown();
-
-  // Without --all squeue leaves out the jobs of hidden partitions.
-  const args = ['--all', '--local', '--noheader', '--states=all', `--jobs=${ids.join(',')}`];
-  const format = '--Format=JobID:24,State:24,RestartCnt:12';
-  const answer = await askSlurm('squeue', [...args, format], { env, timeoutMs: TIMEOUT_MS });
-  const fault = faultOf(answer);
-  if (fault) return unknown(fault);
-  const queue = parseQueue(answer.ok ? answer.text : '');
-  if (!queue) return unknown('squeue printed something other than the columns that it was asked for');
-  const hidesOthers = /jobs/.test(configValue(knownConfig ?? '', 'PrivateData') ?? '');
-  const mayBeHidden = (job: JobStart) => hidesOthers && isOthers(job) && !queue.has(job.id);
   return {
-    states: jobs.map((job) =>
-      !isHere(job) || mayBeHidden(job) ? 'unknown' : livenessOfStart(job.restarts, queue.get(job.id)),
-    ),
+    here: ownCluster || configValue(knownConfig ?? '', 'ClusterName'),
+    hidesOthers: /jobs/.test(configValue(knownConfig ?? '', 'PrivateData') ?? ''),
   };
+}
+
+function livenessIn(queue: Map<string, QueuedJob>, job: JobStart, mayHideOthers: boolean): JobLiveness {
+  const queued = queue.get(job.id);
+  return !queued && mayHideOthers && isOthers(job) ? 'unknown' : livenessOfStart(job.restarts, queued);
+}
+
+function isOthers({ uid }: JobStart): boolean {
+  return uid !== undefined && uid !== process.getuid?.();
+}
+
+async function readQueue(
+  jobs: JobStart[],
+  cluster: string | undefined,
+  env: Environment,
+): Promise<Map<string, QueuedJob> | { fault: string }> {
+  const args = [
+    // Without it squeue leaves out the jobs of hidden partitions.
+    '--all',
+    ...(cluster ? [] : ['--local']),
+    // Given several IDs and no user, squeue fetches every job of the cluster.
+    ...(jobs.some(isOthers) ? [] : ['--me']),
+    '--noheader',
+    '--states=all',
+    `--jobs=${unique(jobs.map(({ id }) => id)).join(',')}`,
+    '--Format=JobID:24,State:24,RestartCnt:12',
+  ];
+  const answer = await askSlurm('squeue', args, { env, cluster, timeoutMs: TIMEOUT_MS });
+  const fault = faultOf(answer);
+  if (fault) return { fault };
+  return (
+    parseQueue(answer.ok ? answer.text : '') ?? {
+      fault: 'squeue printed something other than the columns that it was asked for',
+    }
+  );
+}
+
+export function hasEnded(state: string): boolean {
+  return ENDED.test(state);
 }
 
 /** `queued` is absent once the controller has forgotten the job. */
 export function livenessOfStart(restarts: number, queued: QueuedJob | undefined): JobLiveness {
-  if (!queued || ENDED.test(queued.state)) return 'dead';
+  if (!queued || hasEnded(queued.state)) return 'dead';
   if (queued.restarts < restarts) return 'unknown';
   // The count rises at the requeue, while the processes of the old start are still being killed.
   if (queued.restarts > restarts)

@@ -4,7 +4,8 @@ import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { now } from '../base/timers.ts';
 import type { Answer, Environment } from '../base/tool.ts';
-import { askSlurm, faultOf, isUnknownToSlurm } from './client.ts';
+import { askPatiently, askSlurm, faultOf, isUnknownToSlurm } from './client.ts';
+import { readSavedCluster } from './cluster.ts';
 import { readEnclosingStep } from './inherited.ts';
 import {
   assumeFromVariables,
@@ -17,6 +18,7 @@ import {
 } from './job.ts';
 import {
   configValue,
+  type Hardware,
   type JobDetail,
   parseJob,
   parseNodes,
@@ -25,17 +27,18 @@ import {
 } from './scontrol.ts';
 
 type Reading = Resources & Pick<Allocation, 'isGuessed'> & { assumed?: string };
+type HardwareReading = { hardware: Map<string, Hardware>; fault?: string };
 
 /** Reads the allocation of the job that costep runs in. */
 export async function readJob(id: string, env: Environment): Promise<Allocation> {
   const hosts = (componentsIn(env) ?? [env]).flatMap(hostsIn).map(({ name }) => name);
-  const [detailAnswer, configAnswer, nodeAnswer, stepId] = await Promise.all([
-    show(['--details', 'show', 'job', id]),
-    askSlurm('scontrol', ['show', 'config']),
-    showNodes(hosts),
+  const saved = readSavedCluster(env, hosts);
+  const [detailAnswer, config, hardware, stepId] = await Promise.all([
+    show(['--details', 'show', 'job', id], askPatiently),
+    saved?.config ?? askPatiently('scontrol', ['show', 'config']).then(textOf),
+    saved ?? readHardware(hosts),
     readEnclosingStep(env),
   ]);
-  const config = textOf(configAnswer);
   const hidesNodes = /nodes/.test(configValue(config, 'PrivateData') ?? '');
   const jobAnswer = hidesNodes ? await despiteHiddenNodes(id, detailAnswer) : detailAnswer;
   const detail = parseJob(textOf(jobAnswer), id);
@@ -44,7 +47,7 @@ export async function readJob(id: string, env: Environment): Promise<Allocation>
   const release = await readRelease(config);
   const { assumed, ...resources } =
     detail.nodes.length > 0
-      ? await describedResources(env, detail, hosts.length >= detail.nodes.length ? nodeAnswer : undefined)
+      ? await describedResources(env, detail, hosts.length >= detail.nodes.length ? hardware : undefined)
       : ((hidesNodes ? summarisedResources(env, detail) : undefined) ?? assumedResources(id, env, jobAnswer));
   return {
     kind: 'slurm',
@@ -65,8 +68,8 @@ export function jobKeyIn(env: Environment): { cluster: string; restarts: number 
 }
 
 /** The job's record, without `nodes`. It has no `state` if Slurm knows no such job, and a `fault` too if Slurm gave no answer. */
-export async function readJobDetail(id: string): Promise<JobDetail & { fault?: string }> {
-  const answer = await show(['show', 'job', id]);
+export async function readJobDetail(id: string, ask = askSlurm): Promise<JobDetail & { fault?: string }> {
+  const answer = await show(['show', 'job', id], ask);
   return { ...parseJob(textOf(answer), id), fault: faultOf(answer) };
 }
 
@@ -97,6 +100,7 @@ function identityOf(id: string, detail: JobDetail, config: string, env: Environm
     cluster: cluster || (configValue(config, 'ClusterName') ?? ''),
     restarts: detail.restarts ?? restarts,
     startedAt: detail.startedAt,
+    batch: detail.batch,
     array: detail.id || !index ? detail.array : { id: arrayId, index },
   };
 }
@@ -130,6 +134,7 @@ function siteFacts(config: string): Partial<Job> {
     tracksGpus: has('AccountingStorageTRES', /gres\/gpu/) ?? false,
     accounting: has('AccountingStorageType', /slurmdbd|filetxt|mysql/),
     appendsFiles: has('JobFileAppend', /^(1|yes)/i),
+    isRateLimited: has('SlurmctldParameters', /rl_enable/),
     packsNodes: has('SelectTypeParameters', /CR_PACK_NODES/i),
   };
 }
@@ -137,14 +142,14 @@ function siteFacts(config: string): Partial<Job> {
 async function describedResources(
   env: Environment,
   detail: JobDetail,
-  nodeAnswer: Answer | undefined,
+  known: HardwareReading | undefined,
 ): Promise<Reading> {
-  const answer = nodeAnswer ?? (await showNodes(detail.nodes.map(({ name }) => name)));
-  const resources = resourcesOf(env, detail, parseNodes(textOf(answer)));
+  const { hardware, fault } = known ?? (await readHardware(detail.nodes.map(({ name }) => name)));
+  const resources = resourcesOf(env, detail, hardware);
   const knowsThreads = resources.nodes.every(({ smt }) => smt !== undefined);
   return {
     ...resources,
-    assumed: answer.ok || knowsThreads ? undefined : `${answer.reason}; assuming one thread a core`,
+    assumed: fault && !knowsThreads ? `${fault}; assuming one thread a core` : undefined,
   };
 }
 
@@ -188,16 +193,19 @@ function refuseUnusable(id: string, detail: JobDetail, answer: Answer): void {
 }
 
 /** Without `--all`, scontrol leaves out the steps and nodes of hidden partitions. */
-function show(words: string[]): Promise<Answer> {
-  return askSlurm('scontrol', ['--all', ...words]);
+function show(words: string[], ask = askSlurm): Promise<Answer> {
+  return ask('scontrol', ['--all', ...words]);
 }
 
-async function showNodes(hosts: string[]): Promise<Answer> {
+async function readHardware(hosts: string[]): Promise<HardwareReading> {
   const list = foldHosts(hosts);
+  if (!list) return { hardware: new Map() };
   // One argument may be 128 KiB long. Past that, the whole cluster is asked for.
-  return list
-    ? show(['--oneliner', 'show', 'node', ...(list.length < 100_000 ? [list] : [])])
-    : { ok: true, text: '' };
+  const answer = await show(
+    ['--oneliner', 'show', 'node', ...(list.length < 100_000 ? [list] : [])],
+    askPatiently,
+  );
+  return { hardware: parseNodes(textOf(answer)), fault: answer.ok ? undefined : answer.reason };
 }
 
 function textOf(answer: Answer): string {

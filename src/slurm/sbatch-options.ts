@@ -6,13 +6,15 @@ export interface SbatchOption {
   /** Its long name, where costep knows the option. Otherwise the name or the letter that was typed. */
   name: string;
   value?: string;
-  /** As typed. In `-vN1` the word belongs to `-v`, and `-N` has none. */
+  /** As typed, except that `-vN1` is taken apart. */
   words: string[];
 }
 
 const BY_LETTER: Record<string, string> = {
   a: 'array',
+  B: 'extra-node-info',
   c: 'cpus-per-task',
+  C: 'constraint',
   D: 'chdir',
   e: 'error',
   G: 'gpus',
@@ -24,12 +26,15 @@ const BY_LETTER: Record<string, string> = {
   N: 'nodes',
   o: 'output',
   O: 'overcommit',
+  p: 'partition',
   Q: 'quiet',
   s: 'oversubscribe',
   t: 'time',
   v: 'verbose',
   V: 'version',
+  w: 'nodelist',
   W: 'wait',
+  x: 'exclude',
 };
 
 /** These never take the next word as their value. */
@@ -40,8 +45,25 @@ const FLAGS =
 
 /** The other names that costep reads. sbatch takes any start of a name that is not ambiguous. */
 const WITH_VALUE =
-  `array chdir cpus-per-gpu cpus-per-task error gpus gpus-per-node gpus-per-socket gpus-per-task gres
-  mincpus nodes ntasks ntasks-per-gpu ntasks-per-node output time tres-per-task wrap`.split(/\s+/);
+  `array chdir clusters constraint cores-per-socket cpus-per-gpu cpus-per-task error exclude export extra-node-info gpus
+  gpus-per-node gpus-per-socket gpus-per-task gres mem mem-per-cpu mem-per-gpu mincpus nodelist nodes ntasks
+  ntasks-per-gpu ntasks-per-node ntasks-per-socket output partition signal time tres-per-task wrap`.split(
+    /\s+/,
+  );
+
+/** Those of them that sbatch also takes from a variable of the same name. It has none for nodes, tasks or -c. */
+const FROM_VARIABLE =
+  `clusters constraint cpus-per-gpu error exclusive export gpus gpus-per-node gpus-per-socket gpus-per-task gres
+  mem-per-cpu mem-per-gpu no-requeue output partition signal tres-per-task wait`.split(/\s+/);
+const OTHER_VARIABLES: Record<string, string> = {
+  array: 'SBATCH_ARRAY_INX',
+  clusters: 'SLURM_CLUSTERS',
+  mem: 'SBATCH_MEM_PER_NODE',
+  time: 'SBATCH_TIMELIMIT',
+};
+
+/** The value that sbatch will use for an option. A flag gives ''. */
+export type SbatchValues = (name: string) => string | undefined;
 
 /** Cuts sbatch's words into options. `ownFlags` are further options with no value. sbatch judges the names and values. */
 export function readSbatchOptions(words: readonly string[], ownFlags: string[] = []): SbatchOption[] {
@@ -54,20 +76,19 @@ export function readSbatchOptions(words: readonly string[], ownFlags: string[] =
     options.push(...read);
     if (last.value !== undefined || [...FLAGS, ...ownFlags].includes(last.name)) continue;
     last.value = takeValue(word, last, rest);
-    if (last.value !== undefined) read[0]?.words.push(last.value);
+    if (last.value !== undefined) last.words.push(last.value);
   }
   return options;
 }
 
-/** The value that sbatch will use: that of the last such option, or else of its `SBATCH_*` variable. A flag gives ''. */
-export function sbatchValue(
-  options: SbatchOption[],
-  name: string,
-  env: Environment = {},
-): string | undefined {
-  const option = options.findLast((one) => one.name === name);
-  const variable = name === 'time' ? 'TIMELIMIT' : name.toUpperCase().replaceAll('-', '_');
-  return option ? (option.value ?? '') : env[`SBATCH_${variable}`];
+/** The last of an option counts, and else its variable. */
+export function sbatchValues(options: SbatchOption[], env: Environment): SbatchValues {
+  return (name) => {
+    const option = options.findLast((one) => one.name === name);
+    if (option) return option.value ?? '';
+    const variable = `SBATCH_${name.toUpperCase().replaceAll('-', '_')}`;
+    return (FROM_VARIABLE.includes(name) ? env[variable] : undefined) ?? env[OTHER_VARIABLES[name] ?? ''];
+  };
 }
 
 /** An option of a site's plugin may be a flag, so the next option is never taken for its value. */
@@ -90,7 +111,7 @@ function readLetters(word: string): SbatchOption[] {
     const name = BY_LETTER[word.charAt(at)] ?? word.charAt(at);
     const takesRest = !FLAGS.includes(name) || name === 'no-kill';
     const value = (takesRest && word.slice(at + 1)) || undefined;
-    options.push({ name, value, words: at === 1 ? [word] : [] });
+    options.push({ name, value, words: [`-${word.charAt(at)}${value ?? ''}`] });
     if (takesRest) break;
   }
   return options;

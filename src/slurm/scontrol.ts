@@ -1,4 +1,4 @@
-import type { ArrayTask, Gpu, GpuParts, Header } from '../allocation/allocation.ts';
+import type { ArrayTask, Gpu, GpuParts, Header, Job } from '../allocation/allocation.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { sum } from '../base/lists.ts';
@@ -11,6 +11,7 @@ export interface JobDetail {
   state?: string;
   restarts?: number;
   array?: ArrayTask;
+  batch?: Job['batch'];
   startedAt?: number;
   /** When Slurm will end it. Pre-emption with a GraceTime brings that forward. Absent while it is suspended. */
   endsAt?: number;
@@ -26,6 +27,8 @@ export interface JobDetail {
   threadsPerCore?: number;
   secondsLeft?: number;
   workDir?: string;
+  /** Its last suspension or resumption, and its run time up to the last suspension and in all. */
+  suspension?: { changedAt: number; secondsBefore: number; secondsRun?: number };
   /** In a heterogeneous job, those of all its components. */
   nodes: NodeDetail[];
   /** Only a heterogeneous job has these, in the order of `--het-group`. */
@@ -47,6 +50,11 @@ export interface Hardware {
   threads: number;
   smt: boolean;
   installedGpus: number;
+  cpus: number;
+  memoryMiB: number;
+  /** As `uname -m` gives it. Slurm knows it once the node has been up. */
+  architecture?: string;
+  features: string[];
 }
 
 export interface RunningStep {
@@ -82,17 +90,24 @@ export function parseJob(output: string, id?: string): JobDetail {
 /** Reads `scontrol --oneliner show node`. */
 export function parseNodes(output: string): Map<string, Hardware> {
   return new Map(
-    output.split(/(?=^NodeName=)/m).map((text) => {
-      const amount = (key: string) => Number(field(text, key)) || 1;
-      const cores = amount('Sockets') * amount('CoresPerSocket');
-      const hardware = {
-        // A site may count only cores as CPUs on nodes that have threads.
-        threads: amount('CPUTot') > cores ? amount('ThreadsPerCore') : 1,
-        smt: amount('ThreadsPerCore') > 1,
-        installedGpus: parseGpus(field(text, 'Gres') ?? '').length,
-      };
-      return [field(text, 'NodeName') ?? '', hardware];
-    }),
+    output
+      .split(/(?=^NodeName=)/m)
+      .filter((text) => text.startsWith('NodeName='))
+      .map((text) => {
+        const amount = (key: string) => Number(field(text, key)) || 1;
+        const cores = amount('Sockets') * amount('CoresPerSocket');
+        const hardware = {
+          // A site may count only cores as CPUs on nodes that have threads.
+          threads: amount('CPUTot') > cores ? amount('ThreadsPerCore') : 1,
+          smt: amount('ThreadsPerCore') > 1,
+          installedGpus: parseGpus(field(text, 'Gres') ?? '').length,
+          cpus: amount('CPUTot'),
+          memoryMiB: amount('RealMemory'),
+          architecture: field(text, 'Arch'),
+          features: field(text, 'AvailableFeatures')?.split(',') ?? [],
+        };
+        return [field(text, 'NodeName') ?? '', hardware];
+      }),
   );
 }
 
@@ -119,7 +134,8 @@ export function configValue(output: string, key: string): string | undefined {
   return new RegExp(`^${key}\\s*=\\s*(.*)$`, 'm').exec(output)?.[1]?.trim();
 }
 
-function field(text: string, key: string): string | undefined {
+/** One `Key=value` of a record. */
+export function field(text: string, key: string): string | undefined {
   return new RegExp(`(?:^|\\s)${key}=(\\S*)`).exec(text)?.[1];
 }
 
@@ -134,18 +150,7 @@ function parseRecord(record: string): JobDetail {
   // From the command on come paths and comments, which are free text too.
   const [text = ''] = record.split(/\sCommand=/, 1);
   const [runTime, timeLimit] = ['RunTime', 'TimeLimit'].map((key) => parseClock(field(text, key) ?? ''));
-  const nodes = [
-    ...text.matchAll(/\bNodes=(\S+)\s+CPU_IDs=(\S*)\s+Mem=(\d+)(?:[ \t]+GRES(?:_IDX)?=(\S*))?/g),
-  ].flatMap(([, hosts = '', cpuIds = '', memory, gres = '']) => {
-    const share = {
-      cpus: countIds(cpuIds),
-      memoryMiB: Number(memory) || undefined,
-      gpus: parseGpus(gres),
-      gpuParts: parseGpuParts(gres),
-      gres: parseOtherGres(gres),
-    };
-    return expandHosts(hosts).map((name) => ({ name, ...share }));
-  });
+  const nodes = nodesIn(text);
   const list = field(text, 'NodeList');
   const hosts = list && list !== '(null)' ? expandHosts(list) : [];
   const time = (key: string) => Number(field(text, key)) || undefined;
@@ -157,6 +162,8 @@ function parseRecord(record: string): JobDetail {
     state,
     restarts: restarts ? Number(restarts) : undefined,
     array: arrayId && index ? { id: arrayId, index } : undefined,
+    batch: batchOf(text),
+    suspension: suspensionOf(text, runTime),
     startedAt: time('StartTime'),
     // A job with no time limit is given an end a year away.
     endsAt: state === 'RUNNING' && (timeLimit !== undefined || isPreempted) ? time('EndTime') : undefined,
@@ -172,6 +179,38 @@ function parseRecord(record: string): JobDetail {
     secondsLeft: timeLimit === undefined ? undefined : timeLimit - (runTime ?? 0),
     workDir: /^\s*WorkDir=(.*)$/m.exec(record)?.[1],
     nodes,
+  };
+}
+
+function nodesIn(text: string): NodeDetail[] {
+  return [
+    ...text.matchAll(/\bNodes=(\S+)\s+CPU_IDs=(\S*)\s+Mem=(\d+)(?:[ \t]+GRES(?:_IDX)?=(\S*))?/g),
+  ].flatMap(([, hosts = '', cpuIds = '', memory, gres = '']) => {
+    const share = {
+      cpus: countIds(cpuIds),
+      memoryMiB: Number(memory) || undefined,
+      gpus: parseGpus(gres),
+      gpuParts: parseGpuParts(gres),
+      gres: parseOtherGres(gres),
+    };
+    return expandHosts(hosts).map((name) => ({ name, ...share }));
+  });
+}
+
+function suspensionOf(text: string, secondsRun?: number): JobDetail['suspension'] {
+  const [changedAt, secondsBefore = 0] = ['SuspendTime', 'SecsPreSuspend'].map(
+    (key) => Number(field(text, key)) || 0,
+  );
+  return changedAt ? { changedAt, secondsBefore, secondsRun } : undefined;
+}
+
+function batchOf(text: string): JobDetail['batch'] {
+  const flag = field(text, 'BatchFlag');
+  if (flag === undefined) return undefined;
+  return {
+    isBatch: Number(flag) > 0,
+    mayRequeue: field(text, 'Requeue') === '1',
+    tasksAtOnce: Number(field(text, 'ArrayTaskThrottle')) || undefined,
   };
 }
 

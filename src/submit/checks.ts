@@ -1,48 +1,71 @@
 import { statSync } from 'node:fs';
-import { Refusal } from '../base/errors.ts';
+import { machine } from 'node:os';
+import { EXIT, Refusal } from '../base/errors.ts';
+import { isProgram } from '../base/files.ts';
 import { maxOf } from '../base/lists.ts';
-import type { Environment } from '../base/tool.ts';
-import { say } from '../base/voice.ts';
-import { shown } from '../base/words.ts';
+import { parseClock } from '../base/units.ts';
+import { duration, shown } from '../base/words.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
-import type { Step } from '../placement/step.ts';
 import { resumeNotes } from '../report/resuming.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import { discoverJob, fitSteps } from '../run/prepare.ts';
-import { Resume } from '../run/resume.ts';
-import { sbatchValue } from '../slurm/sbatch-options.ts';
+import { discoverJob } from '../run/prepare.ts';
+import { prepareRun } from '../run/prepare-run.ts';
+import type { SbatchValues } from '../slurm/sbatch-options.ts';
+import { jobOnPaper } from './job-size.ts';
 import type { WorkLeft } from './messages.ts';
-import { checkJobSize } from './size.ts';
-import type { SubmitRequest } from './submit.ts';
+import type { SubmitRequest } from './submit-request.ts';
+import type { Target } from './target.ts';
+
+/** It follows the refusal of a step that is too large. */
+const JOB_AS_ASKED =
+  "That is each job, by sbatch's options before --. Ask for more there, or for --exclusive if this site gives whole nodes anyway. To leave such steps to larger jobs, put --max-idle 30s after --.";
 
 /** What bash and zsh put in for `<(...)`. */
 const PIPE = /^(--[\w-]+=)?\/(dev|proc\/self)\/fd\/[1-9]\d$/;
 
-/** Refuses all that a job would refuse and that can be seen from a login node. */
-export async function checkSubmission(submission: SubmitRequest): Promise<WorkLeft> {
-  const { request, sbatchOptions } = submission;
-  const env = { ...process.env };
+/** Refuses what only a submitted job could not do. */
+export function checkSubmission(submission: SubmitRequest, target: Target): void {
+  const { request, given, jobs = 1 } = submission;
   refuseForBatch(submission);
-  if ((submission.jobs ?? 1) > 1 || sbatchValue(sbatchOptions, 'array')) refuseUnshared(request);
-  for (const path of [request.options.report, request.options.html]) if (path) checkWritable(path);
-  const { done, decisions, passedOver } = await Resume.read(request, env);
-  withPrograms(await onPaper(request, done, env), env, done);
-  const toRun = request.steps.filter(({ index }) => !done.has(index));
-  for (const note of [
-    ...resumeNotes(decisions, false, () => undefined),
-    ...checkJobSize(toRun, sbatchOptions, env),
-  ])
-    say(note);
-  return { left: toRun.length, done: passedOver.kept, leftOut: passedOver.leftOut };
+  if (jobs > 1 || given('array')) refuseUnshared(request);
+  checkRuntime(submission, target);
 }
 
-function refuseForBatch({ request: { options }, sbatchOptions, jobs, runWords }: SubmitRequest): void {
-  if (sbatchValue(sbatchOptions, 'wrap') !== undefined)
+/** Prepares the run as a job would, and so refuses all that it would. Nothing is written. */
+export async function prepareOnPaper(
+  request: Request,
+  given: SbatchValues,
+  target: Target,
+): Promise<WorkLeft & { notes: string[] }> {
+  const env = { ...process.env };
+  for (const path of [request.options.report, request.options.html]) if (path) checkWritable(path);
+  const steps = request.steps.map(onAnyNodes);
+  const nodesWanted = maxOf(steps, ({ options }) => options.nodes?.min ?? 1);
+  const allocation = { ...jobOnPaper(given, target, nodesWanted), assumptions: [JOB_AS_ASKED] };
+  const anywhere = { ...request, steps };
+  const job = await discoverJob({ request: anywhere, paper: {} }, env, allocation);
+  const { prepared, resume } = await prepareRun(anywhere, job, env);
+  withPrograms(prepared.steps, env, resume.done);
+  const toRun = steps.filter(({ index }) => !resume.done.has(index));
+  refuseBeyondTimeLimit(toRun, given('time') ?? '');
+  return {
+    left: toRun.length,
+    done: resume.passedOver.kept,
+    leftOut: resume.passedOver.leftOut,
+    notes: [
+      ...prepared.notes.filter((note) => note !== JOB_AS_ASKED),
+      ...resumeNotes(resume.decisions, false, () => undefined),
+    ],
+  };
+}
+
+function refuseForBatch({ request: { options }, sbatchOptions, given, jobs, runWords }: SubmitRequest): void {
+  if (given('wrap') !== undefined)
     throw new Refusal(
       "sbatch's --wrap has no place, since costep writes the script. Put the command after --.",
     );
-  if (jobs !== undefined && sbatchValue(sbatchOptions, 'array') !== undefined)
+  if (jobs !== undefined && sbatchOptions.some(({ name }) => name === 'array'))
     throw new Refusal('--jobs and --array both give the number of jobs. Keep one.');
   if (options.local && runWords.includes('--local'))
     throw new Refusal("--local would keep each job's steps on its first node, outside Slurm. Leave it out.");
@@ -79,16 +102,31 @@ function refuseUnshared({ options, lone }: Request): void {
   if (cause) throw new Refusal(`${cause}, so every job would run the same work. ${repair}`);
 }
 
-/** The steps on made-up nodes, which finds the options that contradict each other. Whether they fit is another question. */
-async function onPaper(request: Request, done: ReadonlySet<number>, env: Environment): Promise<Step[]> {
-  const steps = request.steps.map(onAnyNodes);
-  const nodes = maxOf(steps, ({ options: { nodes, ntasks = 1, 'ntasks-per-node': perNode = 1024, gpus } }) =>
-    Math.max(nodes?.min ?? 1, Math.ceil(ntasks / perNode), Math.min(ntasks, gpus?.count ?? 1)),
-  );
-  const paper = { allocation: `n[1-${Math.max(1, nodes)}]`, 'node-cpus': 1024, 'node-gpus': 64 };
-  const anySize = { ...request, steps, options: { ...request.options, together: false } };
-  return (await fitSteps(anySize, await discoverJob({ request: anySize, paper }, env), env, done, true))
-    .steps;
+/** The script names a program of this machine's. */
+function checkRuntime({ runtime }: SubmitRequest, { nodes }: Target): void {
+  if (runtime !== undefined) {
+    if (isProgram(runtime)) return;
+    throw new Refusal(
+      `--runtime: there is no program ${shown(runtime)}. Give its whole path.`,
+      EXIT.notFound,
+    );
+  }
+  const other = nodes.find(({ architecture = machine() }) => architecture !== machine())?.architecture;
+  if (other)
+    throw new Refusal(
+      `the jobs may get ${other} nodes, where this machine's ${process.execPath} (${machine()}) cannot run. Name their build of it with --runtime PATH before --, or choose other nodes with -p or -C.`,
+    );
+}
+
+function refuseBeyondTimeLimit(steps: StepRequest[], limit: string): void {
+  const seconds = (/^\d+$/.test(limit) ? Number(limit) * 60 : parseClock(limit)) || Infinity;
+  for (const { name, options } of steps) {
+    const { 'needs-time': needsTime = 0 } = options;
+    if (needsTime >= seconds)
+      throw new Refusal(
+        `${name} needs ${duration(needsTime)} by --needs-time, and each job has ${duration(seconds)}, so none could start it. Raise -t before --.`,
+      );
+  }
 }
 
 /** Nobody knows yet which nodes a job will get. */

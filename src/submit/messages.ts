@@ -1,5 +1,6 @@
 import { unique } from '../base/lists.ts';
 import { count, listed, number } from '../base/words.ts';
+import type { SubmittedJobs } from '../slurm/sbatch.ts';
 
 /** A request's steps, by what the earlier runs make of them. */
 export interface WorkLeft {
@@ -31,7 +32,10 @@ const REPAIRS: [said: RegExp, repair: string][] = [
     /invalid account/i,
     'Name one of your accounts with -A. They are listed by: sacctmgr show assoc user=$USER',
   ],
-  [/partition/i, 'Name a partition with -p. sinfo -s lists them.'],
+  [
+    /invalid partition|No partition specified|use this partition|partition (configuration )?not available/i,
+    'Name a partition with -p. sinfo -s lists them.',
+  ],
   [/Invalid qos/i, 'Name one of your QOS with -q. They are listed by: sacctmgr show assoc user=$USER'],
   [
     /accounting\/QOS policy/i,
@@ -43,7 +47,7 @@ const REPAIRS: [said: RegExp, repair: string][] = [
   ],
   [
     /(unrecognized|invalid) option|is ambiguous/i,
-    "Before -- go --jobs, --dry-run and sbatch's own options. Those of costep run go after it.",
+    "Before -- go --jobs, --dry-run, --runtime and sbatch's own options. Those of costep run go after it.",
   ],
   [/Unable to contact slurm controller/i, 'Try again once scontrol ping says that the controller is up.'],
 ];
@@ -63,12 +67,22 @@ export function earlierJobsLine(jobs: { arrayId: string }[]): string {
   return `this folder already has ${count(jobs.length, 'job')} pending or running, of array ${arrays}; the new ones share with them the steps that they have in common`;
 }
 
-export function submittedLine(arrayId: string, jobs?: number): string {
-  return `submitted array ${arrayId}${jobs ? ` of ${count(jobs, 'job')}` : ''}. Follow it with costep status, or end it with scancel ${arrayId}.`;
+export function submittedLine({ id, cluster }: SubmittedJobs, isArray: boolean, jobs?: number): string {
+  const what = isArray ? `array ${id}${jobs ? ` of ${count(jobs, 'job')}` : ''}` : `job ${id}`;
+  const [where, flag] = cluster ? [` to ${cluster}`, `-M ${cluster} `] : ['', ''];
+  return `submitted ${what}${where}. Follow it with costep status, or end it with scancel ${flag}${id}.`;
+}
+
+export function endOfWaitLine({ left, done }: WorkLeft): string {
+  return left === 0
+    ? `the jobs have ended, with ${count(done, 'step')} done`
+    : `the jobs have ended with ${number(left)} of ${count(left + done, 'step')} left to do. costep status says why.`;
 }
 
 /** sbatch's own lines stand above this one. */
 export function refusedBySbatch(said: string): string {
-  const repair = REPAIRS.find(([pattern]) => pattern.test(said))?.[1];
+  // A site's plugin may add remarks. Slurm's own are its verdict, and before that the name of a limit.
+  const own = said.match(/(submission failed|allocation failure): .*|error: [A-Z]\w+$/gm)?.join('\n');
+  const repair = REPAIRS.find(([pattern]) => pattern.test(own ?? said))?.[1];
   return `sbatch refused, so nothing was submitted. ${repair ?? 'Change its options before --, as its message says.'}`;
 }

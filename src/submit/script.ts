@@ -1,32 +1,48 @@
 import { BASH, isPlainWord, quote } from '../base/shell.ts';
-import { SUBMITTED_VARIABLE } from '../run/requeue/submitted-job.ts';
-import type { SbatchOption } from '../slurm/sbatch-options.ts';
-
-/** They go before the user's own arguments, which can override them. */
-export const SHARING_WORDS = ['--resume', '--resume-scope', 'shared'];
+import {
+  SUBMITTED_AT_VARIABLE,
+  SUBMITTED_NAMES_VARIABLE,
+  SUBMITTED_VARIABLE,
+} from '../run/requeue/submitted-job.ts';
+import { SPARE_NAME } from '../slurm/queue.ts';
 
 export interface BatchScript {
-  sbatchOptions: Pick<SbatchOption, 'words'>[];
+  /** Each option's words. */
+  sbatchWords: string[][];
+  /** Those that the submitting shell has. */
+  variables: string[];
+  /** Where sbatch does not hand on the PATH on which the programs were found. */
+  path?: string;
   folder: string;
+  at: number;
   /** From the program's path on. */
   command: string[];
 }
 
 /** The whole batch script. It can also be given to sbatch by hand. */
-export function scriptText({ sbatchOptions, folder, command }: BatchScript): string {
+export function scriptText({ sbatchWords, variables, path, folder, at, command }: BatchScript): string {
   // A directive cannot hold a line end. sbatch gets every option on its command line too.
-  const directives = sbatchOptions
-    .filter(({ words }) => words.length > 0 && !words.some((word) => /[\n\r]/.test(word)))
-    .map(({ words }) => `#SBATCH ${words.map(directiveWord).join(' ')}`);
+  const directives = sbatchWords
+    .filter((words) => !words.some((word) => /[\n\r]/.test(word)))
+    .map((words) => `#SBATCH ${words.map(directiveWord).join(' ')}`);
   return [
     `#!${BASH}`,
     '#SBATCH --job-name=costep',
     ...directives,
     '',
+    '# The campaign was finished while this job was pending.',
+    `[[ $SLURM_JOB_NAME != ${SPARE_NAME} ]] || exit 0`,
     '# Where Slurm cannot enter the folder, it starts the job in /tmp.',
     `cd ${shellWord(folder)} || exit`,
-    '# With this, a job that leaves idle exits 0, and the end of the campaign cancels the pending ones.',
+    "# --open-mode is meant for this job's log, and not for the files of its steps.",
+    'unset SLURM_OPEN_MODE',
+    ...(path === undefined ? [] : [`export PATH=${shellWord(path)}`]),
+    '# With this, a job that leaves idle exits 0, and the end of the campaign dismisses the pending ones.',
     `export ${SUBMITTED_VARIABLE}=$SLURM_JOB_ID`,
+    '# A later request for the same steps wins over this one.',
+    `export ${SUBMITTED_AT_VARIABLE}=${at}`,
+    "# Any other variable is the job's own, and no input of a step.",
+    `export ${SUBMITTED_NAMES_VARIABLE}=${shellWord(variables.join(' '))}`,
     `exec ${command.map(shellWord).join(' ')}`,
     '',
   ].join('\n');

@@ -4,16 +4,24 @@ import { EXIT, Refusal, reasonOf } from '../base/errors.ts';
 import { findProgram } from '../base/files.ts';
 import { print } from '../base/output.ts';
 import { ownCommand } from '../base/own-command.ts';
+import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
-import { noteSubmission, removeScript, saveScript, submissionsIn } from '../campaign/submissions.ts';
-import type { Request } from '../request/request.ts';
+import {
+  noteSubmission,
+  removeScript,
+  saveCluster,
+  saveScript,
+  submissionsIn,
+} from '../campaign/submissions.ts';
 import { storageOf } from '../run/requeue/folder.ts';
+import { SAVED_CLUSTER_VARIABLE, savedText } from '../slurm/cluster.ts';
 import { jobIdIn } from '../slurm/job.ts';
+import { hasEnded } from '../slurm/liveness.ts';
 import { readOwnJobs } from '../slurm/queue.ts';
-import { findSubmitted, sbatch } from '../slurm/sbatch.ts';
-import { type SbatchOption, sbatchValue } from '../slurm/sbatch-options.ts';
-import { checkSubmission } from './checks.ts';
+import { findSubmitted, type SubmittedJobs, sbatch } from '../slurm/sbatch.ts';
+import { addedArray, addedRunWords, exportsAll, sbatchWordsOf } from './additions.ts';
+import { checkSubmission, prepareOnPaper } from './checks.ts';
 import {
   earlierJobsLine,
   NOT_FOUND_AFTER_TIMEOUT,
@@ -21,81 +29,100 @@ import {
   submittedLine,
   workLeftLine,
 } from './messages.ts';
-import { SHARING_WORDS, scriptText } from './script.ts';
-
-export interface SubmitRequest {
-  jobs?: number;
-  'dry-run'?: boolean;
-  sbatchOptions: SbatchOption[];
-  /** Where sbatch is called. The current folder is the jobs' own. */
-  submittedFrom: string;
-  /** The arguments of `costep run`, as typed, and what they mean. */
-  runWords: string[];
-  request: Request;
-}
-
-/** Long enough for the steps after a short one to come free, and short enough to cost little. */
-const MAX_IDLE = '30s';
+import { scriptText } from './script.ts';
+import type { SubmitRequest } from './submit-request.ts';
+import { readTarget, type Target } from './target.ts';
+import { awaitJobs } from './wait.ts';
 
 /** Checks a request on the login node, and sends one array of jobs that share it. Returns the exit code. */
 export async function submit(submission: SubmitRequest): Promise<number> {
-  const { request, 'dry-run': isDryRun } = submission;
+  const { request, given, 'dry-run': isDryRun } = submission;
   if (!isDryRun) refuseWhereSbatchCannotRun();
-  const work = await checkSubmission(submission);
-  say(workLeftLine(work));
+  const target = await readTarget(given);
+  checkSubmission(submission, target);
+  const array = addedArray(submission.jobs, given, target);
+  const { notes, ...work } = await prepareOnPaper(request, given, target);
+  for (const note of [...notes, workLeftLine(work)]) say(note);
   if (work.left === 0) return 0;
 
   const requeues = canRequeue(submission);
-  const sbatchOptions = [...addedOptions(submission, requeues), ...submission.sbatchOptions];
-  const command = [...ownCommand(), 'run', ...addedRunWords(request, requeues), ...submission.runWords];
-  const text = scriptText({ sbatchOptions, folder: process.cwd(), command });
+  const sbatchWords = [...array.map((word) => [word]), ...sbatchWordsOf(submission, requeues)];
+  const text = scriptOf(submission, sbatchWords, requeues);
   if (isDryRun) {
     process.stdout.write(text);
     return 0;
   }
   makeLogFolders(submission);
-  await mentionEarlierJobs();
-  const words = sbatchOptions.flatMap((option) => option.words);
-  return send(submission, words, saveScript(text), work.left);
+  await mentionEarlierJobs(submission);
+  const script = saveScript(text);
+  const jobs = await send(submission, target, sbatchWords.flat(), script);
+  if (given('test-only') !== undefined) return 0;
+  const chosen = request.options['run-dir'];
+  noteSubmission(script, {
+    arrayId: jobs?.id,
+    cluster: jobs?.cluster ?? given('clusters'),
+    runDir: chosen && resolve(chosen),
+    steps: work.left,
+    done: work.done,
+    leftOut: work.leftOut,
+  });
+  if (!jobs) throw new Refusal(NOT_FOUND_AFTER_TIMEOUT, EXIT.timedOut);
+  print([jobs.id]);
+  const isOwnArray = array.length > 0;
+  say(
+    submittedLine(
+      jobs,
+      isOwnArray || given('array') !== undefined,
+      isOwnArray ? (submission.jobs ?? 1) : undefined,
+    ),
+  );
+  if (given('wait') === undefined) return 0;
+  return awaitJobs(jobs, async () => {
+    // The jobs have read the files as they were by then, and have acted on --rerun.
+    const { options, ...rest } = await submission.readAgain();
+    return prepareOnPaper({ ...rest, options: { ...options, rerun: undefined } }, given, target);
+  });
 }
 
+function scriptOf(submission: SubmitRequest, sbatchWords: string[][], requeues: boolean): string {
+  const { runWords, runtime, sbatchOptions } = submission;
+  const exported = sbatchOptions.findLast(({ name }) => name === 'export')?.value ?? 'ALL';
+  const costep = runtime ? ownCommand().with(0, runtime) : ownCommand();
+  return scriptText({
+    sbatchWords,
+    folder: process.cwd(),
+    at: now(),
+    variables: Object.keys(process.env).filter((name) => /^\w+$/.test(name)),
+    path: exportsAll(exported) || /(^|,)PATH\b/.test(exported) ? undefined : process.env.PATH,
+    command: [...costep, 'run', ...addedRunWords(submission, requeues), ...runWords],
+  });
+}
+
+/** Nothing where sbatch named no job, and none was found in the queue. */
 async function send(
-  submission: SubmitRequest,
+  { given, submittedFrom }: SubmitRequest,
+  { cluster }: Target,
   words: string[],
   script: string,
-  steps: number,
-): Promise<number> {
-  const { request, sbatchOptions, submittedFrom, jobs = 1 } = submission;
-  const chosen = request.options['run-dir'];
-  const note = { steps, runDir: chosen && resolve(chosen) };
-  const announce = (arrayId: string) => {
-    print([arrayId]);
-    say(submittedLine(arrayId, sbatchValue(sbatchOptions, 'array') === undefined ? jobs : undefined));
-    noteSubmission(script, { ...note, arrayId });
-  };
-  const answer = await sbatch([...words, script], submittedFrom, announce);
-  const isTest = sbatchValue(sbatchOptions, 'test-only') !== undefined;
+): Promise<SubmittedJobs | undefined> {
+  const saved = cluster.config.includes('rl_enable') ? saveCluster(script, savedText(cluster)) : undefined;
+  const env = { SBATCH_WAIT: undefined, [SAVED_CLUSTER_VARIABLE]: saved };
+  const answer = await sbatch([...words, script], submittedFrom, env);
+  const isTest = given('test-only') !== undefined;
   if (answer.kind === 'refused' || isTest) removeScript(script);
   if (answer.kind === 'refused') throw new Refusal(refusedBySbatch(answer.said));
-  if (answer.kind === 'accepted' && (answer.id || isTest)) return answer.code;
-
-  if (answer.kind === 'no-answer')
-    say('sbatch got no answer, but Slurm may have taken the jobs; looking for them in the queue');
-  const found = await findSubmitted(script);
-  if (found) announce(found);
-  else noteSubmission(script, note);
-  if (!found && answer.kind === 'no-answer') throw new Refusal(NOT_FOUND_AFTER_TIMEOUT, EXIT.timedOut);
-  return 0;
+  if (answer.kind === 'accepted' && (answer.jobs || isTest)) return answer.jobs;
+  say('sbatch named no job, but Slurm may have taken them; looking in the queue');
+  return findSubmitted(script, given('clusters'));
 }
 
 /** After a time-out, or a day later, the user may not know that they are there. */
-async function mentionEarlierJobs(): Promise<void> {
+async function mentionEarlierJobs({ given }: SubmitRequest): Promise<void> {
   const scripts = new Set(submissionsIn('.').map(({ script }) => script));
-  const queue = scripts.size > 0 ? await readOwnJobs() : [];
-  const earlier =
-    'fault' in queue
-      ? []
-      : queue.filter((job) => scripts.has(job.script) && /^(PENDING|RUNNING|SUSPENDED)$/.test(job.state));
+  const queue = scripts.size > 0 ? await readOwnJobs(given('clusters')) : [];
+  if ('fault' in queue) return;
+  const isAtWork = (state: string) => !hasEnded(state) && state !== 'COMPLETING';
+  const earlier = queue.filter((job) => scripts.has(job.script) && !job.isSpare && isAtWork(job.state));
   if (earlier.length > 0) say(earlierJobsLine(earlier));
 }
 
@@ -113,40 +140,20 @@ function refuseWhereSbatchCannotRun(): void {
 }
 
 /** Also warns where the jobs may not see each other's records at all. */
-function canRequeue({ sbatchOptions, request, jobs = 1 }: SubmitRequest): boolean {
+function canRequeue({ given, request, jobs = 1 }: SubmitRequest): boolean {
   const folder = resolve(request.options['run-dir'] ?? '.');
   const storage = storageOf(folder);
   if (storage.kind !== 'shared')
     say(
       `${folder} ${storage.kind === 'node-local' ? 'is' : 'may be'} in this node's own ${storage.root}, so ${jobs > 1 ? `each of the ${count(jobs, 'job')} may run every step` : 'the job may not find it'}. Use a folder that the compute nodes share.`,
     );
-  return storage.kind !== 'node-local' && sbatchValue(sbatchOptions, 'no-requeue', process.env) === undefined;
-}
-
-/** The user's own options follow these, and so override them. */
-function addedOptions({ sbatchOptions, jobs = 1 }: SubmitRequest, requeues: boolean): { words: string[] }[] {
-  const words = [
-    ...(sbatchValue(sbatchOptions, 'array') === undefined ? [`--array=1-${jobs}`] : []),
-    // Slurm would empty a requeued job's log at each start.
-    ...(requeues ? ['--requeue', '--open-mode=append'] : []),
-  ];
-  return words.map((word) => ({ words: [word] }));
-}
-
-function addedRunWords({ options }: Request, requeues: boolean): string[] {
-  return [
-    ...SHARING_WORDS,
-    ...(options['max-idle'] === undefined ? ['--max-idle', MAX_IDLE] : []),
-    ...(requeues ? ['--requeue'] : []),
-    // A setting that is meant for the login node would hide the allocation.
-    ...(options.local ? ['--no-local'] : []),
-  ];
+  return storage.kind !== 'node-local' && given('no-requeue') === undefined;
 }
 
 /** Before Slurm 23.02, a job whose log has no folder fails with no message. */
-function makeLogFolders({ sbatchOptions }: SubmitRequest): void {
+function makeLogFolders({ given }: SubmitRequest): void {
   for (const name of ['output', 'error']) {
-    const folder = dirname(sbatchValue(sbatchOptions, name, process.env) ?? '');
+    const folder = dirname(given(name) ?? '');
     try {
       if (!/[%\\]/.test(folder)) mkdirSync(folder, { recursive: true });
     } catch (error) {

@@ -1,4 +1,5 @@
 import { chmodSync } from 'node:fs';
+import { machine } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratch, sh } from '../rig/local.ts';
@@ -7,8 +8,9 @@ import { scratch, sh } from '../rig/local.ts';
 const SLURM = {
   'fake/sbatch': `#!/bin/bash
     printf '%s\\n' "$@" >>sbatch.log; cp "\${@: -1}" job.sh
-    [[ -e answer ]] || exec echo '77;test'
+    [[ -e answer ]] || exec echo "77\${CLUSTER:+;$CLUSTER}"
     cat answer >&2; exit 1`,
+  'fake/scontrol': '#!/bin/bash\ncat "scontrol.$(grep -oE "config|node|partition" <<<"$*")"',
   'fake/squeue': `#!/bin/bash
     [[ ! -e taken ]] || echo "77_1|78|77|PENDING|1:00||Priority|$PWD\t$(tail -1 sbatch.log)"
     echo '5_1|6|5|RUNNING|1:00|n1|None|/\t/other.sh'`,
@@ -29,7 +31,7 @@ test("sbatch gets one array with the user's options as typed, and the ID alone i
   expect(ran.err).toMatch(/20 steps to do.*submitted array 77 of 8 jobs/s);
   const words = ran.folder.lines('sbatch.log');
   expect(words.slice(0, 2)).toEqual(['--parsable', '--array=1-8']);
-  expect(words.slice(-10, -1)).toEqual([
+  expect(words.slice(-11, -1)).toEqual([
     '-N1',
     '-n',
     '32',
@@ -38,7 +40,8 @@ test("sbatch gets one array with the user's options as typed, and the ID alone i
     '--exclusive',
     '-o',
     'logs/%j',
-    '-vt1:00:00',
+    '-v',
+    '-t1:00:00',
   ]);
   expect(ran.folder.read('job.sh')).toMatch(
     / run --resume --resume-scope shared --max-idle 30s .*--each i=1..20 /,
@@ -107,7 +110,13 @@ test.each([
   ['-- --commands - <<<true', 125, 'cannot read standard input'],
   ['-- --table - echo {ranks} <t.csv', 125, 'cannot read standard input'],
   ['-- --table <(cat t.csv) echo {ranks}', 125, 'Save it in a file'],
-  ['-N1 -- -N2 true', 125, 'needs 2 nodes, and each job has 1'],
+  ['-N1 -- -N2 true', 125, 'more than the 1 node'],
+  ['-n2 -c2 -- -J fits -n2 true --and -J wide -n3 -c2 true', 125, /wide.*Ask for more there/s],
+  ['-n4 -- --gpus-per-task=1 true', 125, /GPU.*--exclusive/s],
+  ['--gres=gpu:2 -- --gpus-per-task=4 true', 125, /GPU.*Ask for more there/s],
+  ['-n2 --mem=1G -- --each i=1,2 --mem=2G true', 125, /memory.*Ask for more there/s],
+  ['-n2 -- --together --each i=1..3 true', 125, 'do not all fit'],
+  ['--runtime no/node -- true', 127, '--runtime'],
   ['-t 30 -- --needs-time 1h true', 125, 'none could start it'],
 ])('submit %s is refused before sbatch is called', async (words, code, message) => {
   const ran = await login(`costep submit ${words}`, { 't.csv': 'ranks\n2\nmany\n' });
@@ -121,12 +130,89 @@ test('sbatch is never called inside a job', async () => {
   expect(ran.err).toContain('Submit from a login node');
 });
 
-test('steps that are larger than the job asks for are named', async () => {
-  const ran = await login(
-    'costep submit --dry-run -n2 -c2 -- -J fits -n2 true --and -J wide -n3 true --and -J gpu -G1 -w n9 true',
-  );
+const NODES = (more = '') =>
+  `NodeName=n1 Arch=${machine()} CPUTot=8 Sockets=8 RealMemory=9000 Gres=gpu:2\n${more}`;
+const PARTITION = 'PartitionName=all Default=YES Nodes=n1';
+
+test.each([
+  ['--exclusive -- -n3 -G1 true', {}],
+  ['-n8 -- -N2 -w n9,n10 true', {}],
+  ['-N2 --gpus-per-node=a100:2 -- -N2 --gpus-per-task=a100:2 true', {}],
+  ['--gpus=4 --gpus-per-task=1 -- -n4 true', {}],
+  ['-n2 -- --max-idle 1m --each n=1,4 -n {n} true', {}],
+  ["-n2 -- --skip 'true-4' --each n=1,4 -n {n} true", {}],
+  [
+    '-- -n8 -G2 true',
+    { 'scontrol.node': NODES(), 'scontrol.partition': `${PARTITION} OverSubscribe=EXCLUSIVE` },
+  ],
+  [
+    '-G1 -- -c4 true',
+    { 'scontrol.node': NODES(), 'scontrol.partition': `${PARTITION} JobDefaults=DefCpuPerGPU=4` },
+  ],
+])('submit %s is large enough', async (words, site) => {
+  const ran = await login(`SBATCH_NODES=1 costep submit --dry-run ${words}`, site);
   expect(ran.code, ran.err).toBe(0);
-  expect(ran.err).toMatch(/asks for 4 CPUs, and wide needs 6\..* start wide:.*no GPU.* start gpu:/s);
+});
+
+test('a whole node is no larger than the nodes are', async () => {
+  const ran = await login('costep submit --exclusive -N1 -- -n9 true', { 'scontrol.node': NODES() });
+  expect([ran.code, ran.folder.has('sbatch.log')], ran.err).toEqual([125, false]);
+});
+
+test('nodes of another architecture need a runtime of their own', async () => {
+  const ran = await login(
+    `for options in '-p arm' '-p all,arm' '-p all,arm -x a1' '-p arm --runtime fake/sbatch'; do
+       costep submit --dry-run $options -- true >job.sh; echo $?
+     done`,
+    {
+      'scontrol.node': NODES('NodeName=a1 Arch=other CPUTot=8'),
+      'scontrol.partition': `${PARTITION}\nPartitionName=arm Nodes=a1`,
+    },
+  );
+  expect(ran.out).toBe('125\n125\n0\n0\n');
+  expect(ran.err).toMatch(/other nodes, where .* cannot run.*--runtime/);
+  expect(ran.folder.read('job.sh')).toContain(`exec ${ran.folder.path}/fake/sbatch `);
+});
+
+test('a site with no arrays takes one job at a time', async () => {
+  const ran = await login('costep submit -- --each i=1,2 true; costep submit --jobs 2 -- --each i=1,2 true', {
+    'scontrol.config': 'MaxArraySize = 0',
+  });
+  expect([ran.code, ran.out]).toEqual([125, '77\n']);
+  expect(ran.folder.read('sbatch.log')).not.toContain('--array');
+  expect(ran.err).toMatch(/submitted job 77\..*allows no job arrays/s);
+});
+
+test.each([
+  ['--signal=USR1@110 --', /--signal=B:USR1@110\n.*--stop-on USR1 --grace 95s/s],
+  ['--signal R:12 -- --grace 5m', /--signal=RB:12\n.*--stop-on USR2 --grace 5m/s],
+  ['--signal=USR2 -- --stop-on USR1', /--signal=USR2\n/],
+  ['--export=NONE --', /--export=NONE\n.*^export PATH=\S+fake:/ms],
+  ['--', /--export=ALL\n/],
+])('the script of submit %s', async (words, expected) => {
+  const ran = await login(`SBATCH_EXPORT=NONE costep submit --dry-run ${words} true`);
+  expect(ran.out, ran.err).toMatch(expected);
+});
+
+test('the advice names the cluster that has the jobs', async () => {
+  const ran = await login('CLUSTER=other costep submit -M other -- true; cat .costep/submitted/*.json');
+  expect(ran.err).toContain('scancel -M other 77');
+  expect(ran.out).toContain('"cluster":"other"');
+});
+
+test("Slurm's own error decides the advice, and not a site's remark", async () => {
+  const ran = await login('costep submit -- true', {
+    answer: `sbatch: error: No partition specified; using all
+      sbatch: error: Memory specification can not be satisfied
+      sbatch: error: Batch job submission failed: Requested node configuration is not available`,
+  });
+  expect(ran.err).toMatch(/nothing was submitted\. sbatch's options give the size/);
+});
+
+test('--wait goes by the records, whatever became of the jobs', async () => {
+  const ran = await login('costep submit -W -- --each i=1,2 true');
+  expect([ran.code, ran.out]).toEqual([75, '77\n']);
+  expect(ran.err).toContain('2 of 2 steps left to do');
 });
 
 test('after a time-out it finds the jobs that Slurm took, and never sends them again', async () => {

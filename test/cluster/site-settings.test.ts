@@ -41,12 +41,6 @@ onCluster({ release: '24.11' }, (cluster) => {
     expect(ran.out).toBe('1\n');
   });
 
-  test('Lightning trials are warned of shared checkpoints and of their own requeue', async () => {
-    const folder = cluster().folder({ 'train.py': 'import lightning' });
-    const ran = await cluster().sbatch('-n2', 'costep run --torch --each lr=1,2 true train.py {lr}', folder);
-    expect(ran.err).toMatch(/hpc_ckpt.*default_root_dir.*auto_requeue=False/);
-  });
-
   test('the messages of a renamed srun are recognised', async () => {
     const ran = await cluster().sbatch(
       HEADER,

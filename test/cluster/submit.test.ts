@@ -19,7 +19,7 @@ const HELPERS = `states() { squeue -h -r -t all -j $(<array) -o %T | sort | xarg
 onCluster({ release: '24.11', conf: CONF }, (cluster) => {
   const login = loginOn(cluster);
 
-  test.concurrent('jobs share a sweep, are steered from the login node, and the end cancels the pending ones', async ({
+  test.concurrent('jobs share a sweep, are steered from the login node, and the end dismisses the pending ones', async ({
     expect,
   }) => {
     const ran = await login(
@@ -30,9 +30,9 @@ onCluster({ release: '24.11', conf: CONF }, (cluster) => {
        costep status | head -1 | cut -d: -f2`,
     );
     expect(ran.out, ran.err + ran.folder.read('log')).toBe(
-      '2\nCancelled\nCANCELLED COMPLETED COMPLETED\n 3 of 5 steps done, 2 skipped.\n',
+      '2\nCancelled\nCOMPLETED COMPLETED COMPLETED COMPLETED\n 3 of 5 steps done, 2 skipped.\n',
     );
-    expect(ran.folder.read('log')).toContain('cancelled 2 pending jobs');
+    expect(ran.folder.read('log')).toContain('2 pending jobs of array');
     expect(new Set(ran.folder.lines('started')).size).toBe(4);
     expect([ran.folder.lines('started').length, ran.folder.lines('finished').length]).toEqual([4, 3]);
     expect(ran.folder.read('status')).toMatch(
@@ -67,6 +67,42 @@ onCluster({ release: '24.11', conf: CONF }, (cluster) => {
       'root',
     );
     expect(ran.out, ran.folder.read('log')).toBe('COMPLETED\n1\n');
+  });
+
+  test.concurrent('a job behind a finished campaign runs, and one behind a failed campaign does not', async ({
+    expect,
+  }) => {
+    const ran = await login(
+      `behind() { sbatch -Q -d afterok:$(<array) --kill-on-invalid-dep=yes --mem=100 -o /dev/null --wrap "touch $1"; }
+       submit --wait -a 1-2%1 -x n8 -- --each i=1,2 sh -c 'exit 3'; echo $?; states; behind failed
+       submit --wait -a 1-3%1 -x n8 -- --each i=1,2 true; echo $?; behind finished; await test -e finished; ls f*ed`,
+    );
+    expect(ran.out, ran.err + ran.folder.read('log')).toBe('3\nCANCELLED FAILED\n0\nfinished\n');
+  });
+
+  test.concurrent("the job's open mode and a site's SBATCH_EXPORT do not reach the steps", async ({
+    expect,
+  }) => {
+    const ran = await login(
+      `for k in 1 10; do PATH=$PWD/bin:$PATH SBATCH_EXPORT=NONE submit -W -x n8 -n2 -- --each i=a,b -o {i}.out show $k; done; cat a.out b.out`,
+      { 'bin/show': '#!/bin/bash\necho $1$SLURM_OPEN_MODE' },
+    );
+    expect(ran.out, ran.err + ran.folder.read('log')).toBe('10\n10\n');
+  });
+
+  test.concurrent('--wait does not exit 0 where a step is left to larger jobs', async ({ expect }) => {
+    const ran = await login(`submit -W -x n8 -n1 -- --max-idle 1s --each n=1,2 -n {n} true; echo $?; states`);
+    expect(ran.out, ran.err + ran.folder.read('log')).toBe('75\nFAILED\n');
+  });
+
+  test.concurrent('trainers that save on a signal to the job or to its script, and exit 0, are unfinished', async ({
+    expect,
+  }) => {
+    const ran = await login(
+      `send() { submit --no-requeue --signal=USR1@110 -x n8 -n2 -- --each x=a,b saver {x}; await has-lines $1 started; scancel -s USR1 $2 $(<array); await over; }
+       send 2; send 4 --batch; touch go; submit -W -x n8 -n2 -- --each x=a,b saver {x}; sort saved finished | xargs`,
+    );
+    expect(ran.out, ran.err + ran.folder.read('log')).toBe('a a a b b b\n');
   });
 
   comesBackAfterGrace(login);

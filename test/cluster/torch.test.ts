@@ -33,6 +33,19 @@ describe.runIf(process.env.COSTEP_TEST_TORCH)('the real frameworks', () => {
       );
     }
 
+    test('a signal to one Lightning trial does not reach into the next, or requeue the job', async () => {
+      const ran = await cluster().sbatch(
+        '-N2 --ntasks-per-node=2 --requeue',
+        `${ACTIVATE}; echo 'of another trial' >hpc_ckpt_1.ckpt
+         costep run --resume -J trial --each n=1,100 --torch -N2 -n4 python /opt/costep/test/programs/trial.py {n} &
+         await has-lines 4 waiting; scancel -s USR1 $SLURM_JOB_ID; wait; ls hpc_*`,
+      );
+      expect(ran.out.match(/rank \d on.*/g)?.sort(), ran.err).toEqual(
+        [0, 1, 2, 3].map((rank) => `rank ${rank} on node ${rank >> 1} has 100`),
+      );
+      expect(ran.out).toMatch(/\nhpc_ckpt_1.ckpt\n$/);
+    });
+
     test('examples/torch', async () => {
       const folder = cluster().folder();
       cpSync('examples/torch', folder.path, { recursive: true });

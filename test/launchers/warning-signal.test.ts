@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { headerOf, signalIn } from '../../src/slurm/warning-signal.ts';
+import { warningInScript } from '../../src/slurm/warning-signal.ts';
 
 test.each([
   ['#SBATCH --signal=USR1@60', 'SIGUSR1'],
@@ -11,5 +11,6 @@ test.each([
   ['module load x\n#SBATCH --signal=USR1', undefined],
   ['#SBATCH --signal=KILL', undefined],
 ])('the steps of a job with %j get %s', (header, signal) => {
-  expect(signalIn(headerOf(`#!/bin/bash\n${header}\n`))).toBe(signal);
+  const warning = warningInScript(`#!/bin/bash\n${header}\n`);
+  expect(warning?.reachesSteps ? warning.signal : undefined).toBe(signal);
 });

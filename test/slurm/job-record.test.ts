@@ -1,10 +1,11 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { requeueJob } from '../../src/slurm/batch.ts';
 import { clientVariables } from '../../src/slurm/client.ts';
+import { readCluster, savedText } from '../../src/slurm/cluster.ts';
 import { parseOtherGres } from '../../src/slurm/gres.ts';
 import { readHealth } from '../../src/slurm/health.ts';
 import { isClaimInherited, readEnclosingStep } from '../../src/slurm/inherited.ts';
 import { readJob, readJobDetail, readRunningSteps } from '../../src/slurm/queries.ts';
+import { requeueJob } from '../../src/slurm/queue.ts';
 import { scratch } from '../rig/local.ts';
 
 const T = 1_700_000_000;
@@ -28,6 +29,7 @@ function slurmSays(files: Record<string, string>) {
   const scontrol = `#!/bin/bash
     cd "\${0%/*}"; echo "$*" >>calls
     [[ $* =~ show\\ ([a-z]+) ]] || exit 0
+    [[ ! -s slow ]] || { : >slow; echo 'Socket timed out on send/recv operation' >&2; exit 1; }
     [[ ! -e fails ]] || { echo "$(<fails)" >&2; exit 1; }
     echo "$(<"\${BASH_REMATCH[1]}")"`;
   const folder = scratch({
@@ -48,7 +50,7 @@ test("the job's identity is its record's, whatever variables it inherited", asyn
   const { job, nodes } = await readJob('7', { SLURM_JOB_ID: '7', SLURM_JOB_END_TIME: '1', ...inherited });
   expect(job).toMatchObject({ id: '7', cluster: 'here', restarts: 0, array: undefined, endsAt: T + 70 });
   expect(nodes).toMatchObject([{ gres: { nvme: 30 } }]);
-  await requeueJob('7');
+  await requeueJob(job);
   expect(folder.lines('calls').at(-1)).toBe('requeue 7');
 });
 
@@ -57,8 +59,31 @@ test("an array's last task has only its own steps, and is requeued alone", async
   const step = (id) => `StepId=${id} UserId=1000\n State=RUNNING NodeList=n1\n`;
   const folder = slurmSays({ job: task(8, 1) + task(7, 11), step: step('7_1.0') + step('7_11.0') });
   expect(await readRunningSteps('7')).toMatchObject([{ id: '7_11.0' }]);
-  await requeueJob('7');
+  await requeueJob((await readJob('7', { SLURM_JOB_ID: '7' })).job);
   expect(folder.lines('calls').at(-1)).toBe('requeue 7_11');
+});
+
+test('one slow answer makes no guess of the allocation', async () => {
+  slurmSays({ job: record(), slow: 'once' });
+  const allocation = await readJob('7', { SLURM_JOB_ID: '7' });
+  expect(allocation).toMatchObject({ job: { batch: { isBatch: true, mayRequeue: true } }, assumptions: [] });
+});
+
+test("what a submission saved of the cluster leaves one question, unless it is old or another cluster's", async () => {
+  const folder = slurmSays({ job: record(), node: 'NodeName=n1 CPUTot=2', partition: '' });
+  const saved = savedText(await readCluster());
+  const env = { SLURM_JOB_ID: '7', SLURM_JOB_NODELIST: 'n1', SLURM_CLUSTER_NAME: 'here' };
+  const read = async (text: string) => {
+    folder.write('saved', text);
+    folder.write('calls', '');
+    const { nodes, release } = await readJob('7', { ...env, COSTEP_SAVED_CLUSTER: `${folder.path}/saved` });
+    return { nodes, release, questions: folder.lines('calls').length };
+  };
+  const asked = await read('');
+  expect(asked.questions).toBe(3);
+  expect(await read(saved)).toEqual({ ...asked, questions: 1 });
+  expect(await read(saved.replace('here', 'there'))).toEqual(asked);
+  expect(await read(saved.replace(/"at":[\d.]+/, '"at":1'))).toEqual(asked);
 });
 
 test('a job in its GraceTime is pre-empted', async () => {

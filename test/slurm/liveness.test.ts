@@ -36,11 +36,23 @@ async function askWith(squeue: string, jobs) {
 
 const job = (id: string, more = {}) => ({ id, restarts: 0, cluster: 'here', ...more });
 
-test("one squeue serves all jobs, and another cluster's or a hidden user's job is never dead", async () => {
-  const jobs = [job('1'), job('2'), job('3', { cluster: 'there' }), job('4', { uid: 54_321 })];
-  const { states, calls } = await askWith('echo "1    RUNNING   0 "', jobs);
-  expect(states).toEqual(['alive', 'dead', 'unknown', 'unknown']);
+test("one squeue serves a cluster's jobs, and a hidden user's job is never dead", async () => {
+  const { states, calls } = await askWith('echo "1    RUNNING   0 "', [
+    job('1'),
+    job('2'),
+    job('4', { uid: 54_321 }),
+  ]);
+  expect(states).toEqual(['alive', 'dead', 'unknown']);
   expect(calls).toEqual([expect.stringContaining('--jobs=1,2,4 ')]);
+  expect(calls[0]).not.toContain('--me');
+});
+
+test("another cluster is asked of its own jobs, and each only for the user's", async () => {
+  const jobs = [job('1'), job('1', { cluster: 'there' }), job('1', { cluster: 'unheard-of' })];
+  const squeue = 'case $1 in --clusters=there) echo "1 RUNNING 0" ;; --clusters=*) exit 1 ;; esac';
+  const { states, calls } = await askWith(squeue, jobs);
+  expect(states).toEqual(['dead', 'alive', 'unknown']);
+  expect(calls).toEqual(Array(3).fill(expect.stringContaining(' --me ')));
 });
 
 test.each([

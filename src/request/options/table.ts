@@ -329,6 +329,11 @@ export const SHIM_OPTIONS = {
 export const SUBMIT_OPTIONS = {
   jobs: { kind: is.whole(1, 100_000), once: true, help: 'Jobs that share the steps (default: 1)' },
   'dry-run': { kind: is.flag, once: true, help: 'Print the batch script, and submit nothing' },
+  runtime: {
+    kind: is.text('PATH'),
+    once: true,
+    help: "The compute nodes' Node.js, or their costep executable, where this machine's cannot run there",
+  },
 } satisfies Table;
 
 export const HOSTS_OPTIONS = {

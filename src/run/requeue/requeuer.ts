@@ -1,28 +1,26 @@
-import { readdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Job } from '../../allocation/allocation.ts';
 import type { Release } from '../../allocation/slurm-release.ts';
 import { Refusal } from '../../base/errors.ts';
-import { readIfThere } from '../../base/files.ts';
-import { sum } from '../../base/lists.ts';
+import { findProgram } from '../../base/files.ts';
 import { after, now } from '../../base/timers.ts';
 import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
 import { count, duration } from '../../base/words.ts';
+import { countRequeues, noteNotRequeued, noteRequeue } from '../../campaign/requeues.ts';
 import { runFoldersIn } from '../../record/folders.ts';
 import type { RunOptions } from '../../request/options/table.ts';
-import { readBatchJob, requeueJob } from '../../slurm/batch.ts';
+import { askPatiently, askSlurm } from '../../slurm/client.ts';
 import { readJobDetail } from '../../slurm/queries.ts';
+import { requeueJob } from '../../slurm/queue.ts';
 import type { Attachment, Executed } from '../execute.ts';
 import type { Prepared } from '../prepare.ts';
 import { storageOf } from './folder.ts';
-import { decideRequeue, type RequeueDecision } from './rules.ts';
+import { CLOSING_SECONDS, decideRequeue, type RequeueDecision } from './rules.ts';
 import { isSubmitted } from './submitted-job.ts';
 
-/** What a stopped run needs after its grace: to close its record, write its page and ask Slurm. */
-const CLOSING_SECONDS = 15;
-const CONTROLLER_SECONDS = 300;
+/** Under a rate limit the jobs of an array take turns to stop, since each needs a few answers before its limit. */
+const TURN = { seconds: 3, mostJobs: 100 };
+const LOOK_MS = 3000;
 
 /** Carries a run over its job's time limit. */
 export class Requeuer {
@@ -36,9 +34,9 @@ export class Requeuer {
   ) {}
 
   /** Refuses a job that could not be requeued. One of `costep submit`'s, which nobody watches, goes on without. */
-  static async open(prepared: Prepared, env: Environment): Promise<Requeuer | undefined> {
+  static open(prepared: Prepared, env: Environment): Requeuer | undefined {
     const { job, release } = prepared.allocation;
-    const obstacle = await obstacleIn(job);
+    const obstacle = obstacleIn(job);
     if (job && !obstacle) return new Requeuer(job, release, prepared.request.options);
     if (!isSubmitted(env)) throw new Refusal(`${obstacle?.fault}. ${obstacle?.repair}`);
     say(`${obstacle?.fault}, so this job ends at its time limit. Submit again to go on from there.`);
@@ -48,17 +46,20 @@ export class Requeuer {
   /** At the limit itself the job is no longer running, and cannot be requeued. So if no signal comes before, costep stops the run. */
   readonly stopInTime: Attachment = ({ engine, subscribe }) => {
     const { grace, 'stop-on': signal = 'SIGTERM' } = this.options;
-    const { endsAt } = this.job;
+    const { id, endsAt, array, isRateLimited } = this.job;
     subscribe(({ type }) => {
       if (type === 'stopping') this.stoppedAt = now();
     });
     if (endsAt === undefined) return undefined;
+    const turn = isRateLimited && array ? (Number(array.index) % TURN.mostJobs) * TURN.seconds : 0;
     // A very short job gets half its time.
-    const lead = Math.min(grace + CLOSING_SECONDS, (endsAt - now()) / 2);
+    const lead = Math.min(grace + CLOSING_SECONDS + turn, (endsAt - now()) / 2);
     let isOver = false;
     const look = async () => {
       // The limit may have been raised, or the job suspended for a while.
-      const { secondsLeft = endsAt - now() } = await readJobDetail(this.job.id);
+      const { secondsLeft = endsAt - now() } = await readJobDetail(id, (program, args) =>
+        askSlurm(program, args, { timeoutMs: LOOK_MS }),
+      );
       if (isOver || engine.stoppedBy) return;
       if (secondsLeft > lead + 2) cancel = after(secondsLeft - lead, look);
       else engine.stop({ kind: 'signal', signal, isForTimeLimit: true });
@@ -75,52 +76,50 @@ export class Requeuer {
     if (leftIdle || (tally.unfinished.size === 0 && tally.doubtful.length === 0)) return;
     const [endedAt, most] = [this.stoppedAt ?? now(), this.options['max-requeues']];
     const requeues = this.requeuesSoFar(folder);
-    const { state = 'unknown', secondsLeft = Infinity, isPreempted, fault } = await this.awaitRecord();
+    // A controller that is down cannot end the job at its limit either, so there is time to wait for it.
+    const {
+      state = 'unknown',
+      secondsLeft = Infinity,
+      isPreempted,
+      fault,
+    } = await readJobDetail(this.job.id, askPatiently);
     const decision = decideRequeue({
       ...{ tally, stoppedBy, state, isPreempted },
+      stopOn: this.options['stop-on'],
       succeeded: tally.succeeded + tally.elsewhere,
       secondsRun: endedAt - this.startedAt,
       secondsLeft: secondsLeft + now() - endedAt,
       requeuesLeft: most - requeues,
     });
     if (decision.kind === 'no-need') return;
-    if (decision.kind === 'preempted') return this.requeuePreempted(decision.steps);
-    const stays = (why: string) => say(`job ${this.job.id} is not requeued: ${why}`);
-    if (fault) return stays(`${fault}. Submit it again to go on.`);
-    if (decision.kind !== 'requeue') return stays(whyNot(decision, most));
-    try {
-      // A file for each start, since the next one may be on another node.
-      const name = `requeues-of-${this.job.id}-${this.job.restarts}`;
-      writeFileSync(join(this.options['run-dir'] ?? folder, name), `${now()}\n`, { mode: 0o600 });
-    } catch {
-      return stays(`${folder} cannot be written`);
-    }
-    await this.requeue(decision.steps, `requeue ${requeues + 1} of at most ${most}`);
+    const why = fault ? `${fault}. Submit it again to go on.` : await this.act(decision, requeues, folder);
+    if (!why) return;
+    say(`job ${this.job.id} is not requeued: ${why}`);
+    noteNotRequeued(folder, this.job, why);
   }
 
-  /** Where Slurm sees to it, a requeue of its own would start the job once too often. */
-  private async requeuePreempted(steps: number): Promise<void> {
-    if (!this.release.requeuesAfterGrace) return this.requeue(steps, 'it is being pre-empted');
+  /** Returns why the job is not requeued, if it is not. */
+  private async act(
+    decision: Exclude<RequeueDecision, { kind: 'no-need' }>,
+    requeues: number,
+    folder: string,
+  ): Promise<string | undefined> {
+    const most = this.options['max-requeues'];
+    if (decision.kind === 'requeue')
+      return noteRequeue(this.options['run-dir'] ?? folder, this.job)
+        ? this.requeue(decision.steps, `requeue ${requeues + 1} of at most ${most}`)
+        : `${folder} cannot be written`;
+    if (decision.kind !== 'preempted') return whyNot(decision, most);
+    // Where Slurm sees to it, a requeue of its own would start the job once too often.
+    if (!this.release.requeuesAfterGrace) return this.requeue(decision.steps, 'it is being pre-empted');
     say(`job ${this.job.id} is being pre-empted; Slurm requeues it, unless the site's PreemptMode is CANCEL`);
+    return undefined;
   }
 
-  private async requeue(steps: number, note: string): Promise<void> {
+  private async requeue(steps: number, note: string): Promise<string | undefined> {
     say(`requeueing job ${this.job.id} for ${count(steps, 'unfinished step')} (${note})`);
-    const fault = await requeueJob(this.job.id);
-    if (fault) say(`job ${this.job.id} could not be requeued: ${fault}. Submit it again to go on.`);
-  }
-
-  /** A controller that is down cannot end the job at its limit either, so there is time to wait for it. */
-  private async awaitRecord(): ReturnType<typeof readJobDetail> {
-    const deadline = now() + CONTROLLER_SECONDS;
-    let detail = await readJobDetail(this.job.id);
-    if (detail.fault)
-      say(`${detail.fault}; asking for up to ${duration(CONTROLLER_SECONDS)}, to requeue the job`);
-    while (detail.fault && now() < deadline) {
-      await sleep(5000);
-      detail = await readJobDetail(this.job.id);
-    }
-    return detail;
+    const fault = await requeueJob(this.job);
+    return fault && `${fault}. Submit it again to go on.`;
   }
 
   /** Slurm's own count of restarts includes pre-emptions and node failures. It serves where the records may be lost. */
@@ -128,37 +127,24 @@ export class Requeuer {
     const { id, restarts } = this.job;
     if (restarts === 0 || storageOf(folder).kind !== 'shared') return restarts;
     const chosen = this.options['run-dir'];
-    const files = (chosen ? [chosen] : runFoldersIn('.', id)).flatMap((one) => requeueNotesIn(one, id));
-    return Math.min(
-      restarts,
-      sum(files, (file) => (readIfThere(file) ?? '').split('\n').length - 1),
-    );
+    return Math.min(restarts, countRequeues(chosen ? [chosen] : runFoldersIn('.', id), id));
   }
 }
 
-async function obstacleIn(job: Job | undefined): Promise<{ fault: string; repair: string } | undefined> {
+/** A job whose record could not be read is given the benefit of the doubt: Slurm will say at the end. */
+function obstacleIn(job: Job | undefined): { fault: string; repair: string } | undefined {
   const repair = 'Submit the script with sbatch, or use --resume in place of --requeue.';
   if (!job) return { fault: '--requeue: there is no Slurm job to requeue', repair };
-  const batch = await readBatchJob(job.id);
-  if ('fault' in batch)
+  if (!findProgram('scontrol'))
     return {
-      fault: `--requeue needs scontrol, but ${batch.fault}`,
+      fault: '--requeue needs scontrol, which is not on PATH',
       repair: 'Use --resume in place of --requeue.',
     };
-  if (!batch.isBatch)
+  const { isBatch = true, mayRequeue = true } = job.batch ?? {};
+  if (!isBatch)
     return { fault: `--requeue: job ${job.id} is interactive, and Slurm requeues only batch jobs`, repair };
-  if (batch.mayRequeue) return undefined;
+  if (mayRequeue) return undefined;
   return { fault: `--requeue: job ${job.id} has Requeue=0`, repair: 'Put #SBATCH --requeue in its script.' };
-}
-
-/** Each line of these files is one requeue. */
-function requeueNotesIn(folder: string, jobId: string): string[] {
-  try {
-    const names = readdirSync(folder).filter((name) => `${name}-`.startsWith(`requeues-of-${jobId}-`));
-    return names.map((name) => join(folder, name));
-  } catch {
-    return [];
-  }
 }
 
 function whyNot(
@@ -173,7 +159,7 @@ function whyNot(
     case 'too-early':
       return `the run ended ${duration(decision.secondsLeft)} before its time limit`;
     case 'no-progress':
-      return 'no step succeeded or saved its work in this run, so the next would fare no better. Raise --time, or see --unfinished-code.';
+      return 'no step succeeded or saved its work in this run, so the next would fare no better. Raise --time, or name the file where a step saves its work with --checkpoint.';
     case 'used-up':
       return `it has been requeued ${count(most, 'time')}, which is --max-requeues. Submit it again to go on.`;
   }

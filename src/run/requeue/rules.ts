@@ -9,6 +9,7 @@ export interface RequeueFacts {
   /** The steps that succeeded while the run went on, in whichever job. */
   succeeded: number;
   stoppedBy?: StopCause;
+  stopOn?: NodeJS.Signals;
   /** The job's, as Slurm has it now. */
   state: string;
   isPreempted?: boolean;
@@ -29,6 +30,8 @@ export type RequeueDecision =
   | { kind: 'no-progress' }
   | { kind: 'used-up' };
 
+/** What a stopped run needs after its grace: to close its record, write its page and ask Slurm. */
+export const CLOSING_SECONDS = 15;
 /** The time limit is near within this time of it, or in the last quarter of the time that the run had. */
 const NEAR_SECONDS = 15 * 60;
 
@@ -42,7 +45,7 @@ export function decideRequeue(facts: RequeueFacts): RequeueDecision {
   if (steps === 0 || !(stoppedBy || hasSaved || lacksTime)) return { kind: 'no-need' };
   // scancel sends the same SIGTERM as --signal does, and a requeue would bring the job back.
   if (state !== 'RUNNING') return { kind: 'not-running', state };
-  if (stoppedBy && !mayBeSlurms(stoppedBy)) return { kind: 'not-for-time' };
+  if (stoppedBy && !mayBeSlurms(stoppedBy, facts.stopOn)) return { kind: 'not-for-time' };
   if (facts.isPreempted || stoppedBy?.kind === 'preempted') return { kind: 'preempted', steps };
   if (!isTimeUp(facts, lacksTime)) return { kind: 'too-early', secondsLeft: facts.secondsLeft };
   if (facts.succeeded === 0 && !hasSaved) return { kind: 'no-progress' };
@@ -61,8 +64,11 @@ function outcomesOf({ unfinished, shortfalls }: Leftovers): (Outcome | undefined
   return [...unfinished].map((step) => shortfalls.get(step)?.outcome);
 }
 
-function mayBeSlurms(stop: StopCause): boolean {
-  return stop.kind === 'preempted' || (stop.kind === 'signal' && stop.signal !== 'SIGINT');
+function mayBeSlurms(stop: StopCause, stopOn?: NodeJS.Signals): boolean {
+  return (
+    stop.kind === 'preempted' ||
+    (stop.kind === 'signal' && (stop.signal !== 'SIGINT' || stop.signal === stopOn))
+  );
 }
 
 /** A step's `--needs-time` says that the job is over, however long it could still run. */

@@ -1,14 +1,21 @@
+import { EXIT } from '../../base/errors.ts';
 import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
 import { count } from '../../base/words.ts';
 import { jobIdIn } from '../../slurm/job.ts';
-import { cancelPendingTasks } from '../../slurm/queue.ts';
+import { dismissPendingTasks } from '../../slurm/queue.ts';
 import type { Executed } from '../execute.ts';
 import type { Prepared } from '../prepare.ts';
 import { isCampaignOver } from './rules.ts';
 
 /** Holds the job's ID, and tells the run that its job is one of `costep submit`'s. */
 export const SUBMITTED_VARIABLE = 'COSTEP_SUBMITTED_JOB';
+
+/** The names of the variables that the submitting shell had, with spaces between them. */
+export const SUBMITTED_NAMES_VARIABLE = 'COSTEP_SUBMITTED_NAMES';
+
+/** When the script was made, in seconds since 1970. */
+export const SUBMITTED_AT_VARIABLE = 'COSTEP_SUBMITTED_AT';
 
 /** Whether this is the run that a script of `costep submit` started. Its steps, and jobs that they submit, inherit the variable. */
 export function isSubmitted(env: Environment): boolean {
@@ -23,13 +30,16 @@ export async function leaveSubmittedJob(
   code: number,
 ): Promise<number> {
   if (!isSubmitted(env)) return code;
-  if (leftIdle) return 0;
+  // Other jobs have the rest, but a step that is too large for this one is so for all of its array.
+  if (leftIdle) return [...tally.unfinished].some(({ tooLarge }) => tooLarge) ? EXIT.leftToOthers : 0;
   if (!job?.array || !isCampaignOver(tally, stoppedBy)) return code;
   const { id } = job.array;
-  const cancelled = await cancelPendingTasks(id);
-  if (typeof cancelled !== 'number')
-    say(`cannot cancel the pending jobs of array ${id}: ${cancelled.fault}. They will find nothing to do.`);
-  else if (cancelled > 0)
-    say(`the campaign is over; cancelled ${count(cancelled, 'pending job')} of array ${id}`);
+  const pending = await dismissPendingTasks(id, code === 0);
+  if (typeof pending !== 'number')
+    say(`cannot end the pending jobs of array ${id}: ${pending.fault}. They will find nothing to do.`);
+  else if (pending > 0) {
+    const jobs = `${count(pending, 'pending job')} of array ${id}`;
+    say(`the campaign is over; ${code === 0 ? `${jobs} will exit at once` : `cancelled ${jobs}`}`);
+  }
   return code;
 }

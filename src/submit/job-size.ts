@@ -1,0 +1,133 @@
+import { type Allocation, plainGpus } from '../allocation/allocation.ts';
+import { NEWEST, releaseOf } from '../allocation/slurm-release.ts';
+import { maxOf, range, sum } from '../base/lists.ts';
+import { readSize } from '../base/units.ts';
+import { parseGpuParts, parseOtherGres } from '../slurm/gres.ts';
+import type { SbatchValues } from '../slurm/sbatch-options.ts';
+import { configValue } from '../slurm/scontrol.ts';
+import { hostsOf, type Target } from './target.ts';
+
+/** A node of which Slurm tells nothing. */
+const ANY_NODE = { cpus: 1024, installedGpus: 64, threads: 1, memoryMiB: 0 };
+const MOST_NODES = 100_000;
+
+/** With any of these a job's CPUs, or its GPUs, cannot be told from its tasks. */
+const OTHER_CPU_OPTIONS =
+  'cpus-per-gpu ntasks-per-gpu ntasks-per-socket mincpus cores-per-socket extra-node-info tres-per-task'.split(
+    ' ',
+  );
+const OTHER_GPU_OPTIONS = ['gpus-per-socket', 'ntasks-per-gpu', 'tres-per-task'];
+
+interface Asked {
+  tasks?: number;
+  tasksPerNode?: number;
+  cpusPerTask?: number;
+  gpus?: number;
+  gpusPerTask?: number;
+  gpusPerNode?: number;
+}
+
+/**
+ * One job as sbatch's options describe it. Where they leave an amount open, it is the most that a node has.
+ * `nodesWanted` is the most that a step asks for, which counts only if the options leave the nodes open.
+ */
+export function jobOnPaper(given: SbatchValues, target: Target, nodesWanted: number): Allocation {
+  const { config } = target.cluster;
+  const largest = largestNode(given, target);
+  const asked = askedBy(given);
+  const { tasksPerNode = 1, cpusPerTask = 1, gpusPerTask, gpusPerNode } = asked;
+  const nodeCount = nodeCountOf(given, asked, largest, nodesWanted);
+  const tasks = asked.tasks ?? tasksPerNode * nodeCount;
+  const isWhole = given('exclusive') === '' || target.partitions.some((one) => one.givesWholeNodes);
+  const hasAllCpus = isWhole || mayGetMoreCpus(given, asked, target);
+  const hasAllGpus = isWhole || OTHER_GPU_OPTIONS.some((name) => given(name) !== undefined);
+  const tracksMemory = !config || /MEMORY/i.test(configValue(config, 'SelectTypeParameters') ?? '');
+
+  const nodes = range(nodeCount).map((index) => {
+    const partOf = (total: number) => Math.ceil((total - index) / nodeCount);
+    const ownTasks = Math.max(1, partOf(tasks));
+    // Each task may get whole cores.
+    const ownCpus = ownTasks * Math.ceil(cpusPerTask / largest.threads) * largest.threads;
+    const ownGpus = gpusPerNode ?? (gpusPerTask ? gpusPerTask * ownTasks : partOf(asked.gpus ?? 0));
+    const cpus = hasAllCpus ? largest.cpus : ownCpus;
+    const gpus = hasAllGpus ? Math.max(largest.installedGpus, ownGpus) : Math.max(0, ownGpus);
+    const size = (name: string) => readSize(given(name) ?? '') ?? 0;
+    const memoryMiB = size('mem') || size('mem-per-cpu') * cpus || size('mem-per-gpu') * gpus;
+    return {
+      name: `node${index + 1}`,
+      cpus,
+      threads: 1,
+      memoryMiB: (tracksMemory && (memoryMiB || largest.memoryMiB)) || undefined,
+      gpus: plainGpus(gpus),
+      gpuParts: parseGpuParts(given('gres') ?? ''),
+      gres: parseOtherGres(given('gres') ?? ''),
+    };
+  });
+  const version = configValue(config, 'SLURM_VERSION');
+  return {
+    kind: 'paper',
+    nodes,
+    header: { tasks, cpusPerTask, gpusPerTask, gpusPerNode },
+    release: version ? releaseOf(version) : NEWEST,
+    assumptions: [],
+  };
+}
+
+/** With no -p, a site's plugin may choose any partition. */
+function largestNode(given: SbatchValues, target: Target): typeof ANY_NODE {
+  const nodes = given('partition') ? target.nodes : [...target.cluster.hardware.values()];
+  if (nodes.length === 0) return ANY_NODE;
+  const most = (key: keyof typeof ANY_NODE) => maxOf(nodes, (node) => node[key]);
+  return {
+    cpus: most('cpus'),
+    installedGpus: most('installedGpus'),
+    threads: most('threads'),
+    memoryMiB: most('memoryMiB'),
+  };
+}
+
+function askedBy(given: SbatchValues): Asked {
+  const number = (name: string) => Number(given(name)) || undefined;
+  const gres = given('gres')?.match(/(?<=^|,|gres[/:])gpu\b[^,]*/g);
+  const [gpus, gpusPerTask] = [gpuCount(given('gpus')), gpuCount(given('gpus-per-task'))];
+  return {
+    tasks: number('ntasks') ?? (gpus && gpusPerTask && Math.ceil(gpus / gpusPerTask)),
+    tasksPerNode: number('ntasks-per-node'),
+    cpusPerTask: number('cpus-per-task'),
+    gpus,
+    gpusPerTask,
+    gpusPerNode: gpuCount(given('gpus-per-node') ?? gres?.join(',')),
+  };
+}
+
+/** "4", "a100:2,v100:1", or "gpu" for one. */
+function gpuCount(list: string | undefined): number | undefined {
+  const counts = list?.split(',').map((entry) => Number(/(?:^|[:=])(\d{1,4})$/.exec(entry)?.[1] ?? 1));
+  return sum(counts ?? [], (count) => count) || undefined;
+}
+
+function nodeCountOf(given: SbatchValues, asked: Asked, largest: typeof ANY_NODE, wanted: number): number {
+  // Of a range, Slurm gives as many as it can.
+  const stated = Math.max(0, ...(given('nodes')?.match(/\d+/g) ?? []).map(Number));
+  const { tasks = 1, cpusPerTask = 1, gpusPerTask = 0, gpus = tasks * gpusPerTask } = asked;
+  const tasksPerNode = asked.tasksPerNode ?? Math.max(1, Math.floor(largest.cpus / cpusPerTask));
+  const fewest = Math.max(
+    hostsOf(given('nodelist')).length,
+    Math.ceil(tasks / tasksPerNode),
+    Math.ceil(gpus / (largest.installedGpus || Infinity)),
+  );
+  const most = asked.tasksPerNode ? fewest : Math.max(tasks, gpus);
+  return Math.min(MOST_NODES, stated || Math.max(fewest, Math.min(most, wanted)));
+}
+
+function mayGetMoreCpus(given: SbatchValues, asked: Asked, { partitions }: Target): boolean {
+  const hasGpus = Boolean(asked.gpus ?? asked.gpusPerTask ?? asked.gpusPerNode);
+  const hasMemory = ['mem', 'mem-per-cpu', 'mem-per-gpu'].some((name) => given(name) !== undefined);
+  return (
+    OTHER_CPU_OPTIONS.some((name) => given(name) !== undefined) ||
+    partitions.some(
+      ({ addsCpusFor }) =>
+        (addsCpusFor.gpus && hasGpus && !asked.cpusPerTask) || (addsCpusFor.memory && hasMemory),
+    )
+  );
+}

@@ -1,0 +1,32 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { EXIT } from '../base/errors.ts';
+import { say } from '../base/voice.ts';
+import { hasEnded } from '../slurm/liveness.ts';
+import { readExitCode, readOwnJobs } from '../slurm/queue.ts';
+import type { SubmittedJobs } from '../slurm/sbatch.ts';
+import { endOfWaitLine, type WorkLeft } from './messages.ts';
+
+const PAUSE = { firstSeconds: 1, mostSeconds: 30, growth: 1.2 };
+
+/** `--wait`: returns the jobs' highest exit code once they have ended, and 0 only if the records show no work left. */
+export async function awaitJobs(jobs: SubmittedJobs, countWork: () => Promise<WorkLeft>): Promise<number> {
+  say('waiting for the jobs to end');
+  await untilEnded(jobs);
+  const code = await readExitCode(jobs.id, jobs.cluster);
+  const work = await countWork();
+  say(endOfWaitLine(work));
+  if (work.left > 0) return code || EXIT.leftToOthers;
+  return code === EXIT.leftToOthers ? 0 : code;
+}
+
+async function untilEnded({ id, cluster }: SubmittedJobs): Promise<void> {
+  let hasWarned = false;
+  for (let pause = PAUSE.firstSeconds; ; pause = Math.min(PAUSE.mostSeconds, pause * PAUSE.growth)) {
+    await sleep(pause * 1000);
+    const queue = await readOwnJobs(cluster);
+    if ('fault' in queue) {
+      if (!hasWarned) say(`${queue.fault}; still waiting`);
+      hasWarned = true;
+    } else if (queue.every((job) => job.arrayId !== id || job.isSpare || hasEnded(job.state))) return;
+  }
+}
