@@ -1,8 +1,8 @@
 import { Refusal } from '../base/errors.ts';
 import { groupBy } from '../base/lists.ts';
 import { print } from '../base/output.ts';
-import { ownRuns } from '../campaign/live/own-runs.ts';
-import type { FoundStep } from '../campaign/live/steps.ts';
+import type { StepResult } from '../campaign/results.ts';
+import { ownRuns } from '../control/search.ts';
 import { names } from '../report/resources.ts';
 import { CONTROL_OPTIONS } from '../request/options/table.ts';
 import { cancelSteps } from '../run/cancel-steps.ts';
@@ -18,7 +18,7 @@ export async function cancelCommand(invocation: Invocation): Promise<number> {
   return 0;
 }
 
-function describeEnd({ outcome, leftOut }: FoundStep): string {
-  if (leftOut || !outcome) return 'Already left out of the run';
+function describeEnd({ outcome }: StepResult): string {
+  if (!outcome) return 'Already left out of the run';
   return outcome.cause?.kind === 'cancelled' ? 'Cancelled' : `Had already ended (${outcome.state})`;
 }

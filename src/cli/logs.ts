@@ -1,6 +1,6 @@
 import { errorCode, Refusal } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
-import { ownRuns } from '../campaign/live/own-runs.ts';
+import { ownRuns } from '../control/search.ts';
 import { LOGS_OPTIONS } from '../request/options/table.ts';
 import { showLogs } from '../run/show-logs.ts';
 import type { Invocation } from './invocation.ts';

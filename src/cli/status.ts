@@ -1,10 +1,10 @@
 import { Refusal } from '../base/errors.ts';
 import { findProgram, readIfThere } from '../base/files.ts';
 import { print, printJson } from '../base/output.ts';
-import { checkedJobId } from '../campaign/live/job-runs.ts';
-import { recordsOf, statusOfJob, statusOfMachine } from '../campaign/live/job-status.ts';
 import { warnIfUnknown } from '../campaign/live/runs.ts';
-import { readCampaignStatus } from '../campaign/live/status.ts';
+import { readCampaignStatus } from '../control/campaign-status.ts';
+import { checkedJobId } from '../control/job-runs.ts';
+import { recordsOf, statusOfJob, statusOfMachine } from '../control/job-status.ts';
 import { screenOf } from '../report/layout.ts';
 import { type Status, statusLines } from '../report/status/job.ts';
 import { statusJson } from '../report/status/json.ts';

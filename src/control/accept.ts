@@ -5,7 +5,7 @@ import { takeCancels } from './requests.ts';
 const POLL_MS = 500;
 
 /** Obeys `costep cancel` for as long as the run goes on. */
-export function acceptCancels(journal: Journal, cancel: (steps: (number | string)[]) => void): () => void {
+export function acceptCancels(journal: Journal, cancel: (keys: string[]) => void): () => void {
   let isOver = false;
   const timer = setTimeout(async () => {
     const steps = await takeCancels(journal.folder, journal.run);

@@ -3,17 +3,19 @@ import { randomUUID } from 'node:crypto';
 import { renameSync, unlinkSync, writeFileSync } from 'node:fs';
 import { lstat, readdir, readFile, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
+import { EXIT, Refusal, reasonOf } from '../base/errors.ts';
 
-/** A step's index in its run's record, or its key. */
-type StepId = number | string;
-
-/** Asks a run to cancel these steps. Returns the file, which the run removes as it obeys. */
-export function requestCancel(folder: string, runId: string, steps: StepId[]): string {
-  // Only a run whose record needs them gets keys, so a run of any release understands its requests.
-  const text = steps.every((step) => typeof step === 'number') ? steps.join(' ') : JSON.stringify(steps);
-  const name = `cancel-${runId}-${randomUUID()}`;
-  writeFileSync(join(folder, `.${name}`), text, { mode: 0o600 });
-  renameSync(join(folder, `.${name}`), join(folder, name));
+/** Asks a run to cancel the steps with these keys. Returns the file, which the run removes as it obeys. */
+export function requestCancel({ id, folder = '' }: { id: string; folder?: string }, keys: string[]): string {
+  const name = `cancel-${id}-${randomUUID()}`;
+  try {
+    // Outside its run, the key of a shim line has the run's ID behind it.
+    const own = keys.map((key) => key.replace(` ${id}`, ''));
+    writeFileSync(join(folder, `.${name}`), JSON.stringify(own), { mode: 0o600 });
+    renameSync(join(folder, `.${name}`), join(folder, name));
+  } catch (error) {
+    throw new Refusal(`cannot write to the run's folder ${folder}: ${reasonOf(error)}.`, EXIT.cannotWrite);
+  }
   return join(folder, name);
 }
 
@@ -27,8 +29,8 @@ export function withdraw(request: string): boolean {
   }
 }
 
-/** The steps that the run has been asked to cancel since the last call. */
-export async function takeCancels(folder: string, runId: string): Promise<StepId[]> {
+/** The keys of the steps that the run has been asked to cancel since the last call. */
+export async function takeCancels(folder: string, runId: string): Promise<string[]> {
   // Listing a folder makes NFS check its cache, where a look-up by name could be a minute old.
   const names = await readdir(folder).catch(() => []);
   const requests = names.filter((name) => name.startsWith(`cancel-${runId}-`));
@@ -37,11 +39,11 @@ export async function takeCancels(folder: string, runId: string): Promise<StepId
 }
 
 /** Whoever removes the file first decides, so a request that was withdrawn is never obeyed. */
-async function take(path: string): Promise<StepId[]> {
+async function take(path: string): Promise<string[]> {
   // A --run-dir may be open to a group.
   const stats = await lstat(path);
   if (!stats.isFile() || stats.uid !== process.getuid?.()) return [];
   const text = await readFile(path, 'utf8');
   await unlink(path);
-  return text.startsWith('[') ? JSON.parse(text) : (text.match(/\d+/g)?.map(Number) ?? []);
+  return JSON.parse(text);
 }

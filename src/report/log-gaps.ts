@@ -1,4 +1,4 @@
-import type { FoundStep } from '../campaign/live/steps.ts';
+import type { StepResult } from '../campaign/results.ts';
 import { names } from './resources.ts';
 
 /** Why `costep logs` cannot show all of a step's output. */
@@ -13,7 +13,7 @@ export type LogGap =
   | 'cut';
 
 /** One line for all the steps that have this gap. */
-export function describeLogGap(gap: LogGap, steps: FoundStep[]): string {
+export function describeLogGap(gap: LogGap, steps: StepResult[]): string {
   const [who, has] = [names(steps), steps.length > 1 ? 'have' : 'has'];
   switch (gap) {
     case 'last-lines':
@@ -25,7 +25,7 @@ export function describeLogGap(gap: LogGap, steps: FoundStep[]): string {
     case 'did-not-run':
       return `${who} did not run${steps.length > 1 ? '; costep report says why' : `: ${steps[0]?.outcome?.detail}`}`;
     case 'left-out':
-      return `${who} did not run: ${steps.length > 1 ? 'they are' : 'it is'} left out, by --only, --skip or a cancel`;
+      return `${who} did not run: ${steps.length > 1 ? 'they are' : 'it is'} left out, by --only, --skip or a cancel, or the run ended first`;
     case 'not-started':
       return `${who} ${has} not started`;
     case 'no-file':

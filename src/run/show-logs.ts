@@ -2,21 +2,20 @@ import { statSync } from 'node:fs';
 import { EXIT, Refusal } from '../base/errors.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
 import { expandHosts } from '../base/hostlist.ts';
-import { addTo, unique } from '../base/lists.ts';
+import { addTo } from '../base/lists.ts';
 import { OutputPattern } from '../base/output-pattern.ts';
 import { say } from '../base/voice.ts';
 import { listed } from '../base/words.ts';
-import { noSuchStep, stepsNamed } from '../campaign/live/names.ts';
-import { howToFind, type RunSearch } from '../campaign/live/own-runs.ts';
-import { type FoundStep, isPending, type RunSteps, stepsOfRuns, watchSteps } from '../campaign/live/steps.ts';
+import type { StepResult } from '../campaign/results.ts';
 import { FileFollower } from '../control/follow.ts';
-import type { RecordedAttempt } from '../record/read.ts';
+import { findSteps } from '../control/names.ts';
+import type { RunSearch } from '../control/search.ts';
+import { hasEnded, isPending, type RunSteps, watchSteps } from '../control/steps.ts';
 import { describeLogGap, type LogGap } from '../report/log-gaps.ts';
 
 /** A step's output as it stands. */
 interface StepLog {
-  step: FoundStep;
-  attempt?: RecordedAttempt;
+  step: StepResult;
   files: string[];
   /** Files that it should have, and that cannot be seen from here. */
   missing: string[];
@@ -37,9 +36,9 @@ export async function showLogs(
     );
   }
   const follower = new FileFollower(write);
-  const logs = await logsOf(follows ? await follow(found, follower) : found.steps);
-  const cut = logs.filter(({ step, files }) => follows && files.length > 0 && !step.outcome && !step.leftOut);
-  const gaps = new Map<LogGap, FoundStep[]>(cut.length > 0 ? [['cut', cut.map(({ step }) => step)]] : []);
+  const logs = logsOf(follows ? await follow(found, follower) : found.steps);
+  const cut = logs.filter(({ step, files }) => follows && files.length > 0 && !hasEnded(step));
+  const gaps = new Map<LogGap, StepResult[]>(cut.length > 0 ? [['cut', cut.map(({ step }) => step)]] : []);
   let hasShown = false;
   for (const log of logs) {
     const source = await printLog(log, follower, logs.length > 1);
@@ -53,28 +52,16 @@ export async function showLogs(
   return hasShown ? 0 : EXIT.notHeld;
 }
 
-/** In the newest run that has any. */
-async function findSteps(name: string, search: RunSearch): Promise<RunSteps> {
-  const known = new Set<string>();
-  for await (const list of stepsOfRuns(search.runs(name))) {
-    const [found] = await stepsNamed(name, [list]);
-    if (found) return found;
-    for (const step of list.steps) known.add(step.name);
-  }
-  if (known.size > 0) throw noSuchStep(name, search.where, known);
-  throw new Refusal(`no run of yours ${search.where} has a step of that name. ${howToFind()}`);
-}
-
 /** Prints the steps' files as they grow, through their retries, and returns the steps once they have ended. */
-async function follow({ run, steps }: RunSteps, follower: FileFollower): Promise<FoundStep[]> {
-  let current = steps;
-  const [said, drained] = [new Set<LogGap | undefined>(), new Set<FoundStep['id']>()];
-  for await (current of watchSteps(run, steps)) {
-    if (!current.some(isPending)) break;
-    const logs = await logsOf(current.filter(({ id }) => !drained.has(id)));
+async function follow(found: RunSteps, follower: FileFollower): Promise<StepResult[]> {
+  let { steps } = found;
+  const [said, drained] = [new Set<LogGap | undefined>(), new Set<string>()];
+  for await ({ steps } of watchSteps(found)) {
+    if (!steps.some(isPending)) break;
+    const logs = logsOf(steps.filter(({ key }) => !drained.has(key)));
     for (const { step, files, missing } of logs) {
       await follower.catchUp(files, steps.length > 1 || files.length + missing.length > 1);
-      if (!isPending(step)) drained.add(step.id);
+      if (!isPending(step)) drained.add(step.key);
     }
     const waiting = logs.filter(({ step }) => isPending(step));
     const gap =
@@ -83,11 +70,11 @@ async function follow({ run, steps }: RunSteps, follower: FileFollower): Promise
     if (gap && !said.has(gap)) say(`${describeLogGap(gap, alike)}; waiting`);
     said.add(gap);
   }
-  return current;
+  return steps;
 }
 
 async function printLog(
-  { step, attempt, files, missing }: StepLog,
+  { step, files, missing }: StepLog,
   follower: FileFollower,
   isOneOfSeveral: boolean,
 ): Promise<'files' | 'last-lines' | undefined> {
@@ -95,49 +82,40 @@ async function printLog(
   const vanished = await follower.catchUp(files, isTitled);
   missing.push(...vanished);
   if (files.length > vanished.length) return 'files';
-  if (!attempt?.lastLines?.length) return undefined;
+  if (!step.last?.lastLines?.length) return undefined;
   await follower.turnTo(step.name, isOneOfSeveral);
-  await follower.write(`${attempt.lastLines.join('\n')}\n`);
+  await follower.write(`${step.last.lastLines.join('\n')}\n`);
   return 'last-lines';
 }
 
 /** Why there is no file to show. Nothing where that is because its files are missing. */
-function gapOf({ step, attempt, missing }: StepLog): LogGap | undefined {
-  if (attempt?.lastLines?.length) return missing.length > 0 ? 'last-lines-of-lost-file' : 'last-lines';
+function gapOf({ step, missing }: StepLog): LogGap | undefined {
+  if (step.last?.lastLines?.length) return missing.length > 0 ? 'last-lines-of-lost-file' : 'last-lines';
   if (missing.length > 0) return undefined;
-  if (attempt?.outcome) return 'no-lines';
+  if (step.last?.outcome) return 'no-lines';
   if (step.outcome?.detail) return 'did-not-run';
-  if (step.leftOut) return 'left-out';
-  return attempt?.begunAt === undefined ? 'not-started' : 'no-file';
+  if (!isPending(step) && !step.last) return 'left-out';
+  return step.last?.start === undefined ? 'not-started' : 'no-file';
 }
 
-async function logsOf(steps: FoundStep[]): Promise<StepLog[]> {
+function logsOf(steps: StepResult[]): StepLog[] {
   // To ask for a file that another node has yet to make would hide it.
   const exists = existenceCheck();
-  const logs: StepLog[] = [];
-  for (const step of steps) {
-    const attempt = await step.lastAttempt();
-    const paths = attempt ? pathsOf(attempt, exists) : [];
+  return steps.map((step) => {
+    const paths = pathsOf(step, exists);
     // What is no plain file, such as /dev/null, keeps nothing to show.
     const files = paths.filter((path) => exists(path) && statSync(path, { throwIfNoEntry: false })?.isFile());
-    logs.push({ step, attempt, files, missing: paths.filter((path) => !exists(path)) });
-  }
-  return logs;
+    return { step, files, missing: paths.filter((path) => !exists(path)) };
+  });
 }
 
 /** One file, or one for each rank or node. */
-function pathsOf(attempt: RecordedAttempt, exists: (path: string) => boolean): string[] {
-  const pattern = attempt.outputs ?? attempt.output;
-  if (!pattern) return [];
-  if (exists(pattern)) return [pattern];
-  const nodes = new Map(attempt.shares.map(({ host }, n) => [host, n]));
-  const paths = expandHosts(attempt.hosts).map((host, t) =>
-    new OutputPattern(pattern).path({
-      t,
-      n: nodes.get(host),
-      N: host.replace(/\..*/, ''),
-      s: attempt.stepId,
-    }),
-  );
-  return unique(paths);
+function pathsOf({ last }: StepResult, exists: (path: string) => boolean): string[] {
+  const text = last?.outputs ?? last?.output;
+  if (!last || !text) return [];
+  if (exists(text)) return [text];
+  const pattern = new OutputPattern(text);
+  const paths = pattern.paths(last.ranks, expandHosts(last.nodes), last.stepId);
+  // Only some pairs of a rank and a node are real.
+  return pattern.has('t') && pattern.has('nN') && paths.some(exists) ? paths.filter(exists) : paths;
 }

@@ -1,7 +1,7 @@
 import { groupBy, sum, unique } from '../../base/lists.ts';
 import { clipped, count, duration, listed, number, printable } from '../../base/words.ts';
-import type { CampaignStatus, LiveJob } from '../../campaign/live/status.ts';
 import type { StepResult } from '../../campaign/results.ts';
+import type { CampaignStatus, LiveJob } from '../../control/campaign-status.ts';
 import { columns, type Screen } from '../layout.ts';
 import { errorOf, reasonOf, stateWordOf } from '../results/columns.ts';
 import {

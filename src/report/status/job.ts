@@ -1,8 +1,8 @@
 import { groupBy, sum, unique } from '../../base/lists.ts';
 import { clipped, count, duration, number } from '../../base/words.ts';
-import type { JobStatus, WaitingStep } from '../../campaign/live/job-status.ts';
-import type { CampaignStatus } from '../../campaign/live/status.ts';
 import { hasGoneWrong, jobNameOf } from '../../campaign/results.ts';
+import type { CampaignStatus } from '../../control/campaign-status.ts';
+import type { JobStatus, WaitingStep } from '../../control/job-status.ts';
 import type { RecordedAttempt, RunRecord, StepRecord } from '../../record/read.ts';
 import { columns, type Screen } from '../layout.ts';
 import { hostList } from '../resources.ts';

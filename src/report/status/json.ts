@@ -1,7 +1,8 @@
 import { expandHosts } from '../../base/hostlist.ts';
 import { unique } from '../../base/lists.ts';
-import type { WaitingStep } from '../../campaign/live/job-status.ts';
-import type { CampaignStatus } from '../../campaign/live/status.ts';
+import type { CampaignStatus } from '../../control/campaign-status.ts';
+import { withWaits } from '../../control/job-status.ts';
+import { isPending, isQueued } from '../../control/steps.ts';
 import type { RunRecord } from '../../record/read.ts';
 import { timestamp } from '../layout.ts';
 import { countsByJob } from './campaign.ts';
@@ -51,16 +52,12 @@ export function statusJson({ job, campaign }: Status, runs: RunRecord[], program
 }
 
 function stepsOfCampaign(results: CampaignStatus['results'], runs: RunRecord[]) {
-  const waits = new Map(
-    runs.flatMap(({ steps }) => steps.filter((step) => step.waiting)).map((step) => [step.key, step]),
-  );
-  const isStarting = ({ state, last }: (typeof results)[number]) =>
-    state === 'waiting' && last && !last.outcome;
   const { done, failed, skipped } = countsOf(results);
   return {
-    waiting: results
-      .filter((result) => stageOf(result) === 'left' && !isStarting(result))
-      .map((result): WaitingStep => waits.get(result.key) ?? result),
+    waiting: withWaits(
+      results.filter((result) => stageOf(result) === 'left' && (isQueued(result) || !isPending(result))),
+      runs,
+    ),
     ended: done + failed + skipped,
     failed: results.filter((result) => stageOf(result) === 'failed'),
   };

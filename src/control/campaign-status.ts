@@ -1,11 +1,11 @@
 import { resolve } from 'node:path';
-import { findProgram } from '../../base/files.ts';
-import { existenceCheck } from '../../base/fresh-files.ts';
-import { now } from '../../base/timers.ts';
-import { type QueuedJob, readOwnJobs } from '../../slurm/queue.ts';
-import { jobNameOf, type StepResult } from '../results.ts';
-import { type Submission, submissionsIn } from '../submissions.ts';
-import { type CampaignView, type RunSummary, viewCampaign } from '../view.ts';
+import { findProgram } from '../base/files.ts';
+import { existenceCheck } from '../base/fresh-files.ts';
+import { now } from '../base/timers.ts';
+import { jobNameOf, type StepResult } from '../campaign/results.ts';
+import { type Submission, submissionsIn } from '../campaign/submissions.ts';
+import { type CampaignView, type RunSummary, viewCampaign } from '../campaign/view.ts';
+import { type QueuedJob, readOwnJobs } from '../slurm/queue.ts';
 import { campaignOf } from './steps.ts';
 
 /** A campaign, and the jobs that work on it. */

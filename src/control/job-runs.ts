@@ -1,15 +1,16 @@
-import { Refusal } from '../../base/errors.ts';
-import type { Environment } from '../../base/tool.ts';
-import { shown } from '../../base/words.ts';
-import { Ledger } from '../../ledger/ledger.ts';
-import { ledgerPath } from '../../ledger/location.ts';
-import { readAllRuns, runFoldersIn } from '../../record/folders.ts';
-import { livenessOf } from '../../record/liveness.ts';
-import type { RunRecord } from '../../record/read.ts';
-import { jobIdIn } from '../../slurm/job.ts';
-import { jobKeyIn, readJobDetail } from '../../slurm/queries.ts';
-import { jobNameOf } from '../results.ts';
-import { runDirsIn } from '../submissions.ts';
+import { Refusal } from '../base/errors.ts';
+import type { Environment } from '../base/tool.ts';
+import { shown } from '../base/words.ts';
+import { livenessOfRuns, warnIfUnknown } from '../campaign/live/runs.ts';
+import { jobNameOf } from '../campaign/results.ts';
+import { runDirsIn } from '../campaign/submissions.ts';
+import { Ledger } from '../ledger/ledger.ts';
+import { ledgerPath } from '../ledger/location.ts';
+import { readAllRuns, runFoldersIn } from '../record/folders.ts';
+import { livenessOf } from '../record/liveness.ts';
+import type { RunRecord } from '../record/read.ts';
+import { jobIdIn } from '../slurm/job.ts';
+import { jobKeyIn, readJobDetail } from '../slurm/queries.ts';
 
 /** A job as Slurm and the records know it. */
 export interface JobRuns {
@@ -18,11 +19,7 @@ export interface JobRuns {
   bases: string[];
   /** Oldest first. */
   runs: RunRecord[];
-  /** Those that may still go on. */
-  live: RunRecord[];
 }
-
-const HAS_PROCESSES = /^(RUNNING|CONFIGURING|SUSPENDED|STOPPED|RESIZING|SIGNALING)$/;
 
 export function checkedJobId(text: string): string {
   if (/^\d+(_\d+|\+\d+)?$/.test(text)) return text;
@@ -52,11 +49,14 @@ export async function readJobRuns(jobId: string, env: Environment): Promise<JobR
   const isOfThisStart = ({ job }: RunRecord) =>
     job?.restarts === restarts && (!key.cluster || job?.cluster === key.cluster);
   const runs = readAllRuns(folders).filter((run) => isOfJob(run) && (!isCurrent || isOfThisStart(run)));
-  // No process outlives its job, or the start of it that it was in. No answer from Slurm says nothing of either.
-  const start = restarts ?? runs.at(-1)?.job?.restarts;
-  const mayRun = isCurrent || Boolean(detail.fault) || HAS_PROCESSES.test(detail.state ?? '');
-  const live = runs.filter((run) => mayRun && run.job?.restarts === start && livenessOf(run) !== 'gone');
-  return { detail, bases, runs, live };
+  return { detail, bases, runs };
+}
+
+/** Those that may still go on. */
+export async function liveAmong(runs: RunRecord[]): Promise<RunRecord[]> {
+  const liveness = await livenessOfRuns(runs);
+  warnIfUnknown(liveness.fault);
+  return runs.filter((run) => liveness.of(run) !== 'gone');
 }
 
 /** The runs outside any job that go on on this machine. No finished run's record is read. */

@@ -1,18 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { Refusal } from '../../base/errors.ts';
-import { unique } from '../../base/lists.ts';
-import { journalsIn, readRuns, runFoldersIn } from '../../record/folders.ts';
-import { isOwn } from '../../record/journal-file.ts';
-import type { CONTROL_OPTIONS, Values } from '../../request/options/table.ts';
-import { jobIdIn } from '../../slurm/job.ts';
-import { CampaignRecords, type RecordPlace, recordPlaceOf, UNUSED_LINES } from '../records.ts';
-import { runDirsIn, submissionsIn } from '../submissions.ts';
-import { checkedJobId, liveLocalRuns, localRunFolders, readJobRuns } from './job-runs.ts';
-import { warnIfUnknown } from './runs.ts';
+import { Refusal } from '../base/errors.ts';
+import { unique } from '../base/lists.ts';
+import { warnIfUnknown } from '../campaign/live/runs.ts';
+import { CampaignRecords, type RecordPlace, recordPlaceOf, UNUSED_LINES } from '../campaign/records.ts';
+import { runDirsIn } from '../campaign/submissions.ts';
+import { journalsIn, readRuns, runFoldersIn } from '../record/folders.ts';
+import { isOwn } from '../record/journal-file.ts';
+import type { CONTROL_OPTIONS, Values } from '../request/options/table.ts';
+import { jobIdIn } from '../slurm/job.ts';
+import { checkedJobId, liveAmong, liveLocalRuns, localRunFolders, readJobRuns } from './job-runs.ts';
 import type { FoundRun } from './steps.ts';
 
-/** Where `cancel` and `logs` look for a step. Records are read only for as long as the caller goes on asking. */
+/** Where `cancel`, `logs` and `show` look for a step. Records are read only for as long as the caller goes on asking. */
 export interface RunSearch {
   /** For messages: "in job 12". */
   where: string;
@@ -20,13 +20,6 @@ export interface RunSearch {
   liveGroups(): AsyncIterable<FoundRun[]>;
   /** All the runs, the likeliest first. Some that cannot have a step of this name are left out. */
   runs(name: string): AsyncIterable<FoundRun>;
-}
-
-/** The repair where a search has found no run. */
-export function howToFind(): string {
-  return submissionsIn('.').length > 0
-    ? 'A job that is still pending has no run yet: see costep status.'
-    : 'Work from the folder that the run started in, or name its job with --job or its record with --run.';
 }
 
 /** The user's own runs: those of `--run` or `--job`; or else the current job's or this folder's, then this machine's. */
@@ -51,7 +44,7 @@ function inRecord(folder: string): RunSearch {
 
 /** An array's ID stands for its last task first, whose own ID it is, and then for all its tasks. */
 async function inJob(id: string, mayBeArray: boolean): Promise<RunSearch> {
-  const { detail, bases, runs, live } = await readJobRuns(id, process.env);
+  const { detail, bases, runs } = await readJobRuns(id, process.env);
   warnIfUnknown(detail.fault);
   const isArray = mayBeArray && (detail.id === undefined || detail.array?.id === id);
   const tasks = async () =>
@@ -59,7 +52,7 @@ async function inJob(id: string, mayBeArray: boolean): Promise<RunSearch> {
   return {
     where: `in job ${id}`,
     async *liveGroups() {
-      yield own(live).reverse();
+      yield own(await liveAmong(runs)).reverse();
       yield liveOf(await tasks());
     },
     async *runs() {

@@ -1,17 +1,18 @@
-import { claimInStepName, lineage } from '../../base/step-names.ts';
-import { now } from '../../base/timers.ts';
-import type { Environment } from '../../base/tool.ts';
-import { foreignSteps } from '../../ledger/foreign.ts';
-import { readRun } from '../../record/journal-file.ts';
-import type { RunRecord, StepRecord } from '../../record/read.ts';
-import { readEnclosingStep } from '../../slurm/inherited.ts';
-import { jobIdIn } from '../../slurm/job.ts';
-import { readRunningSteps } from '../../slurm/queries.ts';
-import type { RunningStep } from '../../slurm/scontrol.ts';
-import type { StepResult } from '../results.ts';
-import { type JobRuns, liveLocalRuns, readJobRuns } from './job-runs.ts';
-import { type CampaignStatus, readCampaignStatus } from './status.ts';
-import { campaignOf, needsCampaign } from './steps.ts';
+import { claimInStepName, lineage } from '../base/step-names.ts';
+import { now } from '../base/timers.ts';
+import type { Environment } from '../base/tool.ts';
+import { keyIn } from '../campaign/add-run.ts';
+import type { StepResult } from '../campaign/results.ts';
+import { foreignSteps } from '../ledger/foreign.ts';
+import { readRun } from '../record/journal-file.ts';
+import type { RunRecord, StepRecord } from '../record/read.ts';
+import { readEnclosingStep } from '../slurm/inherited.ts';
+import { jobIdIn } from '../slurm/job.ts';
+import { readRunningSteps } from '../slurm/queries.ts';
+import type { RunningStep } from '../slurm/scontrol.ts';
+import { type CampaignStatus, readCampaignStatus } from './campaign-status.ts';
+import { type JobRuns, liveAmong, liveLocalRuns, readJobRuns } from './job-runs.ts';
+import { isQueued, stepsOfRuns } from './steps.ts';
 
 /** The steps of one job, or of this machine. */
 export interface JobStatus {
@@ -37,8 +38,9 @@ export type WaitingStep = Pick<StepRecord, 'name' | 'waiting'>;
 export async function statusOfJob(id: string, env: Environment): Promise<JobStatus | CampaignStatus> {
   const isCurrent = id === jobIdIn(env);
   const found = await readJobRuns(id, env);
-  const { detail, runs, live } = found;
-  if (!isCurrent && meansArray(id, found))
+  const { detail, runs } = found;
+  const live = await liveAmong(runs);
+  if (!isCurrent && meansArray(id, found, live))
     for (const base of found.bases) {
       const status = await readCampaignStatus(base, id);
       if (status) return status;
@@ -79,31 +81,26 @@ export function recordsOf({ runs }: CampaignStatus): RunRecord[] {
 }
 
 /** An array's ID is also that of its last task. It means the task only while that runs with work of its own. */
-function meansArray(id: string, { detail, runs, live }: JobRuns): boolean {
+function meansArray(id: string, { detail, runs }: JobRuns, live: RunRecord[]): boolean {
   if (id.includes('_') || live.some(({ array }) => array?.scope !== 'shared')) return false;
   return detail.id ? detail.array?.id === id : runs.every(({ array }) => array?.id === id);
 }
 
+/** `known` serves for the runs that share its steps. */
 async function waitingIn(runs: RunRecord[], known?: CampaignStatus): Promise<WaitingStep[]> {
-  const own = runs.flatMap((run) => (needsCampaign(run) ? [] : unstartedIn(run)));
-  const lists = new Map(runs.filter(needsCampaign).map((run) => [run.list, run]));
   const isKnown = (run: RunRecord) =>
-    known?.runs.every(({ list }) => list === run.list) && known.runs.some(({ id }) => id === run.id);
-  const results: StepResult[][] = [];
-  for (const run of lists.values())
-    results.push((isKnown(run) ? known : await campaignOf(run))?.results ?? []);
-  const waits = new Map(
-    runs
-      .filter(needsCampaign)
-      .flatMap(unstartedIn)
-      .map((step) => [step.key, step]),
-  );
-  // One with an attempt that has not ended is being started, and is listed as running.
-  const shared = results.flat().filter(({ state, last }) => state === 'waiting' && (!last || last.outcome));
-  return [...own, ...new Map(shared.map((result) => [result.key, waits.get(result.key) ?? result])).values()];
+    run.shares &&
+    known?.runs.every(({ list }) => list === run.list) &&
+    known.runs.some(({ id }) => id === run.id);
+  const lists = known && runs.some(isKnown) ? [known.results] : [];
+  for await (const { steps } of stepsOfRuns(runs.filter((run) => !isKnown(run)))) lists.push(steps);
+  return withWaits(lists.flat().filter(isQueued), runs);
 }
 
-function unstartedIn({ steps, attempts }: RunRecord): StepRecord[] {
-  const busy = new Set(attempts.flatMap(({ step, outcome }) => (outcome ? [] : [step])));
-  return steps.filter(({ outcome, leftOut }, index) => !outcome && !leftOut && !busy.has(index));
+/** Adds what each waits for, where one of these runs has said so. */
+export function withWaits(steps: StepResult[], runs: RunRecord[]): WaitingStep[] {
+  const waits = new Map<string, StepRecord['waiting']>();
+  for (const run of runs)
+    for (const step of run.steps) if (step.waiting) waits.set(keyIn(run, step), step.waiting);
+  return steps.map(({ name, key }) => ({ name, waiting: waits.get(key) }));
 }
