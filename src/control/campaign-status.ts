@@ -2,9 +2,11 @@ import { resolve } from 'node:path';
 import { findProgram } from '../base/files.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
 import { now } from '../base/timers.ts';
+import { whyNotRequeued } from '../campaign/requeues.ts';
 import { jobNameOf, type StepResult } from '../campaign/results.ts';
 import { type Submission, submissionsIn } from '../campaign/submissions.ts';
 import { type CampaignView, type RunSummary, viewCampaign } from '../campaign/view.ts';
+import { hasEnded } from '../slurm/liveness.ts';
 import { type QueuedJob, readOwnJobs } from '../slurm/queue.ts';
 import { campaignOf } from './steps.ts';
 
@@ -13,10 +15,14 @@ export interface CampaignStatus {
   folder: string;
   arrayId?: string;
   at: number;
-  /** None until a run has begun. */
+  /** The cluster that `submit -M` sent its jobs to. */
+  cluster?: string;
+  /** None until a run has begun, and none while they are older than `submitted`. */
   results: StepResult[];
-  /** How many steps its newest submission had to do. */
-  submittedSteps?: number;
+  /** Its newest submission, until a run of that has begun. */
+  submitted?: Submission;
+  /** Why its last job ended with work left, although it was to be requeued. */
+  notRequeued?: { job: string; why: string };
   /** How many steps other runs in the folder have started. */
   otherSteps: number;
   /** Those that may still go on. */
@@ -42,23 +48,66 @@ export async function readCampaignStatus(
   arrayId?: string,
 ): Promise<CampaignStatus | undefined> {
   const submissions = submissionsIn(folder).filter((one) => arrayId === undefined || one.arrayId === arrayId);
-  const view = await viewFor(folder, submissions[0], arrayId);
-  if (!view && submissions.length === 0) return undefined;
-  const all = view?.runs ?? [];
+  const [newest] = submissions;
+  const view = await viewFor(folder, newest, arrayId);
+  if (!view && !newest) return undefined;
+  const all = view ? runsOfCampaign(view, arrayId) : [];
   const runs = all.filter(({ liveness }) => liveness !== 'gone').reverse();
-  const asksSlurm =
-    !view?.fault && (submissions.length > 0 || all.some(({ job }) => job)) && findProgram('squeue');
-  const answer = asksSlurm ? await readOwnJobs() : [];
-  const queue = 'fault' in answer ? [] : jobsOfCampaign(answer, all, submissions);
+  const cluster = newest?.cluster;
+  const { asked, queue, fault } = await readQueue(all, submissions, view?.fault);
+  const submitted = newest && isYetToBegin(newest, asked, queue) ? newest : undefined;
+  const isOutdated = submitted && runs.length === 0;
   return {
-    ...{ folder: resolve(folder), arrayId, runs, at: now() },
-    results: view?.results ?? [],
-    submittedSteps: submissions[0]?.steps,
-    otherSteps: view?.otherSteps ?? 0,
-    jobs: liveJobs(runs, all, queue),
+    ...{ folder: resolve(folder), arrayId, cluster, runs, submitted, at: now() },
+    results: isOutdated ? [] : (view?.results ?? []),
+    otherSteps: isOutdated ? 0 : (view?.otherSteps ?? 0),
+    notRequeued: isOutdated ? undefined : notRequeuedAmong(all),
+    jobs: liveJobs(runs, asked, queue),
     pending: queue.filter(({ state }) => /^(PENDING|REQUEUE)/.test(state)),
-    fault: view?.fault ?? ('fault' in answer ? answer.fault : undefined),
+    fault,
   };
+}
+
+/** The campaign's jobs on the cluster of its newest submission, and the runs there: IDs are unique only within a cluster. */
+async function readQueue(runs: RunSummary[], submissions: Submission[], fault?: string) {
+  const cluster = submissions[0]?.cluster;
+  const remote = new Set(submissions.flatMap((one) => one.cluster ?? []));
+  const asked = runs.filter(({ job }) =>
+    cluster ? job?.cluster === cluster : !remote.has(job?.cluster ?? ''),
+  );
+  const asksSlurm =
+    !fault && (submissions.length > 0 || runs.some(({ job }) => job)) && findProgram('squeue');
+  const answer = asksSlurm ? await readOwnJobs(cluster) : [];
+  if ('fault' in answer) return { asked, queue: [], fault: answer.fault };
+  return { asked, queue: jobsOfCampaign(answer, asked, submissions), fault };
+}
+
+/** For an array, its own runs and those with the same steps. Newest first. */
+function runsOfCampaign({ runs }: CampaignView, arrayId?: string): RunSummary[] {
+  if (arrayId === undefined) return runs;
+  const lists = new Set(runs.filter((run) => arrayIdOf(run) === arrayId).map(({ list }) => list));
+  return runs.filter((run) => arrayIdOf(run) === arrayId || (run.shares && lists.has(run.list)));
+}
+
+function isYetToBegin({ arrayId, script, at }: Submission, runs: RunSummary[], queue: QueuedJob[]): boolean {
+  if (arrayId && runs.some((run) => arrayIdOf(run) === arrayId)) return false;
+  const isQueued = arrayId && queue.some((job) => job.script === script && !hasEnded(job.state));
+  return Boolean(isQueued) || runs.every(({ startedAt }) => startedAt < at);
+}
+
+/** Of the newest run's job, or another task of its array. */
+function notRequeuedAmong(runs: RunSummary[]): CampaignStatus['notRequeued'] {
+  for (const run of runs) {
+    if (!runs[0] || arrayIdOf(run) !== arrayIdOf(runs[0])) break;
+    const why = run.file && whyNotRequeued({ file: run.file, job: run.job });
+    if (why) return { job: jobNameOf(run) ?? '', why };
+  }
+  return undefined;
+}
+
+/** As squeue has it: the job's own ID where it is in no array. */
+function arrayIdOf({ job, array }: RunSummary): string | undefined {
+  return array?.id ?? job?.id;
 }
 
 /** A run that goes on matters more than a later one that is over, such as a single step tried beside it. */
@@ -80,25 +129,27 @@ async function viewFor(
 
 /** Those that were submitted for it or have run in it, and others of the same script and folder. */
 function jobsOfCampaign(queue: QueuedJob[], runs: RunSummary[], submissions: Submission[]): QueuedJob[] {
-  const ids = new Set(runs.map(({ job, array }) => array?.id ?? job?.id));
+  const ids = new Set(runs.map(arrayIdOf));
   const scripts = new Set(submissions.map(({ script }) => script));
   const isKnown = ({ arrayId, script }: QueuedJob) => ids.has(arrayId) || scripts.has(script);
   const originOf = ({ workDir, script }: QueuedJob) => `${workDir}\t${script}`;
   // A job of --wrap or of salloc has no script.
   const origins = new Set(queue.filter((job) => isKnown(job) && job.script.startsWith('/')).map(originOf));
-  return queue.filter((job) => isKnown(job) || origins.has(originOf(job)));
+  return queue.filter((job) => !job.isSpare && (isKnown(job) || origins.has(originOf(job))));
 }
 
-function liveJobs(live: RunSummary[], all: RunSummary[], queue: QueuedJob[]): LiveJob[] {
+/** `asked` are the runs, live or not, on the cluster whose `queue` this is. */
+function liveJobs(live: RunSummary[], asked: RunSummary[], queue: QueuedJob[]): LiveJob[] {
   const queued = new Map(queue.map((job) => [job.id, job]));
+  const isAsked = new Set(asked);
   const jobs = new Map<string, LiveJob>();
   for (const run of live) {
     const label = jobNameOf(run);
     const usual = run.liveness === 'alive' ? 'running' : 'unknown';
-    const { state = usual, nodes, secondsLeft } = queued.get(run.job?.id ?? '') ?? {};
+    const { state = usual, nodes, secondsLeft } = (isAsked.has(run) && queued.get(run.job?.id ?? '')) || {};
     jobs.set(label ?? run.host, { label, state: state.toLowerCase(), nodes: nodes || run.host, secondsLeft });
   }
-  const begun = new Set(all.map(({ job }) => job?.id));
+  const begun = new Set(asked.map(({ job }) => job?.id));
   for (const { id, label, state, nodes, secondsLeft } of queue)
     if (!begun.has(id) && /^(RUNNING|CONFIGURING)$/.test(state))
       jobs.set(label, { label, state: 'starting', nodes, secondsLeft });

@@ -3,7 +3,7 @@ import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import { livenessOfRuns, warnIfUnknown } from '../campaign/live/runs.ts';
 import { jobNameOf } from '../campaign/results.ts';
-import { runDirsIn } from '../campaign/submissions.ts';
+import { runDirsIn, submissionsIn } from '../campaign/submissions.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
 import { readAllRuns, runFoldersIn } from '../record/folders.ts';
@@ -11,10 +11,13 @@ import { livenessOf } from '../record/liveness.ts';
 import type { RunRecord } from '../record/read.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { jobKeyIn, readJobDetail } from '../slurm/queries.ts';
+import { parseJob } from '../slurm/scontrol.ts';
 
 /** A job as Slurm and the records know it. */
 export interface JobRuns {
   detail: Awaited<ReturnType<typeof readJobDetail>>;
+  /** Only where it is not this one. Slurm was then not asked for `detail`. */
+  cluster?: string;
   /** The current folder, and the one that the job was submitted from. */
   bases: string[];
   /** Oldest first. */
@@ -34,7 +37,10 @@ export async function findRuns(jobId: string, env: Environment): Promise<RunReco
 
 /** The runs that the ledger here knows, and those under the current folder and the job's. */
 export async function readJobRuns(jobId: string, env: Environment): Promise<JobRuns> {
-  const detail = await readJobDetail(jobId);
+  // After `submit -M`, the job that has this ID here is somebody else's.
+  const submitted = submissionsIn('.').find(({ arrayId }) => arrayId === jobId.split('_')[0]);
+  const cluster = jobId === jobIdIn(env) ? undefined : submitted?.cluster;
+  const detail = cluster ? parseJob('', jobId) : await readJobDetail(jobId);
   // An array task's record is under its own number, which only Slurm or the record itself can tell.
   const id = jobId.includes('_') ? detail.id : jobId;
   const key = jobKeyIn(env);
@@ -45,11 +51,13 @@ export async function readJobRuns(jobId: string, env: Environment): Promise<JobR
     ...(id ? new Ledger(ledgerPath(env, { job: { ...key, id, restarts: restarts ?? 0 } })).runFolders() : []),
     ...bases.flatMap((base) => [...runFoldersIn(base, id), ...runDirsIn(base)]),
   ];
-  const isOfJob = (run: RunRecord) => (jobId.includes('_') ? jobNameOf(run) : run.job?.id) === jobId;
+  const isOfJob = (run: RunRecord) =>
+    (jobId.includes('_') ? jobNameOf(run) : run.job?.id) === jobId &&
+    (!cluster || run.job?.cluster === cluster);
   const isOfThisStart = ({ job }: RunRecord) =>
     job?.restarts === restarts && (!key.cluster || job?.cluster === key.cluster);
   const runs = readAllRuns(folders).filter((run) => isOfJob(run) && (!isCurrent || isOfThisStart(run)));
-  return { detail, bases, runs };
+  return { detail, cluster, bases, runs };
 }
 
 /** Those that may still go on. */

@@ -45,7 +45,7 @@ export async function statusOfJob(id: string, env: Environment): Promise<JobStat
       const status = await readCampaignStatus(base, id);
       if (status) return status;
     }
-  const running = (detail.fault ? undefined : await readRunningSteps(id)) ?? [];
+  const running = (detail.fault || found.cluster ? undefined : await readRunningSteps(id)) ?? [];
   const claims = new Set(live.flatMap(({ attempts }) => attempts.map(({ claim }) => claim)));
   const others = foreignSteps(running, claims, isCurrent ? await readEnclosingStep(env) : undefined);
   const pastRuns = runs.filter((run) => !live.includes(run));

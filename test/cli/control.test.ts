@@ -160,3 +160,19 @@ test('cancel and logs reach a shared step in whichever run has it, or before any
     ...['s-2 is up', 'Cancelled: s-4 and s-2', 'run 0', 'run 0', 's-1 s-2 s-3', 's-3 is up', 'bye', ''],
   ]);
 });
+
+test('after submit -M, status asks that cluster, and never shows the job that has the same ID here', async () => {
+  const ran = await sh(
+    `PATH=$PWD/fake:$PATH; unset COSTEP_LOCAL; costep submit -M other -- true &>said; costep status 12; costep status`,
+    {
+      'fake/sbatch': '#!/bin/bash\necho "${@: -1}" >script; echo "12;other"',
+      'fake/srun': '#!/bin/bash',
+      'fake/scontrol': '#!/bin/bash\n[[ $* == *job* ]] && echo "JobId=12 JobName=mine JobState=RUNNING"',
+      'fake/squeue': `#!/bin/bash
+        [[ $* == *other* ]] || exec echo '12|12|12|RUNNING|1:00|n1|None|/\t/other.sh'
+        [[ ! -e script ]] || echo "12_1|12|12|PENDING|1:00||Priority|$PWD\t$(<script)"`,
+    },
+  );
+  const rest = 'on other: no run has begun; 1 step to do.\n1 job is pending (Priority): 12_1.\n';
+  expect(ran.out, ran.folder.read('said')).toBe(`Array 12 ${rest}Campaign in ${ran.folder.path} ${rest}`);
+});

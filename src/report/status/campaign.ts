@@ -33,7 +33,7 @@ export function campaignSections(
   return [
     ...progressSections(status, screen),
     jobsSection(status),
-    fixed(pendingLines(status)),
+    fixed([...pendingLines(status), ...submissionLines(status)]),
     ...(withFailures ? [failuresSection(status, screen)] : []),
     fixed([...outlookLines(status), ...otherStepsLines(status)]),
   ];
@@ -62,11 +62,13 @@ function failuresSection({ results }: CampaignStatus, { width }: Screen): Sectio
 }
 
 /** The time left, or why the campaign will get no further. */
-function outlookLines({ results, jobs, pending, at, fault }: CampaignStatus): string[] {
+function outlookLines(status: CampaignStatus): string[] {
+  const { results, jobs, pending, at, fault } = status;
   if (fault) return [];
-  const { left, failed } = countsOf(results);
+  const { left, failed } = totalsOf(status);
   if (jobs.length + pending.length === 0 && left + failed > 0)
     return [
+      ...whyStopped(status),
       `Nothing is running or queued. To ${left > 0 ? 'go on' : 'try again'}, repeat the submit, or run with --resume.`,
     ];
   const estimate = timeLeft(results, at);
@@ -76,11 +78,31 @@ function outlookLines({ results, jobs, pending, at, fault }: CampaignStatus): st
   return [`About ${duration(rounded(seconds))} left at this pace${apart}.`];
 }
 
-function headline({ folder, arrayId, results, submittedSteps = 0 }: CampaignStatus): string {
-  const title = arrayId ? `Array ${arrayId}` : `Campaign in ${printable(folder)}`;
-  if (results.length === 0)
-    return `${title}: no run has begun${submittedSteps > 0 ? `; ${count(submittedSteps, 'step')} to do` : ''}.`;
-  const counts = countsOf(results);
+export function whyStopped({ notRequeued, results }: CampaignStatus): string[] {
+  if (notRequeued) return [`Job ${notRequeued.job} was not requeued: ${notRequeued.why}`];
+  const unfinished = results.filter((result) => stageOf(result) === 'left' && result.outcome);
+  const step = unfinished.find(({ last }) => last) ?? unfinished[0];
+  return step ? [printable(`${step.name} is unfinished: ${reasonOf(step) ?? stateWordOf(step)}.`)] : [];
+}
+
+/** By the submission until it has a run. */
+export function totalsOf({ results, submitted }: CampaignStatus): Counts {
+  if (!submitted || results.length > 0) return countsOf(results);
+  const { steps: left, done = 0, leftOut: skipped = 0 } = submitted;
+  return { total: left + done + skipped, done, running: 0, failed: 0, skipped, left };
+}
+
+function submissionLines({ submitted, results }: CampaignStatus): string[] {
+  if (!submitted || results.length === 0) return [];
+  return [`The newest submission has yet to begin. It had ${count(submitted.steps, 'step')} to do.`];
+}
+
+function headline(status: CampaignStatus): string {
+  const { folder, arrayId, cluster, results } = status;
+  const title = `${arrayId ? `Array ${arrayId}` : `Campaign in ${printable(folder)}`}${cluster ? ` on ${cluster}` : ''}`;
+  const counts = totalsOf(status);
+  if (results.length === 0 && counts.done === 0)
+    return `${title}: no run has begun${counts.left > 0 ? `; ${count(counts.left, 'step')} to do` : ''}.`;
   const others = MARKS.slice(1).flatMap(([stage]) =>
     counts[stage] > 0 ? [`${number(counts[stage])} ${stage}`] : [],
   );

@@ -5,7 +5,7 @@ import { withWaits } from '../../control/job-status.ts';
 import { isPending, isQueued } from '../../control/steps.ts';
 import type { RunRecord } from '../../record/read.ts';
 import { timestamp } from '../layout.ts';
-import { countsByJob } from './campaign.ts';
+import { countsByJob, totalsOf, whyStopped } from './campaign.ts';
 import { endedIn, failedIn, IN_LINE, type ProgramOf, runningIn, type Status } from './job.ts';
 import { countsOf, progressOf, stageOf, timeLeft } from './progress.ts';
 
@@ -64,14 +64,14 @@ function stepsOfCampaign(results: CampaignStatus['results'], runs: RunRecord[]) 
 }
 
 function campaignJson(status: CampaignStatus): object {
-  const { folder, arrayId, results, jobs, pending, at, submittedSteps } = status;
+  const { folder, arrayId, cluster, results, jobs, pending, at } = status;
   const estimate = timeLeft(results, at);
   const byJob = countsByJob(results);
   return {
     folder,
     array: arrayId ?? null,
-    ...countsOf(results),
-    ...(results.length === 0 && { total: submittedSteps ?? 0, left: submittedSteps ?? 0 }),
+    cluster: cluster ?? null,
+    ...totalsOf(status),
     steps: progressOf(results).map((progress) => ({
       ...progress,
       secondsEach: progress.secondsEach === undefined ? null : Number(progress.secondsEach.toFixed(3)),
@@ -86,6 +86,7 @@ function campaignJson(status: CampaignStatus): object {
     })),
     pending: pending.map(({ label, reason }) => ({ id: label, reason })),
     secondsLeft: estimate ? Math.round(estimate.seconds) : null,
+    stopped: (jobs.length + pending.length === 0 && whyStopped(status)[0]) || null,
     untimed: estimate?.untimed ?? [],
   };
 }
