@@ -47,3 +47,13 @@ export function printable(text: string): string {
 export function shown(value: string): string {
   return JSON.stringify(clipped(value, 80));
 }
+
+/** How the user can give a setting. A line of the shim has no flags of costep's. */
+export type Settings = 'flags' | 'variables';
+
+/** "--on-stall kill", or "COSTEP_ON_STALL=kill". */
+export function spelled(name: string, settings: Settings, value?: string): string {
+  const [word, joint] =
+    settings === 'flags' ? [`--${name}`, ' '] : [`COSTEP_${name.toUpperCase().replaceAll('-', '_')}`, '='];
+  return value === undefined ? word : word + joint + value;
+}

@@ -1,5 +1,5 @@
 import { expandNumbers } from '../base/lists.ts';
-import type { Outcome, RecordedStep, State } from '../record/entries.ts';
+import type { JobSize, Outcome, RecordedStep, State } from '../record/entries.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import { isOtherTaskOf } from './arrays.ts';
 import type { NewestAttempt, StepAttempts } from './attempts.ts';
@@ -16,13 +16,16 @@ export interface StepResult extends Pick<RecordedStep, 'name' | 'key' | 'values'
   attempts: number;
   /** The attempt that gave it its state. */
   last?: LastAttempt;
+  /** In a row of `report --by`: the time of all the case's steps. */
+  caseSeconds?: number;
 }
 
 export interface LastAttempt extends NewestAttempt {
   jobId?: string;
   /** As squeue shows it: an array's task is 12_3. */
   job?: string;
-  jobGpus?: number;
+  jobSize?: JobSize;
+  earlierSeconds?: number;
 }
 
 /** The steps of one run. */
@@ -189,6 +192,6 @@ export function isFinal(outcome: Outcome): boolean {
 function withJob(attempt: LastAttempt, run?: RunSummary): LastAttempt {
   attempt.jobId = run?.job?.id;
   attempt.job = run && jobNameOf(run);
-  attempt.jobGpus = run?.gpus;
+  attempt.jobSize = run?.size;
   return attempt;
 }

@@ -14,7 +14,7 @@ import { screenOf } from '../report/layout.ts';
 import { checkResultNames } from '../report/results/choice.ts';
 import { resultsCsv, resultsJson } from '../report/results/data.ts';
 import { describeUnread } from '../report/results/patterns.ts';
-import { notesBesideData, reportOf } from '../report/results/report.ts';
+import { gapNotes, MORE_STEPS, reportOf } from '../report/results/report.ts';
 import { resultsText } from '../report/results/text.ts';
 import { REPORT_OPTIONS } from '../request/options/table.ts';
 import type { ResultPattern } from '../request/options/values.ts';
@@ -38,7 +38,8 @@ export async function reportCommand(invocation: Invocation): Promise<number> {
   const report = reportOf({ results, hasOthers: campaign.otherSteps > 0, unsearched }, options);
 
   const isTable = !(options.csv || options.json || options.html);
-  for (const line of [...report.unmatched, ...(isTable ? [] : notesBesideData(report))]) say(line);
+  for (const line of [...report.unmatched, ...gapNotes(report)]) say(line);
+  if (report.hasOthers && !isTable) say(`${report.summary} ${MORE_STEPS}`);
   if (options.html) {
     const { runs, undrawn } = campaign.wholeRuns(MOST_DRAWN_ATTEMPTS);
     await writePage(options.html, { report, jobs: await recordedVerdicts(runs), undrawnRuns: undrawn });

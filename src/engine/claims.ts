@@ -11,6 +11,7 @@ export class Claims {
   /** When any process last started a step. */
   lastStart = -Infinity;
   private readonly byId = new Map<string, Claim>();
+  private readonly others = new Set<string>();
   private readonly portsInUse = new Set<number>();
   private unposted = noChange();
   private postedWait?: number;
@@ -29,6 +30,11 @@ export class Claims {
     return [...this.byId.values()];
   }
 
+  /** Another process holds something. */
+  get hasOthers(): boolean {
+    return this.others.size > 0;
+  }
+
   /** Whether the ledger lacks a change of this run's. */
   get isDirty(): boolean {
     const { added, removed, processes } = this.unposted;
@@ -45,6 +51,7 @@ export class Claims {
     for (const id of removed) this.forget(id);
     for (const claim of added) {
       this.occupancy.add(claim);
+      if (claim.hold !== 'none') this.others.add(claim.id);
       this.remember(claim);
     }
   }
@@ -95,6 +102,7 @@ export class Claims {
     const claim = this.byId.get(id);
     if (!claim) return;
     this.byId.delete(id);
+    this.others.delete(id);
     this.portsInUse.delete(claim.port);
     this.occupancy.remove(claim);
   }

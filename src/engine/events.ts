@@ -59,7 +59,16 @@ export type EngineEvent =
   | { type: 'making-room'; step: Step; services: Step[] }
   /** The attempt does not count, and the step is queued again. */
   | { type: 'requeued'; assignment: Assignment; cause: LaunchCause | ServiceLost; hadBegun: boolean }
-  | { type: 'waiting'; step: Step; wait: Wait; others: number; limitSeconds?: number; waitedSeconds?: number }
+  /** With `isBehindOwn`, nothing is in its way but other steps of this run. */
+  | {
+      type: 'waiting';
+      step: Step;
+      wait: Wait;
+      isBehindOwn: boolean;
+      others: number;
+      limitSeconds?: number;
+      waitedSeconds?: number;
+    }
   | Ended
   /** Another run of the campaign had the step. `job` reads "job 12_3" or "process 4711". */
   | { type: 'ended-elsewhere'; step: Step; outcome: Outcome; job: string }

@@ -17,6 +17,11 @@ export class Obstacles {
     private readonly foreign: ForeignSteps,
   ) {}
 
+  /** Another costep process of the job holds room, or waits for some. */
+  get hasOtherProcesses(): boolean {
+    return this.claims.hasOthers || this.ports.ledger.oldestWaiter(Infinity) !== undefined;
+  }
+
   /** Whether they would still be blocked once all of costep's own steps had ended. */
   isBlockedFromOutside(shapes: Shape[]): boolean {
     if (this.foreign.steps.length === 0 && !shapes.some(({ gpuMiB }) => gpuMiB)) return false;

@@ -174,6 +174,7 @@ export class Waits {
       type: 'waiting',
       step,
       wait,
+      isBehindOwn: !isOutside && !this.parts.obstacles.hasOtherProcesses,
       others,
       limitSeconds: limit < Infinity ? limit : undefined,
       waitedSeconds: isRepeat ? now - waiting.readyAt : undefined,

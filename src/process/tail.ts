@@ -10,7 +10,9 @@ const TAIL_BYTES = 4096;
 const TAIL_LINES = 5;
 /** A program that fails writes its error first, and then, as it exits, the output that it had buffered. */
 const FLUSH_SECONDS = 1;
-const NOTHING = { bytes: Buffer.alloc(0), at: 0 };
+/** XLA follows the line on its lack of memory with pages about its buffers. */
+const EXHAUSTED = Buffer.from('RESOURCE_EXHAUSTED');
+const NOTHING: { bytes: Buffer; at: number; exhausted?: string } = { bytes: Buffer.alloc(0), at: 0 };
 
 /** The end of some output, to quote when its step fails. */
 export class Tail {
@@ -19,7 +21,13 @@ export class Tail {
   push(chunk: Buffer, stream: Stream): void {
     if (chunk.length === 0) return;
     const bytes = Buffer.concat([this.ends[stream].bytes, chunk.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
-    this.ends[stream] = { bytes, at: now() };
+    const { at, exhausted } = this.ends[stream];
+    const earlier = now() - at <= FLUSH_SECONDS ? exhausted : undefined;
+    this.ends[stream] = {
+      bytes,
+      at: now(),
+      exhausted: stream === 'err' ? (exhaustedIn(chunk) ?? earlier) : undefined,
+    };
   }
 
   /** As it is now, whatever comes later. */
@@ -34,10 +42,12 @@ export class Tail {
   /** Standard error comes last, unless the other stream went on well after it. What matches `omitted` is left out. */
   allLines(omitted?: RegExp): string[] {
     const { out, err } = this.ends;
-    return (out.at - err.at > FLUSH_SECONDS ? [err, out] : [out, err]).flatMap(({ bytes }) => {
-      const text = textOf(bytes);
-      return linesOf(omitted ? text.replace(omitted, '') : text);
-    });
+    return (out.at - err.at > FLUSH_SECONDS ? [err, out] : [out, err]).flatMap(
+      ({ bytes, exhausted = '' }) => {
+        const text = `${bytes.includes(EXHAUSTED) ? '' : exhausted}\n${textOf(bytes)}`;
+        return linesOf(omitted ? text.replace(omitted, '') : text);
+      },
+    );
   }
 }
 
@@ -45,7 +55,8 @@ export class Tail {
 export function lastWithError(lines: string[]): string[] {
   const error = errorLineOf(lines) ?? '';
   const isAmongLast = lines.length === 0 || lines.slice(-TAIL_LINES).includes(error);
-  return lastOf(isAmongLast ? lines : [error, ...lines.slice(1 - TAIL_LINES)]);
+  const others = lines.filter((line) => !error.includes(line.trim()));
+  return lastOf(isAmongLast ? lines : [error, ...others.slice(1 - TAIL_LINES)]);
 }
 
 /** The few that are quoted, fit for a terminal. */
@@ -70,6 +81,13 @@ export function lastLinesOfFile(path: string): string[] {
   } finally {
     if (descriptor !== undefined) closeSync(descriptor);
   }
+}
+
+function exhaustedIn(chunk: Buffer): string | undefined {
+  const at = chunk.lastIndexOf(EXHAUSTED);
+  return at < 0
+    ? undefined
+    : chunk.toString('utf8', chunk.lastIndexOf('\n', at) + 1, at + 200).split('\n')[0];
 }
 
 /** A full tail starts in the middle of a line, which is dropped unless it is the only one. */

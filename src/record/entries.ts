@@ -83,6 +83,14 @@ export interface RecordedStep extends Inputs {
   rerunIn?: string;
 }
 
+/** What a run's job had. `seconds` is its time limit. */
+export interface JobSize {
+  nodes: number;
+  cpus: number;
+  gpus?: number;
+  seconds?: number;
+}
+
 export interface Header {
   type: 'run';
   format: number;
@@ -97,8 +105,7 @@ export interface Header {
   array?: { id: string; index: string; scope: 'task' | 'shared' };
   /** A job's runs of one series, such as its `costep srun` lines, are reported as one run. */
   series?: string;
-  /** How many GPUs its allocation had. */
-  gpus?: number;
+  size?: JobSize;
   /** The step file, command list or table that its steps came from. */
   source?: string;
   /** A hash of all its steps. A run that has one also notes which attempts each of its own followed. */

@@ -25,12 +25,15 @@ export interface Summing {
   isUnconfirmed: boolean;
   /** Say only what went wrong. */
   isBrief: boolean;
+  isVerbose?: boolean;
   lone: boolean;
   folder: string;
 }
 
 const MOST_QUOTED = 10;
 const MOST_ROWS = 12;
+/** More steps than this get a timeline only when something is amiss. */
+const FEW_STEPS = 6;
 
 /** What a run says last. */
 export function closingLines(closing: Closing, summing: Summing, screen: Screen): string[] {
@@ -39,10 +42,12 @@ export function closingLines(closing: Closing, summing: Summing, screen: Screen)
   const unconfirmed = summing.isUnconfirmed ? [`--verify=strict could not confirm the plan${why}.`] : [];
   const failures = lone ? [] : failureLines(closing, screen);
   if (summing.isBrief) return [...briefLines(closing, failures, job), ...unconfirmed];
+  const isAmiss = failures.length > 0 || job?.planHeld === false || Boolean(job?.findings.length);
+  const rows = isAmiss || summing.isVerbose || (job?.steps.length ?? 0) <= FEW_STEPS ? MOST_ROWS : 0;
   const near = relative('.', folder);
   return [
     screen.paint.bold(tallyLine(closing)),
-    ...(job?.steps.length ? verdictLines(job, { ...screen, width: screen.width - 2 }, MOST_ROWS) : []),
+    ...(job?.steps.length ? verdictLines(job, { ...screen, width: screen.width - 2 }, rows) : []),
     ...failures,
     ...unconfirmed,
     screen.paint.dim(`Record: ${near.startsWith('..') ? folder : near || '.'}`),

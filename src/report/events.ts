@@ -1,5 +1,5 @@
 import { commandLine } from '../base/shell.ts';
-import { count, duration, size } from '../base/words.ts';
+import { count, duration, type Settings, size, spelled } from '../base/words.ts';
 import type { Outcome, State } from '../engine/causes.ts';
 import type { Ended, EngineEvent } from '../engine/events.ts';
 import { describeCause, describeEnd, describeStop, ULIMITS } from './causes.ts';
@@ -40,7 +40,11 @@ export function levelOf(event: EngineEvent): Level | undefined {
   }
 }
 
-export function describeEvent(event: EngineEvent, resumeCommand: string): string {
+export function describeEvent(
+  event: EngineEvent,
+  resumeCommand: string,
+  settings: Settings = 'flags',
+): string {
   switch (event.type) {
     case 'submitted':
     case 'witnessed':
@@ -60,7 +64,7 @@ export function describeEvent(event: EngineEvent, resumeCommand: string): string
     case 'requeued':
       return `${event.assignment.step.name} is queued again, using no retry: ${describeCause(event.cause)}`;
     case 'waiting':
-      return describeWaiting(event);
+      return describeWaiting(event, settings);
     case 'ended':
       return describeEnded(event);
     case 'ended-elsewhere':
@@ -70,11 +74,11 @@ export function describeEvent(event: EngineEvent, resumeCommand: string): string
     case 'skipped':
       return `skipping ${names(event.steps)}, because ${event.because.name} did not succeed`;
     case 'slow':
-      return describeSlow(event);
+      return describeSlow(event, settings);
     case 'abandoned':
       return `${event.step.name} is still there ${duration(event.seconds)} after it was killed, perhaps stuck in a driver or a file system; going on without it`;
     case 'stalled':
-      return describeStalls(event);
+      return describeStalls(event, settings);
     case 'unwatched':
       return `cannot look for stalled steps: ${event.reason}`;
     case 'stopping':
@@ -144,12 +148,17 @@ function describeBegun({ assignment: { step, placement, attempt }, waitedSeconds
   return `${step.name} started${again}: ${describePlacement(placement)}${waited}`;
 }
 
-function describeWaiting({ step, wait, others, limitSeconds, waitedSeconds }: Event<'waiting'>): string {
+function describeWaiting(
+  { step, wait, others, limitSeconds, waitedSeconds }: Event<'waiting'>,
+  settings: Settings,
+): string {
   const waits = waitedSeconds === undefined ? 'waits' : `still waits, after ${duration(waitedSeconds)},`;
   return [
     `${step.name} ${waits} ${describeWait(step, wait)}`,
     ...(others > 0 ? [`${count(others, 'more step waits', 'more steps wait')} too.`] : []),
-    ...(limitSeconds === undefined ? [] : [`costep gives up after ${duration(limitSeconds)} (--max-wait).`]),
+    ...(limitSeconds === undefined
+      ? []
+      : [`costep gives up after ${duration(limitSeconds)} (${spelled('max-wait', settings)}).`]),
   ].join('\n');
 }
 
@@ -191,9 +200,9 @@ function describeRetry({ step, retry, faultyHost, growth }: Ended): string {
   return `${next}, with ${size(growth.memoryMiB)} of memory a ${growth.per}`;
 }
 
-function describeSlow({ step, state, seconds, limitSeconds }: Event<'slow'>): string {
+function describeSlow({ step, state, seconds, limitSeconds }: Event<'slow'>, settings: Settings): string {
   const limit = limitSeconds
-    ? `\ncostep gives up after ${duration(limitSeconds)}. --launch-timeout changes that.`
+    ? `\ncostep gives up after ${duration(limitSeconds)}. ${spelled('launch-timeout', settings)} changes that.`
     : '';
   return state === 'draining'
     ? `${step.name} ended ${duration(seconds)} ago, and waits for its output to be read or written`

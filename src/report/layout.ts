@@ -1,4 +1,5 @@
 import chalk, { Chalk, type ChalkInstance, chalkStderr } from 'chalk';
+import stringWidth from 'string-width';
 import { maxOf } from '../base/lists.ts';
 
 /** Where text is going. */
@@ -24,13 +25,24 @@ export function stepColour({ paint }: Screen, index: number): ChalkInstance {
   return paint[STEP_COLOURS[index % STEP_COLOURS.length] ?? 'cyan'];
 }
 
+/** In a terminal's cells, of which 東 takes two. The library is slow to load, so plain text does without. */
+export function widthOf(text: string): number {
+  return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
+}
+
+export function padded(text: string, width: number): string {
+  return text + ' '.repeat(Math.max(0, width - widthOf(text)));
+}
+
 /** Pads each column to its widest cell. Columns that are empty below their heading are left out. */
 export function columns(rows: string[][]): string[] {
   const widths = (rows[0] ?? []).map((_, column) =>
-    rows.some((row, index) => index > 0 && row[column]) ? maxOf(rows, (row) => row[column]?.length ?? 0) : 0,
+    rows.some((row, index) => index > 0 && row[column])
+      ? maxOf(rows, (row) => widthOf(row[column] ?? ''))
+      : 0,
   );
   return rows.map((row) =>
-    widths.flatMap((width, column) => (width ? [(row[column] ?? '').padEnd(width)] : [])).join('  '),
+    widths.flatMap((width, column) => (width ? [padded(row[column] ?? '', width)] : [])).join('  '),
   );
 }
 

@@ -8,26 +8,25 @@ import type { Step } from '../placement/step.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import { describeEvent, describeLeftovers, type Level, levelOf } from './events.ts';
 import { type Screen, screenOf } from './layout.ts';
-import { LONG_RUN_STEPS, LongRunLog } from './long-run.ts';
 import type { Tally } from './tally.ts';
+import { WorthSaying } from './worth-saying.ts';
 
 const FRAME_MS = 200;
+/** A log's lines of progress come ever more rarely. */
+const PROGRESS_SECONDS = { first: 10, longest: 1800 };
 /** So many steps with leftover processes get a line each, and the rest share one at the end. */
 const LEFTOVER_LINES = 5;
 
-/** Tells of a run as it goes: live progress on a terminal, and in a log a line an event, or for a long run now and then. */
+/** Tells of a run as it goes: live progress on a terminal, and in a log a line an event, or for a sweep now and then. */
 export class LiveReport {
   readonly screen: Screen = screenOf(process.stderr);
-  private readonly waited = new Set<Step>();
   private readonly startedAt = now();
   private readonly isLive: boolean;
-  private readonly toldNeeds = new Set<number>();
+  private readonly worth: WorthSaying;
   private readonly withLeftovers: Pick<Step, 'name'>[] = [];
-  private submitted = 0;
   /** Steps that ended unfinished, and have not failed. */
   private unfinished = 0;
   private tally?: Tally;
-  private longRun?: LongRunLog;
   private cancelProgress?: () => void;
   private spinner?: Ora;
   private ticker?: NodeJS.Timeout;
@@ -43,6 +42,7 @@ export class LiveReport {
     // On a terminal that was given no size, ora would clear lines for ever.
     this.isLive =
       process.stderr.columns > 0 && process.env.TERM !== 'dumb' && !run.lone && !run.options.quiet;
+    this.worth = new WorthSaying({ ...run.options, lone: run.lone, isLive: this.isLive });
   }
 
   start(tally: Tally): void {
@@ -51,14 +51,14 @@ export class LiveReport {
   }
 
   tell(event: EngineEvent): void {
-    if (event.type === 'submitted') this.noteSubmitted(event.steps.length);
+    if (event.type === 'submitted') this.noteSubmitted(event.steps);
     if (
       event.type === 'ended' &&
       (event.outcome.state === 'stopped' || event.outcome.cause.kind === 'needs-time')
     )
       this.unfinished++;
     const level = levelOf(event);
-    if (level && this.isWorthSaying(event, level))
+    if (level && this.worth.decide(event, level, now()))
       this.say(describeEvent(event, this.run.resumeCommand), level);
     if (event.type === 'ended' && event.killedLeftovers && event.outcome.cause.kind === 'completed')
       this.noteLeftovers(event.step);
@@ -82,49 +82,18 @@ export class LiveReport {
     if (this.withLeftovers.push({ name }) <= LEFTOVER_LINES) this.say(describeLeftovers([{ name }]));
   }
 
-  private noteSubmitted(steps: number): void {
+  private noteSubmitted(steps: readonly Step[]): void {
     const { quiet, verbose } = this.run.options;
-    this.submitted += steps;
-    if (this.longRun || verbose || this.submitted <= LONG_RUN_STEPS) return;
-    this.longRun = new LongRunLog();
-    if (this.isLive || quiet) return;
-    this.say(
-      `with over ${LONG_RUN_STEPS} steps, only failures, waits and progress are logged; -v logs every step`,
-      'routine',
-    );
-    this.logProgress(this.longRun);
+    this.worth.noteSubmitted(steps);
+    if (this.worth.isSummarizing && !this.cancelProgress && !this.isLive && !quiet && !verbose)
+      this.logProgress(PROGRESS_SECONDS.first);
   }
 
-  private logProgress(log: LongRunLog): void {
-    this.cancelProgress = after(log.nextPause(), () => {
+  private logProgress(seconds: number): void {
+    this.cancelProgress = after(seconds, () => {
       if (this.tally) this.say(this.progress(this.tally), 'routine');
-      this.logProgress(log);
+      this.logProgress(Math.min(PROGRESS_SECONDS.longest, 2 * seconds));
     });
-  }
-
-  /** It says nothing that an earlier line has not. */
-  private isRepeat(event: EngineEvent): boolean {
-    if (event.type !== 'ended') return this.longRun?.isRepeatedWait(event, now()) ?? false;
-    const { cause } = event.outcome;
-    if (cause.kind !== 'needs-time') return false;
-    const isTold = this.toldNeeds.has(cause.seconds);
-    this.toldNeeds.add(cause.seconds);
-    return isTold;
-  }
-
-  private isWorthSaying(event: EngineEvent, level: Level): boolean {
-    const { lone, options } = this.run;
-    if (lone && event.type === 'waiting') this.waited.add(event.step);
-    if (options.verbose) return true;
-    if (level === 'notice') return !this.isRepeat(event);
-    // Whoever was told of a wait is told of its end.
-    if (event.type === 'begun' && this.waited.delete(event.assignment.step)) return true;
-    if (level !== 'failure')
-      return level === 'routine' && !lone && !this.isLive && !options.quiet && !this.longRun;
-    if (!lone || event.type !== 'ended' || event.retry) return true;
-    // A lone program's own failure speaks for itself, through its exit code.
-    const { cause } = event.outcome;
-    return cause.kind !== 'exited' || cause.rank !== undefined;
   }
 
   private progress({ submitted, succeeded, elsewhere, shortfalls, running }: Tally): string {

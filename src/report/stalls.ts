@@ -1,16 +1,19 @@
-import { duration, listed, printable } from '../base/words.ts';
+import { duration, listed, printable, type Settings, spelled } from '../base/words.ts';
 import type { Stalled } from '../engine/events.ts';
 import { MOST_DESCRIBED } from '../engine/stall-watch.ts';
 import { describeProcessState, stackLines } from './processes.ts';
 import { names } from './resources.ts';
 
-export function describeStalls({
-  steps,
-  beganTogether,
-}: {
-  steps: Stalled[];
-  beganTogether: boolean;
-}): string {
+export function describeStalls(
+  {
+    steps,
+    beganTogether,
+  }: {
+    steps: Stalled[];
+    beganTogether: boolean;
+  },
+  settings: Settings = 'flags',
+): string {
   const lines = steps.slice(0, MOST_DESCRIBED).flatMap(describeStall);
   if (steps.length > MOST_DESCRIBED)
     lines.push(`${names(steps.slice(MOST_DESCRIBED).map(({ step }) => step))} stalled too.`);
@@ -19,7 +22,9 @@ export function describeStalls({
       'These steps began together and stalled together, so they may block each other at start-up. Try --stagger 30s.',
     );
   if (steps.some(({ step }) => step.options['on-stall'] === 'warn'))
-    lines.push('--on-stall kill stops such a step, and --retries runs it again.');
+    lines.push(
+      `${spelled('on-stall', settings, 'kill')} stops such a step${settings === 'flags' ? ', and --retries runs it again' : ''}.`,
+    );
   return lines.join('\n');
 }
 

@@ -5,7 +5,7 @@ import type { JobVerdict, RunVerdict } from '../verify/verdict.ts';
 import { type Screen, timestamp, wrapped } from './layout.ts';
 import { timeline } from './timeline.ts';
 
-/** The verdict on one job, as lines of text. */
+/** The verdict on one job, as lines of text. The timeline has up to `mostRows` steps. */
 export function verdictLines(job: JobVerdict, screen: Screen, mostRows: number): string[] {
   const { paint } = screen;
   const heldColour = job.planHeld ? paint.green : paint.red;
@@ -15,7 +15,7 @@ export function verdictLines(job: JobVerdict, screen: Screen, mostRows: number):
     ...paragraph(headline(job), paint.bold),
     ...paragraph(describeClock(job)),
     ...(job.command ? [`This would settle it: ${job.command}`] : []),
-    ...(job.steps.length > 0 ? timeline(job.steps, screen, mostRows) : []),
+    ...(job.steps.length > 0 && mostRows > 0 ? timeline(job.steps, screen, mostRows) : []),
     ...paragraph(describeIdle(job)),
     ...paragraph(describePlanHeld(job), job.planHeld === null ? paint.yellow : heldColour),
     ...job.findings.flatMap((finding) => paragraph(describeFinding(finding), paint.yellow)),
@@ -46,14 +46,15 @@ export function describeClock({ clock, note, verdict }: JobVerdict): string | un
   return clock === 'costep' ? `These are costep's own times: ${note}.` : 'The times are from sacct.';
 }
 
-export function describeIdle({ idle: { cpu, gpu } }: JobVerdict): string | undefined {
+export function describeIdle({ idle: { cpu, gpu, isOfWholeJob } }: JobVerdict): string | undefined {
   const parts = [
     [cpu, 'CPU'],
     [gpu, 'GPU'],
   ].flatMap(([share, name]) =>
     typeof share === 'number' ? [`${Math.round(share * 100)}% of the ${name} time`] : [],
   );
-  return parts.length > 0 ? `Idle: ${listed(parts)}.` : undefined;
+  const window = isOfWholeJob ? 'over the whole job' : 'from the first start to the last end';
+  return parts.length > 0 ? `Idle: ${listed(parts)}, ${window}.` : undefined;
 }
 
 export function describePlanHeld({ planHeld, planDoubt, steps, witnesses }: JobVerdict): string | undefined {

@@ -32,7 +32,11 @@ export async function conclude(
     code === 0 && options.verify === 'strict' && tally.succeeded > 0 && verdict?.planHeld !== true;
   const job = options.verify === 'off' ? undefined : verdict?.jobs[0];
   const isBrief = Boolean((lone && !options.verbose) || options.quiet);
-  const lines = closingLines(closing, { job, isUnconfirmed, isBrief, lone, folder }, screen);
+  const lines = closingLines(
+    closing,
+    { job, isUnconfirmed, isBrief, isVerbose: options.verbose, lone, folder },
+    screen,
+  );
   if (lines.length > 0) say(lines.join('\n'));
   if (verdict && wantsResults(options)) {
     const { writeRunResults } = await import('./run-results.ts');

@@ -82,6 +82,7 @@ async function openInFirstRoot(name: string, open: (folder: string) => Promise<J
 function headerOf({ allocation: { job }, nodeSet, request }: Prepared, steps: RecordedSteps): Header {
   const task = arrayTaskIn(process.env, job);
   const { recorded, partial, series, header } = steps;
+  const seconds = job?.endsAt && job.startedAt && Math.round(job.endsAt - job.startedAt);
   return {
     type: 'run',
     format: FORMAT,
@@ -92,7 +93,12 @@ function headerOf({ allocation: { job }, nodeSet, request }: Prepared, steps: Re
     job: job && { id: job.id, cluster: job.cluster, restarts: job.restarts },
     array: task && { ...task, scope: request.options['resume-scope'] ?? 'task' },
     series,
-    gpus: nodeSet.gpus || undefined,
+    size: job && {
+      nodes: nodeSet.nodes.length,
+      cpus: nodeSet.cpus,
+      gpus: nodeSet.gpus || undefined,
+      seconds,
+    },
     ...header,
     partial: partial && true,
     steps: partial ? outOfList(recorded, partial) : recorded,

@@ -6,6 +6,8 @@ import { intervalOf, type Span } from './spans.ts';
 export interface Idle {
   cpu?: number;
   gpu?: number;
+  /** Otherwise it covers the time from the first step's start to the last one's end. */
+  isOfWholeJob?: true;
 }
 
 export function idleOf(spans: readonly Span[], window: Interval, job: Holding): Idle {

@@ -100,14 +100,16 @@ function judgeJob({ job, runs = [], onlyRuns, shims = [], fault }: Evidence): Jo
     ...(isSerial ? [serialFinding(others, job, shimsOn)] : []),
   ]);
   const intervals = timing.steps.flatMap((span) => intervalOf(span) ?? []);
-  const window = (!onlyRuns && job.row && intervalOf(job.row)) || hull(intervals);
+  // A run cannot know how long its job will last, and `verify` is to give the figure that the run gave.
+  const wholeJob = runs.length === 0 && job.row && intervalOf(job.row);
+  const window = hull([...(wholeJob ? [wholeJob] : []), hull(intervals)]);
   const witnesses = (which: (span: Started) => number) => sum(started, which);
   return {
     id: job.id,
     ...timing,
     idle:
       timing.verdict !== 'unknown' && job.row
-        ? idleOf(timing.steps, hull([window, hull(intervals)]), job.row.holding)
+        ? { ...idleOf(timing.steps, window, job.row.holding), isOfWholeJob: wholeJob ? true : undefined }
         : {},
     findings,
     ...planAnswer(started, findings, turns),

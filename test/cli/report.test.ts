@@ -136,7 +136,7 @@ test('any text comes back exactly from the JSON, and from the CSV but for its ap
     fc.property(text, (x) => {
       const { csv, json } = formsOf({ x });
       expect(json[0].x).toBe(x);
-      expect(/^[=-]/.test(x) ? [x, `'${x}`] : [x]).toContain(csv[0].x);
+      expect(/^\s*[=-]/.test(x) ? [x, `'${x}`] : [x]).toContain(csv[0].x);
     }),
   );
 });

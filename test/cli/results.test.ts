@@ -22,7 +22,7 @@ test.each(['', '--pack'])('a result is a column in every form, and outlasts its 
   expect(out).toMatch(
     /^STEP +n +energy +STATE .*\nc +0 +0 +failed .*: ERROR: Lost atoms\na +9 +9.5 .*\nb +10 +10.5 /,
   );
-  expect(out).toContain('CPU is empty for');
+  expect(out).not.toContain('is empty for');
 });
 
 test('report --result reads the -o files afterwards, and can correct a recorded pattern', async () => {

@@ -29,7 +29,7 @@ test('a torn last line loses nothing', async () => {
 
 test('after kill -9 at any moment, every step is finished and none that was recorded runs again', async () => {
   const ran =
-    await sh(`run() { exec costep run --resume --each i=1..60 bash -c 'sleep 0.05; echo {i} >>log'; }
+    await sh(`run() { exec costep run -v --resume --each i=1..60 bash -c 'sleep 0.05; echo {i} >>log'; }
     for pause in 0.05 0.15 0.3 0.35 0.5 0.6; do run 2>>said & sleep $pause; kill -9 $!; wait; done; (run 2>>said)`);
   expectCode(ran);
   expect(new Set(ran.folder.lines('log')).size).toBe(60);

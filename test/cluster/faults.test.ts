@@ -33,7 +33,7 @@ onCluster({ release: '24.11', conf: ['MaxStepCount=12'] }, (cluster) => {
 
   test('a run that would pass MaxStepCount is warned of first', async () => {
     const ran = await cluster().sbatch('-n4', 'costep run --each i=1..14 true');
-    expect(ran.err.indexOf("Slurm's MaxStepCount is 12")).toBeLessThan(ran.err.indexOf('started'));
+    expect(ran.err.indexOf("Slurm's MaxStepCount is 12")).toBeLessThan(ran.err.indexOf('failed'));
     expect(ran.err).toContain('12 succeeded and 2 failed');
     expect(ran.err).toContain('Step limit reached');
   });

@@ -30,20 +30,27 @@ async function logOf(specs, options = {}, prepare = (_job) => {}) {
 const sweep = (steps) => many('s', steps, (n) => ({ seconds: 3, code: Number(n === 150) }));
 const matching = (lines, pattern) => lines.filter((line) => pattern.test(line));
 
-test("a long run's log has its failure, its first wait and its progress", async () => {
+test("a sweep's log has its failure and its progress", async () => {
   const lines = await logOf(sweep(400));
   expect(matching(lines, /s150 failed/)).toHaveLength(1);
-  expect(matching(lines, /waits for room/)).toHaveLength(1);
   expect(matching(lines, /\d+ done, .*running, \d+ waiting/)).toHaveLength(3);
-  expect(lines).toHaveLength(6);
+  expect(lines).toHaveLength(4);
   expect(vi.getTimerCount()).toBe(0);
 });
 
 test.each([
-  { steps: 200, options: {} },
+  { steps: 3, options: {} },
   { steps: 400, options: { verbose: true } },
-])('each start and end is logged in a shorter run, and with -v: %j', async ({ steps, options }) => {
+])('each start and end is logged for a few steps, and with -v: %j', async ({ steps, options }) => {
   expect(matching(await logOf(sweep(steps), options), / (started|succeeded|failed)/)).toHaveLength(2 * steps);
+});
+
+test("a sweep's wait is told where another process is in its way, and a single step's always", async () => {
+  const other = (job) => job.run({ other: { ranks: 12, seconds: 5 } });
+  expect(matching(await logOf(sweep(20), {}, other), /waits for room/)).toHaveLength(1);
+  expect(matching(await logOf({ wide: { ranks: 12, seconds: 1 }, b: { seconds: 1 } }), /waits/)).toHaveLength(
+    1,
+  );
 });
 
 test('steps that lack time get one line between them', async () => {

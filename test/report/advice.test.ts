@@ -112,19 +112,41 @@ test('each written step has its own lines, the costliest first', () => {
   expect(adviceOn([small, ...alike(3, GREEDY)]).map(({ step }) => step)).toEqual(['sim', 'sum']);
 });
 
+const JOB = { job: '7', jobSize: { nodes: 2, cpus: 8, gpus: 4, seconds: 14_400 } };
+const inJob = (starts, last = {}) =>
+  starts.map((start, i) => stepOf(`s${i}`, { start, last: { ...JOB, ...last } }));
+
+test('the last line says what to ask sbatch for next', () => {
+  expect(linesOn(inJob([0, 0, 0, 0]))).toEqual([
+    'job 7 had 2 nodes, 8 CPUs, 4 GPUs and 4h, and these steps held at most 4 CPUs and 0 GPUs for 1m40s. Next time, try: sbatch -N1 -n4 -t 0:04:00',
+  ]);
+  expect(linesOn(inJob([0]), waiting('more'))).toEqual([]);
+});
+
 test.each([
-  [[0, 0, 0, 0], 1, []],
+  [inJob([0, 0, 0, 100], { cpus: 2, gpus: 1 }), '-N2 -n3 -c2 --gpus=3 -t 0:07:00'],
+  [inJob([0], { cpus: 2, ranks: 2, nodes: 'n[8-9]' }), '-N2 -n2 -t 0:04:00'],
+  [inJob([0], { earlierSeconds: 3500 }), '-N1 -n1 -t 2:00:00'],
+  [[...inJob([0, 0]), ...inJob([500, 600], { job: '8' })], '-N1 -n2 -t 0:07:00'],
   [
-    [0, 0, 100, 100],
-    1,
-    ['job 7 had 4 GPUs, and these steps held 2.0 on average and at most 2: ask sbatch for 2'],
+    [...inJob([0, 0]), ...range(60).map((i) => ({ ...waiting(`w${i}`), state: 'not-started' }))],
+    '-N1 -n2 -t 1:40:00',
   ],
-  [[0, 0, 0, 0, 100], 1, [expect.stringContaining('2.5 on average and at most 4: a job with fewer')]],
-  [[0], 0, [expect.stringContaining('held none: give them --gpus-per-task')]],
-])('steps that start at %j with %i GPU each, in a job of 4', (starts, gpus, lines) => {
-  const steps = starts.map((start, i) => stepOf(`s${i}`, { start, last: { job: '7', jobGpus: 4, gpus } }));
-  expect(linesOn(steps)).toEqual(lines);
-  expect(linesOn(steps, waiting('more'))).toEqual([]);
+])('the next job keeps the size of a task, and has time for the work (%#)', (steps, options) => {
+  expect(adviceOn(steps).at(-1).try.join(' ')).toBe(options);
+});
+
+test('time is that of all the attempts, and CPU use that of the last', () => {
+  const step = stepOf('md', {
+    seconds: 28,
+    last: { earlierSeconds: 101, cpuSeconds: 28, asked: { timeLimit: 3600 } },
+  });
+  const cellOf = (name) =>
+    columnsOf([step])
+      .find(({ heading }) => heading === name)
+      .of(step);
+  expect([cellOf('seconds'), cellOf('cpu_efficiency')]).toEqual([129, 1]);
+  expect(linesOn(step)).toContain('sim asked for 1h, and used at most 2m09s: try -t 5m');
 });
 
 test('a step of under a second has no CPU efficiency, and each empty cell has its reason', () => {

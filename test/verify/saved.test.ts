@@ -265,7 +265,7 @@ test('idle time is what no step held', () => {
     ],
     '|AllocTRES',
   );
-  expect(verdictOf(text).jobs[0].idle).toEqual({ cpu: 0.5, gpu: 0.75 });
+  expect(verdictOf(text).jobs[0].idle).toEqual({ cpu: 0.5, gpu: 0.75, isOfWholeJob: true });
 });
 
 test.each([

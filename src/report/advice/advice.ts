@@ -2,8 +2,8 @@ import { groupBy, maxOf, sum } from '../../base/lists.ts';
 import { count, listed, printable } from '../../base/words.ts';
 import { isDone, type StepResult } from '../../campaign/results.ts';
 import { OUT_OF_MEMORY_CODE } from '../../engine/causes.ts';
-import { secondsOf } from '../results/columns.ts';
-import { idleGpus } from './gpus.ts';
+import { lastSecondsOf, secondsOf } from '../results/columns.ts';
+import { nextJob } from './job.ts';
 import { cpuUse, type Measured, memoryUse, type ResourceUse, timeUse } from './resources.ts';
 
 /** What some steps used of what they asked for. */
@@ -20,21 +20,21 @@ const LEAST_SECONDS = 3;
 /** So many steps speak for any number of others. Fewer must be more than half of them all. */
 const AMPLE_STEPS = 20;
 
-/** A few lines for each written step, those that held the most CPU time first, and then one on idle GPUs. */
+/** A few lines for each written step, those that held the most CPU time first, and then one on the next job. */
 export function adviceOn(results: readonly StepResult[]): Advice[] {
   const heldSeconds = (step: StepResult) => (step.last?.cpus ?? 0) * (secondsOf(step) ?? 0);
   const byStep = [...groupBy(results, ({ written }) => written)]
     .map(([name, steps]) => ({ name, steps, held: sum(steps, heldSeconds) }))
     .sort((a, b) => b.held - a.held)
     .flatMap(({ name, steps }) => adviceOnStep(name, steps));
-  return [...byStep, ...idleGpus(results, LEAST_SECONDS)];
+  return [...byStep, ...nextJob(results)];
 }
 
 function adviceOnStep(step: string, steps: StepResult[]): Advice[] {
   const measured = steps.flatMap((one): Measured[] => {
-    const seconds = secondsOf(one);
+    const seconds = lastSecondsOf(one);
     return isDone(one) && one.last && seconds !== undefined
-      ? [{ last: one.last, seconds, isRetry: one.attempts > 1 }]
+      ? [{ last: one.last, seconds, totalSeconds: secondsOf(one) ?? seconds, isRetry: one.attempts > 1 }]
       : [];
   });
   const isEnough = ({ length }: Measured[]) => length >= AMPLE_STEPS || length > steps.length / 2;
@@ -46,7 +46,7 @@ function adviceOnStep(step: string, steps: StepResult[]): Advice[] {
     isEnough,
   );
   // The steps that hit a limit needed more than any that can be measured.
-  const isLong = maxOf(measured, ({ seconds }) => seconds) >= LEAST_SECONDS;
+  const isLong = maxOf(measured, ({ totalSeconds }) => totalSeconds) >= LEAST_SECONDS;
   const memory = isLong && outOfMemory === 0 ? memoryUse(measured, isEnough, cpu?.cpusPerRank) : undefined;
   const time = isLong && timedOut === 0 ? timeUse(measured, isEnough) : undefined;
 

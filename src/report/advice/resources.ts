@@ -6,6 +6,8 @@ import type { LastAttempt } from '../../campaign/results.ts';
 export interface Measured {
   last: LastAttempt;
   seconds: number;
+  /** With the attempts whose saved work it continued. */
+  totalSeconds: number;
   isRetry: boolean;
 }
 
@@ -101,14 +103,19 @@ export function timeUse(all: Measured[], isEnough: IsEnough): ResourceUse | unde
   const steps = all.filter(({ last }) => last.asked?.timeLimit);
   if (!isEnough(steps)) return undefined;
   const asked = spreadOf(steps, ({ last }) => last.asked?.timeLimit ?? 0);
-  const longest = maxOf(steps, ({ seconds }) => seconds);
-  const needed = 60 * roundedUp((longest * TIME_MARGIN) / 60);
+  const longest = maxOf(steps, ({ totalSeconds }) => totalSeconds);
+  const needed = 60 * ampleMinutes(longest);
   const isBetter = asked.hasGrown || needed <= asked.least * WORTHWHILE || longest > asked.most * NEARLY_FULL;
   return {
     asked: describe(asked, duration),
     used: `at most ${duration(longest)}`,
     option: isBetter ? `-t ${duration(needed)}` : undefined,
   };
+}
+
+/** A time limit for work that has taken this long. */
+export function ampleMinutes(seconds: number): number {
+  return roundedUp((seconds * TIME_MARGIN) / 60);
 }
 
 interface Spread {

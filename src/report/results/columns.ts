@@ -134,14 +134,21 @@ export function exitCodeOf({ outcome, last }: StepResult): number | undefined {
   return last?.end !== undefined || outcome?.state === 'succeeded' ? outcome?.code : undefined;
 }
 
-export function secondsOf({ last }: StepResult): number | undefined {
+/** With that of the earlier attempts whose saved work it continued. */
+export function secondsOf(result: StepResult): number | undefined {
+  const own = lastSecondsOf(result);
+  return result.caseSeconds ?? (own === undefined ? undefined : own + (result.last?.earlierSeconds ?? 0));
+}
+
+/** What a step used is known of its last attempt only. */
+export function lastSecondsOf({ last }: StepResult): number | undefined {
   return last?.start === undefined || last.end === undefined ? undefined : Math.max(0, last.end - last.start);
 }
 
 /** The part of its CPUs' time that the step used. */
 export function efficiencyOf(result: StepResult): number | undefined {
   const { cpuSeconds, cpus = 0 } = result.last ?? {};
-  const seconds = secondsOf(result) ?? 0;
+  const seconds = lastSecondsOf(result) ?? 0;
   if (cpuSeconds === undefined || cpus === 0 || seconds < LEAST_MEASURED_SECONDS) return undefined;
   return cpuSeconds / (cpus * seconds);
 }

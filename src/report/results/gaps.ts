@@ -1,7 +1,7 @@
 import { count, duration, listed } from '../../base/words.ts';
 import type { LastAttempt, StepResult } from '../../campaign/results.ts';
 import { isPacked } from '../../placement/packed.ts';
-import { efficiencyOf, LEAST_MEASURED_SECONDS, secondsOf } from './columns.ts';
+import { efficiencyOf, LEAST_MEASURED_SECONDS, lastSecondsOf } from './columns.ts';
 
 /** A column with empty cells in steps that have ended, and why. */
 export interface Gap {
@@ -21,7 +21,7 @@ type Explain = (last: LastAttempt, row: StepResult) => string | undefined;
 function gapOf(rows: readonly StepResult[], column: Gap['column'], title: string, why: Explain): Gap[] {
   const counts = new Map<string, number>();
   for (const row of rows) {
-    const reason = row.last && secondsOf(row) !== undefined ? why(row.last, row) : undefined;
+    const reason = row.last && lastSecondsOf(row) !== undefined ? why(row.last, row) : undefined;
     if (reason) counts.set(reason, (counts.get(reason) ?? 0) + 1);
   }
   const parts = [...counts].map(([reason, steps]) => `for ${count(steps, 'step')} ${reason}`);
@@ -33,7 +33,7 @@ const NOT_IN_SACCT = 'that sacct has no figure for (the site gathers none, or sa
 
 function whyNoCpu(last: LastAttempt, row: StepResult): string | undefined {
   if (efficiencyOf(row) !== undefined) return undefined;
-  if ((secondsOf(row) ?? 0) < LEAST_MEASURED_SECONDS) return TOO_SHORT;
+  if ((lastSecondsOf(row) ?? 0) < LEAST_MEASURED_SECONDS) return TOO_SHORT;
   if (last.cpuSeconds !== undefined) return 'that claimed no CPUs';
   return last.launcher === 'srun' ? NOT_IN_SACCT : 'that left no figure (as when a rank is killed)';
 }

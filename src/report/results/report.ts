@@ -1,6 +1,7 @@
 import { Refusal } from '../../base/errors.ts';
 import { isDone, type StepResult } from '../../campaign/results.ts';
 import { type Advice, adviceOn } from '../advice/advice.ts';
+import { casesOf, NOT_OF_A_CASE } from './cases.ts';
 import { chosenColumns, sortKeysOf } from './choice.ts';
 import { type Column, columnsOf, summaryOf } from './columns.ts';
 import { type Gap, gapsIn } from './gaps.ts';
@@ -28,6 +29,7 @@ export interface Report {
 }
 
 export interface ReportChoices {
+  by?: string;
   failed?: boolean;
   sort?: string;
   columns?: string;
@@ -47,17 +49,20 @@ export function reportOf(
   { results, hasOthers = false, unsearched }: ReportedSteps,
   choices: ReportChoices = {},
 ): Report {
-  const all = columnsOf(results);
+  const listed = choices.by === undefined ? results : casesOf(results, choices.by);
+  const all = columnsOf(listed).filter(
+    ({ kind, heading }) => listed === results || kind !== 'own' || !NOT_OF_A_CASE.includes(heading),
+  );
   const { columns, keys } = chosen(choices, all, hasOthers);
   const sortedBy = keys.map(({ column }) => column);
-  const rows = sortedRows(choices.failed ? results.filter(hasFallenShort) : results, keys);
+  const rows = sortedRows(choices.failed ? listed.filter(hasFallenShort) : listed, keys);
   const headings = [...columns, ...sortedBy].map(({ heading }) => heading);
   return {
     rows,
     columns,
     areChosen: columns !== all,
     sortedBy,
-    gaps: gapsIn(rows).filter(({ column }) => headings.includes(column)),
+    gaps: gapsIn(listed === results ? rows : results).filter(({ column }) => headings.includes(column)),
     summary: summaryOf(results),
     jobs: workByJob(results),
     advice: adviceOn(results),
@@ -66,10 +71,10 @@ export function reportOf(
   };
 }
 
-/** For standard error, beside a CSV, JSON or page. An empty column is explained only if it was asked for. */
-export function notesBesideData({ hasOthers, summary, gaps, areChosen, sortedBy }: Report): string[] {
+/** For standard error. An empty column is explained only if it was asked for. */
+export function gapNotes({ gaps, areChosen, sortedBy }: Report): string[] {
   const wanted = gaps.filter(({ column }) => areChosen || sortedBy.some(({ heading }) => heading === column));
-  return [...wanted.map(({ text }) => text), ...(hasOthers ? [`${summary} ${MORE_STEPS}`] : [])];
+  return wanted.map(({ text }) => text);
 }
 
 function chosen({ columns, sort }: ReportChoices, all: Column[], hasOthers: boolean) {

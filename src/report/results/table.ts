@@ -1,7 +1,7 @@
 import { maxOf } from '../../base/lists.ts';
 import { clipped, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone } from '../../campaign/results.ts';
-import type { Screen } from '../layout.ts';
+import { padded, type Screen, widthOf } from '../layout.ts';
 import { type Column, errorOf, reasonOf } from './columns.ts';
 import type { Report } from './report.ts';
 
@@ -55,7 +55,7 @@ export function* resultsTable(
   const all = shownColumns(report, folder).map(measured);
   const columns = report.areChosen ? all : fitted(all, room, report.sortedBy);
   const line = (cellOf: (column: Measured) => string | undefined) =>
-    columns.map((column) => (cellOf(column) ?? '').padEnd(column.width)).join('  ');
+    columns.map((column) => padded(cellOf(column) ?? '', column.width)).join('  ');
   yield paint.dim(line(({ title }) => title).trimEnd());
   for (const [index, result] of report.rows.entries()) {
     const cells = line((column) => column.cells[index]);
@@ -67,7 +67,7 @@ export function* resultsTable(
       ? ''
       : printable([reasonOf(result), errorOf(result)].filter(Boolean).join(': '));
     const colour = hasGoneWrong(result) ? paint.red : paint.yellow;
-    const isBelow = why && cells.length + 2 + why.length > room;
+    const isBelow = why && widthOf(cells + why) + 2 > room;
     yield colour(isBelow ? `${cells.trimEnd()}\n  ${why}` : `${cells}  ${why}`.trimEnd());
   }
 }
@@ -83,18 +83,16 @@ function measured({ column, cells }: ShownColumn): Measured {
   const shown = isUsersText
     ? cells.map((cell) => printable(isWhole ? cell : clipped(cell, WIDEST_CELL)))
     : cells;
-  const width = Math.max(
-    column.title.length,
-    maxOf(shown, ({ length }) => length),
-  );
+  const width = Math.max(widthOf(column.title), maxOf(shown, widthOf));
   return { column, title: printable(column.title), cells: shown, width };
 }
 
 function fitted(columns: Measured[], room: number, sortedBy: Column[]): Measured[] {
   const kept = new Set(columns);
   let width = columns.reduce((total, column) => total + column.width + 2, -2);
+  const hasNames = columns.some(({ column }) => column.heading === 'name');
   const dispensable = [
-    ...columns.filter(({ column }) => column.kind === 'value').reverse(),
+    ...columns.filter(({ column }) => column.kind === 'value' && hasNames).reverse(),
     ...DISPENSABLE.flatMap((heading) => columns.filter(({ column }) => column.heading === heading)),
   ].filter(({ column }) => !sortedBy.includes(column));
   for (const column of dispensable) {

@@ -1,4 +1,5 @@
 import { count } from '../../base/words.ts';
+import type { Advice } from '../advice/advice.ts';
 import { columns, type Screen, wrapped } from '../layout.ts';
 import { jobRows } from './jobs.ts';
 import { MORE_STEPS, type Report } from './report.ts';
@@ -22,7 +23,6 @@ export function* resultsText(
     lines = [];
   }
   lines.push(
-    ...report.gaps.flatMap(({ text }) => wrapped(text, screen)).map((line) => screen.paint.dim(line)),
     ...jobLines(report, screen),
     screen.paint.bold(report.summary) + (report.hasOthers ? ` ${MORE_STEPS}` : ''),
     ...adviceLines(report, screen),
@@ -38,8 +38,14 @@ function jobLines({ jobs }: Report, { paint }: Screen): string[] {
 
 function adviceLines({ advice }: Report, screen: Screen): string[] {
   if (advice.length === 0) return [];
-  const lines = advice.slice(0, MOST_ADVICE).flatMap(({ text }) => wrapped(text, screen));
-  return ['', ...lines, ...leftOut(advice.length - MOST_ADVICE, 'more such line')];
+  const linesOf = (some: Advice[]) => some.flatMap(({ text }) => wrapped(text, screen));
+  const onSteps = advice.filter(({ step }) => step !== undefined);
+  return [
+    '',
+    ...linesOf(onSteps.slice(0, MOST_ADVICE)),
+    ...leftOut(onSteps.length - MOST_ADVICE, 'more such line'),
+    ...linesOf(advice.filter(({ step }) => step === undefined)),
+  ];
 }
 
 function leftOut(number: number, noun: string): string[] {

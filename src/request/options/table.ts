@@ -308,6 +308,11 @@ export const REPORT_OPTIONS = {
   html: { kind: file, once: true, help: 'Write the rows and the timeline as one HTML page' },
   failed: { kind: is.flag, once: true, help: 'Show only the steps that did not succeed' },
   all: { kind: is.flag, once: true, help: "Show every run's steps, not only the newest run's" },
+  by: {
+    kind: is.text('VALUES'),
+    once: true,
+    help: 'One row for each case: for all the steps that have these swept values in common',
+  },
   sort: {
     kind: is.text('[-]COLUMN'),
     once: true,

@@ -56,7 +56,7 @@ export class LineReport {
   }
 
   private wordsFor(event: EngineEvent): string[] {
-    const text = () => describeEvent(event, 'the line again').replace('--max-wait', 'COSTEP_MAX_WAIT');
+    const text = () => describeEvent(event, 'the line again', 'variables');
     switch (event.type) {
       case 'submitted':
         return this.facts.warning && this.notes.isFirstToSay(this.facts.warning) ? [this.facts.warning] : [];
@@ -67,8 +67,6 @@ export class LineReport {
         return [...(this.hasWaited && !this.isQuiet ? [text()] : []), ...this.lessNotice()];
       case 'ended':
         return this.wasEndedByCostep ? [text()] : [];
-      case 'stalled':
-        return [text().replace(/--on-stall kill.*/, 'COSTEP_ON_STALL=kill stops such a step.')];
       case 'halted':
         return [`cannot write ${event.path}: ${event.reason}`];
       default:

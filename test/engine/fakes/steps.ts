@@ -21,6 +21,7 @@ export function stepOf(index: number, name: string, shape: Shape, options: Parti
   return {
     index,
     name,
+    written: name.replace(/\d+$/, ''),
     shape,
     options: { retries: 0, 'on-stall': 'warn', ...options } as StepOptions,
     after: [],

@@ -1,0 +1,126 @@
+import { expandHosts } from '../../base/hostlist.ts';
+import { groupBy, maxOf, minOf, sum } from '../../base/lists.ts';
+import { count, duration, listed } from '../../base/words.ts';
+import { hasGoneWrong, isDone, type LastAttempt, type StepResult } from '../../campaign/results.ts';
+import type { JobSize } from '../../record/entries.ts';
+import { secondsOf } from '../results/columns.ts';
+import type { Advice } from './advice.ts';
+import { ampleMinutes } from './resources.ts';
+
+type Timed = LastAttempt & { start: number; end: number };
+
+/**
+ * What to ask sbatch for next: the size that the busiest job's steps kept in use, and the time that all the steps
+ * would take at that size. A job that only finishes a campaign's last steps is idle for good reason.
+ */
+export function nextJob(results: readonly StepResult[]): Advice[] {
+  const timed = results.flatMap(({ last }) => (last?.job && isTimed(last) ? last : []));
+  const jobs = [...groupBy(timed, ({ job }) => job).values()].sort((a, b) => heldBy(b) - heldBy(a));
+  const [steps] = jobs;
+  const had = steps?.[0]?.jobSize;
+  if (!steps || !had || results.some(({ state }) => state === 'running' || state === 'waiting')) return [];
+  if (!results.some(isDone)) return [];
+
+  const [cpus, gpus] = [mostAtOnce(steps, 'cpus'), mostAtOnce(steps, 'gpus')];
+  const facts = [
+    `job ${steps[0]?.job} had ${describeSize(had)},`,
+    `and these steps held at most ${describeSize({ cpus: Math.min(cpus, had.cpus), gpus: had.gpus && gpus })}`,
+    `for ${duration(spanOf(steps))}`,
+  ].join(' ');
+  const left = results.filter(
+    (result) => !isDone(result) && !hasGoneWrong(result) && result.state !== 'skipped',
+  );
+  const seconds =
+    left.length > 0
+      ? secondsFor(left, results, cpus)
+      : Math.max(
+          sum(jobs, (job) => (spanOf(job) * mostAtOnce(job, 'cpus')) / (cpus || 1)),
+          maxOf(results, (result) => secondsOf(result) ?? 0),
+        );
+  const options = [
+    ...sizeOptions(steps, had, cpus, gpus),
+    ...(seconds ? [`-t ${clock(ampleMinutes(seconds))}`] : []),
+  ];
+  const purpose = left.length > 0 ? `For the ${count(left.length, 'step')} left` : 'Next time';
+  return [{ text: `${facts}. ${purpose}, try: sbatch ${options.join(' ')}`, try: options }];
+}
+
+/** A step's default CPUs and GPUs are those of one of the job's tasks, so the tasks keep the size of the smallest rank. */
+function sizeOptions(steps: Timed[], had: JobSize, cpus: number, gpus: number): string[] {
+  const holders = steps.filter((step) => step.cpus > 0);
+  const cpusPerTask = holders.length > 0 ? Math.ceil(minOf(holders, (step) => step.cpus / step.ranks)) : 1;
+  const tasks = Math.max(1, Math.ceil(Math.min(cpus, had.cpus) / cpusPerTask));
+  const spread = steps.filter(({ ranks, mostRanksOnNode }) => ranks > mostRanksOnNode);
+  const nodesFor = (held: number, owned?: number) => (owned ? Math.ceil((held * had.nodes) / owned) : 1);
+  const nodes = Math.max(
+    1,
+    nodesFor(cpus, had.cpus),
+    nodesFor(gpus, had.gpus),
+    maxOf(new Set(spread.map((step) => step.nodes)), (hosts) => expandHosts(hosts).length),
+  );
+  return [
+    `-N${Math.min(nodes, had.nodes)}`,
+    `-n${tasks}`,
+    ...(cpusPerTask > 1 ? [`-c${cpusPerTask}`] : []),
+    ...(gpus > 0 ? [`--gpus=${Math.min(gpus, had.gpus ?? gpus)}`] : []),
+  ];
+}
+
+/** By the steps of the same written step that have succeeded. Nothing where there is none. */
+function secondsFor(left: StepResult[], all: readonly StepResult[], cpus: number): number | undefined {
+  const done = groupBy(all.filter(isDone), ({ written }) => written);
+  let [held, longest] = [0, 0];
+  for (const [written, { length }] of groupBy(left, (step) => step.written)) {
+    const alike = done.get(written);
+    if (!alike) return undefined;
+    held += (length * sum(alike, (step) => (secondsOf(step) ?? 0) * (step.last?.cpus ?? 0))) / alike.length;
+    longest = Math.max(
+      longest,
+      maxOf(alike, (step) => secondsOf(step) ?? 0),
+    );
+  }
+  return Math.max(longest, held / (cpus || 1));
+}
+
+function describeSize({ nodes, cpus, gpus, seconds }: Partial<JobSize>): string {
+  return listed([
+    ...(nodes ? [count(nodes, 'node')] : []),
+    count(cpus ?? 0, 'CPU'),
+    ...(gpus === undefined ? [] : [count(gpus, 'GPU')]),
+    ...(seconds ? [duration(seconds)] : []),
+  ]);
+}
+
+/** As sbatch takes it. */
+function clock(minutes: number): string {
+  return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, '0')}:00`;
+}
+
+function isTimed(last: LastAttempt): last is Timed {
+  return last.start !== undefined && last.end !== undefined;
+}
+
+function heldBy(steps: Timed[]): number {
+  return sum(steps, ({ start, end, cpus }) => cpus * (end - start));
+}
+
+function spanOf(steps: Timed[]): number {
+  return maxOf(steps, ({ end }) => end) - minOf(steps, ({ start }) => start);
+}
+
+function mostAtOnce(steps: Timed[], resource: 'cpus' | 'gpus'): number {
+  const changes = steps.flatMap(({ start, end, [resource]: held = 0 }) =>
+    held > 0
+      ? [
+          { at: start, by: held },
+          { at: Math.max(end, start + 0.001), by: -held },
+        ]
+      : [],
+  );
+  let [level, peak] = [0, 0];
+  for (const { by } of changes.sort((a, b) => a.at - b.at || a.by - b.by)) {
+    level += by;
+    peak = Math.max(peak, level);
+  }
+  return peak;
+}
