@@ -11,6 +11,8 @@ export const LIMITS = {
   stepFileValues: 5_000_000,
   /** Steps that wait for the same steps count once. */
   links: 5_000_000,
+  /** Linux takes 128 KiB in one argument or variable, and a launcher needs some of it. */
+  wordBytes: 124 * 1024,
   templateFiles: 100_000,
   /** A larger file of a template is copied as it is. */
   templateTextBytes: 32 * 2 ** 20,

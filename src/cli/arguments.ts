@@ -8,10 +8,11 @@ import { say } from '../base/voice.ts';
 import { listed, shown } from '../base/words.ts';
 import { type CommandLine, cutCommandLine, UnknownOption } from '../request/argv.ts';
 import { layered, settle } from '../request/options/raw.ts';
-import { loadSettings } from '../request/options/settings.ts';
+import { configFileOf, loadSettings } from '../request/options/settings.ts';
 import { pluginOptions } from '../request/options/srun.ts';
 import { PAPER_OPTIONS, RUN_OPTIONS } from '../request/options/table.ts';
 import { type ParsedArguments, readRequest } from '../request/request.ts';
+import type { StepRequest } from '../request/step-request.ts';
 
 /** Reads the words after `run` or `plan`, with the settings under them. Nothing when they only asked for help. */
 export async function readArguments(
@@ -23,8 +24,9 @@ export async function readArguments(
   const first = await cut(words, RUN_OPTIONS.separator.fallback).catch(() => undefined);
   const help = first?.runOptions.find(({ name }) => name === 'help' || name === 'version');
   if (help) return void (await import('./invocation.ts')).parseInvocation([command, `--${help.name}`]);
-  const config = first?.runOptions.findLast(({ name }) => name === 'config')?.text;
-  const settings = await loadSettings(process.env, config);
+  const config = configFileOf(process.env, first?.runOptions.findLast(({ name }) => name === 'config')?.text);
+  if (config && command === 'plan') say(`settings are read from ${config}`);
+  const settings = await loadSettings(process.env, config ?? '');
   const { separator } = settle(RUN_OPTIONS, settings);
   const line = first && separator === RUN_OPTIONS.separator.fallback ? first : await cut(words, separator);
 
@@ -44,8 +46,7 @@ export async function readArguments(
   // It takes effect only after the next full collection, so it cannot wait until the steps are counted.
   else if (command === 'run' && (options.resume || options.requeue)) limitHeapGrowth(100);
   const request = await readRequest(line.steps, options, settings);
-  for (const warning of request.warnings ?? []) say(warning);
-  warnOfSpoiltVariables();
+  checkSpoiltVariables(request.steps);
   return { request, paper: settle(PAPER_OPTIONS, flags) };
 }
 
@@ -58,12 +59,15 @@ function refuseSpoilt(words: string[]): void {
   );
 }
 
-function warnOfSpoiltVariables(): void {
+/** A step would get another path, or another value than the one that it names. Other variables are seldom read. */
+function checkSpoiltVariables(steps: StepRequest[]): void {
   const names = spoiltVariables(process.env);
   if (names.length === 0 || isUtf8(readFileSync('/proc/self/environ'))) return;
-  say(
-    `steps get U+FFFD for the bytes that are not UTF-8 in ${listed(names)}. costep srun passes them on unchanged.`,
-  );
+  const isNamed = (name: string) => steps.some(({ command }) => command.some((word) => word.includes(name)));
+  const used = names.find((name) => process.env[name]?.includes('/') || isNamed(name));
+  const fault = `U+FFFD for the bytes that are not UTF-8 in ${used ?? listed(names)}. costep srun passes them on unchanged`;
+  if (used) throw new Refusal(`steps would get ${fault}. If they do not need it, unset it.`);
+  say(`steps get ${fault}.`);
 }
 
 /** An option that costep does not know may be one that the site's plugins add to srun. */

@@ -4,7 +4,6 @@ import { MPIRUN_LINE, mpirunCallsOf } from '../launchers/mpirun/line.ts';
 import { bindsItself } from '../launchers/mpirun/own-layout.ts';
 import { mpirunScriptFinder } from '../launchers/mpirun/scripts.ts';
 import type { Step } from '../placement/step.ts';
-import { fileTruncatedByEachRank } from '../request/redirects.ts';
 import { names } from './resources.ts';
 
 /** Each step may have a script of its own, and a shared file system is slow to open many. */
@@ -16,7 +15,6 @@ export function commandNotes(steps: readonly Step[], jobTasks: number | undefine
   return [
     ...[...byNote].flatMap(([note, alike]) => (note ? [`${names(alike)}: ${note}`] : [])),
     ...(jobTasks ? scriptNotes(steps) : []),
-    ...truncationNote(steps),
     ...ownBindingNote(steps),
   ];
 }
@@ -60,17 +58,5 @@ function ownBindingNote(steps: readonly Step[]): string[] {
   if (bound.length === 0 || steps.length === 1) return [];
   return [
     `${names(bound)}: mpirun binds from each node's first core, so steps on one node may share cores. A line of costep mpirun keeps its binding within the step's own.`,
-  ];
-}
-
-function truncationNote(steps: readonly Step[]): string[] {
-  const truncating = steps.filter(
-    ({ shape, launcher, command }) =>
-      shape.ranks > 1 && launcher !== MPIRUN_LINE && fileTruncatedByEachRank(command),
-  );
-  const file = truncating[0] && fileTruncatedByEachRank(truncating[0].command);
-  if (!file) return [];
-  return [
-    `${names(truncating)}: every rank runs the command, so each one truncates ${shown(file)} and writes over the others. Use -o, or give each rank a file of its own: >${file}.$COSTEP_RANK`,
   ];
 }

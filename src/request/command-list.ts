@@ -1,29 +1,24 @@
 import { Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
-import { number } from '../base/words.ts';
+import { number, shown } from '../base/words.ts';
 import { scanScript } from './filling/shell-context.ts';
 import type { WrittenStep } from './written-step.ts';
 
 export type ListedCommand = WrittenStep & { command: string; line: number };
 
-/** Of the warnings with one `topic`, the first is enough. */
-export type ListWarning = (message: string, topic?: string) => void;
-
-/** Linux takes 128 KiB in one argument, and the wrapper needs some of it. */
-export const MOST_COMMAND_BYTES = 100 * 1024;
-
 /** What to do in place of each of disBatch's directives. */
 const DIRECTIVES: Record<string, string> = {
   BARRIER:
-    'the lines below it do not wait for those above. Run the parts in turn, or use after in a step file',
-  PREFIX: 'nothing is put in front of the lines below it. Write the prefix in each line',
-  SUFFIX: 'nothing is put behind the lines below it. Write the suffix in each line, or use -o for the output',
-  REPEAT: 'its command is not run. Use --each i=1..N',
-  PERENGINE: 'its command is not run. Run it with srun before costep',
+    'the lines below it would not wait for those above. Run the parts in turn, or use after in a step file',
+  PREFIX: 'nothing would be put in front of the lines below it. Write the prefix in each line',
+  SUFFIX:
+    'nothing would be put behind the lines below it. Write the suffix in each line, or use -o for the output',
+  REPEAT: 'its command would not run. Use --each i=1..N',
+  PERENGINE: 'its command would not run. Make it a setup step in a step file',
 };
 
-export function parseCommandList(text: string, file: string, warn: ListWarning): WrittenStep[] {
-  const list = new CommandList(file, warn);
+export function parseCommandList(text: string, file: string): WrittenStep[] {
+  const list = new CommandList(file);
   const commands: ListedCommand[] = [];
   const take = (completed: ListedCommand[]) => {
     if (commands.push(...completed) <= LIMITS.steps) return;
@@ -43,10 +38,7 @@ export class CommandList {
   private lines = 0;
   private unfinished?: ListedCommand;
 
-  constructor(
-    private readonly file: string,
-    private readonly warn: ListWarning,
-  ) {}
+  constructor(private readonly file: string) {}
 
   /** The last line ended in a backslash. */
   get isContinued(): boolean {
@@ -77,19 +69,27 @@ export class CommandList {
 
   private passOver(comment: string): [] {
     const word = /^\s*#DISBATCH\s+(\w+)/i.exec(comment)?.[1]?.toUpperCase();
-    if (word && Object.hasOwn(DIRECTIVES, word))
-      this.warn(
-        `${this.file}:${this.lines}: #DISBATCH ${word} is only a comment to costep, so ${DIRECTIVES[word]}.`,
-        word,
-      );
-    return [];
+    if (!word) return [];
+    const effect = Object.hasOwn(DIRECTIVES, word) ? `, so ${DIRECTIVES[word]}` : '';
+    throw new Refusal(
+      `${this.file}:${this.lines}: costep does not follow #DISBATCH ${word}${effect}. To keep it as a comment, start it with ##.`,
+    );
   }
+}
+
+/** Why a line that a pipe ended in is not taken. */
+export function cutShort(line: string): string {
+  return `the input ended in the middle of ${shown(line)}, so its writer may have died. If it is whole, end it with a line end, or give a saved file.`;
+}
+
+export function endsInBackslash(line: string): boolean {
+  return line.endsWith('\\') && /(?<!\\)(\\\\)*\\$/.test(line);
 }
 
 /** `line` is the last of `command`. Inside brackets or backquotes, bash reads on past a comment too. */
 function continues(command: string, line: string): boolean {
-  if (!line.endsWith('\\') || !/(?<!\\)(\\\\)*\\$/.test(line)) return false;
-  if (!line.includes('#') || command.length > MOST_COMMAND_BYTES) return true;
+  if (!endsInBackslash(line)) return false;
+  if (!line.includes('#') || command.length > LIMITS.wordBytes) return true;
   const { endsInComment, frames } = scanScript(command);
   return !endsInComment || frames.some(({ to }) => to === Infinity);
 }

@@ -1,4 +1,15 @@
-import { isAlias, isMap, isScalar, isSeq, LineCounter, parseDocument, type Node as YamlNode } from 'yaml';
+import {
+  Composer,
+  type CST,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  Parser,
+  type Node as YamlNode,
+} from 'yaml';
 import { Refusal } from '../base/errors.ts';
 import { splitLines } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
@@ -47,23 +58,19 @@ function parse(saved: string, file: string, problems: Problems): Value {
   const lines = splitLines(saved);
   const text = lines.join('\n');
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, {
-    lineCounter,
-    schema: 'failsafe',
-    prettyErrors: false,
-    uniqueKeys: false,
-  });
   const placeAt = (offset: number) => {
     const { line, col } = lineCounter.linePos(offset);
     return `${file}:${line}:${col}`;
   };
-  for (const { code, message, pos } of document.errors) {
+  const composer = new Composer({ schema: 'failsafe', uniqueKeys: false });
+  const [document, second] = composer.compose(tokensOf(text, lineCounter, placeAt), true, text.length);
+  if (second) problems.add(placeAt(second.range[0]), 'a second YAML document starts here. Remove the "---".');
+  for (const { code, message, pos } of document?.errors ?? []) {
     if (code === 'RESOURCE_EXHAUSTION') throw new Refusal(`${placeAt(pos[0])}: ${TOO_DEEP}.`);
     const line = lines[lineCounter.linePos(pos[0]).line - 1] ?? '';
     // JSON may be indented with tabs.
     const pasted = PASTED.find(([sign]) => sign.test(text.startsWith('{') ? line.trimStart() : line))?.[1];
-    const second = code === 'MULTIPLE_DOCS' && 'a second YAML document starts here. Remove the "---"';
-    problems.add(placeAt(pos[0]), `${pasted || second || message}.`);
+    problems.add(placeAt(pos[0]), `${pasted || message}.`);
   }
   problems.refuseIfAny();
 
@@ -121,7 +128,27 @@ function parse(saved: string, file: string, problems: Problems): Value {
       : { type: 'text', place, size: 1, text: String(node.value) };
   };
 
-  return convert(document.contents, `${file}:1:1`);
+  return convert(document?.contents, `${file}:1:1`);
+}
+
+/** Stops at a list that is longer than any run can use, which would take gigabytes to parse to its end. */
+function* tokensOf(
+  text: string,
+  lines: LineCounter,
+  placeAt: (offset: number) => string,
+): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    const open = parser.stack.at(-1);
+    // A comma or a comment at the end of a list makes one more item.
+    if (open && 'items' in open && open.items.length > LIMITS.steps + 1)
+      throw new Refusal(
+        `${placeAt(open.offset)}: this list makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
+      );
+  }
+  yield* parser.end();
 }
 
 /** Applies YAML's `<<` key: what the map states itself wins. */

@@ -5,9 +5,10 @@ import { didYouMean } from '../base/suggest.ts';
 import { clipped, number, shown } from '../base/words.ts';
 import { inDependencyOrder } from './dependencies.ts';
 import { globFinder } from './name-globs.ts';
+import type { RawOption } from './options/raw.ts';
 import type { Problems } from './problems.ts';
 import type { StepRequest } from './step-request.ts';
-import type { FileSweeps } from './sweeps/file-sweeps.ts';
+import { renamedBySweep } from './sweeps/checks.ts';
 import type { Need, WrittenStep } from './written-step.ts';
 
 export interface Unlinked {
@@ -26,10 +27,10 @@ export interface Unlinked {
 
 type FilledNeed = Need & { glob?: string };
 
-/** Fills in each step's `after` and `afterAny`, and reports unknown names and cycles. */
-export function linkSteps(steps: Unlinked[], fileSweeps: FileSweeps, problems: Problems): void {
+/** Fills in each step's `after` and `afterAny`, and reports unknown names and cycles. `sweepFlag` sweeps the whole file. */
+export function linkSteps(steps: Unlinked[], sweepFlag: RawOption | undefined, problems: Problems): void {
   if (steps.every(({ needs }) => needs.length === 0)) return;
-  const find = needFinder(steps, fileSweeps, problems);
+  const find = needFinder(steps, sweepFlag, problems);
   const linksOf = linkSharer();
   for (const step of steps) {
     const found = step.needs.map((need) => ({ mayFail: need.mayFail, indexes: find(need, step) }));
@@ -76,7 +77,7 @@ function linkSharer(): (found: { mayFail: boolean; indexes: readonly number[] }[
 /** A name is taken as it stands before it is taken as a glob. A glob passes over the steps of its own written step. */
 function needFinder(
   steps: Unlinked[],
-  fileSweeps: FileSweeps,
+  sweepFlag: RawOption | undefined,
   problems: Problems,
 ): (need: FilledNeed, step: Unlinked) => readonly number[] {
   const byName = new Map<string, number[]>();
@@ -98,9 +99,8 @@ function needFinder(
     const found = byName.get(text) ?? (glob ? globbed(glob, step) : []);
     if (found.length > 0 || problems.plenty) return found;
     const renamed =
-      fileSweeps.isGiven &&
-      [...byName.keys()].find((name) => name.startsWith(`${text}-`) && !name.includes('{'));
-    if (renamed) throw new Refusal(fileSweeps.renaming(text, renamed));
+      sweepFlag && [...byName.keys()].find((name) => name.startsWith(`${text}-`) && !name.includes('{'));
+    if (renamed) throw new Refusal(renamedBySweep(sweepFlag, text, renamed));
     problems.add(
       place,
       `no ${glob ? 'other step matches' : 'step is named'} ${shown(text)}.${didYouMean(text, byName.keys())}`,

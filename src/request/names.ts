@@ -3,7 +3,6 @@ import { groupBy } from '../base/lists.ts';
 import { printable, shown } from '../base/words.ts';
 import { fillText } from './filling/placeholders.ts';
 import type { Unlinked } from './linking.ts';
-import type { RawOption } from './options/raw.ts';
 import type { Problems } from './problems.ts';
 import { type Combination, type Grid, NAME_COLUMN } from './sweeps/combinations.ts';
 import type { WrittenStep } from './written-step.ts';
@@ -13,11 +12,6 @@ export function defaultName({ command, label }: WrittenStep): string {
   const program =
     typeof command === 'string' ? /(?:\w+=\S*\s+)*([^\s;&|]*)/.exec(command.trim())?.[1] : command[0];
   return label ?? (basename(program ?? '') || 'step');
-}
-
-/** A written step's name without its placeholders: `sim` for `sim-{event}`. The lines of a list count as one written step. */
-export function writtenName(written: WrittenStep, options: RawOption[]): string {
-  return withoutValues(options.findLast(({ name }) => name === 'job-name')?.text ?? '', written);
 }
 
 /** Gives each step its `written`. Written steps that would share that name get -1, -2 and so on, or their one step's name. */
@@ -32,6 +26,7 @@ export function nameWrittenSteps(steps: Unlinked[]): void {
   }
 }
 
+/** `sim` for `sim-{event}`. */
 function withoutValues(chosen: string, written: WrittenStep): string {
   const plain = chosen.replace(/^(\{[^{}]+\}[-_. ]*)+|[-_. =]*\{[^{}]+\}/g, '');
   return printable(plain || (written.line === undefined ? defaultName(written) : 'line'));
@@ -44,7 +39,7 @@ export function namesOf(
   { sweeps, table }: Grid,
   { swept }: Combination,
 ): { name: string; fullName: string } {
-  const isLacking = (name: string) => !family.includes(`{${name}}`);
+  const isLacking = (name: string) => !family.includes(`{${name}}`) && !family.includes(`{${name}?}`);
   const join = (start: string[], columns: string[]) => {
     const keys = [...columns, ...sweeps.map(({ name }) => name)].filter(isLacking);
     return printable([...start, ...keys.map((key) => swept.get(key))].join('-'));

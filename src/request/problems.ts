@@ -2,24 +2,11 @@ import { Refusal } from '../base/errors.ts';
 import { count } from '../base/words.ts';
 
 const MOST_SHOWN = 50;
-const MOST_WARNINGS = 10;
 
 /** Gathers what is wrong with a request, so that it can all be said at once. */
 export class Problems {
   /** A sweep repeats its written step's faults, which are worth one line each. */
   private readonly found = new Set<string>();
-
-  /** What is allowed, but probably not meant. */
-  readonly warnings = new Set<string>();
-
-  private readonly topics = new Set<string>();
-
-  /** Of the warnings with one `topic`, only the first is kept. */
-  warn(message: string, topic = message): void {
-    if (this.warnings.size >= MOST_WARNINGS || this.topics.has(topic)) return;
-    this.topics.add(topic);
-    this.warnings.add(message);
-  }
 
   add(place: string, message: string): void {
     this.found.add(`${place}: ${message}`);

@@ -1,19 +1,54 @@
+import { Refusal } from '../base/errors.ts';
+import { shown } from '../base/words.ts';
 import { scriptIndex } from './filling/script-readers.ts';
 import { scanScript } from './filling/shell-context.ts';
-import { unquoted } from './filling/shell-words.ts';
+import { type Span, unquoted } from './filling/shell-words.ts';
+import type { StepRequest } from './step-request.ts';
 
-/** What a line may use to give each rank a file or a folder of its own, or to let only one of them write. */
-const TELLS_RANKS_APART = /RANK|PROCID|LOCALID|NODEID|TASK_PID|BASHPID|RANDOM|\$\$|mktemp/;
+/** What differs between ranks, or between hosts. */
+const TELLS_APART =
+  /(\$\{?|\(\( *)\w*(RANK|PROCID|LOCALID|NODEID|PID|RANDOM|HOST|NODENAME|VISIBLE_DEVICES)|\$\{?\$|(\$\(|`)[^)`]*\b(hostname|uname|mktemp|uuidgen|RANK)\b/;
+/** Behind one of these that asks which rank it is, the ranks go their own ways. */
+const PARTS_WAYS = /^((if|elif|while|then|else|do|!|\{) )*(\[\[? |test |\(\(|case |cd |pushd )/;
+/** Each node has its own. */
+const ON_NODE = /^(\/(tmp|var\/tmp|dev\/shm|local\w*)\/|\$\{?\w*(TMP|LOCAL|LSCRATCH|JOBFS))/;
 
-/** The `out` of `>out` in a shell command: with several ranks, each one empties that file and writes over the others. */
-export function fileTruncatedByEachRank(command: readonly string[]): string | undefined {
+export function refuseTruncationByEachRank(
+  { name, command }: Pick<StepRequest, 'name' | 'command'>,
+  { ranks, nodeCount, maxPerNode }: { ranks: number; nodeCount?: number; maxPerNode?: number },
+): void {
+  const file =
+    ranks > 1 ? fileTruncatedByEachRank(command, ranks === nodeCount || maxPerNode === 1) : undefined;
+  if (file === undefined) return;
+  throw new Refusal(
+    `${name}: all ${ranks} ranks run the command, so each one truncates ${shown(file)} and writes over the others. Use -o or -n1, or give each rank a file of its own: >${file}.$COSTEP_RANK. If they may overwrite it, write >| for >.`,
+  );
+}
+
+/** The `out` of `>out` in a shell command, unless each rank has its own, or only some ranks write it. */
+export function fileTruncatedByEachRank(
+  command: readonly string[],
+  isAloneOnNode = false,
+): string | undefined {
   const script = command[scriptIndex(command)];
-  if (!script?.includes('>') || TELLS_RANKS_APART.test(script)) return undefined;
-  return scanScript(script)
-    .commands.flatMap(({ words, redirections }) =>
-      words[0] && script.startsWith('[[', words[0].from) ? [] : redirections,
-    )
-    .filter(({ operator }) => /^(\d*>[|&]?|&>)$/.test(operator))
-    .map(({ target }) => unquoted(script.slice(target.from, target.to)))
-    .find((path) => !/^(\/dev\/|\d+-?$|-$|>\()/.test(path));
+  if (!script?.includes('>')) return undefined;
+  const textOf = ({ from, to }: Span) => script.slice(from, to);
+  const ownVariables: string[] = [];
+  const differs = (text: string) =>
+    TELLS_APART.test(text) ||
+    ownVariables.some((name) => new RegExp(`\\b${name}\\b`).test(text) && /[$(]/.test(text));
+  const isOwn = (path: string) => differs(path) || (isAloneOnNode && ON_NODE.test(path));
+  for (const { words, redirections } of scanScript(script).commands) {
+    const texts = words.map((word) => unquoted(textOf(word)));
+    const line = texts.join(' ');
+    if (PARTS_WAYS.test(line) && texts.some(isOwn)) return undefined;
+    for (const [, name, value = ''] of texts.map((word) => /^(\w+)=(.*)/s.exec(word) ?? []))
+      if (name && isOwn(value)) ownVariables.push(name);
+    const shared = redirections
+      .filter(({ operator }) => /^(\d*>&?|&>)$/.test(operator) && !texts.includes('[['))
+      .map(({ target }) => unquoted(textOf(target)))
+      .find((path) => !/^(\/dev\/(?!shm)|\/proc\/|\/sys\/|\d+-?$|-$|>\()/.test(path) && !isOwn(path));
+    if (shared !== undefined) return shared;
+  }
+  return undefined;
 }

@@ -1,10 +1,10 @@
 import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
-import { readText, sourceName } from '../base/files.ts';
-import { LIMITS } from '../base/limits.ts';
+import { sourceName } from '../base/files.ts';
 import { shown } from '../base/words.ts';
 import type { TypedStep } from './argv.ts';
-import { parseCommandList } from './command-list.ts';
+import { endsInBackslash, parseCommandList } from './command-list.ts';
+import { endsWithLine, isJsonOrEndsWithLine, readInput } from './input.ts';
 import type { RawOption } from './options/raw.ts';
 import { type PaperOptions, type RunOptions, SWEEP_OPTIONS } from './options/table.ts';
 import { Problems } from './problems.ts';
@@ -13,7 +13,7 @@ import { expandSteps } from './steps.ts';
 import type { Stream } from './stream.ts';
 import { readSweepFiles } from './sweeps/files.ts';
 import { SetValues } from './sweeps/set-values.ts';
-import { TemplateFiles } from './templates/files.ts';
+import { templateReader } from './templates/files.ts';
 import type { WrittenStep } from './written-step.ts';
 
 export interface Request {
@@ -25,8 +25,6 @@ export interface Request {
   ordered: boolean;
   /** The file that the steps came from, if they did. */
   source?: string;
-  /** What is allowed, but probably not meant. */
-  warnings?: string[];
   /** Under `--stream` the steps come from here, and `steps` is empty. */
   stream?: Stream;
 }
@@ -46,13 +44,8 @@ export async function readRequest(
   const expand = async (writtenSteps: WrittenStep[], flags: RawOption[], vars: RawOption[] = []) => {
     const set = new SetValues(options.set, vars, problems);
     await readSweepFiles(writtenSteps, flags, set, problems);
-    const steps = expandSteps(
-      writtenSteps,
-      { settings, flags, set, templateFiles: new TemplateFiles() },
-      problems,
-    );
-    set.warnOfUnused(problems);
-    return { options, steps, warnings: [...problems.warnings] };
+    const context = { settings, flags, set, readTemplate: templateReader(), env: process.env };
+    return { options, steps: expandSteps(writtenSteps, context, problems) };
   };
   refuseMisusedStream(options);
   const path = options.file ?? options.commands;
@@ -74,13 +67,19 @@ export async function readRequest(
     const stream = await (await import('./stream.ts')).openStream(path, options, settings, flags);
     return { ...listed, options, steps: [], stream };
   }
-  const text = await readText(path, LIMITS.stepFileBytes);
-  const { steps, vars } = options.file
-    ? (await import('./step-file.ts')).parseStepFile(text, sourceName(path), problems)
-    : {
-        steps: parseCommandList(text, sourceName(path), (message, topic) => problems.warn(message, topic)),
-        vars: [],
-      };
+  if (options.commands) {
+    const text = await readInput(
+      path,
+      (read) => endsWithLine(read) && !endsInBackslash(read.replace(/\r?\n$/, '')),
+    );
+    return { ...listed, ...(await expand(parseCommandList(text, sourceName(path)), flags)) };
+  }
+  const { parseStepFile } = await import('./step-file.ts');
+  const { steps, vars } = parseStepFile(
+    await readInput(path, isJsonOrEndsWithLine),
+    sourceName(path),
+    problems,
+  );
   return { ...listed, ...(await expand(steps, flags, vars)) };
 }
 

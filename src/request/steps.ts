@@ -1,42 +1,52 @@
 import { at, Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { number, printable } from '../base/words.ts';
-import { type Expansion, expansionOf, type RunContext } from './expansion.ts';
+import { allPassages, type Expansion, expansionOf, type RunContext } from './expansion.ts';
+import { tooLong } from './filling/command.ts';
+import { checkEmptyValues, optionsBesideEmpty } from './filling/empty-values.ts';
 import { fillOptions } from './filling/options.ts';
 import { fillText } from './filling/placeholders.ts';
 import { linkSteps, type Unlinked } from './linking.ts';
 import { globOf } from './name-globs.ts';
 import { defaultName, makeNamesDistinct, namesOf, nameWrittenSteps } from './names.ts';
 import { type RawOption, settle } from './options/raw.ts';
-import { STEP_OPTIONS, type StepOptions } from './options/table.ts';
+import { STEP_OPTIONS, type StepOptions, SWEEP_OPTIONS } from './options/table.ts';
 import type { Problems } from './problems.ts';
 import { ResultNames } from './result-names.ts';
 import type { StepRequest } from './step-request.ts';
 import { linkSupport } from './support.ts';
+import { sweptNames } from './sweeps/checks.ts';
 import { type Combination, combinations, namesIn, sizeOf, valuesOf } from './sweeps/combinations.ts';
-import { FileSweeps } from './sweeps/file-sweeps.ts';
-import { checkCopies, copiesOf } from './templates/step-templates.ts';
+import { checkCopies } from './templates/clashes.ts';
+import type { TemplateSource } from './templates/source.ts';
+import { copiesOf } from './templates/step-templates.ts';
 import type { WrittenStep } from './written-step.ts';
 
-/** Turns what was written into steps: sweeps expanded, options read, names made distinct, `after` linked. */
+/**
+ * Turns what was written into steps: sweeps expanded, options read, names made distinct, `after` linked. Without
+ * `areAll`, they are some lines of a stream.
+ */
 export function expandSteps(
   writtenSteps: WrittenStep[],
   context: RunContext,
   problems: Problems,
+  areAll = true,
 ): StepRequest[] {
   const steps: Unlinked[] = [];
-  const fileSweeps = new FileSweeps(writtenSteps[0]?.defaults ? context.flags : []);
+  const sweptInRun = new Map(
+    writtenSteps.flatMap(({ options, place }) =>
+      options.flatMap(sweptNames).map((name) => [name, place] as const),
+    ),
+  );
   const resultNames = new ResultNames();
   for (const written of writtenSteps) {
-    const expansion = expansionOf(written, context, fileSweeps, problems);
+    const expansion = expansionOf(written, context, sweptInRun, problems);
     const { grid, options } = expansion;
     if (steps.length + sizeOf(grid) > LIMITS.steps) {
       throw new Refusal(
         `${written.place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
       );
     }
-    // A cell that is missing would be reported again by the option that needs it.
-    if (grid.table) problems.refuseIfAny();
     resultNames.add(options, namesIn(grid));
     for (const combination of combinations(grid)) {
       steps.push(oneStep(expansion, combination, steps.length, context, problems));
@@ -45,14 +55,18 @@ export function expandSteps(
   }
   makeNamesDistinct(steps, problems);
   nameWrittenSteps(steps);
-  linkSteps(steps, fileSweeps, problems);
+  linkSteps(
+    steps,
+    context.flags.find(({ name }) => SWEEP_OPTIONS.has(name)),
+    problems,
+  );
   linkSupport(steps, !writtenSteps[0]?.defaults, problems);
   resultNames.check(problems);
   const requests = steps.map(({ request }) => request);
   checkCopies(requests, problems);
+  if (areAll) context.set.checkUsed(problems);
+  checkMkdir(requests, context, problems);
   problems.refuseIfAny();
-  for (const warning of [fileSweeps.warning(), ...idleOptions(requests, context)])
-    if (warning) problems.warn(warning);
   return requests;
 }
 
@@ -60,24 +74,27 @@ function oneStep(
   expansion: Expansion,
   combination: Combination,
   index: number,
-  { templateFiles }: RunContext,
+  { readTemplate }: RunContext,
   problems: Problems,
 ): Unlinked {
   const { written, grid, templates, fillCommand } = expansion;
   const { swept, row } = combination;
   const place = row?.place ?? written.place;
-  const unfilled = (row && expansion.optionsOfRow?.(row)) ?? expansion.options;
+  const hasEmpty = [...swept.values()].includes('');
+  const unfilled = hasEmpty ? optionsBesideEmpty(expansion.layers, grid, combination) : expansion.options;
+  const lacks = (sources: TemplateSource[]) =>
+    hasEmpty && checkEmptyValues(allPassages(written, unfilled, sources), grid, combination, problems);
+  // An option that lacks a value would be refused once more for what is left of it.
   const options = readOptions(
-    problems.collect(() => fillOptions(unfilled, grid, combination)) ?? [],
+    lacks([]) ? [] : (problems.collect(() => fillOptions(unfilled, grid, combination)) ?? []),
     problems,
   );
   const conflict = conflictIn(options);
   if (conflict) problems.add(written.place, conflict);
-  const warn = (name: string, message: string) =>
-    problems.warn(`${place}: ${message}`, `${written.place} ${name}`);
-  const command = problems.collect(() => at(place, () => fillCommand(swept, warn))) ?? [];
-  if (command.some((word) => word.includes('\0')))
-    problems.add(place, 'the command holds a NUL character. Remove it.');
+  const command = problems.collect(() => at(place, () => fillCommand(swept))) ?? [];
+  // A worker is sent its shell text through a pipe.
+  const fault = faultIn(command, options, Boolean(options.pack) && typeof written.command === 'string');
+  if (fault) problems.add(place, fault);
 
   const chosen = unfilled.findLast((raw) => raw.name === 'job-name');
   const family = chosen?.text ?? defaultName(written);
@@ -95,8 +112,9 @@ function oneStep(
   };
   // With options that could not be read, the step's folder is not known.
   if (options.template) {
-    const copies = () => copiesOf(templates, options.chdir, grid, combination, templateFiles, problems);
+    const copies = () => copiesOf(templates, options.chdir, grid, combination, readTemplate);
     Object.assign(request, problems.collect(copies));
+    lacks(request.templates?.map(({ source }) => source) ?? []);
   }
   return {
     request,
@@ -127,18 +145,21 @@ function readOptions(rawOptions: RawOption[], problems: Problems): StepOptions {
   return options;
 }
 
-/** Options that need another to have any effect. A setting applies to every run, so it may well have none in this one. */
-function idleOptions(steps: StepRequest[], { settings }: RunContext): string[] {
-  const isIdle = (name: 'mkdir' | 'retry-growth', needed: 'chdir' | 'retries') =>
-    !settings.some((raw) => raw.name === name) &&
-    steps.some(({ options }) => options[name]) &&
-    !steps.some(({ options }) => options[name] && options[needed]);
-  return [
-    ...(isIdle('mkdir', 'chdir') ? ['--mkdir has no folder to make. Name one with -D.'] : []),
-    ...(isIdle('retry-growth', 'retries')
-      ? ['--retry-growth has no effect without retries. Add --retries 2.']
-      : []),
-  ];
+/** Without a folder, the steps that were meant to have one each would all write into the same. A setting may be idle. */
+function checkMkdir(steps: StepRequest[], { settings }: RunContext, problems: Problems): void {
+  const makers = steps.filter(({ options }) => options.mkdir);
+  if (makers.length === 0 || makers.some(({ options }) => options.chdir)) return;
+  if (!settings.some(({ name }) => name === 'mkdir'))
+    problems.add('--mkdir', 'there is no folder to make. Name one with -D, or drop --mkdir.');
+}
+
+function faultIn(command: string[], { env }: StepOptions, mayBeLong: boolean): string | undefined {
+  const isLong = (text: string) =>
+    text.length * 3 > LIMITS.wordBytes && Buffer.byteLength(text) > LIMITS.wordBytes;
+  if (command.some((word) => word.includes('\0'))) return 'the command holds a NUL character. Remove it.';
+  if (!mayBeLong && command.some(isLong)) return tooLong('the command');
+  const long = env?.find(([, value]) => isLong(value));
+  return long && tooLong(`the value of ${long[0]}`);
 }
 
 function conflictIn(options: StepOptions): string | undefined {

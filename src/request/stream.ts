@@ -3,8 +3,8 @@ import { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { Refusal, reasonOf } from '../base/errors.ts';
 import { isFolder, sourceName } from '../base/files.ts';
-import type { ListWarning } from './command-list.ts';
 import { type StreamedCommand, streamedCommands } from './command-stream.ts';
+import { isSaved } from './input.ts';
 import type { RawOption } from './options/raw.ts';
 import type { RunOptions } from './options/table.ts';
 import { Problems } from './problems.ts';
@@ -12,7 +12,7 @@ import type { StepRequest } from './step-request.ts';
 import { expandSteps } from './steps.ts';
 import { readSweepFiles } from './sweeps/files.ts';
 import { SetValues } from './sweeps/set-values.ts';
-import { TemplateFiles } from './templates/files.ts';
+import { templateReader } from './templates/files.ts';
 
 /** The steps of `--commands --stream`, which arrive while the run goes on. */
 export interface Stream {
@@ -20,9 +20,9 @@ export interface Stream {
   name: string;
   /** What any one line will ask for, so that a wrong option is refused before the first arrives. */
   samples: StepRequest[];
-  commands(warn: ListWarning): AsyncIterable<StreamedCommand>;
+  commands(): AsyncIterable<StreamedCommand>;
   /** One step, or several under a sweep. Their indexes start at 0. */
-  expand(command: StreamedCommand): { steps: StepRequest[]; warnings: Iterable<string> };
+  expand(command: StreamedCommand): StepRequest[];
   close(): void;
 }
 
@@ -40,19 +40,17 @@ export async function openStream(
   const sample = { place: name, label: 'each line', command: 'true', options: [], after: [] };
   const problems = new Problems();
   const set = new SetValues(values, [], problems);
-  const context = { settings, flags, set, templateFiles: new TemplateFiles() };
+  const context = { settings, flags, set, readTemplate: templateReader(), env: process.env };
   await readSweepFiles([sample], flags, set, problems);
-  const samples = expandSteps([sample], context, problems);
+  const samples = expandSteps([sample], context, problems, false);
   const input = path === '-' ? process.stdin : openInput(path);
   return {
     name,
     samples,
-    commands: (warn) => streamedCommands(input, name, warn),
+    commands: () => streamedCommands(input, name, isSaved(path)),
     expand(command) {
       if (command.fault) throw new Refusal(`${command.place}: ${command.fault}`);
-      const found = new Problems();
-      const steps = expandSteps([command], context, found);
-      return { steps: steps.map((step) => numbered(step, command)), warnings: found.warnings };
+      return expandSteps([command], context, new Problems(), false).map((step) => numbered(step, command));
     },
     close: () => input.destroy(),
   };

@@ -4,7 +4,7 @@ import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
 import { count, listed } from '../base/words.ts';
 import { hiddenGpusNote } from '../launchers/local/gpus.ts';
-import { asMpirunLine } from '../launchers/mpirun/line.ts';
+import { asMpirunLine, MPIRUN_LINE } from '../launchers/mpirun/line.ts';
 import { checkOptions, detectFlavours, withPrograms } from '../launchers/preflight.ts';
 import { checkAllSteps, chooseLauncher, launcherNotes } from '../launchers/registry.ts';
 import { NodeSet } from '../placement/node-set.ts';
@@ -22,6 +22,7 @@ import { defaultsNotes } from '../report/defaults.ts';
 import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
 import { unlikeSrunNotes } from '../report/unlike-srun.ts';
+import { refuseTruncationByEachRank } from '../request/redirects.ts';
 import type { ParsedArguments, Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { discover } from '../slurm/discover.ts';
@@ -119,6 +120,7 @@ export async function fitSteps(
 
 function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[] {
   for (const step of steps) checkOptions(step, allocation);
+  for (const step of steps) if (step.launcher !== MPIRUN_LINE) refuseTruncationByEachRank(step, step.shape);
   checkAllSteps(steps);
   refuseSrunDeadlock(steps, allocation, nodeSet);
   const empty = new Pool(nodeSet);

@@ -4,7 +4,7 @@ import { BASH } from '../base/shell.ts';
 import { after } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
-import { number, shown } from '../base/words.ts';
+import { number } from '../base/words.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import type { Step } from '../placement/step.ts';
 import type { StreamedCommand } from '../request/command-stream.ts';
@@ -15,7 +15,6 @@ import type { Resume } from './resume.ts';
 /** With this many steps queued, the producer is made to wait. */
 const MOST_QUEUED = 1000;
 const FIRST_NOTICE_SECONDS = 3;
-const MOST_WARNINGS = 10;
 
 /** Submits each line as it arrives, and keeps the run open until the input has ended. */
 export function feedStream(stream: Stream, resume: Resume, env: Environment): Attachment {
@@ -32,7 +31,6 @@ class Feeder {
   private noticeSeconds = FIRST_NOTICE_SECONDS;
   private cancelNotice?: () => void;
   private wake?: () => void;
-  private readonly warned = new Set<string>();
 
   constructor(
     private readonly stream: Stream,
@@ -50,8 +48,7 @@ class Feeder {
     const { stream } = this;
     this.noticeIdleness();
     try {
-      const commands = stream.commands((warning, topic) => this.warnOnce(warning, topic));
-      for await (const command of commands) if (!(await this.take(command))) return;
+      for await (const command of stream.commands()) if (!(await this.take(command))) return;
       if (this.nextIndex === 0 && !this.isClosed) this.say(`${stream.name} ended with no command`);
     } catch (error) {
       if (this.isClosed) return;
@@ -68,10 +65,6 @@ class Feeder {
 
   /** Returns whether there is place for another command. */
   private async take(command: StreamedCommand): Promise<boolean> {
-    if (command.isCutShort && !command.fault)
-      this.say(
-        `${command.place}: the input ended in the middle of this command, so its producer may have died. Running it as it is: ${shown(command.command)}`,
-      );
     const steps = this.stepsOf(command);
     if (this.nextIndex + steps.length > LIMITS.steps) {
       const why = `${command.place}: this is past the limit of ${number(LIMITS.steps)} steps, so no more is read. Split the run.`;
@@ -90,8 +83,7 @@ class Feeder {
 
   private stepsOf(command: StreamedCommand): Step[] {
     try {
-      const { steps, warnings } = this.stream.expand(command);
-      for (const warning of warnings) this.warnOnce(warning);
+      const steps = this.stream.expand(command);
       return withPrograms(this.run.prepared.admit?.(steps) ?? [], this.env);
     } catch (error) {
       if (error instanceof Refusal) return [this.failing(command.label, error.message)];
@@ -146,12 +138,6 @@ class Feeder {
       this.noticeSeconds *= 10;
       this.noticeIdleness();
     });
-  }
-
-  private warnOnce(warning: string, topic = warning): void {
-    if (this.warned.has(topic) || this.warned.size >= MOST_WARNINGS) return;
-    this.warned.add(topic);
-    this.say(warning);
   }
 
   private say(text: string): void {

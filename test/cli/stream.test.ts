@@ -53,9 +53,10 @@ test('a producer that is far ahead waits, and a stop ends the run with the input
 });
 
 test('the options, and a sweep, apply to every line', async () => {
-  const ran = await sh(`printf 'echo a{i}\\necho b{i}' | ${STREAM} --each i=1,2 -o '%x.out'; grep . *.out`);
+  const ran = await sh(
+    `printf 'echo a{i}\\necho b{i}\\n' | ${STREAM} --each i=1,2 -o '%x.out'; grep . *.out`,
+  );
   expect(ran.out).toBe('line-1-1.out:a1\nline-1-2.out:a2\nline-2-1.out:b1\nline-2-2.out:b2\n');
-  expect(ran.err).not.toContain('used nowhere');
 });
 
 test('-J numbers the lines, and a resumed run keeps the output of lines that it is not given again', async () => {

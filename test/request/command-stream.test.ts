@@ -9,8 +9,7 @@ async function streamed(bytes, chunkSize) {
     bytes.subarray(i * chunkSize, (i + 1) * chunkSize),
   );
   const commands = [];
-  for await (const command of streamedCommands(Readable.from(chunks), 'list', () => {}))
-    commands.push(command);
+  for await (const command of streamedCommands(Readable.from(chunks), 'list', false)) commands.push(command);
   return commands;
 }
 
@@ -19,19 +18,18 @@ test('a stream, however it is cut, gives the commands that the whole list gives'
   await fc.assert(
     fc.asyncProperty(pieces, fc.integer({ min: 1, max: 9 }), async (middle, chunkSize) => {
       const text = `first\n${middle.join('')}\nlast\n`;
-      expect(await streamed(Buffer.from(text), chunkSize)).toEqual(parseCommandList(text, 'list', () => {}));
+      expect(await streamed(Buffer.from(text), chunkSize)).toEqual(parseCommandList(text, 'list'));
     }),
   );
 });
 
 test('a bad command spoils no other', async () => {
   const long = 'x'.repeat(300_000);
-  const bytes = Buffer.from(`a\xff\nb\0\n${long}\n${long}\\\nrest\n# \xff\ngood\n`, 'latin1');
+  const bytes = Buffer.from(`a\xff\n\n${long}\n${long}\\\nrest\n# \xff\ngood\n`, 'latin1');
   expect((await streamed(bytes, 65_536)).map(({ label, fault }) => [label, fault])).toEqual([
     ['line-1', expect.stringContaining('not UTF-8')],
-    ['line-2', expect.stringContaining('NUL')],
-    ['line-3', expect.stringContaining('longer than 100 KiB')],
-    ['line-4', expect.stringContaining('longer than 100 KiB')],
+    ['line-3', expect.stringContaining('longer than 124 KiB')],
+    ['line-4', expect.stringContaining('longer than 124 KiB')],
     ['line-7', undefined],
   ]);
 });

@@ -58,17 +58,16 @@ test('a glob matches what bash matches, links included', async () => {
   );
   const expected = ran.out.split('\n').map((line) => line.split('\t').filter(Boolean).sort());
   expect(expected[0]).toContain(join(folder.path, 'data/linked'));
-  expect(GLOBS.map((glob) => [glob, matchPaths(`${folder.path}/${glob}`).paths])).toEqual(
+  expect(GLOBS.map((glob) => [glob, matchPaths(`${folder.path}/${glob}`)])).toEqual(
     GLOBS.map((glob, i) => [glob, expected[i]]),
   );
 });
 
-test('--each-file takes a link to a folder, and says where ** did not go', async () => {
+test('--each-file takes a link to a folder, and ** does not go down into it', async () => {
   const ran = await sh(
     `ln -s ../real data/linked
      for glob in './data/*' '**/x'; do costep run -Q --max-parallel 1 --each-file "d=$glob" -o out --open-mode append echo {d}; done; cat out`,
     { 'data/a/x': '', 'real/x': '' },
   );
   expect(ran.out).toBe('data/a\ndata/linked\ndata/a/x\nreal/x\n');
-  expect(ran.err).toContain('** does not go down into a link to a folder: data/linked');
 });

@@ -8,7 +8,6 @@ import { stepFileSchema } from '../../src/request/schema.ts';
 import { parseStepFile } from '../../src/request/step-file.ts';
 import { expandSteps } from '../../src/request/steps.ts';
 import { SetValues } from '../../src/request/sweeps/set-values.ts';
-import { TemplateFiles } from '../../src/request/templates/files.ts';
 
 const FILE = `# a comment
 
@@ -32,7 +31,7 @@ function stepsOf(text) {
     settings: [],
     flags: [],
     set: new SetValues([], vars, problems),
-    templateFiles: new TemplateFiles(),
+    env: {},
   };
   return expandSteps(steps, context, problems);
 }

@@ -19,7 +19,6 @@ async function request(line, files) {
 
 const column = ({ steps }, pick) => steps.map(pick);
 const names = (read) => column(read, ({ name }) => name);
-const matching = (...patterns) => patterns.map((one) => expect.stringMatching(one));
 
 describe('--set and vars', () => {
   const FILE = `vars: { k: 4, n: 2, out: /scratch/me }
@@ -31,7 +30,7 @@ steps:
   test('a value is in no name, and only the steps that use it change with it', async () => {
     const before = await request('-f s.yaml', { 's.yaml': FILE });
     const after = await request('-f s.yaml --set k=5,6 --set n=3');
-    expect([names(after), after.warnings]).toEqual([['mesh', 'sim-1', 'sim-2', 'sim-3', 'plot'], []]);
+    expect(names(after)).toEqual(['mesh', 'sim-1', 'sim-2', 'sim-3', 'plot']);
     expect(after.steps[0]).toEqual(before.steps[0]);
     expect(after.steps[1]).toMatchObject({
       command: ['sim', '5,6'],
@@ -49,11 +48,6 @@ steps:
     expect([first.lone, first.steps[0].name, first.steps]).toEqual([true, 'app', second.steps]);
   });
 
-  test('a --set that nothing uses gets a warning', async () => {
-    const { warnings } = await request('-f s.yaml --set ouy=x', { 's.yaml': FILE });
-    expect(warnings).toEqual(matching(/--set ouy changes nothing.*Did you mean out\?/));
-  });
-
   test.each([
     ['--set k app', '--set: "k" is not NAME=VALUE'],
     ['--set k=1 --each k=2 app {k}', 'k is both set and swept'],
@@ -68,22 +62,13 @@ steps:
 
 describe('a sweep beside -f', () => {
   const files = {
-    't.csv': 'sample\nA\nB',
     'each.yaml':
       'steps:\n- { name: "trim-{s}", each: { s: 1..60 }, command: "a {s} {k}" }\n- { each: { s: 1..60 }, command: "b {s}", after: "trim-{s}" }',
-    'table.yaml':
-      'steps:\n- { name: "trim-{sample}", command: "a {sample}" }\n- { name: gather, command: b, after: "trim-{sample}" }',
   };
 
   test('that breaks after is one error, which points to --set', async () => {
     await expect(request('-f each.yaml --each k=4', files)).rejects.toThrow(
       /^--each with -f [^\n]*trim-1 is named trim-1-4[^\n]*--set k=4[^\n]*$/,
-    );
-  });
-
-  test('that multiplies a gather step is one warning, which points to table:', async () => {
-    expect((await request('-f table.yaml --table t.csv', files)).warnings).toEqual(
-      matching(/so gather, which uses none.*"table: t.csv"/),
     );
   });
 });
@@ -143,7 +128,7 @@ describe('an empty cell', () => {
   test('takes the value from defaults, or from the command line', async () => {
     const file = 'defaults: { mem-per-cpu: 1G }\nsteps: [{ table: t.csv, mem: "{mem}", command: x }]';
     const read = await request('-f s.yaml', { ...files, 's.yaml': file });
-    expect([memory(read), read.warnings]).toEqual([[8192, 1024, 1024], []]);
+    expect(memory(read)).toEqual([8192, 1024, 1024]);
     expect(memory(await request('-f s.yaml --mem 2G'))).toEqual([8192, 2048, 2048]);
     expect(memory(await request('--table t.jsonl --mem 3G --mem {mem} x'))).toEqual([8192, 3072]);
     expect(column(await request('--table t.csv -n4 -n {ranks} x'), ({ options }) => options.ntasks)).toEqual([
@@ -151,17 +136,13 @@ describe('an empty cell', () => {
     ]);
   });
 
-  test('with no default leaves out a limit, and says so once', async () => {
-    const read = await request('--table t.csv --mem {mem} x', files);
-    expect([memory(read), read.warnings]).toEqual([
-      [8192, undefined, undefined],
-      matching(/t.csv:3: .* and 1 more run as if --mem were not given/),
-    ]);
+  test('with no default leaves out a limit', async () => {
+    expect(memory(await request('--table t.csv --mem {mem} x', files))).toEqual([8192, undefined, undefined]);
   });
 
-  test('with no default is one error where the step would do something else', async () => {
+  test('with no default is refused where the step would do something else', async () => {
     await expect(request('--table t.csv -D {mem} x', files)).rejects.toThrow(
-      /^t.csv:3: the cell "mem" is empty, and -D needs it. So is that of t.csv:4[^\n]*$/,
+      /^2 problems.*\nt.csv:3: the cell "mem" is empty, and -D needs it.*\nt.csv:4/,
     );
   });
 });
@@ -176,39 +157,16 @@ describe('a table', () => {
     ['a,dt\n1,2', ['app', '{a}', '-o', '{ dt }'], '{dt}'],
     ['a,time step\n1,2', ['app', '{a}', '{time stpe}'], '{time step}'],
   ])('of %j names the column that %j means', async (table, words, meant) => {
-    const { warnings } = await request(['--table', 't.csv', ...words], { 't.csv': table });
-    expect(warnings[0]).toContain(`stays as it is. Did you mean ${meant}?`);
-  });
-
-  test.each([
-    ['n,k,mesh\na,1,fine\nb,2,"\nc,3,"\n', /^t.csv:3: a quote opens a cell that swallows line 4/],
-    [
-      'n\tmesh\tk\r\na\tfine\t1\r\nb\t"\t2\r\nc\t"\t3\r\n',
-      /^t.csv:3: a quote opens a cell that swallows line 4/,
-    ],
-    [
-      'n,k,mesh\na,1,x\n#S07,2,x\n"#8",3,x',
-      /^t.csv:3: a table has no comments[^,]*,[^,]*, and runs\. .*--skip/,
-    ],
-    ['n\tk\tmesh\na\t1\tx\n# S07\t2\tx\n#S08\t2\tx', /^t.csv:3: .*1 more line.*--skip/],
-  ])('%j gets a warning', async (table, warning) => {
-    expect((await request('--table t.csv app {n} {k} {mesh}', { 't.csv': table })).warnings).toEqual(
-      matching(warning),
-    );
-  });
-
-  test('may have colours in its first column, but no line of comment', async () => {
-    expect((await request('--table t.csv app {c}', { 't.csv': 'c\n#fff\n#000' })).warnings).toEqual([]);
-    await expect(request('--table t.csv app {c}', { 't.csv': 'c,d\n# later\n1,2' })).rejects.toThrow(
-      't.csv:2: a table has no comments',
+    await expect(request(['--table', 't.csv', ...words], { 't.csv': table })).rejects.toThrow(
+      `Did you mean ${meant}?`,
     );
   });
 
   test('may have the columns α and β', async () => {
     const [{ command, options }] = (
-      await request(['--table', 't.csv', 'sh', '-c', 'app {α} {β} {é}x'], { 't.csv': 'α,β,xé\n1,a b,2' })
+      await request(['--table', 't.csv', 'sh', '-c', 'app {α} {β}'], { 't.csv': 'α,β,xé\n1,a b,2' })
     ).steps;
-    expect(command[2]).toBe('app 1 "${COSTEP_EACH_u03b2}" {é}x');
+    expect(command[2]).toBe('app 1 "${COSTEP_EACH_u03b2}"');
     expect(options.env.map(([name]) => name)).toEqual(['COSTEP_EACH_u03b1', 'COSTEP_EACH_u03b2']);
     expect((await request('--each é=1 app {é}')).steps[0].options.env).toEqual([['COSTEP_EACH__', '1']]);
   });
@@ -218,8 +176,8 @@ describe('--result', () => {
   test('takes a value as text, and changes no step', async () => {
     const files = { 't.csv': 'a,atom\n1,C+' };
     const [plain] = (await request('--table t.csv app {a}', files)).steps;
-    const { steps, warnings } = await request('--table t.csv --result e=^{atom}:(\\d{2}) app {a}');
-    expect([steps[0].options.env, warnings]).toEqual([plain.options.env, []]);
+    const { steps } = await request('--table t.csv --result e=^{atom}:(\\d{2}) app {a}');
+    expect(steps[0].options.env).toEqual(plain.options.env);
     expect(steps[0].options.result).toEqual([{ name: 'e', pattern: /^C\+:(\d{2})/m }]);
   });
 
@@ -243,10 +201,6 @@ describe('--result', () => {
   });
 });
 
-test('an option that needs another gets a warning without it', async () => {
-  expect((await request('--mkdir --retry-growth 2 app')).warnings).toEqual(matching(/-D/, /--retries/));
-});
-
 describe('--template', () => {
   const STUDY = '--table t.csv --mkdir -D runs/{name}';
   const TABLE = { 't.csv': 'name,T,é,note\na,300,$& ü,x\nb,400,{T},y' };
@@ -262,7 +216,7 @@ describe('--template', () => {
     chmodSync('case/sub/run.sh', 0o555);
     symlinkSync('sub/run.sh', 'case/inner');
     symlinkSync('../big.dat', 'case/outer');
-    const { steps, warnings } = await request(`${STUDY} --set k=7 --template case=. ./sub/run.sh`);
+    const { steps } = await request(`${STUDY} --set k=7 --template case=. ./sub/run.sh`);
     for (const step of [...steps, ...steps]) expect(await copyTemplates(step)).toBeUndefined();
     expect(readFileSync('runs/b/inner', 'utf8')).toBe('echo 400 7 ${T} {other} {a,b}\r\n');
     expect(readFileSync('runs/a/latin', 'latin1')).toBe('\xe9 $& \xc3\xbc');
@@ -273,11 +227,10 @@ describe('--template', () => {
       'sub/run.sh',
       `${process.cwd()}/big.dat`,
     ]);
-    expect([
-      warnings,
-      comesFromTemplate(steps[0], './sub/run.sh'),
-      comesFromTemplate(steps[0], './other'),
-    ]).toEqual([[], true, false]);
+    expect([comesFromTemplate(steps[0], './sub/run.sh'), comesFromTemplate(steps[0], './other')]).toEqual([
+      true,
+      false,
+    ]);
   });
 
   test('copies the text that the run began with, under a name that may hold values', async () => {
@@ -307,11 +260,6 @@ describe('--template', () => {
     const { steps } = await request('--each i=1,2 --set k=1 --template in=shared app {i}', { in: '{k}' });
     expect(await Promise.all(steps.map(copyTemplates))).toEqual([undefined, undefined]);
     expect(readFileSync('shared', 'utf8')).toBe('1');
-  });
-
-  test('names the column that a brace in it means', async () => {
-    const { warnings } = await request(`${STUDY} --template in app`, { ...TABLE, in: '{t} {x} { }' });
-    expect(warnings).toEqual(['in: {t} is not swept, so it stays as it is. Did you mean {T}?']);
   });
 
   test('does not write over itself through a link, and says what else stopped it', async () => {
@@ -344,7 +292,7 @@ describe('--template', () => {
     ['--each v=../a --mkdir -D runs/{v} app', '"../a" would lead the step out of its folder'],
     ['--each v=/tmp --template a.in -D {v} app', '"/tmp" would lead the step out'],
     ['--each v=. --mkdir -D runs/.{v} app', '"runs/.." would lead the step out'],
-    ['--set v= --mkdir -D {v}/runs app', '"/runs" would lead the step out'],
+    ['--set v= --mkdir -D {v?}/runs app', '"/runs" would lead the step out'],
     ['--set v=../.. --mkdir -D runs/{v} app', 'would lead the step out'],
     ['--each v=../a -D runs --template case/{v}.in app', '"../a" would lead the template out'],
     ['--each v=../x -D runs --template a.in={v} app', '"../x" would lead the copy out'],

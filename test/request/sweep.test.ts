@@ -11,7 +11,7 @@ test('a swept value cannot lead an output file out of its folder', async () => {
 });
 
 const valuesOf = async (words) =>
-  (await requestOf([...words, 'app', '{v}'])).steps.map(({ values }) => values.v);
+  (await requestOf([...words, 'app', '{v?}'])).steps.map(({ values }) => values.v);
 
 test.each([
   ['100..400..150', ['100', '250', '400']],
@@ -69,19 +69,4 @@ test.each([
   ['--each a.b=1 --each a-b=2 app', '"a.b" and "a-b" would both be COSTEP_EACH_a_b'],
 ])('%s is refused', async (line, message) => {
   await expect(requestOf(line)).rejects.toThrow(message);
-});
-
-test.each([
-  ['--each w=[64,64] app {w}', [/"\[64" has an unbalanced bracket.*--each-json/]],
-  ['--each seed=1,2 app {sed}', [/\{sed} is not swept.*Did you mean \{seed}\?/, /\{seed} is used nowhere/]],
-  ['--each seed=1,2 -o {sed}.out app {seed}', [/Did you mean \{seed}\?/]],
-  ['--each seed=1,2 app {seed} --rate={learning_rate}', [/\{learning_rate} is not swept.*only \{seed}/]],
-  ['--each lr=0.1..0.5 app {lr}', [/needs a stride/]],
-  ['--each point=1,2 awk {print} {point}', []],
-  ['--each i=1,2 python -c print(f"{x}",{i})', []],
-  ['--each i=1,2 sh -c $COSTEP_EACH_i{a,b}{a..z}${HOME}{}', []],
-  ['--each w=[64],(1) app {w}', []],
-  ['app {sed}', []],
-])('the warnings of %s', async (line, warnings) => {
-  expect((await requestOf(line)).warnings).toEqual(warnings.map((one) => expect.stringMatching(one)));
 });

@@ -8,13 +8,11 @@ import { scratch, sh } from '../rig/local.ts';
 const folder = scratch();
 
 function fill(written, value) {
-  const warnings = [];
-  const filler = commandFiller(written, new Map([['v', 'COSTEP_EACH_v']]));
-  return { command: filler(new Map([['v', value]]), (_, message) => warnings.push(message)), warnings };
+  return commandFiller(written, new Map([['v', 'COSTEP_EACH_v']]))(new Map([['v', value]]));
 }
 
 function printedBy(written, value) {
-  const [program, ...words] = fill(written, value).command;
+  const [program, ...words] = fill(written, value);
   const env = { PATH: process.env.PATH, COSTEP_EACH_v: value };
   return spawnSync(program, words, {
     env,
@@ -61,7 +59,7 @@ test('a value does not end a here-document', () => {
 
 test('other braces are left alone', () => {
   const script = "echo ${HOME} ${v} {a,b} | awk '{print}'";
-  expect(fill(script, '1').command.at(-1)).toBe(script);
+  expect(fill(script, '1').at(-1)).toBe(script);
 });
 
 test.each([
@@ -72,7 +70,7 @@ test.each([
   ["timeout 9 sh -c 'cat {v}'", 'a b', `timeout 9 sh -c 'cat "\${COSTEP_EACH_v}"'`],
   [['nice', 'sh', '-c', 'cat {v}'], 'a b', 'cat "${COSTEP_EACH_v}"'],
 ])('the text that fingerprints hold stays the same for %j', (written, value, text) => {
-  expect(withoutValueExports(fill(written, value).command).at(-1)).toBe(text);
+  expect(withoutValueExports(fill(written, value)).at(-1)).toBe(text);
 });
 
 describe.each([
@@ -99,16 +97,13 @@ describe.each([
   [['flock', 'lock', '-c', 'echo {v}']],
   [['bash', '-c', 'trap "echo {v}" EXIT']],
 ])('where %j reads its text twice', (written) => {
-  test('a value that would be run is refused', () => {
-    for (const value of ['$(touch RAN)', '`touch RAN`', 'a; touch RAN', 'a\ntouch RAN', 'a >RAN'])
-      expect(() => fill(written, value)).toThrow(/reads the value of \{v} as shell code, and would run/);
+  test('a value that would be split or run is refused', () => {
+    for (const value of ['my data', '$(touch RAN)', '`touch RAN`', 'a; touch RAN', 'a\ntouch RAN', 'a >RAN'])
+      expect(() => fill(written, value)).toThrow(/reads the value of \{v} as shell code/);
   });
 
-  test('one that would be split gets a warning, and a harmless one arrives', () => {
-    expect(fill(written, 'my  wing').warnings).toEqual([
-      expect.stringContaining('split or change "my  wing"'),
-    ]);
-    expect([fill(written, 'é.msh').warnings, printedBy(written, 'é.msh')]).toEqual([[], 'é.msh\n']);
+  test('a harmless one arrives', () => {
+    expect(printedBy(written, 'é.msh')).toBe('é.msh\n');
   });
 });
 
@@ -122,7 +117,7 @@ test.each([
   ['let n={v}'],
   ['n={v}; echo $((n + 1))'],
 ])('%j would run a value too', (written) => {
-  expect(() => fill(written, 'a[$(touch RAN)]')).toThrow('would run');
+  expect(() => fill(written, 'a[$(touch RAN)]')).toThrow('reads the value of {v} as');
 });
 
 test.each([
@@ -136,7 +131,7 @@ test.each([
   ['ssh node "cat $(printf %q {v})"'],
   [['python', 'main.py', 'eval', '{v}']],
 ])('%j is left in peace', (written) => {
-  expect(fill(written, 'a $(b)').warnings).toEqual([]);
+  expect(() => fill(written, 'a $(b)')).not.toThrow();
 });
 
 test.each([
@@ -149,8 +144,8 @@ test.each([
   expect(printedBy(written, 'echo a; echo $((1 + 1))')).toBe('a\n2\n');
 });
 
-test('a value that is all of a script is one word, and the warning names eval', () => {
-  expect(fill(['bash', '-c', '{v}'], 'echo a').warnings).toEqual([expect.stringContaining('eval {v}')]);
+test('a value that is all of a script would be one word, so the refusal names eval', () => {
+  expect(() => fill(['bash', '-c', '{v}'], 'echo a')).toThrow('eval {v}');
 });
 
 test.each(['echo $(({v}))', "cat <<'E'\n{v}\nE", 'echo "\\{v}"'])(
@@ -174,6 +169,15 @@ test.each([
   ['./sim >out', 'out'],
   ['cd c1 && ./sim 2> "my log" | tee x', 'my log'],
   ['(./sim &>$HOME/out)', '$HOME/out'],
+  ['echo $SLURM_PROCID $(hostname) >out', 'out'],
+  ['./sim >$TMPDIR/out', '$TMPDIR/out'],
+  ['./sim >out.$SLURM_JOB_ID', 'out.$SLURM_JOB_ID'],
+  ['./sim >dir/$(hostname) 2>"err.`uname -n`" 3>$$ 4>${SLURMD_NODENAME}', undefined],
+  ['r=$COSTEP_RANK; f=out.$((r + 1)); ./sim >"$f"', undefined],
+  ['cd "$(mktemp -d)" && ./sim >out', undefined],
+  ['if [ "$SLURM_PROCID" = 0 ]; then ./sim >out; fi', undefined],
+  ['(( RANK )) || ./sim >out', undefined],
+  ['./sim >|out', undefined],
   ['./sim >>out 2>&1 >/dev/null <in', undefined],
   ['./sim >out.$SLURM_PROCID', undefined],
   ['echo "a > b" # >out', undefined],

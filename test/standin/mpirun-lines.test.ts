@@ -37,13 +37,6 @@ test("a plan gives a line its mpirun's ranks, and says what it cannot see", asyn
   );
 });
 
-test('a line with several ranks that redirects to one file gets a warning', async () => {
-  const ran = await sh('costep run -O -n2 --commands list', {
-    list: 'echo a >out\necho b >out.$COSTEP_RANK\n',
-  });
-  expect(ran.err).toMatch(/^costep: line-1: every rank runs the command, so each one truncates "out"/m);
-});
-
 const SCRIPTS = {
   'case.sh': '#!/bin/bash\ncd $1\nmpirun -np 3 ./solver >log\n',
   'c1/Allrun': '#!/usr/bin/env sh\nif true; then mpiexec -n $N solver; fi\n',

@@ -1,31 +1,25 @@
 import { Refusal } from '../../base/errors.ts';
+import { LIMITS } from '../../base/limits.ts';
 import { BASH, isPlainWord, quote } from '../../base/shell.ts';
 import { shown } from '../../base/words.ts';
-import { fillText, PLACEHOLDER, type Swept } from './placeholders.ts';
+import { fillText, nameIn, PLACEHOLDER, type Swept } from './placeholders.ts';
 import { scriptIndex, scriptReadersIn, shellIndex } from './script-readers.ts';
 import type { Context } from './shell-context.ts';
 import { readerAfter, type ValuePlace, type ValueReader, valuePlacesIn } from './value-places.ts';
-
-/** Is told, once for each step, of a value that may not arrive as it was written. */
-export type Warn = (name: string, message: string) => void;
 
 /** A `{name}` that will be filled in. */
 interface Slot {
   name: string;
   variable: string;
   offset: number;
+  length: number;
   place: ValuePlace;
 }
 
-const RUNS_UNQUOTED = /[`;&|<>()\n'"]/;
+const SPECIAL_UNQUOTED = /[`;&|<>()\n'" \t$*?[{\\]|^[#~]/;
 
-/** By the quotes that a second reader finds around a value: what it would run, and what it would split or change. */
-const SECOND_READING: Partial<Record<Context, { runs: RegExp; changes?: RegExp }>> = {
-  bare: { runs: RUNS_UNQUOTED, changes: /[ \t$*?[{\\]|^[#~]/ },
-  single: { runs: /'/ },
-  double: { runs: /["`]|\$\(|\\$/, changes: /[$\\]/ },
-  arithmetic: { runs: /\$\(|`/ },
-};
+/** By the quotes that a second reader finds around a value: what it would split, change or run. */
+const SPECIAL_IN: Partial<Record<Context, RegExp>> = { single: /'/, double: /["`$\\]/, arithmetic: /\$\(|`/ };
 
 /**
  * Returns the function that fills in a written command. `variables` has the variable of each name to fill in.
@@ -35,16 +29,16 @@ const SECOND_READING: Partial<Record<Context, { runs: RegExp; changes?: RegExp }
 export function commandFiller(
   written: string | string[],
   variables: ReadonlyMap<string, string>,
-): (swept: Swept, warn: Warn) => string[] {
+): (swept: Swept) => string[] {
   const words = typeof written === 'string' ? [BASH, '--norc', '-c', written] : written;
   if (variables.size === 0) return () => words;
   const script = typeof written === 'string' ? 3 : scriptIndex(words);
   const read = slotsThatAreRead(words, script, variables);
   const slots = slotsInScript(words[script] ?? '', variables, shellIndex(words) > 0 && !read.has(script));
-  return (swept, warn) => {
-    for (const slot of [...read.values()].flat()) checkReader(slot, swept.get(slot.name) ?? '', warn);
+  return (swept) => {
+    for (const slot of [...read.values()].flat()) checkReader(slot, swept.get(slot.name) ?? '');
     return words.map((word, index) =>
-      index === script ? fillScript(word, slots, swept, warn) : fillText(word, swept),
+      index === script ? fillScript(word, slots, swept) : fillText(word, swept),
     );
   };
 }
@@ -62,9 +56,10 @@ function slotsIn(
   variables: ReadonlyMap<string, string>,
   placeAt: (offset: number, length: number) => ValuePlace,
 ): Slot[] {
-  return [...text.matchAll(PLACEHOLDER)].flatMap(({ 0: whole, 1: name = '', index }) => {
+  return [...text.matchAll(PLACEHOLDER)].flatMap(({ 0: { length }, 1: braced = '', index }) => {
+    const name = nameIn(variables, braced) ?? '';
     const variable = variables.get(name);
-    return variable ? [{ name, variable, offset: index, place: placeAt(index, whole.length) }] : [];
+    return variable ? [{ name, variable, offset: index, length, place: placeAt(index, length) }] : [];
   });
 }
 
@@ -104,17 +99,17 @@ function slotsThatAreRead(
   return slots;
 }
 
-function fillScript(script: string, slots: Slot[], swept: Swept, warn: Warn): string {
+function fillScript(script: string, slots: Slot[], swept: Swept): string {
   const edits: Edit[] = [];
   const exports = new Map<string, Edit>();
   for (const slot of slots) {
-    const { name, variable, offset, place } = slot;
+    const { name, variable, offset, length, place } = slot;
     const value = swept.get(name) ?? '';
     const isWrittenOut = isPlainWord(value) && !place.misreads.some((pattern) => pattern.test(value));
     edits.push({
       offset,
-      length: name.length + 2,
-      text: isWrittenOut ? value : referenceTo(slot, value, warn),
+      length,
+      text: isWrittenOut ? value : referenceTo(slot, value),
     });
     if (isWrittenOut || !place.exportAt) continue;
     const text = place.exportAt.escape(`export ${variable}=${quote(value)} ${variable}; `);
@@ -123,44 +118,37 @@ function fillScript(script: string, slots: Slot[], swept: Swept, warn: Warn): st
   return edited(script, [...exports.values(), ...edits]);
 }
 
-function referenceTo(slot: Slot, value: string, warn: Warn): string {
+function referenceTo(slot: Slot, value: string): string {
   const { name, variable, place } = slot;
   if (!place.refer)
     throw new Refusal(
       `{${name}} stands where the shell cannot take ${shown(value)} as one word of text. Use "$${variable}" in a script.`,
     );
-  checkReader(slot, value, warn);
+  checkReader(slot, value);
   if (place.isWholeScript && /\s/.test(value))
-    warn(
-      name,
-      `${shown(value)} is taken as the name of one program. To run a value as a command, write: eval {${name}}`,
+    throw new Refusal(
+      `${shown(value)} would be taken as the name of one program. To run it as a command, write eval {${name}}, and if it is such a name, exec {${name}}.`,
     );
   return place.refer(variable);
 }
 
-function checkReader({ name, variable, place: { reader } }: Slot, value: string, warn: Warn): void {
-  if (!reader) return;
-  const { runs, changes } = SECOND_READING[reader.context] ?? { runs: RUNS_UNQUOTED };
-  if (runs.test(value))
-    throw new Refusal(
-      `${readsAgain(reader, name)}, and would run part of ${shown(value)}. ${repairFor(reader, variable)}`,
-    );
-  if (changes?.test(value))
-    warn(
-      name,
-      `${readsAgain(reader, name)}, and will split or change ${shown(value)}. ${repairFor(reader, variable)}`,
-    );
+function checkReader({ name, variable, place: { reader } }: Slot, value: string): void {
+  if (!reader || !(SPECIAL_IN[reader.context] ?? SPECIAL_UNQUOTED).test(value)) return;
+  const code = reader.context === 'arithmetic' ? 'a sum' : 'shell code';
+  throw new Refusal(
+    `${reader.name} reads the value of {${name}} as ${code}, and would split, change or run ${shown(value)}. ${repairFor(reader, name, variable)}`,
+  );
 }
 
-function readsAgain({ name: reader, context }: ValueReader, name: string): string {
-  return `${reader} reads the value of {${name}} as ${context === 'arithmetic' ? 'a sum' : 'shell code'}`;
+function repairFor(reader: ValueReader, name: string, variable: string): string {
+  if (reader.context === 'arithmetic') return 'Give it a number.';
+  if (reader.name === 'ssh')
+    return `Quote it for that host's shell, in a shell command: ssh HOST "... $(printf %q {${name}})".`;
+  return `Let ${reader.name} expand the variable itself: write "$${variable}" there, inside single quotes or a <<'EOF'. Without the double quotes it is split.`;
 }
 
-function repairFor({ name, context }: ValueReader, variable: string): string {
-  if (context === 'arithmetic') return 'Give it a number.';
-  if (name === 'ssh')
-    return 'Put the command in a script on that host, and feed it the value on standard input.';
-  return `Let ${name} expand the variable itself: write "$${variable}" there, inside single quotes or a <<'EOF'.`;
+export function tooLong(what: string): string {
+  return `${what} is longer than ${LIMITS.wordBytes / 1024} KiB, the most that Linux hands to a program. Put it in a file.`;
 }
 
 interface Edit {

@@ -59,9 +59,10 @@ export function fillPath(text: string, values: Swept, { ownPaths }: Grid, what: 
 
 function fillOption({ name, text }: RawOption, options: RawOption[], values: Swept, grid: Grid): string {
   if (name === 'output' || name === 'error')
-    return fillText(text, values, (value, key, offset) =>
-      offset === 0 && value && grid.set.has(key) ? value.replaceAll('%', '%%') : pathPart(value),
-    );
+    return fillText(text, values, (value, key, offset) => {
+      if (offset === 0 && value && grid.set.has(key)) return value.replaceAll('%', '%%');
+      return value === '' && offset > 0 ? '' : pathPart(value);
+    });
   if (name === 'result')
     return fillText(text, values, (value) => value.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
   const writer = name === 'chdir' && options.find((raw) => WRITES_INTO_FOLDER.has(raw.name));

@@ -15,8 +15,24 @@ export function spelledOutVariable(name: string): string {
   );
 }
 
-export function placeholdersIn(text: string): string[] {
+/** All that stands in braces, as it was written. */
+export function bracedIn(text: string): string[] {
   return text.includes('{') ? [...text.matchAll(PLACEHOLDER)].map(([, name = '']) => name) : [];
+}
+
+/** The names that `text` may ask for. */
+export function placeholdersIn(text: string): string[] {
+  return bracedIn(text).flatMap(namesOf);
+}
+
+/** `{tag?}` is a `tag` that may be empty, unless a column has the heading `tag?`. */
+export function namesOf(braced: string): string[] {
+  return braced.endsWith('?') ? [braced, braced.slice(0, -1)] : [braced];
+}
+
+/** The name among `known` that `{braced}` stands for. */
+export function nameIn(known: { has(name: string): boolean }, braced: string): string | undefined {
+  return known.has(braced) ? braced : namesOf(braced).find((name) => known.has(name));
 }
 
 /** Replaces each `{name}` of a swept name. `${name}` and all other braces are left alone. */
@@ -26,8 +42,8 @@ export function fillText(
   render = (value: string, _name: string, _offset: number) => value,
 ): string {
   if (swept.size === 0) return text;
-  return text.replace(PLACEHOLDER, (whole, name: string, offset: number) => {
-    const value = swept.get(name);
-    return value === undefined ? whole : render(value, name, offset);
+  return text.replace(PLACEHOLDER, (whole, braced: string, offset: number) => {
+    const name = nameIn(swept, braced);
+    return name === undefined ? whole : render(swept.get(name) ?? '', name, offset);
   });
 }

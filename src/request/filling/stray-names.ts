@@ -1,128 +1,136 @@
-import { Refusal } from '../../base/errors.ts';
-import { didYouMean } from '../../base/suggest.ts';
+import { quote } from '../../base/shell.ts';
+import { nearest } from '../../base/suggest.ts';
 import { clipped, listed, printable } from '../../base/words.ts';
-import type { RawOption } from '../options/raw.ts';
-import { SWEEP_OPTIONS } from '../options/table.ts';
 import { SWEEP_NAME } from '../options/values.ts';
 import type { Problems } from '../problems.ts';
-import { type Grid, namesIn, type UsedTable } from '../sweeps/combinations.ts';
-import type { Mentions, WrittenStep } from '../written-step.ts';
-import { PLACEHOLDER } from './placeholders.ts';
-import { scriptIndex } from './script-readers.ts';
+import type { Passage } from './passages.ts';
+import { nameIn } from './placeholders.ts';
 import { openFrames } from './shell-context.ts';
 
-/** A `{name}` that nothing fills in. */
-interface Stray {
-  name: string;
-  /** It is not inside a quoted program, where braces have other uses. */
-  isExposed: boolean;
+/** The names that a written step's braces are compared with. */
+export interface Names {
+  known: ReadonlySet<string>;
+  /** Those of them that the step sweeps, or has as a column, and never asks for. */
+  unused: string[];
+  /** One of those is no mere note: it is swept, or the step names no column at all. */
+  hasIdleSweep: boolean;
+  /** The names that any step of the run sweeps, each with that step's place. */
+  inRun: ReadonlyMap<string, string>;
+  /** The user has said that these braces are text. */
+  literal: ReadonlySet<string>;
+  /** Its table, if the step names none of the columns. */
+  unnamedTable?: string;
 }
 
 const AWK_STATEMENT = /^(print|printf|next|nextfile|exit|getline|break|continue)$/;
+const SERVICE_ADDRESS = /\.(host|port)$/;
+/** What stands before the program of jq or awk, or before an argument of LaTeX. */
+const OTHER_LANGUAGE = /\b(jq|yq|[gmn]?awk)( +-\S+( +[^-\s'"]\S*){0,2})* +(['"][^'"]*)?$|\\[a-zA-Z]+\*?$/;
+/** curl's `%{size}`, git's `@{u}` and `^{tree}`, a subscript, and the name that xargs replaces. */
+const OTHER_SYNTAX = /[%@^\\]$|\b\p{L}_$|\bxargs\b/u;
 
-/** Warns of braces that will reach the program, though they look meant for a value. */
-export function checkStrayNames(
-  grid: Grid,
-  written: WrittenStep,
-  options: RawOption[],
-  mentions: Mentions,
-  problems: Problems,
-): void {
-  const known = namesIn(grid);
-  const strays = straysIn(written, options).filter(({ name }) => !known.includes(name));
-  if (grid.table)
-    refuseMissingColumn(
-      grid.table,
-      strays.filter(({ name }) => isOneWord(name)),
+/** Refuses braces that would reach the program as they are, though they look meant for a value. */
+export function checkStrayNames(passage: Passage, names: Names, problems: Problems): void {
+  for (const braced of new Set(passage.braced)) {
+    const isSound = nameIn(names.known, braced) ?? nameIn(names.literal, braced);
+    if (isSound !== undefined || AWK_STATEMENT.test(braced) || SERVICE_ADDRESS.test(braced)) continue;
+    if (problems.plenty) return;
+    const hint = hintFor(braced, passage, names);
+    if (!hint || isDefinedIn(passage.text, braced)) continue;
+    const asText = quote(`${braced}={${braced}}`);
+    problems.add(
+      passage.place,
+      printable(`{${braced}} has no value. ${hint} To keep it as text, add --set ${asText}.`),
     );
-  const unused = known.filter((name) => !mentions.has(name));
-  for (const { name, isExposed } of strays) {
-    // Any two short names are near each other.
-    const near = name.length > 2 ? known : unused.filter((other) => !grid.table?.columns.includes(other));
-    const meant =
-      known.find((other) => folded(other) === folded(name)) ??
-      (isName(name) ? nearName(name, near) : undefined);
-    if (meant !== undefined)
-      problems.warn(`{${name}} is not swept, so it stays as it is. Did you mean {${meant}}?`);
-    else if (isExposed && isOneWord(name))
-      problems.warn(`{${name}} is not swept, so it stays as it is. There ${offered(known)}.`);
   }
 }
 
-/** An input file has braces of its own, so one is taken as meant only if it is very near a name that nothing uses. */
-export function checkTemplateNames(
-  grid: Grid,
-  template: string,
-  names: string[],
-  mentions: Mentions,
-  problems: Problems,
-): void {
-  const known = namesIn(grid);
-  const byFolded = new Map(known.map((name) => [folded(name), name]));
-  const unused = known.filter((name) => name.length > 3 && !mentions.has(name));
-  for (const name of names.filter(
-    (one) => !known.includes(one) && !/^\W+$/.test(one.replace(/\p{L}/gu, 'x')),
-  )) {
-    const meant =
-      byFolded.get(folded(name)) ?? (name.length > 3 && isName(name) ? nearName(name, unused) : undefined);
-    if (meant !== undefined)
-      problems.warn(
-        `${template}: {${printable(name)}} is not swept, so it stays as it is. Did you mean {${meant}}?`,
-      );
-  }
+/** Whether the text has a variable of its own by this name, as a script with `f"{seed}"` or `${seed}` would. */
+export function isDefinedIn(text: string, braced: string): boolean {
+  const name = /^\w+/.exec(braced)?.[0];
+  const inList = `\\b(for|read|local|declare|lambda|def|as)[ (][-\\w ,()]*\\b${name}\\b`;
+  return (
+    name !== undefined &&
+    new RegExp(`${inList}|(^|[;&'"(]|export )\\s*${name} *=(?! *['"]?\\$?\\{)`, 'm').test(text)
+  );
+}
+
+function hintFor(braced: string, passage: Passage, names: Names): string | undefined {
+  const name = braced.replace(/\?$/, '');
+  const sweptAt = names.inRun.get(name);
+  const meant = nearName(name, names);
+  if (sweptAt === undefined && meant === undefined && !couldBeForgotten(name, passage, names))
+    return undefined;
+  const offsets = offsetsOf(braced, passage);
+  if (offsets.length === 0) return undefined;
+  if (sweptAt !== undefined)
+    return `Only another step sweeps it (${sweptAt}). Sweep it here too, or name the files with a * in a shell command.`;
+  if (meant !== undefined) return `Did you mean {${meant}}?`;
+  const isSuspect = names.unused.length > 0 || passage.kind === 'option';
+  if (!offsets.some((offset) => standsAsValue(passage, offset, braced.length + 2, isSuspect)))
+    return undefined;
+  const known = [...names.known].map((one) => `{${clipped(one, 60)}}`);
+  const header = names.unnamedTable
+    ? ` The first line of ${names.unnamedTable} must name the columns, with commas, semicolons or tabs between them.`
+    : '';
+  return `There ${known.length > 1 ? 'are' : 'is only'} ${listed(known, 8)}.${header}`;
+}
+
+/** The known name that this one would be but for a slip: `{LR}`, `{time step}`, `{sed}`, `{seed:03d}`. An unused `temp` is near `{temperature}`. */
+function nearName(name: string, { known, unused }: Names): string | undefined {
+  const plain = name.replace(/:[-+0<>.\d]*[defgs]?$/, '');
+  if (!/^[\p{L}\p{M}\p{N} ()[\]/%#_.-]{1,100}$/u.test(plain)) return undefined;
+  const typed = folded(plain);
+  const same = [...known].find((other) => folded(other) === typed);
+  if (same !== undefined) return same;
+  const longer = unused.find((other) => other.length > 3 && typed.startsWith(folded(other)));
+  if (longer !== undefined) return longer;
+  const sorted = (text: string) => [...text].sort().join('');
+  // Any two short names are near each other.
+  return [...unused, ...(typed.length > 2 ? known : [])].find((other) => {
+    const wanted = folded(other);
+    const isLoose = Math.min(typed.length, wanted.length) > 5 || sorted(typed) === sorted(wanted);
+    return Math.max(typed.length, wanted.length) > 2 && nearest(typed, [wanted], isLoose ? 2 : 1);
+  });
 }
 
 /** A name without the case, accents and spacing that are easy to get wrong. */
 function folded(name: string): string {
   return name
     .normalize('NFKD')
-    .replace(/[\p{M}\s_-]/gu, '')
+    .replace(/[\p{M}\s_.#-]/gu, '')
     .toLowerCase();
 }
 
-function nearName(name: string, choices: string[]): string | undefined {
-  return /mean (.*)\?$/s.exec(didYouMean(name, choices))?.[1];
+/** An input file has many braces of its own, so there it takes a value that nothing uses to raise a doubt. */
+function couldBeForgotten(name: string, { kind }: Passage, { known, hasIdleSweep }: Names): boolean {
+  const hasValues = kind === 'template' ? hasIdleSweep : known.size > 0;
+  return hasValues && SWEEP_NAME.test(name) && !name.includes('..');
 }
 
-function isOneWord(name: string): boolean {
-  return SWEEP_NAME.test(name) && !name.includes('..') && !AWK_STATEMENT.test(name);
+/** Where `{braced}` stands, other than in a language that has such braces itself. */
+function offsetsOf(braced: string, passage: Passage): number[] {
+  const { text, kind } = passage;
+  const written = kind === 'template' ? Buffer.from(`{${braced}}`).toString('latin1') : `{${braced}}`;
+  const offsets: number[] = [];
+  for (let at = text.indexOf(written); at >= 0 && offsets.length < 20; at = text.indexOf(written, at + 1))
+    if (text[at - 1] !== '$' && !OTHER_LANGUAGE.test(textBefore(passage, at))) offsets.push(at);
+  return offsets;
 }
 
-/** One word, or several as in the heading of a column. */
-function isName(name: string): boolean {
-  const [first = '', ...others] = name.split(' ');
-  return isOneWord(first) && others.every((word) => /^[\p{L}\p{N}()[\]/%_.-]+$/u.test(word));
+function textBefore({ text, before = '' }: Passage, offset: number): string {
+  return `${before} ${text.slice(Math.max(0, offset - 200), offset)}`;
 }
 
-function offered(names: string[]): string {
-  const braced = names.map((name) => `{${printable(clipped(name, 60))}}`);
-  return `${names.length > 1 ? 'are' : 'is only'} ${listed(braced, 8)}`;
-}
-
-function refuseMissingColumn({ source, columns, isUnnamed }: UsedTable, strays: Stray[]): void {
-  const inOtherCase = (name: string) => columns.some((column) => column.toLowerCase() === name.toLowerCase());
-  const missing = strays.find(
-    ({ name, isExposed }) => isExposed && /^[\w.-]+$/.test(name) && (isUnnamed || inOtherCase(name)),
-  );
-  if (!missing) return;
-  const repair =
-    didYouMean(missing.name, columns) ||
-    ' The first line must name the columns, with commas, semicolons or tabs between them.';
-  throw new Refusal(`${source} has no column for {${missing.name}}. There ${offered(columns)}.${repair}`);
-}
-
-/** A name in `after` is left out: it may be that of another step's sweep. */
-function straysIn({ command }: WrittenStep, options: RawOption[]): Stray[] {
-  const inText = (text: string, isExposed: (offset: number) => boolean) =>
-    [...text.matchAll(PLACEHOLDER)].map(({ 1: name = '', index }) => ({ name, isExposed: isExposed(index) }));
-  const inScript = (text: string) => inText(text, (offset) => openFrames(text.slice(0, offset)).length === 0);
-  const inWord = (word: string) => inText(word, () => !/[\s(]/.test(word));
-  const words = typeof command === 'string' ? [command] : command;
-  const script = typeof command === 'string' ? 0 : scriptIndex(command);
-  return [
-    ...words.flatMap((word, index) => (index === script ? inScript(word) : inWord(word))),
-    ...options
-      .filter(({ name }) => !SWEEP_OPTIONS.has(name) && name !== 'result')
-      .flatMap(({ text }) => inWord(text)),
-  ];
+/** As a whole argument, as in `--lr={rate}`. With `isSuspect` also as part of one, though `ckpt_{epoch}.pt` is common. */
+function standsAsValue(passage: Passage, offset: number, length: number, isSuspect: boolean): boolean {
+  const { text, kind } = passage;
+  const [before, after] = [textBefore(passage, offset), text.slice(offset + length, offset + length + 2)];
+  const isAlone = /[\s=]['"]?$/.test(before) && /^['"]?(\s|;|$)/.test(after);
+  if (kind === 'option') return true;
+  if (kind === 'template') return isAlone;
+  if (OTHER_SYNTAX.test(before) || /^[<>]/.test(after)) return false;
+  const [frame] = kind === 'shell' ? openFrames(text.slice(0, offset)).slice(-1) : [{ from: 0 }];
+  const isInProgram = frame && /[\s(]/.test(text.slice(frame.from, offset) + after.slice(0, 1));
+  return !isInProgram && (isAlone || isSuspect);
 }

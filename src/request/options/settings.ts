@@ -1,5 +1,4 @@
-import { statSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { lstatSync, statSync } from 'node:fs';
 import { ExplorerSync } from 'cosmiconfig/dist/ExplorerSync.js';
 import { Refusal } from '../../base/errors.ts';
 import { readText } from '../../base/files.ts';
@@ -26,12 +25,16 @@ export async function loadSettings(env: Environment, configFlag?: string): Promi
     return text ? [{ name, text, place: variableFor(name) }] : [];
   });
   const fromHeader = asVisibility(headersGpuBinding(env), "the job's --gpu-bind");
-  const file = configFlag ?? (env.COSTEP_CONFIG || findConfig());
+  const file = configFileOf(env, configFlag);
   const problems = new Problems();
   const settings = layered(SETTINGS, fromHeader, file ? await readConfig(file, problems) : [], fromVariables);
   for (const raw of settings) problems.collect(() => settle(SETTINGS, [raw]));
   problems.refuseIfAny();
   return settings;
+}
+
+export function configFileOf(env: Environment, configFlag?: string): string | undefined {
+  return configFlag ?? (env.COSTEP_CONFIG || findConfig());
 }
 
 /**
@@ -53,11 +56,11 @@ function findConfig(): string | undefined {
     mergeImportArrays: false,
     mergeSearchPlaces: false,
   }).search()?.filepath;
-  if (path && statSync(dirname(path)).mode & 0o002 && ![0, process.getuid?.()].includes(statSync(path).uid)) {
+  // Settings can run code, through `env` or `mpirun`. Whoever owns a link chooses the file.
+  if (path && [lstatSync(path), statSync(path)].some(({ uid }) => uid !== 0 && uid !== process.getuid?.()))
     throw new Refusal(
-      `${path} is another user's, in a folder that anyone can write to. Pass --config with a file of your own.`,
+      `${path} is another user's, and its settings could run their code as you. To trust it, name it with --config or COSTEP_CONFIG. To do without it, name /dev/null.`,
     );
-  }
   return path;
 }
 

@@ -193,7 +193,8 @@ export const SWEEP_NAME = /^[\p{L}_][\p{L}\p{M}\p{N}_.-]*$/u;
 /** Values for `{NAME}`. */
 export const namedValues: Kind<[name: string, value: string][]> = {
   ...variables,
-  parse: (value) => [assignment(value, SWEEP_NAME, 'k=4')],
+  // `NAME={NAME}` says that the braces are text, whatever they hold.
+  parse: (value) => [assignment(value, /^([^=]+)=\{\1\}$/.test(value) ? /./ : SWEEP_NAME, 'k=4')],
 };
 
 export interface ResultPattern {

@@ -1,63 +1,112 @@
+import { quote } from '../../base/shell.ts';
 import { listed, shown } from '../../base/words.ts';
 import type { RawOption } from '../options/raw.ts';
-import { sweepAssignment, sweeps } from '../options/values.ts';
+import { SWEEP_OPTIONS } from '../options/table.ts';
+import { sweepAssignment } from '../options/values.ts';
 import type { Problems } from '../problems.ts';
 import type { Mentions } from '../written-step.ts';
-import type { Grid, UsedTable } from './combinations.ts';
+import { type Grid, sweepsIn, type UsedTable } from './combinations.ts';
+import type { Row } from './rows.ts';
 
-/** Warns of a list or a table that probably does not say what was meant. */
+/** What is left of a range that is wrong: `0.1..0.5`, `1e-3..1e-1`, `1...5`, `{1..5}`, or `1..$N` with no N. */
+const NEARLY_A_RANGE =
+  /^\{?(?=.*\d)(?:-?[\d.]*\d(?:e[-+]?\d+)?)?(?:\.{2,3}(?:-?[\d.]*\d(?:e[-+]?\d+)?)?){1,2}\}?$/i;
+const DITTO = /^(["“”„″〃]|''|-+ ?["”] ?-+|ditto)$/i;
+
+/** Refuses a list or a table that does not say what was meant. */
 export function checkSweeps({ table }: Grid, options: RawOption[], problems: Problems): void {
-  for (const raw of options) if (raw.name === 'each' && !raw.list) checkList(raw, problems);
+  for (const raw of options) if (raw.name === 'each') checkList(raw, problems);
   if (!table) return;
-  const last = table.rows.at(-1);
-  if (/^(grand )?(totals?|sum):?$/i.test(last?.cells[0] ?? ''))
-    problems.warn(
-      `${last?.place}: the last row looks like a sum, and is run as a step. Remove it if it is one.`,
-    );
-  warnOfTwins(table, problems);
+  checkDittoMarks(table, problems);
+  checkTwins(table, problems);
 }
 
-export function warnOfUnusedSweeps(
-  { sweeps, table, variables }: Grid,
-  mentions: Mentions,
-  problems: Problems,
-): void {
-  if (table?.isUnnamed)
-    problems.warn(
-      `no column of ${table.source} is used as a {name}, so its steps differ only in variables such as $${variables.get(table.columns[0] ?? '')}.`,
-    );
-  for (const { name } of sweeps)
-    if (!mentions.has(name))
-      problems.warn(`{${name}} is used nowhere, so its steps differ only in $${variables.get(name)}.`);
+/**
+ * An `--each` or `--table` beside `-f` sweeps every step of the file, where most people mean one value for the whole
+ * run, or a table for some of the steps. `mentions` leaves out `after`: a step that gathers a sweep names it there.
+ */
+export function needlessSweep(flags: RawOption[], mentions: Mentions): string | undefined {
+  const flag = flags.find((raw) => {
+    const values = raw.rows?.rows ?? sweepsIn(raw)[0]?.values ?? [];
+    return values.length > 1 && !sweptNames(raw).some((name) => mentions.has(name));
+  });
+  if (!flag) return undefined;
+  return `${sweepsEveryStep(flag)}, and this one uses none of its values. ${besideFileRepair(flag)} To repeat it all the same, put {${sweptNames(flag)[0]}} in its name.`;
 }
 
-function checkList({ text, place }: RawOption, problems: Problems): void {
-  const [name, list] = sweepAssignment(text);
-  const values = sweeps.parse(text)[0]?.values ?? [];
-  const isBalanced = (value: string) => value.split(/[[({]/).length === value.split(/[\])}]/).length;
-  const broken = values.length > 1 ? values.find((value) => !isBalanced(value)) : undefined;
-  if (broken !== undefined)
-    problems.warn(
-      `${place} splits at every comma, so ${shown(broken)} has an unbalanced bracket. For values with commas use --each-json '${name}=[[64,64],[128,128]]'.`,
+/** Why `after` does not find a step that a sweep beside `-f` has renamed. */
+export function renamedBySweep(flag: RawOption, missing: string, renamed: string): string {
+  return `${sweepsEveryStep(flag)}, so ${missing} is named ${renamed}, and after does not find it. ${besideFileRepair(flag)}`;
+}
+
+export function sweptNames({ name, text, rows }: RawOption): string[] {
+  return rows?.columns ?? (SWEEP_OPTIONS.has(name) ? text.split('=', 1) : []);
+}
+
+function sweepsEveryStep({ name }: RawOption): string {
+  return `--${name} with -f sweeps every step of the file`;
+}
+
+function besideFileRepair(flag: RawOption): string {
+  const [sweep] = sweepsIn(flag);
+  return sweep
+    ? `For one value in the whole run, use --set ${quote(`${sweep.name}=${sweep.values[0]}`)}. For several, write ${flag.name}: in the steps that need them.`
+    : `Write "table: ${flag.text}" in each step that is to run for every row.`;
+}
+
+function checkList(raw: RawOption, problems: Problems): void {
+  const [name, list] = sweepAssignment(raw.text);
+  const values = raw.list ?? list.split(',');
+  const asJson = (items: string) => `--each-json ${quote(`${name}=${items}`)}`;
+  const isBalanced = (value: string) =>
+    value.split(/[[({]/).length === value.split(/[\])}]/).length && !/^"[^"]*$/.test(value);
+  const broken = !raw.list && values.length > 1 && values.find((value) => !isBalanced(value));
+  if (broken)
+    problems.add(
+      raw.place,
+      `the list is split at every comma, so ${shown(broken)} has an unbalanced bracket or quote. For values with commas use ${asJson('[[64,64],"a,b"]')}.`,
     );
-  if (values[0] === list && /^-?[\d.]*\d\.\.-?\d[\d.]*$/.test(list))
-    problems.warn(
-      `${place}: ${list} is taken as one value. A range of decimals needs a stride: 0.1..0.5..0.1.`,
+  const isRange = !raw.list && sweepsIn(raw)[0]?.values[0] !== values[0];
+  const range =
+    !isRange && (raw.list?.length ?? 1) === 1 && values.find((value) => NEARLY_A_RANGE.test(value));
+  if (range)
+    problems.add(
+      raw.place,
+      `${shown(range)} would be one value. A range stands alone, as in ${name}=1..8, and one of decimals needs a stride: ${name}=0.1..0.5..0.1. For this very text use ${asJson(JSON.stringify([range]))}.`,
     );
+}
+
+/** A mark below a word or a number. In a column of delimiters or the like, it is a value. */
+function checkDittoMarks({ columns, used, rows }: UsedTable, problems: Problems): void {
+  for (const column of used) {
+    const index = columns.indexOf(column);
+    const row = rows.find(
+      ({ cells, isTyped }, at) =>
+        isTyped &&
+        DITTO.test(cells[index] ?? '') &&
+        /^[\p{L}\p{N}][^"'`$;]*$|^[-./]+\w/u.test(rows[at - 1]?.cells[index] ?? ''),
+    );
+    if (row)
+      problems.add(
+        row.place,
+        `${row.cells[index]} under ${shown(column)} looks like a ditto mark. Write the value out. For the mark itself, save the table as JSON Lines.`,
+      );
+  }
 }
 
 /** Rows that differ only in what the step does not use are the sign of a forgotten `{name}`. */
-function warnOfTwins({ columns, used, rows }: UsedTable, problems: Problems): void {
+function checkTwins({ columns, used, rows }: UsedTable, problems: Problems): void {
   if (used.length === columns.length) return;
   const positions = used.map((column) => columns.indexOf(column));
-  const seen = new Map<string, (typeof rows)[number]>();
+  const seen = new Map<string, Row>();
   for (const row of rows) {
     const key = positions.map((index) => row.cells[index]).join('\0');
     const twin = seen.get(key);
     const differing = twin ? columns.filter((_, index) => twin.cells[index] !== row.cells[index]) : [];
     if (differing.length > 0) {
-      problems.warn(
-        `${twin?.place} and ${row.place} make the same step: it does not use ${listed(differing.map(shown))}, where they differ.`,
+      problems.add(
+        row.place,
+        `this row makes the same step as ${twin?.place}, since the step does not use ${listed(differing.map(shown))}, where they differ. Use {${differing[0]}} in the command, or, to repeat the step, in its name (-J).`,
       );
       return;
     }

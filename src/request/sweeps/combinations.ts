@@ -1,7 +1,7 @@
 import { at, Refusal } from '../../base/errors.ts';
 import { groupBy, unique } from '../../base/lists.ts';
 import { listed, shown } from '../../base/words.ts';
-import { type Swept, spelledOutVariable, sweepVariable } from '../filling/placeholders.ts';
+import { placeholdersIn, type Swept, spelledOutVariable, sweepVariable } from '../filling/placeholders.ts';
 import type { RawOption } from '../options/raw.ts';
 import { STEP_OPTIONS } from '../options/table.ts';
 import { type Sweep, sweepAssignment } from '../options/values.ts';
@@ -106,7 +106,7 @@ function withUsedColumns(rows: Rows, mentions: Mentions, options: RawOption[]): 
   const named = rows.columns.filter((column) => mentions.has(column));
   if (named.length === 0) return { ...rows, used: rows.columns, isUnnamed: true };
   const jobName = options.findLast(({ name }) => name === 'job-name')?.text ?? '';
-  const needsName = !named.some((column) => jobName.includes(`{${column}}`));
+  const needsName = !named.some((column) => placeholdersIn(jobName).includes(column));
   const mentioned = mentions.placeholders.filter((name) => named.includes(name));
   const own = needsName && rows.columns.includes(NAME_COLUMN) ? [NAME_COLUMN] : [];
   return { ...rows, used: unique([...mentioned, ...named.toSorted(), ...own]), isUnnamed: false };

@@ -11,6 +11,8 @@ export interface Row {
   place: string;
   /** One a column. A map that lacks a key has none there. */
   cells: (string | undefined)[];
+  /** It comes from a sheet, where people also write what is no value. */
+  isTyped?: true;
 }
 
 /** The columns are all the keys, in the order in which they first appear. */

@@ -1,5 +1,7 @@
+import { Refusal } from '../../base/errors.ts';
 import { didYouMean } from '../../base/suggest.ts';
-import { fillText, type Swept } from '../filling/placeholders.ts';
+import { emptyValue } from '../filling/empty-values.ts';
+import { bracedIn, fillText, placeholdersIn, type Swept } from '../filling/placeholders.ts';
 import { type RawOption, settle } from '../options/raw.ts';
 import { RUN_OPTIONS } from '../options/table.ts';
 import type { Problems } from '../problems.ts';
@@ -7,20 +9,24 @@ import type { Problems } from '../problems.ts';
 /** The values of `--set`, over those of a step file's `vars`. */
 export class SetValues {
   readonly values: Swept;
+  /** `--set 'sed={sed}'` gives no value. It says that `{sed}` is text. */
+  readonly literal: ReadonlySet<string>;
   private readonly unused: Set<string>;
 
   constructor(given: [string, string][] = [], vars: RawOption[], problems: Problems) {
     const inFile = vars.flatMap((raw) => problems.collect(() => settle(RUN_OPTIONS, [raw]).set) ?? []);
-    this.values = new Map([...inFile, ...given]);
-    this.unused = new Set(given.map(([name]) => name));
+    const all = [...new Map([...inFile, ...given])];
+    this.literal = new Set(all.flatMap(([name, value]) => (value === `{${name}}` ? name : [])));
+    this.values = new Map(all.filter(([name]) => !this.literal.has(name)));
+    this.unused = new Set(given.flatMap(([name]) => (this.literal.has(name) ? [] : name)));
   }
 
   /** Fills in the text of a sweep option, which is read before there is any step. */
   fill(text: string): string {
-    return fillText(text, this.values, (value, name) => {
-      this.unused.delete(name);
-      return value;
-    });
+    const empty = bracedIn(text).find((name) => this.values.get(name) === '');
+    if (empty) throw new Refusal(emptyValue(empty));
+    this.noteUse(placeholdersIn(text));
+    return fillText(text, this.values);
   }
 
   noteUse(names: Iterable<string>): void {
@@ -28,9 +34,12 @@ export class SetValues {
   }
 
   /** A file may have `vars` to spare, but a `--set` that changes nothing is probably misspelt. */
-  warnOfUnused(problems: Problems): void {
+  checkUsed(problems: Problems): void {
     const others = [...this.values.keys()].filter((name) => !this.unused.has(name));
     for (const name of this.unused)
-      problems.warn(`--set ${name} changes nothing, since no step has {${name}}.${didYouMean(name, others)}`);
+      problems.add(
+        `--set ${name}`,
+        `it changes nothing, since no step has {${name}}.${didYouMean(name, others)} Drop it, or hand it on as a variable: --env '${name.replace(/\W/g, '_')}={${name}}'.`,
+      );
   }
 }

@@ -3,7 +3,7 @@ import { chmod, copyFile, mkdir, realpath, rename, rm, symlink, writeFile } from
 import { basename, dirname, join, resolve } from 'node:path';
 import { isSystemError, reasonOf } from '../../base/errors.ts';
 import type { StepRequest } from '../step-request.ts';
-import { nameInBytes, TEMPLATE_PLACEHOLDER, type TemplateEntry, type TemplateSource } from './files.ts';
+import { filledTemplate, type TemplateEntry, type TemplateSource } from './source.ts';
 
 /** One `--template` of one step. */
 export interface TemplateCopy {
@@ -61,7 +61,7 @@ async function copyEntry(entry: TemplateEntry, path: string, values: TemplateCop
     if (entry.type === 'link') await symlink(entry.to, draft);
     else if (entry.text === undefined) await copyFile(entry.source, draft);
     else {
-      await writeFile(draft, filled(entry.text, values), { encoding: 'latin1', mode: entry.mode });
+      await writeFile(draft, filledTemplate(entry.text, values), { encoding: 'latin1', mode: entry.mode });
       await chmod(draft, entry.mode);
     }
     await rename(draft, path);
@@ -69,11 +69,4 @@ async function copyEntry(entry: TemplateEntry, path: string, values: TemplateCop
     await rm(draft, { force: true });
     throw error;
   }
-}
-
-function filled(text: string, values: TemplateCopy['values']): string {
-  return text.replace(TEMPLATE_PLACEHOLDER, (whole, name: string) => {
-    const value = values.get(nameInBytes(name));
-    return value === undefined ? whole : Buffer.from(value).toString('latin1');
-  });
 }

@@ -1,5 +1,5 @@
 import { Refusal } from '../../base/errors.ts';
-import { readText, sourceName, splitLines } from '../../base/files.ts';
+import { splitLines } from '../../base/files.ts';
 import { LIMITS } from '../../base/limits.ts';
 import { number, shown } from '../../base/words.ts';
 import { jsonMembers } from '../json-text.ts';
@@ -8,20 +8,17 @@ import { parseCsvTable } from './csv-table.ts';
 import { type Rows, rowsOfMaps } from './rows.ts';
 
 /** Reads CSV, TSV or JSON Lines. `wanted` holds the names that the steps have in braces, which tell where the header is. */
-export async function readTable(
-  path: string,
+export function parseTable(
+  text: string,
+  file: string,
   wanted: ReadonlySet<string>,
   problems: Problems,
-): Promise<Rows> {
-  const file = sourceName(path);
-  if (/\.(xls[xmb]?|ods|numbers|parquet)$/i.test(path))
-    throw new Refusal(`${file} is not a text table. Save it as CSV (UTF-8).`);
-  const text = await readText(path, LIMITS.stepFileBytes);
+): Rows {
   if (/^\s*\[\s*\{/.test(text))
     throw new Refusal(`${file} is a JSON list. Write one object a line, as jq -c '.[]' does.`);
   const lines = splitLines(text);
   const table =
-    /^\s*\{/.test(text) || /\.(jsonl|ndjson)$/i.test(path)
+    /^\s*\{/.test(text) || /\.(jsonl|ndjson)$/i.test(file)
       ? parseJsonLines(lines, file, problems)
       : parseCsvTable(lines, file, wanted, problems);
   problems.refuseIfAny();

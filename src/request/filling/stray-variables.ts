@@ -1,0 +1,54 @@
+import type { Environment } from '../../base/tool.ts';
+import type { RawOption } from '../options/raw.ts';
+import type { Problems } from '../problems.ts';
+import type { Mentions } from '../written-step.ts';
+import type { Passage } from './passages.ts';
+import { openFrames } from './shell-context.ts';
+import { isDefinedIn, type Names } from './stray-names.ts';
+
+/** What can give a step a variable that its own text does not set. */
+export interface Variables {
+  options: RawOption[];
+  env: Environment;
+  mentions: Mentions;
+}
+
+const VARIABLE = /(?<!\\)\$(?:\{(\w+)\}|([A-Za-z_]\w*))/g;
+const SETS_UNSEEN_VARIABLES = /(^|[\s;&|(])(source|\.|eval|module)\s/;
+
+/** Refuses `${seed}` and `$seed` where `{seed}` has a value, and nothing sets such a variable. */
+export function checkStrayVariables(
+  passage: Passage,
+  { known, literal }: Names,
+  { options, env, mentions }: Variables,
+  problems: Problems,
+): void {
+  const isInherited = (name: string) =>
+    env[name] !== undefined || options.some((raw) => raw.name === 'env' && raw.text.startsWith(`${name}=`));
+  const seen = new Set<string>();
+  for (const { 0: written, 1: braced, 2: name = braced ?? '', index } of passage.text.matchAll(VARIABLE)) {
+    if (!known.has(name) || literal.has(name) || seen.has(name) || isInherited(name)) continue;
+    if (!looksMeant(passage, written, index, mentions.has(name))) continue;
+    seen.add(name);
+    const assignment = new RegExp(`(^|[;&|({]|\\b(do|then|export))\\s*${name}=`, 'm');
+    if (isDefinedIn(passage.text, name) || (passage.kind === 'shell' && assignment.test(passage.text)))
+      continue;
+    problems.add(
+      passage.place,
+      `${written} is a variable that nothing sets. For the value, write {${name}}. To set the variable, add --env '${name}={${name}}'.`,
+    );
+  }
+}
+
+/** Hydra and LAMMPS have a `${seed}` of their own. A step that sets that from the value has `{seed}` too. */
+function looksMeant({ text, kind }: Passage, written: string, offset: number, hasValue: boolean): boolean {
+  if (kind === 'option') return true;
+  const isExpanded = kind === 'shell' && isExpandedAt(text, offset);
+  if (hasValue) return isExpanded && !SETS_UNSEEN_VARIABLES.test(text);
+  return isExpanded || written.endsWith('}') || text.endsWith(written);
+}
+
+function isExpandedAt(script: string, offset: number): boolean {
+  const { context = 'bare' } = openFrames(script.slice(0, offset)).at(-1) ?? {};
+  return !['single', 'ansi', 'literal-document'].includes(context);
+}
