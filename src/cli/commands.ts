@@ -8,6 +8,7 @@ import {
   REPORT_OPTIONS,
   RUN_OPTIONS,
   SHIM_OPTIONS,
+  SHOW_OPTIONS,
   SRUN_STEP_OPTIONS,
   STATUS_OPTIONS,
   SUBMIT_OPTIONS,
@@ -150,6 +151,16 @@ export const COMMANDS = {
     examples: [
       ['status', "On a login node: this folder's campaign, its jobs and the time left"],
       ['status 203755', "One job's steps"],
+    ],
+  },
+  show: {
+    summary: 'Show one step: its command, files and attempts, and what its ranks are doing',
+    argument: { name: 'name', help: 'A step' },
+    usage: ['show NAME [--stacks] [--json] [--job ID | --run DIR]'],
+    groups: { Options: SHOW_OPTIONS },
+    examples: [
+      ['show sim-3', 'What made this result, and whether it still stands'],
+      ['show solver --stacks', 'Where each rank of a hung step is, from any node'],
     ],
   },
   cancel: {

@@ -39,6 +39,8 @@ async function dispatch(words: string[]): Promise<number> {
       return (await import('./verify.ts')).verifyCommand(invocation);
     case 'status':
       return (await import('./status.ts')).statusCommand(invocation);
+    case 'show':
+      return (await import('./show.ts')).showCommand(invocation);
     case 'cancel':
       return (await import('./cancel.ts')).cancelCommand(invocation);
     case 'logs':

@@ -35,7 +35,7 @@ export async function addStacks(probe: Probe, processes: StepProcess[]): Promise
 /** `lines` are a tool's name and what it printed. */
 export function parseStack([tool = '', ...lines]: string[]): Stack {
   if (tool === 'none')
-    return { frames: [], fault: 'none of eu-stack, gdb and py-spy (for Python) is on PATH' };
+    return { frames: [], fault: 'none of eu-stack, gdb and py-spy (for Python) is on PATH there' };
   if (tool.startsWith('kernel ')) return { frames: [`${tool.slice(7)} (kernel)`] };
   const text = lines.join('\n');
   const all = tool === 'py-spy' ? pySpyFrames(text) : nativeFrames(text);

@@ -362,6 +362,12 @@ export const LOGS_OPTIONS = {
   ...CONTROL_OPTIONS,
 } satisfies Table;
 
+export const SHOW_OPTIONS = {
+  stacks: { kind: is.flag, once: true, help: 'Add where each rank is, through eu-stack, gdb or py-spy' },
+  json,
+  ...CONTROL_OPTIONS,
+} satisfies Table;
+
 export const STATUS_OPTIONS = {
   run: { ...CONTROL_OPTIONS.run, help: 'The campaign recorded in this folder' },
   json,

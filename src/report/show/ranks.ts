@@ -1,0 +1,55 @@
+import { groupBy, maxOf, minOf } from '../../base/lists.ts';
+import { count, duration, printable } from '../../base/words.ts';
+import type { LiveRank, LiveRanks } from '../../control/live-ranks.ts';
+import { columns } from '../layout.ts';
+import { describeProcessState } from '../processes.ts';
+import { hostList } from '../resources.ts';
+
+const MOST_ROWS = 16;
+const ROWS_OF_A_KIND = 3;
+
+export function rankLines({ ranks, failures }: LiveRanks): string[] {
+  const unreached = [...groupBy(failures, ([, reason]) => reason)].map(
+    ([reason, nodes]) => `Cannot look at ${hostList(nodes.map(([host]) => host))}: ${reason}.`,
+  );
+  if (ranks.length === 0) return unreached.length > 0 ? unreached : ['None of its processes was found.'];
+  // Of many ranks, a few of each kind are shown, so that an odd one is among them.
+  const kinds = [
+    ...groupBy(ranks, ({ command, state, cpuUse }) => `${command} ${state} ${cpuUse > 0.05}`).values(),
+  ];
+  const rests =
+    ranks.length > MOST_ROWS
+      ? kinds.map((kind) => kind.slice(ROWS_OF_A_KIND)).filter((rest) => rest.length > 0)
+      : [];
+  const hidden = new Set(rests.flat());
+  const rows = ranks.filter((rank) => !hidden.has(rank)).map(rowOf);
+  return [
+    ...columns([['RANK', 'HOST', 'PID', 'PROGRAM', 'STATE', 'CPU', 'CPU TIME'], ...rows]).map((line) =>
+      line.trimEnd(),
+    ),
+    ...rests.map(describeRest),
+    ...unreached,
+  ];
+}
+
+function rowOf({ rank, host, pid, command, state, cpuUse, cpuSeconds }: LiveRank): string[] {
+  return [
+    String(rank ?? ''),
+    host,
+    String(pid),
+    printable(command),
+    describeProcessState(state),
+    percent(cpuUse),
+    duration(cpuSeconds),
+  ];
+}
+
+function describeRest(rest: LiveRank[]): string {
+  const [least, most] = [minOf, maxOf].map((pick) => percent(pick(rest, ({ cpuUse }) => cpuUse)));
+  const use = least === most ? least : `${least} to ${most}`;
+  return `... and ${count(rest.length, 'more rank')}, ${describeProcessState(rest[0]?.state ?? '')} at ${use} CPU; --json lists them`;
+}
+
+function percent(part: number): string {
+  return `${Math.round(part * 100)}%`;
+}
