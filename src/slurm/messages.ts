@@ -94,6 +94,15 @@ export function readSrunMessage(printed: string): SrunMessage {
   return { type: ROUTINE.test(line) ? 'routine' : 'other' };
 }
 
+/** The code that a rank gave to MPI_Abort, by the words of Open MPI, MPICH or Intel MPI. */
+export function mpiAbortCodeIn(lines: string[]): number | undefined {
+  const [, code] =
+    /(?:MPI_ABORT was invoked on rank.*?[Ee]rrorcode:? |called MPI_Abort\([^,]*, |^Abort\()(-?\d+)/ms.exec(
+      lines.join('\n'),
+    ) ?? [];
+  return code === undefined ? undefined : Number(code) & 0xff;
+}
+
 function readRefusal(line: string): SrunMessage | undefined {
   const [, interconnect] = /^srun: error: .*(Error configuring interconnect)/.exec(line) ?? [];
   if (interconnect) return { type: 'interconnect-full', reason: interconnect };

@@ -3,6 +3,7 @@ import type { RankFailure, SrunMessage } from '../../slurm/messages.ts';
 import { blame, type ExitReason } from '../blame.ts';
 
 const TERMINATED = 143;
+const KILLED = 137;
 
 /** As srun reports it where the kernel did the killing. */
 export const OUT_OF_MEMORY: ExitReason = {
@@ -20,6 +21,8 @@ export class SrunMessageReader {
   /** OverMemoryKill ends such a step as scancel would. */
   private isOverMemory = false;
   private readonly unreachable: string[] = [];
+  /** The controller was asked to end the step at once, or its job. */
+  private isAborted = false;
   private cancelled?: { why?: string };
   /** The step was ended from outside, and not by `--kill-on-bad-exit`, which leaves the same line before 25.05. */
   wasEndedFirst = false;
@@ -35,6 +38,11 @@ export class SrunMessageReader {
 
   get lacksPort(): boolean {
     return this.turnedAway?.kind === 'port-taken';
+  }
+
+  /** Under PMIx and PMI2, MPI_Abort has the controller kill the step, which leaves the same lines as scancel does. */
+  get mayBeMpiAbort(): boolean {
+    return this.isAborted && !this.cancelled?.why && !this.isOverMemory && !this.trouble;
   }
 
   hear(message: SrunMessage): void {
@@ -64,6 +72,7 @@ export class SrunMessageReader {
         this.isOverMemory = true;
         break;
       case 'aborted':
+        this.isAborted ||= !this.isEnding;
         this.wasEndedFirst ||= !this.isEnding && this.failures.length === 0;
         break;
       default:
@@ -91,6 +100,11 @@ export class SrunMessageReader {
     if (isScancel && !hasSaved) return failed({ kind: 'scancel', why: cancelled?.why }, TERMINATED);
     return blame({ ranks: this.ranks, code, failures, unfinishedCode: this.unfinishedCode });
   }
+}
+
+/** Whether srun's exit code is a rank's own choice, which a rank that scancel kills cannot make. */
+export function isChosenCode(code: number): boolean {
+  return ![0, TERMINATED, KILLED].includes(code);
 }
 
 function causeOfRefusal({

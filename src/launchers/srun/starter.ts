@@ -1,17 +1,19 @@
 import { closeSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
 import { drainOf } from '../../process/child.ts';
 import { takePipe } from '../../process/pipes.ts';
 import { handsOn } from '../../request/options/srun.ts';
-import { readSrunMessage } from '../../slurm/messages.ts';
-import type { ExitReason } from '../blame.ts';
+import { mpiAbortCodeIn, readSrunMessage } from '../../slurm/messages.ts';
+import { readJobDetail } from '../../slurm/queries.ts';
+import { blame, type ExitReason } from '../blame.ts';
 import { SLURM_LINE_BYTES } from '../held-output.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { cutShortBy } from '../shell-line.ts';
 import { srunLaunch, stopsOtherRanks } from './command.ts';
 import { containerOf, exitWithoutBash, foundNoBash, needsBash } from './container.ts';
-import { SrunMessageReader } from './message-reader.ts';
+import { isChosenCode, SrunMessageReader } from './message-reader.ts';
 import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
 
 export function srunStarter(context: RunContext): Starter {
@@ -32,6 +34,7 @@ class SrunAttempt {
   private readonly ranks: Ranks;
   private readonly srunMessages: SrunMessageReader;
   private readonly signals: StepSignals;
+  private mpiAbortCode?: number;
 
   constructor(
     private readonly spec: RunSpec,
@@ -67,15 +70,34 @@ class SrunAttempt {
     ranks.onReport = () => this.signals.sendOnceStarted();
     if (ranks.launch.reports === 'none') ranks.later(SILENT_START_SECONDS, () => this.assumeBegun());
     const drain = drainOf(reader);
-    const drained = ranks.exits().then(() => {
+    const drained = ranks.exits().then(async ([exit]) => {
       closeSync(writeEnd);
-      return drain();
+      await Promise.all([drain(), ranks.children[0]?.drained]);
+      if (this.srunMessages.mayBeMpiAbort) this.mpiAbortCode = await this.findMpiAbort(exit?.code ?? 1);
     });
     void ranks.finish(([exit]) => this.exitReason(exit?.code ?? 1), drained);
     this.handle = ranks.handle(wiring, this.signals);
   }
 
+  /** The program's code, if it has ended its step by itself. */
+  private async findMpiAbort(code: number): Promise<number | undefined> {
+    // slurmstepd's line is heard a turn late.
+    await nextTurn();
+    if (!this.srunMessages.mayBeMpiAbort) return undefined;
+    const said = mpiAbortCodeIn(this.ranks.output.tail.allLines());
+    if (said !== undefined) return isChosenCode(code) ? code : said || 1;
+    if (!isChosenCode(code)) return undefined;
+    // The end of the whole job begins with SIGTERM, on which a rank may choose its code too.
+    const { state, isPreempted } = await readJobDetail(this.spec.allocation.job?.id ?? '');
+    return state === 'RUNNING' && !isPreempted ? code : undefined;
+  }
+
   private exitReason(code: number): ExitReason {
+    if (this.mpiAbortCode !== undefined) {
+      const failures = this.srunMessages.failures.filter((failure) => failure.code === this.mpiAbortCode);
+      const reason = blame({ ranks: this.spec.step.shape.ranks, code: this.mpiAbortCode, failures });
+      return { ...reason, suspectsNode: false };
+    }
     const { started, launch, output } = this.ranks;
     const isUnheard = code !== 0 && started.length === 0 && launch.reports !== 'none';
     if (!isUnheard || !foundNoBash(output.tail.allLines())) return this.srunMessages.verdict(code);
