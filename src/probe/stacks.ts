@@ -26,7 +26,8 @@ export async function addStacks(probe: Probe, processes: StepProcess[]): Promise
       addTo(printed, `${host} ${line.slice(0, space)}`, line.slice(space + 1));
     }
   return processes.map((one) => {
-    const lines = printed.get(`${one.host} ${one.pid}`);
+    const own = printed.get(`${one.host} ${one.pid}`);
+    const lines = own?.[0]?.startsWith('same ') ? printed.get(`${one.host} ${own[0].slice(5)}`) : own;
     const fault = failures.get(one.host) ?? `it has ended, or was not reached in ${PATIENCE_SECONDS}s`;
     return { ...one, stack: lines ? parseStack(lines) : { frames: [], fault } };
   });
@@ -37,7 +38,7 @@ export function parseStack([tool = '', ...lines]: string[]): Stack {
   if (tool === 'none')
     return { frames: [], fault: 'none of eu-stack, gdb and py-spy (for Python) is on PATH there' };
   if (tool.startsWith('kernel ')) return { frames: [`${tool.slice(7)} (kernel)`] };
-  const text = lines.join('\n');
+  const text = lines.filter((line) => !line.includes(']@0x')).join('\n');
   const all = tool === 'py-spy' ? pySpyFrames(text) : nativeFrames(text);
   const frames = all
     .slice(

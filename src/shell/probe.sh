@@ -8,8 +8,8 @@ answer() {
   users_path=$PATH
   PATH=/usr/bin:/bin:$PATH
   while IFS= read -r question; do
-    eval "$question" </dev/null 2>&1 | while IFS= read -r line || [[ $line ]]; do printf '%s %s\n' "$host" "$line"; done
-    printf '%s \004\n' "$host"
+    eval "$question" </dev/null 2>&1 | sed "s/^/$host /"
+    printf '\n%s \004\n' "$host"
   done
 }
 
@@ -45,6 +45,9 @@ list_processes() {
 read_stacks() {
   unset DEBUGINFOD_URLS RUST_BACKTRACE
   export LC_ALL=C
+  set -f
+  IFS=$'\n'
+  declare -A known
   spy=$(PATH=$users_path:$PATH type -P py-spy)
   tracer=$(PATH=$users_path:$PATH type -P eu-stack || PATH=$users_path:$PATH type -P gdb)
   end=$((SECONDS + patience))
@@ -55,7 +58,7 @@ read_stacks() {
       state=${stat##*) }
       trace_process
       # Slurm mixes the pieces of long lines from different nodes.
-      printf '%s\n' "$said" | while IFS= read -r line; do printf '%s %.300s\n' "$p" "$line"; done
+      for line in $said; do printf '%s %.300s\n' "$p" "$line"; done
     done &
   done
   wait
@@ -77,11 +80,27 @@ trace_process() {
     said=$(echo gdb; timeout -s KILL 20 "$tracer" -q -nx -batch -iex 'set auto-load off' -iex 'set debug-file-directory /none' -iex 'set print frame-arguments none' -p "$p" -ex 'bt 100' 2>&1)
     status=$?
   elif ((status)) && [[ $tracer ]]; then
-    said=$(echo eu-stack; timeout -s KILL 20 "$tracer" -1 -s -n 100 --debuginfo-path=/none -p "$p" 2>&1)
-    status=$?
+    trace_with_elfutils
   fi
   if ((status == 137)) && [[ $state != T* ]]; then kill -CONT "$p"; fi
   said=${said:-none}
+}
+
+# Names take most of eu-stack's time. So a process whose addresses are those of an earlier one is "same PID".
+trace_with_elfutils() {
+  for detail in -q -s; do
+    said=$(exec timeout -s KILL 15 "$tracer" -1 -b "$detail" -n 100 --debuginfo-path=/none -p "$p" 2>&1)
+    status=$?
+    said=eu-stack$'\n'$said key='' place=''
+    for line in $said; do
+      # An offset in a library, where eu-stack gives one, is alike in every process.
+      [[ $line == '#'* ]] && key+=$place && place=${line#* 0x} && place=${place%% *}
+      [[ $line == *\]@0x* ]] && place=${line%%@*}${line##*+}
+    done
+    [[ $place && $status != 137 ]] || break
+    [[ ${known[$key$place]} ]] && said="same ${known[$key$place]}" && break
+    [[ $detail == -s ]] && known[$key$place]=$p
+  done
 }
 
 # Sets $tool to the first program in $tools that suits the node's GPUs.

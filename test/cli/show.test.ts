@@ -1,0 +1,43 @@
+import { expect, test } from 'vitest';
+import { hasConda, prefixOf } from '../rig/conda.ts';
+import { isInstalled } from '../rig/images.ts';
+import { sh } from '../rig/local.ts';
+
+const WAIT = {
+  'wait.c': `#include <stdlib.h>
+    #include <unistd.h>
+    void odd(void) { pause(); }
+    void usual(void) { pause(); }
+    int main(void) { if (atoi(getenv("COSTEP_RANK")) == 1) odd(); else usual(); }`,
+};
+
+for (const [tool, isThere, path, ranks] of [
+  ['eu-stack', hasConda('tracers'), `${prefixOf('tracers')}/bin/eu-stack`, 40],
+  ['gdb', isInstalled('gdb'), '/usr/bin/gdb', 2],
+])
+  test.skipIf(!isThere || !isInstalled('gcc') || process.getuid() !== 0)(
+    `${tool} tells the odd rank from the rest`,
+    async () => {
+      const ran = await sh(
+        `gcc -g -o wait wait.c; mkdir tools; ln -s ${path} tools
+       costep run -O -n${ranks} ./wait &>said </dev/null & await bash -c 'costep show wait --json | grep "rank.:${ranks - 1},"' >/dev/null
+       PATH=$PWD/tools:$PATH costep show wait --stacks; costep show wait --json >json; kill $!; wait`,
+        WAIT,
+      );
+      expect(ran.out, ran.err).toMatch(
+        /Rank 1 \(wait on \S+\):\n {2}\w*pause\n {2}odd \(wait.c:3\)\n {2}main \(wait.c:5\)\n/,
+      );
+      expect(ran.out).toMatch(/Ranks? 0(,2-39)? \(wait on \S+\):\n {2}\w*pause\n {2}usual /);
+      expect(ran.out.split('\n').length).toBeLessThan(35);
+      expect(ran.folder.json('json').ranks.map(({ state }) => state)).toEqual(Array(ranks).fill('sleeping'));
+    },
+  );
+
+test('--stall-output stops a step that computes in silence, and spares one that writes to a file of its own', async () => {
+  const ran = await sh(
+    `costep run --each 'say=:,echo' -J '{say}' -O --stall-output 1s --on-stall kill -o 'out{say}.%t' \\
+       bash -c 'until ((SECONDS > 3)); do {say} x; for ((i = 0; i < 20000; i++)); do :; done; done'`,
+  );
+  expect(ran.err).toMatch(/: has stalled: no output for 1/);
+  expect(ran.err).toContain('1 succeeded and 1 stalled');
+});
