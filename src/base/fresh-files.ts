@@ -15,8 +15,8 @@ import {
 } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 
-/** NFS, FUSE, BeeGFS, CIFS and SMB2, by the type that statfs gives. */
-const CACHING_TYPES = new Set([0x6969, 0x65735546, 0x19830326, 0xff534d42, 0xfe534d42]);
+/** NFS, FUSE, BeeGFS, CIFS, SMB2 and Cray DVS, by the type that statfs gives. */
+const CACHING_TYPES = new Set([0x6969, 0x65735546, 0x19830326, 0xff534d42, 0xfe534d42, 0x3e3f]);
 /** The kernel follows no more. */
 const MOST_LINKS = 40;
 

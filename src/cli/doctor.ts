@@ -1,9 +1,9 @@
 import { EXIT } from '../base/errors.ts';
 import { print, printJson } from '../base/output.ts';
-import { doctorJson, doctorLines } from '../report/doctor.ts';
+import { examine } from '../doctor/examine.ts';
+import { doctorJson, doctorLines } from '../doctor/report.ts';
 import { screenOf } from '../report/layout.ts';
 import { QUERY_OPTIONS } from '../request/options/table.ts';
-import { examine } from '../run/doctor.ts';
 import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
 

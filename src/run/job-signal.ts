@@ -21,7 +21,7 @@ const HEARD: NodeJS.Signals[] = [
   'SIGXCPU',
 ];
 /** A short run that does not resume is spared the step. Under a rate limit, an array's own steps go first. */
-const DELAY_SECONDS = { usual: 1, rateLimited: 10 };
+const DELAY_SECONDS = { usual: 1, rateLimited: 60 };
 
 /** Learns of the signals that go to the job's steps and pass costep by: `scancel --signal JOB`, and `--signal` with no `B:`. */
 export class JobSignal {

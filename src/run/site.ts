@@ -9,6 +9,7 @@ import { readHealth, readSuspension } from '../slurm/health.ts';
 import { readOverlapping } from '../slurm/holders.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import type { RunningStep } from '../slurm/scontrol.ts';
+import { isSubmitted } from './requeue/submitted-job.ts';
 
 /** Answers the engine's questions from Slurm. */
 export function siteOf(allocation: Allocation, ledger: Ledger): Site {
@@ -24,6 +25,8 @@ export function siteOf(allocation: Allocation, ledger: Ledger): Site {
   const isLaunchedByClaim = ({ srun }: RunningStep) =>
     srun?.host.replace(/\..*/, '') === host && ledger.knowsProcess(srun.pid);
   const overlaps = new Map<string, boolean>();
+  // A submitted job runs nothing before costep, so an array under a rate limit saves the first question.
+  let isAloneSoFar = Boolean(job.isRateLimited) && isSubmitted(process.env);
 
   /** From 22.05 a step with `--overlap` holds nothing, unless it is a costep's on another node, which counts for itself. */
   const holding = async (steps: RunningStep[]) => {
@@ -38,7 +41,10 @@ export function siteOf(allocation: Allocation, ledger: Ledger): Site {
   return {
     async foreignSteps() {
       // A nested costep has its parent's claim to itself.
-      if (inside?.claim) return [];
+      if (inside?.claim || isAloneSoFar) {
+        isAloneSoFar = false;
+        return [];
+      }
       const running = await readRunningSteps(job.id);
       if (!running) return undefined;
       ledger.catchUp();

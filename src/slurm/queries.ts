@@ -194,7 +194,8 @@ function refuseUnusable(id: string, detail: JobDetail, answer: Answer): void {
 
 /** Without `--all`, scontrol leaves out the steps and nodes of hidden partitions. */
 function show(words: string[], ask = askSlurm): Promise<Answer> {
-  return ask('scontrol', ['--all', ...words]);
+  // A node's own jobs are on its own cluster, which spares the question whether that is in a federation.
+  return ask('scontrol', ['--all', ...(process.env.SLURMD_NODENAME ? ['--local'] : []), ...words]);
 }
 
 async function readHardware(hosts: string[]): Promise<HardwareReading> {

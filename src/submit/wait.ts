@@ -6,7 +6,8 @@ import { readExitCode, readOwnJobs } from '../slurm/queue.ts';
 import type { SubmittedJobs } from '../slurm/sbatch.ts';
 import { endOfWaitLine, type WorkLeft } from './messages.ts';
 
-const PAUSE = { firstSeconds: 1, mostSeconds: 30, growth: 1.2 };
+/** Under a rate limit, each question is one that the jobs cannot ask. */
+const PAUSE = { firstSeconds: 1, mostSeconds: 30, growth: 1.3 };
 
 /** `--wait`: returns the jobs' highest exit code once they have ended, and 0 only if the records show no work left. */
 export async function awaitJobs(jobs: SubmittedJobs, countWork: () => Promise<WorkLeft>): Promise<number> {

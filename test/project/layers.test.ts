@@ -5,11 +5,11 @@ import { PROJECT } from '../rig/project.ts';
 
 const ROWS = [
   ['cli'],
-  ['submit', 'standin'],
+  ['submit', 'standin', 'doctor'],
   ['run'],
   ['report'],
   ['sharing'],
-  ['campaign', 'verify', 'doctor', 'control'],
+  ['campaign', 'verify', 'control'],
   ['record', 'services'],
   ['launchers', 'probe', 'ledger', 'process', 'shim'],
   ['engine', 'placement'],

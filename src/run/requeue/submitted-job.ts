@@ -1,7 +1,9 @@
-import { EXIT } from '../../base/errors.ts';
+import { mkdirSync } from 'node:fs';
+import { EXIT, errorCode } from '../../base/errors.ts';
 import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
 import { count } from '../../base/words.ts';
+import { SAVED_CLUSTER_VARIABLE } from '../../slurm/cluster.ts';
 import { jobIdIn } from '../../slurm/job.ts';
 import { dismissPendingTasks } from '../../slurm/queue.ts';
 import type { Executed } from '../execute.ts';
@@ -33,6 +35,7 @@ export async function leaveSubmittedJob(
   // Other jobs have the rest, but a step that is too large for this one is so for all of its array.
   if (leftIdle) return [...tally.unfinished].some(({ tooLarge }) => tooLarge) ? EXIT.leftToOthers : 0;
   if (!job?.array || !isCampaignOver(tally, stoppedBy)) return code;
+  if (!isFirstToEnd(env)) return code;
   const { id } = job.array;
   const pending = await dismissPendingTasks(id, code === 0);
   if (typeof pending !== 'number')
@@ -42,4 +45,15 @@ export async function leaveSubmittedJob(
     say(`the campaign is over; ${code === 0 ? `${jobs} will exit at once` : `cancelled ${jobs}`}`);
   }
   return code;
+}
+
+/** All the jobs that are left see the campaign end. Under a rate limit, only the first looks for pending ones. */
+function isFirstToEnd(env: Environment): boolean {
+  const saved = env[SAVED_CLUSTER_VARIABLE];
+  try {
+    if (saved) mkdirSync(`${saved}.over`);
+    return true;
+  } catch (error) {
+    return errorCode(error) !== 'EEXIST';
+  }
 }

@@ -2,10 +2,10 @@ import { arch, platform, release } from 'node:os';
 import type { Allocation } from '../allocation/allocation.ts';
 import { VERSION } from '../base/version.ts';
 import { count } from '../base/words.ts';
-import type { Check } from '../doctor/check.ts';
-import type { NodeKind } from '../doctor/nodes.ts';
-import { type Screen, wrapped } from './layout.ts';
-import { describeAllocation, describeNodes } from './resources.ts';
+import { type Screen, wrapped } from '../report/layout.ts';
+import { describeAllocation, describeNodes } from '../report/resources.ts';
+import type { Check } from './check.ts';
+import type { NodeKind } from './nodes.ts';
 
 export interface Examination {
   allocation: Allocation;
