@@ -12,6 +12,7 @@ import { pack, packCalls, packChatter, packLocally, packMany, packNaps, packWide
 import { scale, start, verify } from './planning.ts';
 import { manyRuns, records } from './records.ts';
 import { reportSort } from './report.ts';
+import { serviceReady } from './services.ts';
 import { sharing, sharingAlone, sharingPacked, sharingSimulated } from './sharing.ts';
 import { inJobOf, onLoginNodeOf, onThisMachine, type Shell } from './shell.ts';
 import { standIn } from './srun.ts';
@@ -47,6 +48,7 @@ const ON_SLURM: Benchmarks = {
   output,
   results,
   waiting,
+  serviceReady,
   stream,
   flood,
   pack,

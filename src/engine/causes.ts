@@ -1,6 +1,3 @@
-import type { Shortage } from '../placement/shortage.ts';
-import type { ForeignStep, GpuOffer, Signal } from './ports.ts';
-
 /** As srun exits for a rank that ran out of memory. */
 export const OUT_OF_MEMORY_CODE = 253;
 
@@ -50,7 +47,7 @@ export type StopReason =
   | { kind: 'not-ready'; seconds: number; reason: string }
   | ServiceLost
   /** `exitCode` is what the ranks made of the signal: 0 when they tidied up and left. */
-  | { kind: 'run-stopped'; by: StopCause['kind']; signal: Signal; exitCode?: number };
+  | { kind: 'run-stopped'; by: StopCause['kind']; signal: NodeJS.Signals; exitCode?: number };
 
 /** Why a step ended. It is plain data, and goes into the journal. */
 export type Cause =
@@ -61,7 +58,7 @@ export type Cause =
   /** A service exited 0 while it was needed. */
   | { kind: 'service-exited' }
   | { kind: 'dependency'; step: string }
-  | { kind: 'gave-up'; seconds: number; waitedFor: Wait['kind'] }
+  | { kind: 'gave-up'; seconds: number; waitedFor: string }
   /** The job has less time left than its `--needs-time`. */
   | { kind: 'needs-time'; seconds: number }
   /** It ended in another job of the campaign, whose words `detail` gives. */
@@ -81,7 +78,7 @@ export interface Outcome {
 /** Why a whole run stops. */
 export type StopCause =
   /** With `isForTimeLimit`, costep sends the signal by itself, to end the run before its job. */
-  | { kind: 'signal'; signal: Signal; isForTimeLimit?: true }
+  | { kind: 'signal'; signal: NodeJS.Signals; isForTimeLimit?: true }
   | { kind: 'fail-fast'; step: string }
   | { kind: 'closed-pipe' }
   | { kind: 'output-lost'; path: string; reason: string }
@@ -91,13 +88,3 @@ export type StopCause =
   | { kind: 'taken-over' }
   /** Without `state`, Slurm still lists it as running, but starts no more steps in it. */
   | { kind: 'job-ended'; state?: string };
-
-/** What a step is waiting for. */
-export type Wait =
-  | { kind: 'room'; shortage: Shortage; holders: string[] }
-  | { kind: 'turn'; behind: string }
-  | { kind: 'together'; holders: string[] }
-  | { kind: 'foreign'; steps: readonly ForeignStep[] }
-  | { kind: 'refused'; reason: string }
-  | { kind: 'port' }
-  | { kind: 'gpu-memory'; best?: GpuOffer; fault?: string; shortage: Shortage };

@@ -251,7 +251,7 @@ export class Engine {
     const { attempts } = this;
     const { services } = attempts;
     const slots = () =>
-      this.mayStart ? Math.min(maxParallel + services.size, attempts.throttle.maxRunning) - attempts.size : 0;
+      this.mayStart ? Math.min(maxParallel + services.size, attempts.faults.maxRunning) - attempts.size : 0;
     if (this.mayStart) this.steps.dropTooLate();
     this.reviewSupport();
     const { admitted, fault } = await this.admission.admit(slots, this.waits.isHeldBack);

@@ -1,6 +1,17 @@
+import type { Shortage } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
-import type { LaunchCause, Outcome, ScarceResource, ServiceLost, StopCause, Wait } from './causes.ts';
-import type { Assignment, Ending, Signal, StepProcess, Witness } from './ports.ts';
+import type { LaunchCause, Outcome, ScarceResource, ServiceLost, StopCause } from './causes.ts';
+import type { Assignment, Ending, ForeignStep, GpuOffer, Signal, StepProcess, Witness } from './ports.ts';
+
+/** What a step is waiting for. */
+export type Wait =
+  | { kind: 'room'; shortage: Shortage; holders: string[] }
+  | { kind: 'turn'; behind: string }
+  | { kind: 'together'; holders: string[] }
+  | { kind: 'foreign'; steps: readonly ForeignStep[] }
+  | { kind: 'refused'; reason: string }
+  | { kind: 'port' }
+  | { kind: 'gpu-memory'; best?: GpuOffer; fault?: string; shortage: Shortage };
 
 export interface Stalled {
   step: Step;
@@ -51,7 +62,7 @@ export type EngineEvent =
     }
   | { type: 'witnessed'; assignment: Assignment; ranks: Witness[] }
   /** A service takes clients, `seconds` after it began. */
-  | { type: 'ready'; assignment: Assignment; address: string; seconds: number }
+  | { type: 'ready'; assignment: Assignment; address?: string; seconds: number }
   | { type: 'not-ready'; step: Step; reason: string; seconds: number; limitSeconds?: number }
   /** A service has ended by itself, so its clients are stopped. */
   | { type: 'service-lost'; step: Step; clients: Step[] }

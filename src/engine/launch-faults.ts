@@ -3,13 +3,16 @@ import type { AdmittedStep } from './admission.ts';
 import type { Attempt } from './attempt.ts';
 import type { LaunchCause, ScarceResource, StopCause } from './causes.ts';
 import type { Claims } from './claims.ts';
+import type { Emit } from './events.ts';
 import type { ForeignSteps } from './foreign-steps.ts';
 import type { Nodes } from './nodes.ts';
+import type { Clock } from './ports.ts';
 import type { Retries } from './retries.ts';
-import type { Throttle } from './throttle.ts';
 
 /** A step that is interrupted this often is itself the likely cause. */
 const MAX_INTERRUPTIONS = 4;
+/** Later steps may need less, so a limit that was met is tried again after this long. */
+const THROTTLE_SECONDS = 30;
 
 export interface Launched {
   attempt: Attempt;
@@ -30,7 +33,6 @@ interface Parts {
   foreign: ForeignSteps;
   nodes: Nodes;
   retries: Retries;
-  throttle: Throttle;
   underWay: () => Launched[];
   run: {
     mayStart: () => boolean;
@@ -41,7 +43,18 @@ interface Parts {
 
 /** Deals with attempts that end by no fault of their step's, and learns from them what the site can bear. */
 export class LaunchFaults {
-  constructor(private readonly parts: Parts) {}
+  private throttled?: { running: number; until: number };
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly emit: Emit,
+    private readonly parts: Parts,
+  ) {}
+
+  /** Fewer steps run at once after costep has met one of its ulimits, or srun has run out of ports. */
+  get maxRunning(): number {
+    return this.throttled && this.clock.now() < this.throttled.until ? this.throttled.running : Infinity;
+  }
 
   actOn(launched: Launched, cause: LaunchCause): Consequence {
     const { admitted } = launched;
@@ -95,7 +108,9 @@ export class LaunchFaults {
     const live = this.parts
       .underWay()
       .filter(({ attempt }) => attempt.state !== 'ended' && attempt.handle.processes.length > 0);
-    this.parts.throttle.keepTo(Math.max(1, live.length), resource);
+    const running = Math.max(1, live.length);
+    if (!this.throttled) this.emit({ type: 'throttled', resource, running });
+    this.throttled = { running, until: this.clock.now() + THROTTLE_SECONDS };
     return live.length;
   }
 

@@ -4,8 +4,8 @@ import { Pool } from '../placement/pool.ts';
 import type { Head } from '../placement/schedule.ts';
 import type { Shape } from '../placement/shape.ts';
 import { shortageOf } from '../placement/shortage.ts';
-import type { Wait } from './causes.ts';
 import type { Claims } from './claims.ts';
+import type { Wait } from './events.ts';
 import type { ForeignSteps } from './foreign-steps.ts';
 import type { Ports } from './ports.ts';
 

@@ -78,7 +78,7 @@ export type AttemptEvent =
   /** A rank got a signal that costep did not send, so an exit with 0 may only mean that it saved its work. */
   | { type: 'signalled'; signal: Signal }
   /** A service takes clients, at `address`; or it does not yet. */
-  | { type: 'ready'; address: string }
+  | { type: 'ready'; address?: string }
   | { type: 'not-ready'; reason: string }
   /** Its output cannot be written, so the engine stops it. */
   | { type: 'output-lost' }

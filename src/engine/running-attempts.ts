@@ -20,7 +20,6 @@ import { Services } from './services.ts';
 import type { EngineSettings } from './settings.ts';
 import { StallWatch } from './stall-watch.ts';
 import type { Steps } from './steps.ts';
-import { Throttle } from './throttle.ts';
 import type { Waits } from './waits.ts';
 
 interface Parts {
@@ -45,14 +44,13 @@ interface Parts {
 export class RunningAttempts {
   /** Some rank of this run has begun. */
   hasBegun = false;
-  readonly throttle: Throttle;
+  readonly faults: LaunchFaults;
   readonly services: Services;
   /** An attempt stays here until its end is settled. */
   private readonly byStep = new Map<Step, Launched>();
   private newest?: Launched;
   private askingOfJob?: Promise<Health>;
   private readonly stalls: StallWatch;
-  private readonly faults: LaunchFaults;
   private readonly context: AttemptContext;
 
   constructor(
@@ -65,13 +63,8 @@ export class RunningAttempts {
     const { grace, launchTimeout } = settings;
     const jobTime = new JobTime(clock, site);
     this.stalls = new StallWatch(clock, jobTime, emit);
-    this.throttle = new Throttle(clock, emit);
     this.services = new Services(launchTimeout, clock, emit, { ...parts, jobTime, underWay: () => this.all });
-    this.faults = new LaunchFaults({
-      ...parts,
-      throttle: this.throttle,
-      underWay: () => [...this.byStep.values()],
-    });
+    this.faults = new LaunchFaults(clock, emit, { ...parts, underWay: () => [...this.byStep.values()] });
     this.context = {
       ...{ clock, jobTime, emit, grace, launchTimeout },
       spawned: (attempt) => this.spawned(attempt),

@@ -1,10 +1,10 @@
 import { relative } from 'node:path';
-import { count, listed, number } from '../base/words.ts';
+import { number } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import type { Screen } from './layout.ts';
 import { names } from './resources.ts';
-import { STATE_WORDS } from './results/columns.ts';
+import { describeCounts, STATE_WORDS } from './results/columns.ts';
 import type { Shortfall, Tally } from './tally.ts';
 import { describeFinding, describePlanHeld, verdictLines } from './verdict.ts';
 
@@ -81,14 +81,12 @@ function tallyLine({ tally, kept, leftOut, leftIdle }: Closing): string {
     counts.set(words, (counts.get(words) ?? 0) + 1);
   }
   const doubts = doubtful.length > 0 ? ` (${number(doubtful.length)} in doubt)` : '';
-  const parts = [
-    [kept, 'done earlier'] as const,
-    [elsewhere, 'done by other jobs'] as const,
-    ...[...counts].map(([words, n]) => [n, words + (words === STATE_WORDS.succeeded ? doubts : '')] as const),
-    [leftOut, 'left out'] as const,
-  ].flatMap(([n, words]) => (n > 0 ? [`${number(n)} ${words}`] : []));
-  const total = count(submitted + kept + leftOut, 'step');
-  return parts.length > 0 ? `${total}: ${listed(parts, 9)}.` : `${total}.`;
+  return describeCounts(submitted + kept + leftOut, [
+    ['done earlier', kept],
+    ['done by other jobs', elsewhere],
+    ...[...counts].map(([words, n]) => [words + (words === STATE_WORDS.succeeded ? doubts : ''), n] as const),
+    ['left out', leftOut],
+  ]);
 }
 
 /** What went wrong, with the last lines of each failure. Steps that failed alike are told once. */

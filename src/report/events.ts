@@ -54,7 +54,7 @@ export function describeEvent(
     case 'begun':
       return describeBegun(event);
     case 'ready':
-      return `${event.assignment.step.name} is ready at ${event.address} after ${duration(event.seconds)}`;
+      return `${event.assignment.step.name} is ready${event.address ? ` at ${event.address}` : ''} after ${duration(event.seconds)}`;
     case 'not-ready':
       return describeNotReady(event);
     case 'service-lost':

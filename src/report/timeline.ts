@@ -1,6 +1,6 @@
 import { maxOf, minOf } from '../base/lists.ts';
 import { clipped, duration, number, printable } from '../base/words.ts';
-import { hasFailed, intervalOf, type Span } from '../verify/spans.ts';
+import { endedBadly, intervalOf, type Span } from '../verify/spans.ts';
 import { columns, type Screen, timeOfDay } from './layout.ts';
 
 const LEAST_BAR = 12;
@@ -31,7 +31,7 @@ export function timeline(steps: readonly Span[], screen: Screen, mostRows: numbe
     const length = Math.max(1, cell(interval.running ? to : interval.end) - first);
     const waited =
       (span.waitSeconds ?? 0) >= 1 ? Math.max(0, first - cell(interval.start - (span.waitSeconds ?? 0))) : 0;
-    const [colour, tip] = hasFailed(span) ? [screen.paint.red, 'x'] : [screen.paint.green, '#'];
+    const [colour, tip] = endedBadly(span) ? [screen.paint.red, 'x'] : [screen.paint.green, '#'];
     const ran = colour(`${'#'.repeat(length - 1)}${interval.running ? '>' : tip}`);
     return `  |${' '.repeat(first - waited)}${'.'.repeat(waited)}${ran}${' '.repeat(barWidth - first - length)}|`;
   };
@@ -63,7 +63,7 @@ function chosen(steps: readonly Span[], mostRows: number): Span[] {
   const seconds = ({ start = 0, end = start }: Span) => end - start;
   const picked = new Set(
     steps
-      .toSorted((a, b) => Number(hasFailed(b)) - Number(hasFailed(a)) || seconds(b) - seconds(a))
+      .toSorted((a, b) => Number(endedBadly(b)) - Number(endedBadly(a)) || seconds(b) - seconds(a))
       .slice(0, mostRows),
   );
   return steps.filter((span) => picked.has(span));

@@ -1,6 +1,6 @@
 import { withoutClaim } from '../base/step-names.ts';
 import { count, listed, printable } from '../base/words.ts';
-import type { Wait } from '../engine/causes.ts';
+import type { Wait } from '../engine/events.ts';
 import type { ForeignStep, GpuOffer } from '../engine/ports.ts';
 import type { Step } from '../placement/step.ts';
 import { hostList } from './resources.ts';

@@ -159,11 +159,11 @@ class Addresses {
     if (meant.length > 1) return `that may be ${listed(names(meant), 4, 'or')}. Name one of them.`;
     if (meant.length === 1) return undefined;
     if (named.length > 0) return `${name} is no service. Give it --service, or another name.`;
-    const near = nearest(
-      name,
-      names(this.all.filter(({ options }) => options.service)),
-      name.length > 4 ? 2 : 1,
-    );
+    const services = names(this.all.filter(({ options }) => options.service));
+    const letters = (word: string) => [...word].sort().join('');
+    const near =
+      nearest(name, services, name.length > 4 ? 2 : 1) ??
+      services.find((one) => letters(one) === letters(name));
     return near && `there is no such service. Write ${near}, or if you mean the braces, rename ${near}.`;
   }
 }

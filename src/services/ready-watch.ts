@@ -105,7 +105,10 @@ export class ReadyWatch {
   }
 
   private becomeReady(): void {
-    if (!this.isOver) this.emit({ type: 'ready', address: `${this.host}:${this.spec.port}` });
+    const { step, port } = this.spec;
+    const usesPort =
+      (step.options.ready?.kind ?? 'port') === 'port' || String(step.command).includes(`${port}`);
+    if (!this.isOver) this.emit({ type: 'ready', address: usesPort ? `${this.host}:${port}` : undefined });
     this.end();
   }
 

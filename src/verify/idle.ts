@@ -1,3 +1,5 @@
+import { sum } from '../base/lists.ts';
+import { loadOf } from '../base/load.ts';
 import type { Holding } from '../slurm/tres.ts';
 import type { Interval } from './overlap.ts';
 import { intervalOf, type Span } from './spans.ts';
@@ -15,22 +17,14 @@ export function idleOf(spans: readonly Span[], window: Interval, job: Holding): 
     const total = job[resource];
     if (!total || window.end <= window.start || spans.some(({ holding }) => holding[resource] === undefined))
       return undefined;
-    const changes = spans.flatMap((span): [number, number][] => {
-      const [interval, held = 0] = [intervalOf(span), span.holding[resource]];
+    const held = spans.flatMap((span) => {
+      const [interval, amount = 0] = [intervalOf(span), span.holding[resource]];
       return interval
-        ? [
-            [interval.start, held],
-            [interval.running ? window.end : interval.end, -held],
-          ]
+        ? { start: interval.start, end: interval.running ? window.end : interval.end, amount }
         : [];
     });
-    let [level, since, used] = [0, window.start, 0];
-    for (const [time, change] of changes.sort((a, b) => a[0] - b[0])) {
-      const until = Math.min(window.end, Math.max(since, time));
-      // Steps that share their resources cannot use more than there is.
-      used += Math.min(level, total) * (until - since);
-      [level, since] = [level + change, until];
-    }
+    // Steps that share their resources cannot use more than there is.
+    const used = sum(loadOf(held), ({ start, end, amount }) => Math.min(amount, total) * (end - start));
     return Math.round(1000 * (1 - used / (total * (window.end - window.start)))) / 1000;
   };
   return { cpu: idle('cpus'), gpu: idle('gpus') };

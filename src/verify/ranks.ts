@@ -2,6 +2,7 @@ import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { count } from '../base/words.ts';
 import { MPIRUN_LINE } from '../launchers/mpirun/line.ts';
 import type { Finding, FindingCode } from './findings.ts';
+import { isSameHost } from './rows.ts';
 import type { Started } from './spans.ts';
 
 /** Compares one step's ranks with its plan: by what they reported, or failing that by sacct. */
@@ -61,8 +62,4 @@ export function hasRankEvidence({ attempt, row, ranks: planned = 0 }: Started): 
   const reported = attempt.ranks.length;
   if (reported === 0 || (row && attempt.launcher === 'srun')) return row !== undefined;
   return reported >= planned || attempt.launcher === MPIRUN_LINE || attempt.outcome?.state !== 'succeeded';
-}
-
-export function isSameHost(a: string, b: string): boolean {
-  return a === b || a.startsWith(`${b}.`) || b.startsWith(`${a}.`);
 }

@@ -50,3 +50,8 @@ export function isProbe({ name = '' }: Row): boolean {
 export function isWorkerOf({ name = '' }: Row, runs: readonly RunRecord[]): boolean {
   return isWorkerName(name) && runs.some(({ id }) => name === workerName(id));
 }
+
+/** One of the names may have a domain. */
+export function isSameHost(a: string, b: string): boolean {
+  return a === b || a.startsWith(`${b}.`) || b.startsWith(`${a}.`);
+}

@@ -120,6 +120,6 @@ export function intervalOf({ start, end, running }: Row): Interval | undefined {
     : { start, end: last, running };
 }
 
-export function hasFailed({ state, exitCode, running }: Span): boolean {
+export function endedBadly({ state, exitCode, running }: Span): boolean {
   return !running && (Boolean(exitCode) || !/^(COMPLETED|RESIZING|UNKNOWN|)$/.test(state ?? ''));
 }

@@ -5,8 +5,7 @@ import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import type { Row } from '../slurm/sacct/row.ts';
 import type { Finding } from './findings.ts';
 import type { Interval } from './overlap.ts';
-import { isSameHost } from './ranks.ts';
-import type { Rows } from './rows.ts';
+import { isSameHost, type Rows } from './rows.ts';
 
 /** The Slurm step that some packed steps ran in. */
 export interface Worker {

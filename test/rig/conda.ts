@@ -8,6 +8,8 @@ const ENVIRONMENTS = {
   'bash-4.4': ['bash=4.4'],
   'intel-mpi': ['impi_rt=2021.17'],
   'node-lts': ['nodejs=26'],
+  redis: ['redis-server'],
+  dask: ['distributed', 'openssl'],
   lammps: ['lammps=2025.07.22=cpu*openmpi*'],
   tracers: ['elfutils', 'py-spy'],
   torch: ['pytorch-cpu', 'lightning', 'jax', 'jaxlib=*=cpu*'],

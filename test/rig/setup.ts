@@ -2,9 +2,10 @@ import { type CondaName, hasConda, installConda } from './conda.ts';
 import { installImages, installPrograms, isInstalled, RELEASES, whyNoCluster } from './images.ts';
 
 const PROGRAMS = ['chromium', 'zsh', 'tcsh', 'make', 'python3', 'shellcheck'];
-const FROM_CONDA: CondaName[] = ['bash-4.4', 'intel-mpi', 'node-lts'];
+const FROM_CONDA: CondaName[] = ['bash-4.4', 'intel-mpi', 'redis', 'node-lts'];
 // It takes gigabytes.
 if (process.env.COSTEP_TEST_TORCH) FROM_CONDA.push('torch');
+if (process.env.COSTEP_TEST_DASK) FROM_CONDA.push('dask');
 if (process.env.COSTEP_TEST_LAMMPS) FROM_CONDA.push('lammps');
 
 /** Installs what the tests need where that can be done, and says which tests are skipped where it cannot. */

@@ -4,16 +4,7 @@ import { isDone, type StepResult } from '../../campaign/results.ts';
 import { OUT_OF_MEMORY_CODE } from '../../engine/causes.ts';
 import { lastSecondsOf, secondsOf } from '../results/columns.ts';
 import { nextJob } from './job.ts';
-import { cpuUse, type Measured, memoryUse, type ResourceUse, timeUse } from './resources.ts';
-
-/** What some steps used of what they asked for. */
-export interface Advice {
-  /** The written step. It is absent where the advice is about a job. */
-  step?: string;
-  text: string;
-  /** The options to give next time. There are none where the request fits. */
-  try: string[];
-}
+import { type Advice, cpuUse, type Measured, memoryUse, type ResourceUse, timeUse } from './resources.ts';
 
 /** A shorter step says more about its start-up than about its work. */
 const LEAST_SECONDS = 3;

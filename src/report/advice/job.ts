@@ -1,11 +1,11 @@
 import { expandHosts } from '../../base/hostlist.ts';
 import { groupBy, maxOf, minOf, sum } from '../../base/lists.ts';
+import { loadOf } from '../../base/load.ts';
 import { count, duration, listed } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type LastAttempt, type StepResult } from '../../campaign/results.ts';
 import type { JobSize } from '../../record/entries.ts';
 import { secondsOf } from '../results/columns.ts';
-import type { Advice } from './advice.ts';
-import { ampleMinutes } from './resources.ts';
+import { type Advice, ampleMinutes } from './resources.ts';
 
 type Timed = LastAttempt & { start: number; end: number };
 
@@ -109,18 +109,10 @@ function spanOf(steps: Timed[]): number {
 }
 
 function mostAtOnce(steps: Timed[], resource: 'cpus' | 'gpus'): number {
-  const changes = steps.flatMap(({ start, end, [resource]: held = 0 }) =>
-    held > 0
-      ? [
-          { at: start, by: held },
-          { at: Math.max(end, start + 0.001), by: -held },
-        ]
-      : [],
-  );
-  let [level, peak] = [0, 0];
-  for (const { by } of changes.sort((a, b) => a.at - b.at || a.by - b.by)) {
-    level += by;
-    peak = Math.max(peak, level);
-  }
-  return peak;
+  const held = steps.map(({ start, end, [resource]: amount = 0 }) => ({
+    start,
+    end: Math.max(end, start + 0.001),
+    amount,
+  }));
+  return maxOf(loadOf(held), ({ amount }) => amount);
 }

@@ -2,6 +2,15 @@ import { maxOf, minOf, sum } from '../../base/lists.ts';
 import { duration, size } from '../../base/words.ts';
 import type { LastAttempt } from '../../campaign/results.ts';
 
+/** What some steps used of what they asked for. */
+export interface Advice {
+  /** The written step. It is absent where the advice is about a job. */
+  step?: string;
+  text: string;
+  /** The options to give next time. There are none where the request fits. */
+  try: string[];
+}
+
 /** The attempt of a step that succeeded. */
 export interface Measured {
   last: LastAttempt;

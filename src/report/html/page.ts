@@ -1,7 +1,7 @@
 import { range, sum } from '../../base/lists.ts';
 import { count, duration } from '../../base/words.ts';
 import type { StepResult } from '../../campaign/results.ts';
-import { hasFailed, intervalOf, type Span } from '../../verify/spans.ts';
+import { endedBadly, intervalOf, type Span } from '../../verify/spans.ts';
 import type { JobVerdict } from '../../verify/verdict.ts';
 import { timestamp } from '../layout.ts';
 import { type Report, reportOf } from '../results/report.ts';
@@ -120,7 +120,7 @@ function charts(steps: Span[], limits: ChartLimits): string {
     const rows = spans
       .slice(0, limits.rows)
       .map((span) =>
-        row(span.name, wait(span) + bar(span, false), noteOf(span), hasFailed(span) ? 'bad' : ''),
+        row(span.name, wait(span) + bar(span, false), noteOf(span), endedBadly(span) ? 'bad' : ''),
       );
     return chart(title, rows, spans.length - rows.length);
   };
@@ -138,7 +138,7 @@ function charts(steps: Span[], limits: ChartLimits): string {
       '',
     ),
   );
-  const failed = steps.filter(hasFailed);
+  const failed = steps.filter(endedBadly);
   const key = ['ran', 'wait', 'failed', 'running'].map(
     (kind) => `<span class="key ${kind}"></span>${kind === 'wait' ? 'waited' : kind}`,
   );
@@ -151,13 +151,13 @@ function charts(steps: Span[], limits: ChartLimits): string {
 }
 
 function kindOf(span: Span, shade = 0): string {
-  if (hasFailed(span)) return 'failed';
+  if (endedBadly(span)) return 'failed';
   return span.running ? 'running' : `ran shade${shade}`;
 }
 
 function noteOf(span: Span): string {
   const time = duration((span.end ?? 0) - (span.start ?? 0));
-  if (hasFailed(span)) return `${time}, exit ${describeExit(span)}`;
+  if (endedBadly(span)) return `${time}, exit ${describeExit(span)}`;
   return span.running ? `${time}, running` : time;
 }
 

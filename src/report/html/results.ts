@@ -1,7 +1,7 @@
 import { maxOf, sum } from '../../base/lists.ts';
 import { number, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { type Column, reasonOf } from '../results/columns.ts';
+import { type Column, whyNotDone } from '../results/columns.ts';
 import { jobRows } from '../results/jobs.ts';
 import { MORE_STEPS, type Report } from '../results/report.ts';
 import { numberIn } from '../results/sort.ts';
@@ -66,7 +66,7 @@ function stepsTable(title: string, results: StepResult[], columns: ShownColumn[]
       columns.map(
         ({ column, cells }) => numberBehind(cells[MOST_ROWS + index] ?? '', column, result) ?? null,
       ),
-      [reasonOf(result) ?? '', ...quotedLines(result)].map(printable).join('\n').trim(),
+      [whyNotDone(result) ?? '', ...quotedLines(result)].map(printable).join('\n').trim(),
     ]);
   const cut = undrawn.length > 0 ? ` <small>The first ${number(MOST_ROWS)} are drawn.</small>` : '';
   return `<h2>${title} (<span>${number(results.length)}</span>)${cut}</h2>
@@ -89,7 +89,7 @@ function quotedLines(result: StepResult): readonly string[] {
 }
 
 function why(result: StepResult): string {
-  const reason = reasonOf(result);
+  const reason = whyNotDone(result);
   const lines = quotedLines(result);
   const quoted = lines.length > 0 ? `<pre>${lines.map(escaped).join('\n')}</pre>` : '';
   return reason || quoted ? `<div role="cell" class="why">${escaped(reason ?? '')}${quoted}</div>` : '';

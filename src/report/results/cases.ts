@@ -3,7 +3,7 @@ import { addTo, groupBy, maxOf, minOf, sum, unique } from '../../base/lists.ts';
 import { didYouMean } from '../../base/suggest.ts';
 import { listed, printable, shown } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { cellIn, reasonOf, secondsOf } from './columns.ts';
+import { cellIn, secondsOf, whyNotDone } from './columns.ts';
 
 /** These describe one step, and so no case. */
 export const NOT_OF_A_CASE = ['name', 'job', 'step_id', 'nodes', 'ranks', 'cpu_efficiency', 'output'];
@@ -73,7 +73,7 @@ function caseOf(name: string, own: StepResult[], shared: StepResult[], titleOf: 
   const attempts = own.flatMap(({ last }) => last ?? []);
   const last = telling.last ?? all.findLast((step) => step.last)?.last;
   const finite = (value: number) => (Number.isFinite(value) ? value : undefined);
-  const reason = reasonOf(telling);
+  const reason = whyNotDone(telling);
   return {
     ...telling,
     name,

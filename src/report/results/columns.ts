@@ -63,7 +63,7 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading
   },
   output: { title: 'OUTPUT', of: ({ last }) => last?.output },
   error: { title: 'ERROR', of: errorOf },
-  reason: { title: 'REASON', of: reasonOf },
+  reason: { title: 'REASON', of: whyNotDone },
   doubtful: { title: 'DOUBTFUL', of: ({ outcome }) => outcome?.doubtful },
 };
 
@@ -119,8 +119,13 @@ export function cellIn(cells: Record<string, string> | undefined, name: string):
 export function summaryOf(results: readonly StepResult[]): string {
   const counts = new Map([...Object.values(STATE_WORDS), 'doubtful', 'cancelled'].map((word) => [word, 0]));
   for (const word of results.map(stateWordOf)) counts.set(word, (counts.get(word) ?? 0) + 1);
-  const parts = [...counts].flatMap(([word, n]) => (n > 0 ? [`${number(n)} ${word}`] : []));
-  return `${count(results.length, 'step')}${parts.length > 0 ? ': ' : ''}${listed(parts, 11)}.`;
+  return describeCounts(results.length, counts);
+}
+
+/** `counts` says how many steps each phrase holds for. */
+export function describeCounts(total: number, counts: Iterable<readonly [string, number]>): string {
+  const parts = [...counts].flatMap(([words, n]) => (n > 0 ? [`${number(n)} ${words}`] : []));
+  return `${count(total, 'step')}${parts.length > 0 ? ': ' : ''}${listed(parts, Infinity)}.`;
 }
 
 /** For people, who should not take a doubtful step for a finished one. */
@@ -130,7 +135,7 @@ export function stateWordOf({ state, outcome }: StepResult): string {
 }
 
 /** A step that never ran has none, and nor has one whose end was not recorded. */
-export function exitCodeOf({ outcome, last }: StepResult): number | undefined {
+function exitCodeOf({ outcome, last }: StepResult): number | undefined {
   return last?.end !== undefined || outcome?.state === 'succeeded' ? outcome?.code : undefined;
 }
 
@@ -157,7 +162,7 @@ export function errorOf(result: StepResult): string | undefined {
   return hasGoneWrong(result) ? errorLineOf(result.last?.lastLines ?? []) : undefined;
 }
 
-export function reasonOf({ outcome }: StepResult): string | undefined {
+export function whyNotDone({ outcome }: StepResult): string | undefined {
   if (outcome?.doubtful) return 'it exited 0 soon after a signal, so it may only have saved its work';
   if (outcome?.cause?.kind === 'unrecorded') return 'its run ended without recording what became of it';
   return (

@@ -1,6 +1,7 @@
 import { Refusal } from '../../base/errors.ts';
 import { isDone, type StepResult } from '../../campaign/results.ts';
-import { type Advice, adviceOn } from '../advice/advice.ts';
+import { adviceOn } from '../advice/advice.ts';
+import type { Advice } from '../advice/resources.ts';
 import { casesOf, NOT_OF_A_CASE } from './cases.ts';
 import { chosenColumns, sortKeysOf } from './choice.ts';
 import { type Column, columnsOf, summaryOf } from './columns.ts';

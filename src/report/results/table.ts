@@ -2,7 +2,7 @@ import { maxOf } from '../../base/lists.ts';
 import { clipped, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone } from '../../campaign/results.ts';
 import { padded, type Screen, widthOf } from '../layout.ts';
-import { type Column, errorOf, reasonOf } from './columns.ts';
+import { type Column, errorOf, whyNotDone } from './columns.ts';
 import type { Report } from './report.ts';
 
 /** A column for people to read, with a cell for each row. */
@@ -65,7 +65,7 @@ export function* resultsTable(
     }
     const why = report.areChosen
       ? ''
-      : printable([reasonOf(result), errorOf(result)].filter(Boolean).join(': '));
+      : printable([whyNotDone(result), errorOf(result)].filter(Boolean).join(': '));
     const colour = hasGoneWrong(result) ? paint.red : paint.yellow;
     const isBelow = why && widthOf(cells + why) + 2 > room;
     yield colour(isBelow ? `${cells.trimEnd()}\n  ${why}` : `${cells}  ${why}`.trimEnd());

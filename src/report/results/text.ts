@@ -1,5 +1,5 @@
 import { count } from '../../base/words.ts';
-import type { Advice } from '../advice/advice.ts';
+import type { Advice } from '../advice/resources.ts';
 import { columns, type Screen, wrapped } from '../layout.ts';
 import { jobRows } from './jobs.ts';
 import { MORE_STEPS, type Report } from './report.ts';

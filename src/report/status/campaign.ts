@@ -3,7 +3,7 @@ import { clipped, count, duration, listed, number, printable } from '../../base/
 import type { StepResult } from '../../campaign/results.ts';
 import type { CampaignStatus, LiveJob } from '../../control/campaign-status.ts';
 import { columns, type Screen } from '../layout.ts';
-import { errorOf, reasonOf, stateWordOf } from '../results/columns.ts';
+import { errorOf, stateWordOf, whyNotDone } from '../results/columns.ts';
 import {
   type Counts,
   countsOf,
@@ -82,7 +82,7 @@ export function whyStopped({ notRequeued, results }: CampaignStatus): string[] {
   if (notRequeued) return [`Job ${notRequeued.job} was not requeued: ${notRequeued.why}`];
   const unfinished = results.filter((result) => stageOf(result) === 'left' && result.outcome);
   const step = unfinished.find(({ last }) => last) ?? unfinished[0];
-  return step ? [printable(`${step.name} is unfinished: ${reasonOf(step) ?? stateWordOf(step)}.`)] : [];
+  return step ? [printable(`${step.name} is unfinished: ${whyNotDone(step) ?? stateWordOf(step)}.`)] : [];
 }
 
 /** By the submission until it has a run. */
@@ -192,7 +192,7 @@ function otherStepsLines({ otherSteps }: CampaignStatus): string[] {
 
 function failureLine(result: StepResult): string {
   const { name, last } = result;
-  const why = [reasonOf(result) ?? stateWordOf(result), errorOf(result)].filter(Boolean).join(': ');
+  const why = [whyNotDone(result) ?? stateWordOf(result), errorOf(result)].filter(Boolean).join(': ');
   return printable(`  ${name}${last?.job ? ` (job ${last.job})` : ''}: ${why}`);
 }
 

@@ -5,6 +5,7 @@ import { shown } from '../../base/words.ts';
 import type { RawOption } from '../options/raw.ts';
 import { SWEEP_OPTIONS } from '../options/table.ts';
 import { allValuesOf, type Combination, type Grid } from '../sweeps/combinations.ts';
+import { commandFiller } from './command.ts';
 import { fillText, placeholdersIn, type Swept } from './placeholders.ts';
 
 /** The options by which costep writes into a step's folder. */
@@ -63,7 +64,9 @@ function fillOption({ name, text }: RawOption, options: RawOption[], values: Swe
       if (offset === 0 && value && grid.set.has(key)) return value.replaceAll('%', '%%');
       return value === '' && offset > 0 ? '' : pathPart(value);
     });
-  if (name === 'result')
+  if (name === 'ready' && text.startsWith('command:'))
+    return `command:${commandFiller(text.slice('command:'.length), grid.variables)(values).at(-1)}`;
+  if (name === 'result' || name === 'ready')
     return fillText(text, values, (value) => value.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
   const writer = name === 'chdir' && options.find((raw) => WRITES_INTO_FOLDER.has(raw.name));
   if (!writer) return fillText(text, values);

@@ -1,8 +1,8 @@
 import { unique } from '../../base/lists.ts';
 import { say } from '../../base/voice.ts';
 import { listed } from '../../base/words.ts';
-import type { Cause, Wait } from '../../engine/causes.ts';
-import type { EngineEvent } from '../../engine/events.ts';
+import type { Cause } from '../../engine/causes.ts';
+import type { EngineEvent, Wait } from '../../engine/events.ts';
 import type { Shape } from '../../placement/shape.ts';
 import { describeEvent, levelOf } from '../../report/events.ts';
 import type { JobNotes } from './job-notes.ts';
