@@ -1,10 +1,10 @@
 import { Refusal } from '../base/errors.ts';
-import { findProgram, readIfThere } from '../base/files.ts';
+import { findProgram } from '../base/files.ts';
 import { print, printJson } from '../base/output.ts';
 import { warnIfUnknown } from '../campaign/live/runs.ts';
 import { readCampaignStatus } from '../control/campaign-status.ts';
 import { checkedJobId } from '../control/job-runs.ts';
-import { recordsOf, statusOfJob, statusOfMachine } from '../control/job-status.ts';
+import { statusOfJob, statusOfMachine } from '../control/job-status.ts';
 import { screenOf } from '../report/layout.ts';
 import { type Status, statusLines } from '../report/status/job.ts';
 import { statusJson } from '../report/status/json.ts';
@@ -22,9 +22,8 @@ export async function statusCommand(invocation: Invocation): Promise<number> {
   const { job, campaign } = status;
   warnIfUnknown(job?.fault ?? campaign?.fault);
   const height = Math.max(LEAST_HEIGHT, (process.stdout.rows ?? 0) - 1);
-  if (options.json)
-    printJson(statusJson(status, job?.runs ?? (campaign ? recordsOf(campaign) : []), programOf));
-  else print(statusLines(status, programOf, screenOf(process.stdout), height));
+  if (options.json) printJson(statusJson(status));
+  else print(statusLines(status, screenOf(process.stdout), height));
   return 0;
 }
 
@@ -47,9 +46,4 @@ async function readStatus(
       ? `no run is recorded under ${run}. Give the folder that costep ran in, or the run's --run-dir.`
       : "this shell is in no job, and nothing was run or submitted in this folder. Go to a campaign's folder, or give a job ID, --run DIR, or --local for this machine.",
   );
-}
-
-/** The process of the user's program, given that of the shell which costep put in front of it. */
-function programOf(pid: number): number {
-  return Number.parseInt(readIfThere(`/proc/${pid}/task/${pid}/children`) ?? '', 10) || pid;
 }

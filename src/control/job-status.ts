@@ -1,11 +1,12 @@
+import { readIfThere } from '../base/files.ts';
+import { sum } from '../base/lists.ts';
 import { claimInStepName, lineage } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { keyIn } from '../campaign/add-run.ts';
-import type { StepResult } from '../campaign/results.ts';
+import { hasGoneWrong, jobNameOf, type StepResult } from '../campaign/results.ts';
 import { foreignSteps } from '../ledger/foreign.ts';
-import { readRun } from '../record/journal-file.ts';
-import type { RunRecord, StepRecord } from '../record/read.ts';
+import type { RecordedAttempt, RunRecord, StepRecord } from '../record/read.ts';
 import { readEnclosingStep } from '../slurm/inherited.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
@@ -20,16 +21,24 @@ export interface JobStatus {
   /** Slurm's. */
   state?: string;
   at: number;
-  /** The runs that are still going. */
-  runs: RunRecord[];
-  /** The job's runs that are over. Only their failures are shown. */
-  pastRuns: RunRecord[];
+  running: RunningAttempt[];
+  /** How many steps of its live runs have ended. */
+  ended: number;
+  failed: Pick<StepRecord, 'name' | 'outcome'>[];
   waiting: WaitingStep[];
   foreign: RunningStep[];
   /** How many steps of costep's Slurm lists that no record here has. */
   unrecorded: number;
   /** Why Slurm could not say whether the job runs. */
   fault?: string;
+}
+
+export interface RunningAttempt {
+  attempt: RecordedAttempt;
+  /** Slurm's, such as 12.3. */
+  id?: string;
+  /** That of its first rank's program. Under Slurm the step's ID serves better. */
+  pid?: number;
 }
 
 export type WaitingStep = Pick<StepRecord, 'name' | 'waiting'>;
@@ -55,29 +64,59 @@ export async function statusOfJob(id: string, env: Environment): Promise<JobStat
     return !claim || pastRuns.some((run) => lineage(claim).at(-1)?.startsWith(`${run.id}-`));
   };
   const foreign = others.filter(isForeign);
+  const unrecorded = others.length - foreign.length;
   return {
-    ...{ job: id, state: detail.state, fault: detail.fault, at: now(), runs: live, pastRuns, foreign },
-    waiting: await waitingIn(live),
-    unrecorded: others.length - foreign.length,
+    ...(await statusOfRuns(live, pastRuns, id)),
+    state: detail.state,
+    fault: detail.fault,
+    foreign,
+    unrecorded,
   };
 }
 
 /** `campaign` has been read already, and is not read again. */
-export async function statusOfMachine(env: Environment, campaign?: CampaignStatus): Promise<JobStatus> {
-  const runs = liveLocalRuns(env);
+export function statusOfMachine(env: Environment, campaign?: CampaignStatus): Promise<JobStatus> {
+  return statusOfRuns(liveLocalRuns(env), [], undefined, campaign);
+}
+
+/** `job` is the job's name where the user gave one. */
+export function runningIn(runs: RunRecord[], job?: string): RunningAttempt[] {
+  return runs.flatMap((run) =>
+    run.attempts
+      .filter(({ outcome }) => !outcome)
+      .map((attempt) => {
+        if (run.job) return { attempt, id: attempt.stepId && `${job ?? jobNameOf(run)}.${attempt.stepId}` };
+        const pid = attempt.ranks.find(({ rank }) => rank === 0)?.pid;
+        // The rank's own process is the shell that costep put in front of the program.
+        return {
+          attempt,
+          pid: Number.parseInt(readIfThere(`/proc/${pid}/task/${pid}/children`) ?? '', 10) || pid,
+        };
+      }),
+  );
+}
+
+async function statusOfRuns(
+  live: RunRecord[],
+  past: RunRecord[],
+  job?: string,
+  known?: CampaignStatus,
+): Promise<JobStatus> {
+  // A step that a later run took up again has not failed yet.
+  const steps = [...past, ...live].flatMap((run) =>
+    run.steps.filter(({ outcome }) => outcome || !run.shares),
+  );
+  const latest = new Map(steps.map((step) => [step.key, step]));
   return {
+    job,
     at: now(),
-    runs,
-    pastRuns: [],
-    waiting: await waitingIn(runs, campaign),
+    running: runningIn(live, job),
+    waiting: await waitingIn(live, known),
+    ended: sum(live, (run) => run.steps.filter(({ outcome }) => outcome).length),
+    failed: [...latest.values()].filter(({ outcome }) => outcome && hasGoneWrong(outcome)),
     foreign: [],
     unrecorded: 0,
   };
-}
-
-/** What the live runs of a campaign have recorded in full. */
-export function recordsOf({ runs }: CampaignStatus): RunRecord[] {
-  return runs.flatMap((run) => readRun(run) ?? []);
 }
 
 /** An array's ID is also that of its last task. It means the task only while that runs with work of its own. */

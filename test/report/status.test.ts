@@ -38,7 +38,7 @@ function linesOf(results, more = {}) {
     pending: [],
     ...more,
   };
-  return statusLines({ campaign }, (pid) => pid, SCREEN, 23);
+  return statusLines({ campaign }, SCREEN, 23);
 }
 
 test('a campaign shows a bar for each written step, its jobs and the time left', () => {

@@ -1,9 +1,8 @@
 import { groupBy, sum, unique } from '../../base/lists.ts';
 import { clipped, count, duration, number } from '../../base/words.ts';
-import { hasGoneWrong, jobNameOf } from '../../campaign/results.ts';
 import type { CampaignStatus } from '../../control/campaign-status.ts';
-import type { JobStatus, WaitingStep } from '../../control/job-status.ts';
-import type { RecordedAttempt, RunRecord, StepRecord } from '../../record/read.ts';
+import type { JobStatus, RunningAttempt, WaitingStep } from '../../control/job-status.ts';
+import type { RecordedAttempt } from '../../record/read.ts';
 import { columns, type Screen } from '../layout.ts';
 import { hostList } from '../resources.ts';
 import { describeForeign } from '../waits.ts';
@@ -16,66 +15,24 @@ export interface Status {
   campaign?: CampaignStatus;
 }
 
-export interface RunningAttempt {
-  attempt: RecordedAttempt;
-  /** Slurm's, such as 12.3. */
-  id?: string;
-  /** That of its first rank's program. Under Slurm the step's ID serves better. */
-  pid?: number;
-}
-
-export type ProgramOf = (pid: number) => number;
-
 const MOST_ROWS = 40;
 const MOST_LINES = 10;
 export const IN_LINE = 'for its turn, or for the steps that it comes after';
 
 /** A campaign's status has at most `height` lines. */
-export function statusLines(
-  { job, campaign }: Status,
-  programOf: ProgramOf,
-  screen: Screen,
-  height: number,
-): string[] {
-  const sections = job ? jobSections(job, programOf) : [];
+export function statusLines({ job, campaign }: Status, screen: Screen, height: number): string[] {
+  const sections = job ? jobSections(job) : [];
   // A bar for one step would only repeat what the machine's status says.
   if (!campaign || (job && campaign.results.length === 1)) return fitted(sections);
-  const hasFailures = job !== undefined && failedIn(job).length > 0;
+  const hasFailures = job !== undefined && job.failed.length > 0;
   return fitted([...sections, ...campaignSections(campaign, screen, { withFailures: !hasFailures })], height);
 }
 
-/** `job` is the job's name where the user gave one. */
-export function runningIn(runs: RunRecord[], programOf: ProgramOf, job?: string): RunningAttempt[] {
-  return runs.flatMap((run) =>
-    run.attempts
-      .filter(({ outcome }) => !outcome)
-      .map((attempt) => {
-        const pid = run.job ? undefined : attempt.ranks.find(({ rank }) => rank === 0)?.pid;
-        const id = run.job && attempt.stepId && `${job ?? jobNameOf(run)}.${attempt.stepId}`;
-        return { attempt, id: id || undefined, pid: pid && programOf(pid) };
-      }),
-  );
-}
-
-export function endedIn({ runs }: JobStatus): number {
-  return sum(runs, ({ steps }) => steps.filter(({ outcome }) => outcome).length);
-}
-
-/** A step that a later run took up again has not failed yet. */
-export function failedIn({ runs, pastRuns }: JobStatus): StepRecord[] {
-  const steps = [...pastRuns, ...runs].flatMap((run) =>
-    run.steps.filter(({ outcome }) => outcome || !run.shares),
-  );
-  const latest = new Map(steps.map((step) => [step.key, step]));
-  return [...latest.values()].filter(({ outcome }) => outcome && hasGoneWrong(outcome));
-}
-
-function jobSections(status: JobStatus, programOf: ProgramOf): Section[] {
-  const { job, at, waiting, foreign, unrecorded } = status;
-  const [running, failed] = [runningIn(status.runs, programOf, job), failedIn(status)];
+function jobSections(status: JobStatus): Section[] {
+  const { at, running, waiting, failed, foreign, unrecorded } = status;
   const explained = waiting.toSorted((a, b) => Number(Boolean(b.waiting)) - Number(Boolean(a.waiting)));
   return [
-    fixed([headline(status, running.length)]),
+    fixed([headline(status)]),
     firstOf(running, MOST_ROWS, 'running', (shown) => runningTable(shown, status)),
     fixed(
       unrecorded > 0
@@ -96,12 +53,12 @@ function jobSections(status: JobStatus, programOf: ProgramOf): Section[] {
   ];
 }
 
-function headline(status: JobStatus, running: number): string {
-  const { job, state = 'RUNNING', waiting, foreign, unrecorded } = status;
+function headline(status: JobStatus): string {
+  const { job, state = 'RUNNING', running, waiting, ended, foreign, unrecorded } = status;
   const totals =
-    running + waiting.length + foreign.length + unrecorded === 0
+    running.length + waiting.length + foreign.length + unrecorded === 0
       ? 'no step is running or waiting'
-      : `${number(running)} running, ${number(waiting.length)} waiting, ${number(endedIn(status))} ended`;
+      : `${number(running.length)} running, ${number(waiting.length)} waiting, ${number(ended)} ended`;
   const note = /^(PENDING|SUSPENDED)$/.test(state) ? ` (${state.toLowerCase()})` : '';
   return `${job ? `Job ${job}` : 'This machine'}${note}: ${totals}.`;
 }

@@ -1,23 +1,20 @@
 import { expandHosts } from '../../base/hostlist.ts';
 import { unique } from '../../base/lists.ts';
 import type { CampaignStatus } from '../../control/campaign-status.ts';
-import { withWaits } from '../../control/job-status.ts';
+import { runningIn, withWaits } from '../../control/job-status.ts';
 import { isPending, isQueued } from '../../control/steps.ts';
-import type { RunRecord } from '../../record/read.ts';
+import { readRun } from '../../record/journal-file.ts';
 import { timestamp } from '../layout.ts';
 import { countsByJob, totalsOf, whyStopped } from './campaign.ts';
-import { endedIn, failedIn, IN_LINE, type ProgramOf, runningIn, type Status } from './job.ts';
+import { IN_LINE, type Status } from './job.ts';
 import { countsOf, progressOf, stageOf, timeLeft } from './progress.ts';
 
-/** `runs` are the whole records of the live runs. */
-export function statusJson({ job, campaign }: Status, runs: RunRecord[], programOf: ProgramOf): object {
-  const { waiting, ended, failed } = job
-    ? { waiting: job.waiting, ended: endedIn(job), failed: failedIn(job) }
-    : stepsOfCampaign(campaign?.results ?? [], runs);
+export function statusJson({ job, campaign }: Status): object {
+  const { running, waiting, ended, failed } = job ?? stepsOfCampaign(campaign);
   return {
     version: 1,
     job: (job ? job.job : campaign?.arrayId) ?? null,
-    running: runningIn(runs, programOf, job?.job).map(({ attempt, id, pid }) => ({
+    running: running.map(({ attempt, id, pid }) => ({
       name: attempt.name,
       id: id ?? null,
       hosts: expandHosts(attempt.hosts),
@@ -51,9 +48,12 @@ export function statusJson({ job, campaign }: Status, runs: RunRecord[], program
   };
 }
 
-function stepsOfCampaign(results: CampaignStatus['results'], runs: RunRecord[]) {
+function stepsOfCampaign(campaign?: CampaignStatus) {
+  const results = campaign?.results ?? [];
+  const runs = campaign?.runs.flatMap((run) => readRun(run) ?? []) ?? [];
   const { done, failed, skipped } = countsOf(results);
   return {
+    running: runningIn(runs),
     waiting: withWaits(
       results.filter((result) => stageOf(result) === 'left' && (isQueued(result) || !isPending(result))),
       runs,
