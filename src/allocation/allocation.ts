@@ -1,3 +1,4 @@
+import { expandNumbers, groupBy } from '../base/lists.ts';
 import type { Release } from './slurm-release.ts';
 
 export interface Gpu {
@@ -10,6 +11,14 @@ export interface Gpu {
   entry?: string;
   /** Without Slurm, the process that was using it when costep looked, in words for the user. */
   heldBy?: string;
+  /** Once measured. `usableMiB` is what parts of it are parts of: the total, less what the driver or a screen keeps. */
+  memory?: { totalMiB: number; usableMiB: number };
+  /** Its compute mode is EXCLUSIVE_PROCESS, which lets in one process, or the clients of one MPS server. */
+  isExclusive?: boolean;
+  /** The run has found that MPS can serve it. */
+  hasMps?: boolean;
+  /** The NUMA nodes that it is wired to, where the node has `numaOfCore`. */
+  nearNuma?: number[];
 }
 
 /** Parts of GPUs that Slurm hands out: `--gres=shard:2` or `--gres=mps:50`. */
@@ -39,6 +48,8 @@ export interface Node {
   installedGpus?: number;
   /** The kernel's numbers for the CPUs, where they are known and not mere positions. */
   cpuIds?: number[];
+  /** Each core's NUMA node, where there are several and costep has looked. */
+  numaOfCore?: ReadonlyMap<number, number>;
   /** Its component, in a heterogeneous job. */
   hetGroup?: number;
 }
@@ -47,6 +58,7 @@ export interface Node {
 export interface Header {
   tasks: number;
   cpusPerTask: number;
+  cpusPerGpu?: number;
   gpusPerTask?: number;
   gpusPerNode?: number;
   gpuType?: string;
@@ -117,6 +129,21 @@ export interface Allocation {
 
 export function coresOf(node: Node): number {
   return Math.ceil(node.cpus / node.threads);
+}
+
+/**
+ * The CPUs of each of the job's cores, from the kernel's lists of those that a shared step may use and of each core's.
+ * None where the step may use more cores than the job has: Slurm then confines nothing, and the cores are not known to
+ * be ours. Nor are they where the kernel's cores lack the threads that Slurm counts, as in some virtual machines.
+ */
+export function cpusOfCores(node: Node, allowedList: string, siblingLists: readonly string[]): number[][] {
+  const firstThread = new Map<number, number | undefined>();
+  for (const threads of node.smt ? siblingLists.map(expandNumbers) : [])
+    for (const cpu of threads) firstThread.set(cpu, threads[0]);
+  const allowed = expandNumbers(allowedList);
+  if (node.smt && allowed.some((cpu) => !firstThread.has(cpu))) return [];
+  const cores = [...groupBy(allowed, (cpu) => firstThread.get(cpu) ?? cpu).values()];
+  return cores.length <= coresOf(node) ? cores : [];
 }
 
 export function gpusOfJob(node: Node | undefined): number {

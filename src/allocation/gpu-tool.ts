@@ -6,6 +6,10 @@ export interface InstalledGpu {
   /** Absent where the tool prints N/A, as for MIG and unified memory. */
   totalMiB?: number;
   freeMiB?: number;
+  /** The part of the last moments in which it was computing. */
+  utilization?: number;
+  /** Its compute mode is EXCLUSIVE_PROCESS. */
+  isExclusive?: boolean;
   processes: GpuProcess[];
   /** The UUIDs of its MIG instances. */
   instances?: string[];
@@ -35,7 +39,7 @@ export interface GpuTool {
 export const GPU_TOOL_SECONDS = 10;
 
 /** The GPU that an entry of a variable such as CUDA_VISIBLE_DEVICES means: an index, a UUID, or the start of one. */
-export function findGpu(gpus: InstalledGpu[], entry: string): InstalledGpu | undefined {
+export function findGpu<T extends InstalledGpu>(gpus: T[], entry: string): T | undefined {
   return gpus.find(
     ({ index, uuid }) => index === entry || (entry.startsWith('GPU-') && uuid?.startsWith(entry)),
   );

@@ -11,7 +11,7 @@ import { NVIDIA_SMI } from './nvidia.ts';
 export const GPU_TOOLS = [NVIDIA_SMI, AMD_SMI, ROCM_SMI];
 
 /** A desktop takes a few percent of a GPU's memory. */
-const IDLE_PART = 0.1;
+export const IDLE_PART = 0.1;
 
 export interface LocalGpus {
   /** The idle ones first, which makes placement prefer them. */
@@ -24,7 +24,7 @@ export interface LocalGpus {
 
 /** The GPUs that this shell may use. The vendors' tools are slow to start, so they are asked only with `asksTool`. */
 export async function readLocalGpus(env: Environment, asksTool: boolean): Promise<LocalGpus> {
-  const { tool, installed = [], fault } = asksTool ? await askTools() : {};
+  const { tool, installed = [], fault } = asksTool ? await askTools(env) : {};
   const stated = statedGpus(env, tool);
   const entries =
     stated?.entries ?? installed.flatMap(({ index, instances }) => (instances?.length ? instances : index));
@@ -46,10 +46,8 @@ export async function readLocalGpus(env: Environment, asksTool: boolean): Promis
   };
 }
 
-/** Whether a program started by this shell would find a GPU, as far as can be told without a slow tool. */
-export function shellSeesGpus(env: Environment): boolean {
-  const stated = statedGpus(env);
-  return stated ? stated.entries.length > 0 : GPU_TOOLS.some(({ program }) => findProgram(program, env.PATH));
+export function gpuToolsOnPath(env: Environment): GpuTool[] {
+  return GPU_TOOLS.filter(({ program }) => findProgram(program, env.PATH));
 }
 
 /** What the shell's variables allow, if any is set. */
@@ -67,13 +65,15 @@ function statedGpus(env: Environment, tool?: GpuTool): { variable: string; entri
   return variable === undefined ? undefined : { variable, entries: gpuEntries(env[variable]) };
 }
 
-async function askTools(): Promise<{ tool?: GpuTool; installed?: InstalledGpu[]; fault?: string }> {
+async function askTools(
+  env: Environment,
+): Promise<{ tool?: GpuTool; installed?: InstalledGpu[]; fault?: string }> {
   let fault: string | undefined;
-  for (const tool of GPU_TOOLS) {
+  for (const tool of gpuToolsOnPath(env)) {
     const question = (args: string[]) => ask(tool.program, args, { timeoutMs: GPU_TOOL_SECONDS * 1000 });
     const memory = await question(tool.questions.memory);
     if (!memory.ok) {
-      if (!memory.missing) fault ??= memory.reason;
+      fault ??= memory.reason;
       continue;
     }
     const [processes, order, instances] = await Promise.all(

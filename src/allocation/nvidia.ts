@@ -6,12 +6,12 @@ export const NVIDIA_SMI: GpuTool = {
   program: 'nvidia-smi',
   variable: 'CUDA_VISIBLE_DEVICES',
   questions: {
-    memory: ['--query-gpu=index,uuid,memory.total,memory.free', FORMAT],
+    memory: ['--query-gpu=index,uuid,memory.total,memory.free,utilization.gpu,compute_mode', FORMAT],
     processes: ['--query-compute-apps=gpu_uuid,pid,used_memory,process_name', FORMAT],
     instances: ['-L'],
   },
   parse: ({ memory = '', processes = '', instances = '' }) =>
-    rows(memory).flatMap(([index = '', uuid, total, free]): InstalledGpu[] => {
+    rows(memory).flatMap(([index = '', uuid, total, free, busy, mode]): InstalledGpu[] => {
       if (!/^\d+$/.test(index) || !uuid) return [];
       const [totalMiB, freeMiB] = [amount(total), amount(free)];
       return [
@@ -20,12 +20,32 @@ export const NVIDIA_SMI: GpuTool = {
           uuid,
           totalMiB,
           freeMiB,
+          utilization: partOf(busy),
+          isExclusive: mode === 'Exclusive_Process',
           processes: processesOn(uuid, processes),
           instances: instancesOf(uuid, instances),
         },
       ];
     }),
 };
+
+/** The arguments that ask for each process's use of its GPU, over a second. */
+export const PROCESS_USE = ['pmon', '-c', '1', '-s', 'u'];
+
+/** The part of the time for which each process computed, by "INDEX PID". An idle one has "-". */
+export function parseProcessUse(lines: readonly string[]): Map<string, number> {
+  return new Map(
+    lines.flatMap((line) => {
+      const [, index, pid, busy] = /^\s*(\d+)\s+(\d+)\s+\S+\s+(\S+)/.exec(line) ?? [];
+      return pid ? [[`${index} ${pid}`, partOf(busy) ?? 0]] : [];
+    }),
+  );
+}
+
+function partOf(percent?: string): number | undefined {
+  const known = amount(percent);
+  return known === undefined ? undefined : known / 100;
+}
 
 function processesOn(gpu: string, output: string): GpuProcess[] {
   return rows(output).flatMap(([uuid, pid = '', used, ...name]) =>

@@ -1,5 +1,6 @@
 import type { Backlog } from '../placement/backlog.ts';
 import { type Decision, decide, decideTogether, type Head, type Start } from '../placement/schedule.ts';
+import { claimsGpuMemory } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { Claims } from './claims.ts';
 import type { ForeignSteps } from './foreign-steps.ts';
@@ -41,8 +42,6 @@ export class Admission {
   blocked: Step[] = [];
   /** It keeps its turn through passes that stop before they reach it, as when `--max-parallel` is reached. */
   head?: Head;
-  /** Some step needs GPU memory to be measured. */
-  wantsGpuMemory = false;
   private serial = 0;
   private measuredAt = -Infinity;
 
@@ -89,10 +88,10 @@ export class Admission {
   /** Asks for what the ledger does not know of: foreign steps, and free GPU memory. */
   private async refresh(): Promise<void> {
     const { clock, gpuMemory } = this.ports;
-    const { claims, foreign } = this.parts;
+    const { backlog, claims, foreign } = this.parts;
     await foreign.keepUp();
     const isDue = claims.isDirty || clock.now() - this.measuredAt >= MEASURE_SECONDS * 0.9;
-    if (!gpuMemory || !this.wantsGpuMemory || !isDue) return;
+    if (!gpuMemory || !isDue || !backlog.readyByShape.some(({ shape }) => claimsGpuMemory(shape))) return;
     await gpuMemory.measure(new Set(claims.occupancy.nodeSet.index.keys()));
     this.measuredAt = clock.now();
   }

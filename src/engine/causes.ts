@@ -9,7 +9,7 @@ export type LaunchCause =
   /** Every rank ran to its own end with code 0, and the output is written. */
   | { kind: 'completed' }
   /** `rank` and `host` are those of the rank that failed first, in a step of several. */
-  | { kind: 'exited'; code: number; signal?: string; rank?: number; host?: string }
+  | { kind: 'exited'; code: number; signal?: string; rank?: number; host?: string; gpuShortage?: GpuShortage }
   | { kind: 'not-executed'; reason: string }
   /** Someone ended it with scancel, or with `why` Slurm did so itself. */
   | { kind: 'scancel'; why?: string }
@@ -35,6 +35,17 @@ export type LaunchCause =
   | { kind: 'cannot-write'; path: string; reason: string };
 
 export type ServiceLost = { kind: 'service-lost'; service: string };
+
+/** A step that shared a GPU ran out of memory there. */
+export interface GpuShortage {
+  /** Sharing may be the cause, so with more room it starts again, using no retry. */
+  isExcused: boolean;
+  /** The part of the GPU that it claimed, and the most steps that were on it at once. */
+  part?: number;
+  sharers: number;
+  /** A step beside it that took more than it claimed. */
+  greedy?: { name: string; claimedMiB: number; usedMiB: number };
+}
 
 /** Why costep ended an attempt. */
 export type StopReason =

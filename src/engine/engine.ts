@@ -125,7 +125,6 @@ export class Engine {
   submit(all: readonly Step[]): void {
     const steps = this.support.add(all);
     for (const { shape } of steps) this.foreign.expect(shape);
-    this.admission.wantsGpuMemory ||= steps.some(({ shape }) => shape.gpuMiB);
     this.emit({ type: 'submitted', steps });
     this.steps.submit(steps);
     this.alarm.wake();

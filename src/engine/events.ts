@@ -1,3 +1,4 @@
+import type { Shape } from '../placement/shape.ts';
 import type { Shortage } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
 import type { LaunchCause, Outcome, ScarceResource, ServiceLost, StopCause } from './causes.ts';
@@ -36,7 +37,12 @@ export interface Ended extends Pick<Ending, 'output' | 'ranks' | 'results' | 'us
   /** The failure is put down to this node, and uses no retry. */
   faultyHost?: string;
   /** What `--retry-growth` gives the retry. */
-  growth?: { seconds: number } | { memoryMiB: number; per: 'node' | 'rank' };
+  growth?:
+    | { seconds: number }
+    | { memoryMiB: number; per: 'node' | 'rank' }
+    | Pick<Shape, 'gpuPart' | 'mostSharers'>;
+  /** It ran out of memory on a GPU that it shared, which uses no retry. */
+  wasCrowded?: true;
   /** What it was waiting for when it was given up. */
   wait?: Wait;
 }

@@ -2,7 +2,7 @@ import { unique } from '../base/lists.ts';
 import { placeAll } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
 import type { Head } from '../placement/schedule.ts';
-import type { Shape } from '../placement/shape.ts';
+import { claimsGpuMemory, type Shape } from '../placement/shape.ts';
 import { shortageOf } from '../placement/shortage.ts';
 import type { Claims } from './claims.ts';
 import type { Wait } from './events.ts';
@@ -24,7 +24,7 @@ export class Obstacles {
 
   /** Whether they would still be blocked once all of costep's own steps had ended. */
   isBlockedFromOutside(shapes: Shape[]): boolean {
-    if (this.foreign.steps.length === 0 && !shapes.some(({ gpuMiB }) => gpuMiB)) return false;
+    if (this.foreign.steps.length === 0 && !shapes.some(claimsGpuMemory)) return false;
     const idle = new Pool(
       this.claims.occupancy.nodeSet,
       [],
@@ -53,7 +53,7 @@ export class Obstacles {
     if (isTogether || !shape) return { kind: 'together', holders };
     const shortage = shortageOf(pool, shape);
     const { gpuMemory } = this.ports;
-    if (!gpuMemory || !shape.gpuMiB || !shortage.lacking.includes('gpus'))
+    if (!gpuMemory || !claimsGpuMemory(shape) || !shortage.lacking.includes('gpus'))
       return { kind: 'room', shortage, holders };
     return {
       kind: 'gpu-memory',

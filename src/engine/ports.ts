@@ -100,9 +100,16 @@ export interface Ending {
   /** What the patterns of `--result` found in its output, by name. */
   results?: Record<string, string>;
   /** From a launcher that measures it, where sacct has no row for the step. */
-  usage?: { cpuSeconds: number; maxRssMiB?: number };
+  usage?: { cpuSeconds?: number; maxRssMiB?: number } & GpuUsage;
   /** It left processes running, which had to be killed. */
   killedLeftovers?: true;
+}
+
+export interface GpuUsage {
+  /** How busy it kept its GPUs, from 0 to 1. */
+  gpuUtilization?: number;
+  /** The most that one rank had on one GPU. */
+  maxGpuMiB?: number;
 }
 
 /** What a rank saw of itself as it started. */
@@ -127,6 +134,8 @@ export type Inspection =
       ok: true;
       processes: StepProcess[];
       countsWrites: boolean;
+      /** It has computed on a GPU since the last inspection. */
+      usesGpu?: boolean;
       addStacks?(some: StepProcess[]): Promise<StepProcess[]>;
     }
   | { ok: false; reason: string };
@@ -219,6 +228,8 @@ export interface GpuMemory {
 export interface GpuOffer {
   host: string;
   index: string;
+  /** What a rank would claim there, its process's own memory included. */
+  needMiB: number;
   roomMiB: number;
   totalMiB: number;
   /** Processes that are not costep's, largest first. */

@@ -1,3 +1,4 @@
+import { forwardTo } from './handles.ts';
 import type { Assignment, AttemptEvent, AttemptHandle, Ports } from './ports.ts';
 
 /** `srun --immediate` waits this long, but gives up sooner when another of the job's steps ends. */
@@ -25,12 +26,7 @@ export function launchAfterWorkers(
     emit({ type: 'spawned' });
   };
   let handle = launch(assignment, hear);
-  return {
-    get processes() {
-      return handle.processes;
-    },
-    isWitnessed: handle.isWitnessed,
-    command: handle.command,
+  return forwardTo(() => handle, {
     signal(signal) {
       launchesLeft = 0;
       handle.signal(signal);
@@ -39,7 +35,5 @@ export function launchAfterWorkers(
       launchesLeft = 0;
       handle.kill();
     },
-    lastOutputAt: () => handle.lastOutputAt(),
-    inspect: () => handle.inspect(),
-  };
+  });
 }

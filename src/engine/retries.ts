@@ -3,9 +3,10 @@ import { signalCode } from '../base/signals.ts';
 import type { Backlog } from '../placement/backlog.ts';
 import type { Shape } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
-import { type Cause, OUT_OF_MEMORY_CODE, type Outcome } from './causes.ts';
+import { type Cause, type GpuShortage, OUT_OF_MEMORY_CODE, type Outcome } from './causes.ts';
 import type { Ended } from './events.ts';
 import type { FailingNodes } from './failing-nodes.ts';
+import { withMoreGpu } from './gpu-growth.ts';
 import type { Nodes } from './nodes.ts';
 import { isRetriable } from './outcome.ts';
 import type { Clock } from './ports.ts';
@@ -33,7 +34,7 @@ export interface AttemptCounts {
   detour?: { shape: Shape; cancel: () => void };
 }
 
-export type Retry = Pick<Ended, 'retry' | 'faultyHost' | 'growth'>;
+export type Retry = Pick<Ended, 'retry' | 'faultyHost' | 'growth' | 'wasCrowded'>;
 
 interface Parts {
   backlog: Backlog;
@@ -71,6 +72,12 @@ export class Retries {
     const { failing, mayStart } = this.parts;
     const attempts = this.countsOf(step);
     this.endDetour(step);
+    const shortage = outcome.cause.kind === 'exited' ? outcome.cause.gpuShortage : undefined;
+    const room = shortage?.isExcused && mayStart() && this.growOnGpu(step, shortage, 2);
+    if (room) {
+      attempts.restarted++;
+      return { retry: Math.max(1, attempts.ended), growth: room, wasCrowded: true };
+    }
     attempts.ended++;
     if (host) attempts.failedOn.push(host);
     // Once for each node, so that a step which must go there still comes to an end.
@@ -135,12 +142,28 @@ export class Retries {
       attempts.timeLimit = seconds;
       return { seconds };
     }
+    if (factor > 1 && cause.kind === 'exited' && cause.gpuShortage)
+      return this.growOnGpu(step, cause.gpuShortage, factor);
     if (factor <= 1 || !mayBeOutOfMemory(cause)) return undefined;
     const shape = this.withMostMemory(step.shape, factor);
     const memoryMiB = shape.memoryPerNode || shape.memoryPerRank;
     if (memoryMiB <= (step.shape.memoryPerNode || step.shape.memoryPerRank)) return undefined;
     step.shape = shape;
     return { memoryMiB, per: shape.memoryPerNode ? 'node' : 'rank' };
+  }
+
+  /** Steps that were dealt their GPUs claim nothing, so those that wait learn with it, or each would fail in turn. */
+  private growOnGpu(step: Step, shortage: GpuShortage, factor: number): Retry['growth'] {
+    const { backlog, nodes } = this.parts;
+    const shape = withMoreGpu(step.shape, shortage, factor);
+    if (!shape || !nodes.fits(shape)) return undefined;
+    for (const alike of shape.isDealt ? [...backlog.queueOf(step)].reverse() : []) {
+      backlog.take(alike);
+      alike.shape = shape;
+      backlog.add(alike);
+    }
+    step.shape = shape;
+    return { gpuPart: shape.gpuPart, mostSharers: shape.mostSharers };
   }
 
   /** With `factor` times the memory, or as near to that as the job can hold. */
@@ -162,7 +185,7 @@ export function hostToBlame({ state, cause }: Outcome, hosts: readonly string[])
   if (state !== 'failed') return undefined;
   const only = hosts.length === 1 ? hosts[0] : undefined;
   if (cause.kind === 'not-executed' || cause.kind === 'missing-output') return only;
-  if (cause.kind !== 'exited' || cause.code === OUT_OF_MEMORY_CODE) return undefined;
+  if (cause.kind !== 'exited' || cause.code === OUT_OF_MEMORY_CODE || cause.gpuShortage) return undefined;
   return hosts.find((host) => host === cause.host) ?? only;
 }
 

@@ -113,7 +113,7 @@ export class StallWatch {
   /** Nothing unless that is long enough to report. */
   private async stalledFor(
     watch: Watch,
-    { processes, countsWrites }: Inspected,
+    { processes, countsWrites, usesGpu }: Inspected,
     lastOutputAt: number,
   ): Promise<number | undefined> {
     const now = this.clock.now();
@@ -121,7 +121,7 @@ export class StallWatch {
     // With no process found there is no evidence, and no stall.
     const isActive =
       (countsWrites && (processes.length === 0 || hasWritten(watch.baseline, processes))) ||
-      (!watch.byOutput && (processes.length === 0 || hasComputed(watch.baseline, processes, now)));
+      (!watch.byOutput && (processes.length === 0 || usesGpu || hasComputed(watch.baseline, processes, now)));
     if (!isActive && now - idleSince < watch.threshold) return undefined;
     if (isActive || (await this.jobTime.suspendedSince(idleSince)) > 0) {
       Object.assign(watch, { baseline: baselineAt(this.clock.now(), processes), threshold: watch.period });

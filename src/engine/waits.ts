@@ -186,7 +186,8 @@ function differs(before: Wait, wait: Wait, { shape }: Step): boolean {
   if (before.kind === 'gpu-memory' && wait.kind === 'gpu-memory') {
     return (
       before.fault !== wait.fault ||
-      Math.abs((before.best?.roomMiB ?? 0) - (wait.best?.roomMiB ?? 0)) >= shape.gpuMiB / 5
+      Math.abs((before.best?.roomMiB ?? 0) - (wait.best?.roomMiB ?? 0)) >=
+        (wait.best?.needMiB ?? (shape.gpuMiB || Infinity)) / 5
     );
   }
   if (before.kind === 'foreign' && wait.kind === 'foreign')

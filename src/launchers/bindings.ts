@@ -1,7 +1,7 @@
 import { coresOf, type Node } from '../allocation/allocation.ts';
 import { unique } from '../base/lists.ts';
-import { threadsFor } from '../placement/pool.ts';
-import type { Share } from '../placement/shape.ts';
+import { ownGpuPosition, threadsFor } from '../placement/pool.ts';
+import { gpusOfRank, type Share } from '../placement/shape.ts';
 import type { LaunchSpec } from './launcher.ts';
 
 /** What a rank takes for itself before its program starts. Empty fields leave things as they are. */
@@ -23,7 +23,7 @@ export interface BindingChoices {
 export function bindingsOf({ step, placement, nodeSet }: LaunchSpec, choices: BindingChoices): RankBinding[] {
   const { shape, options } = step;
   const shares = new Map(placement.shares.map((share) => [share.host, { share, bound: 0 }]));
-  const each = shape.gpuMiB ? 1 : shape.gpusPerRank;
+  const each = gpusOfRank(shape);
   const isClaimed = choices.gpus === 'claimed';
   return placement.hosts.map((host) => {
     const [entry, node] = [shares.get(host), nodeSet.node(host)];
@@ -35,15 +35,12 @@ export function bindingsOf({ step, placement, nodeSet }: LaunchSpec, choices: Bi
     const seen = options['gpu-visibility'] === 'step' ? unique(all) : own;
     return {
       gpus: choices.gpus === 'bound' ? [] : seen,
-      ownGpu: each ? Math.max(0, seen.indexOf(own[0] ?? '')) : dealtGpu(localRank, share),
+      ownGpu: each
+        ? Math.max(0, seen.indexOf(own[0] ?? ''))
+        : ownGpuPosition(localRank, share.ranks, share.gpus.length),
       cores: choices.pins ? coresFor(node, share, localRank, shape.cpusPerRank, threadsFor(node, shape)) : '',
     };
   });
-}
-
-/** GPUs that were asked for by the node are split evenly among its ranks. More ranks than GPUs go round them. */
-function dealtGpu(localRank: number, { gpus, ranks }: Share): number {
-  return (localRank * Math.max(1, Math.floor(gpus.length / ranks))) % (gpus.length || 1);
 }
 
 function addressOf(node: Node, id: string): string {

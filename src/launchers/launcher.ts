@@ -82,6 +82,10 @@ export interface WatchedAttempt extends Pick<Assignment, 'claim' | 'isRetry' | '
   onOutput?: (bytes: Buffer, stream: 'out' | 'err') => void;
   /** What the step reads, where its nodes may remember those paths as they were before another node wrote them. */
   inputs?: string[];
+  /** Words in front of each rank's command. */
+  prefix?: string[];
+  /** Its ranks are clients of MPS, the first of the daemon at `pipe`. */
+  mps?: { pipe: string };
   /** costep has told the ranks to end, and none had failed by then. */
   isStopped?: boolean;
 }

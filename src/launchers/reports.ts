@@ -1,7 +1,7 @@
 import { deviceName, gpuEntries } from '../allocation/allocation.ts';
 import { parseStat } from '../base/processes.ts';
 import type { Witness } from '../engine/ports.ts';
-import { type Shape, usesGpus } from '../placement/shape.ts';
+import { gpusOfRank, type Shape, usesGpus } from '../placement/shape.ts';
 
 export type RankReport =
   | { type: 'up'; rank: number; pid: number; stepId?: string; witness?: Witness; host?: string }
@@ -33,7 +33,7 @@ function witnessFieldsOf(
 ): Omit<Witness, 'rank' | 'pid'> {
   const [host = '', start = '', cpus = '', onlineCpus = '', visible = '', devices = '', own] = fields;
   const seen = usesGpus(shape) ? physicalGpus(visible, gpuEntries(devices), plainIndices) : [];
-  const each = shape.gpuMiB ? 1 : shape.gpusPerRank;
+  const each = gpusOfRank(shape);
   // A rank that was told of no GPU in particular, or sees more than it should, takes the first ones.
   const gpus = each ? seen?.slice(Number(own), Number(own) + each) : seen;
   return { host, start: Number(start.replace(',', '.')), cpus, onlineCpus, gpus };

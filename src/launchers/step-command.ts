@@ -7,8 +7,8 @@ import { shellLineOf } from './shell-line.ts';
 /** What a rank runs: the step's command, with a line's traps, after its node has looked at the step's inputs anew. */
 export function commandOf(spec: LaunchSpec): string[] {
   const line = shellLineOf(spec);
-  const command = line === undefined ? spec.step.command : [BASH, '--norc', '-c', line];
-  const { inputs = [] } = spec.watched ?? {};
+  const { inputs = [], prefix = [] } = spec.watched ?? {};
+  const command = [...prefix, ...(line === undefined ? spec.step.command : [BASH, '--norc', '-c', line])];
   if (inputs.length === 0) return command;
   const refresh = `_costep() { local name p list; ${piece('refresh_paths')}; }; _costep "\${@:1:${inputs.length}}"`;
   const script = `${refresh}; shift ${inputs.length}; ${execWithUsersOptions(spec.env, '"$@"')}`;

@@ -3,9 +3,8 @@ import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { clipped, number } from '../base/words.ts';
-import { Misfit } from './misfit.ts';
 import type { NodeSet } from './node-set.ts';
-import { type Shape, usesGpus } from './shape.ts';
+import { Misfit, type Shape, sharesGpu, usesGpus } from './shape.ts';
 import type { Form, SharedReason } from './step.ts';
 
 /** Slurm reads a GPU mask as a signed 32-bit number. */
@@ -14,6 +13,7 @@ const WIDEST_MASK = 30;
 const UNSHAREABLE: Partial<Record<SharedReason, string>> = {
   mpirun: "so mpirun's daemons would run one after the other. Use --launcher srun, with --mpi=pmi2 or pmix",
   'gpu-mem': 'as --gpu-mem needs. In a one-node job, --local does it without job steps',
+  'shared-gpus': 'as --mps and parts of a GPU need. In a one-node job, --local does it without job steps',
   inside: 'and the step that costep runs in holds them. Get the shell from salloc instead of srun --pty',
 };
 
@@ -23,6 +23,8 @@ export function sharedReason(step: Form, allocation: Allocation): SharedReason |
   if (allocation.kind === 'local' || options.overlap) return undefined;
   if (step.sharedBecause && !shape.inWorker) return step.sharedBecause;
   if (shape.gpuMiB) return 'gpu-mem';
+  // A worker holds all its node's GPUs, and needs no more of Slurm to deal them.
+  if (shape.mps || (sharesGpu(shape) && !(shape.isDealt && shape.inWorker))) return 'shared-gpus';
   if (allocation.inside) return 'inside';
   if (step.sharedBecause) return step.sharedBecause;
   if (options.overcommit) return 'overcommit';

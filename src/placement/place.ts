@@ -27,10 +27,24 @@ export function place(actual: Pool, shape: Shape, avoid?: ReadonlySet<string>): 
   const pool = shape.hold === 'none' ? new Pool(actual.nodeSet) : actual;
   if (pool.isPlainlyTooFull(shape)) return undefined;
   for (const inComponent of shapesByComponent(shape, pool.nodeSet.nodes)) {
-    const placement = placeWithin(pool, inComponent, avoid);
-    if (placement) return placement;
+    for (const candidate of pool.nodeSet.nodes.length > 1 ? leastCrowdedFirst(inComponent) : [inComponent]) {
+      const placement = placeWithin(pool, candidate, avoid);
+      if (placement) return placement;
+    }
   }
   return undefined;
+}
+
+const CROWDS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
+const byCrowd = new WeakMap<Shape, Shape[]>();
+
+/** A step that is dealt GPUs looks for the emptiest, or the first node's would get all the steps that its CPUs can run. */
+function leastCrowdedFirst(shape: Shape): Shape[] {
+  if (!shape.isDealt) return [shape];
+  const crowds = CROWDS.filter((crowd) => crowd < (shape.mostSharers ?? Infinity));
+  const shapes = byCrowd.get(shape) ?? [...crowds.map((mostSharers) => ({ ...shape, mostSharers })), shape];
+  byCrowd.set(shape, shapes);
+  return shapes;
 }
 
 function placeWithin(pool: Pool, shape: Shape, avoid?: ReadonlySet<string>): Placement | undefined {

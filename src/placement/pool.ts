@@ -1,9 +1,11 @@
 import { coresOf, type Node } from '../allocation/allocation.ts';
-import { sum } from '../base/lists.ts';
+import { range } from '../base/lists.ts';
+import { nearCores } from './cores.ts';
+import { chooseSlices, type SliceOffer, sliceRoom, WHOLE_GPU_MIB } from './gpu-slices.ts';
 import { gresOfRanks, gresRoom, plusGres } from './gres.ts';
 import type { NodeSet } from './node-set.ts';
 import { OpenNodes } from './open-nodes.ts';
-import type { GresCounts, Held, Shape, Share } from './shape.ts';
+import { type GresCounts, type Held, type Shape, type Share, sharesGpu } from './shape.ts';
 
 /** The memory that costep's slices may add up to on a GPU. */
 export type GpuBudget = (host: string, gpu: string) => number;
@@ -28,6 +30,8 @@ interface Usage {
   memoryMiB: number;
   /** MiB claimed on each GPU, in the node's order. */
   gpus: number[];
+  /** How many ranks have a slice of each. */
+  sharers: number[];
   gpuCount: number;
   gres?: GresCounts;
   exclusive: number;
@@ -39,17 +43,12 @@ const unused = (cores = 0, gpus = 0): Usage => ({
   coreCount: 0,
   memoryMiB: 0,
   gpus: Array<number>(gpus).fill(0),
+  sharers: Array<number>(gpus).fill(0),
   gpuCount: 0,
   exclusive: 0,
   shared: 0,
 });
 const UNUSED = unused();
-
-/** What holding a whole GPU counts for: more than any has. */
-const WHOLE_GPU_MIB = 2 ** 40;
-
-/** Where GPU memory has not been measured, as on paper, slices always fit and are spread evenly. */
-const UNMEASURED: GpuBudget = () => WHOLE_GPU_MIB;
 
 /** What is free on each node. */
 export class Pool {
@@ -62,7 +61,7 @@ export class Pool {
   constructor(
     readonly nodeSet: NodeSet,
     held: Iterable<Held> = [],
-    private budget: GpuBudget = UNMEASURED,
+    private budget?: GpuBudget,
   ) {
     this.openNodes = new OpenNodes(nodeSet.nodes.length);
     for (const one of held) this.add(one);
@@ -125,58 +124,75 @@ export class Pool {
 
   /** Chooses the cores and GPUs for `ranks` ranks on a node with room for them. It does not claim them. */
   choose(node: Node, shape: Shape, ranks: number, reach = Infinity): Share {
-    const used = this.usage.get(node.name) ?? UNUSED;
-    const wanted = shape.allCpus
-      ? Infinity
-      : Math.ceil((ranks * shape.cpusPerRank) / threadsFor(node, shape));
-    const cores: number[] = [];
-    for (let i = 0; i < coresOf(node) && cores.length < wanted; i++) {
-      const core = node.cpuIds?.[i] ?? i;
-      if (!used.cores[core]) cores.push(core);
-    }
-    const host = node.name;
+    const gpus = sharesGpu(shape)
+      ? chooseSlices(this.sliceOffers(node, shape, reach), shape, ranks)
+      : { gpus: this.chooseWholeGpus(node, shape, ranks, reach) };
+    const cores = this.chooseCores(node, shape, ranks, gpus.gpus);
     const memoryMiB = shape.memoryPerNode + ranks * shape.memoryPerRank;
     const spare = cores.length * threadsFor(node, shape) - ranks * shape.cpusPerRank;
     const idleThreads = spare > 0 && !shape.allCpus ? spare : undefined;
-    const gres = gresOfRanks(shape, ranks);
-    if (!shape.gpuMiB) {
-      const count = shape.allGpus ? Infinity : shape.gpusPerNode || ranks * shape.gpusPerRank;
-      const gpus = this.freeGpus(node, shape, reach).slice(0, count);
-      return { host, ranks, cores, idleThreads, memoryMiB, gpus, gres };
+    return {
+      host: node.name,
+      ranks,
+      cores,
+      idleThreads,
+      memoryMiB,
+      ...gpus,
+      gres: gresOfRanks(shape, ranks),
+    };
+  }
+
+  /** Where memory has not been measured, as on paper, any size fits, and slices are spread evenly. */
+  sliceOffers(node: Node, shape: Shape, reach = Infinity): SliceOffer[] {
+    const { gpus, sharers } = this.usage.get(node.name) ?? UNUSED;
+    return node.gpus.flatMap((gpu, position) => {
+      if (!suits(node, position, shape, reach)) return [];
+      const [claimedMiB = 0, users = 0] = [gpus[position], sharers[position]];
+      const budget = this.budget?.(node.name, gpu.id) ?? gpu.memory?.totalMiB ?? WHOLE_GPU_MIB;
+      const isHeld = claimedMiB >= WHOLE_GPU_MIB;
+      return [{ gpu, freeMiB: Math.max(0, budget - claimedMiB), sharers: users, isHeld }];
+    });
+  }
+
+  private chooseCores(node: Node, shape: Shape, ranks: number, gpus: string[]): number[] {
+    const used = this.usage.get(node.name) ?? UNUSED;
+    const coresUpTo = (rank: number) => Math.ceil((rank * shape.cpusPerRank) / threadsFor(node, shape));
+    const takesAny = !node.numaOfCore && !shape.allCpus;
+    const free: number[] = [];
+    for (let i = 0; i < coresOf(node) && !(takesAny && free.length >= coresUpTo(ranks)); i++) {
+      const core = node.cpuIds?.[i] ?? i;
+      if (!used.cores[core]) free.push(core);
     }
-    const offers = this.sliceOffers(node, shape, reach);
-    const gpus = Array.from({ length: ranks }, () => {
-      const best = offers.reduce((a, b) => (b.freeMiB > a.freeMiB ? b : a));
-      best.freeMiB -= shape.gpuMiB;
-      return best.id;
-    });
-    return { host, ranks, cores, idleThreads, memoryMiB, gpus, gpuMiB: shape.gpuMiB, gres };
+    if (takesAny || shape.allCpus) return free;
+    const needs = range(ranks).map((rank) => ({
+      count: coresUpTo(rank + 1) - coresUpTo(rank),
+      gpu: gpus[ownGpuPosition(rank, ranks, gpus.length)],
+    }));
+    return nearCores(node, free, needs);
   }
 
-  /** The memory that slices may still claim on each GPU of a node. */
-  sliceOffers(node: Node, shape: Shape, reach = Infinity): { id: string; freeMiB: number }[] {
-    const { gpus } = this.usage.get(node.name) ?? UNUSED;
-    return node.gpus.flatMap(({ id }, position) =>
-      suits(node, position, shape, reach)
-        ? [{ id, freeMiB: Math.max(0, this.budget(node.name, id) - (gpus[position] ?? 0)) }]
-        : [],
-    );
+  private chooseWholeGpus(node: Node, shape: Shape, ranks: number, reach: number): string[] {
+    const count = shape.allGpus ? Infinity : shape.gpusPerNode || ranks * shape.gpusPerRank;
+    if (count === 0) return [];
+    const { sharers } = this.usage.get(node.name) ?? UNUSED;
+    const free = this.freeGpus(node, shape, reach);
+    // Ranks that were dealt a GPU do not hold it, and are only kept clear of where that is possible.
+    if (free.length > count) free.sort((a, b) => (sharers[a] ?? 0) - (sharers[b] ?? 0));
+    return free.slice(0, count).flatMap((position) => node.gpus[position]?.id ?? []);
   }
 
-  private freeGpus(node: Node, shape: Shape, reach: number): string[] {
+  /** Their positions. */
+  private freeGpus(node: Node, shape: Shape, reach: number): number[] {
     const { gpus, gpuCount } = this.usage.get(node.name) ?? UNUSED;
-    const free: string[] = [];
-    if (gpuCount === node.gpus.length) return free;
-    node.gpus.forEach(({ id }, position) => {
-      if (!gpus[position] && suits(node, position, shape, reach)) free.push(id);
-    });
-    return free;
+    if (gpuCount === node.gpus.length) return [];
+    return range(node.gpus.length).filter(
+      (position) => !gpus[position] && suits(node, position, shape, reach),
+    );
   }
 
   private gpuRoom(node: Node, shape: Shape, reach: number): number {
     if (shape.allGpus) return this.usage.get(node.name)?.gpuCount ? 0 : Infinity;
-    if (shape.gpuMiB)
-      return sum(this.sliceOffers(node, shape, reach), ({ freeMiB }) => Math.floor(freeMiB / shape.gpuMiB));
+    if (sharesGpu(shape)) return sliceRoom(this.sliceOffers(node, shape, reach), shape);
     if (shape.gpusPerRank) return Math.floor(this.freeGpus(node, shape, reach).length / shape.gpusPerRank);
     return !shape.gpusPerNode || this.freeGpus(node, shape, reach).length >= shape.gpusPerNode ? Infinity : 0;
   }
@@ -198,13 +214,19 @@ export class Pool {
       if (node.cpuIds?.includes(core) ?? core < coresOf(node))
         used.coreCount += tally(used.cores, core, sign);
     }
-    for (const id of share.gpus) {
-      const position = node.gpus.findIndex((gpu) => gpu.id === id);
-      if (position >= 0) used.gpuCount += tally(used.gpus, position, sign * (share.gpuMiB || WHOLE_GPU_MIB));
-    }
+    tallyGpus(node, used, share, sign);
     this.cpusHeld += cpusHeldOn(node, used);
     this.gpusHeld += used.gpuCount;
     if (sign < 0) this.openNodes.free(index);
+  }
+}
+
+function tallyGpus(node: Node, used: Usage, { gpus, gpuMiB }: Share, sign: 1 | -1): void {
+  for (const id of gpus) {
+    const position = node.gpus.findIndex((gpu) => gpu.id === id);
+    if (position < 0) continue;
+    used.gpuCount += tally(used.gpus, position, sign * (gpuMiB ?? WHOLE_GPU_MIB));
+    if (gpuMiB !== undefined) tally(used.sharers, position, sign);
   }
 }
 
@@ -218,6 +240,11 @@ function tally(held: number[], index: number, amount: number): number {
 function memoryRoom(freeMiB: number, { memoryPerRank }: Shape): number {
   if (freeMiB < 0) return 0;
   return memoryPerRank ? Math.floor(freeMiB / memoryPerRank) : Infinity;
+}
+
+/** Where a rank's own GPUs start among its step's on the node. More ranks than GPUs go round them. */
+export function ownGpuPosition(localRank: number, ranks: number, gpus: number): number {
+  return (localRank * Math.max(1, Math.floor(gpus / ranks))) % (gpus || 1);
 }
 
 export function threadsFor(node: Node, shape: Shape): number {

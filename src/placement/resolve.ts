@@ -1,7 +1,6 @@
-import type { Allocation } from '../allocation/allocation.ts';
+import type { Allocation, Header } from '../allocation/allocation.ts';
 import { at, Refusal } from '../base/errors.ts';
-import { groupBy, unique } from '../base/lists.ts';
-import { listed } from '../base/words.ts';
+import { groupBy } from '../base/lists.ts';
 import { handsOn } from '../request/options/srun.ts';
 import type { StepOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
@@ -9,17 +8,19 @@ import type { StepRequest } from '../request/step-request.ts';
 import { forComponent } from './components.ts';
 import { asRound } from './deal.ts';
 import { withFittingDefaults } from './defaults.ts';
+import { type GpuRequest, gpuRequestOf, mentionsGpus, withGpuTotal } from './gpu-request.ts';
+import { leavesGpus, picksOwnGpus, refuseLostGpus, withDealtGpus, withSharingRules } from './gpu-sharing.ts';
 import { gresCounts } from './gres.ts';
 import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
-import { Misfit } from './misfit.ts';
 import type { NodeSet } from './node-set.ts';
 import { callsSrun } from './own-srun.ts';
 import { place } from './place.ts';
 import { Pool } from './pool.ts';
 import { onEveryNode } from './setup.ts';
-import { NOTHING, type Shape, usesGpus } from './shape.ts';
+import { Misfit, NOTHING, type Shape, usesGpus } from './shape.ts';
 import { type Size, sizeOf } from './size.ts';
 import type { Form, LauncherChoice, LauncherQuestion, SharedReason, Step } from './step.ts';
+import { setThreadCounts } from './threads.ts';
 
 export interface PlacementContext {
   allocation: Allocation;
@@ -31,17 +32,27 @@ export interface PlacementContext {
   mayMisfit?: (index: number) => boolean;
 }
 
-type Gpus = Pick<Shape, 'gpusPerRank' | 'gpusPerNode' | 'gpuMiB' | 'gpuType'>;
-
 /** Gives each requested step its whole shape, with nothing left to inherit from the job. */
 export function resolveSteps(request: Request, context: PlacementContext): Step[] {
-  const { allocation } = context;
+  const { allocation, nodeSet } = context;
+  // With no job, a lone step keeps the GPUs that its shell sees.
+  const hasSharers = allocation.header !== undefined || (allocation.kind === 'local' && !request.lone);
+  const dealsGpus = hasSharers && leavesGpus(request.steps, nodeSet);
   // Thousands of steps usually ask for the same few things.
-  const alike = [...groupBy(request.steps, ({ options }) => JSON.stringify(shaping(options))).values()];
+  const alike = [
+    ...groupBy(
+      request.steps,
+      ({ options }) => JSON.stringify(shaping(options)) + picksOwnGpus(options),
+    ).values(),
+  ];
   const drafts = alike.map((steps) => {
     const { name, options } = steps[0] as StepRequest;
     const mayMisfit = steps.every(({ index }) => context.mayMisfit?.(index));
-    const form = at(name, () => (mayMisfit ? draftOrMisfit : draft)(shaping(options), request.lone, context));
+    const role = {
+      lone: request.lone,
+      isDealtGpus: (dealsGpus || options.mps === true) && !picksOwnGpus(options),
+    };
+    const form = at(name, () => (mayMisfit ? draftOrMisfit : draft)(shaping(options), role, context));
     const mayShare = allocation.kind !== 'local' && allocation.release.sharesAll && !options.overlap;
     if (mayShare && steps.some(callsSrun)) form.sharedBecause ??= 'own-srun';
     return { steps, name, form, mayMisfit };
@@ -50,8 +61,8 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
   const reasons = new Set(
     drafts.flatMap(({ form }) => (allocation.release.sharesAll && form.sharedBecause) || []),
   );
-  const idle = new Pool(context.nodeSet);
-  return drafts
+  const idle = new Pool(nodeSet);
+  const resolved = drafts
     .flatMap(({ steps, name, form, mayMisfit }) => {
       const { launcher, defaulted, unfitDefaults } = form;
       const sharedBecause =
@@ -64,16 +75,26 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
     })
     .map((step) => onEveryNode(step, context.nodeSet))
     .sort((a, b) => a.index - b.index);
+  for (const step of resolved) refuseLostGpus(step, nodeSet);
+  setThreadCounts(resolved, request, allocation, nodeSet);
+  return resolved;
+}
+
+/** What a step's shape depends on, beside its own options and the allocation. */
+interface Role {
+  lone: boolean;
+  /** It is dealt GPUs, if it says nothing of them and the job's header gives it none. */
+  isDealtGpus: boolean;
 }
 
 /** A step that names nodes or GPUs which the job lacks gets a shape that fits nowhere. */
-function draftOrMisfit(options: StepOptions, lone: boolean, context: PlacementContext): Form {
+function draftOrMisfit(options: StepOptions, role: Role, context: PlacementContext): Form {
   try {
-    return draft(options, lone, context);
+    return draft(options, role, context);
   } catch (error) {
     if (!(error instanceof Misfit)) throw error;
     const ranks = options.ntasks ?? options.nodes?.min ?? 1;
-    const { launcher } = context.launcherFor({ options, ranks, lone });
+    const { launcher } = context.launcherFor({ options, ranks, lone: role.lone });
     const shape = { ...NOTHING, ranks, cpusPerRank: 1, only: [] };
     return { options, launcher, shape, defaulted: { gpus: false, cpus: false } };
   }
@@ -83,11 +104,6 @@ function draftOrMisfit(options: StepOptions, lone: boolean, context: PlacementCo
 function followsSiblings(options: StepOptions, reasons: ReadonlySet<SharedReason>): boolean {
   const isBare = handsOn(options['launcher-arg'] ?? [], 'multi-prog', 'bcast');
   return !options.overlap && [...reasons].some((reason) => reason !== 'packed' || !isBare);
-}
-
-/** Whether any step mentions GPUs. Without a job, none has any unless it does. */
-export function asksForGpus({ options }: StepRequest): boolean {
-  return Boolean(options['gpu-mem'] || (statedGpus(options)?.count ?? 0) > 0);
 }
 
 /** The options less those that commonly differ from step to step, none of which bears on the shape. */
@@ -106,7 +122,7 @@ function shaping({
   return rest;
 }
 
-function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): Form {
+function draft(stated: StepOptions, { lone, isDealtGpus }: Role, whole: PlacementContext): Form {
   const { options, allocation } = forComponent(stated, whole.allocation);
   const context = { ...whole, allocation };
   const { nodeSet } = context;
@@ -121,11 +137,11 @@ function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): For
       'this mpirun can only go round a list of nodes, and the hostfile is no such round. Use --launcher srun.',
     );
   }
-  const gpus = gpusOf(options, size.ranks, context);
+  const gpus = gpuRequestOf(options, size.ranks, nodeSet, allocation.header);
   const shape: Shape = {
     ...size,
     ...gpus,
-    ...cpusAndMemory(options, gpus, allocation),
+    ...cpusAndMemory(options, gpus, size, allocation),
     gresPerNode: gresCounts(options.gres?.others ?? [], nodeSet),
     plane: options.distribution.plane,
     wraps,
@@ -141,11 +157,12 @@ function draft(stated: StepOptions, lone: boolean, whole: PlacementContext): For
     sharedBecause,
     shape: hasLooseTotal ? withGpuTotal(shape, options.gpus?.count ?? 0, nodeSet) : shape,
     defaulted: {
-      gpus: !statedGpus(options) && !gpus.gpuMiB,
+      gpus: !mentionsGpus(options),
       cpus: !options['cpus-per-task'] && !options['cpus-per-gpu'],
     },
   };
-  const step = withFittingDefaults(asked, nodeSet, allocation.header);
+  const fitted = withFittingDefaults(asked, nodeSet, allocation.header);
+  const step = withSharingRules(isDealtGpus ? withDealtGpus(fitted, allocation, nodeSet) : fitted);
   checkAgainstOtherNodes(step, allocation, nodeSet);
   return { ...step, sharedBecause: sharedReason(step, allocation) };
 }
@@ -154,12 +171,13 @@ function prefersOneNode({ distribution }: StepOptions, { ranks, nodeCount, requi
   return !distribution.isStated && ranks > 1 && !nodeCount && !required && !fixed;
 }
 
-function cpusAndMemory(options: StepOptions, gpus: Gpus, { header }: Allocation) {
-  const gpusOfRank = gpus.gpuMiB ? 1 : gpus.gpusPerRank;
+function cpusAndMemory(options: StepOptions, gpus: GpuRequest, size: Size, { header }: Allocation) {
+  const gpusOfRank = gpus.gpuMiB ? 1 : (gpus.gpuPart ?? gpus.gpusPerRank);
   if (options['cpus-per-gpu'] && !gpusOfRank)
     throw new Refusal("--cpus-per-gpu needs each rank's GPUs. Add --gpus-per-task, or use -c.");
   const cpusPerRank =
-    options['cpus-per-task'] ?? ((options['cpus-per-gpu'] ?? 0) * gpusOfRank || (header?.cpusPerTask ?? 1));
+    options['cpus-per-task'] ??
+    (Math.ceil((options['cpus-per-gpu'] ?? 0) * gpusOfRank) || headersCpus(gpus, size, header));
   const perGpu = options['mem-per-gpu'] ?? 0;
   return {
     cpusPerRank,
@@ -170,70 +188,9 @@ function cpusAndMemory(options: StepOptions, gpus: Gpus, { header }: Allocation)
   };
 }
 
-function statedGpus(options: StepOptions) {
-  return options['gpus-per-task'] ?? options['gpus-per-node'] ?? options.gres?.gpus ?? options.gpus;
-}
-
-function gpusOf(
-  options: StepOptions,
-  ranks: number,
-  { allocation: { header }, nodeSet }: PlacementContext,
-): Gpus {
-  const stated = statedGpus(options);
-  const gpuType = stated?.type ?? options.gres?.gpus?.type;
-  const none = { gpusPerRank: 0, gpusPerNode: 0, gpuMiB: 0, gpuType };
-  if (gpuType) refuseUnknownType(gpuType, nodeSet);
-  checkGpuCounts(options, ranks);
-  const { 'gpus-per-task': perTask, gpus: total, 'gpu-mem': gpuMiB } = options;
-  if (gpuMiB) return { ...none, gpuMiB };
-  if (perTask) return { ...none, gpusPerRank: perTask.count };
-  if (stated && stated !== total) return { ...none, gpusPerNode: stated.count };
-  if (total) return { ...none, gpusPerRank: total.count % ranks === 0 ? total.count / ranks : 0 };
-  return {
-    ...none,
-    gpusPerRank: header && !options.overlap ? Math.floor((header.gpus ?? nodeSet.gpus) / header.tasks) : 0,
-  };
-}
-
-function checkGpuCounts(options: StepOptions, ranks: number): void {
-  const stated = statedGpus(options);
-  const { 'gpus-per-task': perTask, gpus: total } = options;
-  if (options['gpu-mem'] && stated && (stated !== perTask || stated.count !== 1)) {
-    throw new Refusal(
-      '--gpu-mem gives each rank a part of one GPU, so it cannot go with another count of GPUs. Keep one.',
-    );
-  }
-  if (perTask && total && perTask.count * ranks !== total.count) {
-    throw new Refusal(
-      `--gpus=${total.count} is not ${ranks} ranks at --gpus-per-task=${perTask.count}. Keep one of the two.`,
-    );
-  }
-}
-
-/** A total that does not divide among the ranks is split evenly over the fewest nodes that can hold it. */
-function withGpuTotal(shape: Shape, total: number, nodeSet: NodeSet): Shape {
-  const over = (nodeCount: number) => ({
-    ...shape,
-    nodeCount,
-    prefersOneNode: undefined,
-    gpusPerNode: total / nodeCount,
-  });
-  const fixedCount = shape.nodeCount ?? shape.only?.length;
-  for (
-    let nodes = fixedCount ?? 1;
-    nodes <= (fixedCount ?? Math.min(total, shape.ranks, nodeSet.nodes.length));
-    nodes++
-  ) {
-    if (total % nodes === 0 && (fixedCount || place(new Pool(nodeSet), over(nodes)))) return over(nodes);
-  }
-  throw new Misfit(
-    `--gpus=${total} divides evenly neither among ${shape.ranks} ranks nor over nodes that could hold them. Use --gpus-per-task or --gpus-per-node.`,
-  );
-}
-
-function refuseUnknownType(type: string, { nodes }: NodeSet): void {
-  if (nodes.some(({ gpus }) => gpus.some((gpu) => gpu.type === undefined || gpu.type === type))) return;
-  const types = unique(nodes.flatMap(({ gpus }) => gpus.flatMap((gpu) => gpu.type ?? [])));
-  if (types.length > 0)
-    throw new Misfit(`this allocation has no GPU of type ${type}. Ask for ${listed(types, 6, 'or')}.`);
+/** A rank's CPUs by the job's `--cpus-per-gpu`, or else those of one of its tasks. */
+function headersCpus({ gpuPart, gpusPerRank, gpusPerNode }: GpuRequest, size: Size, header?: Header): number {
+  const ranksPerNode = size.maxPerNode ?? Math.ceil(size.ranks / (size.nodeCount ?? 1));
+  const byGpus = (header?.cpusPerGpu ?? 0) * (gpuPart ?? gpusPerRank + gpusPerNode / ranksPerNode);
+  return byGpus ? Math.max(1, Math.floor(byGpus)) : (header?.cpusPerTask ?? 1);
 }

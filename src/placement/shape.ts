@@ -1,3 +1,8 @@
+import { Refusal } from '../base/errors.ts';
+
+/** A refusal of a step that is sound, and that another allocation could hold. */
+export class Misfit extends Refusal {}
+
 /**
  * How a step holds what it was given. Slurm counts `exclusive` steps and picks their GPUs. It does not
  * count `shared` ones, for which costep picks, so a node carries one kind at a time. `none` claims nothing.
@@ -16,6 +21,16 @@ export interface Shape {
   gpusPerNode: number;
   /** Each rank needs this much memory on one GPU, instead of the whole GPU. */
   gpuMiB: number;
+  /** Or that part of one GPU's memory, from 0 to 1. */
+  gpuPart?: number;
+  /** Or a GPU to share, with no claim on its memory. */
+  isDealt?: true;
+  /** The most ranks, its own included, with which it shares a GPU. */
+  mostSharers?: number;
+  /** No two of its ranks may share one. */
+  needsDistinctGpus?: true;
+  /** Its ranks are clients of MPS. */
+  mps?: true;
   gpuType?: string;
   gresPerRank?: GresCounts;
   gresPerNode?: GresCounts;
@@ -78,7 +93,7 @@ export interface Share {
   idleThreads?: number;
   /** In rank order. Slices of one GPU repeat it. */
   gpus: string[];
-  /** What each entry of `gpus` stands for, when that is a slice. */
+  /** What each entry of `gpus` stands for, when that is a slice: 0 for a GPU that was dealt. */
   gpuMiB?: number;
   gres?: GresCounts;
 }
@@ -101,7 +116,21 @@ export interface Placement extends Held {
 }
 
 export function usesGpus(shape: Shape): boolean {
-  return shape.gpusPerRank + shape.gpusPerNode + shape.gpuMiB > 0 || shape.allGpus === true;
+  return shape.gpusPerRank + shape.gpusPerNode > 0 || sharesGpu(shape) || shape.allGpus === true;
+}
+
+/** Each rank has a slice of one GPU, and others may have the rest. */
+export function sharesGpu(shape: Shape): boolean {
+  return claimsGpuMemory(shape) || shape.isDealt === true;
+}
+
+export function claimsGpuMemory({ gpuMiB, gpuPart }: Shape): boolean {
+  return gpuMiB > 0 || gpuPart !== undefined;
+}
+
+/** How many GPUs a rank may call its own, or 0 where they belong to its node. */
+export function gpusOfRank(shape: Shape): number {
+  return sharesGpu(shape) ? 1 : shape.gpusPerRank;
 }
 
 const keys = new WeakMap<Shape, string>();

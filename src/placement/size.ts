@@ -4,9 +4,8 @@ import { LIMITS } from '../base/limits.ts';
 import { unique } from '../base/lists.ts';
 import { clipped, count, number } from '../base/words.ts';
 import type { StepOptions } from '../request/options/table.ts';
-import { Misfit } from './misfit.ts';
 import type { NodeSet } from './node-set.ts';
-import type { Shape } from './shape.ts';
+import { Misfit, type Shape } from './shape.ts';
 
 export type Size = Pick<
   Shape,

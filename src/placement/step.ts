@@ -5,7 +5,15 @@ import type { Shape } from './shape.ts';
 
 /** Why costep, and not Slurm, picks a step's GPUs and cores. */
 export type SharedReason =
-  'mpirun' | 'packed' | 'gpu-mem' | 'overcommit' | 'inside' | 'visibility' | 'own-srun' | 'sibling';
+  | 'mpirun'
+  | 'packed'
+  | 'gpu-mem'
+  | 'shared-gpus'
+  | 'overcommit'
+  | 'inside'
+  | 'visibility'
+  | 'own-srun'
+  | 'sibling';
 
 /** A request, measured against an allocation. */
 export interface Step extends StepRequest {
@@ -20,6 +28,8 @@ export interface Step extends StepRequest {
   defaulted: { gpus: boolean; cpus: boolean };
   /** What the header would have given each rank, where that did not fit and `shape` has less. */
   unfitDefaults?: Pick<Shape, 'cpusPerRank' | 'gpusPerRank'>;
+  /** How many threads each rank should start. Absent where its program is left to choose. */
+  threads?: number;
   /** This allocation cannot hold it, and it need not: it is done, or left to other jobs. */
   tooLarge?: true;
 }

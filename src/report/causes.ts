@@ -1,6 +1,7 @@
 import { duration, printable } from '../base/words.ts';
 import type { Cause, StopCause } from '../engine/causes.ts';
 import type { Ended } from '../engine/events.ts';
+import { describeGpuShortage } from './resources.ts';
 import { describeWait } from './waits.ts';
 
 export const ULIMITS = {
@@ -23,7 +24,7 @@ export function describeCause(cause: Cause): string {
     case 'completed':
       return 'it ran to its end';
     case 'exited':
-      return describeExit(cause);
+      return cause.gpuShortage ? describeGpuShortage(cause.gpuShortage) : describeExit(cause);
     case 'not-executed':
       return `it could not be started: ${cause.reason}`;
     case 'scancel':

@@ -1,5 +1,8 @@
-import { groupBy } from '../base/lists.ts';
+import type { Allocation } from '../allocation/allocation.ts';
+import { groupBy, sum } from '../base/lists.ts';
 import { count } from '../base/words.ts';
+import { picksOwnGpus } from '../placement/gpu-sharing.ts';
+import { usesGpus } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import { names } from './resources.ts';
 
@@ -9,6 +12,42 @@ export function defaultsNotes(steps: readonly Step[]): string[] {
   return [...groupBy(changed, ({ shape }) => shape).values()].flatMap((alike) =>
     changesOf(alike[0] as Step).map((change) => `${names(alike)}: ${change}`),
   );
+}
+
+/** Says which steps say nothing of GPUs, and cannot share them as such steps otherwise do. */
+export function gpuDefaultsNotes(steps: readonly Step[], allocation: Allocation, lone: boolean): string[] {
+  const { header, kind, release, inside } = allocation;
+  const gpus = sum(allocation.nodes, (node) => node.gpus.length);
+  if (gpus === 0 || inside?.claim || (!header && (lone || kind !== 'local'))) return [];
+  const silent = steps.filter(
+    ({ defaulted, shape, options }) =>
+      defaulted.gpus && shape.hold !== 'none' && !options.setup && !picksOwnGpus(options),
+  );
+  const hasGpusInReach = ({ shape: { only, excluded } }: Step) =>
+    allocation.nodes.some(
+      ({ name, gpus }) => gpus.length > 0 && (only?.includes(name) ?? true) && !excluded?.includes(name),
+    );
+  const bare = [...groupBy(silent, ({ shape }) => shape)].flatMap(([shape, alike]) =>
+    !usesGpus(shape) && hasGpusInReach(alike[0] as Step) ? alike : [],
+  );
+  const inTurn = release.sharesAll
+    ? []
+    : silent.filter((step) => step.shape.gpusPerNode && !step.unfitDefaults);
+  const cannotShare = `Slurm ${release.version} cannot share GPUs between steps`;
+  const isCrowdedOut = steps.some(({ defaulted, shape }) => !defaulted.gpus && usesGpus(shape));
+  const whyNone = isCrowdedOut
+    ? 'the other steps ask for all that there are'
+    : 'the steps cannot share them here';
+  return [
+    ...(bare.length > 0
+      ? [`no GPU for ${names(bare)}: ${whyNone}. Ask with --gpus-per-task, or say --gres=none.`]
+      : []),
+    ...(inTurn.length > gpus
+      ? [
+          `${cannotShare}, so ${names(inTurn)} take turns on them. --pack shares them, and --gres=none asks for none.`,
+        ]
+      : []),
+  ];
 }
 
 function changesOf({ shape, unfitDefaults = shape }: Step): string[] {

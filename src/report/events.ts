@@ -3,7 +3,7 @@ import { count, duration, type Settings, size, spelled } from '../base/words.ts'
 import type { Outcome, State } from '../engine/causes.ts';
 import type { Ended, EngineEvent } from '../engine/events.ts';
 import { describeCause, describeEnd, describeStop, ULIMITS } from './causes.ts';
-import { describePlacement, hostList, names } from './resources.ts';
+import { describeGpuRoom, describePlacement, hostList, names } from './resources.ts';
 import { describeStalls } from './stalls.ts';
 import { describeWait } from './waits.ts';
 
@@ -191,13 +191,14 @@ function verbOf({ state, cause }: Outcome): string {
   return cause.kind === 'saved-work' ? 'is unfinished' : (VERBS[state] ?? 'was stopped');
 }
 
-function describeRetry({ step, retry, faultyHost, growth }: Ended): string {
+function describeRetry({ step, retry, faultyHost, growth, wasCrowded }: Ended): string {
   const next = faultyHost
     ? `${faultyHost} is at fault, so it runs again, using no retry`
     : `retry ${retry} of ${Math.max(1, step.options.retries)} follows`;
   if (!growth) return next;
   if ('seconds' in growth) return `${next}, with a time limit of ${duration(growth.seconds)}`;
-  return `${next}, with ${size(growth.memoryMiB)} of memory a ${growth.per}`;
+  if ('memoryMiB' in growth) return `${next}, with ${size(growth.memoryMiB)} of memory a ${growth.per}`;
+  return `${wasCrowded ? 'it runs again, using no retry' : next}, with ${describeGpuRoom(growth)}`;
 }
 
 function describeSlow({ step, state, seconds, limitSeconds }: Event<'slow'>, settings: Settings): string {

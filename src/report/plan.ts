@@ -25,6 +25,7 @@ const SHARED_BECAUSE: Record<SharedReason, string> = {
   mpirun: 'mpirun starts it',
   packed: 'it runs in a worker (--pack)',
   'gpu-mem': 'it shares GPUs by memory',
+  'shared-gpus': 'it shares GPUs',
   overcommit: 'it may share CPUs',
   inside: 'costep runs inside another step',
   visibility: "its ranks must see all the step's GPUs",

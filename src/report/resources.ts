@@ -2,6 +2,7 @@ import type { Allocation, Node } from '../allocation/allocation.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { groupBy, maxOf, sum } from '../base/lists.ts';
 import { clipped, count, listed, size } from '../base/words.ts';
+import type { GpuShortage } from '../engine/causes.ts';
 import type { GresCounts, Placement, Shape } from '../placement/shape.ts';
 
 /** "job 12 (3 nodes, 12 CPUs, 12 GPUs)". */
@@ -48,8 +49,7 @@ export function describeNeed(shape: Shape): string {
   const gpu = shape.gpuType ? `${shape.gpuType} GPU` : 'GPU';
   const each = [
     count(shape.cpusPerRank, 'CPU'),
-    ...(shape.gpusPerRank ? [count(shape.gpusPerRank, gpu)] : []),
-    ...(shape.gpuMiB ? [`${shape.gpuMiB} MiB of GPU memory`] : []),
+    ...gpuOfRankWords(shape, gpu),
     ...(shape.memoryPerRank ? [`${size(shape.memoryPerRank)} of memory`] : []),
     ...gresWords(shape.gresPerRank),
   ];
@@ -68,6 +68,30 @@ export function describeNeed(shape: Shape): string {
     ...(shape.maxPerNode ? [`at most ${shape.maxPerNode} a node`] : []),
     ...(shape.excluded?.length ? [`off ${hostList(shape.excluded)}`] : []),
   ].join(', ');
+}
+
+function gpuOfRankWords({ gpusPerRank, gpuMiB, gpuPart, isDealt }: Shape, gpu: string): string[] {
+  if (gpusPerRank) return [count(gpusPerRank, gpu)];
+  if (gpuMiB) return [`${gpuMiB} MiB of GPU memory`];
+  if (gpuPart) return [`${Number(gpuPart.toFixed(3))} of a ${gpu}`];
+  return isDealt ? [`a shared ${gpu}`] : [];
+}
+
+/** How much of a GPU a step has, after it ran out of memory there. */
+export function describeGpuRoom({
+  gpuPart,
+  mostSharers = 1,
+}: Pick<Shape, 'gpuPart' | 'mostSharers'>): string {
+  if (gpuPart)
+    return gpuPart < 1 ? `${Math.round(gpuPart * 100)}% of a GPU's memory` : "all of a GPU's memory";
+  return mostSharers > 1 ? `at most ${mostSharers} steps on its GPU` : 'a GPU to itself';
+}
+
+export function describeGpuShortage({ greedy }: GpuShortage): string {
+  const blame =
+    greedy &&
+    `: ${greedy.name} claimed ${size(greedy.claimedMiB)} of that GPU, and took ${size(greedy.usedMiB)}`;
+  return `it ran out of GPU memory${blame ?? ''}`;
 }
 
 function gresWords(counts: GresCounts = {}): string[] {

@@ -1,6 +1,7 @@
 import type { Allocation, Node } from '../allocation/allocation.ts';
 import { groupBy, maxOf } from '../base/lists.ts';
 import { count, listed, size } from '../base/words.ts';
+import { gpusOfRank } from '../placement/shape.ts';
 import type { Shortage } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
 import { describeAllocation, describeNeed, hostList } from './resources.ts';
@@ -58,7 +59,7 @@ function tooLargeForAnyNode(
   { largest }: Shortage,
   allocation: Allocation,
 ): Diagnosis | undefined {
-  const gpus = Math.max(shape.gpusPerRank, shape.gpusPerNode, shape.gpuMiB && 1);
+  const gpus = Math.max(gpusOfRank(shape), shape.gpusPerNode);
   const only = (limit: string, isOne: boolean) =>
     allocation.nodes.length > 1
       ? `no node has more than ${limit}`
@@ -75,6 +76,11 @@ function tooLargeForAnyNode(
 
 function tooLargeInAll({ shape }: Step, shortage: Shortage, allocation: Allocation): Diagnosis {
   const { fittingRanks, lacking, overcommitHelps } = shortage;
+  if (shape.needsDistinctGpus && lacking.includes('gpus'))
+    return [
+      `there is room for ${fittingRanks}, since NCCL refuses two ranks of --torch on one GPU`,
+      `Ask for fewer ranks${orLarger(allocation)}; or say --gres=none for a program that needs no GPU.`,
+    ];
   if (fittingRanks >= shape.ranks && allocation.components)
     return ['no one component can hold them', "Ask for fewer ranks, or span components with srun's a : b."];
   if (fittingRanks >= shape.ranks)

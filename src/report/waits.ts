@@ -26,7 +26,7 @@ export function describeWait(step: Step, wait: Wait): string {
       return "for a port: the sruns on this node have all those of the site's SrunPortRange.";
     case 'gpu-memory': {
       const { ranks, gpuMiB } = step.shape;
-      const need = `${gpuMiB} MiB on one GPU${ranks > 1 ? ` for each of ${ranks} ranks, and there is room for ${wait.shortage.fittingRanks}` : ''}`;
+      const need = `${wait.best?.needMiB ?? gpuMiB} MiB on one GPU${ranks > 1 ? ` for each of ${ranks} ranks, and there is room for ${wait.shortage.fittingRanks}` : ''}`;
       const fault = wait.fault ? [`Not every GPU can be measured: ${wait.fault}.`] : [];
       return [
         `for GPU memory: it needs ${need}.`,

@@ -18,7 +18,7 @@ import type { Journal } from '../record/journal.ts';
 import { type RunRecord, replay } from '../record/read.ts';
 import { names } from '../report/resources.ts';
 import { Tally } from '../report/tally.ts';
-import { openGpuMeter } from './gpus.ts';
+import { openGpus } from './gpus.ts';
 import { openLaunching } from './launching.ts';
 import { suggestPacking, warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
 import type { Prepared } from './prepare.ts';
@@ -94,7 +94,8 @@ export async function execute(
 ): Promise<Executed> {
   const { allocation, nodeSet } = prepared;
   const ledger = new Ledger(ledgerPath(env, allocation));
-  const gpuMemory = await openGpuMeter(prepared, env);
+  // A line of the shim means what it does to srun or mpirun, and must start as fast.
+  const gpus = extras.launchers ? undefined : await openGpus(prepared, env, reporter.say ?? say);
   const journal = await openRecord(prepared, steps);
   const recorder = new Recorder(journal, steps);
   ledger.noteRun(journal.folder);
@@ -104,7 +105,7 @@ export async function execute(
     if (journal.fault) engine.halt(journal.file, reasonOf(journal.fault));
   };
   const listeners: Emit[] = [record, (event) => tally.hear(event), reporter.tell];
-  const launching = openLaunching(prepared, { env, journal, reporter, ...extras }, (cause) =>
+  const launching = openLaunching(prepared, { env, journal, reporter, gpus, ...extras }, (cause) =>
     engine.stop(cause),
   );
   const engine: Engine = new Engine(
@@ -114,7 +115,7 @@ export async function execute(
       clock: systemClock,
       ledger,
       site: siteOf(allocation, ledger),
-      gpuMemory,
+      gpuMemory: gpus?.memory,
       launch: launching.launch,
       take: (steps) => run.take?.(steps),
     },
@@ -158,7 +159,7 @@ export async function execute(
     const { folder, isFirstInFile } = journal;
     return executed({ code, stoppedBy: engine.stoppedBy, tally, folder, isFirstInFile }, journal);
   } finally {
-    await gpuMemory?.close();
+    await gpus?.close();
     for (const detach of detachers) detach?.();
     ledger.close();
     closeJournal(journal, recorder);

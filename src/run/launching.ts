@@ -8,7 +8,7 @@ import type { StopCause } from '../engine/causes.ts';
 import type { Assignment, AttemptEvent, Ports } from '../engine/ports.ts';
 import { AttemptStart } from '../launchers/attempt-start.ts';
 import { Dispatcher } from '../launchers/dispatch.ts';
-import type { WatchedAttempt } from '../launchers/launcher.ts';
+import type { Starter, WatchedAttempt } from '../launchers/launcher.ts';
 import { inputPaths } from '../launchers/step-paths.ts';
 import { avoidingListeners } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
@@ -20,6 +20,7 @@ import { Sinks } from '../process/sinks.ts';
 import type { Journal } from '../record/journal.ts';
 import { withServices } from '../services/launch.ts';
 import type { Extras, Reporter } from './execute.ts';
+import type { RunGpus } from './gpus.ts';
 import { JobSignal } from './job-signal.ts';
 import type { Prepared } from './prepare.ts';
 
@@ -33,12 +34,13 @@ interface RunParts extends Extras {
   env: Environment;
   journal: Journal;
   reporter: Reporter;
+  gpus?: RunGpus;
 }
 
 /** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written, or the steps get `--stop-on`'s signal. */
 export function openLaunching(
   { allocation, nodeSet, steps, samples, hasDebianSrun, request: { lone, options } }: Prepared,
-  { env, journal, reporter, launchers, statesBefore }: RunParts,
+  { env, journal, reporter, launchers, statesBefore, gpus }: RunParts,
   stop: (cause: StopCause) => void,
 ): Launching {
   const sinks = new Sinks((error, path) =>
@@ -87,7 +89,8 @@ export function openLaunching(
         )
       : undefined,
   });
-  const start = withServices((spec, emit) => new AttemptStart(dispatcher, spec, emit));
+  const startAttempt: Starter['start'] = (spec, emit) => new AttemptStart(dispatcher, spec, emit);
+  const start = withServices(gpus?.around(startAttempt) ?? startAttempt);
   return {
     launch(assignment, emit) {
       const { step, placement, serial } = assignment;

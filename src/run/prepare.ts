@@ -2,23 +2,22 @@ import type { Allocation } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
 import { unique } from '../base/lists.ts';
 import { ask, type Environment } from '../base/tool.ts';
-import { count, listed } from '../base/words.ts';
-import { hiddenGpusNote } from '../launchers/local/gpus.ts';
+import { listed } from '../base/words.ts';
 import { asMpirunLine, MPIRUN_LINE } from '../launchers/mpirun/line.ts';
 import { checkOptions, detectFlavours, withPrograms } from '../launchers/preflight.ts';
 import { checkAllSteps, chooseLauncher, launcherNotes } from '../launchers/registry.ts';
+import { asksForGpus, mentionsGpus } from '../placement/gpu-request.ts';
 import { NodeSet } from '../placement/node-set.ts';
 import { refuseSrunDeadlock } from '../placement/own-srun.ts';
 import { firstMisfit, makePlan } from '../placement/plan.ts';
 import { type GpuBudget, Pool } from '../placement/pool.ts';
 import { queuePositions } from '../placement/priority.ts';
-import { asksForGpus, type PlacementContext, resolveSteps } from '../placement/resolve.ts';
+import { type PlacementContext, resolveSteps } from '../placement/resolve.ts';
 import { placeTogether } from '../placement/schedule.ts';
-import { usesGpus } from '../placement/shape.ts';
 import { shortageOf } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
 import { refuseCrowding } from '../report/crowding.ts';
-import { defaultsNotes } from '../report/defaults.ts';
+import { defaultsNotes, gpuDefaultsNotes } from '../report/defaults.ts';
 import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
 import { unlikeSrunNotes } from '../report/unlike-srun.ts';
@@ -58,7 +57,10 @@ export async function discoverJob(
   given?: Allocation,
 ): Promise<Discovered> {
   const requests = request.stream?.samples ?? request.steps;
-  const discovery = { ...paper, local: request.options.local, wantsGpus: requests.some(asksForGpus) };
+  const wantsGpus = requests.some(
+    (step) => asksForGpus(step) || !(request.lone || mentionsGpus(step.options)),
+  );
+  const discovery = { ...paper, local: request.options.local, wantsGpus };
   const [allocation, flavours, ownHosts] = await Promise.all([
     given ??
       discover(discovery, env).then(async (whole) =>
@@ -105,9 +107,9 @@ export async function fitSteps(
     hasDebianSrun: Boolean(srun?.ok && srun.text.startsWith('slurm-wlm')),
     notes: [
       ...allocation.assumptions,
-      ...notesOn(steps, allocation, nodeSet),
+      ...notesOn(steps, allocation),
       ...defaultsNotes(steps),
-      ...hiddenGpusNote(steps, allocation, request.lone, env),
+      ...gpuDefaultsNotes(steps, allocation, request.lone),
       ...unlikeSrunNotes(steps, request.lone, { allocation, nodeSet, env }),
       ...launcherNotes(steps, allocation, request.lone),
     ],
@@ -163,21 +165,11 @@ async function readOwnHosts(
   return readHostfile(file);
 }
 
-function notesOn(steps: Step[], { header, kind, inside }: Allocation, nodeSet: NodeSet): string[] {
-  const gpus = header?.gpus ?? nodeSet.gpus;
-  const bare =
-    header && gpus > 0 && !inside?.claim
-      ? steps.filter(({ defaulted, shape }) => defaulted.gpus && !usesGpus(shape) && shape.hold !== 'none')
-      : [];
+function notesOn(steps: Step[], { kind }: Allocation): string[] {
   const ignored = unique(
     steps.flatMap(({ launcher, options }) => (launcher === 'local' ? (options['launcher-arg'] ?? []) : [])),
   ).filter((word) => !word.startsWith('--kill-on-bad-exit'));
   return [
-    ...(bare.length > 0
-      ? [
-          `${names(bare)} ${bare.length > 1 ? 'get' : 'gets'} no GPU: the job has ${count(gpus, 'GPU')} for ${header?.tasks} tasks, which rounds down to none. Ask with --gpus-per-task or --gres, or say --gres=none.`,
-        ]
-      : []),
     ...(kind === 'local' && ignored.length > 0
       ? [`there is no srun here, so ${listed(ignored)} ${ignored.length > 1 ? 'have' : 'has'} no effect`]
       : []),

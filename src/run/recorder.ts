@@ -3,6 +3,7 @@ import { range } from '../base/lists.ts';
 import type { Ended, EngineEvent } from '../engine/events.ts';
 import type { Assignment } from '../engine/ports.ts';
 import { mapsItself } from '../launchers/mpirun/own-layout.ts';
+import { gpusOfRank } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { Asked, Entry, Header, Inputs, Launched, RecordedStep } from '../record/entries.ts';
 import type { Journal } from '../record/journal.ts';
@@ -165,7 +166,7 @@ function launched(
     hosts: foldHosts(placement.hosts),
     shares: placement.shares,
     cpusPerRank: shape.cpusPerRank,
-    gpusPerRank: shape.gpuMiB ? 1 : shape.gpusPerRank,
+    gpusPerRank: gpusOfRank(shape),
     sharesCpus: Boolean(shape.overcommit),
     ownMapping: mapsItself(step) || undefined,
     witnessed: isWitnessed,

@@ -103,37 +103,6 @@ trace_with_elfutils() {
   done
 }
 
-# Sets $tool to the first program in $tools that suits the node's GPUs.
-choose_gpu_tool() {
-  find_devices
-  echo "devices $devices"
-  for name in $variables; do [[ ${!name} ]] && echo "$name ${!name}"; done
-  tool=
-  for name in $tools; do
-    [[ $name == nvidia-smi && $devices == ,[1-9][0-9][0-9]* ]] && continue
-    program=$(PATH=$users_path type -P "$name") && tool=$name && break
-  done
-  echo "tool $tool"
-  status=0
-}
-
-# Prints the answer to the arguments in $words under the tag $name. A tool that has hung once is asked no more.
-ask_gpu_tool() {
-  said=
-  ((status == 137)) || { said=$(timeout -s KILL "$patience" "$program" "${words[@]}" 2>&1); status=$?; }
-  echo "status $status"
-  printf '%s\n' "$said" | while IFS= read -r line; do printf '%s\n' "$name $line"; done
-}
-
-# The claim and the user of each process that $said names, in nvidia-smi's words or amd-smi's.
-name_gpu_users() {
-  printf '%s\n' "$said" | grep -oE '(^GPU-[^,]*,|"pid":) *[0-9]+' | while read -r line; do
-    p=${line##*[!0-9]}
-    list=$(grep -saz '^COSTEP_CLAIM=' "/proc/$p/environ" | tr -d '\0')
-    echo "user $p|${list#*=}|$(stat -c %U "/proc/$p" 2>/dev/null)"
-  done
-}
-
 # What doctor tells of a node.
 describe_node() {
   echo "bash ${BASH_VERSION%%(*}"

@@ -58,6 +58,7 @@ take_gpus() {
       list+=,${all[p]}
     done
     export "$name=${list#,}"
+    [[ $list == ,*,* ]] || export {APPTAINER,SINGULARITY}"ENV_$name=${list#,}"
   done
   [[ $found ]] || export CUDA_VISIBLE_DEVICES=${binding[0]#,}
 }

@@ -183,6 +183,7 @@ function assumeOneJob(env: Environment): { nodes: Node[]; header: Header; assume
   const header = {
     tasks: lastNumber(env.SLURM_NTASKS) ?? (lastNumber(env.SLURM_NTASKS_PER_NODE) ?? 1) * nodes.length,
     cpusPerTask: lastNumber(env.SLURM_CPUS_PER_TASK) ?? 1,
+    cpusPerGpu: lastNumber(env.SLURM_CPUS_PER_GPU),
     gpusPerTask: lastNumber(env.SLURM_GPUS_PER_TASK),
   };
   return {

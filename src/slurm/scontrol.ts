@@ -228,6 +228,7 @@ function headerOf(text: string, record: string, nodeCount: number): Header | und
   return {
     tasks: Number(field(text, 'NumTasks')) || tasksPerNode * nodeCount,
     cpusPerTask: Number(field(text, 'CPUs/Task')) || 1,
+    cpusPerGpu: Number(/CpusPerTres=\S*gpu[:=](\d+)/.exec(record)?.[1]) || undefined,
     gpusPerTask: requests.find(({ per }) => per === 'Task')?.amount,
     gpusPerNode: requests.find(({ per }) => per === 'Node')?.amount,
     gpuType: requests.find(({ type }) => type)?.type,

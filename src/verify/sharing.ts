@@ -15,8 +15,9 @@ interface NodeUse {
   /** The CPUs that its ranks are bound to. Absent when they may use the whole node, or share CPUs by request. */
   cpus?: Set<number>;
   needsCpus: number;
-  /** Its GPUs are shared by request, with `--gpu-mem`. */
+  /** Its GPUs are shared by request, or were dealt to it with no claim on them. */
   isSliced: boolean;
+  isDealt: boolean;
 }
 
 /** Slurm can hand on an exclusive step's GPUs and cores a moment before costep sees its srun exit. */
@@ -61,7 +62,8 @@ function nodeUsesOf(span: Started): NodeUse[] {
       gpus: new Set(ranks.flatMap(({ gpus }) => gpus ?? [])),
       cpus: isBound ? cpus : undefined,
       needsCpus: ranks.length * attempt.cpusPerRank,
-      isSliced: attempt.shares.some(({ gpuMiB }) => gpuMiB),
+      isSliced: attempt.shares.some(({ gpuMiB }) => gpuMiB !== undefined),
+      isDealt: attempt.shares.some(({ gpuMiB }) => gpuMiB === 0),
     };
   });
 }
@@ -96,7 +98,8 @@ function withinStep({ span: { name, attempt }, host, ranks, cpus, needsCpus, isS
 
 function betweenSteps(a: NodeUse, b: NodeUse): Finding[] {
   const names = [a.span.name, b.span.name];
-  const gpus = a.isSliced && b.isSliced ? [] : [...a.gpus].filter((gpu) => b.gpus.has(gpu));
+  const gpus =
+    (a.isSliced && b.isSliced) || a.isDealt || b.isDealt ? [] : [...a.gpus].filter((gpu) => b.gpus.has(gpu));
   const findings =
     gpus.length > 0
       ? [finding('gpu-shared', `${listed(names)} both held ${listed(gpus)} on ${a.host}.`, ...names)]

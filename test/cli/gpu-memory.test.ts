@@ -32,7 +32,7 @@ test('a wait names the need, the best offer and its holder once, and ends when t
   );
   expect(ran.out).toBe('124\nstarted\n');
   expect(ran.err).toMatch(
-    /it needs 8000 MiB on one GPU\.\n.*best on offer is 2000 MiB of 32768.*\n.*held by sleep \(pid \d+, \w+, 30000 MiB\)/,
+    /it needs 8600 MiB on one GPU\.\n.*best on offer is 2000 MiB of 32768.*\n.*held by sleep \(pid \d+, \w+, 30000 MiB\)/,
   );
   expect(ran.err.match(/true waits/g)).toHaveLength(1);
 });
@@ -47,7 +47,7 @@ test('processes that start together never count the same free memory', async () 
 
 test('memory that a claim has taken up is not counted twice', async () => {
   const ran = await withGpus(
-    '32768 25000\n',
+    '32768 26200\n',
     'costep run --gpu-mem 10000 take 10000 meet 2 & await test -s apps.$(hostname -s); costep run --gpu-mem 15000 meet 2; wait',
   );
   expect(ranksOf(ran).map(({ met }) => met)).toEqual([true, true]);

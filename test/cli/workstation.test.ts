@@ -26,14 +26,23 @@ test('a lone step that says nothing of GPUs sees what the shell saw', async () =
 });
 
 test.each([
-  ['CUDA_VISIBLE_DEVICES=2,3', '', true],
-  ['', '', true],
-  ['', '--gres=none', false],
-  ['CUDA_VISIBLE_DEVICES=', '', false],
-])('among several it sees none; with "%s" and "%s", saying so is %s', async (variable, flag, isSaid) => {
-  const ran = await workstation('gpus', IDLE, `${variable} costep run -J s --each i=1,2 ${flag} meet 0`);
-  expect(ranksOf(ran).map(({ gpus }) => gpus)).toEqual([[], []]);
-  expect(/s-1 and s-2 get no GPU.*--gpus-per-task/.test(ran.err), ran.err).toBe(isSaid);
+  ['CUDA_VISIBLE_DEVICES=2,3', '', [[2], [2], [3], [3]]],
+  ['', '', [[0], [1], [2], [3]]],
+  ['', '--gres=none', [[], [], [], []]],
+  ['', '--env CUDA_VISIBLE_DEVICES=3', [[3], [3], [3], [3]]],
+  ['CUDA_VISIBLE_DEVICES=', '', [[], [], [], []]],
+])('among several, with "%s" and "%s", they are dealt %j', async (variable, flag, dealt) => {
+  const ran = await workstation(
+    'gpus',
+    IDLE.repeat(4),
+    `${variable} costep run --each i=1..4 ${flag} meet 4`,
+  );
+  expect(
+    ranksOf(ran)
+      .map(({ gpus }) => gpus)
+      .sort(),
+  ).toEqual(dealt);
+  expect(ran.err).not.toContain('no GPU for');
 });
 
 test('an empty ZE_AFFINITY_MASK hides nothing, so it names a GPU that there is not', async () => {

@@ -64,11 +64,6 @@ onCluster({ release: '24.11', gpuTypes: ['a100', 'a100', '1g.10gb', '1g.10gb'], 
     expect(ran.err).toContain('scontrol is not on PATH; assuming that every node has 4 GPUs');
   });
 
-  test('a step left with no GPU by rounding is told so', async () => {
-    const ran = await cluster().sbatch('-N1 -n4 --gres=gpu:2', 'costep run -n1 hostname');
-    expect(ran.err).toContain('hostname gets no GPU: the job has 2 GPUs for 4 tasks');
-  });
-
   test('a login node is refused with the reason', async () => {
     const login = await cluster().login('costep run hostname; echo $?; costep run --local hostname');
     expect(login.out).toBe('125\nlogin\n');

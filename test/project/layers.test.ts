@@ -11,7 +11,7 @@ const ROWS = [
   ['sharing'],
   ['campaign', 'verify', 'control'],
   ['record', 'services'],
-  ['launchers', 'probe', 'ledger', 'process', 'shim'],
+  ['launchers', 'gpu', 'probe', 'ledger', 'process', 'shim'],
   ['engine', 'placement'],
   ['allocation', 'slurm', 'request', 'shell', 'base'],
 ];

@@ -1,10 +1,7 @@
-import { type Allocation, GPU_VARIABLES, gpuEntries } from '../../allocation/allocation.ts';
+import { GPU_VARIABLES, gpuEntries } from '../../allocation/allocation.ts';
 import { AMD_SMI } from '../../allocation/amd.ts';
-import { shellSeesGpus } from '../../allocation/local-gpus.ts';
 import type { Environment } from '../../base/tool.ts';
-import { listed } from '../../base/words.ts';
-import { usesGpus } from '../../placement/shape.ts';
-import type { Step } from '../../placement/step.ts';
+import { claimsGpuMemory, sharesGpu, usesGpus } from '../../placement/shape.ts';
 import { removing } from '../../slurm/leaked-variables.ts';
 import type { LaunchSpec, RunContext } from '../launcher.ts';
 
@@ -25,29 +22,8 @@ export function localGpuVariables({ step, env, allocation }: LaunchSpec): Enviro
   const variables = { ...Object.fromEntries(reordered), [gpuVariable]: entries.join(',') };
   if (gpuVariable === AMD_SMI.variable) return { ...variables, ...removing(env, STACKED_BY_ROCM) };
   // nvidia-smi numbers GPUs by their bus, and CUDA by their speed unless it is told otherwise.
-  const isNumberedByCostep = step.shape.gpuMiB > 0 || env.CUDA_VISIBLE_DEVICES === undefined;
+  const isNumberedByCostep = claimsGpuMemory(step.shape) || env.CUDA_VISIBLE_DEVICES === undefined;
   return isNumberedByCostep ? { ...variables, CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } : variables;
-}
-
-/** Without Slurm, one line on the steps that say nothing of GPUs and so lose those that the shell sees. */
-export function hiddenGpusNote(
-  steps: readonly Step[],
-  { kind }: Allocation,
-  lone: boolean,
-  env: Environment,
-): string[] {
-  const bare =
-    kind === 'local' && !lone
-      ? steps.filter(({ defaulted, shape }) => defaulted.gpus && shape.hold !== 'none')
-      : [];
-  if (bare.length === 0 || !shellSeesGpus(env)) return [];
-  const names = listed(
-    bare.map(({ name }) => name),
-    4,
-  );
-  return [
-    `${names} ${bare.length > 1 ? 'get' : 'gets'} no GPU, though this shell sees some. Ask with --gpus-per-task or --gpu-mem, or say --gres=none.`,
-  ];
 }
 
 /** Returns a function that says, once for each GPU, when a step is given one that another program uses. */
@@ -58,7 +34,7 @@ export function heldGpuWarner({ nodeSet, say }: RunContext): (spec: LaunchSpec) 
     ),
   );
   return ({ step, placement }) => {
-    if (held.size === 0 || step.shape.gpuMiB) return;
+    if (held.size === 0 || sharesGpu(step.shape)) return;
     for (const id of placement.shares.flatMap(({ gpus }) => gpus)) {
       const holder = held.get(id);
       if (held.delete(id))

@@ -1,8 +1,8 @@
-import { coresOf, GPU_VARIABLES, gpuEntries, type Node } from '../../allocation/allocation.ts';
-import { expandNumbers, groupBy } from '../../base/lists.ts';
+import { cpusOfCores, GPU_VARIABLES, gpuEntries, type Node } from '../../allocation/allocation.ts';
 import type { Environment } from '../../base/tool.ts';
 import { threadsFor } from '../../placement/pool.ts';
 import type { Shape } from '../../placement/shape.ts';
+import { forContainers } from '../environment.ts';
 import { physicalGpus } from '../reports.ts';
 
 /** A task's GPUs: the variables that say so, and their names for its witness. */
@@ -31,7 +31,7 @@ export class NodeView {
     this.cpus = this.fact('cpus') ?? '';
     this.onlineCpus = this.fact('online') ?? '';
     this.devices = gpuEntries(this.fact('devices'));
-    this.cores = this.findCores();
+    this.cores = cpusOfCores(node, this.cpus, facts.get('siblings') ?? []);
   }
 
   /** What to pin a task with these cores to: all the worker's CPUs where it cannot have its own. */
@@ -62,22 +62,6 @@ export class NodeView {
     const device = this.node.gpus[position]?.device;
     return device === undefined ? position : this.devices.indexOf(String(device));
   }
-
-  /**
-   * Where the worker may use more cores than the job has, Slurm confines nothing and the cores are not known to be
-   * ours. Nor are they where the kernel's cores lack the threads that Slurm counts, as in some virtual machines.
-   */
-  private findCores(): number[][] {
-    const firstThread = new Map<number, number | undefined>();
-    for (const list of this.node.smt ? (this.facts.get('siblings') ?? []) : []) {
-      const threads = expandNumbers(list);
-      for (const cpu of threads) firstThread.set(cpu, threads[0]);
-    }
-    const allowed = expandNumbers(this.cpus);
-    if (this.node.smt && allowed.some((cpu) => !firstThread.has(cpu))) return [];
-    const cores = [...groupBy(allowed, (cpu) => firstThread.get(cpu) ?? cpu).values()];
-    return cores.length <= coresOf(this.node) ? cores : [];
-  }
 }
 
 /** Narrows each variable that lists GPUs to those at `positions`. `visible` is the list that a program goes by. */
@@ -96,5 +80,5 @@ export function narrowedGpuVariables(
   }
   const [visible = positions.join(',')] = Object.values(variables);
   if (Object.keys(variables).length === 0) variables.CUDA_VISIBLE_DEVICES = visible;
-  return { variables, visible };
+  return { variables: positions.length === 1 ? forContainers(variables) : variables, visible };
 }

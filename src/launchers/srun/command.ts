@@ -99,13 +99,14 @@ function conductFlags(spec: LaunchSpec, variables: string[]): string[] {
 
 /**
  * A failed rank must end the others, or they would wait for it for ever. One that saved its work must not, and its code
- * may be `--unfinished-code` or that of a line which was cut short. So there costep ends them, and not Slurm.
+ * may be `--unfinished-code` or that of a line which was cut short. So there costep ends them, and not Slurm. It
+ * does under MPS too, where their GPU work must be ended first.
  */
 export function stopsOtherRanks(spec: LaunchSpec): boolean {
   const { options, shape } = spec.step;
   const mayBeCutShort =
     hasTraps(spec) && shape.ranks > 1 && !handsOn(options['launcher-arg'] ?? [], 'kill-on-bad-exit');
-  return Boolean(spec.watched && options['unfinished-code']) || mayBeCutShort;
+  return Boolean(spec.watched && (options['unfinished-code'] || shape.mps)) || mayBeCutShort;
 }
 
 /**

@@ -42,9 +42,9 @@ export const SRUN_STEP_OPTIONS = {
   'cpus-per-task': { short: 'c', kind: perNode, help: "CPUs for each rank (default: as the job's tasks)" },
   'cpus-per-gpu': { kind: perNode, help: "CPUs for each of a rank's GPUs" },
   'gpus-per-task': {
-    kind: is.gpuCount,
+    kind: is.gpuCountOrPart,
     family: 'gpus',
-    help: "GPUs for each rank (default: as the job's tasks)",
+    help: "GPUs for each rank, or a part of one such as 0.25 (default: as the job's tasks)",
   },
   gpus: { short: 'G', kind: is.gpuCount, family: 'gpus', help: 'GPUs for the whole step' },
   'gpus-per-node': {
@@ -107,6 +107,7 @@ export const OWN_STEP_OPTIONS = {
   },
   'launcher-arg': { kind: is.repeated('WORD'), help: 'Hand a word to srun or mpirun as it is; repeatable' },
   'gpu-mem': { kind: is.memory, family: 'gpus', help: 'Share GPUs: each rank needs this much memory on one' },
+  mps: { kind: is.flag, help: "Let steps that share a GPU compute at once, under NVIDIA's MPS" },
   'gpu-visibility': {
     kind: is.oneOf('rank', 'step'),
     fallback: 'rank',

@@ -134,7 +134,19 @@ export const gpuCount: Kind<GpuCount> = {
   schema: scalar,
   parse(value) {
     const [, type, amount = value] = /^([\w.+-]+):(.*)$/.exec(value) ?? [];
+    if (/^\d*\.\d+$/.test(amount))
+      throw new Refusal(
+        `${shown(amount)} is no whole GPU. Only --gpus-per-task takes a part, from 0.01 to 0.99.`,
+      );
     return { count: whole(0, LIMITS.ranks).parse(amount), type };
+  },
+};
+
+export const gpuCountOrPart: Kind<GpuCount> = {
+  ...gpuCount,
+  parse(value) {
+    const [, type, part] = /^(?:([\w.+-]+):)?(0?\.\d+|\d\.0+)$/.exec(value) ?? [];
+    return Number(part) >= 0.01 ? { count: Number(part), type } : gpuCount.parse(value);
   },
 };
 

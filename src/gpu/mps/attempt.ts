@@ -1,0 +1,197 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { signalCode } from '../../base/signals.ts';
+import { now } from '../../base/timers.ts';
+import { OUT_OF_MEMORY_CODE } from '../../engine/causes.ts';
+import { forwardTo } from '../../engine/handles.ts';
+import type { AttemptEvent, AttemptHandle, Ending, Signal, Witness } from '../../engine/ports.ts';
+import type { RunSpec, Starter } from '../../launchers/launcher.ts';
+import { isOfClaim, rankOf, survivesSignal } from '../processes.ts';
+import { clientWords } from './client.ts';
+import type { Daemon, Member, Upset } from './daemon.ts';
+import type { Daemons } from './daemons.ts';
+import { listClients, terminateClients } from './questions.ts';
+
+const STOP_SIGNALS: readonly Signal[] = ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGQUIT'];
+/** A signal waits no longer than this for a daemon. */
+const PATIENCE_MS = 6000;
+const HIGHEST_SIGNAL_CODE = 128 + 64;
+
+/** CUDA's words for the errors that ruin a context, and for a client that has lost its server. */
+const FATAL =
+  /illegal memory access|illegal instruction was|misaligned address|unspecified launch failure|device-side assert|hardware stack error|invalid program counter|uncorrectable (ECC|NVLink)|ERROR_(ILLEGAL_|LAUNCH_FAILED|MPS_)|cudaError(Illegal|LaunchFailure|Mps)|MPS (server|client|control)/;
+
+export interface MpsContext {
+  daemons: Daemons;
+  start: Starter['start'];
+  /** Told how the attempt has ended, unless that was with no upset. */
+  noteUpset: (upset: Upset, isOwn: boolean) => void;
+}
+
+/** An attempt under MPS. It starts once its daemons are ready, and its end counts only if nothing upset them meanwhile. */
+export class MpsAttempt implements Member {
+  upset?: Upset;
+  readonly handle: AttemptHandle;
+  private inner: AttemptHandle;
+  private joined: Daemon[] = [];
+  private ranks: readonly Witness[] = [];
+  private hasBegun = false;
+  private hasEnded = false;
+  /** It has its grace, in which nothing must kill it. */
+  private isStopping = false;
+  /** None of its processes has GPU work any more, so their deaths harm nobody. */
+  private isDetached = false;
+  /** Signals go out in the order in which they were asked for. */
+  private signals: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly spec: RunSpec,
+    private readonly emit: (event: AttemptEvent) => void,
+    private readonly context: MpsContext,
+  ) {
+    this.inner = this.unstarted();
+    this.handle = forwardTo(() => this.inner, {
+      signal: (signal) => this.signal(signal),
+      kill: () => this.kill(),
+    });
+    void this.start();
+  }
+
+  disbelieve(upset: Upset): void {
+    if (this.upset) return;
+    this.upset = upset;
+    if (!this.isStopping && !this.hasEnded) this.kill();
+  }
+
+  private async start(): Promise<void> {
+    const { spec } = this;
+    const { daemons, start } = this.context;
+    const own = () => daemons.of(spec.placement);
+    do await Promise.all(own().map((daemon) => daemons.ready(daemon)));
+    while (!this.hasEnded && !own().every(({ isReady }) => isReady));
+    if (this.hasEnded) return;
+    this.joined = own();
+    for (const daemon of this.joined) daemon.members.add(this);
+    daemons.watch();
+    const pipe = this.joined[0]?.state?.pipe;
+    const mps = pipe ? { mps: { pipe }, prefix: clientWords(spec, this.joined) } : {};
+    this.inner = start({ ...spec, watched: { ...spec.watched, ...mps } }, (event) => this.hear(event));
+    this.emit({ type: 'spawned' });
+  }
+
+  /** A process that does not catch the signal dies of it at once, so its GPU work is ended first. */
+  private signal(signal: Signal): void {
+    const isStop = STOP_SIGNALS.includes(signal);
+    this.isStopping ||= isStop || signal === this.spec.watched.stopOn;
+    this.send(isStop ? signal : undefined, () => this.inner.signal(signal));
+  }
+
+  private kill(): void {
+    this.send('SIGKILL', () => this.inner.kill());
+  }
+
+  private send(deadly: Signal | undefined, action: () => void): void {
+    this.signals = this.signals.then(async () => {
+      if (deadly && this.joined.length > 0 && !this.hasEnded)
+        await Promise.race([this.detach(deadly), sleep(PATIENCE_MS, undefined, { ref: false })]);
+      action();
+    });
+  }
+
+  private async detach(signal: Signal): Promise<void> {
+    const { probes } = this.context.daemons;
+    const pipes = this.joined.flatMap(({ host, state }) => (state?.pipe ? [{ host, pipe: state.pipe }] : []));
+    const all = await listClients(probes, pipes);
+    if (!all) return;
+    const own = all.filter(
+      (one) => isOfClaim(one, this.spec.watched.claim) || rankOf(one, one.host, this.ranks),
+    );
+    const dying = own.filter((client) => !survivesSignal(client, signal));
+    const haveEnded = await terminateClients(probes, dying);
+    this.isDetached ||= haveEnded && dying.length === own.length;
+  }
+
+  private hear(event: AttemptEvent): void {
+    this.hasBegun ||= event.type === 'begun';
+    if (event.type === 'witnessed') this.ranks = event.ranks;
+    if (event.type === 'ended') void this.end(event);
+    else if (event.type !== 'rank-failed' || !this.upset) this.emit(event);
+  }
+
+  private async end(ending: Ending): Promise<void> {
+    this.hasEnded = true;
+    const hasRun = this.hasBegun && this.joined.length > 0;
+    if (hasRun) await Promise.all([this.signals, this.checkDaemons()]);
+    for (const daemon of this.joined) daemon.members.delete(this);
+    const harm = hasRun && !this.upset ? this.harmIn(ending) : undefined;
+    if (harm) await this.report(harm);
+    else if (this.upset) this.context.noteUpset(this.upset, false);
+    const isBelieved = !this.upset || ending.cause.kind === 'output-lost';
+    this.emit({
+      ...ending,
+      ...(!isBelieved && this.upset && interruptedBy(this.upset, ending)),
+      type: 'ended',
+    });
+  }
+
+  private async report(harm: Upset): Promise<void> {
+    // Of a fault it is not known whose it was, so the first step to tell of it runs again too.
+    if (harm.kind === 'fault') this.upset = harm;
+    this.context.noteUpset(harm, true);
+    for (const daemon of this.joined) daemon.report(harm);
+    await this.checkDaemons();
+  }
+
+  private checkDaemons(): Promise<unknown> {
+    return Promise.all(this.joined.map(this.context.daemons.check));
+  }
+
+  private harmIn({ code, cause, lastLines }: Ending): Upset | undefined {
+    if (code === 0 || this.isDetached) return undefined;
+    if (lastLines.some((line) => FATAL.test(line))) return { kind: 'fault' };
+    const { name, shape, options } = this.spec.step;
+    const isBySignal =
+      (code >= signalCode('SIGHUP') && code <= HIGHEST_SIGNAL_CODE) || code === OUT_OF_MEMORY_CODE;
+    // When a rank fails, mpirun kills the others.
+    const hasKilledRanks = shape.ranks > 1 && cause.kind === 'exited';
+    const isOwnExit = code === options['unfinished-code'] || cause.kind === 'missing-output';
+    return (isBySignal || hasKilledRanks) && !isOwnExit ? { kind: 'death', step: name } : undefined;
+  }
+
+  /** Until it starts, a signal that stops it ends it. */
+  private unstarted(): AttemptHandle {
+    const end = (signal: Signal) => {
+      const code = signalCode(signal);
+      if (!this.hasEnded) void this.end({ code, cause: { kind: 'exited', code, signal }, lastLines: [] });
+    };
+    return {
+      processes: [],
+      isWitnessed: this.spec.watched.witness,
+      command: this.spec.step.command,
+      isQueued: () => true,
+      signal: (signal) => this.isStopping && end(signal),
+      kill: () => end('SIGKILL'),
+      lastOutputAt: now,
+      inspect: async () => ({ ok: true, processes: [], countsWrites: false }),
+    };
+  }
+}
+
+function interruptedBy(upset: Upset, { code }: Ending): Partial<Ending> {
+  const cause = { kind: 'interrupted', reason: describeUpset(upset) } as const;
+  return { code: code || 1, cause, suspectsNode: false, results: undefined };
+}
+
+function describeUpset(upset: Upset): string {
+  switch (upset.kind) {
+    case 'fault':
+      return 'its GPU had a fault, which under MPS reaches every step there';
+    case 'death':
+      return `${upset.step} was killed on its GPU, which under MPS can spoil the other steps there`;
+    case 'killed':
+      return 'another costep on its GPU was killed, which under MPS can spoil the other steps there';
+    case 'daemon-died':
+      return 'its MPS daemon died';
+    case 'unreachable':
+      return 'its MPS daemon could not be asked whether all was well';
+  }
+}

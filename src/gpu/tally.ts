@@ -1,0 +1,109 @@
+import { groupBy, maxOf, sum, unique } from '../base/lists.ts';
+import { now } from '../base/timers.ts';
+import type { GpuUsage, Witness } from '../engine/ports.ts';
+import type { RunSpec } from '../launchers/launcher.ts';
+import { isOfClaim, rankOf } from './processes.ts';
+import type { GpuUse } from './use.ts';
+
+/** An idle GPU reads 1%. */
+const LEAST_BUSY = 0.02;
+
+/** What the samples have shown of one attempt. */
+export class GpuTally {
+  readonly since = now();
+  readonly hosts: string[];
+  ranks: readonly Witness[] = [];
+  /** The most that one rank had on its GPUs. */
+  peakMiB = 0;
+  /** Whether it has computed since this was last reset. */
+  wasBusy = false;
+  /** It was seen on a GPU that had no MPS server. */
+  wasWithoutMps = false;
+  /** It was seen to share a GPU with a process of somebody else's, or of another run. */
+  hasMetStrangers = false;
+  /** The attempts of this run that share a GPU with it now, and the most that did at once. */
+  readonly neighbours = new Set<GpuTally>();
+  mostNeighbours = 0;
+  private readonly places: string[];
+  private readonly utilizations: number[] = [];
+  private wasSeen = false;
+  /** By rank, the GPUs that it was seen on. */
+  private readonly seenOn = new Map<number, GpuUse[]>();
+
+  constructor(readonly spec: RunSpec) {
+    const { shares } = spec.placement;
+    this.hosts = shares.map(({ host }) => host);
+    this.places = unique(shares.flatMap(({ host, gpus }) => gpus.map((gpu) => `${host} ${gpu}`)));
+  }
+
+  meet(other: GpuTally): void {
+    if (!this.places.some((place) => other.places.includes(place))) return;
+    this.addNeighbour(other);
+    other.addNeighbour(this);
+  }
+
+  leaveNeighbours(): void {
+    for (const other of this.neighbours) other.neighbours.delete(this);
+  }
+
+  add(byHost: ReadonlyMap<string, GpuUse[]>): void {
+    if (!this.hosts.every((host) => byHost.has(host))) return;
+    const all = this.hosts.flatMap((host) => byHost.get(host) ?? []);
+    const rankOfUse = (use: GpuUse) => rankOf(use, use.host, this.ranks);
+    const own = all.filter((use) => isOfClaim(use, this.spec.watched.claim) || rankOfUse(use));
+    const busy = sum(own, ({ utilization = 0 }) => utilization);
+    const gpus = unique(own.map(({ host, gpu }) => `${host} ${gpu}`));
+    if (own.every(({ utilization }) => utilization !== undefined))
+      this.utilizations.push(busy / Math.max(1, this.places.length, gpus.length));
+    this.wasSeen ||= own.length > 0;
+    this.wasBusy ||= busy >= LEAST_BUSY;
+    this.wasWithoutMps ||= own.some(({ hasMpsServer }) => !hasMpsServer);
+    for (const [rank, uses] of groupBy(own, (use) => rankOfUse(use)?.rank ?? -use.pid)) {
+      for (const onGpu of groupBy(uses, ({ gpu }) => gpu).values())
+        this.peakMiB = Math.max(
+          this.peakMiB,
+          sum(onGpu, ({ usedMiB = 0 }) => usedMiB),
+        );
+      const known = this.seenOn.get(rank) ?? [];
+      const fresh = uses.filter((use) => !known.some(({ gpu }) => gpu === use.gpu));
+      this.seenOn.set(rank, [...known, ...fresh]);
+    }
+    const ownGpus = this.ranks.flatMap(({ gpus = [] }) => gpus);
+    this.hasMetStrangers ||= all.some((use) => !own.includes(use) && ownGpus.some((gpu) => isGpu(use, gpu)));
+  }
+
+  get usage(): GpuUsage | undefined {
+    const { utilizations } = this;
+    if (!this.wasSeen) return undefined;
+    const mean = sum(utilizations, (part) => part) / utilizations.length;
+    const isKnown = maxOf(utilizations, (part) => part) >= 0;
+    return {
+      gpuUtilization: isKnown ? Math.min(1, Math.round(mean * 100) / 100) : undefined,
+      maxGpuMiB: this.peakMiB || undefined,
+    };
+  }
+
+  /**
+   * The witnesses, with the GPUs that a rank really used where those are none of its own. A context on a further GPU
+   * does not count: NCCL and PyTorch often leave one.
+   */
+  corrected(ranks: Witness[]): Witness[] {
+    return ranks.map((witness) => {
+      const { rank, gpus = [] } = witness;
+      const uses = this.seenOn.get(rank) ?? [];
+      const isInPlace = gpus.some((gpu) => gpu.startsWith('MIG-') || uses.some((use) => isGpu(use, gpu)));
+      const hasStrayed = gpus.length > 0 && uses.length > 0 && !isInPlace;
+      return hasStrayed ? { ...witness, gpus: unique(uses.map(({ gpu }) => gpu)) } : witness;
+    });
+  }
+
+  private addNeighbour(other: GpuTally): void {
+    this.neighbours.add(other);
+    this.mostNeighbours = Math.max(this.mostNeighbours, this.neighbours.size);
+  }
+}
+
+/** `name` is a witness's: a device's, or the start of a UUID. */
+function isGpu({ gpu, uuid }: GpuUse, name: string): boolean {
+  return gpu === name || Boolean(uuid?.startsWith(name));
+}

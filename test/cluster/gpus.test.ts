@@ -1,0 +1,88 @@
+import { expect, test } from 'vitest';
+import { H100, heldBy } from '../gpu/workstation.ts';
+import { expectCode, peakOf, ranksOf } from '../rig/ranks.ts';
+import { onCluster } from '../rig/slurm.ts';
+
+const FAKE =
+  'export FAKE_GPUS=$PWD PATH=/opt/costep/test/programs/gpus:$PATH CUDA_MPS_PIPE_DIRECTORY=$PWD/site';
+const places = (ranks) => ranks.map(({ host, gpus }) => `${host}:${gpus}`).sort();
+
+onCluster({ release: '24.11' }, (cluster) => {
+  const withGpus = (header, script) =>
+    cluster().sbatch(header, `${FAKE}; ${script}`, cluster().folder({ gpus: H100.repeat(4) }));
+
+  test("steps that say nothing of GPUs are dealt the job's in turn, over its nodes", async () => {
+    const ran = await cluster().sbatch(
+      '-N2 --ntasks-per-node=4 --gres=gpu:2',
+      `costep run --verify=strict --each i=1..4 meet 4 && costep run --each i=1..8 meet 8 all &&
+       costep run --each i=1,2 --gres=none meet 2 none && costep run meet 8 lone`,
+    );
+    expectCode(ran);
+    const gpus = ['n8:0', 'n8:1', 'n9:0', 'n9:1'];
+    expect(places(ranksOf(ran))).toEqual(gpus);
+    expect(places(ranksOf(ran, 'all'))).toEqual([...gpus, ...gpus].sort());
+    expect(ranksOf(ran, 'none').flatMap((rank) => rank.gpus)).toEqual([]);
+    expect(ranksOf(ran, 'lone').map((rank) => rank.gpus)).toEqual(Array(8).fill([0, 1]));
+  });
+
+  test("a header's --cpus-per-gpu gives each step its CPUs, and so many threads", async () => {
+    const ran = await cluster().sbatch(
+      '-N1 --gres=gpu:2 --cpus-per-gpu=2',
+      `export MKL_NUM_THREADS=64
+       costep run -Q --each i=1,2 --gpus=1 bash -c 'echo $SLURM_CPUS_PER_TASK $OMP_NUM_THREADS $MKL_NUM_THREADS >>seen'`,
+    );
+    expect(ran.folder.lines('seen'), ran.err).toEqual(['2 2 2', '2 2 2']);
+  });
+
+  test.each(['', '--pack', '-n2 -N2', '--launcher mpirun -n2 -N2'])(
+    '--mps %s: every rank is a client of its own GPU, and no daemon is left',
+    async (flags) => {
+      const count = flags.includes('-n2') ? 4 : 8;
+      const ran = await withGpus(
+        '-N2 --ntasks-per-node=4 --gres=gpu:2',
+        `costep run --verify=strict ${flags} --each i=1..${count} --gpus-per-task=0.5 --mps hold 39000 busy meet 8 &&
+         for pid in $(cut -d' ' -f2 mps.log); do await test ! -e /proc/$pid/root || exit; done`,
+      );
+      expectCode(ran);
+      expect(peakOf(ranksOf(ran))).toBe(8);
+      expect(ran.folder.lines('held.log').filter((line) => line.endsWith('mps'))).toHaveLength(8);
+      expect(ran.folder.lines('mps.log')).toHaveLength(4);
+    },
+  );
+
+  test("a daemon serves the job's other costep processes after its own has ended, and ends after kill -9", async () => {
+    const ran = await withGpus(
+      '-N1 -n4 --gres=gpu:1',
+      `costep run -n1 -J a --mps hold 100 busy await test -e b.up & a=$!; await test -s held.log
+       costep run -n1 -J b --mps hold 100 busy bash -c 'touch b.up; exec sleep 100' & b=$!
+       wait $a; sleep 1; daemon=$(cut -d' ' -f2 mps.log); test -e /proc/$daemon/root || exit
+       kill -9 $b; await test ! -e /proc/$daemon/root && await test ! -e $(cut -d' ' -f5 mps.log)`,
+    );
+    expectCode(ran);
+    expect([heldBy(ran, 'a'), heldBy(ran, 'b')]).toEqual([['0 mps'], ['0 mps']]);
+  });
+
+  test('a step that is stopped leaves its neighbours alone, and one that crashes does not', async () => {
+    const ran = await withGpus(
+      '-N1 -n4 --gres=gpu:1',
+      `costep run --mps -J slow -t 0:01 hold 100 busy sleep 100 --and \
+         --mps -J crash hold 100 busy bash -c 'await grep -q "slow was stopped" err; kill -SEGV $$' --and \
+         --mps -J beside hold 100 busy bash -c '((COSTEP_ATTEMPT > 1)) || exec sleep 100' 2>err`,
+    );
+    expect(ran.folder.lines('mps.log').slice(1)).toEqual(['terminate slow', 'terminate beside']);
+    expect(heldBy(ran, 'beside')).toEqual(['0 mps', '0 mps']);
+  });
+});
+
+onCluster({ release: '20.11' }, (cluster) => {
+  test('where Slurm cannot share GPUs, steps that say nothing of them take turns, or share them packed', async () => {
+    const ran = await cluster().sbatch(
+      '-N1 -n4 --gres=gpu:2',
+      'costep run --each i=1..4 meet 2 && costep run --pack --each i=1..4 meet 4 packed',
+    );
+    expectCode(ran);
+    expect(ran.err).toContain('take turns on them');
+    for (const log of ['ranks.log', 'packed'])
+      expect(ranksOf(ran, log).map(({ gpus }) => gpus.length)).toEqual([1, 1, 1, 1]);
+  });
+});
