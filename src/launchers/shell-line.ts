@@ -1,37 +1,93 @@
 import { BASH } from '../base/shell.ts';
 import { signalCode } from '../base/signals.ts';
-import { openFrames } from '../request/filling/shell-context.ts';
+import type { Environment } from '../base/tool.ts';
 import type { LaunchSpec } from './launcher.ts';
+import { announcingReaders, forgivingSigpipe, inserted, outlineOf } from './shell-edits.ts';
 
-type Spec = Pick<LaunchSpec, 'step' | 'watched'>;
+type Spec = Pick<LaunchSpec, 'step' | 'watched' | 'env'>;
 
-/** bash runs such a script in its own place, so there is no shell left to die. */
-const ONE_PROGRAM = /^[\w .,:+@%/=-]*$/;
+/** One command whose words mean themselves, with nothing to expand, redirect or join. The group is its first word. */
+const ONE_COMMAND = /^([\w.,:+@%/=-]*)(?: (?:[\w .,:+@%/=-]|'[ -&(-~]*'|"[ #%-[\]-_a-~]*")*)?$/;
 const PASSED_ON = ['SIGUSR1', 'SIGUSR2'] as const;
 /** Added to 128+n, for a line that signal n cut short after its program had exited 0. No signal has such a code. */
 const CUT_SHORT = 64;
-/** The line's code is that of its last program. Every name here could be one of the user's functions. */
-const WAIT_FOR_ALL = 'builtin set -- 0; builtin wait $! || builtin set -- $?; builtin wait; builtin exit $1';
 
 /** The text of a step whose command is a string, such as a line of `--commands`. */
-export function lineOf({ command }: LaunchSpec['step']): string | undefined {
+export function lineOf({ command }: Pick<LaunchSpec['step'], 'command'>): string | undefined {
   const [program, norc, flag, script] = command;
   return program === BASH && norc === '--norc' && flag === '-c' && command.length === 4 ? script : undefined;
 }
 
+/** The program of a line that bash runs in its own place, so that there is no shell left to die. */
+export function onlyProgramOf(line: string, env: Environment): string | undefined {
+  const [, name] = ONE_COMMAND.exec(line) ?? [];
+  // An assignment or `time` may stand in front of a function.
+  const names = /=|^time$/.test(name ?? '') ? line.split(' ') : [name ?? ''];
+  return names.some((one) => runsShellCode(one, env)) ? undefined : name;
+}
+
 /** Whether a shell with costep's traps stays around the step's programs. */
-export function hasTraps({ step, watched }: Spec): boolean {
-  return watched !== undefined && !ONE_PROGRAM.test(lineOf(step) ?? '');
+export function hasTraps({ step, watched, env }: Spec): boolean {
+  return watched !== undefined && onlyProgramOf(lineOf(step) ?? '', env) === undefined;
 }
 
 /**
- * The script that bash runs for a line. Left to itself, the shell would die of a signal at once, or end after a final
- * `&`, and the step would end with its programs still at work.
+ * The step's command, with what costep adds to shell text. The record keeps the command as it was written.
+ * Left to itself, a line's shell would die of a signal at once, or end after a final `&`, and the step would end with
+ * its programs still at work. The user's own `bash -c` only has its `>(...)` waited for.
  */
-export function shellLineOf(spec: Spec): string | undefined {
-  const line = lineOf(spec.step);
-  if (line === undefined || !hasTraps(spec)) return line;
-  return `${trapsFor(spec.watched?.stopOn)}; ${line}${endsInBackground(line) ? `\n${WAIT_FOR_ALL}` : ''}`;
+export function editedCommandOf(spec: Spec): { command: string[]; hasReaders?: boolean; hasJobs?: boolean } {
+  const { step, env, watched } = spec;
+  const at = scriptIndex(step.command);
+  const script = step.command[at] ?? '';
+  const isLine = lineOf(step) !== undefined;
+  if (isLine ? onlyProgramOf(script, env) !== undefined : !script.includes('>('))
+    return { command: step.command };
+  const { pipelines, readers, hasJobs, finalJob } = outlineOf(script);
+  const insertions = announcingReaders(readers);
+  if (isLine) {
+    const options = `builtin set ${stopsAtFailure(script) ? '-eo' : '-o'} pipefail; `;
+    insertions.push(
+      { at: 0, text: watched ? `${trapsFor(watched.stopOn)}; ${options}` : options },
+      ...forgivingSigpipe(script, pipelines, (name) => runsShellCode(name, env)),
+    );
+    if (finalJob) insertions.push({ at: script.length, text: waitingForAll(finalJob.command.type) });
+  }
+  return {
+    command: step.command.with(at, inserted(script, insertions)),
+    hasReaders: readers.length > 0,
+    hasJobs: isLine && hasJobs,
+  };
+}
+
+/** Whether the rank's first process is a shell of costep's making, so that a signal is for the programs under it. */
+export function isUnderShell(spec: Spec): boolean {
+  return hasTraps(spec) || Boolean(editedCommandOf(spec).hasReaders);
+}
+
+/** A line for a container that has no bash. Where its sh has pipefail, `yes | head` fails there. */
+export function posixLineOf(line: string): string {
+  return `(set -o pipefail) 2>/dev/null && set -o pipefail; ${stopsAtFailure(line) ? 'set -e; ' : ''}${line}`;
+}
+
+function stopsAtFailure(line: string): boolean {
+  return line.trim().includes('\n');
+}
+
+function runsShellCode(name: string, env: Environment): boolean {
+  return /^(\.|source|eval)$/.test(name) || `BASH_FUNC_${name}%%` in env || `BASH_FUNC_${name}()` in env;
+}
+
+/** Where the text is in `bash [OPTION]... -c TEXT`, or -1. */
+function scriptIndex([program = '', ...words]: readonly string[]): number {
+  const at = words.findIndex((word) => !/^[-+]|^pipefail$/.test(word));
+  return /(^|\/)bash$/.test(program) && words.slice(0, at).some((word) => /^-\w*c/.test(word)) ? at + 1 : -1;
+}
+
+/** The line's code is that of its last job. Every name here could be one of the user's functions. */
+function waitingForAll(lastJob: string): string {
+  const code = lastJob === 'Pipeline' ? `$(($1 == ${signalCode('SIGPIPE')} ? 0 : $1))` : '$1';
+  return `\nbuiltin set -- 0; builtin wait $! || builtin set -- $?; builtin wait; builtin exit ${code}`;
 }
 
 /** The signal that cut a line short, with the code that plain bash gives for it, if `code` says so. */
@@ -70,14 +126,4 @@ function trapsFor(stopOn?: NodeJS.Signals): string {
     ].join('; ');
   traps.set(stopOn, text);
   return text;
-}
-
-/** Its last word, comments aside, is a bare `&`. */
-function endsInBackground(line: string): boolean {
-  const candidates = line.matchAll(/(?<![&;|<>])(?<!(?<!\\)(?:\\\\)*\\)&(?=\s*(?:#[^\n]*(?:\n\s*|$))*$)/g);
-  // A quote that is put in the place of the & opens only where the & is neither quoted nor in a comment.
-  return [...candidates].some(({ index }) => {
-    const before = line.slice(0, index);
-    return openFrames(before).length === 0 && openFrames(`${before}"`).length === 1;
-  });
 }

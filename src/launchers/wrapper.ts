@@ -8,7 +8,7 @@ import type { RankBinding } from './bindings.ts';
 import { usesGpuParts } from './gpu-parts.ts';
 import type { Launch, LaunchSpec } from './launcher.ts';
 import type { Outputs } from './outputs.ts';
-import { cutShortCodes, hasTraps } from './shell-line.ts';
+import { cutShortCodes, isUnderShell } from './shell-line.ts';
 import { commandOf, execWithUsersOptions } from './step-command.ts';
 import { torchSetUp } from './torch.ts';
 
@@ -146,7 +146,7 @@ function kept(script: string, spec: LaunchSpec, { keep, rank }: Wrapping): strin
     ].join('; ');
   return [
     // A line's shell waits for its programs, so they need the signal too. Any other program decides that itself.
-    `${claim} _costep_group=${hasTraps(spec) ? '-' : ''}`,
+    `${claim} _costep_group=${isUnderShell(spec) ? '-' : ''}`,
     piece('forward_signals'),
     `(export SLURM_TASK_PID=$BASHPID; ${program}) & ${piece('wait_for_group')}`,
   ].join('; ');

@@ -1,8 +1,9 @@
 import devices from './devices.sh';
+import line from './line.sh';
 import { piecesOf } from './pieces.ts';
 import probe from './probe.sh';
 import rank from './rank.sh';
 import reaper from './reaper.sh';
 
 /** The function of this name in any of these files, as one line of bash. */
-export const piece = piecesOf([devices, probe, rank, reaper].join('\n'));
+export const piece = piecesOf([devices, line, probe, rank, reaper].join('\n'));

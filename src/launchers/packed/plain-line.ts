@@ -1,6 +1,3 @@
-/** Words that mean themselves, with nothing to expand, redirect or join. */
-const PLAIN = /^[\w./][\w .,:+@%/=-]*$/;
-
 /** These do the same in any shell. */
 const STATELESS_BUILTINS = new Set(['echo', 'true', 'false']);
 
@@ -16,20 +13,17 @@ const SHELLS_OWN = new Set(
 const SHELL_SETTINGS = ['BASH_ENV', 'SHELLOPTS', 'BASHOPTS', 'POSIXLY_CORRECT', 'BASH_COMPAT', 'EXECIGNORE'];
 
 /**
- * Starting bash is about half of what a short task costs its node. For a line that is one plain command, this gives bash
- * that does the same in the task's own process. `isSet` tells of the task's variables. A program that is not found is
- * left to `throughShell`, for bash's own message and `command_not_found_handle`.
+ * Starting bash is about half of what a short task costs its node. For a line that only runs the program `name`, this
+ * gives bash that does the same in the task's own process. `isSet` tells of the task's variables. A program that is not
+ * found is left to `throughShell`, for bash's own message and `command_not_found_handle`.
  */
 export function withoutShell(
   line: string,
+  name: string,
   isSet: (name: string) => boolean,
   throughShell: string,
 ): string | undefined {
-  if (!PLAIN.test(line)) return undefined;
-  const [name = ''] = line.split(' ', 1);
-  const isFunction = isSet(`BASH_FUNC_${name}%%`) || isSet(`BASH_FUNC_${name}()`);
-  if (name.includes('=') || SHELLS_OWN.has(name) || isFunction || SHELL_SETTINGS.some(isSet))
-    return undefined;
+  if (!/^[\w./][^=]*$/.test(name) || SHELLS_OWN.has(name) || SHELL_SETTINGS.some(isSet)) return undefined;
   if (STATELESS_BUILTINS.has(name)) return line;
   // bash tells a program its path in $_.
   return `w_find_program ${name}&&_=$w_program exec ${line};${throughShell}`;

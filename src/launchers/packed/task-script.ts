@@ -5,7 +5,7 @@ import { usesGpus } from '../../placement/shape.ts';
 import { exportsOf, stepVariables } from '../environment.ts';
 import type { LaunchSpec } from '../launcher.ts';
 import type { Outputs, RankFacts } from '../outputs.ts';
-import { lineOf } from '../shell-line.ts';
+import { lineOf, onlyProgramOf } from '../shell-line.ts';
 import { commandOf } from '../step-command.ts';
 import { hidingGpus } from '../wrapper.ts';
 import { withoutShell } from './plain-line.ts';
@@ -62,7 +62,8 @@ export function taskScript(spec: LaunchSpec, setting: TaskSetting): TaskScript {
   const isSet = (name: string) => (own[name] ?? spec.env[name]) !== undefined;
   const line = lineOf(spec.step);
   const isBareLine = line !== undefined && words.length === 4 && words[3] === line;
-  const direct = isBareLine && !setting.hasBashEnv && withoutShell(line, isSet, exec);
+  const program = isBareLine && !setting.hasBashEnv && onlyProgramOf(line, spec.env);
+  const direct = program && withoutShell(line, program, isSet, exec);
   return { setup, run: `${before}${direct || exec}` };
 }
 

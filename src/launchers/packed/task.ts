@@ -6,7 +6,7 @@ import { AttemptEnd } from '../attempt-end.ts';
 import { blame, type ExitReason } from '../blame.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
 import { type Outputs, outputsOf, perRankOf, rankFactsOf } from '../outputs.ts';
-import { hasTraps } from '../shell-line.ts';
+import { isUnderShell } from '../shell-line.ts';
 import { OUT_OF_MEMORY } from '../srun/message-reader.ts';
 import type { StepOutput } from '../step-output.ts';
 import type { Heartbeat } from './heartbeat.ts';
@@ -170,7 +170,7 @@ export class Task implements SignalledTask {
   /** Slurm would have signalled only the program. Where that runs under a line's shell, only its group reaches it. */
   forwardOutsideSignal(signal: Signal): void {
     if (!this.witness || this.hasExited) return;
-    this.host.processes.signal(signal, `${hasTraps(this.spec) ? '-' : ''}${this.witness.pid}`);
+    this.host.processes.signal(signal, `${isUnderShell(this.spec) ? '-' : ''}${this.witness.pid}`);
   }
 
   kill(): void {

@@ -14,7 +14,7 @@ import { exportsOf, stepVariables } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { NO_FILES, type Outputs, outputsOf, perRankOf } from '../outputs.ts';
-import { hasTraps, lineOf } from '../shell-line.ts';
+import { hasTraps, lineOf, posixLineOf } from '../shell-line.ts';
 import { commandOf } from '../step-command.ts';
 import { hidingGpus, reportsFor, VISIBLE, wrap } from '../wrapper.ts';
 import { keepsSecondLevel, layoutFlags } from './layout.ts';
@@ -121,7 +121,7 @@ export function keepsShell(spec: LaunchSpec): boolean {
 
 function bareCommand({ step, lacksBash }: LaunchSpec): string[] {
   const line = lacksBash ? lineOf(step) : undefined;
-  return line === undefined ? step.command : ['/bin/sh', '-c', line];
+  return line === undefined ? step.command : ['/bin/sh', '-c', posixLineOf(line)];
 }
 
 function wrapped(
