@@ -3,27 +3,27 @@ import type { LaunchCause } from '../engine/causes.ts';
 import type { AttemptEvent, AttemptHandle } from '../engine/ports.ts';
 import type { Step } from '../placement/step.ts';
 import { UlimitReached } from '../process/headroom.ts';
-import type { Launcher, RunContext, RunSpec, Starter } from './launcher.ts';
+import type { RunContext, RunSpec, Starter, StartingLauncher } from './launcher.ts';
 import { ulimitCause } from './ranks.ts';
 import { launcherOf } from './registry.ts';
 
 /** Hands each attempt of a run to its step's launcher. */
 export class Dispatcher {
-  private readonly starters = new Map<Launcher, Starter>();
+  private readonly starters = new Map<StartingLauncher, Starter>();
 
   constructor(
     private readonly context: RunContext,
-    private readonly launchers?: readonly Launcher[],
+    private readonly standIn?: StartingLauncher,
   ) {}
 
   /** Opens the launchers that these steps need. It must settle before they are submitted. */
   async prepare(steps: readonly Step[]): Promise<void> {
-    for (const launcher of new Set(steps.map((step) => launcherOf(step, this.launchers))))
+    for (const launcher of new Set(steps.map((step) => this.standIn ?? launcherOf(step))))
       if (!this.starters.has(launcher)) this.starters.set(launcher, await launcher.open(this.context));
   }
 
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
-    const starter = this.starters.get(launcherOf(spec.step, this.launchers));
+    const starter = this.starters.get(this.standIn ?? launcherOf(spec.step));
     if (!starter) throw new Error(`the launcher ${spec.step.launcher} was not opened`);
     try {
       return starter.start(spec, emit);

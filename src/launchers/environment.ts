@@ -1,3 +1,4 @@
+import { findProgram } from '../base/files.ts';
 import type { Environment } from '../base/tool.ts';
 import { sharesGpu } from '../placement/shape.ts';
 import type { StepOptions } from '../request/options/table.ts';
@@ -5,7 +6,7 @@ import type { LaunchSpec } from './launcher.ts';
 
 /** The variables that every rank of a step gets, under every launcher. */
 export function stepVariables(spec: LaunchSpec): Record<string, string> {
-  const { step, placement, port, watched, allocation } = spec;
+  const { step, placement, port, watched, allocation, shim } = spec;
   const own = Object.fromEntries([...exportsOf(step.options).assigned, ...(step.options.env ?? [])]);
   const variables = Object.assign(threadCounts(spec, own), forContainers(gpuMemoryShares(spec, own)), own);
   variables.COSTEP_STEP = step.name;
@@ -15,7 +16,9 @@ export function stepVariables(spec: LaunchSpec): Record<string, string> {
   if (watched) variables.COSTEP_ATTEMPT = String(watched.attempt);
   if (watched) [variables.COSTEP_CLAIM, variables.COSTEP_JOURNAL] = [watched.claim, watched.journal];
   if (watched?.after) variables.COSTEP_AFTER = watched.after.file;
-  return variables;
+  if (variables.PATH && shim && findProgram('srun', variables.PATH))
+    variables.PATH = `${shim.folder}:${variables.PATH}`;
+  return Object.assign(variables, spec.variables);
 }
 
 /** Adds the copies that `apptainer exec --cleanenv` and its like still pass on. */
@@ -31,8 +34,7 @@ function threadCounts({ step: { threads }, env }: LaunchSpec, own: Environment):
   const counts: Record<string, string> = {};
   if (threads === undefined) return counts;
   const most = Number.parseInt(own.OMP_NUM_THREADS ?? '', 10) || threads;
-  // The mark tells the shim to leave the count out of a step's own srun, whose ranks have other CPUs.
-  if (!env.OMP_NUM_THREADS) counts.OMP_NUM_THREADS = counts.COSTEP_THREADS = String(threads);
+  if (!env.OMP_NUM_THREADS) counts.OMP_NUM_THREADS = String(threads);
   for (const name of ['OMP_NUM_THREADS', 'MKL_NUM_THREADS', 'OPENBLAS_NUM_THREADS'])
     if (Number.parseInt(env[name] ?? '', 10) > most) counts[name] = String(most);
   return counts;

@@ -7,6 +7,7 @@ import type { Probe } from '../probe/probe.ts';
 import type { Headroom } from '../process/headroom.ts';
 import type { Reaper } from '../process/reaper.ts';
 import type { Sinks } from '../process/sinks.ts';
+import type { StepShim } from '../shim/write.ts';
 import type { AfterFile } from './after-file.ts';
 import type { Outputs } from './outputs.ts';
 
@@ -27,6 +28,9 @@ export interface Launcher {
   /** Gets ready for one run. A plan never calls it, so it imports what only a run needs. */
   open(context: RunContext): Promise<Starter>;
 }
+
+/** All that a run needs of a launcher, once its steps have been fitted. */
+export type StartingLauncher = Pick<Launcher, 'open'>;
 
 export interface Starter {
   /** It may throw a system error when nothing has been started. It never emits before it has returned. */
@@ -64,8 +68,10 @@ export interface LaunchSpec extends Pick<Assignment, 'step' | 'placement' | 'por
   hostfile: string;
   /** The only step of a command line. */
   lone?: boolean;
-  /** Debian's srun gives its release in words that Open MPI 5 misreads. */
-  hasDebianSrun?: boolean;
+  /** Goes first on the ranks' PATH, so that an srun or mpirun of their own reaches costep. */
+  shim?: StepShim;
+  /** For the ranks, over those that `stepVariables` would give them. */
+  variables?: Record<string, string>;
   /** The step's container has no /bin/bash, so nothing can run in front of its ranks. */
   lacksBash?: boolean;
   /** Absent in a plan, whose command lines must work with no costep to watch them. */

@@ -6,14 +6,14 @@ import { type findProgram, isAllowed, isFolder, isProgram, programFinder } from 
 import { existenceCheck } from '../base/fresh-files.ts';
 import { unique } from '../base/lists.ts';
 import { OutputPattern } from '../base/output-pattern.ts';
-import { ask, type Environment } from '../base/tool.ts';
+import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
 import { handsOn } from '../request/options/srun.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { comesFromTemplate } from '../request/templates/copy.ts';
 import { exportsOf } from './environment.ts';
-import { flavourOf, type MpiFlavour } from './mpirun/command.ts';
+import { identifyMpirun, type MpiFlavour } from './mpirun/flavours.ts';
 import { launcherOf } from './registry.ts';
 import { takesWrapper } from './srun/command.ts';
 import { containerOf } from './srun/container.ts';
@@ -24,18 +24,11 @@ export async function detectFlavours(steps: readonly StepRequest[]): Promise<Map
     steps.flatMap(({ options }) => (options.launcher === 'mpirun' ? [options.mpirun] : [])),
   );
   const detect = async (program: string): Promise<[string, MpiFlavour]> => {
-    const answer = await ask(program, ['--version'], { timeoutMs: 10_000 });
-    const flavour = answer.ok && flavourOf(answer.text);
-    if (flavour) return [program, flavour];
-    const repair = 'Load an MPI module, name the program with --mpirun, or use --launcher srun.';
-    if (!answer.ok)
-      throw new Refusal(
-        `--launcher mpirun: ${answer.reason}. ${repair}`,
-        answer.missing ? EXIT.notFound : EXIT.refused,
-      );
-    const first = shown(answer.text.trim().split('\n')[0] ?? '');
+    const found = await identifyMpirun(program);
+    if ('flavour' in found) return [program, found.flavour];
     throw new Refusal(
-      `${program} --version says ${first}, which is none of Open MPI 4 or 5, MPICH and Intel MPI. ${repair}`,
+      `--launcher mpirun: ${found.fault}. Load an MPI module, name the program with --mpirun, or use --launcher srun.`,
+      found.isMissing ? EXIT.notFound : EXIT.refused,
     );
   };
   return new Map(await Promise.all(programs.map(detect)));

@@ -2,13 +2,14 @@ import type { Allocation } from '../allocation/allocation.ts';
 import type { LauncherChoice, LauncherQuestion, Step } from '../placement/step.ts';
 import type { Launcher } from './launcher.ts';
 import { local } from './local/launcher.ts';
-import { mpirun, mpirunLine } from './mpirun/launcher.ts';
+import { mpirun } from './mpirun/launcher.ts';
+import { mpirunRoom } from './mpirun/room.ts';
 import { packed } from './packed/launcher.ts';
 import { srun } from './srun/launcher.ts';
 
 /** A step goes to the first of these that takes it. */
 const LAUNCHERS: readonly Launcher[] = [
-  mpirunLine,
+  mpirunRoom,
   mpirun,
   packed,
   local,
@@ -23,8 +24,8 @@ export function chooseLauncher(question: LauncherQuestion): LauncherChoice {
   throw new Error('no launcher takes the step');
 }
 
-export function launcherOf({ launcher: name }: Pick<Step, 'launcher'>, among = LAUNCHERS): Launcher {
-  const launcher = among.find(({ names }) => names.includes(name));
+export function launcherOf({ launcher: name }: Pick<Step, 'launcher'>): Launcher {
+  const launcher = LAUNCHERS.find(({ names }) => names.includes(name));
   if (!launcher) throw new Error(`there is no launcher ${name}`);
   return launcher;
 }

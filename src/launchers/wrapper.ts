@@ -57,6 +57,7 @@ export function wrap(spec: LaunchSpec, wrapping: Wrapping): string[] {
   const isMasked = command.some((word) => word === ':' || isLauncherWord?.(word));
   const lines = [
     ...exporting({ ...wrapping, env: { ...wrapping.env, ...torch?.env } }),
+    ...(spec.shim ? [`PATH=${quote(spec.shim.folder)}:$PATH`] : []),
     ...(words.length > 1 ? [`slot=${wrapping.slot ?? '$COSTEP_RANK'}`] : []),
     ...findingGpus(spec, wrapping),
     ...binding(spec, wrapping),

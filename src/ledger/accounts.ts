@@ -8,6 +8,16 @@ export interface LedgerLine extends LedgerChange {
   isStatement?: true;
 }
 
+export interface Overlooked {
+  claimsOf?: (owner: string) => boolean;
+  waitsOf?: (owner: string) => boolean;
+}
+
+/** A run keeps an account for each line of its drivers, under its own identity and a number. */
+export function isKeptForLine(owner: string): boolean {
+  return owner.split('-').length > 2;
+}
+
 /** What one costep process holds and wants. */
 interface Account {
   /** A claim's processes keep it alive when its owner has been killed. */
@@ -20,6 +30,7 @@ const REMEMBERED_CLAIMS = 256;
 
 /** Every process's account, by its identity. An account outlives the file that it was read from. */
 export class Accounts {
+  overlooked: Overlooked = {};
   private readonly byOwner = new Map<string, Account>();
   private readonly added = new Map<string, Claim>();
   private removed: string[] = [];
@@ -55,13 +66,14 @@ export class Accounts {
     for (const claim of added) {
       if (account.claims.has(claim.id)) continue;
       account.claims.set(claim.id, { claim, processes: [] });
-      if (owner !== this.me) this.added.set(claim.id, claim);
+      if (owner !== this.me && !this.overlooked.claimsOf?.(owner)) this.added.set(claim.id, claim);
     }
     for (const [id, list] of Object.entries(processes))
       Object.assign(account.claims.get(id) ?? {}, { processes: list });
     const stated = isStatement && new Set(added.map(({ id }) => id));
     const gone = stated ? [...account.claims.keys()].filter((id) => !stated.has(id)) : removed;
     for (const id of gone) this.release(owner, account, id);
+    if (isKeptForLine(owner) && !this.isBusy(owner)) this.byOwner.delete(owner);
   }
 
   /** Only owners that hold something are checked, unless `isThorough`. */
@@ -89,7 +101,9 @@ export class Accounts {
       waiter.since < since || (waiter.since === since && owner < this.me);
     return [...this.byOwner]
       .flatMap(([owner, { waiter }]) =>
-        owner !== this.me && waiter && isAhead(owner, waiter) ? [{ owner, waiter }] : [],
+        owner !== this.me && waiter && isAhead(owner, waiter) && !this.overlooked.waitsOf?.(owner)
+          ? [{ owner, waiter }]
+          : [],
       )
       .sort((a, b) => a.waiter.since - b.waiter.since || (a.owner < b.owner ? -1 : 1));
   }

@@ -5,7 +5,7 @@ import { readIfThere } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
 import { identify, stateOf } from '../base/processes.ts';
 import type { LedgerChange, Ledger as LedgerPort, NamedWaiter } from '../engine/ports.ts';
-import { Accounts, type LedgerLine } from './accounts.ts';
+import { Accounts, type LedgerLine, type Overlooked } from './accounts.ts';
 import { Lock } from './lock.ts';
 import { SharedLog } from './shared-log.ts';
 
@@ -40,12 +40,12 @@ export class Ledger implements LedgerPort {
     return this.accounts.takeChanges();
   }
 
-  async locked(action: () => void, rewritesLeft = MAX_REWRITES): ReturnType<LedgerPort['locked']> {
+  async locked(action: () => unknown, rewritesLeft = MAX_REWRITES): ReturnType<LedgerPort['locked']> {
     let hasRun = false;
     try {
       await this.lock.hold(() => {
         hasRun = true;
-        action();
+        return action();
       });
       return undefined;
     } catch (error) {
@@ -81,6 +81,11 @@ export class Ledger implements LedgerPort {
 
   onChange(listener: () => void): void {
     this.listener = listener;
+  }
+
+  /** From now on, the claims and the waits of such owners are not told. */
+  overlook(overlooked: Overlooked): void {
+    this.accounts.overlooked = overlooked;
   }
 
   /** Whether some process holds this claim, or did a moment ago. */

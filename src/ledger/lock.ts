@@ -15,6 +15,7 @@ const NOTICE_MS = 5000;
  */
 export class Lock {
   private readonly ownFolder: string;
+  private isHeld = false;
 
   constructor(
     private readonly path: string,
@@ -23,10 +24,11 @@ export class Lock {
     this.ownFolder = `${path}.${owner}`;
   }
 
-  async hold(action: () => void): Promise<void> {
+  /** The lock is kept until what `action` returns has settled. */
+  async hold(action: () => unknown): Promise<void> {
     let noticeAt = Date.now() + NOTICE_MS;
-    for (let pause = 1; !this.take(); pause = Math.min(pause * 2, 50)) {
-      const [holder] = unlessRaced(() => readdirSync(this.path)) ?? [];
+    for (let pause = 1; this.isHeld || !this.take(); pause = Math.min(pause * 2, 50)) {
+      const [holder] = this.isHeld ? [this.owner] : (unlessRaced(() => readdirSync(this.path)) ?? []);
       if (!holder) continue;
       const state = stateOf(holder);
       if (state === 'gone') rmSync(join(this.path, holder), { force: true });
@@ -38,9 +40,12 @@ export class Lock {
         noticeAt = Infinity;
       }
     }
+    this.isHeld = true;
     try {
-      action();
+      const result = action();
+      if (result instanceof Promise) await result;
     } finally {
+      this.isHeld = false;
       // If the ledger's folder has been deleted meanwhile, the lock there may be another's.
       if (existsSync(join(this.path, this.owner))) unlessRaced(() => renameSync(this.path, this.ownFolder));
     }

@@ -13,7 +13,6 @@ import { leavesGpus, picksOwnGpus, refuseLostGpus, withDealtGpus, withSharingRul
 import { gresCounts } from './gres.ts';
 import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
 import type { NodeSet } from './node-set.ts';
-import { callsSrun } from './own-srun.ts';
 import { place } from './place.ts';
 import { Pool } from './pool.ts';
 import { onEveryNode } from './setup.ts';
@@ -53,8 +52,6 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
       isDealtGpus: (dealsGpus || options.mps === true) && !picksOwnGpus(options),
     };
     const form = at(name, () => (mayMisfit ? draftOrMisfit : draft)(shaping(options), role, context));
-    const mayShare = allocation.kind !== 'local' && allocation.release.sharesAll && !options.overlap;
-    if (mayShare && steps.some(callsSrun)) form.sharedBecause ??= 'own-srun';
     return { steps, name, form, mayMisfit };
   });
   // A node carries one kind of step at a time, so the steps of one run are all of one kind.

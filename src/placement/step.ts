@@ -5,15 +5,7 @@ import type { Shape } from './shape.ts';
 
 /** Why costep, and not Slurm, picks a step's GPUs and cores. */
 export type SharedReason =
-  | 'mpirun'
-  | 'packed'
-  | 'gpu-mem'
-  | 'shared-gpus'
-  | 'overcommit'
-  | 'inside'
-  | 'visibility'
-  | 'own-srun'
-  | 'sibling';
+  'mpirun' | 'packed' | 'gpu-mem' | 'shared-gpus' | 'overcommit' | 'inside' | 'visibility' | 'sibling';
 
 /** A request, measured against an allocation. */
 export interface Step extends StepRequest {

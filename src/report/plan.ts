@@ -4,7 +4,7 @@ import { groupBy, maxOf, unique } from '../base/lists.ts';
 import { commandLine, quote } from '../base/shell.ts';
 import { count, duration, listed, number, printable } from '../base/words.ts';
 import type { Launch } from '../launchers/launcher.ts';
-import { MPIRUN_LINE } from '../launchers/mpirun/line.ts';
+import { MPIRUN_LINE } from '../launchers/mpirun/own-call.ts';
 import type { Plan, Planned } from '../placement/plan.ts';
 import type { SharedReason, Step } from '../placement/step.ts';
 import { type Screen, stepColour } from './layout.ts';
@@ -29,7 +29,6 @@ const SHARED_BECAUSE: Record<SharedReason, string> = {
   overcommit: 'it may share CPUs',
   inside: 'costep runs inside another step',
   visibility: "its ranks must see all the step's GPUs",
-  'own-srun': 'it calls srun, which needs what it would hold',
   sibling: 'another step of this run is shared',
 };
 const MOST_STEPS = 30;
@@ -145,7 +144,7 @@ function stepLines(planned: Planned, { launchOf, whyRuns }: PlanView, layout: St
 /** A step whose flags have all been explained above gets the flags alone. */
 function flagLines(step: Step, launch: Launch, { screen, explained }: StepLayout): string[] {
   if (step.launcher === MPIRUN_LINE)
-    return ["   runs once, on this node; the shim starts its mpirun's ranks in this place"];
+    return ["   runs once, on its first node; the shim starts its mpirun's ranks in this place"];
   const flags = explainFlags(step, launch);
   if (flags.length === 0) return [];
   const program = basename(launch.commands[0]?.[0] ?? '');

@@ -3,7 +3,6 @@ import { maxOf, sum } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { count } from '../base/words.ts';
 import type { NodeSet } from '../placement/node-set.ts';
-import { callsSrun, DROP_SRUN } from '../placement/own-srun.ts';
 import { place } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
 import { type Share, usesGpus } from '../placement/shape.ts';
@@ -11,8 +10,6 @@ import type { Step } from '../placement/step.ts';
 import { isAllTasksThere } from '../placement/whole-nodes.ts';
 import { asVisibility, headersGpuBinding } from '../request/header.ts';
 import { handsOn } from '../request/options/srun.ts';
-import { commandNotes } from './line-checks.ts';
-import { names } from './resources.ts';
 
 interface Job {
   allocation: Allocation;
@@ -25,17 +22,13 @@ export function unlikeSrunNotes(steps: Step[], lone: boolean, job: Job): string[
   const { kind, inside, components } = job.allocation;
   const [first] = steps;
   if (!first) return [];
-  const pointer = [
-    ...(steps.length === 1 ? componentsNote(first) : []),
-    ...commandNotes(steps, kind === 'local' ? undefined : (job.allocation.header?.tasks ?? job.nodeSet.cpus)),
-  ];
+  const pointer = steps.length === 1 ? componentsNote(first) : [];
   if (kind !== 'slurm' || inside || components) return pointer;
   const bySrun = steps.filter(({ launcher }) => launcher === 'srun');
   return [
     ...pointer,
     ...(lone && first.launcher === 'srun' && first.shape.hold !== 'none' ? loneNotes(first, job) : []),
     ...headerNotes(bySrun, job.env),
-    ...callersNote(steps.filter(callsSrun)),
   ];
 }
 
@@ -48,14 +41,6 @@ function componentsNote({ command }: Step): string[] {
         '":" and what follows it are arguments here. Use --and for two steps, or costep srun for one step of two programs.',
       ]
     : [];
-}
-
-function callersNote(callers: Step[]): string[] {
-  if (callers.length === 0) return [];
-  const call = callers.length > 1 ? 'call' : 'calls';
-  return [
-    `${names(callers)} ${call} srun, whose steps costep does not place, so they may take turns. ${DROP_SRUN}`,
-  ];
 }
 
 function headerNotes(steps: Step[], env: Environment): string[] {

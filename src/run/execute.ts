@@ -9,7 +9,7 @@ import type { Emit } from '../engine/events.ts';
 import type { Ports } from '../engine/ports.ts';
 import type { EngineSettings } from '../engine/settings.ts';
 import type { StateBefore } from '../launchers/after-file.ts';
-import type { Launcher } from '../launchers/launcher.ts';
+import type { StartingLauncher } from '../launchers/launcher.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
 import { inQueueOrder } from '../placement/priority.ts';
@@ -41,7 +41,9 @@ export interface Reporter {
 export interface Extras {
   attachments?: Attachment[];
   /** In place of the registry's. */
-  launchers?: Launcher[];
+  standIn?: StartingLauncher;
+  /** For a line inside a step, which claims through that step's run. */
+  runsLedger?: Ports['ledger'];
   settings?: Partial<EngineSettings>;
   /** How the steps that a step comes after have ended, in whichever run. */
   statesBefore?: (step: Step) => StateBefore[];
@@ -95,7 +97,7 @@ export async function execute(
   const { allocation, nodeSet } = prepared;
   const ledger = new Ledger(ledgerPath(env, allocation));
   // A line of the shim means what it does to srun or mpirun, and must start as fast.
-  const gpus = extras.launchers ? undefined : await openGpus(prepared, env, reporter.say ?? say);
+  const gpus = extras.standIn ? undefined : await openGpus(prepared, env, reporter.say ?? say);
   const journal = await openRecord(prepared, steps);
   const recorder = new Recorder(journal, steps);
   ledger.noteRun(journal.folder);
@@ -105,7 +107,7 @@ export async function execute(
     if (journal.fault) engine.halt(journal.file, reasonOf(journal.fault));
   };
   const listeners: Emit[] = [record, (event) => tally.hear(event), reporter.tell];
-  const launching = openLaunching(prepared, { env, journal, reporter, gpus, ...extras }, (cause) =>
+  const launching = openLaunching(prepared, { env, journal, ledger, reporter, gpus, ...extras }, (cause) =>
     engine.stop(cause),
   );
   const engine: Engine = new Engine(
@@ -113,7 +115,7 @@ export async function execute(
     { ...settingsOf(prepared, journal.run), ...extras.settings },
     {
       clock: systemClock,
-      ledger,
+      ledger: extras.runsLedger ?? ledger,
       site: siteOf(allocation, ledger),
       gpuMemory: gpus?.memory,
       launch: launching.launch,

@@ -4,12 +4,14 @@ import { isCached } from '../base/fresh-files.ts';
 import { pathPart } from '../base/hash.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
+import { Drivers } from '../drivers/drivers.ts';
 import type { StopCause } from '../engine/causes.ts';
 import type { Assignment, AttemptEvent, Ports } from '../engine/ports.ts';
 import { AttemptStart } from '../launchers/attempt-start.ts';
 import { Dispatcher } from '../launchers/dispatch.ts';
 import type { Starter, WatchedAttempt } from '../launchers/launcher.ts';
 import { inputPaths } from '../launchers/step-paths.ts';
+import type { Ledger } from '../ledger/ledger.ts';
 import { avoidingListeners } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
 import { readListeners } from '../probe/listeners.ts';
@@ -33,14 +35,15 @@ export interface Launching {
 interface RunParts extends Extras {
   env: Environment;
   journal: Journal;
+  ledger: Ledger;
   reporter: Reporter;
   gpus?: RunGpus;
 }
 
 /** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written, or the steps get `--stop-on`'s signal. */
 export function openLaunching(
-  { allocation, nodeSet, steps, samples, hasDebianSrun, request: { lone, options } }: Prepared,
-  { env, journal, reporter, launchers, statesBefore, gpus }: RunParts,
+  { allocation, nodeSet, steps, samples, request: { lone, options } }: Prepared,
+  { env, journal, ledger, reporter, standIn, statesBefore, gpus }: RunParts,
   stop: (cause: StopCause) => void,
 ): Launching {
   const sinks = new Sinks((error, path) =>
@@ -70,8 +73,12 @@ export function openLaunching(
         hearSignals: () => jobSignal.catchUp(),
       },
     },
-    launchers,
+    standIn,
   );
+  const drivers = new Drivers(dispatcher, {
+    ...{ allocation, nodeSet, env, probe, ledger, options, steps },
+    ...{ folder: journal.folder, say: reporter.say ?? say },
+  });
   const hostfiles = join(journal.folder, 'hostfiles');
   let listening: Set<number> | undefined;
   const hasCaches = allocation.kind === 'slurm' && isCached('.');
@@ -89,7 +96,7 @@ export function openLaunching(
         )
       : undefined,
   });
-  const startAttempt: Starter['start'] = (spec, emit) => new AttemptStart(dispatcher, spec, emit);
+  const startAttempt: Starter['start'] = (spec, emit) => new AttemptStart(drivers, spec, emit);
   const start = withServices(gpus?.around(startAttempt) ?? startAttempt);
   return {
     launch(assignment, emit) {
@@ -106,7 +113,6 @@ export function openLaunching(
         nodeSet,
         env,
         lone,
-        hasDebianSrun,
         hostfile,
         watched,
       };
@@ -120,10 +126,13 @@ export function openLaunching(
       if (more.some(({ options }) => options.torch || options.service))
         listening ??= new Set(await readListeners(allocation, env));
       // An srun or mpirun line is never resumed, so a doubt about its end would change nothing.
-      await Promise.all([dispatcher.prepare(more), launchers ? undefined : jobSignal.start(more)]);
+      await Promise.all([
+        dispatcher.prepare(more),
+        ...(standIn ? [] : [jobSignal.start(more), drivers.open()]),
+      ]);
     },
     async close() {
-      await Promise.all([dispatcher.close(), probe.close(), jobSignal.close()]);
+      await Promise.all([dispatcher.close(), probe.close(), jobSignal.close(), drivers.close()]);
       await reaper.close();
     },
   };

@@ -17,7 +17,7 @@ import { discoverJob, fitSteps, type Prepared } from './prepare.ts';
 export async function planOf(parsed: ParsedArguments): Promise<PlanView> {
   const env = { ...process.env };
   const { prepared, done, whyRuns } = await preparePlan(parsed, env).catch(suggestPaper);
-  const { request, allocation, nodeSet, positions, hasDebianSrun, notes, steps } = prepared;
+  const { request, allocation, nodeSet, positions, notes, steps } = prepared;
   const { options } = request;
   for (const note of notes) say(note);
   const found = allocation.kind === 'paper' ? steps : located(steps, done);
@@ -40,7 +40,6 @@ export async function planOf(parsed: ParsedArguments): Promise<PlanView> {
       allocation,
       nodeSet,
       env,
-      hasDebianSrun,
       port,
       serial: step.index,
       hostfile: `${stem}.hosts`,

@@ -1,14 +1,13 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
 import { unique } from '../base/lists.ts';
-import { ask, type Environment } from '../base/tool.ts';
+import type { Environment } from '../base/tool.ts';
 import { listed } from '../base/words.ts';
-import { asMpirunLine, MPIRUN_LINE } from '../launchers/mpirun/line.ts';
+import { asMpirunLine, MPIRUN_LINE } from '../launchers/mpirun/own-call.ts';
 import { checkOptions, detectFlavours, withPrograms } from '../launchers/preflight.ts';
 import { checkAllSteps, chooseLauncher, launcherNotes } from '../launchers/registry.ts';
 import { asksForGpus, mentionsGpus } from '../placement/gpu-request.ts';
 import { NodeSet } from '../placement/node-set.ts';
-import { refuseSrunDeadlock } from '../placement/own-srun.ts';
 import { firstMisfit, makePlan } from '../placement/plan.ts';
 import { type GpuBudget, Pool } from '../placement/pool.ts';
 import { queuePositions } from '../placement/priority.ts';
@@ -34,7 +33,6 @@ export interface Prepared {
   nodeSet: NodeSet;
   steps: Step[];
   positions: number[];
-  hasDebianSrun: boolean;
   /** What the user may not expect, to be said before anything starts. */
   notes: string[];
   /** Measures further steps against the allocation, and refuses one that can never fit. */
@@ -97,14 +95,9 @@ export async function fitSteps(
   const isOurs = ({ index, tooLarge }: Step) => !tooLarge && !passedOver?.has(index);
   const steps = fitting(all.filter(isOurs), allocation, nodeSet);
   refuseCrowding(steps, all, nodeSet);
-  const srun =
-    allocation.kind === 'slurm' && steps.some(({ launcher }) => launcher === 'openmpi5')
-      ? await ask('srun', ['--version'])
-      : undefined;
   const prepared = {
     ...{ request, allocation, nodeSet, steps: all, admit },
     positions: queuePositions(all, nodeSet, request.ordered, request.options['max-parallel']),
-    hasDebianSrun: Boolean(srun?.ok && srun.text.startsWith('slurm-wlm')),
     notes: [
       ...allocation.assumptions,
       ...notesOn(steps, allocation),
@@ -124,7 +117,6 @@ function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[
   for (const step of steps) checkOptions(step, allocation);
   for (const step of steps) if (step.launcher !== MPIRUN_LINE) refuseTruncationByEachRank(step, step.shape);
   checkAllSteps(steps);
-  refuseSrunDeadlock(steps, allocation, nodeSet);
   const empty = new Pool(nodeSet);
   const misfit = firstMisfit(steps, empty);
   if (!misfit) return steps;

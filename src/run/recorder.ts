@@ -2,7 +2,7 @@ import { foldHosts } from '../base/hostlist.ts';
 import { range } from '../base/lists.ts';
 import type { Ended, EngineEvent } from '../engine/events.ts';
 import type { Assignment } from '../engine/ports.ts';
-import { mapsItself } from '../launchers/mpirun/own-layout.ts';
+import { mapsItself } from '../launchers/mpirun/call.ts';
 import { gpusOfRank } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { Asked, Entry, Header, Inputs, Launched, RecordedStep } from '../record/entries.ts';

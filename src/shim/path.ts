@@ -6,6 +6,14 @@ import type { Environment } from '../base/tool.ts';
 /** Starts the name of every folder that holds a shim. shim.sh knows it too. */
 export const SHIM_PREFIX = 'costep-shim-';
 
+/** Set by the shim that a step gets, to the name that it was called by. */
+export const CALLED_AS = 'COSTEP_CALLED_AS';
+
+export const MPIRUN_NAMES = [
+  ...['mpirun', 'mpiexec', 'orterun', 'prterun'],
+  ...['mpirun.openmpi', 'mpiexec.openmpi', 'mpirun.mpich', 'mpiexec.mpich', 'mpiexec.hydra'],
+];
+
 const hidden = new Set<'srun' | 'mpirun'>();
 
 /** Takes the shim out of PATH, so that no srun or mpirun that costep starts comes back to costep. */

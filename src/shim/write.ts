@@ -1,29 +1,84 @@
 import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { Refusal, reasonOf } from '../base/errors.ts';
-import { isProgram, readIfThere } from '../base/files.ts';
+import { findProgram, isProgram, readIfThere } from '../base/files.ts';
 import { smallHash } from '../base/hash.ts';
+import { unique } from '../base/lists.ts';
+import { ownCommand } from '../base/own-command.ts';
 import { BASH, commandLine, quote } from '../base/shell.ts';
 import type { Environment } from '../base/tool.ts';
 import become from './become.sh';
-import { SHIM_PREFIX } from './path.ts';
+import { CALLED_AS, MPIRUN_NAMES, SHIM_PREFIX } from './path.ts';
 import body from './shim.sh';
+import versionScript from './srun-version.sh';
 
 /** Lmod's `ml` calls `module`. */
 const LOADING_FUNCTIONS = ['module', 'spack', 'conda'];
 
+/** What a step gets, so that an srun or mpirun of its own reaches costep. */
+export interface StepShim {
+  /** It has mpirun only where there is a real one, since scripts look for that. */
+  folder: string;
+  withMpirun: string;
+  /** The exported functions that load modules, made to leave the shim first. */
+  functions: Record<string, string>;
+}
+
+/** Writes the shim of `costep shim`, and returns its folder. */
+export function writeShim(env: Environment, withMpirun: boolean): string {
+  return writeFolder(standIns(['srun', ...(withMpirun ? ['mpirun', 'mpiexec'] : [])], false), env);
+}
+
+export function writeStepShim(env: Environment, withSrun: boolean): StepShim {
+  const real = findProgram('mpirun', env.PATH) ?? findProgram('mpiexec', env.PATH);
+  const sruns = withSrun ? ['srun'] : [];
+  const isBeside = (name: string) => real && isProgram(join(dirname(real), name));
+  const mpiruns = unique(['mpirun', 'mpiexec', ...MPIRUN_NAMES.filter(isBeside)]);
+  const withMpirun = writeFolder(standIns([...sruns, ...mpiruns], true), env);
+  const first = `! type -P mpirun >/dev/null || [[ $PATH == ${quote(withMpirun)}:* ]] || PATH=${quote(withMpirun)}:$PATH`;
+  const functions = LOADING_FUNCTIONS.flatMap((name) => {
+    const [variable, inner] = [`BASH_FUNC_${name}%%`, `_costep_step_${name}`];
+    const text = env[variable];
+    if (!text || text.includes(inner)) return [];
+    return [[variable, `() { ${inner} ${text}\n${inner} "$@"; set -- $?; ${first}; return $1\n}`]];
+  });
+  return {
+    folder: real ? withMpirun : writeFolder(standIns(sruns, true), env),
+    withMpirun,
+    functions: Object.fromEntries(functions),
+  };
+}
+
+let versionFolder: string | undefined;
+
+/** The folder of an srun that gives its release in words that Open MPI 5 can read. Most sites need none. */
+export function versionShim(env: Environment): string | undefined {
+  try {
+    versionFolder ??= writeFolder(new Map([['srun', versionScript]]), env);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+  }
+  return versionFolder;
+}
+
+function standIns(tools: string[], isForSteps: boolean): Map<string, string> {
+  const script = (tool: string) =>
+    [
+      `#!${BASH} -p`,
+      `_costep_tool=${tool} _costep_verb=${tool === 'srun' || tool === 'mpiexec' ? tool : 'mpirun'}`,
+      `_costep_variable=${isForSteps ? `${CALLED_AS}=${tool}` : ''}`,
+      `_costep_command=(${commandLine(ownCommand())})`,
+      become,
+      body,
+    ].join('\n');
+  return new Map(tools.map((tool) => [tool, script(tool)]));
+}
+
 /**
- * Writes executables named srun, and perhaps mpirun and mpiexec, that run `command`, and returns their folder.
- * That is never under /tmp:
+ * Returns a folder that holds these executables. That is never under /tmp, which may forbid programs, and because
  * PATH travels to other nodes, where anyone could make a folder of that name and put programs in it.
  */
-export function writeShim(command: string[], env: Environment, withMpirun: boolean): string {
-  const scripts = new Map(
-    ['srun', ...(withMpirun ? ['mpirun', 'mpiexec'] : [])].map((tool) => [
-      tool,
-      `#!${BASH} -p\n_costep_tool=${tool}\n_costep_command=(${commandLine(command)})\n${become}\n${body}`,
-    ]),
-  );
+function writeFolder(scripts: Map<string, string>, env: Environment): string {
   // Each installation and release has a folder of its own, so a running job's shim never changes.
   const name = `${SHIM_PREFIX}${smallHash([...scripts.values()].join()).toString(36)}`;
   const cache = env.XDG_CACHE_HOME || (env.HOME && join(env.HOME, '.cache'));

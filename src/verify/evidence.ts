@@ -1,6 +1,7 @@
 import { groupBy } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
-import { MPIRUN_LINE } from '../launchers/mpirun/line.ts';
+import { withInnerRuns } from '../drivers/inner-runs.ts';
+import { MPIRUN_LINE } from '../launchers/mpirun/own-call.ts';
 import { isPacked } from '../placement/packed.ts';
 import { livenessOf } from '../record/liveness.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
@@ -19,7 +20,7 @@ export function evidenceOnRuns(
   patienceSeconds: number,
   skipBecause?: string,
 ): Promise<Evidence[]> {
-  const byJob = groupBy(records, ({ job }) => job && `${job.id} ${job.restarts}`);
+  const byJob = groupBy(withInnerRuns(records), ({ job }) => job && `${job.id} ${job.restarts}`);
   return Promise.all(
     [...byJob.values()].map(async (runs) => {
       const id = runs[0]?.job?.id;
@@ -40,10 +41,11 @@ export function evidenceOnRuns(
 /** The evidence on all of a job's steps. `isCurrent` says that costep runs in it, so that steps may only just have ended. */
 export async function evidenceOnJob(
   id: string,
-  records: RunRecord[],
+  found: RunRecord[],
   patienceSeconds: number,
   isCurrent: boolean,
 ): Promise<Evidence[]> {
+  const records = withInnerRuns(found);
   const running = new Set(isCurrent ? (await readRunningSteps(id))?.map(numberOf) : []);
   // The ID of an array's last task is also that of the whole array.
   const own = (jobs: AccountedJob[]) =>

@@ -1,6 +1,6 @@
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { count } from '../base/words.ts';
-import { MPIRUN_LINE } from '../launchers/mpirun/line.ts';
+import { MPIRUN_LINE } from '../launchers/mpirun/own-call.ts';
 import type { Finding, FindingCode } from './findings.ts';
 import { isSameHost } from './rows.ts';
 import type { Started } from './spans.ts';

@@ -1,6 +1,7 @@
 import { EXIT } from '../base/errors.ts';
 import { maxOf, minOf, sum, unique } from '../base/lists.ts';
 import { claimInStepName } from '../base/step-names.ts';
+import { driversIn } from '../drivers/inner-runs.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { RunRecord } from '../record/read.ts';
 import type { AccountedJob } from '../slurm/sacct/jobs.ts';
@@ -72,7 +73,10 @@ export function exitCodeFor({ planHeld, hasPlan, jobs }: RunVerdict, expect?: 'o
 function judgeJob({ job, runs = [], onlyRuns, shims = [], fault }: Evidence): JobVerdict {
   const rows = new Rows(job.steps);
   const records = runs.map(({ record }) => record);
-  const started = runs.flatMap(({ record, runningAt }) => startedSpans(record, rows, runningAt));
+  const drivers = driversIn(records);
+  const started = runs
+    .flatMap(({ record, runningAt }) => startedSpans(record, rows, runningAt))
+    .filter(({ attempt }) => !drivers.has(attempt.claim));
   const workers = records.flatMap((record) => workersOf(record, rows));
   const ownRows = new Set(records.flatMap((run) => run.attempts.flatMap((one) => rows.of(one, run) ?? [])));
   // A line of a list makes a step for each of its mpiruns, all named after its claim.

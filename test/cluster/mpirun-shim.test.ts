@@ -157,10 +157,6 @@ function onOlderRelease(cluster, job) {
     );
     expect(ran.out).toBe('125\n125\n125\n');
     expect(ran.err.match(/would clash .* costep mpirun/g)).toHaveLength(3);
-    const bound = await cluster().login(
-      `costep plan --allocation n1 --node-cpus 2 --each i=1,2 --launcher mpirun --launcher-arg=--bind-to --launcher-arg=core true`,
-    );
-    expect(bound.err + bound.out).toMatch(/may share cores.*costep mpirun/);
   });
 }
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { releaseOf } from '../../src/allocation/slurm-release.ts';
-import { flavourOf } from '../../src/launchers/mpirun/command.ts';
+import { flavourOf } from '../../src/launchers/mpirun/flavours.ts';
 import { launcherOf } from '../../src/launchers/registry.ts';
 import { physicalGpus } from '../../src/launchers/reports.ts';
 import { planOf } from '../rig/steps.ts';

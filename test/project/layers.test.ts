@@ -9,7 +9,7 @@ const ROWS = [
   ['run'],
   ['report'],
   ['sharing'],
-  ['campaign', 'verify', 'control'],
+  ['campaign', 'verify', 'control', 'drivers'],
   ['record', 'services'],
   ['launchers', 'gpu', 'probe', 'ledger', 'process', 'shim'],
   ['engine', 'placement'],

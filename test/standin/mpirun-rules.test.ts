@@ -2,11 +2,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { Refusal } from '../../src/base/errors.ts';
-import { FLAVOURS } from '../../src/launchers/mpirun/command.ts';
+import { FLAVOURS } from '../../src/launchers/mpirun/flavours.ts';
 import { parseMpirunLine } from '../../src/launchers/mpirun/options.ts';
+import { requestOf } from '../../src/launchers/mpirun/request.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
 import { parseHostfile, readHosts } from '../../src/standin/mpirun/hosts.ts';
-import { requestOf } from '../../src/standin/mpirun/request.ts';
 import { resourcesOfMpirunLine } from '../../src/standin/mpirun/rules.ts';
 import { THREE_NODES } from '../rig/steps.ts';
 
@@ -48,9 +48,9 @@ test.each([
   ['openmpi4', '-np 8 -H B:8 --oversubscribe app', 'B'],
   ['intel', '-n 4 -hosts B,C app', 'BC'],
 ])('under %s, %s has all of %s, and mpirun binds it', (flavour, line, hosts) => {
-  const { shape, binding, choosesHosts } = rule(flavour, line);
+  const { shape, binding, hosts: told } = rule(flavour, line);
   expect([shape.only.join(''), shape.allCpus, shape.allGpus]).toEqual([hosts, true, true]);
-  expect([binding, choosesHosts]).toEqual([undefined, false]);
+  expect([binding, told]).toEqual([undefined, 'own']);
 });
 
 test.each([
@@ -95,6 +95,12 @@ test('with fewer GPUs than tasks, the ranks on a node share their part, which is
   const gpusFor = (ranks) =>
     rule('mpich', `-n ${ranks} app`, { SLURM_TASKS_PER_NODE: '16(x3)' }, { nodes }).shape.gpusPerNode;
   expect([1, 8, 16].map(gpusFor)).toEqual([1, 2, 4]);
+});
+
+test("lines share a node's only GPU, as under plain mpirun", () => {
+  const nodes = NODES.map((node) => ({ ...node, gpus: node.gpus.slice(0, 1) }));
+  const { shape, keepsGpus } = rule('mpich', '-n 1 app', { CUDA_VISIBLE_DEVICES: '0' }, { nodes });
+  expect([shape.gpusPerRank, shape.gpusPerNode, keepsGpus]).toEqual([0, 0, true]);
 });
 
 test('before Slurm 22.05 a line in a job with GPUs takes whole nodes', () => {

@@ -2,9 +2,9 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
-import { JobRefusal } from '../../src/standin/line/job-refusal.ts';
-import { parseLine, wordOf } from '../../src/standin/srun/line.ts';
-import { SrunOptions } from '../../src/standin/srun/options.ts';
+import { parseLine, wordOf } from '../../src/placement/plain-srun/line.ts';
+import { SrunOptions } from '../../src/placement/plain-srun/options.ts';
+import { JobRefusal } from '../../src/shim/job-refusal.ts';
 import { resourcesOfLine } from '../../src/standin/srun/rules.ts';
 import { isStartedByMpirun, refuseUnplaceable } from '../../src/standin/srun/unplaceable.ts';
 import { THREE_NODES } from '../rig/steps.ts';
@@ -43,6 +43,20 @@ test("any other line gets its ranks' part, and knows that this is less", () => {
     '--gpus-per-node=4',
     ['--mem=0'],
   ]);
+});
+
+test.each([
+  ['-n1 --gpus-per-task=1 app', { cpusPerRank: 1 }, true],
+  ['--gres=gpu:2 app', { cpusPerRank: 2 }, true],
+  ['-n1 --gpus=4 app', { allCpus: true }, false],
+  ['-n1 --gpus=1 --whole app', { allCpus: true }, false],
+])('in a job of one task, srun %s gets as large a part of the CPUs as of the GPUs', (line, shape, isLess) => {
+  const nodes = THREE_NODES.slice(0, 1);
+  const srunOptions = new SrunOptions(parseLine(line.split(' ')), { SLURM_JOB_NUM_NODES: '1' });
+  const allocation = { kind: 'slurm', nodes, release: NEWEST, header: { tasks: 1, cpusPerTask: 1 } };
+  const resources = resourcesOfLine(srunOptions, allocation, new NodeSet(nodes));
+  expect(resources.shape).toMatchObject(shape);
+  expect(resources.cpus.less !== undefined).toBe(isLess);
 });
 
 test("before 24.05.5 a line's --gpus is less than the header's --gpus-per-node", () => {

@@ -73,7 +73,6 @@ onCluster({ release: '24.11', confine: true, accounting: false }, (cluster) => {
     const ran = await job(PER_NODE, SRUN_LINES);
     expectCode(ran);
     expect(ran.out.match(/ran/g)).toHaveLength(9);
-    expect(ran.err).toContain('Drop srun');
   });
 });
 
@@ -83,9 +82,9 @@ onCluster({ release: '20.11', accounting: false, conf: ['JobFileAppend=1'] }, (c
     expect(ran.out).toBe('old\nnew\n');
   });
 
-  test('lines that call srun are refused at once where they would hang', async () => {
+  test('lines that call srun run on the oldest release too', async () => {
     const ran = await cluster().sbatch(PER_NODE, SRUN_LINES);
-    expect([ran.code, ran.out]).toEqual([125, '']);
-    expect(ran.err).toContain('would wait for ever');
+    expectCode(ran);
+    expect(ran.out.match(/ran/g)).toHaveLength(9);
   });
 });

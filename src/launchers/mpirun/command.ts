@@ -1,206 +1,192 @@
-import { join } from 'node:path';
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
 import { hetGroupFlags, hetGroupOf, nodesOfComponent } from '../../allocation/components.ts';
 import { expandHosts, foldHosts } from '../../base/hostlist.ts';
-import { unique } from '../../base/lists.ts';
-import { quote } from '../../base/shell.ts';
+import { maxOf, unique } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
 import type { Environment } from '../../base/tool.ts';
 import { asRound } from '../../placement/deal.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
-import versionScript from '../../shim/srun-version.sh';
+import { versionShim } from '../../shim/write.ts';
 import { cleaning, removing } from '../../slurm/leaked-variables.ts';
-import { bindingsOf } from '../bindings.ts';
 import { stepVariables } from '../environment.ts';
-import { otherGresOf, usesGpuParts } from '../gpu-parts.ts';
+import { otherGresOf } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
 import { localGpuVariables } from '../local/gpus.ts';
-import { type Outputs, outputsOf, perRankOf } from '../outputs.ts';
-import { hidingGpus, reportsFor, type Wrapping, wrap } from '../wrapper.ts';
-import { bindsItself, bySlots, mappingFlags, mapsItself } from './own-layout.ts';
+import type { MpirunCall } from './call.ts';
+import { isOpenMpi, type MpiFlavour } from './flavours.ts';
+import type { Topic } from './options.ts';
+import { rankLaunch } from './rank.ts';
+import { isLayoutVariable } from './request.ts';
 
-export const FLAVOURS = ['openmpi4', 'openmpi5', 'mpich', 'intel'] as const;
-export type MpiFlavour = (typeof FLAVOURS)[number];
-
-type RankWords = [global: string, local: string];
-const OF_OPEN_MPI: RankWords = ['$OMPI_COMM_WORLD_RANK', '$OMPI_COMM_WORLD_LOCAL_RANK'];
-const OF_HYDRA: RankWords = ['$PMI_RANK', '$MPI_LOCALRANKID'];
-
-/** Words of bash that give a rank's number, and its number on its node. */
-export const RANK_VARIABLES: Record<MpiFlavour, RankWords> = {
-  openmpi4: OF_OPEN_MPI,
-  openmpi5: OF_OPEN_MPI,
-  mpich: OF_HYDRA,
-  intel: OF_HYDRA,
-};
+interface Amendment {
+  flags?: string[];
+  drops?: Topic[];
+  /** Changes to mpirun's environment. */
+  env?: Environment;
+  /** A line's ranks get back what these variables were. */
+  restores?: string[];
+  hostLines?: string[];
+}
 
 /** Each holds further options for the srun that starts mpirun's daemons. */
-export const SRUN_VARIABLES: Record<MpiFlavour, string> = {
+const SRUN_VARIABLES: Record<MpiFlavour, string> = {
   openmpi4: 'OMPI_MCA_plm_slurm_args',
   openmpi5: 'PRTE_MCA_plm_slurm_args',
   mpich: 'HYDRA_LAUNCHER_EXTRA_ARGS',
   intel: 'I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS',
 };
-
-/** `scratch` is a folder of the attempt's own. */
-type MpiSpec = LaunchSpec & { scratch: string };
-
-interface Dialect {
-  /** `srunWords` are for the srun that starts mpirun's daemons, and are absent with no Slurm. */
-  speak: (spec: MpiSpec, variables: string[], srunWords?: string) => MpirunArguments;
-}
-
-interface MpirunArguments {
-  hostLines: string[];
-  flags: string[];
-  env: Environment;
-}
-
-const openMpi = (mca: string, prefix: string, inOrder: string[]): Dialect => ({
-  speak: (spec, variables, srunWords) => ({
-    hostLines: mapsItself(spec.step)
-      ? spec.placement.shares.map(({ host, ranks }) => `${host} slots=${ranks} max_slots=${ranks}`)
-      : spec.placement.hosts,
-    flags: [
-      ...['--hostfile', spec.hostfile, ...mappingFlags(spec.step, inOrder)],
-      ...(bindsItself(spec.step) ? [] : ['--bind-to', 'none']), // or every run is pinned to the same first cores
-      ...[mca, `${prefix}_tmpdir_base`, spec.scratch], // concurrent runs race to create and remove a common session folder
-      ...(srunWords ? [mca, 'plm_slurm_args', srunWords] : []), // Open MPI 5 ignores the variable
-      ...variables.flatMap((name) => ['-x', name]),
-    ],
-    // It must know the whole job: with a daemon for every node that it knows, it names none to srun.
-    env: srunWords ? asJob(hostsOfJob(spec), spec.placement.hosts.length) : {},
-  }),
-});
-
-/** Hydra starts one proxy for each line, so it gets each node once and goes round them. */
-const hydra = (
-  flags: (hostfile: string, inJob: boolean) => string[],
-  srunVariable: string,
-  own?: Environment,
-): Dialect => ({
-  speak: ({ hostfile, placement: { hosts } }, _variables, srunWords) => ({
-    hostLines: asRound(hosts)?.map(([host, ranks]) => `${srunWords ? host : 'localhost'}:${ranks}`) ?? hosts,
-    flags: flags(hostfile, srunWords !== undefined),
-    env: { ...own, ...(srunWords && { ...asJob(unique(hosts), hosts.length), [srunVariable]: srunWords }) },
-  }),
-});
-
-const DIALECTS: Record<MpiFlavour, Dialect> = {
-  openmpi4: openMpi('--mca', 'orte', ['--mca', 'rmaps', 'seq', '--oversubscribe']),
-  openmpi5: openMpi('--prtemca', 'prte', ['--map-by', 'seq:oversubscribe']),
-  mpich: hydra(
-    (hostfile, inJob) => ['-f', hostfile, '-launcher', inJob ? 'slurm' : 'fork'],
-    SRUN_VARIABLES.mpich,
-  ),
-  intel: hydra(
-    (hostfile, inJob) => ['-machinefile', hostfile, ...(inJob ? ['-bootstrap', 'slurm'] : [])],
-    SRUN_VARIABLES.intel,
-    { I_MPI_PIN: 'off', I_MPI_JOB_RESPECT_PROCESS_PLACEMENT: 'off' },
-  ),
-};
-
 export const OF_ANY_JOB = /^(SLURMD?_|HYDRA_BOOTSTRAP$|I_MPI_HYDRA_BOOTSTRAP$)/;
-
 /** Hydra would copy this node's values over those that Slurm gives the other nodes. */
-export const OF_THIS_NODE = new RegExp(
+const OF_THIS_NODE = new RegExp(
   `^(${GPU_VARIABLES.join('|')}|SLURMD_NODENAME|SLURM_STEP_?ID|SLURM_NODEID|SLURM_HINT|.*_MCA_plm_slurm_args)$`,
 );
+/** Hydra counts the job's nodes and tasks by these, and overrides them for its srun. */
+const READ_BY_HYDRA = ['NNODES', 'JOB_NUM_NODES', 'NTASKS', 'NPROCS', 'NTASKS_PER_NODE'].map(
+  (name) => `SLURM_${name}`,
+);
 
-/** Reads `mpirun --version`. */
-export function flavourOf(version: string): MpiFlavour | undefined {
-  if (/Intel\(R\) MPI/.test(version)) return 'intel';
-  if (/HYDRA build details/.test(version)) return 'mpich';
-  const major = Number(/\((?:Open MPI|OpenRTE)\) (\d+)\./.exec(version)?.[1]);
-  if (major >= 5) return 'openmpi5';
-  return major === 4 ? 'openmpi4' : undefined;
-}
+/**
+ * The command that starts a call's ranks in the room that `spec` holds: the user's own options and variables, with
+ * what the room needs changed. `session` is a folder of the attempt's own.
+ */
+export function mpirunLaunch(spec: LaunchSpec, call: MpirunCall, session?: string): Launch {
+  const { request, line } = call;
+  const isLocal = spec.allocation.kind === 'local';
+  const variables = line ? {} : stepVariables(spec);
+  const daemons = isLocal ? localAmendment(spec, call) : daemonsAmendment(spec, call);
+  const hosts = (isOpenMpi(request.flavour) ? openMpiHosts : hydraHosts)(spec, call);
+  const amendments = [
+    hosts,
+    daemons,
+    bindingAmendment(spec, call),
+    sessionAmendment(spec, call, session),
+    variablesAmendment(variables, call),
+  ];
+  // The hosts come last, since they set some of the job's variables anew.
+  const env: Environment = Object.assign({}, ...amendments.map((one) => one.env), hosts.env);
+  const shim = request.flavour === 'openmpi5' && !isLocal ? versionShim(spec.env) : undefined;
+  if (shim) env.PATH = `${shim}:${env.PATH ?? spec.env.PATH}`;
+  const removed = Object.keys(env).filter((name) => env[name] === undefined && spec.env[name] !== undefined);
+  const restores = amendments.flatMap((one) => one.restores ?? []);
+  const { command, outputs, reports } = rankLaunch(spec, call, { removed, restores, shim });
 
-export function mpirunLaunch(launchSpec: LaunchSpec, scratch: string): Launch {
-  const spec = { ...launchSpec, scratch };
-  const flavour = spec.step.launcher as MpiFlavour;
-  const { step, allocation, env } = spec;
-  const isLocal = allocation.kind === 'local';
-  const variables = stepVariables(spec);
-  const outputs = outputsOf(spec);
-  const shim = flavour === 'openmpi5' && spec.hasDebianSrun ? versionShim(scratch) : undefined;
-  // Where mpirun maps the ranks, only their own word tells where they are.
-  const reports = spec.watched && mapsItself(step) ? 'witness' : reportsFor(spec);
-  const unshimmed = shim && { PATH: variables.PATH ?? env.PATH, COSTEP_SLURM_VERSION: undefined };
-  const command = rankCommand(spec, { env: { ...hidingGpus(spec), ...unshimmed }, outputs, reports });
-  const mpirunArguments = DIALECTS[flavour].speak(
-    spec,
-    Object.keys(variables),
-    isLocal ? undefined : daemonFlags(spec).join(' '),
-  );
-  const own = [...mpirunArguments.flags, ...(step.options['launcher-arg'] ?? [])];
+  const dropped = new Set(amendments.flatMap(({ drops }) => drops ?? []));
+  const wordsOf = (isWanted: (topic: Topic) => boolean) =>
+    request.options
+      .filter(({ topic }) => isWanted(topic) && !dropped.has(topic))
+      .flatMap(({ values: [name = ''], words }) =>
+        // Open MPI warns of a -x that names a missing variable.
+        words[0] === '-x' && removed.includes(name) ? ['-x', `${name}=${spec.env[name]}`] : words,
+      );
+  const words = [
+    ...wordsOf((topic) => topic === 'count'),
+    ...amendments.flatMap(({ flags }) => flags ?? []),
+    ...wordsOf((topic) => topic !== 'count'),
+  ];
   return {
-    commands: [[step.options.mpirun, '-n', String(step.shape.ranks), ...own, ...command]],
-    env: {
-      ...(isLocal
-        ? { ...removing(env, OF_ANY_JOB), ...localGpuVariables(spec) }
-        : { ...cleaning(env), ...removing(env, OF_THIS_NODE), SLURM_EXPORT_ENV: 'ALL' }),
-      ...mpirunArguments.env,
-      ...variables,
-      ...(shim && {
-        PATH: `${scratch}:${variables.PATH ?? env.PATH}`,
-        COSTEP_SLURM_VERSION: allocation.release.version,
-      }),
-    },
-    cwd: step.options.chdir,
-    files: [{ path: spec.hostfile, lines: mpirunArguments.hostLines }, ...(shim ? [shim] : [])],
+    commands: [[call.program, ...words, ...command]],
+    env,
+    cwd: spec.step.options.chdir,
+    files: hosts.hostLines ? [{ path: spec.hostfile, lines: hosts.hostLines }] : [],
     outputs,
     reports,
   };
 }
 
-function rankCommand(
-  planned: LaunchSpec,
-  { env, outputs, reports }: Pick<Wrapping, 'env' | 'outputs' | 'reports'>,
-): string[] {
-  const { step, watched } = planned;
-  const flavour = step.launcher as MpiFlavour;
-  const mapped = mapsItself(step) ? bySlots(planned) : undefined;
-  const spec = mapped?.spec ?? planned;
-  return wrap(spec, {
-    rank: RANK_VARIABLES[flavour],
-    env,
-    prelude: [
-      ...forkedRanksGpus(spec),
-      ...(mapped ? [mapped.prelude] : []),
-      ...nodeNumbering(spec, outputs, mapped?.slot),
-    ].join('; '),
-    slot: mapped?.slot,
-    bindings: bindingsOf(spec, { gpus: 'claimed', pins: step.shape.hold !== 'none' && !bindsItself(step) }),
-    outputs: watched ? perRankOf(outputs) : outputs,
-    reports,
-    // Open MPI takes "-mca" wherever it stands.
-    isLauncherWord: (word) => flavour.startsWith('openmpi') && word.startsWith('-'),
-    keep: watched && 'reporting',
-  });
+function openMpiHosts(spec: LaunchSpec, { request, hosts }: MpirunCall): Amendment {
+  if (hosts === 'own') return {};
+  const { placement, hostfile } = spec;
+  // Open MPI 5 skips rank numbers when it goes round nodes with unequal slots.
+  const even =
+    request.perNode ??
+    (request.mapping === 'node' ? maxOf(placement.shares, ({ ranks }) => ranks) : undefined);
+  const inOrder =
+    request.flavour === 'openmpi4'
+      ? ['--mca', 'rmaps', 'seq', '--oversubscribe']
+      : ['--map-by', 'seq:oversubscribe'];
+  const counts = placement.shares.map(({ host, ranks }) => `${host} slots=${even ?? ranks}`);
+  return {
+    flags: ['--hostfile', hostfile, ...(hosts === 'by-rank' ? inOrder : [])],
+    hostLines: hosts === 'by-rank' ? placement.hosts : counts,
+    // It must know the whole job: with a daemon for every node that it knows, it names none to srun.
+    ...asJob(spec, hostsOfJob(spec), Math.max(placement.hosts.length, even ?? 0)),
+  };
 }
 
-/** `%n` in a file's name is SLURM_NODEID, which under mpirun is missing or counts its daemons. */
-function nodeNumbering({ placement }: LaunchSpec, { out, err }: Outputs, slot = '$COSTEP_RANK'): string[] {
-  if (![out, err].some((file) => file?.has('n'))) return [];
-  const nodes = new Map(placement.shares.map(({ host }, node) => [host, node]));
-  return [
-    `all=(${placement.hosts.map((host) => nodes.get(host)).join(' ')})`,
-    `SLURM_NODEID=\${all[${slot}]}`,
+/** Hydra starts one proxy for each line, so it gets each node once and goes round them. */
+function hydraHosts(spec: LaunchSpec, { request: { flavour, perNode }, hosts }: MpirunCall): Amendment {
+  if (hosts === 'own') return {};
+  const { placement, hostfile, allocation } = spec;
+  const counts = placement.shares.map(({ host, ranks }) => [host, perNode ?? ranks] as const);
+  const round = (hosts === 'by-rank' && asRound(placement.hosts)) || counts;
+  const job = asJob(spec, unique(placement.hosts), placement.hosts.length);
+  return {
+    flags: [flavour === 'intel' ? '-machinefile' : '-f', hostfile],
+    hostLines: round.map(([host, ranks]) => `${allocation.kind === 'local' ? 'localhost' : host}:${ranks}`),
+    env: { ...job.env, ...(flavour === 'intel' && { I_MPI_JOB_RESPECT_PROCESS_PLACEMENT: 'off' }) },
+    restores: [...(job.restores ?? []), 'I_MPI_JOB_RESPECT_PROCESS_PLACEMENT'],
+  };
+}
+
+/** The variables by which mpirun knows the job. Inside a step, Slurm's describe only that step. */
+function asJob({ allocation }: LaunchSpec, hosts: string[], slots: number): Amendment {
+  if (allocation.kind === 'local') return {};
+  const env = {
+    SLURM_NODELIST: foldHosts(hosts),
+    SLURM_NNODES: String(hosts.length),
+    SLURM_TASKS_PER_NODE: `${slots}(x${hosts.length})`,
+  };
+  return { env, restores: Object.keys(env) };
+}
+
+/** In a heterogeneous job, those of the step's component. */
+function hostsOfJob({ allocation, placement, env, nodeSet }: LaunchSpec): string[] {
+  const group = hetGroupOf(allocation, placement.hosts[0]);
+  if (group !== undefined) return nodesOfComponent(allocation, group).map(({ name }) => name);
+  return env.SLURM_JOB_NODELIST ? expandHosts(env.SLURM_JOB_NODELIST) : [...nodeSet.index.keys()];
+}
+
+function localAmendment(spec: LaunchSpec, { request }: MpirunCall): Amendment {
+  return {
+    flags: request.flavour === 'mpich' ? ['-launcher', 'fork'] : [],
+    env: { ...removing(spec.env, OF_ANY_JOB), ...localGpuVariables(spec) },
+  };
+}
+
+/** The srun that starts mpirun's daemons must take nothing from the header, and hold nothing against other steps. */
+function daemonsAmendment(spec: LaunchSpec, { request: { flavour }, hosts, line }: MpirunCall): Amendment {
+  const { env, allocation, step, nodeSet } = spec;
+  const variable = SRUN_VARIABLES[flavour];
+  const seesGpus = line ? nodeSet.gpus > 0 : usesGpus(step.shape);
+  const words = [env[variable] ?? [], daemonFlags(spec, seesGpus)].flat().join(' ');
+  const kept = [
+    ...(line?.keepsGpus ? GPU_VARIABLES : []),
+    ...(hosts === 'own' && !isOpenMpi(flavour) ? READ_BY_HYDRA : []),
   ];
+  const changes = {
+    ...cleaning(env),
+    ...removing(env, OF_THIS_NODE),
+    ...Object.fromEntries(kept.map((name) => [name, env[name]])),
+    SLURM_EXPORT_ENV: 'ALL',
+    ...(line && { LC_ALL: undefined }), // bash complains of a locale that the node lacks
+  };
+  const restores = ['SLURM_JOB_NAME', 'SLURM_EXPORT_ENV', variable];
+  // Given hosts, Hydra may otherwise reach them by ssh, where no step shows the ranks their GPUs.
+  const bootstrap = [flavour === 'intel' ? '-bootstrap' : '-launcher', 'slurm'];
+  if (!isOpenMpi(flavour))
+    return { flags: bootstrap, drops: ['launcher'], env: { ...changes, [variable]: words }, restores };
+  const parameter = flavour === 'openmpi4' ? '--mca' : '--prtemca';
+  const flags = [
+    ...[parameter, 'plm_slurm_args', words], // Open MPI 5 ignores the variable
+    // Ranks that mpirun forks itself would be confined to the step that it runs in.
+    ...(allocation.inside ? [parameter, 'ras_base_launch_orted_on_hn', '1'] : []),
+  ];
+  return { flags, env: changes, restores };
 }
 
-/** A rank that mpirun forked, with no step around it, sees what costep sees. */
-function forkedRanksGpus(spec: LaunchSpec): string[] {
-  const { step, allocation, env } = spec;
-  const own = GPU_VARIABLES.flatMap((name) => (env[name] ? [`${name}=${quote(env[name])}`] : []));
-  const needsThem = allocation.kind !== 'local' && (usesGpus(step.shape) || usesGpuParts(spec));
-  return needsThem && own.length > 0 ? [`[[ $SLURM_STEP_ID ]] || export ${own.join(' ')}`] : [];
-}
-
-/** mpirun starts its daemons through srun, which must make a shared step that sees the job's GPUs. */
-export function daemonFlags(spec: LaunchSpec, seesGpus = usesGpus(spec.step.shape)): string[] {
+/** They make a shared step, which with `seesGpus` sees the job's. */
+function daemonFlags(spec: LaunchSpec, seesGpus: boolean): string[] {
   const { step, placement, watched, allocation, nodeSet } = spec;
   const hosts = placement.shares.map(({ host }) => host);
   const gpus = seesGpus
@@ -215,23 +201,39 @@ export function daemonFlags(spec: LaunchSpec, seesGpus = usesGpus(spec.step.shap
   ];
 }
 
-/** In a heterogeneous job, those of the step's component. */
-export function hostsOfJob({ allocation, placement, env, nodeSet }: LaunchSpec): string[] {
-  const group = hetGroupOf(allocation, placement.hosts[0]);
-  if (group !== undefined) return nodesOfComponent(allocation, group).map(({ name }) => name);
-  return env.SLURM_JOB_NODELIST ? expandHosts(env.SLURM_JOB_NODELIST) : [...nodeSet.index.keys()];
-}
-
-/** The variables by which mpirun knows the job. Inside a step, Slurm's describe only that step. */
-export function asJob(hosts: string[], slots: number): Environment {
+/**
+ * mpirun would count from each node's first core, whichever step has it. The rank's shell binds it instead. Only an
+ * option beats mpirun's own files, such as ~/.mpiexec.hydra.conf.
+ */
+function bindingAmendment({ env }: LaunchSpec, { request, binding }: MpirunCall): Amendment {
+  if (!binding) return {};
+  const { flavour, mapBy } = request;
+  const stated = Object.keys(env).filter((name) => isLayoutVariable(name, flavour));
+  const flags = {
+    mpich: ['-bind-to', 'none'],
+    intel: [],
+    openMpi: ['--bind-to', 'none', ...(mapBy ? ['--map-by', mapBy] : [])],
+  };
   return {
-    SLURM_NODELIST: foldHosts(hosts),
-    SLURM_NNODES: String(hosts.length),
-    SLURM_TASKS_PER_NODE: `${slots}(x${hosts.length})`,
+    flags: flags[flavour === 'mpich' || flavour === 'intel' ? flavour : 'openMpi'],
+    drops: ['binding', 'cpus', 'mapping', 'show-binding'],
+    env: {
+      ...Object.fromEntries(stated.map((name) => [name, undefined])),
+      ...(flavour === 'intel' && { I_MPI_PIN: 'off' }),
+    },
   };
 }
 
-export function versionShim(scratch: string): Launch['files'][number] {
-  const lines = versionScript.split('\n').filter((line) => line && !line.startsWith('# '));
-  return { path: join(scratch, 'srun'), lines, executable: true };
+/**
+ * Concurrent runs of Open MPI 4 race to create and remove a common session folder. Its daemons remove one of the
+ * call's own from their nodes. Open MPI 5 names its folders after its processes, and needs none.
+ */
+function sessionAmendment({ env }: LaunchSpec, { request }: MpirunCall, session?: string): Amendment {
+  const names = [...request.options.map(({ values }) => values[0] ?? ''), ...Object.keys(env)];
+  const isChosen = names.some((name) => /(tmpdir_base|session_dir)$/.test(name));
+  return session && !isChosen ? { flags: ['--mca', 'orte_top_session_dir', session] } : {};
+}
+
+function variablesAmendment(env: Environment, { request }: MpirunCall): Amendment {
+  return { env, flags: isOpenMpi(request.flavour) ? Object.keys(env).flatMap((name) => ['-x', name]) : [] };
 }

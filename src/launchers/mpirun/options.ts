@@ -1,6 +1,6 @@
 import { Refusal } from '../../base/errors.ts';
 import { shown } from '../../base/words.ts';
-import type { MpiFlavour } from './command.ts';
+import { isOpenMpi, type MpiFlavour } from './flavours.ts';
 
 /** What an option bears on. One with `none` leaves the ranks' places and their standard error alone. */
 export type Topic =
@@ -115,12 +115,38 @@ export function parseMpirunLine(words: readonly string[], flavour: MpiFlavour): 
   const options: MpirunOption[] = [];
   let at = 0;
   while (words[at]?.startsWith('-')) {
-    if (words[at] === '--' && flavour.startsWith('openmpi')) return lineOf(options, words.slice(at + 1));
+    if (words[at] === '--' && isOpenMpi(flavour)) return lineOf(options, words.slice(at + 1));
     const option = optionAt(words.slice(at, at + 3), flavour);
     options.push(option);
     at += option.words.length;
   }
   return lineOf(options, words.slice(at));
+}
+
+/**
+ * Reads what it knows among words that are only passed on. Any other word is an option of its own, with no topic.
+ * With `endsAtProgram` it stops at the first word that is no option, nor can be the value of an unknown one.
+ */
+export function parseOptions(
+  words: readonly string[],
+  flavour: MpiFlavour,
+  endsAtProgram = false,
+): MpirunOption[] {
+  const options: MpirunOption[] = [];
+  let mayBeValue = false;
+  for (let at = 0; at < words.length; at += options.at(-1)?.words.length ?? 1) {
+    const word = words[at] ?? '';
+    if (endsAtProgram && !word.startsWith('-') && !mayBeValue) break;
+    try {
+      options.push(optionAt(words.slice(at, at + 3), flavour));
+      mayBeValue = false;
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      options.push({ topic: 'none', values: [], words: [word] });
+      mayBeValue = word.startsWith('-');
+    }
+  }
+  return options;
 }
 
 function lineOf(options: MpirunOption[], command: string[]): MpirunLine {

@@ -39,6 +39,7 @@ export function taskScript(spec: LaunchSpec, setting: TaskSetting): TaskScript {
   const { gpus, files, facts } = setting;
   const common: Environment = {
     ...keptFromWorker(spec),
+    ...(spec.shim && options.export === 'ALL' && { PATH: `${spec.shim.folder}:${spec.env.PATH}` }),
     COSTEP_RANK: '0',
     COSTEP_LOCAL_RANK: '0',
     COSTEP_GPU: usesGpus(shape) ? '0' : undefined,

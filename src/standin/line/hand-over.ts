@@ -4,7 +4,7 @@ import { isSpoilt, spoiltVariables } from '../../base/spoilt-bytes.ts';
 import { startChild } from '../../process/child.ts';
 import { Reaper } from '../../process/reaper.ts';
 import { withRawBytes } from '../../shim/become.ts';
-import { JobRefusal } from './job-refusal.ts';
+import { JobRefusal } from '../../shim/job-refusal.ts';
 import { releaseMemorySoon } from './memory-use.ts';
 import type { RealTool } from './real-tool.ts';
 import { explainWait, type Watch } from './waiting.ts';

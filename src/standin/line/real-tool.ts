@@ -1,40 +1,46 @@
 import { EXIT, Refusal } from '../../base/errors.ts';
 import { findProgram } from '../../base/files.ts';
 import type { Environment } from '../../base/tool.ts';
+import { isInStep } from '../../drivers/caller.ts';
 import { OPEN_FILES, underUsersFileLimit } from '../../launchers/file-limit.ts';
-import { findRealTool, hideShim } from '../../shim/path.ts';
-
-export type MpirunName = 'mpirun' | 'mpiexec';
+import { CALLED_AS, findRealTool, hideShim } from '../../shim/path.ts';
 
 /** How to start the real srun or mpirun as the user's shell would have. */
 export interface RealTool {
-  name: 'srun' | MpirunName;
+  name: string;
   path: string;
   /** The word that starts it. */
   program: string;
   /** That word, behind whatever gives it the user's limits. */
   command: string[];
   env: Environment;
+  /** With the shim. */
+  givenPath?: string;
+  /** It came through a step's shim, in a job that the step submitted and that never asked for one. */
+  isUnasked: boolean;
 }
 
-export function realSrun(given: Environment): RealTool {
-  const { path, isScript, env } = find('srun', given, 'Load the module of Slurm, or use costep run.');
-  if (isScript) hideShim(env);
-  return { name: 'srun', path, program: path, command: [...underUsersFileLimit(given), path], env };
+export function realSrun(): RealTool {
+  return realTool('srun', 'Load the module of Slurm, or use costep run.');
 }
 
-export function realMpirun(name: MpirunName, given: Environment): RealTool {
-  const { path, env } = find(name, given, 'Load an MPI module.');
-  hideShim(env);
-  // Open MPI takes a full path for --prefix, and would put that folder first on the ranks' PATH.
-  const program = findProgram(name, env.PATH) === path ? name : path;
-  return { name, path, program, command: [...underUsersFileLimit(given), program], env };
+export function realMpirun(name: string): RealTool {
+  return realTool(process.env[CALLED_AS] ?? name, 'Load an MPI module.');
 }
 
-function find(name: RealTool['name'], given: Environment, repair: string) {
-  const found = findRealTool(name, given);
+/** From here on, costep's own calls pass the shim by. */
+function realTool(name: string, repair: string): RealTool {
+  const found = findRealTool(name, process.env);
   if (!found) throw new Refusal(`${name} is not on PATH. ${repair}`, EXIT.notFound);
-  const { [OPEN_FILES]: _limit, ...env } = given;
-  if (/costep/.test(env._ ?? '')) env._ = found.path;
-  return { ...found, env };
+  const { path, isScript } = found;
+  const limit = underUsersFileLimit(process.env);
+  const { [OPEN_FILES]: _limit, [CALLED_AS]: calledAs, ...env } = process.env;
+  if (/costep/.test(env._ ?? '')) env._ = path;
+  const givenPath = env.PATH;
+  hideShim(process.env);
+  if (isScript || name !== 'srun') hideShim(env);
+  // Open MPI takes a full path for --prefix, and would put that folder first on the ranks' PATH.
+  const program = name !== 'srun' && findProgram(name, env.PATH) === path ? name : path;
+  const isUnasked = calledAs !== undefined && !isInStep(env);
+  return { name, path, program, command: [...limit, program], env, givenPath, isUnasked };
 }

@@ -4,51 +4,62 @@ import { signalCode } from '../../base/signals.ts';
 import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
 import { identifySteps } from '../../campaign/fingerprint.ts';
-import type { Launcher } from '../../launchers/launcher.ts';
+import type { Caller } from '../../drivers/caller.ts';
+import { LINE_SETTINGS, type LineSettings, lineSettingsOf } from '../../drivers/protocol.ts';
+import type { RunContext, Starter, StartingLauncher } from '../../launchers/launcher.ts';
 import { NodeSet } from '../../placement/node-set.ts';
 import type { Step } from '../../placement/step.ts';
 import { describeCause } from '../../report/causes.ts';
-import { type RawOption, settle } from '../../request/options/raw.ts';
+import { settle } from '../../request/options/raw.ts';
 import { loadSettings } from '../../request/options/settings.ts';
 import { RUN_OPTIONS, STEP_OPTIONS } from '../../request/options/table.ts';
 import { type Attachment, execute } from '../../run/execute.ts';
 import type { Prepared } from '../../run/prepare.ts';
+import { JobRefusal } from '../../shim/job-refusal.ts';
 import { jobIdIn } from '../../slurm/job.ts';
 import { readJob } from '../../slurm/queries.ts';
 import { JobNotes } from './job-notes.ts';
-import { JobRefusal } from './job-refusal.ts';
 import { releaseMemorySoon } from './memory-use.ts';
 import type { RealTool } from './real-tool.ts';
 import { type LineFacts, LineReport } from './report.ts';
-
-/** The settings that leave the work as it is. */
-const SETTINGS = ['stall', 'stall-output', 'on-stall', 'max-wait', 'grace', 'witness', 'run-dir', 'quiet'];
 
 /** The job that a line of srun or mpirun runs in. */
 export interface LineJob {
   notes: JobNotes;
   allocation: Allocation;
   nodeSet: NodeSet;
+  /** The run of the step that the line is in. */
+  caller?: Caller;
+}
+
+/** What the attempts at one line have come to. */
+export interface LineState {
+  refusals: number;
+  /** The real tool's own, once Slurm has let it try. */
+  exitCode?: number;
 }
 
 /** One line of srun or mpirun as a step. */
 export interface PlacedLine {
   facts: LineFacts;
-  step: Pick<Step, 'command' | 'launcher' | 'named'> & { options?: Partial<Step['options']> };
-  launcher: Launcher;
-  /** The launcher notes here how the real tool ended. */
-  state: { exitCode?: number };
+  step: Pick<Step, 'command' | 'launcher' | 'named'>;
+  options?: Partial<Step['options']>;
+  /** It lies in the room that its step holds. */
+  isInRoom?: boolean;
+  /** Returns the function that starts an attempt. */
+  open: (context: RunContext, state: LineState) => Starter['start'];
 }
 
-/** A valid line is never refused, not even for a fault in costep's settings. */
-export async function readLineSettings(env: Environment): Promise<RawOption[]> {
-  try {
-    return (await loadSettings(env)).filter(({ name }) => SETTINGS.includes(name));
-  } catch (error) {
+/** A valid line is never refused, not even for a fault in costep's settings. A step's own line has the step's. */
+export async function readLineSettings(env: Environment, caller?: Caller): Promise<LineSettings> {
+  if (caller) return caller.welcome.settings;
+  const raw = await loadSettings(env).catch((error) => {
     if (!(error instanceof Refusal)) throw error;
     say(`${error.message}\nThis line runs without costep's settings.`);
     return [];
-  }
+  });
+  const own = raw.filter(({ name }) => LINE_SETTINGS.some((one) => one === name));
+  return lineSettingsOf({ ...settle(STEP_OPTIONS, own), ...settle(RUN_OPTIONS, own) });
 }
 
 export function openNotes({ name, env }: RealTool): Promise<JobNotes> {
@@ -56,18 +67,19 @@ export function openNotes({ name, env }: RealTool): Promise<JobNotes> {
 }
 
 /** Refuses a job in which no line can be placed. */
-export async function readLineJob(notes: JobNotes, env: Environment): Promise<LineJob> {
-  const allocation = await notes
-    .allocation(() => readJob(jobIdIn(env) ?? '', env))
-    .catch((error) => {
-      throw error instanceof Refusal ? new JobRefusal(error.message.replace(/\. .*/s, '')) : error;
-    });
+export async function readLineJob(notes: JobNotes, env: Environment, caller?: Caller): Promise<LineJob> {
+  const allocation = caller
+    ? { ...caller.welcome.allocation, inside: { claim: env.COSTEP_CLAIM } }
+    : await notes.allocation(() => readJob(jobIdIn(env) ?? '', env)).catch(asJobRefusal);
   if (allocation.components) throw new JobRefusal('the job is heterogeneous');
-  if (allocation.isGuessed)
-    throw new JobRefusal(
-      `scontrol does not describe the job (${allocation.assumptions[0]?.replace(/; assuming.*/s, '')})`,
-    );
-  return { notes, allocation, nodeSet: new NodeSet(allocation.nodes) };
+  if (allocation.isGuessed) throw new JobRefusal('scontrol does not describe the job');
+  return { notes, allocation, nodeSet: new NodeSet(allocation.nodes), caller };
+}
+
+function asJobRefusal(error: unknown): never {
+  throw error instanceof Refusal
+    ? new JobRefusal(`scontrol does not describe the job (${error.message})`)
+    : error;
 }
 
 /** Says `text` unless another line of the job has. With nowhere to note that, every line says it. */
@@ -81,23 +93,34 @@ export function sayOnceAJob(env: Environment, text: string, topic = text, speak 
 }
 
 /** Runs the line, and returns the real tool's exit code. It refuses only when no rank has started. */
-export async function runLine(line: PlacedLine, job: LineJob, settings: RawOption[]): Promise<number> {
-  const prepared = preparedFor(line, job, settings);
-  const { options } = prepared.request;
-  const report = new LineReport(line.facts, job.notes, Boolean(options.quiet));
+export async function runLine(line: PlacedLine, job: LineJob, settings: LineSettings): Promise<number> {
+  const { caller } = job;
+  const facts = caller
+    ? { ...line.facts, name: `${process.env.COSTEP_STEP}/${line.facts.name}` }
+    : line.facts;
+  const prepared = preparedFor({ ...line, facts }, job, settings);
+  const report = new LineReport(facts, job.notes, Boolean(settings.quiet));
   const steps = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>(), series: 'srun' };
+  const state: LineState = { refusals: 0 };
+  const standIn: StartingLauncher = {
+    open: async (context) => ({ start: line.open(context, state), async close() {} }),
+  };
   const run = () =>
     execute(prepared, steps, { ...process.env }, report, {
       attachments: [releaseMemory],
-      launchers: [line.launcher],
-      settings: { maxWait: options['max-wait'] ?? Infinity, repeatsWaits: true, trustsLedger: true },
+      standIn,
+      runsLedger: caller,
+      settings: { maxWait: settings['max-wait'] ?? Infinity, repeatsWaits: true, trustsLedger: true },
     });
-  const { code, stoppedBy } = await orPlainTool(line.facts.tool, run, () => report.wasLaunched);
+  caller?.join(facts.shape, Boolean(line.isInRoom));
+  const { code, stoppedBy } = await orPlainTool(facts.tool, run, () => report.wasLaunched).finally(() =>
+    caller?.leave(),
+  );
   const { cause } = report;
   // A run may succeed without a cancelled step, but the script must not take this line for done.
   if (cause?.kind === 'cancelled') return code || signalCode('SIGTERM');
   if (stoppedBy?.kind === 'signal' || report.wasEndedByCostep) return code;
-  if (line.state.exitCode !== undefined) return line.state.exitCode;
+  if (state.exitCode !== undefined) return state.exitCode;
   if (report.hasBegun) return code;
   throw new Refusal(`costep could not launch it${cause ? ` (${describeCause(cause)})` : ''}`);
 }
@@ -107,18 +130,23 @@ const releaseMemory: Attachment = ({ subscribe }) => {
   return undefined;
 };
 
-function preparedFor(line: PlacedLine, { allocation, nodeSet }: LineJob, settings: RawOption[]): Prepared {
+function preparedFor(line: PlacedLine, { allocation, nodeSet }: LineJob, settings: LineSettings): Prepared {
   const step: Step = {
     ...line.step,
     index: 0,
     name: line.facts.name,
-    options: { ...settle(STEP_OPTIONS, settings), ...line.step.options },
+    options: { ...settle(STEP_OPTIONS, []), ...settings, ...line.options },
     after: [],
     shape: line.facts.shape,
     defaulted: { gpus: false, cpus: false },
   };
-  const request = { options: settle(RUN_OPTIONS, settings), steps: [step], lone: true, ordered: true };
-  return { request, allocation, nodeSet, steps: [step], positions: [0], hasDebianSrun: false, notes: [] };
+  const request = {
+    options: { ...settle(RUN_OPTIONS, []), ...settings },
+    steps: [step],
+    lone: true,
+    ordered: true,
+  };
+  return { request, allocation, nodeSet, steps: [step], positions: [0], notes: [] };
 }
 
 /** A fault in costep's own files must not fail a line that the real tool would run. */

@@ -39,7 +39,7 @@ export function mpirunLineFacts(name: string, resources: MpirunResources): LineF
 }
 
 function lessThanMpirun({ shape, alone, binding }: MpirunResources): string | undefined {
-  if (shape.allCpus) return undefined;
+  if (shape.allCpus || alone.length === 0) return undefined;
   const fewest = minOf(alone, ({ ranks }) => ranks);
   const cpus = maxOf(alone, ({ node }) => node.cpus);
   const gpus = maxOf(alone, ({ node }) => node.gpus.length);
@@ -68,14 +68,10 @@ export function describeGivingUp(tool: string, reason: string): string {
   return `${tool} lines go to plain ${tool} here, because ${reason}. Lines in the background may then ${tool === 'srun' ? 'run in turn' : 'run in turn, or on the same cores'}.`;
 }
 
-export function describeUnplacedMpirun(tool: string, reason: string): string {
+export function describeUnplaced(tool: string, reason: string): string {
   return `a line goes to plain ${tool}, because ${reason}. It may wait for other steps, or share their cores and GPUs.`;
 }
 
-export function describeCrowding(name: string, ranks: number, reserved: number): string {
-  return `${name} holds room for ${count(reserved, 'rank')}, and its mpirun starts ${ranks} there. Give costep run -n${ranks}.`;
-}
-
 export function describeBypass(): string {
-  return `an mpirun has passed the shim by, so it may wait for other steps, or share their cores and GPUs. Call it as plain mpirun or mpiexec, and repeat ${SHIM_CURE} after loading its module.`;
+  return `an mpirun has passed the shim by, so it may wait for other steps, or share their cores and GPUs. Call it by name, after ${SHIM_CURE}, and repeat that line whenever PATH has changed.`;
 }

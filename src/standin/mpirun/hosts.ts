@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { Refusal } from '../../base/errors.ts';
 import { isAllowed, readIfThere, splitLines } from '../../base/files.ts';
 import { shown } from '../../base/words.ts';
-import type { MpirunRequest } from './request.ts';
+import type { MpirunRequest } from '../../launchers/mpirun/request.ts';
 
 /** One entry of `-host` or of a hostfile. */
 export interface HostEntry {

@@ -1,88 +1,73 @@
 import { isatty } from 'node:tty';
 import { signalIfThere, statOf } from '../../base/processes.ts';
+import type { Environment } from '../../base/tool.ts';
 import type { AttemptEvent, AttemptHandle, Signal } from '../../engine/ports.ts';
 import { blame } from '../../launchers/blame.ts';
-import type { Launch, Launcher, RunContext, RunSpec } from '../../launchers/launcher.ts';
-import { killMpirun, ranksOfMpirun } from '../../launchers/mpirun/ranks.ts';
-import { reservationOf } from '../../launchers/mpirun/reservation.ts';
-import { NO_FILES } from '../../launchers/outputs.ts';
+import type { RunSpec } from '../../launchers/launcher.ts';
+import type { MpirunCall } from '../../launchers/mpirun/call.ts';
+import { rankWords } from '../../launchers/mpirun/flavours.ts';
+import { Mpiruns } from '../../launchers/mpirun/mpiruns.ts';
 import type { Ranks, Wiring } from '../../launchers/ranks.ts';
 import { ReportFiles } from '../../launchers/report-files.ts';
 import { SILENT_START_SECONDS } from '../../launchers/srun/signals.ts';
-import { amendMpirunLine, type MpirunStart } from './command.ts';
+import { lineRankCommand } from '../line/rank.ts';
+import type { RealTool } from '../line/real-tool.ts';
+import type { LineState, PlacedLine } from '../line/run.ts';
 import type { MpirunResources } from './rules.ts';
-import { openScratch, type Scratch } from './scratch.ts';
-
-type Line = Pick<MpirunStart, 'mpirun' | 'request' | 'hasDebianSrun'> & MpirunResources;
 
 /** Starts one line of `costep mpirun`. mpirun keeps the line's input, its output and its exit code to itself. */
-export function mpirunStandIn(line: Line, state: { exitCode?: number }): Launcher {
-  const { flavour } = line.request;
-  return {
-    names: [flavour],
-    choose: () => ({ launcher: flavour }),
-    describe() {
-      throw new Error('a line of costep mpirun has no plan');
-    },
-    async open(context) {
-      const scratch = openScratch(context.reaper);
-      return {
-        start: (spec, emit) => start(line, scratch, spec, context, emit, state),
-        close: async () => scratch.remove(),
-      };
-    },
+export function mpirunStandIn(resources: MpirunResources, mpirun: RealTool): PlacedLine['open'] {
+  return (context, state) => {
+    const mpiruns = new Mpiruns(context);
+    return (spec, emit) => start(resources, mpirun, mpiruns, { ...spec, env: mpirun.env }, emit, state);
   };
 }
 
 function start(
-  line: Line,
-  scratch: Scratch,
+  { request, hosts, binding, keepsGpus, isExact }: MpirunResources,
+  mpirun: RealTool,
+  mpiruns: Mpiruns,
   spec: RunSpec,
-  context: RunContext,
   emit: (event: AttemptEvent) => void,
-  state: { exitCode?: number },
+  state: LineState,
 ): AttemptHandle {
-  const folder = line.request.reshapesOutput ? `${spec.hostfile}.reports` : undefined;
-  const files = folder ? new ReportFiles(folder) : undefined;
-  const isWitness = spec.watched.witness && line.isExact;
-  const reservation = reservationOf(spec, folder, spec.nodeSet.gpus > 0);
-  const { words, env, files: written } = amendMpirunLine({ ...line, reservation, scratch });
-  const launch: Launch = {
-    commands: [[line.mpirun.program, ...words]],
-    env: { ...Object.fromEntries(Object.keys(spec.env).map((name) => [name, undefined])), ...env },
-    files: written,
-    outputs: NO_FILES,
-    // Reports by file may never come, so the record does not promise them.
-    reports: isWitness && !files ? 'witness' : 'start',
+  const reportsTo = request.reshapesOutput ? `${spec.hostfile}.reports` : undefined;
+  const files = reportsTo ? new ReportFiles(reportsTo) : undefined;
+  const rankCommand = (restored: Environment) =>
+    lineRankCommand(spec, {
+      ...{ rank: rankWords(request.flavour)[0], isWitness: true, reportsTo },
+      restored: { ...restored, ...(spec.allocation.inside?.claim && { PATH: mpirun.givenPath }) },
+    });
+  const call: MpirunCall = {
+    program: mpirun.program,
+    request,
+    hosts,
+    binding,
+    line: { keepsGpus, rankCommand },
   };
   // Open MPI reads a terminal only from its foreground.
   const needsTerminal = isatty(0);
-  const wiring: Wiring = {
-    stdio: ['inherit', 'fifo'],
-    cost: { files: 3, processes: 12 },
-    needsTerminal,
-  };
-  const ranks = ranksOfMpirun(spec, launch, context, emit, isWitness);
-  ranks.start(wiring);
-  ranks.listen(ranks.children[0]?.streams[2], 'err');
+  const wiring: Wiring = { stdio: ['inherit', 'fifo'], cost: { files: 3, processes: 12 }, needsTerminal };
+  const isOnRecord = spec.watched.witness && isExact;
+  const { ranks, kill, finish } = mpiruns.start(spec, call, wiring, (event) => {
+    if (isOnRecord || event.type !== 'witnessed') emit(event);
+  });
   files?.feed(ranks);
   // A parameter in one of mpirun's own files may have sent the reports elsewhere.
   ranks.later(SILENT_START_SECONDS, () => ranks.begin(SILENT_START_SECONDS));
   const lastReports = ranks.children[0]?.drained.then(() => files?.close());
-  void ranks.finish(([exit]) => {
-    state.exitCode = exit?.code ?? 1;
-    return {
-      ...blame({ ranks: spec.step.shape.ranks, code: state.exitCode, failures: [] }),
-      suspectsNode: false,
-    };
+  finish((code) => {
+    state.exitCode = code;
+    return { ...blame({ ranks: spec.step.shape.ranks, code, failures: [] }), suspectsNode: false };
   }, lastReports);
-  const handle = ranks.handle(wiring, {
-    signal: signalling(ranks, needsTerminal),
-    kill: () => killMpirun(ranks),
-  });
-  const canInspect = () => ranks.started.length > 0;
+  const handle = ranks.handle(wiring, { signal: signalling(ranks, needsTerminal), kill });
   const unheard = { ok: false, reason: 'its ranks did not report' } as const;
-  return { ...handle, inspect: async () => (canInspect() ? handle.inspect() : unheard) };
+  return {
+    ...handle,
+    // Reports by file may never come, so the record does not promise them.
+    isWitnessed: isOnRecord && !files,
+    inspect: async () => (ranks.started.length > 0 ? handle.inspect() : unheard),
+  };
 }
 
 /**

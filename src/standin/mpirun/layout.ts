@@ -2,9 +2,9 @@ import type { Node } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import { LIMITS } from '../../base/limits.ts';
 import { groupBy, sum, unique } from '../../base/lists.ts';
+import type { MpirunRequest } from '../../launchers/mpirun/request.ts';
 import { countsOf, deal } from '../../placement/deal.ts';
 import type { HostEntry } from './hosts.ts';
-import type { MpirunRequest } from './request.ts';
 
 export interface NodeRanks {
   node: Node;

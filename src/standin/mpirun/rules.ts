@@ -1,33 +1,28 @@
 import { type Allocation, GPU_VARIABLES, gpuEntries } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import { LIMITS } from '../../base/limits.ts';
-import { maxOf, minOf, sum } from '../../base/lists.ts';
+import { maxOf, minOf, sum, unique } from '../../base/lists.ts';
 import type { Environment } from '../../base/tool.ts';
-import { holdOf } from '../../placement/holding.ts';
+import type { Welcome } from '../../drivers/protocol.ts';
+import type { MpirunCall } from '../../launchers/mpirun/call.ts';
+import { type MpirunRequest, setsGpus } from '../../launchers/mpirun/request.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
 import { place } from '../../placement/place.ts';
 import { Pool } from '../../placement/pool.ts';
-import { NOTHING, type Shape } from '../../placement/shape.ts';
-import { settle } from '../../request/options/raw.ts';
-import { STEP_OPTIONS } from '../../request/options/table.ts';
+import { NOTHING, type Shape, sharesGpu } from '../../placement/shape.ts';
+import { JobRefusal } from '../../shim/job-refusal.ts';
 import { hostsIn, parseCpusPerNode } from '../../slurm/job.ts';
-import { JobRefusal } from '../line/job-refusal.ts';
-import type { Binding } from './binding.ts';
+import { sharedShape } from '../line/shared-shape.ts';
 import type { HostEntry } from './hosts.ts';
 import { type MpirunJob, type MpirunLayout, mpirunLayoutOf, type NodeRanks } from './layout.ts';
-import { type MpirunRequest, setsGpus } from './request.ts';
 
 /** What a line of mpirun gets. */
-export interface MpirunResources {
+export interface MpirunResources extends Pick<MpirunCall, 'request' | 'hosts' | 'binding'> {
   shape: Shape;
   /** Its ranks on each node when it runs alone, as far as those are known. */
   alone: NodeRanks[];
   /** The job's tasks, as mpirun counts them. */
   slots: number;
-  /** costep names its hosts to mpirun. Otherwise the line's own words lead there. */
-  choosesHosts: boolean;
-  /** Absent where it has whole nodes, on which mpirun binds as it would alone. */
-  binding?: Binding;
   /** Its shape has the very ranks that mpirun will start. */
   isExact: boolean;
   /** The line chooses its GPUs by itself. */
@@ -42,7 +37,7 @@ export interface MpirunContext {
   env: Environment;
 }
 
-/** The rule table of docs/mpirun.md. It refuses a line that it cannot place, which then goes to the real mpirun. */
+/** The rule table of docs/srun-and-mpirun.md. It refuses a line that it cannot place, which then goes to the real mpirun. */
 export function resourcesOfMpirunLine(
   request: MpirunRequest,
   named: HostEntry[] | undefined,
@@ -54,17 +49,60 @@ export function resourcesOfMpirunLine(
   const { alone = [] } = layout;
   const slots = sum(job.slots, ({ ranks }) => ranks);
   const ranks = sum(alone, (one) => one.ranks);
-  const keepsGpus = setsGpus(request) || hasOwnGpus(env, nodeSet.node(job.here ?? '')?.gpus.length ?? 0);
-  const common = { alone, slots, keepsGpus, choosesHosts: !named, isExact: true };
+  // With one GPU a node there is nothing to choose, and no way to tell that the line has chosen.
+  const sharesOnlyGpu = nodeSet.gpus < slots && nodeSet.nodes.every(({ gpus }) => gpus.length === 1);
+  const gpusHere = nodeSet.node(job.here ?? '')?.gpus.length ?? 0;
+  const keepsGpus = setsGpus(request) || sharesOnlyGpu || hasOwnGpus(env, gpusHere);
+  const common = {
+    request,
+    alone,
+    slots,
+    keepsGpus,
+    hosts: named ? 'own' : 'by-count',
+    isExact: true,
+  } as const;
   const isPart = ranks > 0 && ranks < slots && ranks <= LIMITS.boundRanks && Boolean(named ?? request.ranks);
   const all = allNodes(layout, Boolean(named) || ranks >= slots);
   const shape = wholeNodes(fixedTo(all), nodeSet);
   const fitting = [
     ...(isPart ? partsOfJob(request, common, context) : []),
-    { ...common, shape, choosesHosts: false, isExact: all === alone && ranks === request.ranks },
+    { ...common, shape, hosts: 'own' as const, isExact: all === alone && ranks === request.ranks },
   ].find((one) => place(new Pool(nodeSet), one.shape));
   if (!fitting) throw new Refusal('it does not fit the job');
   return fitting;
+}
+
+/**
+ * For a line in a step that holds room for it. The step has its nodes and its counts on each already, so the line only
+ * says how many of those ranks start. One that has more, or names hosts, is placed in the job as any other.
+ */
+export function resourcesInRoom(
+  request: MpirunRequest,
+  { shape, hosts }: NonNullable<Welcome['room']>,
+): MpirunResources | undefined {
+  const { ranks = hosts.length } = request;
+  if (request.hosts || ranks > hosts.length) return undefined;
+  const options = request.options.filter(({ topic }) => topic !== 'per-node');
+  // Where the line fills the room, it keeps the room's counts. Several smaller ones take what is free.
+  const layout =
+    ranks === hosts.length
+      ? { fixed: hosts }
+      : { fixed: undefined, nodeCount: undefined, required: undefined };
+  return {
+    request: { ...request, options, perNode: undefined, mapping: 'slot', mapBy: undefined },
+    shape: {
+      ...shape,
+      ...layout,
+      ...(sharesGpu(shape) && { gpuMiB: 0, gpuPart: undefined, isDealt: true }),
+      ranks,
+      only: unique(hosts),
+      plane: 0,
+      memoryPerNode: 0,
+      memoryPerRank: 0,
+    },
+    ...{ alone: [], slots: hosts.length, hosts: 'by-count', binding: request.binding, isExact: true },
+    keepsGpus: setsGpus(request),
+  };
 }
 
 /** Best first: its ranks' part of some nodes, or else all of as many nodes as it would use alone. */
@@ -81,7 +119,7 @@ function partsOfJob(
   const gpus = gpusOf(request, alone, slots, nodeSet, keepsGpus);
   const parts = cpuChoices(request, slots, nodeSet).map((cpusPerRank) => {
     const shape = { ...NOTHING, ...nodesOf(request, alone, gpus.gpusPerNode > 0), ...gpus, cpusPerRank };
-    return { ...common, binding: request.binding, shape: { ...shape, ...sharedHold(shape, allocation) } };
+    return { ...common, binding: request.binding, shape: sharedShape(shape, allocation, 'mpirun') };
   });
   return [...parts, whole];
 }
@@ -95,16 +133,6 @@ function wholeNodes(nodes: Partial<Shape>, { gpus }: NodeSet): Shape {
     allGpus: gpus > 0 || undefined,
     hold: 'shared',
   };
-}
-
-function sharedHold(shape: Shape, allocation: Allocation): Partial<Shape> {
-  const form = {
-    shape,
-    options: settle(STEP_OPTIONS, []),
-    launcher: 'mpirun',
-    defaulted: { gpus: false, cpus: false },
-  };
-  return holdOf({ ...form, sharedBecause: 'mpirun' }, allocation);
 }
 
 function wantsWhole({ COSTEP_WHOLE = '' }: Environment): boolean {
@@ -129,7 +157,7 @@ function mpirunJobOf({ nodeSet, env }: MpirunContext): MpirunJob {
 }
 
 /** The script has changed a variable that lists GPUs, as in `CUDA_VISIBLE_DEVICES=1 mpirun`. */
-export function hasOwnGpus(env: Environment, gpusHere: number): boolean {
+function hasOwnGpus(env: Environment, gpusHere: number): boolean {
   // The script of an exclusive job may be shown only the header's GPUs.
   const inJob = Math.min(gpusHere, Number(env.SLURM_GPUS_ON_NODE) || Infinity);
   return GPU_VARIABLES.some((name) => env[name] !== undefined && gpuEntries(env[name]).length < inJob);

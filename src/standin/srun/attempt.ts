@@ -7,13 +7,7 @@ import { SrunMessageReader } from '../../launchers/srun/message-reader.ts';
 import { SILENT_START_SECONDS, StepSignals, signalTools } from '../../launchers/srun/signals.ts';
 import { readSrunMessage, type SrunMessage } from '../../slurm/messages.ts';
 import { readRunningSteps } from '../../slurm/queries.ts';
-
-/** What the attempts at one line have come to. */
-export interface LineState {
-  refusals: number;
-  /** srun's own, once Slurm has let it try. */
-  exitCode?: number;
-}
+import type { LineState } from '../line/run.ts';
 
 type Refused = Extract<SrunMessage, { type: 'refused' | 'interconnect-full' }>;
 

@@ -1,13 +1,15 @@
 import { foldHosts } from '../../base/hostlist.ts';
+import { slurmStepName } from '../../base/step-names.ts';
 import type { Environment } from '../../base/tool.ts';
 import type { LaunchSpec } from '../../launchers/launcher.ts';
 import { gresCounts, gresEntries } from '../../placement/gres.ts';
 import { fullGpuMask } from '../../placement/holding.ts';
 import { place } from '../../placement/place.ts';
+import { type LineOption, wordOf } from '../../placement/plain-srun/line.ts';
+import { type SrunOptions, variablesFor } from '../../placement/plain-srun/options.ts';
 import { Pool } from '../../placement/pool.ts';
-import { type LineOption, wordOf } from './line.ts';
-import { type SrunOptions, variablesFor } from './options.ts';
 import type { LineResources } from './rules.ts';
+import { sharedAmendment } from './shared.ts';
 
 /** The user's own options and variables, with only what placement needs added. */
 export interface Amended {
@@ -20,17 +22,15 @@ export interface Amended {
   hostfile?: string[];
 }
 
-type Amendment = Partial<Amended> & { drops?: string[] };
+export type Amendment = Partial<Amended> & { drops?: string[] };
 
 export function amendLine(resources: LineResources, spec: LaunchSpec): Amended {
   const { srunOptions } = resources;
   const amendments: Amendment[] = [
-    nodesAmendment(resources, spec),
-    cpusAmendment(resources),
-    hidingAmendment(resources, spec),
-    gresAmendment(resources, spec),
-    memoryAmendment(resources),
-    takesWrapper(srunOptions) ? wrapperAmendment(srunOptions) : {},
+    ...(resources.shape.hold === 'shared'
+      ? [sharedAmendment(resources, spec)]
+      : exclusiveAmendments(resources, spec)),
+    takesWrapper(srunOptions) ? wrapperAmendment(srunOptions, spec) : {},
     { options: ['--immediate'] }, // srun gives up at once, and costep does the waiting aloud
   ];
   const dropped = new Set(amendments.flatMap(({ drops }) => drops ?? []));
@@ -43,6 +43,17 @@ export function amendLine(resources: LineResources, spec: LaunchSpec): Amended {
     restored: Object.assign({}, ...amendments.map(({ restored }) => restored)),
     hostfile: amendments.find(({ hostfile }) => hostfile)?.hostfile,
   };
+}
+
+function exclusiveAmendments(resources: LineResources, spec: LaunchSpec): Amendment[] {
+  return [
+    nodesAmendment(resources, spec),
+    cpusAmendment(resources),
+    hidingAmendment(resources, spec),
+    gresAmendment(resources, spec),
+    memoryAmendment(resources),
+    spec.allocation.inside ? { options: ['--overlap'] } : {}, // the step that it runs in holds CPUs
+  ];
 }
 
 /** srun reads or copies the program's own file under the first two, and a container need not have bash. */
@@ -147,15 +158,17 @@ function defaultDistribution(srunOptions: SrunOptions, ranks: number): Environme
   };
 }
 
-function wrapperAmendment(srunOptions: SrunOptions): Amendment {
-  const { SLURM_JOB_NAME: jobName, LC_ALL: locale } = srunOptions.env;
+function wrapperAmendment(srunOptions: SrunOptions, { allocation, watched }: LaunchSpec): Amendment {
+  const { LC_ALL: locale } = srunOptions.env;
+  const jobName = srunOptions.get('job-name');
   // bash complains of a locale that the node lacks.
   const hidesLocale = locale && /^ALL(?!.*LC_ALL)/i.test(srunOptions.get('export') ?? 'ALL');
-  const isNamed = srunOptions.isOnLine('job-name');
+  // A step's own line may run on another node than the ledger's, so it is known by its name.
+  const claim = allocation.inside && watched?.claim;
+  const isNamed = srunOptions.isOnLine('job-name') && !claim;
+  const value = claim ? slurmStepName(srunOptions.name, claim) : srunOptions.name;
   // The step would be named bash. Naming it changes SLURM_JOB_NAME, and with that %x.
-  const name = isNamed
-    ? []
-    : [{ name: 'job-name', value: srunOptions.name }, ...patternsWith(srunOptions, jobName)];
+  const name = isNamed ? [] : [{ name: 'job-name', value }, ...patternsWith(srunOptions, jobName)];
   return {
     options: name.map(wordOf),
     env: hidesLocale ? { LC_ALL: undefined } : {},

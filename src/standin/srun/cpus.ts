@@ -1,10 +1,10 @@
 import { coresOf, type Node } from '../../allocation/allocation.ts';
 import type { Release } from '../../allocation/slurm-release.ts';
 import { Refusal } from '../../base/errors.ts';
-import { maxOf, sum } from '../../base/lists.ts';
+import { maxOf, minOf, sum } from '../../base/lists.ts';
 import { count } from '../../base/words.ts';
+import { countIn, type SrunOptions } from '../../placement/plain-srun/options.ts';
 import { type Question, type ResourceGrant, ranksOnANode } from './grant.ts';
-import { countIn, type SrunOptions } from './options.ts';
 
 /** These name CPUs by their numbers on the node, and fail in a step that lacks one of them. */
 const CPU_MAP = /\b(map_|mask_|rank)/i;
@@ -24,17 +24,26 @@ export function cpuGrants(question: Question, gpus: ResourceGrant['shape']): Res
   if (isExact) return [asSrun(seen ?? 1)];
 
   const whole = asSrun(seen ?? 1, true);
-  const part = partOf(question, seen, threadsPerCore);
+  const part = partOf(question, seen, threadsPerCore, gpus);
   return part > 0 ? [keptTo(part, threadsPerCore, question), whole] : [whole];
 }
 
 /** The CPUs a rank that costep keeps a line to, or 0 for a line that has its nodes as under srun. */
-function partOf(question: Question, seen: number | undefined, threadsPerCore: number | undefined): number {
+function partOf(
+  question: Question,
+  seen: number | undefined,
+  threadsPerCore: number | undefined,
+  gpus: ResourceGrant['shape'],
+): number {
   const { srunOptions, layout, jobTasks, asksWholeNodes } = question;
   const binding = srunOptions.onLine('cpu_bind') ?? srunOptions.get('cpu-bind') ?? '';
   if (srunOptions.has('whole') || CPU_MAP.test(binding)) return 0;
   const stated = seen ?? countIn(srunOptions.inherited('cpus-per-task'));
-  if (!stated) return asksWholeNodes ? 0 : partOfJob(question, threadsPerCore);
+  if (!stated) {
+    const byTasks = asksWholeNodes ? 0 : partOfJob(question, threadsPerCore);
+    const parts = [byTasks, partByGpus(question, gpus, threadsPerCore)].filter((part) => part > 0);
+    return parts.length > 0 ? Math.min(...parts) : 0;
+  }
   // A line that starts all the job's tasks leaves none to run beside it, so the header's -c need not cut it down.
   return layout.ranks >= jobTasks && !srunOptions.isOnLine('cpus-per-task') ? 0 : stated;
 }
@@ -75,6 +84,20 @@ function keptTo(
 function partOfJob({ nodeSet, jobTasks }: Question, threadsPerCore = Infinity): number {
   const cpus = sum(nodeSet.nodes, (node) => Math.min(node.cpus, coresOf(node) * threadsPerCore));
   return Math.floor(cpus / jobTasks);
+}
+
+/** A line that asks for a part of its nodes' GPUs gets that part of their CPUs. */
+function partByGpus(
+  { srunOptions, layout }: Question,
+  { gpusPerRank = 0, gpusPerNode = 0 }: ResourceGrant['shape'],
+  threadsPerCore = Infinity,
+): number {
+  const { most } = ranksOnANode(layout);
+  const own = gpusPerNode || gpusPerRank * most;
+  const isAsked = srunOptions.isOnLine('gpus', 'gpus-per-node', 'gpus-per-task', 'gres', 'tres-per-task');
+  if (!isAsked || layout.nodes.some(({ gpus }) => gpus.length <= own)) return 0;
+  const cpusOf = (node: Node) => Math.min(node.cpus, coresOf(node) * threadsPerCore);
+  return minOf(layout.nodes, (node) => Math.floor((cpusOf(node) * own) / node.gpus.length / most));
 }
 
 function cpusForGpus(

@@ -3,14 +3,16 @@ import { Refusal } from '../../base/errors.ts';
 import { maxOf, minOf } from '../../base/lists.ts';
 import { count } from '../../base/words.ts';
 import { fullGpuMask } from '../../placement/holding.ts';
+import type { Layout } from '../../placement/plain-srun/layout.ts';
+import type { SrunOptions } from '../../placement/plain-srun/options.ts';
 import { gpuBindingIn } from '../../request/header.ts';
 import { type Question, type ResourceGrant, ranksOnANode } from './grant.ts';
-import type { Layout } from './layout.ts';
-import type { SrunOptions } from './options.ts';
 
 /** `isPart`: each rank counts for `gpusPerRank`, and sees its step's on the node. The flags depend on the placement. */
 export interface GpuGrant extends ResourceGrant {
   isPart?: boolean;
+  /** The line's binding lets each rank see all the step's GPUs on its node. */
+  isUnbound?: boolean;
 }
 
 interface Amount {
@@ -82,6 +84,7 @@ function perTaskGrant({ count: each, type }: Amount, question: Question): GpuGra
   const seesPool = isUnbound ? POOL.some(inherits) : fewest === 1 && inherits('gpus-per-node');
   return {
     shape: { gpusPerRank: each, gpuType: type },
+    isUnbound,
     flags: [],
     less: seesPool ? lessThanNode(each * fewest, `${count(each, 'GPU')} a rank`, question) : undefined,
   };

@@ -2,9 +2,9 @@ import type { Allocation } from '../../allocation/allocation.ts';
 import { groupBy, maxOf, minOf } from '../../base/lists.ts';
 import { atLeastOneEach } from '../../placement/deal.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
+import type { Layout } from '../../placement/plain-srun/layout.ts';
+import type { SrunOptions } from '../../placement/plain-srun/options.ts';
 import type { Shape } from '../../placement/shape.ts';
-import type { Layout } from './layout.ts';
-import type { SrunOptions } from './options.ts';
 
 /** What the rules for CPUs and for GPUs both judge by. */
 export interface Question {

@@ -3,6 +3,8 @@ import { Refusal } from '../../base/errors.ts';
 import { sum } from '../../base/lists.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
 import { place } from '../../placement/place.ts';
+import { type Layout, layoutOf } from '../../placement/plain-srun/layout.ts';
+import { countIn, type SrunOptions } from '../../placement/plain-srun/options.ts';
 import { Pool } from '../../placement/pool.ts';
 import { NOTHING, type Shape } from '../../placement/shape.ts';
 import { isAllTasksThere } from '../../placement/whole-nodes.ts';
@@ -10,9 +12,7 @@ import { cpuGrants, cpusPerTaskSeen } from './cpus.ts';
 import { type GpuGrant, gpuGrants } from './gpus.ts';
 import type { Question, ResourceGrant } from './grant.ts';
 import { type GresGrant, gresGrants } from './gres.ts';
-import { type Layout, layoutOf } from './layout.ts';
 import { memoryGrant } from './memory.ts';
-import { countIn, type SrunOptions } from './options.ts';
 
 /** What a line gets. */
 export interface LineResources {
@@ -25,7 +25,7 @@ export interface LineResources {
   memory: ResourceGrant;
 }
 
-/** The rule table of docs/srun.md. It refuses a line that it cannot place, which then goes to the real srun. */
+/** The rule table of docs/srun-and-mpirun.md. It refuses a line that it cannot place, which then goes to the real srun. */
 export function resourcesOfLine(
   srunOptions: SrunOptions,
   allocation: Allocation,

@@ -1,61 +1,101 @@
 import { appendFileSync, readlinkSync, statSync } from 'node:fs';
 import { isSystemError, Refusal } from '../../base/errors.ts';
+import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
-import { type RawOption, settle } from '../../request/options/raw.ts';
-import { RUN_OPTIONS } from '../../request/options/table.ts';
-import { hideShim, shimsThatWereOn } from '../../shim/path.ts';
+import { type Caller, isInStep } from '../../drivers/caller.ts';
+import type { LineSettings } from '../../drivers/protocol.ts';
+import { parseLine } from '../../placement/plain-srun/line.ts';
+import { SrunOptions } from '../../placement/plain-srun/options.ts';
+import { JobRefusal } from '../../shim/job-refusal.ts';
+import { shimsThatWereOn } from '../../shim/path.ts';
 import { readHostfile } from '../../slurm/hostfile.ts';
 import { readEnclosingStep } from '../../slurm/inherited.ts';
 import { jobIdIn } from '../../slurm/job.ts';
 import { handOver, refuseSpoiltBytes } from '../line/hand-over.ts';
-import { JobRefusal } from '../line/job-refusal.ts';
+import { besideStep, callFromStep } from '../line/in-step.ts';
 import { type RealTool, realSrun } from '../line/real-tool.ts';
 import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
-import { describeBypass, describeGivingUp, srunLineFacts } from '../line/words.ts';
-import type { LineState } from './attempt.ts';
-import { standInLauncher } from './launcher.ts';
-import { parseLine } from './line.ts';
-import { SrunOptions } from './options.ts';
+import { describeBypass, describeGivingUp, describeUnplaced, srunLineFacts } from '../line/words.ts';
+import { takesWrapper } from './command.ts';
+import { srunStandIn } from './launcher.ts';
 import { resourcesOfLine } from './rules.ts';
+import { asShared } from './shared.ts';
 import { isStartedByMpirun, refuseUnplaceable } from './unplaceable.ts';
 
 /** Places an srun line if it can, and otherwise hands it to the real srun. */
 export async function runSrunLine(words: string[]): Promise<number> {
-  const srun = realSrun(process.env);
-  hideShim(process.env);
+  const srun = realSrun();
   const { env } = srun;
-  if (!jobIdIn(env) && !words.some((word) => word.startsWith('--jobid'))) return handOver(srun, words);
-  const settings = await readLineSettings(env);
-  const maxWait = settle(RUN_OPTIONS, settings)['max-wait'];
+  const isOutsideJob = !jobIdIn(env) && !words.some((word) => word.startsWith('--jobid'));
+  if (srun.isUnasked || isOutsideJob || (isInStep(env) && sharesStep(words, env)))
+    return handOver(srun, words);
+  const isForDaemons = isStartedByMpirun(words);
+  const caller = await callFromStep(srun, isForDaemons ? 'mpirun' : 'srun', words);
+  if (!caller && isInStep(env)) return handOver(besideStep(srun), words);
+  return placeOrHandOver(srun, words, isForDaemons, caller);
+}
+
+async function placeOrHandOver(
+  srun: RealTool,
+  words: string[],
+  isForDaemons: boolean,
+  caller?: Caller,
+): Promise<number> {
+  const { env } = srun;
+  const settings = await readLineSettings(env, caller);
   const stepId = await readEnclosingStep(env);
   const enclosing = stepId && `${jobIdIn(env)}.${stepId}`;
-  if (isStartedByMpirun(words)) return handOverDaemons(srun, words, { maxWait, enclosing });
+  const watch = { maxWait: settings['max-wait'], enclosing };
+  if (isForDaemons) return handOverDaemons(besideStep(srun), words, watch);
   let srunOptions: SrunOptions | undefined;
   try {
     srunOptions = new SrunOptions(parseLine(words), env);
     refuseSpoiltBytes(srun, words);
     refuseUnplaceable(srunOptions, enclosing);
-    return await placeLine(srunOptions, srun, settings);
+    return await placeLine(srunOptions, srun, settings, caller);
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof Refusal) || error instanceof Deadlock) throw error;
     const reason = error.message;
     if (error instanceof JobRefusal) sayOnceAJob(env, describeGivingUp('srun', reason));
+    else if (caller && srunOptions?.line.command.length) sayOnceAJob(env, describeUnplaced('srun', reason));
     const jobId = srunOptions?.onLine('jobid') ?? jobIdIn(env) ?? '';
-    return handOver(srun, words, { jobId, name: srunOptions?.name || 'srun', reason, enclosing, maxWait });
+    return handOver(besideStep(srun), words, { ...watch, jobId, name: srunOptions?.name || 'srun', reason });
   }
 }
 
-async function placeLine(srunOptions: SrunOptions, srun: RealTool, settings: RawOption[]): Promise<number> {
-  const job = await readLineJob(await openNotes(srun), srun.env);
-  const resources = resourcesOfLine(srunOptions, job.allocation, job.nodeSet, await ownHosts(srunOptions));
-  const state: LineState = { refusals: 0 };
+/** The plain tool would wait for ever too. */
+class Deadlock extends Refusal {}
+
+/** The line means to run within what the step has, as one that looks at it does. */
+function sharesStep(words: string[], env: Environment): boolean {
+  return env.SLURM_OVERLAP !== undefined || words.includes('--overlap');
+}
+
+async function placeLine(
+  srunOptions: SrunOptions,
+  srun: RealTool,
+  settings: LineSettings,
+  caller?: Caller,
+): Promise<number> {
+  const job = await readLineJob(await openNotes(srun), srun.env, caller);
+  const { allocation, nodeSet } = job;
+  const alone = resourcesOfLine(srunOptions, allocation, nodeSet, await ownHosts(srunOptions));
+  if (caller && !takesWrapper(srunOptions)) throw new Refusal('no shell can stand in front of its ranks');
+  const resources = caller ? asShared(alone, allocation) : alone;
+  if (caller?.welcome.holdsGpus && resources.shape.hold === 'exclusive')
+    throw new Deadlock(
+      `under Slurm ${allocation.release.version}, this srun would wait for ever for the GPUs that its step holds. Give costep run --gres=none.`,
+    );
   const step = {
     command: srunOptions.line.command,
     launcher: 'srun',
     named: srunOptions.isOnLine('job-name'),
   };
-  const launcher = standInLauncher(resources, srun, state);
-  return runLine({ facts: srunLineFacts(resources), step, launcher, state }, job, settings);
+  return runLine(
+    { facts: srunLineFacts(resources), step, open: srunStandIn(resources, srun) },
+    job,
+    settings,
+  );
 }
 
 /** srun reads the file unless the line names its nodes. */

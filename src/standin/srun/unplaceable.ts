@@ -1,10 +1,9 @@
 import { Refusal } from '../../base/errors.ts';
 import { statOf } from '../../base/processes.ts';
+import { parseLine } from '../../placement/plain-srun/line.ts';
+import { type SrunOptions, variablesFor } from '../../placement/plain-srun/options.ts';
+import { JobRefusal } from '../../shim/job-refusal.ts';
 import { jobIdIn } from '../../slurm/job.ts';
-import { JobRefusal } from '../line/job-refusal.ts';
-import { readReservation } from '../mpirun/reserved.ts';
-import { parseLine } from './line.ts';
-import { type SrunOptions, variablesFor } from './options.ts';
 
 /** With these srun chooses nodes or counts ranks in ways that costep cannot follow, or there is nothing to claim. */
 const SRUNS_OWN = `relative nodefile no-allocate het-group pack-group clusters
@@ -40,7 +39,6 @@ export function refuseUnplaceable(srunOptions: SrunOptions, enclosing: string | 
     [line.command.length === 0 || srunOptions.get('mpi') === 'list', 'it starts nothing'],
     [line.command.includes(':'), 'it has several components'],
     [stated, `of --${stated}`],
-    [readReservation(env), 'it is part of a step of costep run'],
   ];
   const reason = reasons.find(([applies]) => applies)?.[1];
   if (reason) throw new Refusal(reason);

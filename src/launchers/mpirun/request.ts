@@ -1,11 +1,11 @@
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import type { Environment } from '../../base/tool.ts';
-import type { MpiFlavour } from '../../launchers/mpirun/command.ts';
-import type { MpirunLine, MpirunOption, Topic } from '../../launchers/mpirun/options.ts';
-import { JobRefusal } from '../line/job-refusal.ts';
-import { countIn } from '../srun/options.ts';
+import { countIn } from '../../placement/plain-srun/options.ts';
+import { JobRefusal } from '../../shim/job-refusal.ts';
 import { type Binding, bindingOf, type Mapping, mappingOf } from './binding.ts';
+import type { MpiFlavour } from './flavours.ts';
+import type { MpirunLine, MpirunOption, Topic } from './options.ts';
 
 /** What a line asks of mpirun, by its options or else by mpirun's variables. */
 export interface MpirunRequest {
@@ -37,6 +37,7 @@ const TOPICS: [name: RegExp, topic: Topic][] = [
     /^(hwloc_base_binding_policy|hwloc_default_binding_policy|HYDRA_BINDING|I_MPI_PIN(_DOMAIN|_PROCESSOR_LIST)?)$/,
     'binding',
   ],
+  [/^hwloc_base_report_bindings$/, 'show-binding'],
   [/^I_MPI_PERHOST$/, 'per-node'],
   [/^(HYDRA_HOST_FILE|I_MPI_HYDRA_HOST_FILE)$/, 'hostfile'],
   [/^(plm|HYDRA_(BOOTSTRAP|LAUNCHER|RMK)|I_MPI_HYDRA_BOOTSTRAP)$/, 'launcher'],
@@ -59,7 +60,7 @@ const VARIABLE_OF: Record<MpiFlavour, RegExp> = {
 
 /** It refuses what costep cannot place. */
 export function requestOf(line: MpirunLine, flavour: MpiFlavour, env: Environment): MpirunRequest {
-  const options = line.options.map((option) => resolved(option, flavour));
+  const options = line.options.flatMap(withBindingApart).map((option) => resolved(option, flavour));
   const inherited = inheritedOptions(flavour, env);
   const all = (...topics: Topic[]) => {
     const among = (list: MpirunOption[]) => list.filter(({ topic }) => topics.includes(topic));
@@ -97,6 +98,20 @@ export function requestOf(line: MpirunLine, flavour: MpiFlavour, env: Environmen
 /** The line names GPUs by itself, so costep must neither choose nor hide any. */
 export function setsGpus({ variables }: MpirunRequest): boolean {
   return GPU_VARIABLES.some((name) => variables[name] !== undefined);
+}
+
+export function showsBinding({ options }: MpirunRequest): boolean {
+  return options.some(({ topic }) => topic === 'show-binding');
+}
+
+/** Open MPI 5's `--display map,bind` is two options. */
+function withBindingApart(option: MpirunOption): MpirunOption[] {
+  const items = /^--?display(=|$)/.test(option.words[0] ?? '') ? (option.values[0]?.split(',') ?? []) : [];
+  const rest = items.filter((item) => !/^bind/i.test(item));
+  if (rest.length === items.length) return [option];
+  const shown: MpirunOption = { topic: 'show-binding', values: [], words: ['--display', 'bind'] };
+  const others = rest.join(',');
+  return others ? [shown, { topic: 'none', values: [others], words: ['--display', others] }] : [shown];
 }
 
 function cpusOf(cpusPerRank: number | undefined): Partial<MpirunRequest> {

@@ -3,7 +3,7 @@ import { Refusal } from '../../base/errors.ts';
 import { expandHosts } from '../../base/hostlist.ts';
 import { LIMITS } from '../../base/limits.ts';
 import { sum, unique } from '../../base/lists.ts';
-import type { Shape } from '../../placement/shape.ts';
+import type { Shape } from '../shape.ts';
 import { countIn, type SrunOptions } from './options.ts';
 
 /** The ranks and nodes that srun gives a line when it runs alone. */

@@ -1,7 +1,7 @@
 import { Refusal } from '../../base/errors.ts';
 import { shown } from '../../base/words.ts';
-import type { MpirunOption } from '../../launchers/mpirun/options.ts';
-import { countIn } from '../srun/options.ts';
+import { countIn } from '../../placement/plain-srun/options.ts';
+import type { MpirunOption } from './options.ts';
 
 /** A rank gets one core, its own part of the step's cores, or all of them on its node. */
 export type Binding = 'core' | 'rank' | 'step';

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # the variables come from wrapper.ts
+# shellcheck shell=bash disable=SC2034,SC2154 # the variables come from rank.ts
 
 # Sets $_costep_program to the file that Slurm would run for $1. One that cannot run ends the rank with Slurm's code.
 find_program() {

@@ -1,0 +1,114 @@
+import { EXIT } from '../base/errors.ts';
+import { count } from '../base/words.ts';
+import type { AttemptEvent, AttemptHandle, Inspection, Signal } from '../engine/ports.ts';
+import type { RunSpec, Starter } from '../launchers/launcher.ts';
+import type { Call } from './protocol.ts';
+
+/** A line that has called, and still runs. */
+export interface OpenLine {
+  /** Asks it to end its ranks as at SIGTERM. */
+  stop(): void;
+  /** Ends the connection. */
+  drop(): void;
+  /** Settles once it is gone, with all its ranks and claims. */
+  closed: Promise<void>;
+}
+
+/** An attempt under any launcher, whose processes may call srun or mpirun. Its lines stop and end with it. */
+export class CallingAttempt implements AttemptHandle {
+  private readonly handle: AttemptHandle;
+  private lines?: Set<OpenLine>;
+  /** The rank that first made each call, by its claim and its hash. */
+  private callers?: Map<string, number>;
+  private refusal?: string;
+  private isStopping = false;
+
+  /** `clear` kills what a stop has left of its processes. */
+  constructor(
+    starter: Pick<Starter, 'start'>,
+    readonly spec: RunSpec,
+    emit: (event: AttemptEvent) => void,
+    clear: () => Promise<void>,
+  ) {
+    this.handle = starter.start(spec, (event) => {
+      if (event.type !== 'ended' || !this.hasCalled) return emit(event);
+      const { refusal: reason } = this;
+      const refused = reason && { code: EXIT.refused, cause: { kind: 'not-executed', reason } as const };
+      for (const line of this.lines ?? []) line.drop();
+      const cleared = Promise.all([this.linesClosed(), this.isStopping && clear()]);
+      void cleared.then(() => emit({ ...event, ...refused }));
+    });
+  }
+
+  get processes(): string[] {
+    return this.handle.processes;
+  }
+
+  get command(): string[] {
+    return this.handle.command;
+  }
+
+  get isWitnessed(): boolean {
+    return this.handle.isWitnessed;
+  }
+
+  isQueued(): boolean {
+    return Boolean(this.handle.isQueued?.());
+  }
+
+  lastOutputAt(): number {
+    return this.handle.lastOutputAt();
+  }
+
+  /** A line watches its own ranks, and the step only waits for it. */
+  async inspect(): Promise<Inspection> {
+    return this.lines?.size ? { ok: true, processes: [], countsWrites: false } : this.handle.inspect();
+  }
+
+  /** The lines are stopped first: the signal would also reach their sruns, which answer it by killing their ranks. */
+  signal(signal: Signal): void {
+    this.isStopping ||= signal === 'SIGTERM';
+    if (signal !== 'SIGTERM' || !this.lines?.size) this.handle.signal(signal);
+    else {
+      for (const line of this.lines) line.stop();
+      void this.linesClosed().then(() => this.handle.signal(signal));
+    }
+  }
+
+  kill(): void {
+    this.isStopping = true;
+    this.handle.kill();
+  }
+
+  /** Whether a call may go on. One that every rank would repeat fails the step. */
+  admits(call: Call): boolean {
+    const [key, callers] = [`${call.claim} ${call.hash}`, this.callers ?? new Map<string, number>()];
+    this.callers = callers;
+    const isRepeated = call.tool === 'mpirun' || (callers.get(key) ?? call.rank) !== call.rank;
+    const runsOnce = call.claim === this.spec.watched.claim && this.spec.step.options['calls-mpirun'];
+    if (call.ranks > 1 && !runsOnce) {
+      callers.set(key, call.rank);
+      if (isRepeated && !this.refusal) {
+        const repair = call.tool === 'srun' ? 'add -n1' : 'with room for those ranks, add --calls-mpirun';
+        this.refusal = `each of its ${count(call.ranks, 'rank')} would start the same ${call.tool}. To run the command once, ${repair}`;
+        this.kill();
+      }
+    }
+    return !this.isStopping;
+  }
+
+  add(line: OpenLine): void {
+    this.lines ??= new Set();
+    this.lines.add(line);
+    void line.closed.then(() => this.lines?.delete(line));
+  }
+
+  /** An mpirun that is called by its path is not heard. */
+  private get hasCalled(): boolean {
+    return Boolean(this.callers ?? this.spec.step.options['calls-mpirun']);
+  }
+
+  private linesClosed(): Promise<unknown> {
+    return Promise.all([...(this.lines ?? [])].map(({ closed }) => closed));
+  }
+}

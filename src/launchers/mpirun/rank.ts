@@ -1,0 +1,126 @@
+import { GPU_VARIABLES } from '../../allocation/allocation.ts';
+import { quote } from '../../base/shell.ts';
+import type { Environment } from '../../base/tool.ts';
+import { usesGpus } from '../../placement/shape.ts';
+import { bindingsOf, type RankBinding } from '../bindings.ts';
+import { usesGpuParts } from '../gpu-parts.ts';
+import type { Launch, LaunchSpec } from '../launcher.ts';
+import { NO_FILES, type Outputs, outputsOf, perRankOf } from '../outputs.ts';
+import { hidingGpus, reportsFor, wrap } from '../wrapper.ts';
+import type { MpirunCall } from './call.ts';
+import { isOpenMpi, rankWords } from './flavours.ts';
+import { isLayoutVariable, showsBinding } from './request.ts';
+
+/** How mpirun's environment differs from the user's. */
+interface Changes {
+  removed: string[];
+  restores: string[];
+  /** A folder in front of PATH. */
+  shim?: string;
+}
+
+/** They describe the step or the rank that costep itself runs in. */
+const OF_NO_NEW_RANK = /^(SLURM_STEP_?ID$|PMIX?_|OMPI_COMM_WORLD_|MPI_LOCAL)/;
+const SLOT = '$((slot + COSTEP_LOCAL_RANK))';
+
+/** The command of a rank that takes its cores and GPUs, reports, and then is the user's program. */
+export function rankLaunch(
+  planned: LaunchSpec,
+  call: MpirunCall,
+  changes: Changes,
+): Pick<Launch, 'outputs' | 'reports'> & { command: string[] } {
+  const { request, line } = call;
+  const isByRank = call.hosts === 'by-rank';
+  const spec = isByRank ? planned : inNodeOrder(planned);
+  const { watched } = spec;
+  const outputs = line ? NO_FILES : outputsOf(spec);
+  // Where mpirun orders the ranks, only their own word tells where they are.
+  const reports = watched && (!isByRank || showsBinding(request)) ? 'witness' : reportsFor(spec);
+  const { LC_ALL, ...fallbacks } = fallbacksOf(spec, call, changes);
+  const prelude = [
+    ...Object.entries(fallbacks).map(
+      ([name, value = '']) => `[[ \${${name}+set} ]] || export ${name}=${quote(value)}`,
+    ),
+    ...(changes.shim ? [`PATH=\${PATH/${quote(`${changes.shim}:`).replaceAll('/', '\\/')}}`] : []),
+    ...(isByRank ? [] : [findingSlot(spec)]),
+    ...nodeNumbering(spec, outputs, isByRank ? '$COSTEP_RANK' : SLOT),
+  ];
+  const restored = { ...restoredOf(spec, call, changes), ...(LC_ALL !== undefined && { LC_ALL }) };
+  const command = wrap(spec, {
+    rank: rankWords(request.flavour),
+    prelude: prelude.join('; '),
+    slot: isByRank ? undefined : SLOT,
+    bindings: rankBindings(spec, call),
+    // Open MPI takes "-mca" wherever it stands.
+    isLauncherWord: (word) => isOpenMpi(request.flavour) && word.startsWith('-'),
+    ...(line
+      ? { env: {}, outputs, reports: 'none', command: line.rankCommand(restored) }
+      : {
+          env: hidingGpus(spec),
+          outputs: watched ? perRankOf(outputs) : outputs,
+          reports,
+          keep: watched && 'reporting',
+        }),
+  });
+  return { command, outputs, reports };
+}
+
+/** The ranks get these where neither Slurm nor mpirun has given them another, as one that mpirun forks has no step. */
+function fallbacksOf(spec: LaunchSpec, call: MpirunCall, { removed }: Changes): Environment {
+  const needsGpus = usesGpus(spec.step.shape) || usesGpuParts(spec);
+  const isWanted = (name: string) =>
+    call.line
+      ? isPassedOn(name, call) && !OF_NO_NEW_RANK.test(name) && !isLayoutVariable(name, call.request.flavour)
+      : needsGpus && GPU_VARIABLES.some((one) => one === name);
+  return Object.fromEntries(removed.filter(isWanted).map((name) => [name, spec.env[name]]));
+}
+
+function restoredOf({ env }: LaunchSpec, call: MpirunCall, { restores }: Changes): Environment {
+  const names = restores.filter((name) => isPassedOn(name, call) || name === 'SLURM_JOB_NAME');
+  return Object.fromEntries(names.map((name) => [name, env[name]]));
+}
+
+/** Whether plain mpirun would give the ranks the value that it has itself. */
+function isPassedOn(name: string, { request: { options, variables } }: MpirunCall): boolean {
+  return variables[name] === undefined && !options.some(({ topic }) => topic === 'few-variables');
+}
+
+function rankBindings(spec: LaunchSpec, { binding, line }: MpirunCall): RankBinding[] | undefined {
+  if (line && !binding) return undefined;
+  const { hosts, shares } = spec.placement;
+  const pins = binding !== undefined && spec.step.shape.hold !== 'none';
+  const coresOn = new Map(shares.map(({ host, cores }) => [host, cores.join(',')]));
+  return bindingsOf(spec, { gpus: 'claimed', pins }).map((own, slot) => {
+    const [, prefix, first] = /^(=|\d+\/)(\d+)/.exec(own.cores) ?? [];
+    if (!prefix || binding === 'rank') return own;
+    return { ...own, cores: `${prefix}${binding === 'core' ? first : coresOn.get(hosts[slot] ?? '')}` };
+  });
+}
+
+/** Lists each node's ranks side by side, so that a rank finds its place by its node and its local rank. */
+function inNodeOrder(spec: LaunchSpec): LaunchSpec {
+  const hosts = spec.placement.shares.flatMap(({ host, ranks }) => Array<string>(ranks).fill(host));
+  return { ...spec, placement: { ...spec.placement, hosts } };
+}
+
+/** Sets $slot to the place of the node's first rank. */
+function findingSlot({ placement, allocation, env }: LaunchSpec): string {
+  let first = 0;
+  const cases = placement.shares.map(({ host, ranks }) => {
+    first += ranks;
+    return `${quote(host)}) slot=${first - ranks};;`;
+  });
+  // A rank that mpirun forked has no variable that names its node.
+  const here = (allocation.kind === 'local' ? placement.hosts[0] : env.SLURMD_NODENAME) ?? '';
+  return `[[ $SLURMD_NODENAME ]] || SLURMD_NODENAME=${quote(here)}; case $SLURMD_NODENAME in ${cases.join(' ')} esac`;
+}
+
+/** `%n` in a file's name is SLURM_NODEID, which under mpirun is missing or counts its daemons. */
+function nodeNumbering({ placement }: LaunchSpec, { out, err }: Outputs, slot: string): string[] {
+  if (![out, err].some((file) => file?.has('n'))) return [];
+  const nodes = new Map(placement.shares.map(({ host }, node) => [host, node]));
+  return [
+    `all=(${placement.hosts.map((host) => nodes.get(host)).join(' ')})`,
+    `SLURM_NODEID=\${all[${slot}]}`,
+  ];
+}
