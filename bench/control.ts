@@ -1,8 +1,10 @@
 import { number } from '../src/base/words.ts';
+import { hasConda, prefixOf } from '../test/rig/conda.ts';
 import { type Figure, time, times } from './figure.ts';
 import type { Shell } from './shell.ts';
 
 const STEPS = 100_000;
+const RANKS = 1000;
 const ROUNDS = 5;
 const COMMANDS = { status: 'status', logs: 'logs held-1', cancel: 'cancel ended' };
 
@@ -39,5 +41,28 @@ export async function control(shell: Shell): Promise<Figure[]> {
     };
   });
   const work = `\`status\` of a campaign of ${number(STEPS)} steps`;
-  return [...unaffected, { work, costep: time(medianOf('campaign')), baseline: '', result: '' }];
+  return [
+    ...unaffected,
+    { work, costep: time(medianOf('campaign')), baseline: '', result: '' },
+    ...(await stacks(shell)),
+  ];
+}
+
+/** All the ranks are on this one machine, where a cluster would read each node's at once. */
+async function stacks(shell: Shell): Promise<Figure[]> {
+  if (!hasConda('tracers')) return [];
+  const laps = await shell(`set -e; export COSTEP_STATE_DIR=$PWD/state PATH=$PATH:${prefixOf('tracers')}/bin
+    ulimit -n hard; costep run -O -n${RANKS} sleep 900 &>said & trap "kill $!; wait" EXIT
+    until costep show sleep --json 2>/dev/null | grep -q '"rank":${RANKS - 1},'; do kill -0 $!; sleep 1; done
+    from=$EPOCHREALTIME; costep show sleep --stacks >shown; echo $from $EPOCHREALTIME; grep -c 'no stack' shown || true`);
+  const [from = 0, to = 0, unread] = laps.split(/\s+/).map(Number);
+  return [
+    {
+      work: `\`show --stacks\` of ${number(RANKS)} ranks on one machine`,
+      costep: time(to - from),
+      baseline: '',
+      result: unread ? 'some stacks were not read' : '',
+      goal: { target: 'at most 10 s', isMet: to - from <= 10 && !unread },
+    },
+  ];
 }

@@ -1,6 +1,7 @@
 // What a running step's ranks are doing, asked from any node.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Allocation } from '../allocation/allocation.ts';
+import { GPU_VARIABLES } from '../allocation/allocation.ts';
 import { readMachine } from '../allocation/machine.ts';
 import { Refusal } from '../base/errors.ts';
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
@@ -8,6 +9,7 @@ import { groupBy, sum } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import type { StepProcess } from '../engine/ports.ts';
+import { type GpuUse, readGpuUse } from '../gpu/use.ts';
 import { findProcesses } from '../probe/inspect.ts';
 import { Probe } from '../probe/probe.ts';
 import { addStacks } from '../probe/stacks.ts';
@@ -30,6 +32,7 @@ export interface LiveRank extends Pick<StepProcess, 'rank' | 'host' | 'pid' | 'c
   /** How many CPUs it keeps busy now. */
   cpuUse: number;
   cpuSeconds: number;
+  gpus: GpuUse[];
 }
 
 /** The kernel counts CPU time in hundredths of a second. */
@@ -50,14 +53,18 @@ export async function readLiveRanks(
     ranks: attempt.ranks.map(({ rank, pid, host }) => ({ rank, pid, host: run.job ? host : undefined })),
   };
   const probe = new Probe(site.allocation, site.env);
+  // A lone step on a workstation may use a GPU that it did not ask for.
+  const mayUseGpus = !run.job || attempt.shares.some(({ gpus }) => gpus.length > 0);
+  const gpuUse = mayUseGpus ? readGpuUse(site.allocation, site.env, hosts) : [];
   try {
     const before = await findProcesses(probe, subject);
     const from = now();
     await sleep(SAMPLE_SECONDS * 1000);
     const { processes, failures } = await findProcesses(probe, subject);
-    const ranks = ranksOf(processes, before.processes, now() - from);
+    const seconds = now() - from;
     const programs = processes.filter(({ isWrapper }) => !isWrapper);
-    return { ranks, failures, processes: withStacks ? await addStacks(probe, programs) : programs };
+    const [traced, uses] = await Promise.all([withStacks ? addStacks(probe, programs) : programs, gpuUse]);
+    return { ranks: ranksOf(processes, before.processes, seconds, uses), failures, processes: traced };
   } finally {
     await probe.close();
   }
@@ -71,7 +78,11 @@ async function siteOf(
   const { job } = run;
   if (!job && livenessOf(run) === 'unknown')
     return `it runs without Slurm, so costep show must run on ${run.host} too`;
-  if (!job) return { allocation: await readMachine(process.env, false), env: process.env };
+  if (!job) {
+    // The step's GPUs need not be among this shell's.
+    const env = { ...process.env, ...Object.fromEntries(GPU_VARIABLES.map((name) => [name, undefined])) };
+    return { allocation: await readMachine(env, true), env };
+  }
   const isInside = job.id === jobIdIn(process.env);
   const outside = {
     ...process.env,
@@ -94,7 +105,13 @@ async function siteOf(
   }
 }
 
-function ranksOf(processes: StepProcess[], before: StepProcess[], seconds: number): LiveRank[] {
+function ranksOf(
+  processes: StepProcess[],
+  before: StepProcess[],
+  seconds: number,
+  uses: GpuUse[],
+): LiveRank[] {
+  const usesOf = groupBy(uses, ({ host, pid }) => `${host} ${pid}`);
   const placeOf = ({ host, rank }: StepProcess) => `${host} ${rank}`;
   const cpuSecondsOf = (own: StepProcess[] = []) => sum(own, ({ cpuSeconds }) => cpuSeconds);
   const earlier = groupBy(before, placeOf);
@@ -104,7 +121,8 @@ function ranksOf(processes: StepProcess[], before: StepProcess[], seconds: numbe
     const { rank, host, pid, command, state } = busiest;
     const cpuSeconds = cpuSecondsOf(own);
     const cpuUse = Math.max(0, cpuSeconds - cpuSecondsOf(earlier.get(place))) / seconds;
-    return [{ rank, host, pid, command, state, cpuSeconds, cpuUse }];
+    const gpus = own.flatMap((one) => usesOf.get(`${host} ${one.pid}`) ?? []);
+    return [{ rank, host, pid, command, state, cpuSeconds, cpuUse, gpus }];
   });
   return ranks.sort((a, b) => (a.rank ?? 0) - (b.rank ?? 0));
 }

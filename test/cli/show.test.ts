@@ -41,3 +41,13 @@ test('--stall-output stops a step that computes in silence, and spares one that 
   expect(ran.err).toMatch(/: has stalled: no output for 1/);
   expect(ran.err).toContain('1 succeeded and 1 stalled');
 });
+
+test("a running step's ranks have their own GPU use", async () => {
+  const ran = await sh(
+    `unset CUDA_VISIBLE_DEVICES; export FAKE_GPUS=$PWD PATH=$PROJECT/test/programs/gpus:$PATH
+     costep run -O -n2 -J train --gpus-per-task=1 bash -c 'hold $((1000 * COSTEP_RANK)) busy sleep 99' &>said &
+     await has-lines 2 held.log; await bash -c 'costep show train | grep "^1 "' >/dev/null; CUDA_VISIBLE_DEVICES= costep show train; kill $!; wait`,
+    { gpus: '32768 32000\n32768 32000\n' },
+  );
+  expect(ran.out, ran.err).toMatch(/\n0 .* gpu0 100% 518M\n1 .* gpu1 100% 1518M\n/);
+});

@@ -82,6 +82,18 @@ onCluster({ release: '24.11' }, (cluster) => {
     expect(ran.out, ran.said).toMatch(/^0 +n8 +\d+ +python3 .*no stack, since the node forbids tracing/ms);
   });
 
+  test("a rank's GPU use is read on its node", async () => {
+    const fake = 'export FAKE_GPUS=$PWD PATH=/opt/costep/test/programs/gpus:$PATH';
+    const ran = await whileRunning(
+      `${fake}; costep run -J train -n2 -N2 --gpus-per-task=1 hold 1000 busy bash -c 'echo >>up; exec sleep 99'`,
+      2,
+      `${fake}; await bash -c 'costep show train | grep "^1 "' >/dev/null; costep show train`,
+      { gpus: '32768 32000\n'.repeat(4) },
+      `${HEADER} --gres=gpu:4`,
+    );
+    expect(ran.out.match(/ nvidia\d 100% 1518M$/gm), ran.out + ran.said).toHaveLength(2);
+  });
+
   test('with no tracer, and inside another job, the ranks are still shown', async () => {
     const ran = await whileRunning(
       `costep run -J idle -n4 --no-witness bash -c 'echo >>up; sleep 99; true'`,

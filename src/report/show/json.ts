@@ -13,7 +13,7 @@ export function detailJson({ step, live }: StepDetail): object {
 
 function liveJson({ ranks, processes, failures }: LiveRanks): object {
   return {
-    ranks: ranks.map(({ rank, host, pid, command, state, cpuUse, cpuSeconds }) => ({
+    ranks: ranks.map(({ rank, host, pid, command, state, cpuUse, cpuSeconds, gpus }) => ({
       rank: rank ?? null,
       host,
       pid,
@@ -21,6 +21,7 @@ function liveJson({ ranks, processes, failures }: LiveRanks): object {
       state: describeProcessState(state),
       cpuUse: Number(cpuUse.toFixed(2)),
       cpuSeconds: Number(cpuSeconds.toFixed(2)),
+      gpus: gpus.map(({ gpu, utilization = null, usedMiB = null }) => ({ gpu, utilization, usedMiB })),
     })),
     stacks: mergeStacks(processes).map((group) => ({ ...group, fault: group.fault ?? null })),
     unreached: [...failures].map(([host, reason]) => ({ host, reason })),

@@ -1,5 +1,5 @@
 import { groupBy, maxOf, minOf } from '../../base/lists.ts';
-import { count, duration, printable } from '../../base/words.ts';
+import { count, duration, printable, size } from '../../base/words.ts';
 import type { LiveRank, LiveRanks } from '../../control/live-ranks.ts';
 import { columns } from '../layout.ts';
 import { describeProcessState } from '../processes.ts';
@@ -24,7 +24,7 @@ export function rankLines({ ranks, failures }: LiveRanks): string[] {
   const hidden = new Set(rests.flat());
   const rows = ranks.filter((rank) => !hidden.has(rank)).map(rowOf);
   return [
-    ...columns([['RANK', 'HOST', 'PID', 'PROGRAM', 'STATE', 'CPU', 'CPU TIME'], ...rows]).map((line) =>
+    ...columns([['RANK', 'HOST', 'PID', 'PROGRAM', 'STATE', 'CPU', 'CPU TIME', 'GPU'], ...rows]).map((line) =>
       line.trimEnd(),
     ),
     ...rests.map(describeRest),
@@ -32,7 +32,7 @@ export function rankLines({ ranks, failures }: LiveRanks): string[] {
   ];
 }
 
-function rowOf({ rank, host, pid, command, state, cpuUse, cpuSeconds }: LiveRank): string[] {
+function rowOf({ rank, host, pid, command, state, cpuUse, cpuSeconds, gpus }: LiveRank): string[] {
   return [
     String(rank ?? ''),
     host,
@@ -41,7 +41,14 @@ function rowOf({ rank, host, pid, command, state, cpuUse, cpuSeconds }: LiveRank
     describeProcessState(state),
     percent(cpuUse),
     duration(cpuSeconds),
+    gpus.map(describeGpuUse).join('; '),
   ];
+}
+
+function describeGpuUse({ gpu, utilization, usedMiB }: LiveRank['gpus'][number]): string {
+  return [gpu, utilization !== undefined && percent(utilization), usedMiB && size(usedMiB)]
+    .filter(Boolean)
+    .join(' ');
 }
 
 function describeRest(rest: LiveRank[]): string {
