@@ -16,7 +16,7 @@ import { serviceReady } from './services.ts';
 import { sharing, sharingAlone, sharingPacked, sharingSimulated } from './sharing.ts';
 import { inJobOf, onLoginNodeOf, onThisMachine, type Shell } from './shell.ts';
 import { standIn } from './srun.ts';
-import { flood, longList, stream, streamLocally, table, templates } from './tables.ts';
+import { flood, largeStepFiles, longList, stream, streamLocally, table, templates } from './tables.ts';
 import { waiting } from './waiting.ts';
 
 type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
@@ -35,6 +35,7 @@ const LOCAL: Benchmarks = {
   table,
   templates,
   longList,
+  largeStepFiles,
   streamLocally,
   packWide,
   sharingSimulated,

@@ -78,6 +78,43 @@ export async function longList(shell: Shell): Promise<Figure[]> {
   ];
 }
 
+export async function largeStepFiles(shell: Shell): Promise<Figure[]> {
+  const stages = (size: number) => `steps:
+  - { name: "a-{i}", each: { i: 1..${size} }, command: "true {i}" }
+  - { name: "b-{i}", each: { i: 1..${size} }, command: "true {i}", after: "a-*" }\n`;
+  const plan = (file: string) => `${WEIGHED} plan --allocation n1 --node-cpus 32 -f ${file}`;
+  const listed = Array.from({ length: 400_000 }, (_, i) => `  - { name: s${i}, command: ./sim ${i} }\n`);
+  const { small, large, refused } = await race(shell, {
+    entrants: {
+      small: plan('small.yaml'),
+      large: plan('large.yaml'),
+      refused: `${plan('long.yaml')} 2>why; grep -q "limit of" why`,
+    },
+    files: {
+      'small.yaml': stages(3000),
+      'large.yaml': stages(30_000),
+      'long.yaml': `steps:\n${listed.join('')}`,
+    },
+    rounds: 3,
+  });
+  return [
+    {
+      work: '`plan` of 30,000 steps that each wait for 30,000 others',
+      costep: `${time(large.seconds)}, ${megabytes(large.peakBytes)}`,
+      baseline: `with 3,000 a stage ${time(small.seconds)}`,
+      result: times(large.seconds / small.seconds),
+      goal: { target: 'at most 10×', isMet: large.seconds <= 10 * small.seconds },
+    },
+    {
+      work: 'A step file of 400,000 steps',
+      costep: `${time(refused.seconds)}, ${megabytes(refused.peakBytes)}`,
+      baseline: '',
+      result: 'refused',
+      goal: { target: 'within 3 s and 1 GB', isMet: refused.seconds <= 3 && refused.peakBytes <= 1e9 },
+    },
+  ];
+}
+
 export async function streamLocally(shell: Shell): Promise<Figure[]> {
   return [await delayOf(shell, 'without Slurm', '')];
 }

@@ -1,7 +1,8 @@
 import { Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
-import { number, shown } from '../base/words.ts';
-import { scanScript } from './filling/shell-context.ts';
+import { shown } from '../base/words.ts';
+import { endsWithCommand } from './filling/shell-context.ts';
+import { tooManySteps } from './problems.ts';
 import type { WrittenStep } from './written-step.ts';
 
 export type ListedCommand = WrittenStep & { command: string; line: number };
@@ -21,10 +22,7 @@ export function parseCommandList(text: string, file: string): WrittenStep[] {
   const list = new CommandList(file);
   const commands: ListedCommand[] = [];
   const take = (completed: ListedCommand[]) => {
-    if (commands.push(...completed) <= LIMITS.steps) return;
-    throw new Refusal(
-      `${commands.at(-1)?.place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
-    );
+    if (commands.push(...completed) > LIMITS.steps) throw tooManySteps(commands.at(-1)?.place ?? file);
   };
   // The lines are cut one at a time, so that a list of millions costs no more than one at the limit.
   for (const [, line = ''] of text.matchAll(/([^\r\n]*)(?:\r\n?|\n|$)/g)) take(list.add(line));
@@ -50,6 +48,10 @@ export class CommandList {
     const number = ++this.lines;
     if (this.unfinished) this.unfinished.command += `\n${line}`;
     else if (/^\s*(#|$)/.test(line)) return this.passOver(line);
+    if (/^[^#]*\s\\[ \t]+$/.test(line))
+      throw new Refusal(
+        `${this.file}:${number}: a space follows the backslash, so the next line would run by itself. Remove the space, or write ' ' for it.`,
+      );
     this.unfinished ??= {
       place: `${this.file}:${number}`,
       label: `line-${number}`,
@@ -89,7 +91,5 @@ export function endsInBackslash(line: string): boolean {
 /** `line` is the last of `command`. Inside brackets or backquotes, bash reads on past a comment too. */
 function continues(command: string, line: string): boolean {
   if (!endsInBackslash(line)) return false;
-  if (!line.includes('#') || command.length > LIMITS.wordBytes) return true;
-  const { endsInComment, frames } = scanScript(command);
-  return !endsInComment || frames.some(({ to }) => to === Infinity);
+  return !line.includes('#') || command.length > LIMITS.wordBytes || !endsWithCommand(command);
 }

@@ -15,11 +15,11 @@ import { splitLines } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
 import { sum } from '../base/lists.ts';
 import { number, shown } from '../base/words.ts';
-import type { Problems } from './problems.ts';
+import { type Problems, tooManySteps } from './problems.ts';
 
 /** A YAML or JSON value with its place. Scalars stay as they were typed, so `1.10` and `007` survive. */
 export type Value = { place: string; size: number } & (
-  | { type: 'text'; text: string }
+  | { type: 'text'; text: string; isQuoted?: boolean }
   | { type: 'empty' }
   | { type: 'list'; items: Value[] }
   | { type: 'map'; entries: Entry[] }
@@ -65,6 +65,11 @@ function parse(saved: string, file: string, problems: Problems): Value {
   const composer = new Composer({ schema: 'failsafe', uniqueKeys: false });
   const [document, second] = composer.compose(tokensOf(text, lineCounter, placeAt), true, text.length);
   if (second) problems.add(placeAt(second.range[0]), 'a second YAML document starts here. Remove the "---".');
+  const comment = lines.findIndex((line) => /^\s*\/\//.test(line));
+  if (document?.errors[0] && comment >= 0 && /^\s*(\/\/|\{)/.test(text))
+    throw new Refusal(
+      `${file}:${comment + 1}: // starts no comment here. Remove the line, or start it with #.`,
+    );
   for (const { code, message, pos } of document?.errors ?? []) {
     if (code === 'RESOURCE_EXHAUSTION') throw new Refusal(`${placeAt(pos[0])}: ${TOO_DEEP}.`);
     const line = lines[lineCounter.linePos(pos[0]).line - 1] ?? '';
@@ -125,7 +130,7 @@ function parse(saved: string, file: string, problems: Problems): Value {
     const isEmpty = !isScalar(node) || (node.type === 'PLAIN' && node.value === '');
     return isEmpty
       ? { type: 'empty', place, size: 1 }
-      : { type: 'text', place, size: 1, text: String(node.value) };
+      : { type: 'text', place, size: 1, text: String(node.value), isQuoted: node.type !== 'PLAIN' };
   };
 
   return convert(document?.contents, `${file}:1:1`);
@@ -144,9 +149,7 @@ function* tokensOf(
     const open = parser.stack.at(-1);
     // A comma or a comment at the end of a list makes one more item.
     if (open && 'items' in open && open.items.length > LIMITS.steps + 1)
-      throw new Refusal(
-        `${placeAt(open.offset)}: this list makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
-      );
+      throw tooManySteps(placeAt(open.offset));
   }
   yield* parser.end();
 }

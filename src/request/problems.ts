@@ -1,7 +1,14 @@
 import { Refusal } from '../base/errors.ts';
-import { count } from '../base/words.ts';
+import { LIMITS } from '../base/limits.ts';
+import { count, number } from '../base/words.ts';
 
 const MOST_SHOWN = 50;
+
+export function tooManySteps(place: string): Refusal {
+  return new Refusal(
+    `${place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
+  );
+}
 
 /** Gathers what is wrong with a request, so that it can all be said at once. */
 export class Problems {
@@ -21,6 +28,10 @@ export class Problems {
       this.found.add(error.message);
       return undefined;
     }
+  }
+
+  get hasAny(): boolean {
+    return this.found.size > 0;
   }
 
   /** Enough is known to be wrong that costly hints for more would not be shown. */

@@ -7,9 +7,9 @@ import type { StepRequest } from './step-request.ts';
 
 /** What differs between ranks, or between hosts. */
 const TELLS_APART =
-  /(\$\{?|\(\( *)\w*(RANK|PROCID|LOCALID|NODEID|PID|RANDOM|HOST|NODENAME|VISIBLE_DEVICES)|\$\{?\$|(\$\(|`)[^)`]*\b(hostname|uname|mktemp|uuidgen|RANK)\b/;
+  /(\$\{?|\(\( [ !]*)\w*(RANK|PROCID|LOCALID|NODEID|PID|RANDOM|HOST|NODENAME|VISIBLE_DEVICES)|\$\{?\$|(\$\(|`)[^)`]*\b(hostname|uname|mktemp|uuidgen|RANK)\b/;
 /** Behind one of these that asks which rank it is, the ranks go their own ways. */
-const PARTS_WAYS = /^((if|elif|while|then|else|do|!|\{) )*(\[\[? |test |\(\(|case |cd |pushd )/;
+const PARTS_WAYS = /^(\[\[?|\(\(|test|case|cd|pushd)$/;
 /** Each node has its own. */
 const ON_NODE = /^(\/(tmp|var\/tmp|dev\/shm|local\w*)\/|\$\{?\w*(TMP|LOCAL|LSCRATCH|JOBFS))/;
 
@@ -40,12 +40,11 @@ export function fileTruncatedByEachRank(
   const isOwn = (path: string) => differs(path) || (isAloneOnNode && ON_NODE.test(path));
   for (const { words, redirections } of scanScript(script).commands) {
     const texts = words.map((word) => unquoted(textOf(word)));
-    const line = texts.join(' ');
-    if (PARTS_WAYS.test(line) && texts.some(isOwn)) return undefined;
+    if (PARTS_WAYS.test(texts[0] ?? '') && [texts.join(' '), ...texts].some(isOwn)) return undefined;
     for (const [, name, value = ''] of texts.map((word) => /^(\w+)=(.*)/s.exec(word) ?? []))
       if (name && isOwn(value)) ownVariables.push(name);
     const shared = redirections
-      .filter(({ operator }) => /^(\d*>&?|&>)$/.test(operator) && !texts.includes('[['))
+      .filter(({ operator }) => /^(\d*>&?|&>)$/.test(operator))
       .map(({ target }) => unquoted(textOf(target)))
       .find((path) => !/^(\/dev\/(?!shm)|\/proc\/|\/sys\/|\d+-?$|-$|>\()/.test(path) && !isOwn(path));
     if (shared !== undefined) return shared;

@@ -1,11 +1,13 @@
+import { LIMITS } from '../base/limits.ts';
 import { itemsOf, parseValue, type Value } from './document.ts';
-import { entriesOf, optionsOf, textOf, unknownKey, wrongType } from './options/entries.ts';
+import { entriesOf, isNull, optionsOf, textOf, unknownKey, wrongType } from './options/entries.ts';
 import type { RawOption } from './options/raw.ts';
 import { STEP_OPTIONS } from './options/table.ts';
-import type { Problems } from './problems.ts';
+import { type Problems, tooManySteps } from './problems.ts';
 import type { Need, WrittenStep } from './written-step.ts';
 
 const TOP_KEYS = ['steps', 'defaults', 'vars', '$schema'];
+const COMMAND_KEY = /(^[ -]*|[{,]\s*|\t)"?command"?:/gm;
 const STEP_KEYS = ['name', 'command', 'after', 'after-any'];
 
 export interface StepFile {
@@ -16,6 +18,8 @@ export interface StepFile {
 
 /** Reads a YAML or JSON step file. Keys that start with "x-" are free, to hold anchors. */
 export function parseStepFile(text: string, file: string, problems: Problems): StepFile {
+  // Parsing up to the limit takes seconds. A few of these keys may be text inside a command.
+  if ((text.match(COMMAND_KEY)?.length ?? 0) > 2 * LIMITS.steps) throw tooManySteps(file);
   const root = parseValue(text, file, problems);
   if (root.type !== 'map') {
     const repair =
@@ -63,7 +67,7 @@ function readStep(step: Value, common: RawOption[], problems: Problems): Written
     return [];
   }
   const [name, command, after, afterAny] = STEP_KEYS.map(
-    (key) => step.entries.find((entry) => entry.key === key)?.value,
+    (key) => step.entries.find((entry) => entry.key === key && !isNull(entry.value))?.value,
   );
   const own = optionsOf(step.entries, STEP_OPTIONS, STEP_KEYS, problems);
   for (const text of name ? textOf(name, 'name', problems) : []) {

@@ -1,6 +1,6 @@
-import { at, Refusal } from '../base/errors.ts';
+import { at } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
-import { number, printable } from '../base/words.ts';
+import { printable } from '../base/words.ts';
 import { allPassages, type Expansion, expansionOf, type RunContext } from './expansion.ts';
 import { tooLong } from './filling/command.ts';
 import { checkEmptyValues, optionsBesideEmpty } from './filling/empty-values.ts';
@@ -11,7 +11,7 @@ import { globOf } from './name-globs.ts';
 import { defaultName, makeNamesDistinct, namesOf, nameWrittenSteps } from './names.ts';
 import { type RawOption, settle } from './options/raw.ts';
 import { STEP_OPTIONS, type StepOptions, SWEEP_OPTIONS } from './options/table.ts';
-import type { Problems } from './problems.ts';
+import { Problems, tooManySteps } from './problems.ts';
 import { ResultNames } from './result-names.ts';
 import type { StepRequest } from './step-request.ts';
 import { linkSupport } from './support.ts';
@@ -42,11 +42,7 @@ export function expandSteps(
   for (const written of writtenSteps) {
     const expansion = expansionOf(written, context, sweptInRun, problems);
     const { grid, options } = expansion;
-    if (steps.length + sizeOf(grid) > LIMITS.steps) {
-      throw new Refusal(
-        `${written.place}: this makes more than the limit of ${number(LIMITS.steps)} steps. Split the run.`,
-      );
-    }
+    if (steps.length + sizeOf(grid) > LIMITS.steps) throw tooManySteps(written.place);
     resultNames.add(options, namesIn(grid));
     for (const combination of combinations(grid)) {
       steps.push(oneStep(expansion, combination, steps.length, context, problems));
@@ -136,10 +132,11 @@ function oneStep(
 
 /** Notes every option that is wrong, and reads the rest. */
 function readOptions(rawOptions: RawOption[], problems: Problems): StepOptions {
-  const isSound = (raw: RawOption) => problems.collect(() => settle(STEP_OPTIONS, [raw]));
-  const options =
-    problems.collect(() => settle(STEP_OPTIONS, rawOptions)) ??
-    settle(STEP_OPTIONS, rawOptions.filter(isSound));
+  const read = (some: RawOption[], found: Problems) => found.collect(() => settle(STEP_OPTIONS, some));
+  // Braces that are left have been refused already, if anything has.
+  const isSound = (raw: RawOption) =>
+    read([raw], raw.text.includes('{') && problems.hasAny ? new Problems() : problems);
+  const options = read(rawOptions, new Problems()) ?? settle(STEP_OPTIONS, rawOptions.filter(isSound));
   if (options.torch && !rawOptions.some(({ name }) => name === 'gpu-visibility'))
     options['gpu-visibility'] = 'step';
   return options;

@@ -14,7 +14,7 @@ async function streamed(bytes, chunkSize) {
 }
 
 test('a stream, however it is cut, gives the commands that the whole list gives', async () => {
-  const pieces = fc.array(fc.constantFrom('echo é', ' ', '\n', '\r\n', '\\', '\\\\', '#', '"'));
+  const pieces = fc.array(fc.constantFrom('echo é', ' a', '\n', '\r\n', '\\', '\\\\', '#', '"'));
   await fc.assert(
     fc.asyncProperty(pieces, fc.integer({ min: 1, max: 9 }), async (middle, chunkSize) => {
       const text = `first\n${middle.join('')}\nlast\n`;

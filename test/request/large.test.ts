@@ -28,6 +28,6 @@ test('lists that all differ are refused past the limit', async () => {
 
 test('a list past the limit of steps is refused before the rest of its file is parsed', () => {
   expect(() => parseValue(`steps:\n${'- a\n'.repeat(100_005)}- [`, 's.yaml', new Problems())).toThrow(
-    's.yaml:2:1: this list makes more than the limit of 100,000 steps',
+    's.yaml:2:1: this makes more than the limit of 100,000 steps',
   );
 });

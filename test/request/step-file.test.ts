@@ -55,6 +55,8 @@ test('defaults, sweeps and after make the steps, and numbers stay as typed', () 
 test.each([
   ['  - name: mesh', '\t- name: mesh', /steps.yaml:5:1: the line is indented with a tab/],
   ['name: mesh', 'name:\u00a0mesh', /steps.yaml:5:5: the line has a non-breaking space/],
+  ['{ gpus-per-task: 1 }', '\n  retries:\u00a01', /defaults takes a map.*non-breaking space/],
+  ['# a comment', '// a comment', /steps.yaml:1: \/\/ starts no comment/],
   ['# a comment', '```yaml', /steps.yaml:1:1: the line is a Markdown fence/],
 ])('a paste that turned %j into %j is told why it fails', (clean, pasted, cause) => {
   expect(() => stepsOf(FILE.replace(clean, pasted))).toThrow(cause);
@@ -62,6 +64,13 @@ test.each([
 
 test('a fault in JSON is not blamed on its tabs', () => {
   expect(() => stepsOf('{\n\t"steps": []\n\t"defaults": {}\n}')).toThrow(/steps.yaml:3:2: Missing ,/);
+});
+
+test('null is no value for a key, and a word among values', () => {
+  const [step] = stepsOf(
+    'steps: [{ name: null, after: null, output: null, error: "null", each: { k: [null] }, command: [a, "{k}"] }]',
+  );
+  expect([step.name, step.options.output, step.options.error]).toEqual(['a-null', undefined, 'null']);
 });
 
 test('a list may close at the indent of its key', () => {

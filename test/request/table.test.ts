@@ -38,6 +38,7 @@ describe('a table gives the same steps', () => {
       'from R': '"","case","ranks","dt"\n"1","007",2,"1,5"\n"2","a b",4,1.10\n',
       'aligned by hand': '\ncase , ranks, dt\n007  , 2    , "1,5"\n  \na b  , 4    , 1.10\n',
       'with a note of two lines': 'case,note,ranks,dt\n007,"x;y\n""z""",2,"1,5"\na b,,4,1.10\n',
+      'as a JSON list': '[\n{"case": "007", "ranks": 2,\n"dt": "1,5"}, {"dt":1.10,"ranks":4,"case":"a b"}]',
       'as JSON Lines':
         '{"case": "007", "ranks": 2, "dt": "1,5"}\n\n{"dt":1.10,"ranks":4,"case":"a\\u0020b","more":[1,{"a":null}]}\n',
     }),
@@ -71,6 +72,18 @@ test('any cells come back as they were written, whatever the delimiter', async (
   );
 });
 
+test('a count that pandas wrote as 2.0 is a count', async () => {
+  const { steps } = await withTable('n,k\n2.0,a\n,b', '-n1 -n {n} app {k} {n?}');
+  expect(steps.map(({ options, command }) => [options.ntasks, command[2]])).toEqual([
+    [2, '2.0'],
+    [1, ''],
+  ]);
+});
+
+test('a misspelt column in an option is one problem', async () => {
+  await expect(withTable('case,Ranks,dt\na,1,2\nb,1,2')).rejects.toThrow(/^-n: \{ranks} has no value[^\n]*$/);
+});
+
 test('in a table of one column, commas are text', async () => {
   const { steps } = await withTable('dt\n1,5\n2;3\n"4,5"\n', 'app {dt}');
   expect(steps.map(({ command }) => command[1])).toEqual(['1,5', '2;3', '4,5']);
@@ -87,7 +100,7 @@ test.each([
   ['case,ranks,dt\na,1,1,5', 'cases.csv:2: the row has 4 cells, and the header has 3'],
   ['case,ranks,dt,\na,1,1,5', 'cases.csv:2: "5" is in column 4, which has no name'],
   ['case,ranks,dt\na,1,2\nb,,2', 'cases.csv:3: the cell "ranks" is empty, and -n needs it'],
-  ['case,ranks,dt\na,4.0,2', 'cases.csv:2: -n: "4.0" is not a whole number'],
+  ['case,ranks,dt\na,4.5,2', 'cases.csv:2: -n: "4.5" is not a whole number'],
   ['case,ranks,dt\na,1,2\ncase,ranks,dt\n', 'cases.csv:3: the header is repeated'],
   ['case,ranks,dt\na,1,2\n"b,1,2\nc,1,2', 'cases.csv:3: a quote on this line is not closed'],
   ['case,ranks,dt\na,1,2\nb\0,1,2', 'cases.csv:3: the command holds a NUL'],
@@ -98,7 +111,7 @@ test.each([
   ['', 'has no rows'],
   ['{"case":1,"ranks":1,"dt":1}\n{"case":1,', 'cases.csv:2: "{\\"case\\":1," is not a JSON object'],
   ['{"case":1,"ranks":1,"dt":1}\n{"case":2,"ranks":1}', 'cases.csv:2: the cell "dt" is empty'],
-  ['[{"case":1}]', 'Write one object a line'],
+  ['[{"case":1,"ranks":1,"dt":1},2]', 'cases.csv: item 2: "2" is not a JSON object'],
   [`case,ranks,dt\n${'a,1,2\n'.repeat(100_001)}`, 'more rows than the limit of 100,000 steps'],
 ])('fault %# is named', async (text, message) => {
   await expect(withTable(text)).rejects.toThrow(message);

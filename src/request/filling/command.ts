@@ -5,7 +5,13 @@ import { shown } from '../../base/words.ts';
 import { fillText, nameIn, PLACEHOLDER, type Swept } from './placeholders.ts';
 import { scriptIndex, scriptReadersIn, shellIndex } from './script-readers.ts';
 import type { Context } from './shell-context.ts';
-import { readerAfter, type ValuePlace, type ValueReader, valuePlacesIn } from './value-places.ts';
+import {
+  MAY_MISREAD,
+  readerAfter,
+  type ValuePlace,
+  type ValueReader,
+  valuePlacesIn,
+} from './value-places.ts';
 
 /** A `{name}` that will be filled in. */
 interface Slot {
@@ -34,12 +40,19 @@ export function commandFiller(
   if (variables.size === 0) return () => words;
   const script = typeof written === 'string' ? 3 : scriptIndex(words);
   const read = slotsThatAreRead(words, script, variables);
-  const slots = slotsInScript(words[script] ?? '', variables, shellIndex(words) > 0 && !read.has(script));
+  const mayMisread = MAY_MISREAD.test(words[script] ?? '');
+  let slots: Slot[] | undefined;
+  const slotsOf = () =>
+    slotsInScript(words[script] ?? '', variables, shellIndex(words) > 0 && !read.has(script));
   return (swept) => {
     for (const slot of [...read.values()].flat()) checkReader(slot, swept.get(slot.name) ?? '');
-    return words.map((word, index) =>
-      index === script ? fillScript(word, slots, swept) : fillText(word, swept),
-    );
+    // Most values are plain words, for which the script need not be parsed.
+    const isScanned = mayMisread || ![...swept.values()].every(isPlainWord);
+    return words.map((word, index) => {
+      if (index !== script || !isScanned) return fillText(word, swept);
+      slots ??= slotsOf();
+      return fillScript(word, slots, swept);
+    });
   };
 }
 
@@ -68,7 +81,12 @@ function slotsInScript(script: string, variables: ReadonlyMap<string, string>, i
   let describe: ReturnType<typeof valuePlacesIn> | undefined;
   const atStart = isWrapped ? { offset: 0, escape: (text: string) => text } : undefined;
   return slotsIn(script, variables, (from, length) => {
-    describe ??= valuePlacesIn(script);
+    // A name may hold brackets and quotes, and bash has a `{name}>` of its own.
+    describe ??= valuePlacesIn(
+      script.replace(PLACEHOLDER, (whole, braced) =>
+        nameIn(variables, braced) ? '%'.repeat(whole.length) : whole,
+      ),
+    );
     const place = describe({ from, to: from + length });
     const isWholeScript = place.isWholeScript || script.trim().length === length;
     return { ...place, isWholeScript, exportAt: place.exportAt ?? atStart };

@@ -2,8 +2,8 @@ import { isAbsolute } from 'node:path';
 import { at, Refusal } from '../../base/errors.ts';
 import { pathPart } from '../../base/hash.ts';
 import { shown } from '../../base/words.ts';
-import type { RawOption } from '../options/raw.ts';
-import { SWEEP_OPTIONS } from '../options/table.ts';
+import { optionIn, type RawOption } from '../options/raw.ts';
+import { STEP_OPTIONS, SWEEP_OPTIONS } from '../options/table.ts';
 import { allValuesOf, type Combination, type Grid } from '../sweeps/combinations.ts';
 import { commandFiller } from './command.ts';
 import { fillText, placeholdersIn, type Swept } from './placeholders.ts';
@@ -68,6 +68,9 @@ function fillOption({ name, text }: RawOption, options: RawOption[], values: Swe
     return `command:${commandFiller(text.slice('command:'.length), grid.variables)(values).at(-1)}`;
   if (name === 'result' || name === 'ready')
     return fillText(text, values, (value) => value.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+  // pandas writes 2.0 throughout a column of counts that has an empty cell.
+  if (/^(N|\[TYPE:\]N|SIZE|TIME)$/.test(optionIn(STEP_OPTIONS, name)?.kind.hint ?? ''))
+    return fillText(text, values, (value) => value.replace(/^(\d+)\.0+$/, '$1'));
   const writer = name === 'chdir' && options.find((raw) => WRITES_INTO_FOLDER.has(raw.name));
   if (!writer) return fillText(text, values);
   return fillPath(

@@ -29,7 +29,7 @@ export function passagesOf({ command, place }: WrittenStep, options: RawOption[]
     ...options
       .filter(({ name }) => !SWEEP_OPTIONS.has(name) && name !== 'result')
       .map(({ name, text, place }): Passage => {
-        const kind = name === 'env' || name === 'launcher-arg' ? 'word' : 'option';
+        const kind = /^(env|launcher-arg|ready)$/.test(name) ? 'word' : 'option';
         return { place, kind, text, braced: bracedIn(text) };
       }),
   ];

@@ -5,7 +5,7 @@ import { SWEEP_NAME } from '../options/values.ts';
 import type { Problems } from '../problems.ts';
 import type { Passage } from './passages.ts';
 import { nameIn } from './placeholders.ts';
-import { openFrames } from './shell-context.ts';
+import { frameAt } from './shell-context.ts';
 
 /** The names that a written step's braces are compared with. */
 export interface Names {
@@ -51,7 +51,7 @@ export function isDefinedIn(text: string, braced: string): boolean {
   const inList = `\\b(for|read|local|declare|lambda|def|as)[ (][-\\w ,()]*\\b${name}\\b`;
   return (
     name !== undefined &&
-    new RegExp(`${inList}|(^|[;&'"(]|export )\\s*${name} *=(?! *['"]?\\$?\\{)`, 'm').test(text)
+    new RegExp(`${inList}|(^|[;&'"(]|export )\\s*${name} *=(?! *['"]?[$\\{])`, 'm').test(text)
   );
 }
 
@@ -130,7 +130,7 @@ function standsAsValue(passage: Passage, offset: number, length: number, isSuspe
   if (kind === 'option') return true;
   if (kind === 'template') return isAlone;
   if (OTHER_SYNTAX.test(before) || /^[<>]/.test(after)) return false;
-  const [frame] = kind === 'shell' ? openFrames(text.slice(0, offset)).slice(-1) : [{ from: 0 }];
+  const frame = kind === 'shell' ? frameAt(text, offset) : { from: 0 };
   const isInProgram = frame && /[\s(]/.test(text.slice(frame.from, offset) + after.slice(0, 1));
   return !isInProgram && (isAlone || isSuspect);
 }

@@ -3,7 +3,7 @@ import type { RawOption } from '../options/raw.ts';
 import type { Problems } from '../problems.ts';
 import type { Mentions } from '../written-step.ts';
 import type { Passage } from './passages.ts';
-import { openFrames } from './shell-context.ts';
+import { frameAt } from './shell-context.ts';
 import { isDefinedIn, type Names } from './stray-names.ts';
 
 /** What can give a step a variable that its own text does not set. */
@@ -49,6 +49,6 @@ function looksMeant({ text, kind }: Passage, written: string, offset: number, ha
 }
 
 function isExpandedAt(script: string, offset: number): boolean {
-  const { context = 'bare' } = openFrames(script.slice(0, offset)).at(-1) ?? {};
+  const { context = 'bare' } = frameAt(script, offset) ?? {};
   return !['single', 'ansi', 'literal-document'].includes(context);
 }

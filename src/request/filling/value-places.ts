@@ -1,5 +1,5 @@
 import { type SecondReading, secondReadingsIn } from './second-readings.ts';
-import { type Context, type Frame, openFrames, scanScript } from './shell-context.ts';
+import { type Context, type Frame, frameAt, scanScript } from './shell-context.ts';
 import { holds, outOfDoubleQuotes, type SimpleCommand, type Span, unquoted } from './shell-words.ts';
 
 /** What the shell makes of the place where a `{name}` stands. It does not depend on the value. */
@@ -24,26 +24,28 @@ export interface ValueReader {
 
 /** The text that follows is the script of a second shell. */
 const BEFORE_SCRIPT = /(?:^|[\s/;&|(])(?:ba|da|z|k)?sh\s+(?:-\S+\s+)*-\w*c\s+$/;
-/** An index, or the offset of a substring: `${list[`, `${text:`. */
-const BEFORE_NUMBER = /\$\{[#!]?\w+(?:\[[^\]]*|:(?![-=+?])[^}]*)$|\$\[[^\]]*$|(?:^|[\s;&|(])\w+\[$/;
-
-const AS_SUM: ValueReader = { name: 'bash', context: 'arithmetic' };
+/** Where bash takes text as a sum, it runs a `$(...)` that the text has as the index of an array. */
+const HAS_SUM =
+  /\(\(|\$\[|\b(let|(declare|local|typeset) -\w*i\w*)\s|\[\[.* -(eq|ne|[lg][te]|v) |\$\{[#!]?\w+(\[[^@*]|:[^-=+?])|\w\[.*\]=/;
 
 const REFERENCES: Record<Context, ValuePlace['refer']> = {
   bare: (variable) => `"\${${variable}}"`,
-  backquote: (variable) => `"\${${variable}}"`,
   double: (variable) => `\${${variable}}`,
   document: (variable) => `\${${variable}}`,
   single: (variable) => `'"\${${variable}}"'`,
   ansi: (variable) => `'"\${${variable}}"$'`,
   arithmetic: undefined,
   'literal-document': undefined,
+  unknown: undefined,
 };
 
 /** Returns the function that describes a placeholder of `script`. */
 export function valuePlacesIn(script: string): (placeholder: Span) => ValuePlace {
   const scanned = scanScript(script);
   const secondReadings = secondReadingsIn(script, scanned.commands);
+  const asSum: ValueReader | undefined = HAS_SUM.test(script)
+    ? { name: 'bash', context: 'arithmetic' }
+    : undefined;
   return (placeholder) => {
     const frames = scanned.frames.filter((frame) => holds(frame, placeholder));
     const commands = scanned.commands.filter(({ words }) => words.some((word) => holds(word, placeholder)));
@@ -51,15 +53,14 @@ export function valuePlacesIn(script: string): (placeholder: Span) => ValuePlace
       const word = reading.spans.find((span) => holds(span, placeholder));
       return word ? [{ ...reading, word }] : [];
     });
-    const site = { script, placeholder, frames, commands, readings };
-    const place = describe(site);
-    return { ...place, reader: place.reader ?? variableReader(site, secondReadings, scanned.frames) };
+    const place = describe({ script, placeholder, frames, commands, readings });
+    return { ...place, reader: place.reader ?? asSum };
   };
 }
 
 /** How a program that is handed `before`, and then a value, reads that value. */
 export function readerAfter(name: string, before: string): ValueReader {
-  const frame = openFrames(before).at(-1);
+  const frame = frameAt(`${before}%%`, before.length);
   const isScript = frame && BEFORE_SCRIPT.test(before.slice(0, frame.from - 1));
   return { name, context: frame && !isScript ? frame.context : 'bare' };
 }
@@ -89,10 +90,10 @@ function describe(site: Site): ValuePlace {
     .find(({ place }) => place);
   const other = readings.find((reading) => reading !== shielded?.reading);
   const isQuoted = site.commands.some(({ words }) => /^printf %q/.test(words.map(textOf).join(' ')));
-  const isDocument = other && frames.includes(other.word as Frame);
+  const isDocument = frames.some(({ from, endWord }) => endWord && from === other?.word.from);
   const before =
     other && (isDocument ? outOfDoubleQuotes : unquoted)(script.slice(other.word.from, placeholder.from));
-  const reader = other && !isQuoted ? readerAfter(other.name, before ?? '') : numberReader(site);
+  const reader = other && !isQuoted ? readerAfter(other.name, before ?? '') : undefined;
   if (!shielded?.place) return { ...own, reader };
   const { refer, misreads, exportAt, reader: innerReader } = shielded.place;
   return {
@@ -112,11 +113,14 @@ function referenceAt({ script, placeholder, frames }: Site): ValuePlace['refer']
     : REFERENCES[context];
 }
 
+/** Found in any script in which `misreadAt` finds something. */
+export const MAY_MISREAD = /\$\w+\{|\}[<>]|<</;
+
 function misreadAt({ script, placeholder, frames }: Site): RegExp[] {
   const { context = 'bare', endWord } = frames.at(-1) ?? {};
   if (context === 'single' || context === 'ansi' || context === 'literal-document') return [];
   const before = script.slice(0, placeholder.from);
-  const isCode = context === 'bare' || context === 'backquote';
+  const isCode = context === 'bare';
   return [
     // $prefix{v} would name another variable.
     ...(/(?<!\\)\$[A-Za-z_]\w*$/.test(before) ? [/^\w/] : []),
@@ -137,7 +141,9 @@ function throughReader(reading: Reading, { script, placeholder, frames }: Site):
   const isScript =
     word === spans[0] && quotes.from === word.from + 1 && /['"]/.test(script.charAt(word.from));
   if (!isScript) return undefined;
-  return deeper ? { misreads: [] } : insideQuotes(script, quotes, placeholder, reading.isWrapped && !isEval);
+  return deeper
+    ? { misreads: [] }
+    : insideQuotes(script, quotes, placeholder, Boolean(reading.isWrapped) && !isEval);
 }
 
 function insideQuotes(
@@ -161,45 +167,4 @@ function insideQuotes(
   let offset = placeholder.from;
   while (upTo(offset).length > exportAt.offset) offset--;
   return { ...place, exportAt: { offset, escape: (text) => escaped(exportAt.escape(text)) } };
-}
-
-/** In `line="echo {v}"; eval $line`, the value reaches a second reader through a variable of the script's own. */
-function variableReader(
-  { script, placeholder, commands }: Site,
-  readings: SecondReading[],
-  frames: Frame[],
-): ValueReader | undefined {
-  const word = commands.flatMap(({ words }) => words).find((one) => holds(one, placeholder));
-  const [, variable, before = ''] =
-    (word && /^(\w+)\+?=(.*)$/s.exec(script.slice(word.from, placeholder.from))) ?? [];
-  if (!word || !variable) return undefined;
-  const textOf = (from: number, to: number) => unquoted(script.slice(from, to));
-  const isWholeValue = unquoted(before) === '' && /^['"]?$/.test(script.slice(placeholder.to, word.to));
-  for (const { 0: written, index } of script.matchAll(
-    new RegExp(`(?<!\\\\)\\$(?:${variable}\\b|\\{${variable}\\})`, 'g'),
-  )) {
-    const use = { from: index, to: index + written.length };
-    const context = frames.findLast((frame) => holds(frame, use))?.context;
-    const reading = readings.find(({ spans }) => spans.some((span) => holds(span, use)));
-    const span = reading?.spans.find((one) => holds(one, use));
-    if (!reading || !span || context === 'single' || context === 'literal-document') continue;
-    const isWholeCommand =
-      isWholeValue && reading.spans.length === 1 && textOf(span.from, span.to) === written;
-    if (!isWholeCommand) return readerAfter(reading.name, textOf(span.from, index) + unquoted(before));
-  }
-  const isInSum = ({ context, from, to }: Frame) =>
-    context === 'arithmetic' && script.slice(from, to).split(/\W/).includes(variable);
-  return frames.some(isInSum) ? AS_SUM : undefined;
-}
-
-/** bash takes text as a sum in these places, and runs a `$(...)` that the text has as the index of an array. */
-function numberReader({ script, placeholder, commands }: Site): ValueReader | undefined {
-  const isSum = commands.some(({ words }) => {
-    const line = words.map(({ from, to }) => script.slice(from, to)).join(' ');
-    return (
-      /(^|\s)(let|(declare|local|typeset) -\w*i\w*)\s/.test(line) ||
-      (/\[\[|\]\]/.test(line) && / -(eq|ne|[lg][te]|v) /.test(line))
-    );
-  });
-  return isSum || BEFORE_NUMBER.test(script.slice(0, placeholder.from)) ? AS_SUM : undefined;
 }

@@ -16,7 +16,7 @@ export function optionsOf(
   ownKeys: string[],
   problems: Problems,
 ): RawOption[] {
-  const options = entries.filter(({ key }) => !ownKeys.includes(key));
+  const options = entries.filter(({ key, value }) => !ownKeys.includes(key) && !isNull(value));
   const rawOptions = options.flatMap((entry) => {
     const option = optionIn(table, entry.key);
     if (option) return rawOptionsOf(entry, option, problems);
@@ -62,6 +62,11 @@ function listedSweep(key: string, { items, place }: Value & { type: 'list' }, pr
   return { name: 'each', text: `${key}=`, list, place: `${place}: each` };
 }
 
+/** As programs write a key that has no value. Among a sweep's values, `null` is a word. */
+export function isNull(value: Value): boolean {
+  return value.type === 'text' && value.text === 'null' && !value.isQuoted;
+}
+
 /** The text of a value, as a list of one; none when it is something else. */
 export function textOf(value: Value, key: string, problems: Problems): string[] {
   if (value.type === 'text') return [value.text];
@@ -76,8 +81,10 @@ export function entriesOf(value: Value, what: string, problems: Problems): Entry
 }
 
 export function wrongType(value: Value, what: string, wanted: string, problems: Problems): void {
-  const repair =
+  let repair =
     value.type === 'map' && wanted.includes('single') ? ' Put text that holds ": " or "{" in quotes.' : '';
+  if (value.type === 'text' && value.text.includes('\u00a0'))
+    repair = ' It has a non-breaking space. Type a plain one.';
   problems.add(value.place, `${what} takes ${wanted}, not ${CALLED[value.type]}.${repair}`);
 }
 

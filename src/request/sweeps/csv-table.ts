@@ -1,18 +1,10 @@
 import { Refusal } from '../../base/errors.ts';
 import { LIMITS } from '../../base/limits.ts';
-import { sum } from '../../base/lists.ts';
 import { count, shown } from '../../base/words.ts';
 import type { Problems } from '../problems.ts';
 import { type CsvRecord, csvRecords, delimiterOf, FIRST_RECORDS } from './csv-records.ts';
+import { falseRowFinder } from './false-rows.ts';
 import type { Row, Rows } from './rows.ts';
-
-const COMMENT =
-  'a table has no comments, so a line that starts with # would run. Remove it, or leave its step out with --skip NAME. To run it, put its first cell in quotes.';
-const TOTAL = /^((grand |sub ?)?totals?|gesamt|summe|insgesamt|totale|合計|合计|итого)( *:| \(.*\))?$/i;
-/** These are values too, as in a column of reductions. */
-const MAYBE_TOTAL = /^(sum|mean|average|avg|all):?$/i;
-/** A colour or a number. */
-const VALUE_WITH_HASH = /^#([\da-f]{3,8}|\d+)$/i;
 
 /** Reads a table as spreadsheets, pandas and R save it. Whatever could be misread is a problem, with its line. */
 export function parseCsvTable(
@@ -37,55 +29,16 @@ export function parseCsvTable(
   const columns = names.filter(isNamed);
   refuseRepeats(columns, `${file}:${header.line}`);
   const rows: Row[] = [];
-  const hasHashValues = body.length > 1 && body.every(({ cells }) => VALUE_WITH_HASH.test(cells[0] ?? ''));
   const filled = body.filter(({ cells }) => cells.slice(from).some(Boolean));
-  const faultOf = (record: CsvRecord, written = '') => {
-    if (/^\s*#/.test(written) && !hasHashValues) return COMMENT;
-    const total = record === filled.at(-1) ? totalIn(filled, written) : undefined;
-    return (
-      total ?? swallowedRow(record, delimiter) ?? faultIn(record.cells, names, from, header.cells.length)
-    );
-  };
+  const whyNoRow = falseRowFinder(filled, lines, delimiter);
   for (const record of filled) {
     if (problems.plenty) break;
-    const [place, fault] = [`${file}:${record.line}`, faultOf(record, lines[record.line - 1])];
+    const place = `${file}:${record.line}`;
+    const fault = whyNoRow(record) ?? faultIn(record.cells, names, from, header.cells.length);
     if (fault) problems.add(place, fault);
     else rows.push({ place, cells: record.cells.filter(isNamed), isTyped: true });
   }
   return { source: file, columns, rows };
-}
-
-/** `written` is the line of the last record. */
-function totalIn(records: CsvRecord[], written: string): string | undefined {
-  const [above, cells] = [records.slice(0, -1), records.at(-1)?.cells ?? []];
-  const label = cells.find(Boolean) ?? '';
-  const addsUp = (cell: string, index: number) => {
-    const total = sum(above, (record) => Number(record.cells[index]));
-    const isAlike = above.every((record) => record.cells[index] === cell);
-    return (
-      !isAlike &&
-      above.length > 1 &&
-      [total, total / above.length].some((n) => Math.abs(n / Number(cell) - 1) < 1e-6)
-    );
-  };
-  const isTotal = TOTAL.test(label) || (MAYBE_TOTAL.test(label) && cells.some(addsUp));
-  if (!isTotal || above.length === 0 || written.includes(`"${label}"`)) return undefined;
-  return `the last row, ${label}, looks like a sum of the others. Remove it, or to run it write "${label}" in quotes.`;
-}
-
-/** A ditto mark opens a quoted cell, and the next one closes it. The lines between them are then each as wide as a row. */
-function swallowedRow({ line, cells }: CsvRecord, delimiter: string): string | undefined {
-  const index = cells.findIndex((cell) => cell.includes('\n'));
-  if (index < 0) return undefined;
-  const pieces = cells
-    .map((cell) => (cell.includes('\n') ? cell : ''))
-    .join(delimiter)
-    .split('\n');
-  const isRow = (piece: string) => piece.split(delimiter).length >= cells.length;
-  const isDitto = cells[index]?.trimStart() !== cells[index] || cells[index]?.startsWith(delimiter);
-  const swallowed = pieces.findIndex((piece, at) => at > 0 && isRow(piece));
-  if (swallowed < 0 || !isRow(pieces[0] ?? '') || (cells.length === 1 && !isDitto)) return undefined;
-  return `a quote opens a cell that swallows line ${line + swallowed}, which looks like a row: ${shown(cells[index] ?? '')}. If " is a ditto mark, write the value out. For such a cell, save the table as JSON Lines.`;
 }
 
 /** The header is the first line that names a wanted column; with none wanted, the first that is not a lone cell. */

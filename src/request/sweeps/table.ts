@@ -7,19 +7,18 @@ import type { Problems } from '../problems.ts';
 import { parseCsvTable } from './csv-table.ts';
 import { type Rows, rowsOfMaps } from './rows.ts';
 
-/** Reads CSV, TSV or JSON Lines. `wanted` holds the names that the steps have in braces, which tell where the header is. */
+/** Reads CSV, TSV, JSON Lines or a JSON list. `wanted` holds the names that the steps have in braces, which tell where the header is. */
 export function parseTable(
   text: string,
   file: string,
   wanted: ReadonlySet<string>,
   problems: Problems,
 ): Rows {
-  if (/^\s*\[\s*\{/.test(text))
-    throw new Refusal(`${file} is a JSON list. Write one object a line, as jq -c '.[]' does.`);
   const lines = splitLines(text);
+  const items = /^\s*\[\s*\{/.test(text) ? jsonMembers(text, '[') : undefined;
   const table =
-    /^\s*\{/.test(text) || /\.(jsonl|ndjson)$/i.test(file)
-      ? parseJsonLines(lines, file, problems)
+    items || /^\s*(\[\s*)?\{/.test(text) || /\.(jsonl|ndjson)$/i.test(file)
+      ? parseObjects(items ?? lines, file, items ? ': item ' : ':', problems)
       : parseCsvTable(lines, file, wanted, problems);
   problems.refuseIfAny();
   if (table.rows.length === 0)
@@ -29,12 +28,12 @@ export function parseTable(
   return table;
 }
 
-function parseJsonLines(lines: string[], file: string, problems: Problems): Rows {
+function parseObjects(lines: string[], file: string, beforeNumber: string, problems: Problems): Rows {
   const maps: Parameters<typeof rowsOfMaps>[1] = [];
   for (const [index, line] of lines.entries()) {
     if (problems.plenty || maps.length > LIMITS.steps) break;
     if (line.trim() === '') continue;
-    const place = `${file}:${index + 1}`;
+    const place = `${file}${beforeNumber}${index + 1}`;
     const values = problems.collect(() => objectOn(line, place));
     if (values) maps.push({ place, values });
   }
