@@ -64,7 +64,8 @@ function tooLargeForAnyNode(
     allocation.nodes.length > 1
       ? `no node has more than ${limit}`
       : `there ${isOne ? 'is' : 'are'} only ${limit}`;
-  if (gpus > 0 && largest.gpus === 0) return ['there is no GPU', WHERE_GPUS_COME_FROM[allocation.kind]];
+  if (gpus > 0 && largest.gpus === 0)
+    return ['there is no GPU', WHERE_GPUS_COME_FROM[allocation.header ? 'slurm' : allocation.kind]];
   if (gpus > largest.gpus)
     return [only(count(largest.gpus, 'GPU'), largest.gpus === 1), `Ask for fewer${orLarger(allocation)}.`];
   if (shape.memoryPerRank + shape.memoryPerNode > largest.memoryMiB)

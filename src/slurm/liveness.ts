@@ -16,7 +16,7 @@ export interface JobStart {
 
 export type JobLiveness = 'alive' | 'suspended' | 'dead' | 'unknown';
 
-export interface QueuedJob {
+interface QueueRow {
   state: string;
   restarts: number;
 }
@@ -73,7 +73,7 @@ async function readSite(
   };
 }
 
-function livenessIn(queue: Map<string, QueuedJob>, job: JobStart, mayHideOthers: boolean): JobLiveness {
+function livenessIn(queue: Map<string, QueueRow>, job: JobStart, mayHideOthers: boolean): JobLiveness {
   const queued = queue.get(job.id);
   return !queued && mayHideOthers && isOthers(job) ? 'unknown' : livenessOfStart(job.restarts, queued);
 }
@@ -86,7 +86,7 @@ async function readQueue(
   jobs: JobStart[],
   cluster: string | undefined,
   env: Environment,
-): Promise<Map<string, QueuedJob> | { fault: string }> {
+): Promise<Map<string, QueueRow> | { fault: string }> {
   const args = [
     // Without it squeue leaves out the jobs of hidden partitions.
     '--all',
@@ -113,7 +113,7 @@ export function hasEnded(state: string): boolean {
 }
 
 /** `queued` is absent once the controller has forgotten the job. */
-export function livenessOfStart(restarts: number, queued: QueuedJob | undefined): JobLiveness {
+export function livenessOfStart(restarts: number, queued: QueueRow | undefined): JobLiveness {
   if (!queued || hasEnded(queued.state)) return 'dead';
   if (queued.restarts < restarts) return 'unknown';
   // The count rises at the requeue, while the processes of the old start are still being killed.
@@ -123,8 +123,8 @@ export function livenessOfStart(restarts: number, queued: QueuedJob | undefined)
 }
 
 /** Nothing if a line is not a row: a missing row means a dead job, so a site's wrapper must not be misread. */
-function parseQueue(output: string): Map<string, QueuedJob> | undefined {
-  const queue = new Map<string, QueuedJob>();
+function parseQueue(output: string): Map<string, QueueRow> | undefined {
+  const queue = new Map<string, QueueRow>();
   for (const line of output.split('\n').filter((one) => one.trim() && !one.startsWith('CLUSTER: '))) {
     const [, id, state = '', restarts] = /^\s*(\d+)\s+([A-Z_]+)\s+(\d+)\s*$/.exec(line) ?? [];
     if (!id) return undefined;

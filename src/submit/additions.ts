@@ -29,8 +29,10 @@ export function sbatchWordsOf(submission: SubmitRequest, requeues: boolean): str
   const { sbatchOptions: typed, given } = submission;
   const warning = stoppingSignalOf(submission);
   const exported = given('export') ?? 'ALL';
-  // costep waits by itself, and not for spare jobs.
-  const kept = typed.filter(({ name }) => name !== 'wait' && !(warning && name === 'signal'));
+  // costep waits by itself, and not for spare jobs. With --quiet sbatch would not print the ID.
+  const kept = typed.filter(
+    ({ name }) => name !== 'wait' && name !== 'quiet' && !(warning && name === 'signal'),
+  );
   const added = [
     // Slurm would empty a requeued job's log at each start.
     ...(requeues ? ['--requeue', '--open-mode=append'] : []),

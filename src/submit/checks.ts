@@ -2,7 +2,6 @@ import { statSync } from 'node:fs';
 import { machine } from 'node:os';
 import { EXIT, Refusal } from '../base/errors.ts';
 import { isProgram } from '../base/files.ts';
-import { maxOf } from '../base/lists.ts';
 import { parseClock } from '../base/units.ts';
 import { duration, shown } from '../base/words.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
@@ -41,8 +40,7 @@ export async function prepareOnPaper(
   const env = { ...process.env };
   for (const path of [request.options.report, request.options.html]) if (path) checkWritable(path);
   const steps = request.steps.map(onAnyNodes);
-  const nodesWanted = maxOf(steps, ({ options }) => options.nodes?.min ?? 1);
-  const allocation = { ...jobOnPaper(given, target, nodesWanted), assumptions: [JOB_AS_ASKED] };
+  const allocation = { ...jobOnPaper(given, target), assumptions: [JOB_AS_ASKED] };
   const anywhere = { ...request, steps };
   const job = await discoverJob({ request: anywhere, paper: {} }, env, allocation);
   const { prepared, resume } = await prepareRun(anywhere, job, env);

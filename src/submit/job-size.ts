@@ -27,16 +27,13 @@ interface Asked {
   gpusPerNode?: number;
 }
 
-/**
- * One job as sbatch's options describe it. Where they leave an amount open, it is the most that a node has.
- * `nodesWanted` is the most that a step asks for, which counts only if the options leave the nodes open.
- */
-export function jobOnPaper(given: SbatchValues, target: Target, nodesWanted: number): Allocation {
+/** One job as sbatch's options describe it, on the fewest nodes. Where they leave an amount open, it is the most that a node has. */
+export function jobOnPaper(given: SbatchValues, target: Target): Allocation {
   const { config } = target.cluster;
   const largest = largestNode(given, target);
   const asked = askedBy(given);
   const { tasksPerNode = 1, cpusPerTask = 1, gpusPerTask, gpusPerNode } = asked;
-  const nodeCount = nodeCountOf(given, asked, largest, nodesWanted);
+  const nodeCount = nodeCountOf(given, asked, largest);
   const tasks = asked.tasks ?? tasksPerNode * nodeCount;
   const isWhole = given('exclusive') === '' || target.partitions.some((one) => one.givesWholeNodes);
   const hasAllCpus = isWhole || mayGetMoreCpus(given, asked, target);
@@ -106,18 +103,21 @@ function gpuCount(list: string | undefined): number | undefined {
   return sum(counts ?? [], (count) => count) || undefined;
 }
 
-function nodeCountOf(given: SbatchValues, asked: Asked, largest: typeof ANY_NODE, wanted: number): number {
+function nodeCountOf(given: SbatchValues, asked: Asked, largest: typeof ANY_NODE): number {
   // Of a range, Slurm gives as many as it can.
   const stated = Math.max(0, ...(given('nodes')?.match(/\d+/g) ?? []).map(Number));
-  const { tasks = 1, cpusPerTask = 1, gpusPerTask = 0, gpus = tasks * gpusPerTask } = asked;
-  const tasksPerNode = asked.tasksPerNode ?? Math.max(1, Math.floor(largest.cpus / cpusPerTask));
+  const { tasks = 1, cpusPerTask = 1, gpusPerTask, gpus = 0 } = asked;
+  const room = Math.min(
+    largest.cpus / cpusPerTask,
+    gpusPerTask ? largest.installedGpus / gpusPerTask : Infinity,
+  );
+  const tasksPerNode = asked.tasksPerNode ?? Math.max(1, Math.floor(room));
   const fewest = Math.max(
     hostsOf(given('nodelist')).length,
     Math.ceil(tasks / tasksPerNode),
     Math.ceil(gpus / (largest.installedGpus || Infinity)),
   );
-  const most = asked.tasksPerNode ? fewest : Math.max(tasks, gpus);
-  return Math.min(MOST_NODES, stated || Math.max(fewest, Math.min(most, wanted)));
+  return Math.min(MOST_NODES, stated || fewest);
 }
 
 function mayGetMoreCpus(given: SbatchValues, asked: Asked, { partitions }: Target): boolean {

@@ -110,9 +110,9 @@ test.each([
   ['-- --commands - <<<true', 125, 'cannot read standard input'],
   ['-- --table - echo {ranks} <t.csv', 125, 'cannot read standard input'],
   ['-- --table <(cat t.csv) echo {ranks}', 125, 'Save it in a file'],
-  ['-N1 -- -N2 true', 125, 'more than the 1 node'],
+  ['-n4 -- -N2 true', 125, 'more than the 1 node'],
   ['-n2 -c2 -- -J fits -n2 true --and -J wide -n3 -c2 true', 125, /wide.*Ask for more there/s],
-  ['-n4 -- --gpus-per-task=1 true', 125, /GPU.*--exclusive/s],
+  ['-n4 -- --gpus-per-task=1 true', 125, /Ask sbatch for GPUs.*--exclusive/s],
   ['--gres=gpu:2 -- --gpus-per-task=4 true', 125, /GPU.*Ask for more there/s],
   ['-n2 --mem=1G -- --each i=1,2 --mem=2G true', 125, /memory.*Ask for more there/s],
   ['-n2 -- --together --each i=1..3 true', 125, 'do not all fit'],
@@ -136,7 +136,7 @@ const PARTITION = 'PartitionName=all Default=YES Nodes=n1';
 
 test.each([
   ['--exclusive -- -n3 -G1 true', {}],
-  ['-n8 -- -N2 -w n9,n10 true', {}],
+  ['-N2 -n8 -- -N2 -w n9,n10 true', {}],
   ['-N2 --gpus-per-node=a100:2 -- -N2 --gpus-per-task=a100:2 true', {}],
   ['--gpus=4 --gpus-per-task=1 -- -n4 true', {}],
   ['-n2 -- --max-idle 1m --each n=1,4 -n {n} true', {}],
