@@ -20,6 +20,7 @@ interface Unsuccessful {
 
 /** Works out what a step's end means for the steps that come after it. Each method returns those that became ready. */
 export class Dependents {
+  hasSkipped = false;
   /** For dependents that are submitted later. */
   private readonly unsuccessful = new Map<number, Unsuccessful>();
   private readonly afterAny = oncePerList((indexes: readonly number[]) => new Set(indexes));
@@ -65,6 +66,7 @@ export class Dependents {
     const steps = [...skipped, ...[...ending.keys()].slice(1)].filter(
       (step) => ending.get(step) === 'failed' && !isSupport(step),
     );
+    this.hasSkipped ||= steps.length > 0;
     if (steps.length > 0) this.emit({ type: 'skipped', steps, because: { name: because.name } });
     return freed;
   }

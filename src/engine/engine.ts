@@ -324,7 +324,7 @@ export class Engine {
   }
 
   private exitCode(): number {
-    const { firstFailure, firstSaved, hasLeftWork } = this.steps;
+    const { firstFailure, firstSaved } = this.steps;
     switch (this.stoppedBy?.kind) {
       case 'signal':
         return signalCode(this.stoppedBy.signal);
@@ -340,8 +340,13 @@ export class Engine {
         return EXIT.leftToOthers;
       default:
         if (this.isHalted) return firstFailure ?? EXIT.cannotWrite;
-        return firstFailure ?? firstSaved ?? (hasLeftWork || this.backlog.hasParked ? EXIT.leftToOthers : 0);
+        return firstFailure ?? firstSaved ?? this.codeWithNoFailure();
     }
+  }
+
+  private codeWithNoFailure(): number {
+    if (this.steps.hasLeftWork || this.backlog.hasParked) return EXIT.leftToOthers;
+    return this.steps.isCutByCancel(this.settings.hasEarlierSuccess) ? signalCode('SIGTERM') : 0;
   }
 }
 

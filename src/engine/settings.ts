@@ -17,6 +17,8 @@ export interface EngineSettings {
   repeatsWaits?: boolean;
   /** Start without a look at the job's foreign steps, and look only once Slurm turns a step away. */
   trustsLedger?: boolean;
+  /** Some steps of the request are not submitted, since they are done. */
+  hasEarlierSuccess?: boolean;
   /** When the job reaches its time limit. */
   jobEndsAt?: number;
 }

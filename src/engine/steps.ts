@@ -35,6 +35,8 @@ export class Steps {
   firstSaved?: number;
   /** A step was not started for its `--needs-time`. */
   hasLeftWork = false;
+  private hasSuccess = false;
+  private hasCancelled = false;
   private readonly dependents: Dependents;
   private lastStallRetry = -Infinity;
 
@@ -44,6 +46,11 @@ export class Steps {
     private readonly parts: Parts,
   ) {
     this.dependents = new Dependents(parts.backlog, parts.support, emit);
+  }
+
+  /** Cancelling a step is no failure, unless that kept others from running, or nothing has succeeded. */
+  isCutByCancel(hasEarlierSuccess = false): boolean {
+    return this.hasCancelled && (this.dependents.hasSkipped || !(this.hasSuccess || hasEarlierSuccess));
   }
 
   submit(steps: readonly Step[]): void {
@@ -152,6 +159,8 @@ export class Steps {
     this.parts.waits.end(step);
     this.parts.retries.forget(step);
     const freed = this.dependents.ended(step, outcome);
+    this.hasSuccess ||= state === 'succeeded';
+    this.hasCancelled ||= cause.kind === 'cancelled';
     if (cause.kind === 'saved-work') this.firstSaved ??= code;
     else if (cause.kind === 'needs-time') this.hasLeftWork = true;
     else if (state !== 'succeeded' && state !== 'stopped' && state !== 'skipped') {

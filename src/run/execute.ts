@@ -112,7 +112,7 @@ export async function execute(
   );
   const engine: Engine = new Engine(
     nodeSet,
-    { ...settingsOf(prepared, journal.run), ...extras.settings },
+    { ...settingsOf(prepared, journal.run), hasEarlierSuccess: steps.done.size > 0, ...extras.settings },
     {
       clock: systemClock,
       ledger: extras.runsLedger ?? ledger,

@@ -8,8 +8,8 @@ import type { RunSpec } from '../launchers/launcher.ts';
 import { Probe } from '../probe/probe.ts';
 
 /** The node tries this often before it answers, so that a service that takes minutes costs few questions. */
-const TRIES = 10;
-const PAUSE_SECONDS = 0.1;
+const TRIES = 20;
+const PAUSE_SECONDS = 0.05;
 /** A try that hangs, as on a server that accepts and does not answer yet, is made again. */
 const LONGEST_TRY_SECONDS = 60;
 const LONGEST_LINE = 4096;

@@ -42,7 +42,9 @@ export function accountedSpan(row: Row): Span {
 export function startedSpans(run: RunRecord, rows: Rows, runningAt?: number): Started[] {
   const readySince = new Map<number, number>();
   const byWorker = workerClock(run);
-  return run.attempts.flatMap((attempt) => {
+  // An attempt that was cut short and queued again has no recorded end, but sacct has one.
+  const interrupted = run.interrupted.filter((attempt) => rows.of(attempt, run)?.end);
+  return [...interrupted, ...run.attempts].flatMap((attempt) => {
     const row = rows.of(attempt, run);
     const since = readySince.get(attempt.step) ?? run.startedAt;
     readySince.set(attempt.step, attempt.endedAt ?? since);

@@ -60,7 +60,7 @@ describe('submit and seal', () => {
 });
 
 describe('cancel', () => {
-  test('a running step is not retried, its dependents are skipped, and the run may exit 0', async () => {
+  test('a running step is not retried, its dependents are skipped, and so the run does not exit 0', async () => {
     const job = new FakeJob();
     const run = job.run({
       a: { onSignal: 0, options: { retries: 3 } },
@@ -69,10 +69,21 @@ describe('cancel', () => {
     });
     await job.advance(1);
     expect(run.cancel('a')).toBe(true);
-    expect(await run.finish()).toBe(0);
+    expect(await run.finish()).toBe(143);
     expect(run.states).toEqual({ a: 'stopped', next: 'skipped', other: 'succeeded' });
     expect(job.attemptsOf('a').map(({ signals }) => signals)).toEqual([['SIGTERM']]);
     expect(run.cancel('other')).toBe(false);
+  });
+
+  test.each([
+    [false, 143],
+    [true, 0],
+  ])('with no other step, an earlier success (%s) decides the exit code', async (hasEarlierSuccess, code) => {
+    const job = new FakeJob();
+    const run = job.run({ a: {} }, { hasEarlierSuccess });
+    await job.advance(1);
+    run.cancel('a');
+    expect(await run.finish()).toBe(code);
   });
 
   test('a queued step never starts, and gives up its turn', async () => {
