@@ -13,6 +13,8 @@ export const REPORT_COLUMNS = [
   'seconds',
   'cpu_efficiency',
   'max_rss_mib',
+  'gpu_utilization',
+  'max_gpu_mib',
   'output',
   'error',
   'reason',

@@ -110,6 +110,8 @@ export interface GpuUsage {
   gpuUtilization?: number;
   /** The most that one rank had on one GPU. */
   maxGpuMiB?: number;
+  /** That GPU's memory. */
+  gpuSizeMiB?: number;
 }
 
 /** What a rank saw of itself as it started. */

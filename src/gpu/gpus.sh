@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2206 # the variables come from gpu/, and from the probe's shell
+# shellcheck shell=bash disable=SC2154,SC2206,SC2030,SC2031 # the variables come from gpu/, and from the probe's shell
 # The questions that costep puts to a node about its GPUs.
 
 # Sets $tool to the first program in $tools that suits the node's GPUs.

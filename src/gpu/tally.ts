@@ -1,4 +1,4 @@
-import { groupBy, maxOf, sum, unique } from '../base/lists.ts';
+import { groupBy, sum, unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import type { GpuUsage, Witness } from '../engine/ports.ts';
 import type { RunSpec } from '../launchers/launcher.ts';
@@ -26,7 +26,6 @@ export class GpuTally {
   mostNeighbours = 0;
   private readonly places: string[];
   private readonly utilizations: number[] = [];
-  private wasSeen = false;
   /** By rank, the GPUs that it was seen on. */
   private readonly seenOn = new Map<number, GpuUse[]>();
 
@@ -55,7 +54,6 @@ export class GpuTally {
     const gpus = unique(own.map(({ host, gpu }) => `${host} ${gpu}`));
     if (own.every(({ utilization }) => utilization !== undefined))
       this.utilizations.push(busy / Math.max(1, this.places.length, gpus.length));
-    this.wasSeen ||= own.length > 0;
     this.wasBusy ||= busy >= LEAST_BUSY;
     this.wasWithoutMps ||= own.some(({ hasMpsServer }) => !hasMpsServer);
     for (const [rank, uses] of groupBy(own, (use) => rankOfUse(use)?.rank ?? -use.pid)) {
@@ -74,12 +72,13 @@ export class GpuTally {
 
   get usage(): GpuUsage | undefined {
     const { utilizations } = this;
-    if (!this.wasSeen) return undefined;
+    const [first] = [...this.seenOn.values()].flat();
+    if (!first) return undefined;
     const mean = sum(utilizations, (part) => part) / utilizations.length;
-    const isKnown = maxOf(utilizations, (part) => part) >= 0;
     return {
-      gpuUtilization: isKnown ? Math.min(1, Math.round(mean * 100) / 100) : undefined,
+      gpuUtilization: utilizations.length > 0 ? Math.min(1, Math.round(mean * 100) / 100) : undefined,
       maxGpuMiB: this.peakMiB || undefined,
+      gpuSizeMiB: first.totalMiB,
     };
   }
 

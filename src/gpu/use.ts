@@ -14,6 +14,7 @@ export interface GpuUse extends GpuUser {
   /** As a witness names it, or else the tool's index. */
   gpu: string;
   uuid?: string;
+  totalMiB?: number;
   /** The part of the time for which it kept the GPU busy. */
   utilization?: number;
   hasMpsServer: boolean;
@@ -71,14 +72,14 @@ function needsProcessUse({ tool, installed }: Listing): boolean {
 }
 
 function usesOn(host: string, listing: Listing, byProcess: Map<string, number>, isLocal: boolean): GpuUse[] {
-  return listing.installed.flatMap(({ index, uuid, users, utilization }) => {
+  return listing.installed.flatMap(({ index, uuid, totalMiB, users, utilization }) => {
     const programs = users.filter((user) => !isMpsServer(user));
     const hasMpsServer = programs.length < users.length;
     const evenPart = utilization === undefined ? undefined : utilization / programs.length;
     const [gpu = index] = physicalGpus(index, listing.devices, isLocal) ?? [];
     return programs.map((user) => ({
       ...user,
-      ...{ host, gpu, uuid, hasMpsServer },
+      ...{ host, gpu, uuid, totalMiB, hasMpsServer },
       utilization: (hasMpsServer ? undefined : byProcess.get(`${index} ${user.pid}`)) ?? evenPart,
     }));
   });

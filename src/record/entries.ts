@@ -1,4 +1,4 @@
-import type { Witness } from '../engine/ports.ts';
+import type { GpuUsage, Witness } from '../engine/ports.ts';
 import type { Hold, Share } from '../placement/shape.ts';
 
 /**
@@ -149,6 +149,9 @@ export interface Asked {
   memoryPerNode?: number;
   memoryPerCpu?: number;
   timeLimit?: number;
+  /** What each rank claimed of its GPU's memory. */
+  gpuMiB?: number;
+  mps?: true;
 }
 
 export interface Ended {
@@ -170,7 +173,7 @@ export interface Ended {
 }
 
 /** What an attempt used. */
-export interface Usage {
+export interface Usage extends GpuUsage {
   /** Of all its ranks. */
   cpuSeconds?: number;
   /** The most that one rank had. */

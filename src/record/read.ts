@@ -142,7 +142,8 @@ class Replay {
   }
 
   private addUsage(used: Record<string, Usage>): void {
-    for (const attempt of this.attempts.values()) attempt.usage = used?.[attempt.claim] ?? attempt.usage;
+    for (const attempt of this.attempts.values())
+      if (used?.[attempt.claim]) attempt.usage = { ...attempt.usage, ...used[attempt.claim] };
   }
 
   private addEvent(line: Line): void {

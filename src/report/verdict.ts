@@ -65,7 +65,8 @@ export function describePlanHeld({ planHeld, planDoubt, steps, witnesses }: JobV
     return 'There is not enough evidence on the plan: some steps have neither a record in sacct nor a report from every rank.';
   if (!planHeld) return 'The plan did not hold.';
   if (witnesses.ranks === 0) return "The plan held, by sacct's nodes and rank counts. No rank was witnessed.";
-  return `The plan held: ${count(witnesses.ranks, 'rank')} reported from the planned hosts${witnesses.withGpus ? ', and no GPU was held twice' : ''}.`;
+  const gpus = `, and no GPU was ${witnesses.unseen > 0 ? 'handed out' : 'held'} twice`;
+  return `The plan held: ${count(witnesses.ranks, 'rank')} reported from the planned hosts${witnesses.withGpus ? gpus : ''}.`;
 }
 
 export function describeFinding({ code, message }: Finding): string {

@@ -175,12 +175,13 @@ function launched(
   };
 }
 
-function askedBy({ step: { options, shape }, timeLimit }: Assignment): Asked | undefined {
+function askedBy({ step: { options, shape }, placement, timeLimit }: Assignment): Asked | undefined {
   const memoryPerNode = options.mem && shape.memoryPerNode;
   const memoryPerCpu = options['mem-per-cpu'] && shape.memoryPerRank / shape.cpusPerRank;
-  return (memoryPerNode ?? memoryPerCpu ?? timeLimit) === undefined
+  const [gpuMiB, mps] = [placement.shares[0]?.gpuMiB || undefined, shape.mps];
+  return (memoryPerNode ?? memoryPerCpu ?? timeLimit ?? gpuMiB ?? mps) === undefined
     ? undefined
-    : { memoryPerNode, memoryPerCpu, timeLimit };
+    : { memoryPerNode, memoryPerCpu, timeLimit, gpuMiB, mps };
 }
 
 function ended(event: Ended, position: number): Entry {

@@ -66,6 +66,8 @@ function byClaim(rows: readonly Row[]): Map<string, Usage> {
   );
 }
 
-function usageOf({ cpuSeconds, maxRssMiB, running }: Row): Usage | undefined {
-  return running || (cpuSeconds ?? maxRssMiB) === undefined ? undefined : { cpuSeconds, maxRssMiB };
+function usageOf({ cpuSeconds, maxRssMiB, gpuUsage, running }: Row): Usage | undefined {
+  return running || (cpuSeconds ?? maxRssMiB) === undefined
+    ? undefined
+    : { cpuSeconds, maxRssMiB, ...gpuUsage };
 }

@@ -40,8 +40,8 @@ export interface JobVerdict extends Timing {
   planHeld: boolean | null;
   /** Why a plan is neither confirmed nor refuted. */
   planDoubt?: 'no-evidence' | 'too-short';
-  /** How many ranks reported, and how many of them a GPU that could be identified. */
-  witnesses: { ranks: number; withGpus: number };
+  /** How many ranks reported, and how many of them a whole GPU that could be identified. Only a variable keeps `unseen` of those to it. */
+  witnesses: { ranks: number; withGpus: number; unseen: number };
 }
 
 export interface RunVerdict {
@@ -119,7 +119,10 @@ function judgeJob({ job, runs = [], onlyRuns, shims = [], fault }: Evidence): Jo
     ...planAnswer(started, findings, turns),
     witnesses: {
       ranks: witnesses(({ attempt }) => attempt.ranks.length),
-      withGpus: witnesses(({ attempt }) => attempt.ranks.filter(({ gpus }) => gpus?.length).length),
+      withGpus: witnesses(ranksWithWholeGpus),
+      unseen: witnesses((span) =>
+        span.attempt.hold === 'shared' && !span.attempt.usage?.maxGpuMiB ? ranksWithWholeGpus(span) : 0,
+      ),
     },
   };
 }
@@ -163,4 +166,10 @@ function serialFinding(steps: Span[], job: AccountedJob, shims: readonly Shim[])
 
 function hull(intervals: Interval[]): Interval {
   return { start: minOf(intervals, ({ start }) => start), end: maxOf(intervals, ({ end }) => end) };
+}
+
+function ranksWithWholeGpus({ attempt: { shares, ranks } }: Started): number {
+  return shares.some(({ gpuMiB }) => gpuMiB !== undefined)
+    ? 0
+    : ranks.filter(({ gpus }) => gpus?.length).length;
 }

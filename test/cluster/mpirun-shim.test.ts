@@ -49,7 +49,9 @@ for (const [release, mpis] of SITES) {
             costep verify --expect overlap || exit
             ${line('a', '', 'free.log')} ${line('b', '', 'free.log')} wait`);
           expectCode(ran);
-          expect(ran.out).toContain('12 ranks reported from the planned hosts, and no GPU was held twice');
+          expect(ran.out).toContain(
+            '12 ranks reported from the planned hosts, and no GPU was handed out twice',
+          );
           expect(ran.out.match(/of 6 on n\d+ sum 15/g)).toHaveLength(24);
           expect(ran.err.match(/where mpirun alone .* COSTEP_WHOLE=1/g)).toHaveLength(1);
           for (const ranks of ['named.log', 'free.log'].map((log) => ranksOf(ran, log))) {

@@ -82,6 +82,19 @@ describe.concurrent('steps that share a GPU', () => {
     expect(ran.err.match(/clears the environment/g)).toHaveLength(1);
   });
 
+  test("the report has each step's use of its GPU, and advice to match", async () => {
+    const ran = await withGpus(
+      H100.repeat(2),
+      `costep run -J train --each i=1,2 hold 900 idle sleep 3.5 --and -J full hold 70000 busy sleep 3.5
+       costep report --csv --columns name,gpu_utilization,max_gpu_mib; costep report`,
+    );
+    expect(ran.out.replaceAll('\r', '')).toMatch(
+      /train-1,0(.01)?,1418\ntrain-2,0(.01)?,1418\nfull,0.99,70518\n/,
+    );
+    expect(ran.out).toMatch(/train kept its GPU [01]% busy and used 1.4G: try --gpu-mem 2G --mps/);
+    expect(ran.out).toContain('full kept its GPU 99% busy and used 68.9G\n');
+  });
+
   test('the verdict goes by the GPU that a rank really used', async () => {
     const ran = await withGpus(
       H100.repeat(2),

@@ -3,6 +3,7 @@ import { count, listed, printable } from '../../base/words.ts';
 import { isDone, type StepResult } from '../../campaign/results.ts';
 import { OUT_OF_MEMORY_CODE } from '../../engine/causes.ts';
 import { lastSecondsOf, secondsOf } from '../results/columns.ts';
+import { gpuUse } from './gpu-use.ts';
 import { nextJob } from './job.ts';
 import { type Advice, cpuUse, type Measured, memoryUse, type ResourceUse, timeUse } from './resources.ts';
 
@@ -53,6 +54,7 @@ function adviceOnStep(step: string, steps: StepResult[]): Advice[] {
       : [];
   return [
     ...sentence(name, [cpu, memory]),
+    ...gpuUse(name, measured, isEnough),
     ...sentence(name, [time]),
     ...limitHit(outOfMemory, 'memory', '--mem'),
     ...limitHit(timedOut, 'time', '-t'),

@@ -3,7 +3,7 @@ import type { Column } from '../results/columns.ts';
 import { numberIn } from '../results/sort.ts';
 import { escaped } from './text.ts';
 
-const MEASURED = ['seconds', 'max_rss_mib', 'cpu_efficiency'];
+const MEASURED = ['seconds', 'max_rss_mib', 'cpu_efficiency', 'gpu_utilization', 'max_gpu_mib'];
 /** As many as the plot has colours. */
 const FEW_VALUES = 8;
 

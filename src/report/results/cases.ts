@@ -87,6 +87,7 @@ function caseOf(name: string, own: StepResult[], shared: StepResult[], titleOf: 
       results: Object.fromEntries([...results].map(([key, cells]) => [key, cells.join('; ')])),
       start: finite(minOf(attempts, ({ start = Infinity }) => start)),
       end: telling.last?.end && finite(maxOf(attempts, ({ end = -Infinity }) => end)),
+      maxGpuMiB: finite(maxOf(attempts, ({ maxGpuMiB = -Infinity }) => maxGpuMiB)),
       maxRssMiB: finite(maxOf(attempts, ({ maxRssMiB = -Infinity }) => maxRssMiB)),
     },
   };

@@ -61,6 +61,18 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading
     shown: ({ last }) => ifKnown(last?.maxRssMiB, size),
     unit: 'MiB',
   },
+  gpu_utilization: {
+    title: 'GPU',
+    of: ({ last }) => last?.gpuUtilization,
+    shown: ({ last }) => ifKnown(last?.gpuUtilization, (part) => `${Math.round(part * 100)}%`),
+    unit: '1 is 100%',
+  },
+  max_gpu_mib: {
+    title: 'GPU_MEM',
+    of: ({ last }) => last?.maxGpuMiB,
+    shown: ({ last }) => ifKnown(last?.maxGpuMiB, size),
+    unit: 'MiB',
+  },
   output: { title: 'OUTPUT', of: ({ last }) => last?.output },
   error: { title: 'ERROR', of: errorOf },
   reason: { title: 'REASON', of: whyNotDone },

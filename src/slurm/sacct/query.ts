@@ -10,7 +10,7 @@ import { parseTable } from './table.ts';
 
 /** sacct escapes nothing, so the name goes last. */
 const FIELDS =
-  'JobID,JobIDRaw,State,ExitCode,Start,End,ElapsedRaw,NNodes,NTasks,AllocCPUS,AllocTRES,NodeList,TotalCPU,MaxRSS,JobName';
+  'JobID,JobIDRaw,State,ExitCode,Start,End,ElapsedRaw,NNodes,NTasks,AllocCPUS,AllocTRES,NodeList,TotalCPU,MaxRSS,TRESUsageInAve,TRESUsageInMax,JobName';
 const MOST_SUBMIT_LINES = 200;
 const SEPARATOR = '\x1f';
 
@@ -61,7 +61,7 @@ async function poll(
 
 /** The steps of these jobs that have ended, with what they used. None where sacct does not answer in time. */
 export async function readUsage(jobIds: string[], timeoutSeconds: number): Promise<Row[]> {
-  const format = '--format=JobIDRaw,State,TotalCPU,MaxRSS,JobName';
+  const format = '--format=JobIDRaw,State,TotalCPU,MaxRSS,TRESUsageInAve,TRESUsageInMax,JobName';
   const args = ['-j', jobIds.join(','), '--duplicates', '--parsable2', '--noconvert', format];
   const answer = await askSlurm('sacct', args, { timeoutMs: timeoutSeconds * 1000 });
   if (!answer.ok || !answer.text.includes('JobID')) return [];

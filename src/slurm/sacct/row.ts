@@ -23,6 +23,8 @@ export interface Row {
   /** Of all its ranks, and the most memory that one of them had. */
   cpuSeconds?: number;
   maxRssMiB?: number;
+  /** Where the site gathers it, from 23.02. */
+  gpuUsage?: { gpuUtilization: number; maxGpuMiB: number };
   /** Its TRES has the billing that belongs to a job. Absent without that column. */
   isBilled?: boolean;
   /** Slurm gives a step of mpirun's daemons the job's own start and TRES (`--external-launcher`, from 23.11). */
@@ -54,6 +56,8 @@ const COLUMNS = {
   submitLine: ['submitline'],
   cpuTime: ['totalcpu'],
   maxRss: ['maxrss'],
+  meanUsage: ['tresusageinave'],
+  peakUsage: ['tresusageinmax'],
 };
 
 const FIELDS = new Map(
@@ -104,6 +108,7 @@ export function rowOf(cells: Cells): Row {
     submitLine: cells.submitLine || undefined,
     cpuSeconds: readCpuTime(cells.cpuTime),
     maxRssMiB: readMemory(cells.maxRss),
+    gpuUsage: gpuUsageOf(cells, tres.gpus),
   };
 }
 
@@ -135,6 +140,14 @@ function readCpuTime(text = ''): number | undefined {
 /** "5120K", or bytes under `--noconvert`. It is 0 for a step that ended before the first sample. */
 function readMemory(text = ''): number | undefined {
   return (/^\d+$/.test(text) ? Math.ceil(Number(text) / 2 ** 20) : readSize(text)) || undefined;
+}
+
+/** Slurm adds up the percentages of a rank's GPUs. A step that it never saw on a GPU has zeros. */
+function gpuUsageOf({ meanUsage = '', peakUsage = '', ranks }: Cells, gpus = 0): Row['gpuUsage'] {
+  const maxGpuMiB = readMemory(/gres\/gpumem=([^,]+)/.exec(peakUsage)?.[1]);
+  const percent = Number(/gres\/gpuutil=([\d.]+)/.exec(meanUsage)?.[1] ?? 0);
+  const gpusPerRank = Math.max(1, gpus / (amount(ranks) ?? 1));
+  return maxGpuMiB ? { gpuUtilization: Math.min(1, percent / 100 / gpusPerRank), maxGpuMiB } : undefined;
 }
 
 export function exitCodeOf(status: number, signal: number): number {
