@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import { isatty } from 'node:tty';
 import { sum } from '../base/lists.ts';
-import { identify, statOf } from '../base/processes.ts';
+import { identify } from '../base/processes.ts';
 import type { LaunchCause } from '../engine/causes.ts';
 import type { AttemptEvent, AttemptHandle, Witness } from '../engine/ports.ts';
 import { inspect } from '../probe/inspect.ts';
@@ -9,6 +9,7 @@ import { type Child, type Exit, type Stdio, startChild } from '../process/child.
 import type { Cost } from '../process/headroom.ts';
 import { type MessageSource, StderrFilter } from '../process/stderr-filter.ts';
 import type { Stream } from '../process/tail.ts';
+import { aroundSuspension, isInForeground, relayInput } from '../process/terminal.ts';
 import { AttemptEnd } from './attempt-end.ts';
 import type { ExitReason } from './blame.ts';
 import { underUsersFileLimit } from './file-limit.ts';
@@ -53,6 +54,7 @@ export class Ranks {
   private readonly streams: Readable[] = [];
   private readonly timers: NodeJS.Timeout[] = [];
   private giveBack = () => {};
+  private endInput?: () => void;
 
   constructor(
     readonly spec: RunSpec,
@@ -78,6 +80,7 @@ export class Ranks {
   start({ stdio, needsTerminal, cost }: Wiring): void {
     const { launch, context } = this;
     const count = launch.commands.length;
+    const input = this.input(needsTerminal);
     this.giveBack = context.headroom.reserve({
       files: cost.files * count,
       processes: cost.processes * count,
@@ -88,7 +91,7 @@ export class Ranks {
       const options = {
         env: { ...this.spec.env, ...launch.env },
         cwd: launch.cwd,
-        stdio: [this.input(), ...stdio],
+        stdio: [input, ...stdio],
         needsTerminal,
       };
       const limit = underUsersFileLimit(this.spec.env);
@@ -100,6 +103,12 @@ export class Ranks {
       this.files.tidy(this.stepId);
       throw error;
     }
+    // Ctrl-Z does not reach a rank in a session of its own, which would go on reading the terminal.
+    if (input === 'inherit' && isatty(0) && !needsTerminal)
+      this.endInput = aroundSuspension(
+        () => this.signalChildren('SIGSTOP'),
+        () => this.signalChildren('SIGCONT'),
+      );
     this.output.prepare(this.spec.placement);
   }
 
@@ -129,6 +138,9 @@ export class Ranks {
     if (this.hasBegun) return;
     this.hasBegun = true;
     this.output.open(this.stepId);
+    // Only now, since a launch that Slurm turns away would take the input with it.
+    const inputs = this.children.flatMap(({ stdin }) => stdin?.on('error', () => {}) ?? []);
+    if (inputs.length > 0) this.endInput = relayInput(inputs);
     const { out } = this.launch.outputs;
     const output = out?.perRank ? out.text : this.end.outputPath();
     this.emit({ type: 'begun', stepId: this.stepId, secondsAgo, output });
@@ -207,24 +219,25 @@ export class Ranks {
 
   private release(): void {
     for (const timer of this.timers) clearTimeout(timer);
-    for (const { stdin } of this.children) if (stdin) process.stdin.unpipe(stdin);
+    this.endInput?.();
     this.context.reaper.release(this.children);
     this.giveBack();
     this.tellWitnesses();
     this.files.tidy(this.stepId);
   }
 
-  private input(): Stdio {
-    const self = this.context.lone && isatty(0) && statOf(process.pid);
+  private input(needsTerminal = false): Stdio {
+    if (!this.context.lone) return 'ignore';
+    if (this.launch.commands.length > 1) return 'pipe';
+    if (!isatty(0)) return 'inherit';
+    if (!needsTerminal && !this.areRanks) return 'pipe';
     // In the background, a step must not take what is typed at the shell.
-    if (!this.context.lone || (self && self.terminalGroup !== self.group)) return 'ignore';
-    return this.launch.commands.length > 1 ? 'pipe' : 'inherit';
+    return isInForeground() ? 'inherit' : 'ignore';
   }
 
   private adopt(child: Child): void {
     this.children.push(child);
     this.context.reaper.guard([child]);
-    if (child.stdin) process.stdin.pipe(child.stdin.on('error', () => {}));
     const [, out] = child.streams;
     if (!out) return;
     this.streams.push(out);

@@ -1,10 +1,10 @@
 import type { Ora } from 'ora';
-import { statOf } from '../base/processes.ts';
 import { after, now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import { duration, number } from '../base/words.ts';
 import type { EngineEvent } from '../engine/events.ts';
 import type { Step } from '../placement/step.ts';
+import { isInForeground } from '../process/terminal.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import { describeEvent, describeLeftovers, type Level, levelOf } from './events.ts';
 import { type Screen, screenOf } from './layout.ts';
@@ -125,9 +125,4 @@ export class LiveReport {
     this.ticker = setInterval(draw, FRAME_MS / 2);
     draw();
   }
-}
-
-function isInForeground(): boolean {
-  const self = statOf(process.pid);
-  return !self || self.terminalGroup < 0 || self.terminalGroup === self.group;
 }

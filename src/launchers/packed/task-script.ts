@@ -57,15 +57,19 @@ export function taskScript(spec: LaunchSpec, setting: TaskSetting): TaskScript {
   const setup = `${folder}${assignments(common, throughEnv)}`;
   const pid = spec.allocation.kind === 'local' ? '' : 'export SLURM_TASK_PID=$BASHPID;';
   const before = `${assignments(own, throughEnv)}${pid}${redirections(files, facts)}`;
+  return { setup, run: before + starting(spec, own, throughEnv, setting.hasBashEnv) };
+}
+
+function starting(spec: LaunchSpec, own: Environment, throughEnv: string[], hasBashEnv: boolean): string {
   const command = commandOf(spec);
   const words = [...(throughEnv.length > 0 ? ['/usr/bin/env', ...throughEnv] : []), ...command];
   const exec = `exec -- ${words.map(asciiWord).join(' ')}`;
   const isSet = (name: string) => (own[name] ?? spec.env[name]) !== undefined;
   const line = lineOf(spec.step);
   const isBareLine = line !== undefined && words.length === 4 && words[3] === line;
-  const program = isBareLine && !setting.hasBashEnv && onlyProgramOf(line, spec.env);
+  const program = isBareLine && !hasBashEnv && onlyProgramOf(line, spec.env);
   const direct = program && withoutShell(line, program, isSet, exec);
-  return { setup, run: `${before}${direct || exec}` };
+  return direct || exec;
 }
 
 const keptNames = new WeakMap<Environment, string[]>();
