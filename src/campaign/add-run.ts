@@ -1,5 +1,7 @@
 import { foldHosts } from '../base/hostlist.ts';
 import { maxOf, sum } from '../base/lists.ts';
+import { pathsIn } from '../files/outputs.ts';
+import { NOT_NOTED, type Outputs, type StepKey } from '../record/entries.ts';
 import {
   DONE_EARLIER,
   LOST_STEP,
@@ -7,7 +9,13 @@ import {
   type RunRecord,
   type StepRecord,
 } from '../record/read.ts';
-import { type AttemptIndex, type NewestAttempt, outputPlace, type StepAttempts } from './attempts.ts';
+import {
+  type AttemptIndex,
+  type NewestAttempt,
+  type Occupant,
+  placeOf,
+  type StepAttempts,
+} from './attempts.ts';
 
 /** Adds what one run says of its steps. Of a step that it never started, it says nothing. */
 export function addRun(index: AttemptIndex, run: RunRecord): void {
@@ -17,8 +25,9 @@ export function addRun(index: AttemptIndex, run: RunRecord): void {
   for (const attempt of all) {
     if (hasRun(attempt)) counts[attempt.step] = (counts[attempt.step] ?? 0) + 1;
     if (attempt.launchedAt >= (lasts[attempt.step]?.launchedAt ?? 0)) lasts[attempt.step] = attempt;
+    addPlaces(index, run, attempt);
   }
-  addPlaces(index, run, all);
+  addChanges(index, run);
   for (const [at, step] of run.steps.entries()) {
     const attempts = attemptsOf(run, step, lasts[at], counts[at] ?? 0);
     if (attempts && step.key !== LOST_STEP.key) index.add(keyIn(run, step), attempts);
@@ -26,29 +35,43 @@ export function addRun(index: AttemptIndex, run: RunRecord): void {
 }
 
 /** Each line of `costep srun` is a step of its own, however often the script repeats it. */
-export function keyIn({ id, series }: Pick<RunRecord, 'id' | 'series'>, { key }: { key: string }): string {
-  return series ? `${key} ${id}` : key;
+export function keyIn({ id, series }: Pick<RunRecord, 'id' | 'series'>, { key }: { key: StepKey }): StepKey {
+  return series ? (`${key} ${id}` as StepKey) : key;
 }
 
-/** Runs with the same source are versions of one list of steps. */
-export function sourceOf({ source, list }: Pick<RunRecord, 'source' | 'list'>): string | undefined {
-  return source ?? list;
+/** When a run started, by the campaign's clock. */
+export function startOf({ startedAt, lag = 0 }: Pick<RunRecord, 'startedAt' | 'lag'>): number {
+  return startedAt + lag;
 }
 
-function addPlaces(index: AttemptIndex, run: RunRecord, attempts: RecordedAttempt[]): void {
-  const emptied = new Set<string>();
-  const source = sourceOf(run);
-  for (const attempt of attempts) {
-    const step = run.steps[attempt.step] ?? LOST_STEP;
-    const occupant = { key: step.key, name: step.name, run: run.id, at: attempt.launchedAt };
-    if (step.nameKey) index.occupy(step.nameKey, occupant);
-    const file = attempt.outputs ?? attempt.output;
-    // A run empties each file once, for the first of its steps that writes there.
-    if (!source || !file || step.appends || file.startsWith('/dev/') || emptied.has(file)) continue;
-    emptied.add(file);
-    index.occupy(outputPlace(source, file), occupant);
-    index.occupy(file, occupant);
+function addPlaces(index: AttemptIndex, run: RunRecord, attempt: RecordedAttempt): void {
+  const { claim, outputs, written = [], launchedAt, endedAt = launchedAt, lag = 0 } = attempt;
+  const { key, name, nameKey } = run.steps[attempt.step] ?? LOST_STEP;
+  for (const path of written) index.noteWritten(placeOf(run, path), endedAt + lag);
+  if (!nameKey && !outputs) return;
+  const occupant = { key, claim, name, run: run.id, at: launchedAt + lag };
+  if (nameKey) index.occupy(nameKey, occupant);
+  occupy(index, run, outputs, occupant);
+}
+
+function occupy(index: AttemptIndex, run: RunRecord, outputs: Outputs | undefined, occupant: Occupant): void {
+  for (const path of [...pathsIn(outputs), ...(outputs?.common ?? [])]) {
+    const tag = outputs?.copies?.[path];
+    index.occupy(placeOf(run, path), tag ? { ...occupant, tag } : occupant);
   }
+}
+
+/** What the run did to the results of earlier ones. */
+function addChanges(index: AttemptIndex, run: RunRecord): void {
+  for (const log of run.emptied?.flatMap(({ logs }) => logs) ?? [])
+    index.occupy(placeOf(run, log), { name: 'another run', run: run.id, at: startOf(run) });
+  for (const { at: time, steps } of run.amended ?? [])
+    for (const amendment of steps) {
+      const [{ key, claim, name, outputs }, at] = [amendment, time + (run.lag ?? 0)];
+      index.add(key, { count: 0, amended: { ...amendment, at } });
+      if (amendment.moves)
+        occupy(index, run, { streams: outputs?.streams }, { key, claim, name, run: run.id, at });
+    }
 }
 
 function attemptsOf(
@@ -61,17 +84,15 @@ function attemptsOf(
   if (step.leftOut) return undefined;
   const { outcome, fingerprint, endedAt: at = run.lastAt } = step;
   const isDropped = outcome && outcome !== last?.outcome && outcome.state !== 'succeeded';
-  const dropped = isDropped ? { run: run.id, at, fingerprint, outcome } : undefined;
-  const reset = last ? undefined : resetBy(run, step);
-  if (!last && !dropped && !reset) return undefined;
-  return { count, last: last && newestAttemptOf(run, step, last), dropped, reset };
-}
-
-function resetBy(run: RunRecord, step: StepRecord): StepAttempts['reset'] {
+  const dropped = isDropped
+    ? { run: run.id, at: at + (last?.lag ?? run.lag ?? 0), fingerprint, outcome }
+    : undefined;
+  const reset = step.rerun && { at: startOf(run), rerunIn: step.rerunIn };
   // An end with no launch before it means that a line is missing.
-  if (run.isDamaged || step.outcome?.state === 'succeeded') return { at: run.startedAt, isForDamage: true };
-  const isRerun = run.list ? step.rerun : step.rerunIn !== undefined;
-  return isRerun ? { at: run.startedAt, job: step.rerunIn } : undefined;
+  const damaged =
+    !last && (run.isDamaged || outcome?.state === 'succeeded') ? { at: startOf(run) } : undefined;
+  if (!last && !dropped && !reset && !damaged) return undefined;
+  return { count, last: last && newestAttemptOf(run, step, last), dropped, reset, damaged };
 }
 
 function hasRun({ begunAt, outcome }: RecordedAttempt): boolean {
@@ -84,15 +105,17 @@ function newestAttemptOf(run: RunRecord, step: StepRecord, attempt: RecordedAtte
   return {
     run: run.id,
     claim: attempt.claim,
-    launchedAt: attempt.launchedAt,
+    launchedAt: attempt.launchedAt + (attempt.lag ?? 0),
+    lag: attempt.lag,
     name: step.name,
     nameKey: step.nameKey,
     fingerprint: step.fingerprint,
-    follows: attempt.follows ?? (run.list && ''),
+    untemplated: step.untemplated,
+    follows: attempt.follows,
     rerunIn: step.rerunIn,
-    continues: step.continues,
-    files: step.files,
-    variables: step.variables,
+    inputs: attempt.inputs,
+    outputs: attempt.outputs,
+    earlierSeconds: attempt.earlierSeconds,
     outcome,
     retried: attempt.retried,
     launcher: attempt.launcher,
@@ -107,7 +130,7 @@ function newestAttemptOf(run: RunRecord, step: StepRecord, attempt: RecordedAtte
     end: attempt.endedAt,
     ...attempt.usage,
     output: attempt.output,
-    outputs: attempt.outputs,
+    outputPattern: attempt.outputPattern,
     lastLines: outcome?.state === 'succeeded' ? undefined : attempt.lastLines,
     results: attempt.results,
     resultPatterns: step.resultPatterns,
@@ -115,17 +138,16 @@ function newestAttemptOf(run: RunRecord, step: StepRecord, attempt: RecordedAtte
 }
 
 function secondHand(run: RunRecord, step: StepRecord): NewestAttempt {
-  const [claim, launchedAt, follows] = step.keptAttempt ?? ['', run.startedAt];
+  const [claim, launchedAt, follows = ''] = step.keptAttempt ?? [null, startOf(run), null];
   return {
     run: run.id,
-    claim,
+    claim: claim ?? '',
     launchedAt,
     name: step.name,
     fingerprint: step.fingerprint,
-    follows: follows ?? (claim ? '' : undefined),
+    follows,
     rerunIn: step.rerunIn,
-    files: step.files,
-    variables: step.variables,
+    inputs: NOT_NOTED,
     outcome: DONE_EARLIER,
     isSecondHand: true,
     launcher: '',

@@ -1,4 +1,5 @@
 import type { Job } from '../allocation/allocation.ts';
+import { OutputPattern } from '../base/output-pattern.ts';
 import type { Environment } from '../base/tool.ts';
 import type { Header } from '../record/entries.ts';
 import type { StepRequest } from '../request/step-request.ts';
@@ -11,6 +12,8 @@ export interface ArrayPosition {
   index?: string;
   scope?: ResumeScope;
 }
+
+type JobPlace = { job?: { id: string; cluster: string }; array?: { id: string } };
 
 /** In a job its own record decides, since the variables may be those of the task that submitted it. */
 export function arrayTaskIn(env: Environment, job?: Job): { id: string; index: string } | undefined {
@@ -37,11 +40,17 @@ export function isOtherTaskOf(
   return run.array.index !== other.array.index || run.job?.restarts !== other.job?.restarts;
 }
 
+/** Slurm numbers jobs as they are submitted, and an array keeps its first number. */
+export function isLaterJob(run: JobPlace, other: JobPlace): boolean {
+  const numberOf = ({ array, job }: JobPlace) => Number(array?.id || job?.id);
+  return run.job?.cluster === other.job?.cluster && numberOf(run) > numberOf(other);
+}
+
 /** Whether a step plainly does other work in each task of an array. */
 export function namesIndex({ command, options }: StepRequest): boolean {
   const texts = [...command, ...(options['reads-env'] ?? []), ...(options.env ?? []).flat(), options.export];
   return (
     texts.some((text) => text.includes('SLURM_ARRAY_TASK_ID')) ||
-    [options.output, options.error].some((pattern) => /%\d*[ab]/.test(pattern?.replaceAll('%%', '') ?? ''))
+    [options.output, options.error].some((pattern) => OutputPattern.written(pattern ?? '').has('ab'))
   );
 }

@@ -1,18 +1,26 @@
-import type { Asked, Inputs, Outcome, RecordedStep, Usage } from '../record/entries.ts';
+import { OutputPattern } from '../base/output-pattern.ts';
+import type {
+  Amendment,
+  Asked,
+  Fingerprint,
+  Outcome,
+  Start,
+  StepIdentity,
+  StepKey,
+  Usage,
+} from '../record/entries.ts';
 
 /** What is kept of a step's newest attempt. */
-export interface NewestAttempt extends Inputs, Usage {
+export interface NewestAttempt
+  extends Usage,
+    Pick<Start, 'follows' | 'inputs' | 'outputs' | 'earlierSeconds'>,
+    Pick<StepIdentity, 'name' | 'nameKey' | 'fingerprint' | 'untemplated' | 'resultPatterns'> {
   run: string;
   claim: string;
+  /** By the campaign's clock, as are all times that order attempts. `start` and `end` are by the node's. */
   launchedAt: number;
-  /** The step as it was then. */
-  name: string;
-  nameKey?: string;
-  fingerprint: string;
-  /** A hash of the attempts that it came after: "" for none, and absent where its record did not note them. */
-  follows?: string;
+  lag?: number;
   rerunIn?: string;
-  continues?: true;
   /** Absent until it has ended, and for good if its run was killed. */
   outcome?: Outcome;
   /** Its run meant to start the step again. */
@@ -31,11 +39,10 @@ export interface NewestAttempt extends Inputs, Usage {
   end?: number;
   /** Its output file, and with %t, %n or %N left in, the files of all its ranks. */
   output?: string;
-  outputs?: string;
+  outputPattern?: string;
   lastLines?: string[];
   /** What the patterns that the step had then matched. */
   results?: Record<string, string>;
-  resultPatterns?: Record<string, string>;
 }
 
 /** All that the runs have recorded of one step. */
@@ -44,32 +51,41 @@ export interface StepAttempts {
   count: number;
   last?: NewestAttempt;
   /** The newest end that it met with no attempt under way: it was skipped, cancelled or given up. */
-  dropped?: { run: string; at: number; fingerprint: string; outcome: Outcome };
-  /** Attempts before this time do not count, because of `--rerun` in that job or a damaged record. */
-  reset?: { at: number; job?: string; isForDamage?: true };
+  dropped?: { run: string; at: number; fingerprint: Fingerprint; outcome: Outcome };
+  /** By `--rerun`, the attempts of earlier runs do not count, but for those that had the same `rerunIn`. */
+  reset?: { at: number; rerunIn?: string };
+  /** Nor do attempts before a run whose record is damaged. */
+  damaged?: { at: number };
+  amended?: Amendment & { at: number };
 }
 
-/** The step that last took a row's name, or emptied an output file. */
+/** The attempt that last took a row's name, or wrote a path. A log that was emptied has a run and no attempt. */
 export interface Occupant {
-  key: string;
+  key?: StepKey;
+  claim?: string;
   name: string;
   run: string;
   at: number;
+  /** Of a template's copy. */
+  tag?: string;
 }
 
 /** The attempts of any number of runs, by step. They can be added in any order. */
 export class AttemptIndex {
   readonly steps = new Map<string, StepAttempts>();
-  /** By `nameKey`, by `outputPlace`, and by the output file alone. */
+  /** By `nameKey`, and by `placeOf` a path. */
   readonly places = new Map<string, Occupant>();
+  /** When each place last changed while a step that names it ran. */
+  readonly written = new Map<string, number>();
 
   static of(indexes: readonly AttemptIndex[]): AttemptIndex {
     const [only] = indexes;
     if (only && indexes.length === 1) return only;
     const merged = new AttemptIndex();
-    for (const { steps, places } of indexes) {
+    for (const { steps, places, written } of indexes) {
       for (const [key, attempts] of steps) merged.add(key, attempts);
       for (const [place, occupant] of places) merged.occupy(place, occupant);
+      for (const [place, at] of written) merged.noteWritten(place, at);
     }
     return merged;
   }
@@ -84,6 +100,8 @@ export class AttemptIndex {
             last: known.last && more.last ? newer(known.last, more.last) : (known.last ?? more.last),
             dropped: later(known.dropped, more.dropped),
             reset: later(known.reset, more.reset),
+            damaged: later(known.damaged, more.damaged),
+            amended: later(known.amended, more.amended),
           }
         : more,
     );
@@ -93,14 +111,53 @@ export class AttemptIndex {
     if (occupant.at >= (this.places.get(place)?.at ?? 0)) this.places.set(place, occupant);
   }
 
-  of({ key }: Pick<RecordedStep, 'key'>): StepAttempts | undefined {
-    return this.steps.get(key);
+  noteWritten(place: string, at: number): void {
+    this.written.set(place, Math.max(at, this.written.get(place) ?? 0));
+  }
+
+  /** With its newest attempt as later runs have amended it. */
+  of({ key }: Pick<StepIdentity, 'key'>): StepAttempts | undefined {
+    const own = this.steps.get(key);
+    const amended = own?.amended;
+    if (
+      !own ||
+      !amended ||
+      (own.last && own.last.claim !== amended.claim && own.last.launchedAt > amended.at)
+    )
+      return own;
+    const former = amended.formerKey ? this.steps.get(amended.formerKey) : undefined;
+    const last = [former?.last, own.last].find((one) => one?.claim === amended.claim);
+    return last
+      ? { ...own, count: own.count + (former?.count ?? 0), last: withAmendment(last, amended) }
+      : own;
   }
 }
 
-/** Steps of different sources that write one file would each make the other run again, for ever. */
-export function outputPlace(source: string, file: string): string {
-  return `${source}\n${file}`;
+/** A path of a run's records, as all runs of the campaign can compare it. */
+export function placeOf({ firstCwd, cwd = '' }: { firstCwd?: string; cwd?: string }, path: string): string {
+  return path.startsWith('/') ? path : `${firstCwd ?? cwd}/${path}`;
+}
+
+/** How long it ran, together with the attempts whose saved work it went on from. */
+export function totalSeconds({
+  start,
+  end,
+  earlierSeconds = 0,
+}: Pick<NewestAttempt, 'start' | 'end' | 'earlierSeconds'>): number | undefined {
+  return start === undefined || end === undefined ? undefined : earlierSeconds + end - start;
+}
+
+function withAmendment(
+  attempt: NewestAttempt,
+  { name, fingerprint, inputs, outputs }: Amendment,
+): NewestAttempt {
+  const amended = { ...attempt, name, fingerprint, inputs, outputs };
+  const [from, to] = [attempt.outputs?.streams?.[0], outputs?.streams?.[0]];
+  const pattern = attempt.outputPattern ?? attempt.output;
+  if (!from || !to || from === to || !pattern?.endsWith(from)) return amended;
+  const outputPattern = pattern.slice(0, -from.length) + to;
+  const [output] = new OutputPattern(outputPattern).paths(1, [attempt.nodes]);
+  return { ...amended, output, outputPattern };
 }
 
 function later<T extends { at: number }>(a?: T, b?: T): T | undefined {
@@ -111,27 +168,21 @@ function newer(a: NewestAttempt, b: NewestAttempt): NewestAttempt {
   if (isCopyOf(b, a)) return completed(a, b);
   if (isCopyOf(a, b)) return completed(b, a);
   const [first, second] = b.launchedAt >= a.launchedAt ? [a, b] : [b, a];
+  const endOf = ({ end, lag = 0 }: NewestAttempt) => end && end + lag;
   // Two versions of a step ran at once, and the one that ended last has left its files.
   const hasOutlasted =
-    first.fingerprint !== second.fingerprint && (first.end ?? 0) > (second.end ?? Infinity);
+    first.fingerprint !== second.fingerprint && (endOf(first) ?? 0) > (endOf(second) ?? Infinity);
   return hasOutlasted ? first : second;
 }
 
-/** A record with no `list` does not say which attempt it found done. */
+/** A copy with no claim does not say which attempt its run found done. */
 function isCopyOf(copy: NewestAttempt, attempt: NewestAttempt): boolean {
   if (!copy.isSecondHand || attempt.outcome?.state !== 'succeeded') return false;
   if (copy.claim) return copy.claim === attempt.claim;
   return copy.fingerprint === attempt.fingerprint && copy.launchedAt >= attempt.launchedAt;
 }
 
-/** The run that found it done has noted what the attempt's own record may lack. */
-function completed(attempt: NewestAttempt, { follows, variables, files }: NewestAttempt): NewestAttempt {
-  const addsNothing = (attempt.follows !== undefined || follows === undefined) && !variables && !files;
-  if (addsNothing) return attempt;
-  return {
-    ...attempt,
-    follows: attempt.follows ?? follows,
-    variables: attempt.variables ?? variables,
-    files: files ? { ...attempt.files, ...files } : attempt.files,
-  };
+/** The run that found it done has noted what it followed, which the attempt's own record may lack. */
+function completed(attempt: NewestAttempt, { follows }: NewestAttempt): NewestAttempt {
+  return attempt.follows === null && follows !== null ? { ...attempt, follows } : attempt;
 }

@@ -1,168 +1,192 @@
 import { Refusal } from '../base/errors.ts';
 import { quote } from '../base/shell.ts';
-import { shown } from '../base/words.ts';
-import type { Inputs, RecordedStep } from '../record/entries.ts';
+import { isSupport } from '../base/support.ts';
+import type { Follows, RecordedStep, StepIdentity } from '../record/entries.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import type { NewestAttempt, StepAttempts } from './attempts.ts';
+import type { NewestAttempt } from './attempts.ts';
 import { hasGoneWrong } from './results.ts';
-import type { NameTest } from './selection.ts';
+import type { RunRules } from './rules.ts';
 import {
-  changedVariables,
-  continuesWork,
-  followsOf,
-  type Overwrite,
-  overwriteOf,
+  type Before,
+  beforeOf,
+  hasFollowed,
+  isSuperseded,
   type Predecessor,
   type Present,
-  predecessorOf,
   type Recorded,
   type StepState,
   stateOf,
 } from './state.ts';
 
 /** What a run does with a step. With any but the first two, the step is left out and keeps its state. */
-export type Action = 'run' | 'done' | 'cancelled' | 'after-cancelled' | 'not-selected' | 'skip';
+export type Action =
+  'run' | 'done' | 'cancelled' | 'after-cancelled' | 'not-selected' | 'skip' | 'superseded';
 
-/** As a `Predecessor` it has a success if the step is done, and gets one when the step succeeds in this run. */
-export interface Decision extends Predecessor {
-  name: string;
-  recorded: RecordedStep;
+/** What a run has decided on one step before anything starts. */
+export interface Decision {
+  step: StepRequest;
+  identity: StepIdentity;
   action: Action;
   state: StepState;
-  /** Its newest attempt. That of a step which is done is not kept for long. */
+  /** Its newest attempt. */
   last?: NewestAttempt;
-  /** The first of the steps that it comes after which will run. */
+  /** That attempt was of another version: the step, its inputs or the steps before it have changed since. */
+  hasChanged: boolean;
+  changedInputs: readonly string[];
+  needs: Needs;
+  /** `--rerun` names it. It acts now, unless it has done so in this job before. */
+  isNamed?: boolean;
+  isRerun?: boolean;
+  rerunIn?: string;
+}
+
+/** The decisions on the steps that a step comes after. */
+export interface Needs {
+  /** By the successes that this run will not replace. */
+  lasting: Before;
+  /** By all that are up to date, though they may run again. */
+  unchanged: Before;
+  /** The first that will run. */
   waitsFor?: string;
-  /** Of a step that is done: the variables which its command names, and which have changed since. */
-  changedVariables?: string[];
-  /** Of a step that is done: a step from elsewhere has emptied its output file since. */
-  overwrite?: Overwrite;
-  /** `--rerun` names it, but has done so in this job before. */
-  wasRerun?: boolean;
+  /** One will have a result that it did not have before. */
+  willChange: boolean;
+  areSettled: boolean;
+  /** One is, and so the step must be left out too. */
+  isSuperseded: boolean;
+  isCancelled: boolean;
+  /** One that `--only` leaves out, and that is not done. */
+  unselected?: Decision;
 }
 
-export interface RunRules {
-  /** Without it, a selected step runs even if it is done. */
-  resume: boolean;
-  /** The steps run one at a time in their order, so each may read what those before it wrote. */
-  inTurn: boolean;
-  only?: NameTest;
-  rerun?: NameTest;
-  /** By `--skip`, or because all that it comes after is. */
-  isSkipped: (step: StepRequest) => boolean;
-  /** The ID for which `--rerun` acts once. */
-  job?: string;
-  /** Absent when no earlier run matters. */
-  earlier?: Recorded;
-}
-
+const NONE: string[] = [];
 const NEW: StepState = { kind: 'new' };
 const RERUN: StepState = { kind: 'rerun' };
 
-/**
- * Decides on one step, given the decisions on those that it comes after. `recorded` is its identity, to which this
- * adds what the journal needs. It is not copied: V8 is slow to add keys to an object that a spread made.
- */
+/** Decides on one step. `recorded` is absent when no earlier run matters. */
 export function decide(
   step: StepRequest,
-  recorded: RecordedStep,
-  present: Present,
-  needs: readonly Decision[],
+  identity: StepIdentity,
+  needs: Needs,
   rules: RunRules,
+  recorded?: Recorded,
+  present?: Present,
 ): Decision {
-  const { name } = step;
-  const attempts = rules.earlier?.attempts.of(recorded);
+  // Each job has its own, for as long as a step needs it.
+  if (isSupport(step))
+    return { step, identity, action: 'run', state: NEW, hasChanged: false, changedInputs: NONE, needs };
+  const attempts = recorded?.attempts.of(identity);
   const last = attempts?.last;
-  if (present.files) recorded.files = present.files;
-  if (present.variables) recorded.variables = present.variables;
   const isSkipped = rules.isSkipped(step);
-  const isSelected = !isSkipped && (rules.only?.(name) ?? true);
-  const wasRerun = markRerun(recorded, isSelected && Boolean(rules.rerun?.(name)), attempts, rules.job);
-  const earlier = rules.resume || !isSelected ? rules.earlier : undefined;
-  const found = earlier ? stateOf(recorded, needs, earlier, present) : NEW;
-  const state = recorded.rerun ? RERUN : found;
+  const isSelected = !isSkipped && (rules.only?.(step.name) ?? true);
+  const isNamed = isSelected && Boolean(rules.rerun?.(step.name));
+  const rerunIn = isNamed ? rules.rerunIn : attempts?.reset?.rerunIn;
+  const isRerun = isNamed && attempts?.reset?.rerunIn !== rules.rerunIn;
+  const found = recorded ? stateOf(identity, needs.lasting, recorded, present) : NEW;
+  const heeded = rules.resume || !isSelected ? found : NEW;
+  const state = isRerun ? RERUN : heeded;
   const action = isSkipped ? 'skip' : actionOf(step, state, needs, isSelected);
-  const { key, success } = predecessorOf(recorded, action === 'run' ? NEW : state, last);
-  const waitsFor = needs.find((need) => need.action === 'run')?.name;
-  const decision: Decision = { key, success, name, recorded, action, state, last, waitsFor, wasRerun };
-  if (action === 'done') markDone(decision, needs, rules);
-  else if (action === 'run') {
-    checkSelected(step, needs);
-    checkFiles(step, recorded, rules);
-    markToRun(decision, present);
-  } else recorded.leftOut = true;
+  const changedInputs = present?.changedInputs.length ? present.changedInputs : NONE;
+  const decision = {
+    step,
+    identity,
+    action,
+    state,
+    last,
+    hasChanged: false,
+    changedInputs,
+    needs,
+    isNamed,
+    isRerun,
+    rerunIn,
+  };
+  decision.hasChanged = action !== 'done' && (found.kind === 'rerun' || isOtherVersion(decision, recorded));
   return decision;
 }
 
-/** Returns whether `--rerun` has acted on the step in this job already. */
-function markRerun(recorded: RecordedStep, isNamed: boolean, attempts?: StepAttempts, job?: string): boolean {
-  const wasRerun =
-    isNamed && job !== undefined && [attempts?.last?.rerunIn, attempts?.reset?.job].includes(job);
-  const rerunIn = isNamed ? job : attempts?.last?.rerunIn;
-  if (rerunIn) recorded.rerunIn = rerunIn;
-  if (isNamed && !wasRerun) recorded.rerun = true;
-  return wasRerun;
+function isOtherVersion(
+  { identity, last, needs, isRerun, changedInputs }: Decision,
+  recorded?: Recorded,
+): boolean {
+  if (!last || !recorded || isRerun || changedInputs.length > 0) return true;
+  return (
+    needs.willChange || !hasFollowed(last, needs.unchanged) || isSuperseded(identity, last, recorded.attempts)
+  );
 }
 
-function markToRun({ recorded, state, last }: Decision, present: Present): void {
-  if (continuesWork(recorded, state, present, last)) recorded.continues = true;
-  if (state.kind === 'inputs-changed' || state.kind === 'output-missing') recorded.replaces = last?.claim;
-}
-
-function actionOf(
-  step: StepRequest,
-  state: StepState,
-  needs: readonly Decision[],
-  isSelected: boolean,
-): Action {
-  const mayFail = needs.length > 0 && step.afterAny ? new Set(step.afterAny) : undefined;
-  const isSettled = (need: Decision, at: number) =>
-    need.action === 'done' || (isCancelled(need) && mayFail?.has(step.after[at] ?? -1));
-  if (state.kind === 'done' && needs.every(isSettled)) return 'done';
-  if (!isSelected) return 'not-selected';
-  if (state.kind === 'cancelled') return 'cancelled';
-  return needs.some((need, at) => isCancelled(need) && !isSettled(need, at)) ? 'after-cancelled' : 'run';
-}
-
-function isCancelled({ action }: Decision): boolean {
-  return action === 'cancelled' || action === 'after-cancelled';
-}
-
-/** It keeps the variables that it ran with, so that each later run compares with those. */
-function markDone(decision: Decision, needs: readonly Decision[], { earlier }: RunRules): void {
-  const { recorded } = decision;
-  const last = decision.last as NewestAttempt;
-  const overwrite = earlier && overwriteOf(last, earlier.attempts);
-  if (overwrite) decision.overwrite = overwrite;
-  if (recorded.variables) decision.changedVariables = changedVariables(recorded, last);
-  if (recorded.variables || last.variables) recorded.variables = last.variables;
-  if (last.files) recorded.files = { ...last.files, ...recorded.files };
-  recorded.kept = true;
-  if (!last.claim) return;
-  const follows = last.follows ?? followsOf(needs);
-  recorded.keptAttempt = follows ? [last.claim, last.launchedAt, follows] : [last.claim, last.launchedAt];
-}
-
-function checkSelected({ name, after, afterAny }: StepRequest, needs: readonly Decision[]): void {
+/** `mayFail` says of each whether it is in `after-any`. */
+export function needsOf(steps: readonly Decision[], mayFail: (step: Decision) => boolean): Needs {
+  const withSuccess = (counts: (need: Decision) => boolean) =>
+    beforeOf(
+      steps.map(
+        (need): Predecessor => ({ key: need.identity.key, success: counts(need) ? need.last : undefined }),
+      ),
+    );
+  const hasSucceeded = ({ last }: Decision) => last?.outcome?.state === 'succeeded';
+  const isCancelled = ({ action }: Decision) => action === 'cancelled' || action === 'after-cancelled';
   const hasFailed = ({ state }: Decision) =>
     state.kind === 'unfinished' && state.outcome !== undefined && hasGoneWrong(state.outcome);
-  const need = needs.find(
-    (one, at) => one.action === 'not-selected' && !(hasFailed(one) && afterAny?.includes(after[at] ?? -1)),
-  );
-  if (!need) return;
-  const fault = need.last?.outcome?.state === 'succeeded' ? 'would have to run again first' : 'is not done';
-  throw new Refusal(
-    `--only: ${name} comes after ${need.name}, which ${fault}. Add --only ${quote(need.name)}.`,
-  );
+  const lasting = withSuccess(isLasting);
+  const areDone = steps.every(({ action }) => action === 'done');
+  return {
+    lasting,
+    unchanged: areDone ? lasting : withSuccess((need) => !need.hasChanged && hasSucceeded(need)),
+    waitsFor: steps.find(({ action }) => action === 'run')?.step.name,
+    willChange: steps.some((need) => need.action === 'run' && (need.hasChanged || !hasSucceeded(need))),
+    areSettled: steps.every((need) => need.action === 'done' || (isCancelled(need) && mayFail(need))),
+    isSuperseded: steps.some(({ action }) => action === 'superseded'),
+    isCancelled: steps.some((need) => isCancelled(need) && !mayFail(need)),
+    unselected: steps.find((need) => need.action === 'not-selected' && !(hasFailed(need) && mayFail(need))),
+  };
 }
 
-function checkFiles({ name, after, index }: StepRequest, { files }: Inputs, { inTurn }: RunRules): void {
-  if (inTurn && index > 0) return;
-  const missing = files && Object.keys(files).find((path) => files[path] === null);
-  if (missing === undefined) return;
-  const repair =
-    after.length > 0
-      ? 'Name the step that writes it in --rerun.'
-      : 'Check the path, or put the step that writes it in "after".';
-  throw new Refusal(`${name}: --reads ${shown(missing)}: there is no such file. ${repair}`);
+/** Whether the step has a success that this run will not replace. */
+export function isLasting({ action, state }: Decision): boolean {
+  return action !== 'run' && (state.kind === 'done' || state.kind === 'doubtful');
+}
+
+/** The step as the journal has it. */
+export function recordedStepOf({
+  identity,
+  action,
+  state,
+  last,
+  needs,
+  isRerun,
+  rerunIn,
+}: Decision): RecordedStep {
+  if (action === 'run' && !rerunIn && !isOutdated(state)) return identity;
+  const step: RecordedStep = Object.assign({ rerunIn }, identity);
+  if (action === 'run') {
+    if (isRerun) step.rerun = true;
+    if (isOutdated(state)) step.outdatedUntil = last?.launchedAt;
+  } else if (action !== 'done') step.leftOut = true;
+  else {
+    const follows: Follows = last?.follows ?? needs.lasting.follows;
+    step.kept = true;
+    if (last?.claim)
+      step.keptAttempt = follows ? [last.claim, last.launchedAt, follows] : [last.claim, last.launchedAt];
+  }
+  return step;
+}
+
+/** For a reason that the records alone do not show. */
+export function isOutdated({ kind }: StepState): boolean {
+  return kind === 'inputs-changed' || kind === 'output-missing';
+}
+
+function actionOf(step: StepRequest, state: StepState, needs: Needs, isSelected: boolean): Action {
+  if (state.kind === 'done' && needs.areSettled) return 'done';
+  if (!isSelected) return 'not-selected';
+  if (state.kind === 'cancelled') return 'cancelled';
+  if (needs.isSuperseded) return 'superseded';
+  if (needs.isCancelled) return 'after-cancelled';
+  if (needs.unselected) throw notSelected(step, needs.unselected);
+  return 'run';
+}
+
+function notSelected({ name }: StepRequest, { step: need, last }: Decision): Refusal {
+  const fault = last?.outcome?.state === 'succeeded' ? 'would have to run again first' : 'is not done';
+  return new Refusal(
+    `--only: ${name} comes after ${need.name}, which ${fault}. Add --only ${quote(need.name)}.`,
+  );
 }

@@ -1,99 +1,147 @@
-import { createHash, hash } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { resolve } from 'node:path';
-import type { RecordedStep } from '../record/entries.ts';
+import { DIGEST_LENGTH, digest, digestOfText } from '../base/digest.ts';
+import { oncePerList } from '../base/lists.ts';
+import type { Fingerprint, ListHash, NameKey, StepIdentity, StepKey } from '../record/entries.ts';
 import { withoutValueExports } from '../request/filling/command.ts';
 import type { StepOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { rangesOf } from './ranges.ts';
 
-/**
- * A step has changed when its command, its folder or one of these has. Where it ran, and how patiently,
- * does not change its result. Released fingerprints depend on this list and its order, so add to `hashedByName`.
- */
-const SIGNIFICANT = [
-  'ntasks',
-  'nodes',
-  'ntasks-per-node',
-  'cpus-per-task',
-  'gpus-per-task',
-  'gpus',
-  'gpus-per-node',
-  'gres',
-  'output',
-  'error',
-  'export',
-  'env',
-  'launcher',
-  'launcher-arg',
-] satisfies (keyof StepOptions)[];
-
-/** What else counts. Each is hashed only where a step has it, so that an entry changes no other step's fingerprint. */
-function hashedByName(step: StepRequest): Record<string, unknown> {
-  return { template: step.templateDigest?.(), callsMpirun: step.options['calls-mpirun'] || undefined };
+/** All that makes a step what it is. Where it ran, and how patiently, does not change its result. */
+interface Substance {
+  /** Without the `export`s that carry its values, which `options` has. */
+  command: string[];
+  /** Relative paths mean other files in another folder. */
+  folder: string;
+  /** Of `SIGNIFICANT`. */
+  options: unknown[];
+  /** Each of these is hashed only where a step has it, so that a new one changes no other step's fingerprint. */
+  optional: {
+    /** Its filled templates are its input. */
+    template?: string;
+    /** Its command runs once, and not once a rank. */
+    callsMpirun?: true;
+    /** The services and setup steps that it uses. They have no result that it could follow. */
+    support?: Fingerprint[];
+  };
 }
 
-export function identifySteps({ steps, source }: Request, cwd: string): RecordedStep[] {
-  return steps.map(stepIdentifier(source, cwd));
+/** Released fingerprints depend on this list and its order, so add to `Substance.optional`. */
+const SIGNIFICANT = [
+  // Sums come out differently on other numbers of ranks, threads and GPUs.
+  ...(['ntasks', 'nodes', 'ntasks-per-node', 'cpus-per-task'] as const),
+  ...(['gpus-per-task', 'gpus', 'gpus-per-node', 'gres'] as const),
+  // The result would be missing from the new files.
+  ...(['output', 'error'] as const),
+  // The program sees these.
+  ...(['export', 'env', 'launcher', 'launcher-arg'] as const),
+] satisfies (keyof StepOptions)[];
+
+/** Gives the whole path under which the campaign first knew a file or folder. */
+export type FirstName = (path: string) => string;
+
+export function identifySteps(
+  request: Pick<Request, 'steps' | 'source' | 'lone'>,
+  cwd: string,
+): StepIdentity[] {
+  return request.steps.map(stepIdentifier(request, (path) => resolve(cwd, path)));
 }
 
 /**
  * Returns the function that identifies a run's steps, to be called for each in order. A named step of a file is known
  * by its name; any other by what it does, and how many did the same before it. A table's row may have a name as well.
  */
-export function stepIdentifier(source: string | undefined, cwd: string): (step: StepRequest) => RecordedStep {
-  const repeats = new Map<string, number>();
-  const paths = new Map<string, string>();
-  const pathOf = (path = '') => {
-    if (!paths.has(path)) paths.set(path, resolve(cwd, path));
-    return paths.get(path);
+export function stepIdentifier(
+  request: Pick<Request, 'steps' | 'source' | 'lone'>,
+  firstName: FirstName,
+): (step: StepRequest) => StepIdentity {
+  const source = request.source && firstName(request.source);
+  const [cwd, firstCwd] = [process.cwd(), firstName('.')];
+  const tables = new Map<string, string>();
+  const tableOf = (path = '') => {
+    if (!tables.has(path)) tables.set(path, firstName(path));
+    return tables.get(path);
   };
-  const nameKeyOf = ({ name, named, knownAs, written, options, values }: StepRequest) => {
-    if (knownAs === undefined || !(named || values?.name)) return undefined;
-    // Two programs that run over one table have the same names for its rows, and are two stages.
-    return digest(named && source ? [source, name] : [source ?? pathOf(options.table), written, name]);
+  const repeats = new Map<Fingerprint, number>();
+  const ranges = oncePerList((indexes: number[]) => rangesOf(indexes));
+  const supportOf = oncePerList((uses: readonly number[]) =>
+    uses.map((index) => fingerprintOf(substanceOf(request.steps[index] as StepRequest))).sort(),
+  );
+  const substanceOf = (step: StepRequest): Substance => ({
+    command: withoutValueExports(step.command),
+    folder: step.options.chdir === undefined ? firstCwd : resolve(firstCwd, step.options.chdir),
+    options: SIGNIFICANT.map((option) => step.options[option]),
+    optional: {
+      template: step.templateDigest?.(),
+      callsMpirun: step.options['calls-mpirun'] || undefined,
+      support: step.uses && supportOf(step.uses),
+    },
+  });
+  const fingerprintOf = ({ command, folder, options, optional }: Substance) => {
+    const present = Object.entries(optional).filter(([, value]) => value !== undefined);
+    const text = JSON.stringify([command, folder, options, ...present]);
+    return digestOfText<Fingerprint>(cwd === firstCwd ? text : asBeforeMove(text, cwd, firstCwd));
+  };
+  const nameKeyOf = (step: StepRequest, { command, folder }: Substance) => {
+    const { name, named, knownAs, written, options, values } = step;
+    if (knownAs !== undefined && (named || values?.name)) {
+      // Two programs that run over one table have the same names for its rows, and are two stages.
+      return digest<NameKey>(
+        named && source ? [source, name] : [source ?? tableOf(options.table), written, name],
+      );
+    }
+    // With other numbers in its command, it would find the files of its former self in its folder.
+    const hasFolder = options.mkdir && options.chdir && !request.lone && !(named && source);
+    return hasFolder ? digest<NameKey>([folder, name, outlineOf(command, values)]) : undefined;
   };
   return (step) => {
-    const { name, named, knownAs, options, values } = step;
-    const fingerprint = fingerprintOf(step, pathOf(options.chdir));
+    const { name, named, knownAs, options, values, after, afterAny } = step;
+    const substance = substanceOf(step);
+    const fingerprint = fingerprintOf(substance);
     const repeat = repeats.get(fingerprint) ?? 0;
     repeats.set(fingerprint, repeat + 1);
     const byNameOrTurn = named && source ? [source, name] : [fingerprint, named ? name : repeat];
     return {
       name,
       fingerprint,
-      key: digest(knownAs === undefined ? byNameOrTurn : [fingerprint, knownAs, repeat]),
-      nameKey: nameKeyOf(step),
+      key: digest<StepKey>(knownAs === undefined ? byNameOrTurn : [fingerprint, knownAs, repeat]),
+      nameKey: nameKeyOf(step, substance),
+      untemplated:
+        step.templates &&
+        fingerprintOf({ ...substance, optional: { ...substance.optional, template: undefined } }),
       written: step.written === name ? undefined : step.written,
       values,
-      after: rangesOf(step.after),
-      afterAny: rangesOf(step.afterAny),
-      resultPatterns:
-        options.result && Object.fromEntries(options.result.map((one) => [one.name, one.pattern.source])),
+      after: after.length > 0 ? ranges(after) : undefined,
+      afterAny: afterAny && ranges(afterAny),
+      resultPatterns: resultPatternsOf(options),
     };
   };
 }
 
-function fingerprintOf(step: StepRequest, folder?: string): string {
-  const released = [
-    withoutValueExports(step.command),
-    folder,
-    SIGNIFICANT.map((option) => step.options[option]),
-  ];
-  return digest([
-    ...released,
-    ...Object.entries(hashedByName(step)).filter(([, value]) => value !== undefined),
-  ]);
-}
-
-/** A hash of steps just as `identifySteps` gave them. */
-export function listHashOf(steps: readonly RecordedStep[]): string {
+export function listHashOf(steps: readonly StepIdentity[]): ListHash {
   const sum = createHash('sha256');
   for (let from = 0; from < steps.length; from += 1000)
     sum.update(JSON.stringify(steps.slice(from, from + 1000)));
-  return sum.digest('base64url').slice(0, 16);
+  return sum.digest('base64url').slice(0, DIGEST_LENGTH) as ListHash;
 }
 
-export function digest(value: unknown): string {
-  return hash('sha256', JSON.stringify(value), 'base64url').slice(0, 16);
+function resultPatternsOf({ result }: StepOptions): StepIdentity['resultPatterns'] {
+  return result && Object.fromEntries(result.map(({ name, pattern }) => [name, pattern.source]));
+}
+
+/** A path that the user's shell made from $PWD has moved with the campaign. */
+function asBeforeMove(json: string, cwd: string, firstCwd: string): string {
+  const [now = '', then = ''] = [cwd, firstCwd].map((path) => JSON.stringify(path).slice(1, -1));
+  // Either may begin with the other, and the longer is the one that is meant.
+  const either = [now, then].sort((a, b) => b.length - a.length).map((path) => path.replace(/\W/g, '\\$&'));
+  return json.replace(new RegExp(`(${either.join('|')})(?![\\w.-])`, 'g'), () => then);
+}
+
+/** A command without its values and its numbers. */
+function outlineOf(command: string[], values: Record<string, string> = {}): string {
+  const longestFirst = Object.values(values).sort((a, b) => b.length - a.length);
+  const text = longestFirst.reduce((rest, value) => rest.replaceAll(value, ''), command.join(' '));
+  return text.replace(/\d[\d.]*(e[-+]?\d+)?|\./g, '');
 }

@@ -23,8 +23,10 @@ export function listOf(run: RunSummary, records: CampaignRecords, others: readon
   return {
     run,
     steps,
-    hasAfter: run.list !== undefined && (!run.partial || whole !== undefined),
-    replaced: new Set(own.flatMap(({ replaces }) => replaces ?? [])),
+    hasAfter: !run.unlinked && (!run.partial || whole !== undefined),
+    outdatedUntil: new Map(
+      own.flatMap(({ key, outdatedUntil }) => (outdatedUntil ? [[key, outdatedUntil]] : [])),
+    ),
     liveRunFor: (index) => liveRuns[index],
   };
 }

@@ -5,7 +5,7 @@ import { journalsIn, rootsIn, runFoldersIn } from '../record/folders.ts';
 import { isOwn, type JournalContent, readJournal, readRun, stampOf } from '../record/journal-file.ts';
 import type { Liveness } from '../record/liveness.ts';
 import type { RunRecord, StepRecord } from '../record/read.ts';
-import { addRun, sourceOf } from './add-run.ts';
+import { addRun, startOf } from './add-run.ts';
 import { type ArrayPosition, countsFor } from './arrays.ts';
 import { AttemptIndex } from './attempts.ts';
 import { livenessOfRuns } from './live/runs.ts';
@@ -39,11 +39,10 @@ export interface Damage {
 type ReadFile = JournalContent & Omit<CoveredFile, 'bytes'>;
 
 /** No step's state depends on these, and they are most of a large journal. */
-export const UNUSED_LINES = ['witnessed', 'waiting'] as const;
-const ALL_BUT_STEPS = [...UNUSED_LINES, 'launched', 'begun', 'ended', 'read', 'refused', 'usage'] as const;
-/** The work of reading a step in a run's list, an attempt, and a step in the summary. One run is 4 a step. */
-const COST = { listed: 1, attempt: 3, summarized: 2 };
-const SUMMARY_WORTH = { perStep: 6, least: 5000 };
+export const UNUSED_LINES = ['witnessed', 'waiting', 'described'] as const;
+const ALL_BUT_STEPS = [...UNUSED_LINES, 'launched', 'begun', 'ended', 'amended', 'refused', 'usage'] as const;
+/** A summary is written once the journals that it lacks have this many runs, or this many attempts and it is not the first run. */
+const SUMMARY_WORTH = { runs: 200, attempts: 2000 };
 
 /** The records of the runs that were started in this folder, or of those in a `--run-dir`. */
 export function recordPlaceOf(runDir: string | undefined, base = '.'): RecordPlace {
@@ -76,7 +75,7 @@ export class CampaignRecords {
   private lists?: Map<string, StepRecord[]>;
   /** The journals that no run writes any more, which a summary may have. */
   private readonly covered = new Map<string, CoveredFile>();
-  private cost = 0;
+  private readonly unsummarized = { runs: 0, attempts: 0 };
 
   /** `moreFiles` are journals that a folder's listing may not show yet. */
   static async read({ folders, home }: RecordPlace, moreFiles: string[] = []): Promise<CampaignRecords> {
@@ -94,7 +93,7 @@ export class CampaignRecords {
     const records = new CampaignRecords();
     const liveness = await livenessOfRuns(runs);
     for (const run of runs) records.add(run, liveness.of(run));
-    records.runs.sort((a, b) => b.startedAt - a.startedAt);
+    records.runs.sort((a, b) => startOf(b) - startOf(a));
     records.lists = new Map(runs.map(({ id, steps }) => [id, steps]));
     return records;
   }
@@ -112,7 +111,7 @@ export class CampaignRecords {
     const groups = [...this.groups.values()].filter(counts);
     return {
       attempts: AttemptIndex.of(groups.map(({ attempts }) => attempts)),
-      sourceOfRun: (id) => sourceOf(this.run(id) ?? {}),
+      runOf: (id) => this.run(id),
     };
   }
 
@@ -155,7 +154,7 @@ export class CampaignRecords {
     for (const run of unfinished.flatMap((content) => (isOver(content) ? [] : content.runs)))
       this.add(run, liveness.of(run));
     this.fault = liveness.fault;
-    this.runs.sort((a, b) => b.startedAt - a.startedAt);
+    this.runs.sort((a, b) => startOf(b) - startOf(a));
     return true;
   }
 
@@ -188,21 +187,22 @@ export class CampaignRecords {
     const summary = readSummary(summaryFile, new Set(files));
     for (const run of summary?.runs ?? []) this.addHeading({ ...run, liveness: 'gone' });
     for (const group of summary?.groups ?? []) this.groups.set(groupNameOf(group), group);
-    this.cost = COST.summarized * this.entryCount;
     for (const file of summary?.files ?? []) this.covered.set(file.file, file);
   }
 
   private add(run: RunRecord, liveness: Liveness = 'gone'): void {
     // A record that was copied counts once.
     if (this.runsById.has(run.id)) return;
-    const { steps, attempts, interrupted: _, ...heading } = run;
+    const { steps, attempts, interrupted, amended, emptied, descriptions, ...heading } = run;
     const group = this.groups.get(groupNameOf(run)) ?? { array: run.array, attempts: new AttemptIndex() };
     this.groups.set(groupNameOf(run), group);
     addRun(group.attempts, run);
     const newestListed = this.listed && this.run(this.listed.id);
-    if (!run.partial && run.startedAt >= (newestListed?.startedAt ?? 0)) this.listed = { id: run.id, steps };
+    if (!run.partial && (!newestListed || startOf(run) >= startOf(newestListed)))
+      this.listed = { id: run.id, steps };
     this.addHeading({ ...heading, attempts: attempts.length, liveness });
-    this.cost += COST.listed * steps.length + COST.attempt * attempts.length;
+    this.unsummarized.runs++;
+    this.unsummarized.attempts += attempts.length;
   }
 
   private addHeading(run: RunSummary): void {
@@ -220,12 +220,9 @@ export class CampaignRecords {
     return (inCommon?.size ?? 0) + sum(own, ({ steps }) => steps.size);
   }
 
-  private get entryCount(): number {
-    return sum(this.groups.values(), ({ attempts }) => attempts.steps.size);
-  }
-
   private get isWorthSummarizing(): boolean {
-    return this.cost > Math.max(SUMMARY_WORTH.least, SUMMARY_WORTH.perStep * this.entryCount);
+    const { runs, attempts } = this.unsummarized;
+    return runs >= SUMMARY_WORTH.runs || (this.runs.length > 1 && attempts >= SUMMARY_WORTH.attempts);
   }
 }
 

@@ -81,7 +81,7 @@ function resultsInOutput(last: LastAttempt, main: string, patterns: ResultPatter
 }
 
 /** The summary of an attempt does not say which rank ran on which node, so some of these may not exist. */
-function filesOfRanks({ outputs, output, ranks, nodes, stepId }: LastAttempt): string[] {
+function filesOfRanks({ outputPattern: outputs, output, ranks, nodes, stepId }: LastAttempt): string[] {
   if (outputs === undefined || outputs === output) return [];
   return new OutputPattern(outputs).paths(ranks, expandHosts(nodes), stepId);
 }

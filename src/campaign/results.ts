@@ -1,10 +1,18 @@
-import { expandNumbers } from '../base/lists.ts';
+import { expandNumbers, oncePerList } from '../base/lists.ts';
 import type { JobSize, Outcome, RecordedStep, State } from '../record/entries.ts';
+import { isSuccess } from '../record/outcomes.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import { isOtherTaskOf } from './arrays.ts';
 import type { NewestAttempt, StepAttempts } from './attempts.ts';
 import type { RunSummary } from './records.ts';
-import { type Predecessor, predecessorOf, type Recorded, type StepState, stateOf } from './state.ts';
+import {
+  beforeOf,
+  type Predecessor,
+  predecessorOf,
+  type Recorded,
+  type StepState,
+  stateOf,
+} from './state.ts';
 
 /** What became of one step over all the runs that had it. */
 export interface StepResult extends Pick<RecordedStep, 'name' | 'key' | 'values' | 'resultPatterns'> {
@@ -13,6 +21,8 @@ export interface StepResult extends Pick<RecordedStep, 'name' | 'key' | 'values'
   state: State | 'running' | 'waiting';
   /** Absent while it has yet to end. */
   outcome?: Outcome;
+  /** Whether its result stands, by the records alone. */
+  standing: StepState;
   attempts: number;
   /** The attempt that gave it its state. */
   last?: LastAttempt;
@@ -25,7 +35,6 @@ export interface LastAttempt extends NewestAttempt {
   /** As squeue shows it: an array's task is 12_3. */
   job?: string;
   jobSize?: JobSize;
-  earlierSeconds?: number;
 }
 
 /** The steps of one run. */
@@ -34,8 +43,8 @@ export interface StepList {
   steps: readonly RecordedStep[];
   /** The record says what each comes after. */
   hasAfter: boolean;
-  /** The claims of successes that the run found out of date, by a file or a variable. */
-  replaced: ReadonlySet<string | undefined>;
+  /** By key: the run found a success that was launched by then out of date, by a file or a variable. */
+  outdatedUntil: ReadonlyMap<string, number>;
   /** The oldest live run that has set out to run the step at this index. */
   liveRunFor(index: number): RunSummary | undefined;
 }
@@ -60,21 +69,28 @@ export function resultsOf(
   recorded: Recorded,
   runOf: (id: string) => RunSummary | undefined,
 ): StepResult[] {
-  const links = list.steps.map(({ after }, index) => ({
-    index,
-    after: after ? expandNumbers(after) : NO_INDEXES,
-  }));
+  const lists = new Map([['', NO_INDEXES]]);
+  const links = list.steps.map(({ after = '' }, index) => {
+    if (!lists.has(after)) lists.set(after, expandNumbers(after));
+    return { index, after: lists.get(after) as number[] };
+  });
   const predecessors = new Array<Predecessor>(links.length);
   const results = new Array<StepResult>(links.length);
+  const standing = oncePerList((after: number[]) =>
+    beforeOf(after.map((need) => predecessors[need] as Predecessor)),
+  );
+  const blocking = oncePerList((after: number[]) =>
+    after.some((need) => blocks(results[need] as StepResult)),
+  );
   for (const { index, after } of inDependencyOrder(links)) {
     const step = list.steps[index] as RecordedStep;
     const attempts = recorded.attempts.of(step) ?? NO_ATTEMPTS;
-    const before = list.hasAfter ? after.map((need) => predecessors[need] as Predecessor) : undefined;
+    const before = list.hasAfter ? standing(after) : undefined;
     const state: StepState = isReplaced(step, attempts, list)
       ? { kind: 'changed' }
       : stateOf(step, before, recorded);
     predecessors[index] = predecessorOf(step, state, attempts.last);
-    const isBlocked = after.some((need) => blocks(results[need] as StepResult));
+    const isBlocked = blocking(after);
     const ended = endOf(step, state, attempts, (run) => isBlocked || run === list.run.id);
     const shown = whileLive(ended, attempts, list.liveRunFor(index), runOf);
     results[index] = {
@@ -85,6 +101,7 @@ export function resultsOf(
       resultPatterns: step.resultPatterns,
       state: shown.state,
       outcome: shown.outcome,
+      standing: state,
       attempts: attempts.count,
       last: shown.last && !shown.last.isSecondHand ? withJob(shown.last, runOf(shown.last.run)) : undefined,
     };
@@ -112,11 +129,8 @@ export function jobNameOf({ job, array }: Pick<RunSummary, 'job' | 'array'>): st
   return job && array?.id ? `${array.id}_${array.index}` : job?.id;
 }
 
-/** A record with no `list` tells only that its run meant to run the step again. */
-function isReplaced(step: RecordedStep, { last }: StepAttempts, { run, replaced }: StepList): boolean {
-  if (last?.outcome?.state !== 'succeeded' || last.outcome.doubtful) return false;
-  if (run.list) return replaced.has(last.claim);
-  return Boolean(step.outdated) && last.launchedAt < run.startedAt;
+function isReplaced({ key }: RecordedStep, { last }: StepAttempts, { outdatedUntil }: StepList): boolean {
+  return last !== undefined && isSuccess(last.outcome) && last.launchedAt <= (outdatedUntil.get(key) ?? 0);
 }
 
 function blocks(result: StepResult): boolean {

@@ -1,3 +1,4 @@
+import { oncePerList } from '../base/lists.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import type { NameTest } from './selection.ts';
@@ -8,11 +9,12 @@ import type { NameTest } from './selection.ts';
  */
 export function applySkip(steps: readonly StepRequest[], isNamed: NameTest): Set<number> {
   const skipped = new Set<number>();
-  const stays = (index: number) => !skipped.has(index);
+  const staying = oncePerList((indexes: number[]) => indexes.filter((index) => !skipped.has(index)));
   for (const step of inDependencyOrder(steps)) {
-    if (isNamed(step.name) || (step.after.length > 0 && !step.after.some(stays))) skipped.add(step.index);
-    else if (!step.after.every(stays))
-      [step.after, step.afterAny] = [step.after.filter(stays), step.afterAny?.filter(stays)];
+    const after = staying(step.after);
+    if (isNamed(step.name) || (step.after.length > 0 && after.length === 0)) skipped.add(step.index);
+    else if (after.length < step.after.length)
+      [step.after, step.afterAny] = [after, step.afterAny && staying(step.afterAny)];
   }
   return skipped;
 }

@@ -1,8 +1,11 @@
-// When a result stands. --resume, plan, report and status all ask `stateOf`.
-import type { Inputs, Outcome, RecordedStep } from '../record/entries.ts';
-import { type AttemptIndex, type NewestAttempt, outputPlace, type StepAttempts } from './attempts.ts';
-import { isSameFile } from './file-stamps.ts';
-import { digest } from './fingerprint.ts';
+// When a result stands. --resume, plan, report, status and show all ask `stateOf`.
+import { digest } from '../base/digest.ts';
+import { maxOf } from '../base/lists.ts';
+import { pathsIn } from '../files/outputs.ts';
+import type { Follows, Outcome, StepIdentity } from '../record/entries.ts';
+import type { RunRecord } from '../record/read.ts';
+import { startOf } from './add-run.ts';
+import { type AttemptIndex, type NewestAttempt, placeOf, type StepAttempts } from './attempts.ts';
 
 /** Whether a step's result stands, and if not, why. */
 export type StepState =
@@ -17,49 +20,56 @@ export type StepState =
   | { kind: 'unfinished'; outcome?: Outcome }
   | { kind: 'rerun' }
   | { kind: 'damaged' }
-  | ({ kind: 'overwritten' } & Overwrite)
+  /** Another step has since written one of its outputs. */
+  | { kind: 'overwritten'; path: string; by: string }
   /** Paths, and variables with their `$`. */
   | { kind: 'inputs-changed'; inputs: string[] }
   | { kind: 'output-missing'; path: string }
   /** It did not follow the attempts that now stand of the steps that it now comes after. */
   | { kind: 'after-changed' };
 
-/** An output file, and the name of the step that emptied it. */
-export interface Overwrite {
-  path: string;
-  by: string;
-}
+export type RunFacts = Pick<
+  RunRecord,
+  'id' | 'startedAt' | 'lag' | 'cwd' | 'firstCwd' | 'set' | 'job' | 'array'
+>;
 
 /** What the runs have recorded. */
 export interface Recorded {
   attempts: AttemptIndex;
-  /** The list of steps that a run was a version of, if its record says. */
-  sourceOfRun(id: string): string | undefined;
+  runOf(id: string): RunFacts | undefined;
 }
 
 /** What a step that comes after this one would follow. */
 export interface Predecessor {
   key: string;
   /** Its success, unless that no longer stands. */
-  success?: Pick<NewestAttempt, 'claim' | 'launchedAt' | 'isSecondHand'> & { run?: string };
+  success?: Pick<NewestAttempt, 'claim' | 'launchedAt' | 'isSecondHand'>;
 }
 
-/** A step's files and variables as they are now. A report does not look at them. */
-export interface Present extends Inputs {
-  readsEnv: readonly string[];
+/** The steps that a step comes after, taken together. */
+export interface Before {
+  follows: Follows;
+  /** When the last of their successes was launched. It is Infinity where one has none. */
+  launchedAt: number;
+}
+
+/** What the step's files and variables are now. A report does not look at them. */
+export interface Present {
+  changedInputs: string[];
   /** A path in `--writes` that is not there. It is asked only of a step that has succeeded. */
   missingOutput?: () => string | undefined;
 }
 
-type Identity = Pick<RecordedStep, 'key' | 'nameKey' | 'fingerprint'>;
+type Identity = Pick<StepIdentity, 'key' | 'nameKey' | 'fingerprint'>;
 
 const DONE: StepState = { kind: 'done' };
 const NEW: StepState = { kind: 'new' };
+const NOTHING_BEFORE: Before = { follows: '', launchedAt: -Infinity };
 
 /** `before` is absent for a step whose record does not say what it comes after. */
 export function stateOf(
   step: Identity,
-  before: readonly Predecessor[] | undefined,
+  before: Before | undefined,
   recorded: Recorded,
   present?: Present,
 ): StepState {
@@ -68,69 +78,63 @@ export function stateOf(
   if (attempts && isCancelled(attempts)) return { kind: 'cancelled' };
   if (isSuperseded(step, last, recorded.attempts)) return { kind: 'changed' };
   if (!last) return NEW;
-  const { reset } = attempts;
-  if (reset && isBefore(last, reset)) return { kind: reset.isForDamage ? 'damaged' : 'rerun' };
+  if (isReset(last, attempts.reset, recorded)) return { kind: 'rerun' };
+  if (last.launchedAt < (attempts.damaged?.at ?? 0)) return { kind: 'damaged' };
   if (last.outcome?.state !== 'succeeded') return { kind: 'unfinished', outcome: last.outcome };
   return (
+    (present && changeIn(present)) ??
     overwritingOf(last, recorded) ??
-    (present && changeIn(present, last)) ??
     (before && !hasFollowed(last, before) ? { kind: 'after-changed' } : undefined) ??
     (last.outcome.doubtful ? { kind: 'doubtful' } : DONE)
   );
 }
 
 export function predecessorOf({ key }: Identity, { kind }: StepState, last?: NewestAttempt): Predecessor {
-  if (!last || (kind !== 'done' && kind !== 'doubtful')) return { key };
-  const { claim, launchedAt, isSecondHand, run } = last;
-  return { key, success: { claim, launchedAt, isSecondHand, run } };
+  return { key, success: kind === 'done' || kind === 'doubtful' ? last : undefined };
 }
 
-/** What an attempt notes of the steps before it. Under `after-any` some may have no success. */
-export function followsOf(before: readonly Predecessor[]): string {
-  if (before.length === 0) return '';
-  return digest(before.map(({ key, success }) => (success ? success.claim || key : `not ${key}`)).sort());
+/** Under `after-any` some may have no success. */
+export function beforeOf(steps: readonly Predecessor[]): Before {
+  if (steps.length === 0) return NOTHING_BEFORE;
+  return {
+    follows: digest<Follows>(
+      steps.map(({ key, success }) => (success ? success.claim || key : `not ${key}`)).sort(),
+    ),
+    launchedAt: maxOf(steps, ({ success }) =>
+      success?.isSecondHand ? 0 : (success?.launchedAt ?? Infinity),
+    ),
+  };
 }
 
-/** Whether the step goes on from saved work, also after runs that were killed. */
-export function continuesWork(
+/** Where the record did not note them, it is enough that none of them started later. */
+export function hasFollowed({ follows = '', launchedAt }: NewestAttempt, before: Before): boolean {
+  return follows === null ? before.launchedAt <= launchedAt : follows === before.follows;
+}
+
+/** Whether the step, or another with its name, has since run in another form. */
+export function isSuperseded(
   step: Identity,
-  state: StepState,
-  present: Present,
-  last?: NewestAttempt,
-): boolean {
-  if (!last || last.fingerprint !== step.fingerprint) return false;
-  if (state.kind !== 'unfinished' && state.kind !== 'doubtful') return false;
-  // A step's files are recorded as it starts, so an attempt that Slurm never started may have none.
-  if (changedInputs(last.files ? present : { ...present, files: undefined }, last).length > 0) return false;
-  return Boolean(last.continues) || (last.outcome !== undefined && hasSavedWork(last.outcome));
-}
-
-/** A program that exits 0 on the run's stop has saved its work, since one with nothing to save dies of the signal. */
-export function hasSavedWork({ cause, doubtful }: Pick<Outcome, 'cause' | 'doubtful'>): boolean {
-  return (
-    Boolean(doubtful) ||
-    cause?.kind === 'saved-work' ||
-    (cause?.kind === 'run-stopped' && cause.exitCode === 0)
-  );
-}
-
-/** The variables that differ from when the step ran. One that the record does not have counts as unchanged. */
-export function changedVariables({ variables = {} }: Inputs, before: Inputs): string[] {
-  return Object.keys(variables).filter(
-    (name) => (before.variables?.[name] ?? variables[name]) !== variables[name],
-  );
-}
-
-/** The later step that has emptied this attempt's output file. With a `source`, only the steps from there count. */
-export function overwriteOf(
-  last: NewestAttempt,
+  last: NewestAttempt | undefined,
   { places }: AttemptIndex,
-  source?: string,
-): Overwrite | undefined {
-  const path = last.outputs ?? last.output;
-  const writer = path && places.get(source ? outputPlace(source, path) : path);
-  if (!path || !writer || writer.run === last.run || writer.at <= last.launchedAt) return undefined;
-  return { path, by: writer.name };
+): boolean {
+  if (last && last.fingerprint !== step.fingerprint) return true;
+  const namesake = step.nameKey ? places.get(step.nameKey) : undefined;
+  return namesake !== undefined && namesake.key !== step.key && namesake.at > (last?.launchedAt ?? 0);
+}
+
+/** A run from before `--rerun` may launch a step after it. The tasks of an array act on one `--rerun` together. */
+export function isReset(last: NewestAttempt, reset: StepAttempts['reset'], { runOf }: Recorded): boolean {
+  if (!reset || (reset.rerunIn !== undefined && last.rerunIn === reset.rerunIn)) return false;
+  const run = last.isSecondHand ? undefined : runOf(last.run);
+  return (run ? startOf(run) : last.launchedAt) < reset.at;
+}
+
+/** Returns the test for a file that a step wrote during this attempt or since, and that is so none of its inputs. */
+export function writtenSince(last: NewestAttempt, { attempts, runOf }: Recorded): (path: string) => boolean {
+  // An attempt that was killed could not say what it wrote.
+  const since = last.outcome ? last.launchedAt : 0;
+  return (path) =>
+    attempts.written.size > 0 && (attempts.written.get(placeOf(runOf(last.run) ?? {}, path)) ?? -1) >= since;
 }
 
 function isCancelled({ last, dropped, reset }: StepAttempts): boolean {
@@ -139,42 +143,22 @@ function isCancelled({ last, dropped, reset }: StepAttempts): boolean {
   return at !== false && at >= (reset?.at ?? 0);
 }
 
-function isSuperseded(step: Identity, last: NewestAttempt | undefined, { places }: AttemptIndex): boolean {
-  if (last && last.fingerprint !== step.fingerprint) return true;
-  const namesake = step.nameKey ? places.get(step.nameKey) : undefined;
-  return namesake !== undefined && namesake.key !== step.key && namesake.at > (last?.launchedAt ?? 0);
+function overwritingOf(
+  { outputs, run, claim, launchedAt }: NewestAttempt,
+  recorded: Recorded,
+): StepState | undefined {
+  if (!outputs) return undefined;
+  for (const path of outputs.logs ? [...pathsIn(outputs), ...outputs.logs] : pathsIn(outputs)) {
+    const writer = recorded.attempts.places.get(placeOf(recorded.runOf(run) ?? {}, path));
+    if (!writer || writer.claim === claim || writer.run === run || writer.at <= launchedAt) continue;
+    if (!writer.tag || writer.tag !== outputs.copies?.[path])
+      return { kind: 'overwritten', path, by: writer.name };
+  }
+  return undefined;
 }
 
-/** The tasks of an array start at different times, and `--rerun` acts once for all of them. */
-function isBefore(last: NewestAttempt, { at, job }: NonNullable<StepAttempts['reset']>): boolean {
-  return last.launchedAt < at && (job === undefined || last.rerunIn !== job);
-}
-
-function overwritingOf(last: NewestAttempt, { attempts, sourceOfRun }: Recorded): StepState | undefined {
-  const source = sourceOfRun(last.run);
-  const found = source ? overwriteOf(last, attempts, source) : undefined;
-  return found && { kind: 'overwritten', ...found };
-}
-
-function changeIn(present: Present, last: NewestAttempt): StepState | undefined {
-  const inputs = changedInputs(present, last);
-  if (inputs.length > 0) return { kind: 'inputs-changed', inputs };
-  const path = present.missingOutput?.();
+function changeIn({ changedInputs, missingOutput }: Present): StepState | undefined {
+  if (changedInputs.length > 0) return { kind: 'inputs-changed', inputs: changedInputs };
+  const path = missingOutput?.();
   return path === undefined ? undefined : { kind: 'output-missing', path };
-}
-
-/** An input of which nothing was recorded counts as changed: the step did not name it then. */
-function changedInputs({ files = {}, variables, readsEnv }: Present, before: Inputs): string[] {
-  return [
-    ...Object.keys(files).filter((path) => !isSameFile(files[path], before.files?.[path])),
-    ...readsEnv.filter((name) => variables?.[name] !== before.variables?.[name]).map((name) => `$${name}`),
-  ];
-}
-
-/** Where the record did not note them, it is enough that none of them started later. */
-function hasFollowed(last: NewestAttempt, before: readonly Predecessor[]): boolean {
-  if (last.follows !== undefined) return last.follows === followsOf(before);
-  return before.every(
-    ({ success }) => success && (success.isSecondHand || success.launchedAt <= last.launchedAt),
-  );
 }

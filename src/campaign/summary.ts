@@ -9,7 +9,8 @@ import type { RunRecord } from '../record/read.ts';
 import { AttemptIndex, type Occupant, type StepAttempts } from './attempts.ts';
 
 /** A run without its steps. */
-export interface RunHeading extends Omit<RunRecord, 'steps' | 'attempts' | 'interrupted'> {
+export interface RunHeading
+  extends Omit<RunRecord, 'steps' | 'attempts' | 'interrupted' | 'amended' | 'emptied' | 'descriptions'> {
   attempts: number;
 }
 
@@ -35,10 +36,15 @@ interface Head extends Omit<Summary, 'groups'> {
   arrays: (RunRecord['array'] | null)[];
 }
 
-type Piece = [group: number, steps: [string, StepAttempts][], places: [string, Occupant][]];
+type Piece = [
+  group: number,
+  steps: [string, StepAttempts][],
+  places: [string, Occupant][],
+  written: [string, number][],
+];
 
 /** Raise the number when what is kept of an attempt changes. */
-const SUMMARY_VERSION = `${VERSION} 1`;
+const SUMMARY_VERSION = `${VERSION} 2`;
 const ENTRIES_A_LINE = 1000;
 
 /** Nothing unless every journal that it covers is among `files`, and has at most been added to. */
@@ -51,9 +57,10 @@ export function readSummary(path: string, files: ReadonlySet<string>): Summary |
       return undefined;
     const groups = head.arrays.map((array) => ({ array: array ?? undefined, attempts: new AttemptIndex() }));
     for (const line of lines) {
-      const [group, steps, places]: Piece = JSON.parse(line);
+      const [group, steps, places, written]: Piece = JSON.parse(line);
       for (const [key, attempts] of steps) groups[group]?.attempts.steps.set(key, attempts);
       for (const [place, occupant] of places) groups[group]?.attempts.places.set(place, occupant);
+      for (const [place, at] of written) groups[group]?.attempts.written.set(place, at);
     }
     return { files: head.files, runs: head.runs, groups };
   } catch {
@@ -68,9 +75,10 @@ export function writeSummary(path: string, { files, runs, groups }: Summary): vo
     packed({ version: SUMMARY_VERSION, files, runs, arrays: groups.map(({ array }) => array ?? null) }),
   ];
   for (const [group, { attempts }] of groups.entries()) {
-    const [steps, places] = [[...attempts.steps], [...attempts.places]];
-    while (steps.length + places.length > 0)
-      pieces.push(packed([group, steps.splice(-ENTRIES_A_LINE), places.splice(-ENTRIES_A_LINE)]));
+    const [steps, places, written] = [[...attempts.steps], [...attempts.places], [...attempts.written]];
+    const some = <T>(entries: T[]) => entries.splice(-ENTRIES_A_LINE);
+    while (steps.length + places.length + written.length > 0)
+      pieces.push(packed([group, some(steps), some(places), some(written)]));
   }
   const draft = `${path}-${randomUUID()}`;
   try {

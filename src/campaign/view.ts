@@ -64,7 +64,7 @@ export function viewOfRun(records: CampaignRecords, run: RunSummary): CampaignVi
     : [run];
   const lists = listing.map((one) => listOf(one, records, runs));
   const results = lists.flatMap((list) => resultsOf(list, recorded, (id) => records.run(id)));
-  const listed = new Set(
+  const listed = new Set<string>(
     lists.flatMap(({ steps }) => steps.flatMap(({ key, nameKey }) => (nameKey ? [key, nameKey] : key))),
   );
   // An older version of a listed row is no other step.

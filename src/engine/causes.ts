@@ -84,6 +84,7 @@ export interface Outcome {
   cause: Cause;
   /** It exited 0 soon after a signal that was passed on, so it may only have saved its work. */
   doubtful?: true;
+  hasCheckpointed?: true;
 }
 
 /** Why a whole run stops. */

@@ -11,14 +11,28 @@ const LAST_SECONDS = 15 * 60;
 
 type Seen = Pick<Attempt, 'step' | 'stopReason' | 'hasFailedFirst' | 'signalledAt'>;
 
+/** An attempt that was told to stop, and whose `--checkpoint` has changed, has saved its work, whatever its code. */
+export function outcomeOf(attempt: Seen, ending: Ending, now: number, jobEndsAt = Infinity): Outcome {
+  const outcome = plainOutcomeOf(attempt, ending, now, jobEndsAt);
+  const { code, hasCheckpointed } = ending;
+  if (!hasCheckpointed || (outcome.state === 'succeeded' && !outcome.doubtful)) return outcome;
+  const { kind } = outcome.cause;
+  const wasStopped =
+    kind === 'run-stopped' || (kind === 'exited' && isSoonAfterSignal(attempt, now, jobEndsAt));
+  if (!wasStopped || code === 0) return { ...outcome, hasCheckpointed };
+  return { state: 'stopped', code, cause: { kind: 'saved-work', code }, hasCheckpointed };
+}
+
+function isSoonAfterSignal({ signalledAt }: Seen, now: number, jobEndsAt: number): boolean {
+  return (
+    signalledAt !== undefined &&
+    (now - signalledAt <= DOUBT_SECONDS || jobEndsAt - signalledAt <= LAST_SECONDS)
+  );
+}
+
 /** An attempt succeeds only if it ran to its own end. A failed rank is blamed before costep's own reason to stop. */
-export function outcomeOf(
-  attempt: Seen,
-  { code, cause }: Ending,
-  now: number,
-  jobEndsAt = Infinity,
-): Outcome {
-  const { step, stopReason, hasFailedFirst, signalledAt } = attempt;
+function plainOutcomeOf(attempt: Seen, { code, cause }: Ending, now: number, jobEndsAt: number): Outcome {
+  const { step, stopReason, hasFailedFirst } = attempt;
   if (cause.kind === 'output-lost' && !isForClosedPipe(stopReason))
     return { state: 'failed', code: EXIT.cannotWrite, cause };
   if (stopReason?.kind === 'served') return stopped(stopReason);
@@ -28,9 +42,7 @@ export function outcomeOf(
   if (cause.kind !== 'completed') return { state: 'failed', code: code || 1, cause };
   if (hasFailedFirst) return { state: 'failed', code: 1, cause: { kind: 'exited', code: 1 } };
   if (step.options.service) return { state: 'failed', code: 1, cause: { kind: 'service-exited' } };
-  const isDoubtful =
-    signalledAt !== undefined &&
-    (now - signalledAt <= DOUBT_SECONDS || jobEndsAt - signalledAt <= LAST_SECONDS);
+  const isDoubtful = isSoonAfterSignal(attempt, now, jobEndsAt);
   return { state: 'succeeded', code: 0, cause, ...(isDoubtful && { doubtful: true }) };
 }
 
@@ -43,7 +55,11 @@ export function hasEndedWithJob({ signalledAt }: Seen, ending: Ending, stop: Sto
   if (stop.kind === 'preempted') return true;
   if (stop.kind !== 'job-ended' && !(stop.kind === 'signal' && stop.signal === 'SIGTERM')) return false;
   // mpirun exits 1 when its ranks or its daemons are killed.
-  const isFromOutside = code === signalCode('SIGTERM') || suspectsNode || signalledAt !== undefined;
+  const isFromOutside =
+    code === signalCode('SIGTERM') ||
+    suspectsNode ||
+    signalledAt !== undefined ||
+    Boolean(ending.hasCheckpointed);
   return cause.kind === 'scancel' || (cause.kind === 'exited' && isFromOutside);
 }
 

@@ -101,6 +101,8 @@ export interface Ending {
   results?: Record<string, string>;
   /** From a launcher that measures it, where sacct has no row for the step. */
   usage?: { cpuSeconds?: number; maxRssMiB?: number } & GpuUsage;
+  /** Its `--checkpoint` has changed. */
+  hasCheckpointed?: true;
   /** It left processes running, which had to be killed. */
   killedLeftovers?: true;
 }

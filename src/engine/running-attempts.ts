@@ -261,8 +261,12 @@ function suspectsNode({ attempt, admitted }: Launched, { suspectsNode, cause }: 
 }
 
 /** Its ranks got a signal that costep did not send to stop them, or ended as if they had. */
-function maySignalJobsEnd({ step, signalledAt, stopReason }: Attempt, { code }: Ending): boolean {
+function maySignalJobsEnd(
+  { step, signalledAt, stopReason }: Attempt,
+  { code, hasCheckpointed }: Ending,
+): boolean {
   if (stopReason) return false;
+  if (hasCheckpointed && code !== 0) return true;
   return (
     signalledAt !== undefined || code === signalCode('SIGTERM') || code === step.options['unfinished-code']
   );

@@ -1,4 +1,3 @@
-import { existsNow } from '../base/fresh-files.ts';
 import type { AttemptEvent, Ending } from '../engine/ports.ts';
 import type { ExitReason } from './blame.ts';
 import { LastLines } from './last-lines.ts';
@@ -6,7 +5,6 @@ import type { RunContext, RunSpec } from './launcher.ts';
 import { type Outputs, rankFactsOf } from './outputs.ts';
 import { cutShortBy } from './shell-line.ts';
 import { StepOutput } from './step-output.ts';
-import { missingOutput } from './step-paths.ts';
 
 /** What a launcher saw of an attempt's end. */
 export interface EndFacts extends ExitReason, Pick<Ending, 'ranks' | 'usage'> {
@@ -71,16 +69,11 @@ export class AttemptEnd {
     });
   }
 
-  /** An attempt is `completed` only if its ranks ran to their own end, and all that they were to write is there. */
+  /** An attempt is `completed` only if its ranks ran to their own end, and their output is written. */
   private decide(seen: ExitReason): ExitReason {
-    const { step, watched } = this.spec;
     const { lost } = this.output;
     const reason = withCutLine(seen, this.spec);
-    if (lost) return { ...reason, cause: { kind: 'output-lost', ...lost } };
-    // A step that costep has stopped is unfinished, whatever it wrote.
-    if (reason.cause.kind !== 'completed' || watched.isStopped) return reason;
-    const path = missingOutput(step, existsNow);
-    return path === undefined ? reason : { code: 1, cause: { kind: 'missing-output', path } };
+    return lost ? { ...reason, cause: { kind: 'output-lost', ...lost } } : reason;
   }
 }
 

@@ -6,13 +6,13 @@ import type { AttemptEvent, AttemptHandle, Inspection, Signal } from '../engine/
 import { copyTemplates } from '../request/templates/copy.ts';
 import { removeAfterFile, writeAfterFile } from './after-file.ts';
 import type { ExitReason } from './blame.ts';
-import type { RunSpec, Starter } from './launcher.ts';
+import type { FileFault, RunSpec, Starter } from './launcher.ts';
 
 const PASSED_ON: readonly Signal[] = ['SIGUSR1', 'SIGUSR2'];
 
 /**
- * An attempt under any launcher. It makes the files that the step needs before the launcher starts it, and notes for
- * `AttemptEnd` whether costep has stopped it.
+ * An attempt under any launcher. It makes the files that the step needs before the launcher starts it, notes
+ * whether costep has stopped it, and has its files looked at as it ends.
  */
 export class AttemptStart implements AttemptHandle {
   private started?: AttemptHandle;
@@ -28,9 +28,11 @@ export class AttemptStart implements AttemptHandle {
     const start = () => {
       this.started = starter.start(spec, (event) => this.hear(event));
     };
-    if (!step.options.mkdir && !step.templates?.length && !watched.after) start();
+    const settled = watched.files?.settled();
+    if (!step.options.mkdir && !step.templates?.length && !watched.after && !settled && !watched.files?.fault)
+      start();
     else
-      void makeFiles(spec).then((fault) => {
+      void makeFiles(spec, settled).then((fault) => {
         if (fault) this.endUnstarted({ code: EXIT.cannotWrite, cause: { kind: 'cannot-prepare', ...fault } });
         if (this.hasEnded) return;
         start();
@@ -77,10 +79,10 @@ export class AttemptStart implements AttemptHandle {
   }
 
   private hear(event: AttemptEvent): void {
-    const { after } = this.spec.watched;
+    const { after, files, isStopped = false } = this.spec.watched;
     this.hasFailed ||= event.type === 'rank-failed';
     if (event.type === 'ended' && after) removeAfterFile(after);
-    this.emit(event);
+    this.emit(event.type === 'ended' && files ? { ...files.end(event, isStopped), type: 'ended' } : event);
   }
 
   private endUnstarted(reason: ExitReason): void {
@@ -90,7 +92,12 @@ export class AttemptStart implements AttemptHandle {
 }
 
 /** Returns what stopped that, if anything. */
-async function makeFiles({ step, watched }: RunSpec): Promise<{ path: string; reason: string } | undefined> {
+async function makeFiles(
+  { step, watched }: RunSpec,
+  settled?: Promise<void>,
+): Promise<FileFault | undefined> {
+  if (watched.files?.fault) return watched.files.fault;
+  await settled;
   const { chdir, mkdir: makesFolder } = step.options;
   try {
     if (makesFolder && chdir) await mkdir(chdir, { recursive: true });
@@ -99,7 +106,7 @@ async function makeFiles({ step, watched }: RunSpec): Promise<{ path: string; re
     if (!isSystemError(error)) throw error;
     return { path: error.path ?? watched.after?.file ?? '', reason: reasonOf(error) };
   }
-  return copyTemplates(step);
+  return copyTemplates(step, watched.files?.keepsCopies);
 }
 
 function killedBy(signal: Signal): ExitReason {

@@ -1,6 +1,6 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import type { Environment } from '../base/tool.ts';
-import type { Assignment, AttemptEvent, AttemptHandle } from '../engine/ports.ts';
+import type { Assignment, AttemptEvent, AttemptHandle, Ending } from '../engine/ports.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import type { LauncherChoice, LauncherQuestion, Step } from '../placement/step.ts';
 import type { Probe } from '../probe/probe.ts';
@@ -78,12 +78,14 @@ export interface LaunchSpec extends Pick<Assignment, 'step' | 'placement' | 'por
   watched?: WatchedAttempt;
 }
 
-export interface WatchedAttempt extends Pick<Assignment, 'claim' | 'isRetry' | 'interruptions' | 'attempt'> {
+export interface WatchedAttempt extends Pick<Assignment, 'claim' | 'interruptions' | 'attempt'> {
   journal: string;
   witness: boolean;
   /** `--stop-on`. */
   stopOn?: NodeJS.Signals;
   after?: AfterFile;
+  /** Absent for a line of srun or mpirun, whose files are its own affair. */
+  files?: AttemptFiles;
   /** Hears the output that costep carries. */
   onOutput?: (bytes: Buffer, stream: 'out' | 'err') => void;
   /** What the step reads, where its nodes may remember those paths as they were before another node wrote them. */
@@ -94,6 +96,21 @@ export interface WatchedAttempt extends Pick<Assignment, 'claim' | 'isRetry' | '
   mps?: { pipe: string };
   /** costep has told the ranks to end, and none had failed by then. */
   isStopped?: boolean;
+}
+
+export type FileFault = { path: string; reason: string };
+
+/** What has been decided of an attempt's files. */
+export interface AttemptFiles {
+  /** Its `-o` and `-e` files are not emptied. */
+  append: boolean;
+  /** The copies of its templates stay as it has left them. */
+  keepsCopies: boolean;
+  fault?: FileFault;
+  /** Awaited before it starts. */
+  settled(): Promise<void> | undefined;
+  /** How it has ended, once its files are looked at. */
+  end(ending: Ending, wasStopped: boolean): Ending;
 }
 
 export type RunSpec = LaunchSpec & { watched: WatchedAttempt };

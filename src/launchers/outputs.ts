@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { Allocation, Job } from '../allocation/allocation.ts';
+import type { Allocation } from '../allocation/allocation.ts';
 import { pathPart } from '../base/hash.ts';
 import { type Facts, OutputPattern } from '../base/output-pattern.ts';
 import type { Environment } from '../base/tool.ts';
@@ -18,20 +18,10 @@ export interface Outputs {
 export type RankFacts = Partial<Record<'t' | 'n' | 'N' | 's', string | number>>;
 
 export function outputsOf(spec: LaunchSpec): Outputs {
-  const {
-    output,
-    error,
-    'open-mode': mode = jobsOpenMode(spec.env, spec.allocation.job),
-  } = spec.step.options;
+  const { output, error, 'open-mode': mode } = spec.step.options;
   const [out, own] = [output, error].map((pattern) => fileOf(pattern, spec));
   const err = error === undefined || own?.text === out?.text ? out : own;
-  return { out, err, append: mode === 'append' || Boolean(spec.watched?.isRetry) };
-}
-
-/** As srun goes by the header's `--open-mode`, and then by the site's JobFileAppend. */
-export function jobsOpenMode(env: Environment, job?: Job): string {
-  const appends = env.SLURM_OPEN_MODE ? /^a/i.test(env.SLURM_OPEN_MODE) : job?.appendsFiles;
-  return appends ? 'append' : 'truncate';
+  return { out, err, append: spec.watched?.files?.append ?? mode === 'append' };
 }
 
 export const NO_FILES: Outputs = { append: false };

@@ -67,7 +67,6 @@ export class Sink {
 export class Sinks {
   readonly out: Sink;
   readonly err: Sink;
-  private readonly emptied = new Set<string>();
 
   constructor(onError: (error: Error, path: string) => void) {
     // Two streams into one pipe would cut into each other's lines.
@@ -85,11 +84,10 @@ export class Sinks {
     );
   }
 
-  /** Empties a file once in a run, however many steps and ranks go on to append to it. */
+  /** Makes a file ready for ranks that append to it. */
   prepare(path: string, append: boolean): void {
     mkdirSync(dirname(path), { recursive: true });
-    if (!append && !this.emptied.has(path)) writeFileSync(path, '');
-    this.emptied.add(path);
+    if (!append) writeFileSync(path, '');
   }
 }
 

@@ -1,11 +1,12 @@
+import type { Digest } from '../base/digest.ts';
 import type { GpuUsage, Witness } from '../engine/ports.ts';
 import type { Hold, Share } from '../placement/shape.ts';
 
 /**
  * The journal's format. Records of every released format must stay readable: add keys and entry types
- * freely, and for any other change raise this number, migrate in `read.ts`, and keep the old fixture.
+ * freely, and for any other change raise this number, extend `upgrade.ts`, and add a fixture.
  */
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 export type State = 'succeeded' | 'failed' | 'timed-out' | 'stalled' | 'stopped' | 'skipped' | 'not-started';
 
@@ -23,6 +24,8 @@ export interface Outcome {
   cause?: RecordedCause;
   /** It exited 0 soon after a signal that was passed on, so it may only have saved its work. */
   doubtful?: true;
+  /** It did not succeed, and its `--checkpoint` has changed. */
+  hasCheckpointed?: true;
 }
 
 export interface RecordedWitness extends Witness {
@@ -30,30 +33,62 @@ export interface RecordedWitness extends Witness {
   end?: number;
 }
 
-/** What a file held. `hash` is absent where a large file appeared too late to be read. */
-export interface FileStamp {
-  bytes: number;
-  /** Nanoseconds since 1970, which a JSON number cannot hold. */
-  modified: string;
-  hash?: string;
-}
+/** Says which step of a later run this is. */
+export type StepKey = Digest<'step key'>;
+/** Says whether a step has changed. */
+export type Fingerprint = Digest<'fingerprint'>;
+/** The same for all versions of a step whose key changes with its fingerprint, such as a table's row. */
+export type NameKey = Digest<'name key'>;
+/** Of all the steps of a run. */
+export type ListHash = Digest<'list'>;
+/** Of the attempts that an attempt came after. It is empty for none. */
+export type Follows = Digest<'follows'> | '';
 
-/** What a step found as it started. */
+/** What a file held. `time` is in milliseconds, and 0 where it proves nothing. A huge file may have no `hash`. */
+export type FileStamp = [bytes: number, time: number, hash?: string];
+
+/** What an attempt read, as it started. Variables are hashed, and paths count from the run's folder. */
 export interface Inputs {
-  /** By the path in `--reads`. Null for a file that was not there. */
-  files?: Record<string, FileStamp | null>;
-  /** A hash of each variable that `--reads-env` or the command names. */
+  /** By the path as `--reads` gives it. Null for a file that was not there. */
+  reads?: Record<string, FileStamp | null>;
+  readsEnv?: Record<string, string>;
+  /** What its command names: the program and the scripts, other files, and variables. */
+  programs?: Record<string, FileStamp>;
+  files?: Record<string, FileStamp>;
   variables?: Record<string, string>;
+  /** What its command names was not looked for. */
+  isPartial?: true;
 }
 
-export interface RecordedStep extends Inputs {
+export const NOT_NOTED: Inputs = { isPartial: true };
+
+/** What an attempt writes. Paths count from the run's folder. */
+export interface Outputs {
+  /** The patterns of `-o` and `-e` that are its own, and those that it only appends to. */
+  streams?: string[];
+  logs?: string[];
+  /** Of `--writes` and `>`. */
+  files?: string[];
+  /** The globs of `--checkpoint`. */
+  checkpoints?: string[];
+  /** A hash of each file that a template gave it. */
+  copies?: Record<string, string>;
+  /** Paths that other steps of its run write too, before it or after it. */
+  common?: string[];
+  /** Its `--mkdir` folder where it runs there alone, the names that were there before it, and those that it made. */
+  folder?: string;
+  before?: string[];
+  found?: string[];
+}
+
+/** What a step is, whichever run has it. */
+export interface StepIdentity {
   name: string;
-  /** Says which step of a later run this is. */
-  key: string;
-  /** Says whether that step has changed. */
-  fingerprint: string;
-  /** Of a table's row with a name of its own: the same for every row that has had this name. */
-  nameKey?: string;
+  key: StepKey;
+  fingerprint: Fingerprint;
+  nameKey?: NameKey;
+  /** Of a step with templates: its fingerprint without them. */
+  untemplated?: Fingerprint;
   /** The written step that it came from, where that has another name. */
   written?: string;
   /** Its swept values and table columns. */
@@ -63,23 +98,21 @@ export interface RecordedStep extends Inputs {
   afterAny?: string;
   /** Its `--result` patterns, by name. */
   resultPatterns?: Record<string, string>;
+}
+
+/** A step in a journal, with what its run made of it. */
+export interface RecordedStep extends StepIdentity {
   /** It succeeded in an earlier run, and was not run again. */
   kept?: true;
   /** With `kept`: that attempt, so that the success outlasts the record of its run. */
-  keptAttempt?: [claim: string, launchedAt: number, follows?: string];
+  keptAttempt?: [claim: string, launchedAt: number, follows?: Follows];
   /** It is no part of this run, by `--only` or `--skip` or because it is cancelled, and keeps its earlier state. */
   leftOut?: true;
-  /** Only in a run with no `list`: it is left out, and a step before it runs again. */
-  outdated?: true;
-  /** The claim of a success that no longer stood, because of a file or a variable. */
-  replaces?: string;
+  /** A success that was launched by this time no longer stood, because of a file or a variable. */
+  outdatedUntil?: number;
   /** `--rerun` takes its earlier attempts as not done. */
   rerun?: true;
-  /** It appends to its output files. */
-  appends?: true;
-  /** It goes on from work that it saved in an earlier run. */
-  continues?: true;
-  /** The job in which `--rerun` last took it as not done. */
+  /** The job, or else the run, in which `--rerun` last did so. */
   rerunIn?: string;
 }
 
@@ -90,6 +123,20 @@ export interface JobSize {
   gpus?: number;
   seconds?: number;
 }
+
+/** What a later run changed of an attempt that stands: by `--keep`, or because its output file has moved. */
+export interface Amendment extends Pick<StepIdentity, 'key' | 'name' | 'fingerprint'> {
+  claim: string;
+  /** The key that the step had then, if another. */
+  formerKey?: StepKey;
+  /** How often its output files have been renamed. */
+  moves?: number;
+  inputs?: Inputs;
+  outputs?: Outputs;
+}
+
+/** What only `costep show` reads of a step. */
+export type Description = [command: string[], folder?: string | null, program?: string | null];
 
 export interface Header {
   type: 'run';
@@ -106,10 +153,22 @@ export interface Header {
   /** A job's runs of one series, such as its `costep srun` lines, are reported as one run. */
   series?: string;
   size?: JobSize;
+  /** The folder that it ran in, and the path from there to the record where that lies inside. */
+  cwd?: string;
+  recordedIn?: string;
+  /** The campaign's first name for `cwd`, where it has been moved since. */
+  firstCwd?: string;
+  /** How many seconds its node's clock was behind the campaign's. */
+  lag?: number;
+  /** `LOADEDMODULES`. */
+  modules?: string[];
   /** The step file, command list or table that its steps came from. */
   source?: string;
-  /** A hash of all its steps. A run that has one also notes which attempts each of its own followed. */
-  list?: string;
+  /** A hash of its `--set` values. */
+  set?: string;
+  list?: ListHash;
+  /** Its steps do not say what they come after. */
+  unlinked?: true;
   /** The indexes in that list of the steps that it set out to run, as "0-2,5". */
   toRun?: string;
   /** `steps` has only some that it runs. The whole list is in another run with the same `list`. */
@@ -121,7 +180,32 @@ export interface Header {
   steps: RecordedStep[];
 }
 
-export interface Launched {
+/** What an attempt notes as it starts. */
+export interface Start {
+  /** Null where that is not known. */
+  follows?: Follows | null;
+  inputs?: Inputs;
+  outputs?: Outputs;
+  /** It goes on from saved work, on which attempts have spent so many seconds. */
+  earlierSeconds?: number;
+  /** It has moved or replaced files, even if it never began. */
+  hasPrepared?: true;
+  lag?: number;
+}
+
+/** What an attempt notes of its files as it ends. */
+export interface Finish {
+  /** The files that it names and that changed while it ran. They are no step's input. */
+  written?: string[];
+  /** In place of those of its start. */
+  inputs?: Inputs;
+  /** The names that it made in its folder. */
+  found?: string[];
+  /** It was taken to go on from saved work, and began again. */
+  startedOver?: true;
+}
+
+export interface Launched extends Start {
   type: 'launched';
   step: number;
   claim: string;
@@ -139,8 +223,6 @@ export interface Launched {
   /** mpirun, and not costep, chose which rank goes to which of `hosts`. */
   ownMapping?: true;
   witnessed: boolean;
-  /** A hash of the attempts that it came after. */
-  follows?: string;
   asked?: Asked;
 }
 
@@ -154,7 +236,7 @@ export interface Asked {
   mps?: true;
 }
 
-export interface Ended {
+export interface Ended extends Finish {
   type: 'ended';
   step: number;
   claim?: string;
@@ -186,9 +268,14 @@ export type Entry =
   | Launched
   | Ended
   /** Steps that join the run after its header. They take the next indexes, the first of which is `from`. */
-  | { type: 'added'; from?: number; steps: RecordedStep[] }
+  | { type: 'added'; from: number; steps: RecordedStep[] }
   | { type: 'waiting'; step: number; reason: string; cause?: RecordedCause }
-  | { type: 'read'; step: number; files: Inputs['files'] }
+  | { type: 'described'; steps: [key: string, ...Description][] }
+  | { type: 'amended'; steps: Amendment[] }
+  /** Logs that the run has begun anew. */
+  | { type: 'emptied'; logs: string[] }
+  /** The hash of a large input, which was read while its steps ran. */
+  | { type: 'hashed'; path: string; stamp: FileStamp }
   | { type: 'begun'; claim: string; stepId?: string; output?: string; waited?: number }
   | { type: 'witnessed'; claim: string; ranks: RecordedWitness[] }
   | { type: 'refused'; claim: string; reason: string; cause?: RecordedCause }

@@ -1,11 +1,10 @@
 import { closeSync, fstatSync, openSync, statSync } from 'node:fs';
-import { dirname } from 'node:path';
 import { errorCode, reasonOf } from '../base/errors.ts';
 import { forgetCachedSize } from '../base/fresh-size.ts';
 import { count } from '../base/words.ts';
 import type { Line } from './entries.ts';
 import { FileLines, parseLines } from './lines.ts';
-import { Replays, type RunRecord } from './read.ts';
+import { locate, Replays, type RunRecord } from './read.ts';
 
 export interface JournalContent {
   /** Oldest first. */
@@ -46,7 +45,7 @@ export function readJournal(file: string, { skip, from }: JournalPart = {}): Jou
     return { runs: [], end: 0, damage: `${file} cannot be read: ${reasonOf(error)}`, lostRunAt: Infinity };
   }
   const [runs, { end }] = [replays.records(), texts];
-  for (const run of runs) [run.file, run.folder] = [file, dirname(file)];
+  for (const run of runs) locate(run, file);
   if (runs.length === 0 && damaged.length > 0) lostRunAt ??= stampOf(file)?.changedAt ?? Infinity;
   if (lostRunAt !== undefined)
     return { runs, end, lostRunAt, damage: `${file} is damaged: the line that starts a run is lost` };
@@ -77,7 +76,7 @@ export function readRun(
     if (!errorCode(error)) throw error;
   }
   const [run] = replays.records();
-  return run && Object.assign(run, { file, folder: dirname(file) });
+  return run && locate(run, file);
 }
 
 /** NFS answers `stat` from its cache, and asks the server when a file is opened. */

@@ -14,9 +14,8 @@ import { dirname, join } from 'node:path';
 import { errorCode } from '../base/errors.ts';
 import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
-import { JournalCopy } from './copy.ts';
 import type { Entry, Header, Line } from './entries.ts';
-import { parseLines } from './lines.ts';
+import { FileLines, parseLines } from './lines.ts';
 import { shortened } from './short.ts';
 
 /** Disk space held back, so that the ends of running steps can still be recorded on a full disk. */
@@ -37,9 +36,13 @@ export class Journal {
   /** The first error in writing. From then on no further step should start. */
   fault?: unknown;
   private descriptor = -1;
-  private readonly copy = new JournalCopy();
+  /** It stays open after the journal is closed, since the run is judged by its lines. */
+  private reader = -1;
+  /** Where its first line is in the file. */
+  private offset = 0;
   private readonly reservePath: string;
   private reserve?: number;
+  private readonly startedAt = now();
   private readonly unwritten: string[] = [];
   /** An earlier process may have been killed in the middle of a line. */
   private mayBeTorn = false;
@@ -56,7 +59,7 @@ export class Journal {
   constructor(
     readonly file: string,
     readonly run: string,
-    header: Header,
+    private header: Header,
   ) {
     const { host, process, pidNamespace, job, array } = header;
     this.origin = { host, process, pidNamespace, job, array };
@@ -64,10 +67,12 @@ export class Journal {
     this.reservePath = join(this.folder, `.reserve-${run}`);
     try {
       this.descriptor = this.open();
-      this.isFirstInFile = fstatSync(this.descriptor).size === 0;
+      this.reader = openSync(file, 'r');
+      this.offset = fstatSync(this.descriptor).size;
+      this.isFirstInFile = this.offset === 0;
       this.mayBeTorn = !this.isFirstInFile;
       if (header.steps.length !== 1 || header.partial) this.holdReserve();
-      this.add(header);
+      this.add(header, this.startedAt);
       if (this.fault) throw this.fault;
     } catch (error) {
       this.release();
@@ -75,15 +80,13 @@ export class Journal {
     }
   }
 
-  /** All that has been recorded, whether or not it reached the disk. */
+  /** All that has been recorded, whether or not it reached the disk. It is read from the file when asked for. */
   get lines(): Iterable<Line> {
-    return parseLines(this.texts(), this.file);
+    return parseLines(this.ownTexts(), this.file, { skip: ['described'] });
   }
 
   add(entry: Entry, at = now()): void {
-    const text = `${JSON.stringify(Object.assign(shortened(entry, at), { run: this.run, at }))}\n`;
-    this.copy.add(text);
-    this.unwritten.push(text);
+    this.unwritten.push(textOf(entry, this.run, at));
     this.hasUnsyncedLines = true;
     this.flush();
   }
@@ -107,11 +110,21 @@ export class Journal {
     this.flush();
     this.restoreIfLost();
     this.release();
+    this.header = { ...this.header, steps: [] };
     return [...(this.isLost ? this.lines : parseLines(this.unwritten, this.file))];
   }
 
-  private *texts(): Generator<string> {
-    for (const piece of this.copy.pieces()) yield* piece.split('\n');
+  /** The open file can still be read once it is deleted, unless that was done on another node. */
+  private *ownTexts(): Generator<string> {
+    const mark = `"run":"${this.run}"`;
+    try {
+      for (const text of new FileLines(this.reader, this.offset))
+        if (text.includes(mark, Math.max(0, text.length - 80))) yield `${text}\n`;
+    } catch (error) {
+      if (!errorCode(error)) throw error;
+      yield textOf(this.header, this.run, this.startedAt);
+    }
+    yield* this.unwritten;
   }
 
   private open(): number {
@@ -160,11 +173,11 @@ export class Journal {
     if (!this.isLost && this.isInPlace()) return;
     this.isLost = true;
     try {
-      const descriptor = this.open();
-      closeQuietly(this.descriptor);
-      this.descriptor = descriptor;
-      if (fstatSync(descriptor).size > 0) writeFileSync(descriptor, '\n');
-      for (const piece of this.copy.pieces()) writeFileSync(descriptor, piece);
+      const [text, descriptor] = [[...this.ownTexts()].join(''), this.open()];
+      const reader = openSync(this.file, 'r');
+      for (const one of [this.descriptor, this.reader]) closeQuietly(one);
+      [this.descriptor, this.reader, this.offset] = [descriptor, reader, fstatSync(descriptor).size];
+      writeFileSync(descriptor, this.offset > 0 ? `\n${text}` : text);
     } catch (error) {
       // `rm -r` may still be at work.
       if (errorCode(error) !== 'ENOENT') this.fault ??= error;
@@ -184,6 +197,10 @@ export class Journal {
       return !['ENOENT', 'ENOTDIR', 'ESTALE'].includes(errorCode(error) ?? '');
     }
   }
+}
+
+function textOf(entry: Entry, run: string, at: number): string {
+  return `${JSON.stringify(Object.assign(shortened(entry, at), { run, at }))}\n`;
 }
 
 /** Closing a file that NFS no longer has fails, and there is nothing left to save in it. */

@@ -61,17 +61,18 @@ export class FileLines implements Iterable<string> {
   /** A byte at or shortly before the start of the line that was last handed out. */
   lineNear: number;
 
-  /** `end` moves on to the byte after all that has been read. */
+  /** `file` is a path or an open file. `end` moves on to the byte after all that has been read. */
   constructor(
-    private readonly file: string,
+    private readonly file: string | number,
     public end = 0,
   ) {
     this.lineNear = end;
   }
 
   *[Symbol.iterator](): Generator<string> {
-    forgetCachedSize(this.file);
-    const descriptor = openSync(this.file, 'r');
+    const { file } = this;
+    if (typeof file === 'string') forgetCachedSize(file);
+    const descriptor = typeof file === 'string' ? openSync(file, 'r') : file;
     try {
       let pieces: Buffer[] = [];
       for (let chunk = this.next(descriptor); chunk.length > 0; chunk = this.next(descriptor)) {
@@ -85,7 +86,7 @@ export class FileLines implements Iterable<string> {
       }
       yield Buffer.concat(pieces).toString();
     } finally {
-      closeSync(descriptor);
+      if (descriptor !== file) closeSync(descriptor);
     }
   }
 
@@ -130,6 +131,14 @@ function isSound(line: Line): boolean {
       );
     case 'launched':
       return typeof line.claim === 'string' && Array.isArray(line.shares) && line.shares.every(Boolean);
+    case 'amended':
+      return Array.isArray(line.steps) && line.steps.every((step) => typeof step?.key === 'string');
+    case 'described':
+      return Array.isArray(line.steps) && line.steps.every(Array.isArray);
+    case 'emptied':
+      return Array.isArray(line.logs);
+    case 'hashed':
+      return Array.isArray(line.stamp);
     case 'witnessed':
       return Array.isArray(line.ranks) && line.ranks.every(Boolean);
     case 'ended':

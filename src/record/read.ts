@@ -1,11 +1,17 @@
+import { dirname } from 'node:path';
 import { sum } from '../base/lists.ts';
 import { isPacked } from '../placement/packed.ts';
 import type {
+  Amendment,
+  Description,
   Ended,
+  FileStamp,
   Header,
+  Inputs,
   Launched,
   Line,
   Outcome,
+  Outputs,
   RecordedCause,
   RecordedStep,
   RecordedWitness,
@@ -13,10 +19,11 @@ import type {
 } from './entries.ts';
 import { parseLines } from './lines.ts';
 import { USUAL } from './short.ts';
+import { Upgrade } from './upgrade.ts';
 
 export interface RecordedAttempt
   extends Omit<Launched, 'type'>,
-    Pick<Ended, 'lastLines' | 'output' | 'results' | 'retried'> {
+    Pick<Ended, 'lastLines' | 'output' | 'results' | 'retried' | 'written'> {
   name: string;
   launchedAt: number;
   /** When the first rank was heard from, by costep's own clock. */
@@ -28,7 +35,7 @@ export interface RecordedAttempt
   waitedSeconds?: number;
   stepId?: string;
   /** Its output file, or with %t, %n or %N left in, one for each rank or node. */
-  outputs?: string;
+  outputPattern?: string;
   ranks: RecordedWitness[];
   outcome?: Outcome;
   usage?: Usage;
@@ -57,8 +64,11 @@ export interface RunRecord extends Omit<Header, 'type' | 'steps'> {
   steps: StepRecord[];
   /** In the order of their launch. Those that Slurm turned away are left out. */
   attempts: RecordedAttempt[];
-  /** Those that had begun when they were put back into the queue, as when their worker was lost. */
+  /** Those that had begun when they were put back into the queue, as when their worker was lost, or had changed files. */
   interrupted: RecordedAttempt[];
+  amended?: { at: number; steps: Amendment[] }[];
+  emptied?: { at: number; logs: string[] }[];
+  descriptions?: [key: string, ...Description][][];
 }
 
 type LineOf<Type> = Extract<Line, { type: Type }>;
@@ -68,7 +78,7 @@ export const DONE_EARLIER: Outcome = { state: 'succeeded', code: 0 };
 const SUCCESS: Outcome = { state: 'succeeded', code: 0, cause: { kind: 'completed' } };
 const NO_RANKS: RecordedWitness[] = [];
 /** Holds the index of a step whose `added` line is lost. */
-export const LOST_STEP: RecordedStep = { name: '(unknown)', key: '', fingerprint: '' };
+export const LOST_STEP: RecordedStep = { name: '(unknown)', key: '', fingerprint: '' } as RecordedStep;
 
 /** The runs in a journal, oldest first. A line torn by a crash or a full disk is passed over. */
 export function parseJournal(text: string, file: string): RunRecord[] {
@@ -87,9 +97,14 @@ export class Replays {
 
   /** Returns whether the line's run has a header. */
   add(line: Line, offset?: number): boolean {
-    if (line.type === 'run') this.replays.set(line.run, new Replay(line, offset));
-    else this.replays.get(line.run)?.add(line);
-    return this.replays.has(line.run);
+    if (line.type === 'run') {
+      const upgrade = Upgrade.of(line);
+      this.replays.set(line.run, new Replay(line, offset, upgrade));
+      return true;
+    }
+    const replay = this.replays.get(line.run);
+    replay?.add(line);
+    return replay !== undefined;
   }
 
   /** Any run that has not finished may have written the line that cannot be read. */
@@ -98,7 +113,7 @@ export class Replays {
   }
 
   noteLostSteps(): void {
-    for (const one of this.replays.values()) one.soundSteps ??= one.run.steps.length;
+    for (const one of this.replays.values()) one.upgrade?.noteLostSteps();
   }
 
   /** Oldest first. */
@@ -109,36 +124,41 @@ export class Replays {
 
 class Replay {
   readonly run: RunRecord;
-  /** How many steps it had when a line was lost that may have added more. */
-  soundSteps?: number;
   private readonly attempts = new Map<string | undefined, RecordedAttempt>();
-  private readonly stepsInHeader: number;
-  /** An `added` line with no `from` takes the next indexes, which are wrong once an earlier one is lost. */
-  private hasImpliedIndexes = false;
-  private hasUnknownIndex = false;
+  private readonly hashed = new Map<string, FileStamp>();
 
-  constructor({ type: _, run: id, at, steps, ...header }: LineOf<'run'>, offset?: number) {
+  constructor(
+    { type: _, run: id, at, steps, ...header }: LineOf<'run'>,
+    offset?: number,
+    readonly upgrade?: Upgrade,
+  ) {
     this.run = { ...header, id, offset, startedAt: at, lastAt: at, attempts: [], interrupted: [], steps: [] };
-    this.stepsInHeader = steps.length;
     this.addSteps(steps);
   }
 
   record(): RunRecord {
     const { run } = this;
     run.attempts = [...this.attempts.values()];
-    const sound = this.soundSteps ?? (this.hasUnknownIndex ? this.stepsInHeader : Infinity);
-    if (!this.hasImpliedIndexes || sound >= run.steps.length) return run;
-    for (const step of run.steps.slice(sound)) step.outcome = step.kept && DONE_EARLIER;
-    const isSound = ({ step }: RecordedAttempt) => step < sound;
-    [run.attempts, run.interrupted] = [run.attempts.filter(isSound), run.interrupted.filter(isSound)];
-    run.isDamaged = true;
+    for (const { inputs } of this.hashed.size > 0 ? run.attempts : []) if (inputs) this.addHashes(inputs);
+    this.upgrade?.finish(run);
     return run;
   }
 
   add(line: Line): void {
+    const { run } = this;
+    this.upgrade?.apply(line);
     if (line.type === 'ended' && isPlainSuccess(line.outcome)) line.outcome = SUCCESS;
     if (line.type === 'usage') this.addUsage(line.used);
+    else if (line.type === 'hashed') this.hashed.set(stampName(line.path, line.stamp), line.stamp);
+    else if (line.type === 'described') run.descriptions = withItem(run.descriptions, line.steps);
+    else if (line.type === 'amended') run.amended = withItem(run.amended, line);
+    else if (line.type === 'emptied') run.emptied = withItem(run.emptied, line);
     else this.addEvent(line);
+  }
+
+  private addHashes({ reads, programs, files }: Inputs): void {
+    for (const [path, stamp] of Object.entries({ ...reads, ...programs, ...files }))
+      if (stamp) stamp[2] ??= this.hashed.get(stampName(path, stamp))?.[2];
   }
 
   private addUsage(used: Record<string, Usage>): void {
@@ -151,21 +171,20 @@ class Replay {
     const step = 'step' in line ? this.run.steps[line.step] : undefined;
     const attempt = 'claim' in line ? this.attempts.get(line.claim) : undefined;
     if (step) updateStep(step, line);
-    else if ('step' in line) this.hasUnknownIndex = true;
     if (attempt) updateAttempt(attempt, line);
     if (line.type === 'added') this.addLater(line);
     if (line.type === 'launched') this.attempts.set(line.claim, attemptOf(line, step?.name ?? ''));
     if (line.type === 'refused') this.attempts.delete(line.claim);
-    if (line.type === 'refused' && attempt?.begunAt !== undefined) this.run.interrupted.push(attempt);
+    if (line.type === 'refused' && attempt && (attempt.begunAt !== undefined || attempt.hasPrepared))
+      this.run.interrupted.push(attempt);
     if (line.type === 'finished') this.run.finishedAt = line.at;
     const begun = line.type === 'begun' ? this.run.steps[attempt?.step ?? -1] : undefined;
     if (begun?.waiting) begun.waiting = undefined;
   }
 
   private addLater({ from, steps }: LineOf<'added'>): void {
-    this.hasImpliedIndexes ||= from === undefined;
-    while (this.run.steps.length < (from ?? 0)) this.run.steps.push({ ...LOST_STEP });
-    if (this.run.steps.length === (from ?? this.run.steps.length)) this.addSteps(steps);
+    while (this.run.steps.length < from) this.run.steps.push({ ...LOST_STEP });
+    if (this.run.steps.length === from) this.addSteps(steps);
   }
 
   private addSteps(steps: StepRecord[]): void {
@@ -176,6 +195,34 @@ class Replay {
   }
 }
 
+/** Tells a run where its record lies. If it was moved with the run's folder, so were the output files. */
+export function locate(run: RunRecord, file: string): RunRecord {
+  const { cwd, recordedIn } = run;
+  [run.file, run.folder] = [file, dirname(file)];
+  if (!cwd || !recordedIn || !run.folder.endsWith(`/${recordedIn}`)) return run;
+  const present = run.folder.slice(0, -recordedIn.length - 1);
+  if (present === cwd) return run;
+  const moved = (path?: string) => (path?.startsWith(`${cwd}/`) ? present + path.slice(cwd.length) : path);
+  for (const attempt of [...run.attempts, ...run.interrupted])
+    [attempt.output, attempt.outputPattern] = [moved(attempt.output), moved(attempt.outputPattern)];
+  [run.firstCwd, run.cwd] = [run.firstCwd ?? cwd, present];
+  return run;
+}
+
+/** Once an attempt has ended, the names that it made in its folder are known. */
+export function withFound(outputs: Outputs | undefined, found?: string[]): Outputs | undefined {
+  return found ? { ...outputs, before: undefined, found } : outputs;
+}
+
+function withItem<T>(items: T[] = [], item: T): T[] {
+  items.push(item);
+  return items;
+}
+
+function stampName(path: string, [bytes, time]: FileStamp): string {
+  return `${bytes} ${time} ${path}`;
+}
+
 function isPlainSuccess({ state, cause, detail, doubtful }: Outcome): boolean {
   return state === 'succeeded' && cause?.kind === 'completed' && !detail && !doubtful;
 }
@@ -183,7 +230,6 @@ function isPlainSuccess({ state, cause, detail, doubtful }: Outcome): boolean {
 function updateStep(step: StepRecord, line: Line): void {
   if (line.type === 'waiting')
     step.waiting = { since: step.waiting?.since ?? line.at, reason: line.reason, cause: line.cause };
-  if (line.type === 'read') step.files = line.files;
   if (line.type !== 'ended' || line.retried) return;
   step.outcome = line.outcome;
   step.endedAt = line.at;
@@ -206,7 +252,12 @@ function attemptOf(line: LineOf<'launched'>, name: string): RecordedAttempt {
     sharesCpus: line.sharesCpus ?? USUAL.sharesCpus,
     ownMapping: line.ownMapping,
     witnessed: line.witnessed ?? USUAL.witnessed,
-    follows: line.follows,
+    follows: line.follows === undefined ? '' : line.follows,
+    inputs: line.inputs,
+    outputs: line.outputs,
+    earlierSeconds: line.earlierSeconds,
+    hasPrepared: line.hasPrepared,
+    lag: line.lag,
     asked: line.asked,
     ranks: NO_RANKS,
   };
@@ -218,7 +269,7 @@ function updateAttempt(attempt: RecordedAttempt, line: Line): void {
       attempt.begunAt = line.at;
       attempt.stepId = line.stepId;
       attempt.waitedSeconds = line.waited;
-      attempt.output = attempt.outputs = line.output;
+      attempt.output = attempt.outputPattern = line.output;
       break;
     case 'witnessed':
       attempt.ranks = line.ranks;
@@ -235,6 +286,10 @@ function updateAttempt(attempt: RecordedAttempt, line: Line): void {
       attempt.lastLines = line.lastLines;
       attempt.ranks = line.ranks ?? attempt.ranks;
       attempt.output = line.output ?? attempt.output;
+      if (line.inputs) attempt.inputs = line.inputs;
+      attempt.outputs = withFound(attempt.outputs, line.found);
+      if (line.written) attempt.written = line.written;
+      if (line.startedOver) attempt.earlierSeconds = undefined;
       break;
   }
 }

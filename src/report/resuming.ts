@@ -1,42 +1,41 @@
-import { relative } from 'node:path';
-import { addTo, groupBy, unique } from '../base/lists.ts';
+import { groupBy, unique } from '../base/lists.ts';
 import { quote } from '../base/shell.ts';
-import { count, listed, number } from '../base/words.ts';
+import { count, listed, number, printable } from '../base/words.ts';
 import type { Decision } from '../campaign/decide.ts';
+import type { Decisions } from '../campaign/decisions.ts';
 import type { Unended } from '../campaign/orphans.ts';
 import { jobNameOf } from '../campaign/results.ts';
-import { hasSavedWork } from '../campaign/state.ts';
+import type { StepState } from '../campaign/state.ts';
+import { pathIn } from '../files/paths.ts';
+import { REPLACED } from '../files/replaced.ts';
+import { hasSavedWork } from '../record/outcomes.ts';
 
 const MOST_OF_A_KIND = 5;
 
-/** What a run says of its earlier ones, before anything starts. `otherIndexOf` names the array task that did a step. */
-export function resumeNotes(
-  decisions: readonly Decision[],
-  isResuming: boolean,
-  otherIndexOf: (decision: Decision) => string | undefined,
-): string[] {
-  const byAction = groupBy(decisions, ({ action }) => action);
+/** What a run says of its earlier ones, before anything starts. */
+export function resumeNotes({ all, skipsDone }: Decisions, countsDone = skipsDone): string[] {
+  const byAction = groupBy(all, ({ action }) => action);
   const [done = [], runs = []] = [byAction.get('done'), byAction.get('run')];
-  const [unselected, skipped] = [byAction.get('not-selected'), byAction.get('skip')];
+  const [unselected, skipped, superseded] = (['not-selected', 'skip', 'superseded'] as const).map((one) =>
+    byAction.get(one),
+  );
   const notes = [
-    isResuming &&
-      `resuming: ${number(done.length)} of ${count(decisions.length, 'step')} succeeded earlier and will not run again`,
-    otherIndexNote(done, otherIndexOf),
+    countsDone &&
+      done.length > 0 &&
+      `resuming: ${number(done.length)} of ${count(all.length, 'step')} succeeded earlier and will not run again`,
     unselected && `--only leaves out ${namesOf(unselected)}`,
     skipped && `--skip leaves out ${namesOf(skipped)}`,
+    superseded && `this job leaves out ${namesOf(superseded)}, which a later request has run in another form`,
     cancelledNote(byAction.get('cancelled') ?? [], byAction.get('after-cancelled') ?? []),
-    rerunNote(done.filter(({ wasRerun }) => wasRerun)),
+    rerunNote(done.filter(({ isNamed }) => isNamed)),
     ...againNotes(runs),
     namesakeNote(runs),
-    ...variableNotes(done),
-    overwriteNote(done.filter(({ overwrite }) => overwrite)),
   ];
   return notes.filter((note) => typeof note === 'string');
 }
 
-/** Why a step would run under `--resume`: "it failed last time". */
-export function whyItRuns(decision: Decision): string {
-  const { state, waitsFor } = decision;
+/** Why a step in this state would run under `--resume`: "it has not run yet". */
+export function whyItRuns(state: StepState, name: string, waitsFor?: string): string {
   switch (state.kind) {
     case 'new':
       return 'it has not run yet';
@@ -50,51 +49,45 @@ export function whyItRuns(decision: Decision): string {
       if (!state.outcome) return 'its last attempt has not ended';
       if (hasSavedWork(state.outcome)) return 'it saved its work, and goes on';
       return `its last attempt did not succeed: ${state.outcome.detail?.split('\n')[0] ?? state.outcome.state}`;
-    default:
-      return reasonToRunAgain(decision) ?? `it comes after ${waitsFor}, which will run`;
-  }
-}
-
-/** For steps that are not shared: a lone one, or one that a run with no `--resume` or of an older release has. */
-export function alsoRunningNote(live: readonly Unended[]): string {
-  const places = unique(live.map(({ run }) => (run.job ? `in job ${jobNameOf(run)}` : `on ${run.host}`)));
-  const names = listed(unique(live.map(({ attempt }) => attempt.name)));
-  return `another costep, ${listed(places)}, is still running ${names}, which this run will start too`;
-}
-
-/** Nothing where the reason is plain to the user: the step is new, has been edited or has failed. */
-function reasonToRunAgain({ name, state, waitsFor }: Decision): string | undefined {
-  switch (state.kind) {
     case 'inputs-changed':
-      return `${listed(state.inputs)} ${state.inputs.length > 1 ? 'have' : 'has'} changed`;
+      return `${listed(state.inputs.map(printable))} ${state.inputs.length > 1 ? 'have' : 'has'} changed`;
     case 'doubtful':
       return 'an exit 0 just after a signal may only mean that the work was saved';
     case 'output-missing':
       return `${state.path} is missing`;
     case 'overwritten':
-      return `${state.by === name ? 'another version of it' : state.by} has since overwritten ${relative('.', state.path)}`;
-    case 'after-changed':
-      return waitsFor === undefined ? 'the steps before have changed or run again since' : undefined;
+      return `${printable(pathIn(undefined, state.path))} has since been overwritten by ${state.by === name ? 'another step of that name' : state.by}`;
     default:
-      return undefined;
+      return waitsFor === undefined
+        ? 'the steps before have changed or run again since'
+        : `it comes after ${waitsFor}, which will run`;
   }
 }
 
-function otherIndexNote(
-  done: Decision[],
-  otherIndexOf: (decision: Decision) => string | undefined,
-): string | undefined {
-  const others = done.filter((decision) => otherIndexOf(decision) !== undefined);
-  if (others.length === 0) return undefined;
-  const indexes = unique(others.map((decision) => otherIndexOf(decision) ?? ''));
-  return `${namesOf(others)} ${is(others)} skipped as done by index ${listed(indexes)} of a job array. If each index has work of its own, pass --resume-scope task.`;
+export function cleanStartNote(name: string): string {
+  return `${name} has changed, so it starts clean. The earlier outputs of such steps are in ${REPLACED}/ beside them.`;
+}
+
+/** For steps that are not shared: a lone one, or one that a run with no `--resume` has. */
+export function alsoRunningNote(live: readonly Unended[]): string {
+  const names = listed(unique(live.map(({ attempt }) => attempt.name)));
+  return `another costep, ${placesOf(live)}, is still running ${names}, which this run will start too`;
+}
+
+export function olderRunNote(steps: readonly { run: Unended['run']; name: string }[]): string {
+  const names = listed(unique(steps.map(({ name }) => name)));
+  return `waiting for another costep, ${placesOf(steps)}, to end ${names}, whose files this run would write too. To end that now: costep cancel ${quote(steps[0]?.name ?? '')}`;
+}
+
+function placesOf(steps: readonly Pick<Unended, 'run'>[]): string {
+  return listed(unique(steps.map(({ run }) => (run.job ? `in job ${jobNameOf(run)}` : `on ${run.host}`))));
 }
 
 function cancelledNote(cancelled: Decision[], dependents: Decision[]): string | undefined {
   if (cancelled.length === 0) return undefined;
   const skipped =
     dependents.length > 0 ? `, and ${namesOf(dependents)} ${is(dependents)} skipped for that` : '';
-  return `${namesOf(cancelled)} ${is(cancelled)} cancelled${skipped}. To undo that: --rerun ${quote(cancelled[0]?.name ?? '')}`;
+  return `${namesOf(cancelled)} ${is(cancelled)} cancelled${skipped}. To undo that: --rerun ${quote(cancelled[0]?.step.name ?? '')}`;
 }
 
 function rerunNote(steps: Decision[]): string | undefined {
@@ -102,47 +95,46 @@ function rerunNote(steps: Decision[]): string | undefined {
   return `--rerun acts once in a job, and has done so for ${namesOf(steps)}. To run a step once more here, use --only without --resume.`;
 }
 
+/** Of the steps that had succeeded, or that lose their saved work. */
 function againNotes(runs: Decision[]): string[] {
-  const byReason = groupBy(runs, (decision) => reasonToRunAgain(decision) ?? '');
-  byReason.delete('');
-  const groups = [...byReason];
+  const again = runs.filter((one) => reasonToRunAgain(one) !== undefined);
+  const groups = [...groupBy(again, (decision) => reasonToRunAgain(decision) ?? '')];
   const rest = groups.splice(MOST_OF_A_KIND).flatMap(([, steps]) => steps);
   if (rest.length > 0) groups.push(['of other such changes', rest]);
-  return groups.map(([reason, steps]) => `${namesOf(steps)} will run again, because ${reason}`);
+  const notes = groups.map(([reason, steps]) => `${namesOf(steps)} will run again, because ${reason}`);
+  if (again.length > MOST_OF_A_KIND && groups.length > 1)
+    notes.push(`in all, ${count(again.length, 'step')} will run again`);
+  const mayKeep = again.some(({ changedInputs }) => changedInputs.length > 0);
+  return mayKeep
+    ? [...notes, 'to let results stand after a change that does not matter, use --keep NAME']
+    : notes;
+}
+
+function reasonToRunAgain({ step, state, last, needs, changedInputs }: Decision): string | undefined {
+  if (state.kind === 'new' || state.kind === 'rerun' || state.kind === 'damaged') return undefined;
+  if (changedInputs.length > 0 && state.kind !== 'changed')
+    return whyItRuns({ kind: 'inputs-changed', inputs: [...changedInputs] }, step.name);
+  if (state.kind === 'unfinished' || (last && last.outcome?.state !== 'succeeded')) return undefined;
+  if (state.kind === 'changed') return 'the command, its options, its values or its templates have changed';
+  return state.kind === 'after-changed' && needs.waitsFor
+    ? 'a step before runs'
+    : whyItRuns(state, step.name, needs.waitsFor);
 }
 
 /** Two stages that have the same names would each make the other run again. */
 function namesakeNote(runs: Decision[]): string | undefined {
   const back = runs.filter(
-    ({ state, last, recorded }) =>
+    ({ state, last, identity }) =>
       state.kind === 'changed' &&
       last?.outcome?.state === 'succeeded' &&
-      last.fingerprint === recorded.fingerprint,
+      last.fingerprint === identity.fingerprint,
   );
   if (back.length === 0) return undefined;
-  return `${namesOf(back)} will run again, because a step of the same name has since run with another command or other values. If those are two steps, give each its own -J.`;
-}
-
-function variableNotes(done: Decision[]): string[] {
-  const byName = new Map<string, Decision[]>();
-  for (const decision of done)
-    for (const name of decision.changedVariables ?? []) addTo(byName, name, decision);
-  return [...byName].map(
-    ([name, steps]) =>
-      `$${name} has changed since ${namesOf(steps)} ran, which ${steps.length > 1 ? 'stay' : 'stays'} done. With --reads-env ${name}, such a change runs a step again.`,
-  );
-}
-
-/** They may be two stages with one log, and each would then make the other run again, for ever. */
-function overwriteNote(steps: Decision[]): string | undefined {
-  const [first] = steps;
-  if (!first) return undefined;
-  const files = listed(unique(steps.map(({ overwrite }) => relative('.', overwrite?.path ?? ''))));
-  return `${namesOf(steps)} ${steps.length > 1 ? 'stay' : 'stays'} done, though another command has since overwritten ${files}. To get that output back: --rerun ${quote(first.name)}`;
+  return `${namesOf(back)} ${back.length > 1 ? 'have' : 'has'} since run with another command or other values. If those are two steps, give each its own -J.`;
 }
 
 function namesOf(decisions: Decision[]): string {
-  return listed(decisions.map(({ name }) => name));
+  return listed(decisions.map(({ step }) => step.name));
 }
 
 function is(decisions: Decision[]): string {

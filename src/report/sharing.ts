@@ -1,59 +1,47 @@
 import { groupBy, unique } from '../base/lists.ts';
 import { count, duration, listed } from '../base/words.ts';
-import { jobNameOf } from '../campaign/results.ts';
-import type { Member } from '../sharing/entries.ts';
+import { memberName } from '../sharing/entries.ts';
 import type { LogFault } from '../sharing/log.ts';
+import type { AwaitedSteps, ShareNotice } from '../sharing/notices.ts';
 
-/** The steps that a run waits for, with the member that has each. A step with none is too large for this job. */
-export type AwaitedSteps = { name: string; holder?: Member }[];
-
-/** "job 12_3", or without Slurm "process 4711". */
-export function memberName(member: Pick<Member, 'job' | 'array' | 'process'>): string {
-  return member.job ? `job ${jobNameOf(member)}` : `process ${Number.parseInt(member.process, 10)}`;
-}
-
-export function companyNote(others: readonly Member[]): string {
-  return `sharing steps with ${listed(unique(others.map(memberName)))}`;
+export function describeNotice(notice: ShareNotice): string {
+  switch (notice.kind) {
+    case 'company':
+      return `sharing steps with ${listed(unique(notice.others.map(memberName)))}`;
+    case 'too-large':
+      return `${listed(notice.names)} ${notice.names.length > 1 ? 'are' : 'is'} too large for this job, and left to others`;
+    case 'takeover':
+      return `${memberName(notice.member)} has ended, so ${listed(notice.names)} will run in the ${notice.member.job ? 'jobs' : 'runs'} that are left`;
+    case 'cannot-ask':
+      return `cannot tell whether the other jobs are alive, so they keep their steps: ${notice.fault}`;
+    case 'superseded':
+      return `leaving ${listed(notice.names)} to ${memberName(notice.member)}, which has a newer version`;
+    case 'blocked':
+      return `waiting for ${memberName(notice.member)} to end an older version of ${listed(notice.names)}`;
+    case 'idle':
+      return describeIdleness(notice);
+    case 'leaving':
+      return `leaving after ${duration(notice.seconds)} with nothing to run (--max-idle). What is left waits for ${whoHas(notice.awaited)}.`;
+  }
 }
 
 export function notSharedNote(folder: string, reason: string): string {
   return `this run shares no steps with other jobs, and may run the same ones as they do. ${folder}: ${reason}. Choose another place with --run-dir.`;
 }
 
-export function namesakeNote(name: string, member: Member): string {
-  return `${memberName(member)} also has a step ${name}, with another command, other options or other variables. Such steps are not shared: both run, and may write the same files.`;
-}
-
-export function takeoverNote(member: Member, names: readonly string[]): string {
-  return `${memberName(member)} has ended, so ${listed([...names])} will run in the ${member.job ? 'jobs' : 'runs'} that are left`;
-}
-
-export function tooLargeNote(names: string[]): string {
-  return `${listed(names)} ${names.length > 1 ? 'are' : 'is'} too large for this job, and left to others`;
-}
-
-export function cannotAskNote(fault: string): string {
-  return `cannot tell whether the other jobs are alive, so they keep their steps: ${fault}`;
-}
-
-/** `unknown` are the members of which Slurm cannot say whether they are alive. */
-export function idleNote(
-  awaited: AwaitedSteps,
-  seconds: number,
-  unknown: readonly Member[],
-  folder: string,
-  maxIdle?: number,
-): string {
+function describeIdleness({
+  awaited,
+  seconds,
+  unknown,
+  folder,
+  maxIdle,
+}: Extract<ShareNotice, { kind: 'idle' }>): string {
   const advice = maxIdle === undefined ? ' With --max-idle, a job leaves when it has nothing to do.' : '';
   const doubt =
     unknown.length > 0
       ? `\nSlurm does not say whether ${listed(unique(unknown.map(memberName)))} is alive. If no other job is, stop this run, remove ${folder} and start again.`
       : '';
   return `nothing has run here for ${duration(seconds)}; waiting for ${whoHas(awaited)}.${advice}${doubt}`;
-}
-
-export function leavingNote(awaited: AwaitedSteps, seconds: number): string {
-  return `leaving after ${duration(seconds)} with nothing to run (--max-idle). What is left waits for ${whoHas(awaited)}.`;
 }
 
 /** What is wrong with a file of the log, to follow its path, and the repair. */

@@ -26,17 +26,13 @@ export interface Stream {
   close(): void;
 }
 
-/** A resumed run's lines are numbered from 1 again, so their files may be those of steps that are done. */
-const KEEP_OUTPUT: RawOption = { name: 'open-mode', text: 'append', place: '--resume' };
-
 export async function openStream(
   path: string,
-  { resume, requeue, rerun, set: values }: RunOptions,
-  given: RawOption[],
+  { set: values }: RunOptions,
+  settings: RawOption[],
   flags: RawOption[],
 ): Promise<Stream> {
   const name = sourceName(path);
-  const settings = resume || requeue || rerun ? [KEEP_OUTPUT, ...given] : given;
   const sample = { place: name, label: 'each line', command: 'true', options: [], after: [] };
   const problems = new Problems();
   const set = new SetValues(values, [], problems);

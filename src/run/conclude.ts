@@ -1,14 +1,15 @@
 import { EXIT } from '../base/errors.ts';
 import { say } from '../base/voice.ts';
+import type { Decisions } from '../campaign/decisions.ts';
 import { summarize } from '../campaign/records.ts';
 import { closingLines } from '../report/closing.ts';
 import type { LiveReport } from '../report/live.ts';
+import { resumeNotes } from '../report/resuming.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { judge, type RunVerdict } from '../verify/verdict.ts';
 import type { Executed } from './execute.ts';
 import type { Prepared } from './prepare.ts';
-import type { Resume } from './resume.ts';
 import { recordUsage } from './usage.ts';
 
 const LEAST_SUMMARIZED_STEPS = 500;
@@ -17,16 +18,16 @@ const LEAST_SUMMARIZED_STEPS = 500;
 export async function conclude(
   executed: Executed,
   prepared: Prepared,
-  resume: Resume,
+  decisions: Decisions,
   { screen }: LiveReport,
   resumeCommand: string,
 ): Promise<number> {
   const { options, lone, stream } = prepared.request;
   const { tally, folder, code } = executed;
-  if (stream) for (const note of resume.notes) say(note);
-  const closing = { tally, ...resume.passedOver, resumeCommand, leftIdle: executed.leftIdle };
-  const isResumed = resume.skipsDone || options.only !== undefined;
-  resume.release();
+  if (stream) for (const note of resumeNotes(decisions)) say(note);
+  const closing = { tally, ...decisions.passedOver, resumeCommand, leftIdle: executed.leftIdle };
+  const isResumed = decisions.skipsDone || options.only !== undefined;
+  decisions.release();
   const verdict = await verdictOn(executed, prepared);
   const isUnconfirmed =
     code === 0 && options.verify === 'strict' && tally.succeeded > 0 && verdict?.planHeld !== true;

@@ -1,32 +1,32 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Job } from '../allocation/allocation.ts';
+import { shortHostName } from '../allocation/machine.ts';
+import { Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
-import { type ArrayPosition, arrayTaskIn, namesIndex, type ResumeScope } from '../campaign/arrays.ts';
-import type { NewestAttempt } from '../campaign/attempts.ts';
-import type { RunRules } from '../campaign/decide.ts';
-import { CampaignRecords, recordPlaceOf } from '../campaign/records.ts';
-import { nameTest } from '../campaign/selection.ts';
-import { applySkip } from '../campaign/skipping.ts';
+import { arrayTaskIn, namesIndex, type ResumeScope } from '../campaign/arrays.ts';
+import type { CampaignRecords } from '../campaign/records.ts';
+import { isInTurn, resumes } from '../campaign/rules.ts';
 import type { Recorded } from '../campaign/state.ts';
-import { jobsOpenMode } from '../launchers/outputs.ts';
-import type { RunOptions } from '../request/options/table.ts';
+import { CampaignHome } from '../record/home.ts';
+import { ownPidNamespace } from '../record/liveness.ts';
 import type { Request } from '../request/request.ts';
+import type { StepRequest } from '../request/step-request.ts';
+import type { LogFault, ShareLog } from '../sharing/log.ts';
 
 /** The runs before this one, as far as it has reason to look at them. */
 export interface EarlierRuns {
+  home: CampaignHome;
   task?: { id: string; index: string };
   scope?: ResumeScope;
-  isScopeGiven: boolean;
-  jobsOpenMode: string;
   /** Both are absent when no earlier run matters. */
   records?: CampaignRecords;
   recorded?: Recorded;
   /** The newest run whose record cannot be read. */
   lostRun?: { at: number; message: string };
+  /** Of a run that may share its steps. */
+  shareLog?: { log: ShareLog; fault?: LogFault };
 }
-
-/** Called just before the records are read. It gives the journals of runs that share steps with this one. */
-export type JournalsOfOthers = (position: ArrayPosition, job?: Job) => Promise<string[]>;
 
 /** Steps that arrive one by one, must start together or rely on their order stay in one run. */
 export function mayShare(request: Request): boolean {
@@ -34,70 +34,78 @@ export function mayShare(request: Request): boolean {
   return resumes(options) && !lone && !stream && !options.together && !isInTurn(request);
 }
 
-function resumes({ resume, requeue, rerun }: RunOptions): boolean {
-  return Boolean(resume || requeue || rerun);
-}
-
-function isInTurn({ ordered, options }: Request): boolean {
-  return ordered && options['max-parallel'] === 1;
-}
-
-export async function rulesOf(request: Request, env: Environment, job?: Job): Promise<RunRules> {
-  const { options, steps } = request;
-  // Steps that are streamed in have yet to be named.
-  const names = steps.length > 0 ? steps.map(({ name }) => name) : undefined;
-  const skips = options.skip && (await nameTest('skip', options.skip, names));
-  const skipped = skips && applySkip(steps, skips);
-  return {
-    resume: resumes(options),
-    inTurn: isInTurn(request),
-    only: options.only && (await nameTest('only', options.only, names)),
-    rerun: options.rerun && (await nameTest('rerun', options.rerun, names)),
-    isSkipped: ({ index, name }) => Boolean(names ? skipped?.has(index) : skips?.(name)),
-    job: arrayTaskIn(env, job)?.id || job?.id,
-  };
-}
-
-export async function readEarlierRuns(
-  request: Request,
-  { resume }: RunRules,
-  env: Environment,
-  job?: Job,
-  moreJournals?: JournalsOfOthers,
-): Promise<EarlierRuns> {
-  const { options } = request;
+export async function readEarlierRuns(request: Request, env: Environment, job?: Job): Promise<EarlierRuns> {
+  const { options, stream, steps } = request;
   const task = arrayTaskIn(env, job);
-  const scope = options['resume-scope'] ?? (task && (await defaultScope(request, job)));
-  const more = await moreJournals?.({ index: task?.index, scope }, job);
-  const looksBack = resume || options.only || options.skip;
-  const records = looksBack ? await CampaignRecords.read(recordPlaceOf(options['run-dir']), more) : undefined;
-  const recorded = records?.seenFrom({ index: task?.index, scope });
-  let lostRun: EarlierRuns['lostRun'];
-  for (const { message, lostRunAt } of records?.damage ?? []) {
-    if (lostRunAt === undefined) say(`${message}; a step whose end stood there will run again`);
-    else if ((resume || options.only) && lostRunAt > (lostRun?.at ?? 0)) lostRun = { at: lostRunAt, message };
-  }
+  const scope = options['resume-scope'] ?? (task && defaultScope(request, job));
+  const home = new CampaignHome(options['run-dir']);
+  const earlier: EarlierRuns = { home, task, scope };
+  const isResumed = resumes(options) || options.only !== undefined;
+  if (!isResumed && !options.skip && !(stream?.samples ?? steps).some(mayFindOldFiles)) return earlier;
+
+  // The log is read before the journals, so that each end is learned from the one or the other.
+  const shareLog = mayShare(request) ? await openShareLog(request, earlier, job) : undefined;
+  const { CampaignRecords, recordPlaceOf } = await import('../campaign/records.ts');
+  const records = await CampaignRecords.read(
+    recordPlaceOf(options['run-dir']),
+    shareLog?.log.holdings.journals,
+  );
+  for (const { lastAt, lag = 0 } of records.runs) home.hear(lastAt + lag);
+  const lostRun = isResumed || options.skip ? heedDamage(records, isResumed) : undefined;
   return {
-    ...{ task, scope, records, recorded, lostRun },
-    isScopeGiven: options['resume-scope'] !== undefined,
-    jobsOpenMode: jobsOpenMode(env, job),
+    ...earlier,
+    records,
+    recorded: records.seenFrom({ index: task?.index, scope }),
+    lostRun,
+    shareLog,
   };
 }
 
-/** The successes of the steps that came from this file, or from none that their record names. */
-export function successesFrom(
-  source: string | undefined,
-  { records, recorded }: EarlierRuns,
-): NewestAttempt[] {
-  return [...(recorded?.attempts.steps.values() ?? [])].flatMap(({ last }) =>
-    last?.outcome?.state === 'succeeded' && (records?.run(last.run)?.source ?? source) === source
-      ? [last]
-      : [],
-  );
+/** Names each damaged record. Returns the newest run that is lost, if that matters. */
+function heedDamage({ damage }: CampaignRecords, isResumed: boolean): EarlierRuns['lostRun'] {
+  let lostRun: EarlierRuns['lostRun'];
+  for (const { message, lostRunAt } of damage) {
+    if (lostRunAt === undefined) say(`${message}; a step whose end stood there will run again`);
+    else if (isResumed && lostRunAt > (lostRun?.at ?? 0)) lostRun = { at: lostRunAt, message };
+  }
+  return lostRun;
 }
 
-/** An array that runs one task at a time is often a chain of jobs over one campaign. */
-async function defaultScope({ steps }: Request, job?: Job): Promise<ResumeScope> {
-  if (!job || steps.some(namesIndex)) return 'task';
-  return job.batch?.tasksAtOnce === 1 ? 'shared' : 'task';
+/** Even a run that does not resume must know whether such a step has changed. */
+function mayFindOldFiles({ options, templates }: StepRequest): boolean {
+  return Boolean(options.writes || options.checkpoint || options.mkdir || templates);
+}
+
+async function openShareLog(
+  { options }: Request,
+  { task, scope }: EarlierRuns,
+  job?: Job,
+): Promise<EarlierRuns['shareLog']> {
+  const [{ LogFault, ShareLog }, { diskFiles }, { shareFolderOf }] = await Promise.all([
+    import('../sharing/log.ts'),
+    import('../sharing/disk.ts'),
+    import('../sharing/place.ts'),
+  ]);
+  const machine = job ? undefined : `${shortHostName()}-${ownPidNamespace()}`;
+  const folder = shareFolderOf(options['run-dir'], { index: task?.index, scope, machine });
+  const log = new ShareLog(folder, {
+    files: diskFiles,
+    sleep: (seconds) => sleep(seconds * 1000),
+    random: Math.random,
+  });
+  try {
+    await log.open();
+    return { log };
+  } catch (error) {
+    if (!(error instanceof LogFault)) throw error;
+    return { log, fault: error };
+  }
+}
+
+/** An array that runs one task at a time may be a chain of jobs over one campaign, or only polite. */
+function defaultScope({ steps, options }: Request, job?: Job): ResumeScope {
+  if (job?.batch?.tasksAtOnce !== 1 || !resumes(options) || steps.some(namesIndex)) return 'task';
+  throw new Refusal(
+    'this array runs one task at a time, so there is no telling whose finished steps count. Say --resume-scope shared if each task goes on with one campaign, or --resume-scope task if each has work of its own.',
+  );
 }

@@ -8,6 +8,7 @@ import { Engine } from '../engine/engine.ts';
 import type { Emit } from '../engine/events.ts';
 import type { Ports } from '../engine/ports.ts';
 import type { EngineSettings } from '../engine/settings.ts';
+import type { RunFiles } from '../files/run-files.ts';
 import type { StateBefore } from '../launchers/after-file.ts';
 import type { StartingLauncher } from '../launchers/launcher.ts';
 import { Ledger } from '../ledger/ledger.ts';
@@ -18,6 +19,7 @@ import type { Journal } from '../record/journal.ts';
 import { type RunRecord, replay } from '../record/read.ts';
 import { names } from '../report/resources.ts';
 import { Tally } from '../report/tally.ts';
+import type { ShareMember } from '../sharing/member.ts';
 import { openGpus } from './gpus.ts';
 import { openLaunching } from './launching.ts';
 import { suggestPacking, warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
@@ -47,6 +49,11 @@ export interface Extras {
   settings?: Partial<EngineSettings>;
   /** How the steps that a step comes after have ended, in whichever run. */
   statesBefore?: (step: Step) => StateBefore[];
+  files?: RunFiles;
+  /** For a run that shares its steps: the engine starts only those that its member has taken. */
+  share?: (run: LiveRun) => ShareMember;
+  /** Awaited after the last step of a run that was not stopped, while the journal is still open. */
+  finishing?: () => Promise<void>;
 }
 
 /** Joins a run just before its steps are submitted. It may return the function that detaches it. */
@@ -65,10 +72,8 @@ export interface LiveRun {
   subscribe: (listener: Emit) => void;
   /** Submits further steps, which the journal must have been told of. */
   submit: (steps: Step[]) => Promise<void>;
-  /** Ends or unqueues the steps with these indexes. An attachment may put its own in place of this. */
-  cancel: (indexes: number[]) => void;
-  /** Set by a run that shares its steps: the engine starts only those that it has taken. */
-  take?: Ports['take'];
+  /** Of a run that shares its steps. It has joined the others by the time that attachments do. */
+  member?: ShareMember;
   /** Keeps the run from ending with its last step, until the function that it returns is called. */
   keepOpen: () => () => void;
 }
@@ -76,7 +81,7 @@ export interface LiveRun {
 export interface Executed {
   code: number;
   stoppedBy?: StopCause;
-  /** It left by `--max-idle`, with work that other jobs have or must do. */
+  /** It has left work that other jobs have or must do. */
   leftIdle?: true;
   tally: Tally;
   /** Read from the journal when it is first asked for. */
@@ -119,7 +124,7 @@ export async function execute(
       site: siteOf(allocation, ledger),
       gpuMemory: gpus?.memory,
       launch: launching.launch,
-      take: (steps) => run.take?.(steps),
+      take: (steps) => run.member?.take(steps),
     },
     (event) => {
       for (const listener of listeners) listener(event);
@@ -135,36 +140,43 @@ export async function execute(
     ),
     subscribe: (listener) => listeners.push(listener),
     submit: (more) => launching.prepare(more).then(() => engine.submit(more)),
-    cancel(indexes) {
-      for (const index of indexes) engine.cancel(index);
-    },
     keepOpen() {
       holds++;
       return () => --holds === 0 && engine.seal();
     },
+  };
+  const member = extras.share?.(run);
+  run.member = member;
+  if (member) listeners.push((event) => member.hear(event));
+  const cancel = (indexes: number[]) => {
+    if (member) void member.cancel(indexes);
+    else for (const index of indexes) engine.cancel(index);
   };
   const detachers: Detach[] = [];
   try {
     const letGo = run.keepOpen();
     detachers.push(
       await handleSignals(run),
-      acceptCancels(journal, (meant) => run.cancel(recorder.indexesOf(meant))),
+      acceptCancels(journal, (meant) => cancel(recorder.indexesOf(meant))),
     );
     reporter.starting?.(tally);
+    await member?.join();
     for (const attach of [warnOfStepLimit, warnOfTimeLimit, suggestPacking, ...(extras.attachments ?? [])])
       detachers.push(await attach(run));
     await run.submit([...run.queue]);
     letGo();
     const code = await engine.run();
-    await launching.close();
+    await Promise.all([launching.close(), engine.stoppedBy ? undefined : extras.finishing?.()]);
     journal.add({ type: 'finished', code });
     const { folder, isFirstInFile } = journal;
-    return executed({ code, stoppedBy: engine.stoppedBy, tally, folder, isFirstInFile }, journal);
+    const leftIdle = (member?.leftIdle && !engine.stoppedBy) || undefined;
+    return executed({ code, stoppedBy: engine.stoppedBy, leftIdle, tally, folder, isFirstInFile }, journal);
   } finally {
     await gpus?.close();
     for (const detach of detachers) detach?.();
     ledger.close();
     closeJournal(journal, recorder);
+    await member?.leave();
   }
 }
 

@@ -43,7 +43,7 @@ interface RunParts extends Extras {
 /** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written, or the steps get `--stop-on`'s signal. */
 export function openLaunching(
   { allocation, nodeSet, steps, samples, request: { lone, options } }: Prepared,
-  { env, journal, ledger, reporter, standIn, statesBefore, gpus }: RunParts,
+  { env, journal, ledger, reporter, standIn, statesBefore, gpus, files }: RunParts,
   stop: (cause: StopCause) => void,
 ): Launching {
   const sinks = new Sinks((error, path) =>
@@ -82,8 +82,8 @@ export function openLaunching(
   const hostfiles = join(journal.folder, 'hostfiles');
   let listening: Set<number> | undefined;
   const hasCaches = allocation.kind === 'slurm' && isCached('.');
-  const watch = ({ step, claim, isRetry, interruptions, attempt }: Assignment): WatchedAttempt => ({
-    ...{ claim, isRetry, interruptions, attempt, stopOn },
+  const watch = ({ step, claim, interruptions, attempt }: Assignment): WatchedAttempt => ({
+    ...{ claim, interruptions, attempt, stopOn },
     journal: journal.file,
     witness: options.witness,
     after: step.afterAny?.length
@@ -103,7 +103,7 @@ export function openLaunching(
       const { step, placement, serial } = assignment;
       const port = listening ? avoidingListeners(assignment.port, listening) : assignment.port;
       const hostfile = `${hostfiles}/${pathPart(step.name.slice(0, 40))}.${journal.run}-${serial}`;
-      const watched = watch(assignment);
+      const watched = Object.assign(watch(assignment), { files: files?.open(assignment) });
       const spec = {
         step,
         placement,

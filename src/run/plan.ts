@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
 import { pathPart } from '../base/hash.ts';
-import type { Environment } from '../base/tool.ts';
+import { isSupport } from '../base/support.ts';
 import { say } from '../base/voice.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import { launcherOf } from '../launchers/registry.ts';
@@ -9,18 +9,23 @@ import { makePlan, type Planned } from '../placement/plan.ts';
 import { freePort } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
 import type { PlanView } from '../report/plan.ts';
+import { resumeNotes, whyItRuns } from '../report/resuming.ts';
 import type { ParsedArguments } from '../request/request.ts';
 import { NoAllocation } from '../slurm/discover.ts';
-import { discoverJob, fitSteps, type Prepared } from './prepare.ts';
+import { discoverJob } from './prepare.ts';
+import { prepareRun } from './prepare-run.ts';
 
 /** What a run of this request would do. Its notes are said on the way. */
 export async function planOf(parsed: ParsedArguments): Promise<PlanView> {
   const env = { ...process.env };
-  const { prepared, done, whyRuns } = await preparePlan(parsed, env).catch(suggestPaper);
+  const job = await discoverJob(parsed, env).catch(suggestPaper);
+  const { prepared, decisions } = await prepareRun(parsed.request, job, env);
+  const { done, all, skipsDone } = decisions;
   const { request, allocation, nodeSet, positions, notes, steps } = prepared;
   const { options } = request;
-  for (const note of notes) say(note);
-  const found = allocation.kind === 'paper' ? steps : located(steps, done);
+  // Nodes on paper may have other programs than this machine.
+  const found = allocation.kind === 'paper' ? steps : withPrograms(steps, env, done);
+  for (const note of [...notes, ...resumeNotes(decisions)]) say(note);
   const plan = makePlan(found, nodeSet, {
     positions,
     done,
@@ -46,30 +51,11 @@ export async function planOf(parsed: ParsedArguments): Promise<PlanView> {
       lone: request.lone,
     });
   };
-  return { plan, allocation, launchOf, whyRuns };
-}
-
-/** The code that reads earlier runs is loaded only for a plan that depends on them. */
-async function preparePlan(
-  parsed: ParsedArguments,
-  env: Environment,
-): Promise<{ prepared: Prepared; done?: ReadonlySet<number> } & Pick<PlanView, 'whyRuns'>> {
-  const { options } = parsed.request;
-  const job = await discoverJob(parsed, env);
-  if (!(options.resume || options.requeue || options.rerun || options.only || options.skip))
-    return { prepared: await fitSteps(parsed.request, job, env) };
-  const { prepareRun } = await import('./prepare-run.ts');
-  const { whyItRuns } = await import('../report/resuming.ts');
-  const { prepared, resume } = await prepareRun(parsed.request, job, env);
-  const steps = prepared.steps.map((step) => resume.adapted(step));
-  return {
-    prepared: { ...prepared, steps, notes: [...prepared.notes, ...resume.notes] },
-    done: resume.done,
-    whyRuns({ index }) {
-      const decision = resume.decisions[index];
-      return resume.skipsDone && decision ? whyItRuns(decision) : undefined;
-    },
+  const whyRuns = ({ index }: Step) => {
+    const decision = skipsDone && !isSupport(steps[index] as Step) ? all[index] : undefined;
+    return decision && whyItRuns(decision.state, decision.step.name, decision.needs.waitsFor);
   };
+  return { plan, allocation, launchOf, whyRuns };
 }
 
 /** A plan needs no job, so on a login node it has a better way out than a run has. */
@@ -79,15 +65,4 @@ function suggestPaper(error: unknown): never {
     `${error.message}\nTo plan with no job, describe its nodes: --allocation 'n[1-3]' --node-cpus 32 --node-gpus 4`,
     error.exitCode,
   );
-}
-
-/** A plan may be made before its programs are built, so what a run would refuse is only a warning. */
-function located(steps: Step[], done?: ReadonlySet<number>): Step[] {
-  try {
-    return withPrograms(steps, process.env, done);
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    say(`costep run would refuse this. ${error.message}`);
-    return steps;
-  }
 }

@@ -5,6 +5,7 @@ import { shortHostName } from '../allocation/machine.ts';
 import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { isFolder } from '../base/files.ts';
 import { pathPart } from '../base/hash.ts';
+import { range } from '../base/lists.ts';
 import { identify } from '../base/processes.ts';
 import { VERSION } from '../base/version.ts';
 import { say } from '../base/voice.ts';
@@ -20,7 +21,7 @@ import { ownPidNamespace } from '../record/liveness.ts';
 import { journalFor } from '../record/writer.ts';
 import { plannedJson } from '../report/plan.ts';
 import type { Prepared } from './prepare.ts';
-import { outOfList, type RecordedSteps } from './recorder.ts';
+import { type RecordedSteps, rowsOf } from './recorder.ts';
 import { checkRequeueFolder } from './requeue/folder.ts';
 
 /** srun runs from a read-only folder, so costep must too. A full disk would lose the steps' results as well. */
@@ -41,7 +42,7 @@ export async function openRecord(prepared: Prepared, steps: RecordedSteps): Prom
   const open = async (folder: string) => {
     if (request.options.requeue) checkRequeueFolder(folder);
     const file = chosen || series ? await journalFor(folder, header) : join(folder, JOURNAL);
-    const journal = new Journal(file, runId, header);
+    const journal = new Journal(file, runId, { ...header, recordedIn: placeIn(header.cwd, folder) });
     // One node at a time writes a shared folder's plan, as it does its first journal.
     if (!series && basename(file) === JOURNAL) writePlan(folder, prepared, steps);
     return journal;
@@ -52,6 +53,10 @@ export async function openRecord(prepared: Prepared, steps: RecordedSteps): Prom
   return open(resolve(chosen)).catch((error) => {
     throw refusal(resolve(chosen), error);
   });
+}
+
+function placeIn(cwd: string | undefined, folder: string): string | undefined {
+  return cwd && folder.startsWith(`${cwd}/`) ? folder.slice(cwd.length + 1) : undefined;
 }
 
 async function openInFirstRoot(name: string, open: (folder: string) => Promise<Journal>): Promise<Journal> {
@@ -101,7 +106,7 @@ function headerOf({ allocation: { job }, nodeSet, request }: Prepared, steps: Re
     },
     ...header,
     partial: partial && true,
-    steps: partial ? outOfList(recorded, partial) : recorded,
+    steps: rowsOf(steps, partial ?? range(recorded.length)),
   };
 }
 

@@ -5,7 +5,17 @@ import type { Assignment } from '../engine/ports.ts';
 import { mapsItself } from '../launchers/mpirun/call.ts';
 import { gpusOfRank } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
-import type { Asked, Entry, Header, Inputs, Launched, RecordedStep } from '../record/entries.ts';
+import type {
+  Asked,
+  Description,
+  Entry,
+  Finish,
+  Header,
+  Launched,
+  RecordedStep,
+  Start,
+  StepIdentity,
+} from '../record/entries.ts';
 import type { Journal } from '../record/journal.ts';
 import { describeCause, describeEnd } from '../report/causes.ts';
 import { skippedAfter } from '../report/tally.ts';
@@ -14,16 +24,22 @@ import { describeWait } from '../report/waits.ts';
 /** The steps of a run, as its journal is to have them. */
 export interface RecordedSteps {
   /** By index. */
-  recorded: RecordedStep[];
+  recorded: StepIdentity[];
   /** The steps that are not to run. */
   done: ReadonlySet<number>;
   series?: string;
-  header?: Pick<Header, 'source' | 'list' | 'toRun' | 'resumes' | 'shares'>;
+  header?: Partial<Header>;
   /** Where another run has recorded the same steps: the indexes of those that the header has. */
   partial?: number[];
-  /** What a step notes as it starts. */
-  atLaunch?: (step: Step) => Pick<Launched, 'follows'> & Inputs;
+  /** The step with what the run has made of it. */
+  rowAt?: (index: number) => RecordedStep;
+  describe?: (index: number) => Description;
+  /** What an attempt notes as it starts, and as it ends. */
+  atLaunch?: (step: Step) => Start;
+  atEnd?: (step: Step) => Finish | undefined;
 }
+
+const DESCRIPTIONS_A_LINE = 500;
 
 /** Writes the engine's events into the journal. A step that the journal does not have yet is added first. */
 export class Recorder {
@@ -35,43 +51,50 @@ export class Recorder {
     private readonly steps: RecordedSteps,
   ) {
     const { partial, recorded } = steps;
-    if (!partial) return;
-    this.positions = new Map(partial.map((index, position) => [index, position]));
-    // The run with the whole list has been deleted too.
-    journal.onRestored = () => this.addMissing(range(recorded.length));
+    const inHeader = partial ?? range(recorded.length);
+    if (partial) this.positions = new Map(partial.map((index, position) => [index, position]));
+    this.describe(inHeader);
+    journal.onRestored = () => {
+      // A reader passes over the steps that it has. The run with the whole list has been deleted too.
+      const later = (this.positions ? [...this.positions.keys()] : range(recorded.length)).slice(
+        inHeader.length,
+      );
+      if (later.length > 0)
+        journal.add({ type: 'added', from: inHeader.length, steps: rowsOf(steps, later) });
+      this.addMissing(range(recorded.length));
+    };
   }
 
   hear(event: EngineEvent): void {
-    const { journal } = this;
+    const { journal, steps } = this;
     if (event.type === 'launched') {
-      const { follows, files } = this.steps.atLaunch?.(event.assignment.step) ?? {};
-      const step = this.positionOf(event.assignment.step);
-      journal.add(launched(event, step, follows));
-      if (files) journal.add({ type: 'read', step, files });
-      return;
+      const { step } = event.assignment;
+      journal.add(Object.assign(launched(event, this.positionOf(step)), steps.atLaunch?.(step)));
+    } else if (event.type === 'ended') {
+      const finish = event.claim ? steps.atEnd?.(event.step) : undefined;
+      journal.add(Object.assign(ended(event, this.positionOf(event.step)), finish), event.at);
+    } else {
+      if (event.type === 'skipped') this.addMissing(event.steps.map(({ index }) => index));
+      for (const entry of entriesFor(event, (step) => this.positionOf(step))) journal.add(entry);
     }
-    if (event.type === 'skipped') this.addMissing(event.steps.map(({ index }) => index));
-    for (const entry of entriesFor(event, (step) => this.positionOf(step)))
-      journal.add(entry, event.type === 'ended' ? event.at : undefined);
   }
 
-  /** For steps that arrive under `--stream`, the first of which has the index `from`. */
-  add(from: number, steps: RecordedStep[]): void {
-    this.journal.add({ type: 'added', from, steps });
+  /** For steps that arrive under `--stream`. They take the next indexes. */
+  add(identities: StepIdentity[]): void {
+    const from = this.steps.recorded.length;
+    this.steps.recorded.push(...identities);
+    this.write(from, range(identities.length, from));
   }
 
-  /** The index of each step that is meant by its key, or by its place in the journal. */
-  indexesOf(steps: readonly (string | number)[]): number[] {
-    const meant = new Set(steps);
-    return this.steps.recorded.flatMap(({ key }, index) =>
-      meant.has(key) || meant.has(this.positions ? (this.positions.get(index) ?? -1) : index) ? [index] : [],
-    );
+  indexesOf(keys: readonly string[]): number[] {
+    const meant = new Set(keys);
+    return this.steps.recorded.flatMap(({ key }, index) => (meant.has(key) ? [index] : []));
   }
 
-  stepsAt(positions: readonly number[]): RecordedStep[] {
-    return positions.length === 0
-      ? []
-      : this.indexesOf(positions).map((index) => this.steps.recorded[index] as RecordedStep);
+  /** By their places in the journal. */
+  stepsAt(positions: readonly number[]): StepIdentity[] {
+    const indexes = this.positions && positions.length > 0 ? [...this.positions.keys()] : undefined;
+    return positions.flatMap((position) => this.steps.recorded[indexes?.[position] ?? position] ?? []);
   }
 
   private positionOf({ index }: Step): number {
@@ -81,21 +104,40 @@ export class Recorder {
   }
 
   private addMissing(indexes: number[]): void {
-    const { positions, steps } = this;
+    const { positions } = this;
     const missing = indexes.filter((index) => positions && !positions.has(index));
     if (!positions || missing.length === 0) return;
-    this.add(positions.size, outOfList(steps.recorded, missing));
+    this.write(positions.size, missing);
     for (const index of missing) positions.set(index, positions.size);
+  }
+
+  private write(from: number, indexes: number[]): void {
+    this.journal.add({ type: 'added', from, steps: rowsOf(this.steps, indexes) });
+    this.describe(indexes);
+  }
+
+  /** A step that will not run has been described by the run that did run it. */
+  private describe(indexes: readonly number[]): void {
+    const { describe, recorded, done } = this.steps;
+    const toRun = indexes.filter((index) => describe && !done.has(index));
+    for (let from = 0; describe && from < toRun.length; from += DESCRIPTIONS_A_LINE) {
+      const steps = toRun
+        .slice(from, from + DESCRIPTIONS_A_LINE)
+        .map((index): [string, ...Description] => [recorded[index]?.key ?? '', ...describe(index)]);
+      this.journal.add({ type: 'described', steps });
+    }
   }
 }
 
-/** Some steps of a list, without the indexes that mean something only in the whole. */
-export function outOfList(list: readonly RecordedStep[], indexes: readonly number[]): RecordedStep[] {
-  return indexes.map((index) => ({
-    ...(list[index] as RecordedStep),
-    after: undefined,
-    afterAny: undefined,
-  }));
+/** In a part of a list, the indexes of `after` would mean nothing. */
+export function rowsOf(
+  { recorded, rowAt, partial }: RecordedSteps,
+  indexes: readonly number[],
+): RecordedStep[] {
+  return indexes.map((index) => {
+    const row = rowAt?.(index) ?? (recorded[index] as RecordedStep);
+    return partial ? { ...row, after: undefined, afterAny: undefined } : row;
+  });
 }
 
 /** Each has its cause as a tagged value beside the text. */
@@ -137,8 +179,6 @@ function entriesFor(event: EngineEvent, positionOf: (step: Step) => number): Ent
         },
       ];
     }
-    case 'ended':
-      return [ended(event, positionOf(event.step))];
     case 'skipped': {
       const skipped = skippedAfter(event.because);
       const outcome = { ...skipped, detail: describeCause(skipped.cause) };
@@ -152,7 +192,6 @@ function entriesFor(event: EngineEvent, positionOf: (step: Step) => number): Ent
 function launched(
   { assignment, due, isWitnessed }: Extract<EngineEvent, { type: 'launched' }>,
   position: number,
-  follows?: string,
 ): Launched {
   const { step, placement, claim } = assignment;
   const { shape } = step;
@@ -170,7 +209,6 @@ function launched(
     sharesCpus: Boolean(shape.overcommit),
     ownMapping: mapsItself(step) || undefined,
     witnessed: isWitnessed,
-    follows: follows || undefined,
     asked: askedBy(assignment),
   };
 }

@@ -1,87 +1,71 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Job } from '../allocation/allocation.ts';
-import { shortHostName } from '../allocation/machine.ts';
 import { EXIT, Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
-import type { ArrayPosition } from '../campaign/arrays.ts';
+import type { Progress } from '../campaign/progress.ts';
 import type { RunSummary } from '../campaign/records.ts';
-import { ownPidNamespace } from '../record/liveness.ts';
-import { describeFault, notSharedNote } from '../report/sharing.ts';
-import type { Request } from '../request/request.ts';
-import { checkShareFolder, diskFiles } from '../sharing/disk.ts';
-import { LogFault, ShareLog } from '../sharing/log.ts';
-import { shareFolderOf } from '../sharing/place.ts';
-import type { Attachment } from './execute.ts';
-import type { Resume } from './resume.ts';
-import type { StepEnds } from './resumed-record.ts';
-import { ShareMember } from './share-member.ts';
+import type { RunFiles } from '../files/run-files.ts';
+import { describeEnd } from '../report/causes.ts';
+import { describeFault, describeNotice, notSharedNote } from '../report/sharing.ts';
+import { checkShareFolder } from '../sharing/disk.ts';
+import { LogFault, type ShareLog } from '../sharing/log.ts';
+import { ShareMember } from '../sharing/member.ts';
+import type { LiveRun } from './execute.ts';
+import type { PreparedRun } from './prepare-run.ts';
+import { isSubmitted } from './requeue/submitted-job.ts';
 
-const PORTS = { files: diskFiles, sleep: (seconds: number) => sleep(seconds * 1000), random: Math.random };
-
-/** A run's way into the share log, and out of it. */
-export class Sharing {
+/** A run's way into the share log. */
+export interface Sharing {
+  log: ShareLog;
   /** Other runs are at work on the campaign. */
-  hasCompany = false;
-  private log?: ShareLog;
-  private member?: ShareMember;
-  private fault?: LogFault;
-  private isInJob = false;
-
-  constructor(private readonly request: Request) {}
-
-  /** The log is read before the journals, so that each end is learned from the one or the other. */
-  readonly readLog = async ({ index, scope }: ArrayPosition, job?: Job): Promise<string[]> => {
-    const machine = job ? undefined : `${shortHostName()}-${ownPidNamespace()}`;
-    this.isInJob = job !== undefined;
-    this.log = new ShareLog(shareFolderOf(this.request.options['run-dir'], { index, scope, machine }), PORTS);
-    await this.log.open().catch((error) => {
-      if (!(error instanceof LogFault)) throw error;
-      this.fault = error;
-    });
-    return this.log.holdings.journals;
-  };
-
-  /** Returns whether the run will share its steps. It does not where it has none to run, or the file system cannot. */
-  begin(resume: Resume): boolean {
-    const { log, fault } = this;
-    const { done, recorded, earlier } = resume;
-    if (!log || done.size === recorded.length) return false;
-    const obstacle = checkShareFolder(log.folder);
-    if (obstacle && log.holdings.members.size > 0)
-      throw refusalFor(new LogFault('unwritable', log.folder, obstacle), log);
-    if (fault && !obstacle) throw refusalFor(fault, log);
-    const runs = earlier.records?.runs ?? [];
-    if (obstacle && (earlier.scope === 'shared' || runs.some(({ liveness }) => liveness === 'alive')))
-      say(notSharedNote(log.folder, obstacle));
-    this.hasCompany = !obstacle && runs.some((run) => this.sharesWith(run));
-    if (this.hasCompany) resume.keepSharedOutput();
-    return !obstacle;
-  }
-
-  /** Joins the others just before the steps are submitted. */
-  attachment(resume: Resume, ends: StepEnds, env: Environment): Attachment {
-    return async (run) => {
-      this.member = new ShareMember(run, this.log as ShareLog, resume, ends, env);
-      await this.member.join();
-      return undefined;
-    };
-  }
-
-  /** Gives back what the run still holds. Returns whether it left by `--max-idle`. */
-  async leave(): Promise<boolean> {
-    const { member } = this;
-    this.member = this.log = undefined;
-    await member?.leave();
-    return Boolean(member?.leftIdle);
-  }
-
+  hasCompany: boolean;
   /** Whether that run goes on, and will share its steps with this one. */
-  sharesWith({ shares, liveness, job }: RunSummary): boolean {
-    return (
-      Boolean(shares) && liveness !== 'gone' && (job ? this.isInJob : !this.isInJob && liveness === 'alive')
-    );
-  }
+  sharesWith(run: RunSummary): boolean;
+  member(run: LiveRun, progress: Progress, files: RunFiles, campaign: string): ShareMember;
+}
+
+/** Nothing where the run has no step to run and nobody to tell so, or the file system cannot share. */
+export function openSharing(
+  { earlier, decisions, prepared }: PreparedRun,
+  env: Environment,
+): Sharing | undefined {
+  const { log, fault } = earlier.shareLog ?? {};
+  if (!log || (decisions.left === 0 && (fault || log.holdings.members.size === 0))) return undefined;
+  const { members } = log.holdings;
+  const obstacle = checkShareFolder(log.folder);
+  if (obstacle && members.size > 0) throw refusalFor(new LogFault('unwritable', log.folder, obstacle), log);
+  if (fault && !obstacle) throw refusalFor(fault, log);
+  const runs = earlier.records?.runs ?? [];
+  // It is no fault while the run is alone, as the tasks of a chain are.
+  if (obstacle && runs.some(({ liveness, list }) => liveness === 'alive' && list === decisions.list))
+    throw new Refusal(notSharedNote(log.folder, obstacle));
+  if (obstacle && earlier.scope === 'shared') say(notSharedNote(log.folder, obstacle));
+  if (obstacle) return undefined;
+  const { options } = prepared.request;
+  const isInJob = prepared.allocation.job !== undefined;
+  // One that has yet to join the log will find this one there.
+  const sharesWith = ({ id, shares, liveness, job }: RunSummary) =>
+    members.has(id) || (Boolean(shares) && liveness !== 'gone' && (job !== undefined) === isInJob);
+  return {
+    log,
+    sharesWith: (run) => run.liveness !== 'gone' && sharesWith(run),
+    hasCompany: runs.some((run) => run.liveness !== 'gone' && sharesWith(run)),
+    member: ({ engine, journal, reporter, queue, prepared: { steps } }, progress, files, campaign) =>
+      new ShareMember({
+        ...{ log, engine, journal, progress, files, env, steps, queue, describeEnd },
+        home: earlier.home,
+        about: { campaign, isSubmitted: isSubmitted(env) || undefined },
+        graceSeconds: options.grace,
+        maxIdle: options['max-idle'],
+        earlierRun: earlier.scope === 'shared' ? (id) => earlier.records?.run(id) : undefined,
+        tell(notice) {
+          if (notice.kind !== 'company' || !options.quiet) (reporter.say ?? say)(describeNotice(notice));
+        },
+        onFault(fault) {
+          const { reason, repair } = describeFault(fault, log.folder);
+          engine.halt(fault.path, reason, repair);
+        },
+      }),
+  };
 }
 
 function refusalFor(fault: LogFault, { folder }: ShareLog): Refusal {

@@ -111,7 +111,7 @@ function logsOf(steps: StepResult[]): StepLog[] {
 
 /** One file, or one for each rank or node. */
 function pathsOf({ last }: StepResult, exists: (path: string) => boolean): string[] {
-  const text = last?.outputs ?? last?.output;
+  const text = last?.outputPattern ?? last?.output;
   if (!last || !text) return [];
   if (exists(text)) return [text];
   const pattern = new OutputPattern(text);

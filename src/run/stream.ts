@@ -5,21 +5,29 @@ import { after } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { number } from '../base/words.ts';
+import type { Decision } from '../campaign/decide.ts';
+import type { RunFiles } from '../files/run-files.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import type { Step } from '../placement/step.ts';
 import type { StreamedCommand } from '../request/command-stream.ts';
 import type { Stream } from '../request/stream.ts';
 import type { Attachment, LiveRun } from './execute.ts';
-import type { Resume } from './resume.ts';
+import { awaitOlderRuns } from './older-runs.ts';
+import type { PreparedRun } from './prepare-run.ts';
 
 /** With this many steps queued, the producer is made to wait. */
 const MOST_QUEUED = 1000;
 const FIRST_NOTICE_SECONDS = 3;
 
 /** Submits each line as it arrives, and keeps the run open until the input has ended. */
-export function feedStream(stream: Stream, resume: Resume, env: Environment): Attachment {
+export function feedStream(
+  stream: Stream,
+  campaign: PreparedRun,
+  files: RunFiles,
+  env: Environment,
+): Attachment {
   return (run) => {
-    const feeder = new Feeder(stream, resume, env, run);
+    const feeder = new Feeder(stream, campaign, files, env, run);
     void feeder.feed().finally(run.keepOpen());
     return () => feeder.close();
   };
@@ -34,7 +42,8 @@ class Feeder {
 
   constructor(
     private readonly stream: Stream,
-    private readonly resume: Resume,
+    private readonly campaign: PreparedRun,
+    private readonly files: RunFiles,
     private readonly env: Environment,
     private readonly run: LiveRun,
   ) {
@@ -95,7 +104,15 @@ class Feeder {
   private failing(name = 'line', why: string): Step {
     const sample = this.run.prepared.samples?.[0] as Step;
     const command = [BASH, '--norc', '-c', `printf '%s\\n' "$0" >&2; exit ${EXIT.refused}`, why];
-    const options = { ...sample.options, retries: 0, reads: undefined, writes: undefined };
+    const options = {
+      ...sample.options,
+      retries: 0,
+      reads: undefined,
+      writes: undefined,
+      checkpoint: undefined,
+      output: undefined,
+      error: undefined,
+    };
     return {
       ...sample,
       name,
@@ -108,22 +125,24 @@ class Feeder {
   }
 
   private async submit(steps: Step[]): Promise<void> {
-    const added = [];
-    for (const step of steps) added.push(await this.decide({ ...step, index: this.nextIndex++ }));
+    const { campaign, run } = this;
+    const added = steps.map((step) => this.decide({ ...step, index: this.nextIndex++ }));
+    await awaitOlderRuns(campaign, added, this.env);
     if (this.isClosed) return;
-    this.run.recorder.add(
-      this.nextIndex - added.length,
-      added.map(({ recorded }) => recorded),
-    );
-    await this.run.submit(added.flatMap(({ step, runs }) => (runs ? [step] : [])));
+    run.recorder.add(added.map(({ identity }) => identity));
+    const { amendments, renames } = campaign.decisions.amender.take();
+    this.files.rename(renames);
+    if (amendments.length > 0) run.journal.add({ type: 'amended', steps: amendments });
+    await run.submit(added.flatMap(({ step, action }) => (action === 'run' ? [step as Step] : [])));
   }
 
-  private async decide(step: Step) {
+  private decide(step: Step): Decision {
+    const { decisions } = this.campaign;
     try {
-      return await this.resume.add(step);
+      return decisions.add(step);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      return this.resume.add({ ...this.failing(step.name, error.message), index: step.index });
+      return decisions.add({ ...this.failing(step.name, error.message), index: step.index });
     }
   }
 

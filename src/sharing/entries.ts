@@ -1,54 +1,71 @@
 // The entries of the share log, and what they add up to: which runs share steps, and which holds each.
-import type { Header, Inputs, Outcome } from '../record/entries.ts';
+import { jobNameOf } from '../campaign/results.ts';
+import type { Follows, Header, Inputs, Outcome } from '../record/entries.ts';
 
 /** Raise it for any change that an older release would misread. */
-export const SHARE_FORMAT = 1;
+export const SHARE_FORMAT = 2;
 
 /** A run that shares steps. */
 export interface Member extends Pick<Header, 'host' | 'process' | 'pidNamespace' | 'job' | 'array'> {
   run: string;
   /** Its journal. */
   file: string;
+  /** When it joined. */
+  since?: number;
+  /** Its step file or table, or else the hash of its list. */
+  campaign?: string;
+  /** A hash of the IDs of all its steps. */
+  request?: string;
+  /** It is a job of `costep submit`, which may start long after it was asked for. */
+  isSubmitted?: true;
 }
 
+/** By ID: the names and files that a step takes up, with spaces between them. Empty for its key alone. */
+export type Places = Record<string, string>;
+
 /** How a step has ended for good. */
-export interface SharedEnd extends Pick<Inputs, 'files'> {
+export interface SharedEnd {
   /** The same for the steps that runs have in common. */
   id: string;
   claim?: string;
   /** Absent for a plain success. */
   outcome?: Outcome;
-  follows?: string;
-  /** How many steps it came after. */
-  needs?: number;
+  follows?: Follows | null;
+  inputs?: Inputs;
+  /** With `inputs`: when it was launched. */
+  launchedAt?: number;
 }
 
 /** Its parts take effect in the order in which they stand here. */
 export interface ShareEntry {
   run: string;
+  /** By the campaign's clock. */
+  at?: number;
   joins?: Member;
+  /** The steps of a run that joins others with other steps: those that it will run, and those that it found done. */
+  asks?: { open: Places; done: Places };
   /** Runs that are dead, with the ends that only their journals had. Their other steps are free again. */
-  dead?: { run: string; ended: SharedEnd[]; saved: string[] }[];
+  dead?: { run: string; ended: SharedEnd[] }[];
   ended?: SharedEnd[];
-  /** Steps that it gives back, and those of them that have saved work to go on from. */
+  /** Steps that it gives back. */
   gave?: string[];
-  saved?: string[];
-  /** Names by ID. */
-  took?: Record<string, string>;
+  took?: Places;
   /** It gives back all that it still holds. */
   leaves?: true;
 }
 
 export interface HoldingsState {
   members: (Member & { joinedWith: number; wroteLast: number })[];
-  held: [id: string, run: string, name: string][];
+  held: [id: string, run: string, places: string][];
   formerJournals: string[];
 }
 
 /** What an entry has changed. */
 export interface ShareListener {
-  taken(id: string, name: string, by: Member): void;
-  freed(id: string, hasSaved: boolean): void;
+  /** Called first for each entry. */
+  read(entry: ShareEntry, by: Member): void;
+  taken(id: string, places: string, by: Member): void;
+  freed(id: string): void;
   ended(end: SharedEnd, by: Member): void;
   /** Called before its steps are freed. */
   died(member: Member): void;
@@ -56,9 +73,14 @@ export interface ShareListener {
 
 const MOST_FORMER_JOURNALS = 1000;
 
+/** "job 12_3", or without Slurm "process 4711". */
+export function memberName(member: Pick<Member, 'job' | 'array' | 'process'>): string {
+  return member.job ? `job ${jobNameOf(member)}` : `process ${Number.parseInt(member.process, 10)}`;
+}
+
 export class Holdings {
   readonly members = new Map<string, HoldingsState['members'][number]>();
-  readonly holders = new Map<string, { run: string; name: string }>();
+  readonly holders = new Map<string, { run: string; places: string }>();
   /** Of runs that have left lately, which a folder's listing may not show yet. */
   private formerJournals: string[] = [];
 
@@ -67,17 +89,17 @@ export class Holdings {
   }
 
   save(): HoldingsState {
-    const held = [...this.holders].map(([id, { run, name }]): HoldingsState['held'][number] => [
+    const held = [...this.holders].map(([id, { run, places }]): HoldingsState['held'][number] => [
       id,
       run,
-      name,
+      places,
     ]);
     return { members: [...this.members.values()], held, formerJournals: this.formerJournals };
   }
 
   load({ members, held, formerJournals }: HoldingsState): void {
     for (const member of members) this.members.set(member.run, member);
-    for (const [id, run, name] of held) this.holders.set(id, { run, name });
+    for (const [id, run, places] of held) this.holders.set(id, { run, places });
     this.formerJournals = formerJournals;
   }
 
@@ -90,20 +112,21 @@ export class Holdings {
     const writer = this.members.get(entry.run);
     if (!writer) return;
     writer.wroteLast = number;
-    for (const { run, ended, saved } of entry.dead ?? []) {
+    listener.read(entry, writer);
+    for (const { run, ended } of entry.dead ?? []) {
       const member = this.members.get(run);
       if (!member) continue;
       this.end(ended, member, listener);
       listener.died(member);
-      this.remove(member, saved, listener);
+      this.remove(member, listener);
     }
     this.end(entry.ended ?? [], writer, listener);
-    this.free(entry.gave ?? [], entry.saved, listener);
-    for (const [id, name] of Object.entries(entry.took ?? {})) {
-      this.holders.set(id, { run: entry.run, name });
-      listener.taken(id, name, writer);
+    this.free(entry.gave ?? [], listener);
+    for (const [id, places] of Object.entries(entry.took ?? {})) {
+      this.holders.set(id, { run: entry.run, places });
+      listener.taken(id, places, writer);
     }
-    if (entry.leaves) this.remove(writer, entry.saved, listener);
+    if (entry.leaves) this.remove(writer, listener);
   }
 
   private end(ends: SharedEnd[], by: Member, listener: ShareListener): void {
@@ -114,19 +137,18 @@ export class Holdings {
     }
   }
 
-  private free(ids: string[], saved: string[] | undefined, listener: ShareListener): void {
-    const withWork = new Set(saved);
+  private free(ids: string[], listener: ShareListener): void {
     for (const id of ids) {
       this.holders.delete(id);
-      listener.freed(id, withWork.has(id));
+      listener.freed(id);
     }
   }
 
-  private remove({ run, file }: Member, saved: string[] | undefined, listener: ShareListener): void {
+  private remove({ run, file }: Member, listener: ShareListener): void {
     this.members.delete(run);
     this.formerJournals = [...this.formerJournals.filter((one) => one !== file), file].slice(
       -MOST_FORMER_JOURNALS,
     );
-    this.free(this.heldBy(run), saved, listener);
+    this.free(this.heldBy(run), listener);
   }
 }

@@ -1,9 +1,10 @@
 // Who holds which steps is a log of numbered files that never change. To add entry n, a run reads all before it,
 // writes a file under a name of its own, and hard-links that to n. The file server lets one link succeed, so a
 // stale cache can only lose a race. A name is opened only once it is known to be there, since NFS remembers a miss.
+
+import { digest } from '../base/digest.ts';
 import { errorCode, reasonOf } from '../base/errors.ts';
 import { minOf, range } from '../base/lists.ts';
-import { digest } from '../campaign/fingerprint.ts';
 import { Holdings, SHARE_FORMAT, type ShareEntry, type ShareListener } from './entries.ts';
 
 /** Each rejects with an error that has the system's `code`. */
@@ -47,7 +48,7 @@ const BACK_OFF = { firstSeconds: 0.005, mostSeconds: 0.5 };
 /** Longer than NFS remembers a missing name. */
 const MOST_HIDDEN_SECONDS = 90;
 
-const NOBODY: ShareListener = { taken() {}, freed() {}, ended() {}, died() {} };
+const NOBODY: ShareListener = { read() {}, taken() {}, freed() {}, ended() {}, died() {} };
 
 export class ShareLog {
   holdings = new Holdings();

@@ -4,8 +4,6 @@ import { isAllowed } from '../base/files.ts';
 import { existsNow } from '../base/fresh-files.ts';
 import { pathPart } from '../base/hash.ts';
 import type { ArrayPosition } from '../campaign/arrays.ts';
-import { digest } from '../campaign/fingerprint.ts';
-import type { RecordedStep } from '../record/entries.ts';
 import { recordRoots } from '../record/folders.ts';
 
 /** Who shares: runs that would count each other's successes, and of which each can tell when another is dead. */
@@ -22,9 +20,4 @@ export function shareFolderOf(runDir: string | undefined, { index, scope, machin
   const root = resolve(runDir ?? (isWritable(usual) ? usual : spare));
   const task = index !== undefined && scope !== 'shared' ? `-task-${index}` : '';
   return join(root, `.sharing-${process.getuid?.()}`, pathPart(`${machine ?? 'jobs'}${task}`));
-}
-
-/** Steps are in common if they do the same, with the same values in the variables that they name. */
-export function shareIdOf({ key, fingerprint, variables }: RecordedStep): string {
-  return variables ? digest([key, fingerprint, variables]) : key.slice(0, 10) + fingerprint.slice(0, 6);
 }

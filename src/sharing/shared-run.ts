@@ -1,5 +1,5 @@
 import { horizonOf, StepChooser } from './ahead.ts';
-import type { Member, SharedEnd, ShareEntry, ShareListener } from './entries.ts';
+import type { Member, Places, SharedEnd, ShareEntry, ShareListener } from './entries.ts';
 import { LogFault, type ShareLog } from './log.ts';
 
 /** A step that this run has yet to see the end of. */
@@ -19,21 +19,26 @@ export interface StepQueue<Step extends SharedStep> {
   successorsOf(step: Step): Step[];
   /** Another run holds it, or no longer does. */
   park(step: Step): void;
-  unpark(step: Step, hasSaved: boolean): void;
+  unpark(step: Step): void;
+  /** The names and files that it takes up. */
+  placesOf(step: Step): string;
   /** Returns false where the other run's result is not the one that this run needs. */
   endElsewhere(step: Step, end: SharedEnd, by: Member): boolean;
 }
 
 export interface SharePorts {
+  /** By the campaign's clock. */
   now(): number;
   /** Settles once other nodes can read the run's journal, from which a run that joins later learns what has ended. */
   syncJournal(): Promise<void>;
   tell(event: ShareEvent): void;
+  /** Hears all that the other runs add to the log, before this run acts on it. */
+  onlooker?: Omit<ShareListener, 'died'>;
+  /** This run's steps, for the others where theirs are not the same. */
+  asks?(): ShareEntry['asks'];
 }
 
 export type ShareEvent =
-  /** Another run has a step of the same name that differs from this run's. */
-  | { type: 'namesake'; name: string; member: Member }
   | { type: 'died'; member: Member; names: string[] }
   | { type: 'declared-dead' }
   | { type: 'fault'; fault: LogFault };
@@ -41,7 +46,7 @@ export type ShareEvent =
 export type Death = NonNullable<ShareEntry['dead']>[number];
 
 /** What the run has yet to tell the others. */
-type News = Required<Pick<ShareEntry, 'dead' | 'ended' | 'gave' | 'saved'>>;
+type News = Required<Pick<ShareEntry, 'dead' | 'ended' | 'gave'>>;
 
 /** One run's part in the share log. It starts only the steps that it holds, and parks those that others hold. */
 export class SharedRun<Step extends SharedStep> {
@@ -52,7 +57,8 @@ export class SharedRun<Step extends SharedStep> {
   private readonly held = new Set<Step>();
   /** When each of those was taken that has yet to start. */
   private readonly unstarted = new Map<Step, number>();
-  private readonly own: { ids: Set<string>; names: Set<string> };
+  /** Those that may not start, whoever holds them. */
+  private readonly barred = new Set<Step>();
   private readonly chooser: StepChooser<Step>;
   private news = noNews();
   private newsSince = Infinity;
@@ -68,7 +74,6 @@ export class SharedRun<Step extends SharedStep> {
     private readonly ports: SharePorts,
   ) {
     for (const step of steps) this.open.set(step.id, step);
-    this.own = { ids: new Set(this.open.keys()), names: new Set(steps.map(({ name }) => name)) };
     this.chooser = new StepChooser(queue);
   }
 
@@ -92,9 +97,34 @@ export class SharedRun<Step extends SharedStep> {
   join(dead: Death[]): Promise<void> {
     const { holders, members } = this.log.holdings;
     const isDead = (run: string) => dead.some((death) => death.run === run);
-    for (const [id, { run, name }] of holders)
-      if (!isDead(run) || this.open.has(id)) this.listener.taken(id, name, members.get(run) as Member);
-    return this.inTurn(() => this.append(() => ({ run: this.me.run, joins: this.me, dead })));
+    for (const [id, { run, places }] of holders) this.listener.taken(id, places, members.get(run) as Member);
+    const isAlike = ({ run, request }: Member) => isDead(run) || request === this.me.request;
+    const asks = () => (this.others.every(isAlike) ? undefined : this.ports.asks?.());
+    return this.inTurn(() => this.append(() => ({ run: this.me.run, joins: this.me, asks: asks(), dead })));
+  }
+
+  /** Keeps a step from starting here, and gives it back unless it is under way. */
+  bar(step: Step, isUnderWay = this.held.has(step) && !this.unstarted.has(step)): void {
+    if (!this.open.has(step.id)) return;
+    this.barred.add(step);
+    if (isUnderWay) return;
+    this.unstarted.delete(step);
+    if (this.held.delete(step)) this.news.gave.push(step.id);
+    this.parked.add(step);
+    this.queue.park(step);
+  }
+
+  unbar(step: Step): void {
+    if (this.barred.delete(step) && !this.holderOf(step)) this.free(step);
+  }
+
+  /** The step has ended by another run's version of it. */
+  drop(step: Step): void {
+    if (!this.held.has(step)) this.forget(step);
+  }
+
+  isOpen({ id }: Step): boolean {
+    return this.open.has(id);
   }
 
   /** Once this settles, the run holds each of the steps, unless it is parked or has ended, or no more can be taken. */
@@ -115,13 +145,12 @@ export class SharedRun<Step extends SharedStep> {
   }
 
   /** The step has ended here, after running for `seconds`. Without an `end`, another run may try it. */
-  ended(step: Step, seconds: number, end?: SharedEnd, hasSaved = false): void {
+  ended(step: Step, seconds: number, end?: SharedEnd): void {
     const wasHeld = this.held.has(step);
     this.forget(step);
     if (!wasHeld) return;
     if (end) this.news.ended.push(end);
     else this.news.gave.push(step.id);
-    if (hasSaved) this.news.saved.push(step.id);
     this.newsSince = Math.min(this.newsSince, this.ports.now());
     if (seconds < this.horizon) this.chooser.endedQuickly(step, this.ports.now());
   }
@@ -161,10 +190,10 @@ export class SharedRun<Step extends SharedStep> {
   /** It is tried even after a fault, since the disk may have room again. */
   async leave(): Promise<void> {
     await this.turn;
-    const [{ run }, { ended, saved }] = [this.me, this.news];
+    const [{ run }, { ended }] = [this.me, this.news];
     this.isOver = true;
     const build = () =>
-      this.log.holdings.members.has(run) ? { run, ended, saved, leaves: true as const } : undefined;
+      this.log.holdings.members.has(run) ? { run, ended, leaves: true as const } : undefined;
     await this.append(build).catch((error) => {
       if (!(error instanceof LogFault)) throw error;
     });
@@ -186,7 +215,10 @@ export class SharedRun<Step extends SharedStep> {
     const { holders, members } = this.log.holdings;
     const { run } = this.me;
     const isFree = (step: Step) =>
-      this.open.has(step.id) && !this.held.has(step) && (holders.get(step.id)?.run ?? run) === run;
+      this.open.has(step.id) &&
+      !this.held.has(step) &&
+      !this.barred.has(step) &&
+      (holders.get(step.id)?.run ?? run) === run;
     let told: News | undefined;
     await this.append(() => {
       const taking = {
@@ -198,7 +230,7 @@ export class SharedRun<Step extends SharedStep> {
       };
       const steps = wanted.length > 0 ? this.chooser.choose(taking) : [];
       told = !this.isOver && (steps.length > 0 || this.hasNews) ? copyOf(this.news) : undefined;
-      return told && { run, ...told, took: Object.fromEntries(steps.map(({ id, name }) => [id, name])) };
+      return told && { run, ...told, took: this.placesOf(steps) };
     });
     if (!told) return;
     // More may have come while the entry was being written.
@@ -207,7 +239,15 @@ export class SharedRun<Step extends SharedStep> {
   }
 
   private append(build: () => ShareEntry | undefined): Promise<void> {
-    return this.log.append(build, this.listener, () => this.ports.syncJournal());
+    const dated = () => {
+      const entry = build();
+      return entry && { ...entry, at: this.ports.now() };
+    };
+    return this.log.append(dated, this.listener, () => this.ports.syncJournal());
+  }
+
+  private placesOf(steps: readonly Step[]): Places {
+    return Object.fromEntries(steps.map((step) => [step.id, this.queue.placesOf(step)]));
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
@@ -233,7 +273,7 @@ export class SharedRun<Step extends SharedStep> {
 
   /** A run that is alone goes on when its records are deleted. */
   private async startNewLog(loss: LogFault): Promise<void> {
-    const took = Object.fromEntries([...this.held].map(({ id, name }) => [id, name]));
+    const took = this.placesOf([...this.held]);
     await this.log.open();
     await this.append(() => {
       if (this.log.holdings.members.size > 0) throw loss;
@@ -243,11 +283,11 @@ export class SharedRun<Step extends SharedStep> {
 
   private forget(step: Step): void {
     this.open.delete(step.id);
-    for (const steps of [this.parked, this.held, this.unstarted]) steps.delete(step);
+    for (const steps of [this.parked, this.held, this.unstarted, this.barred]) steps.delete(step);
   }
 
-  private free(step: Step | undefined, hasSaved: boolean): void {
-    if (step && this.parked.delete(step)) this.queue.unpark(step, hasSaved);
+  private free(step: Step | undefined): void {
+    if (step && !this.barred.has(step) && this.parked.delete(step)) this.queue.unpark(step);
   }
 
   private took(id: string, step?: Step): void {
@@ -260,20 +300,25 @@ export class SharedRun<Step extends SharedStep> {
   }
 
   private readonly listener: ShareListener = {
-    taken: (id, name, member) => {
+    read: (entry, member) => member.run === this.me.run || this.ports.onlooker?.read(entry, member),
+    taken: (id, places, member) => {
       const step = this.open.get(id);
-      if (member.run === this.me.run) this.took(id, step);
-      else if (step) {
-        this.parked.add(step);
-        this.queue.park(step);
-      } else if (this.own.names.has(name) && !this.own.ids.has(id))
-        this.ports.tell({ type: 'namesake', name, member });
+      if (member.run === this.me.run) return this.took(id, step);
+      this.ports.onlooker?.taken(id, places, member);
+      if (!step) return;
+      this.parked.add(step);
+      this.queue.park(step);
     },
-    freed: (id, hasSaved) => this.free(this.open.get(id), hasSaved),
+    freed: (id) => {
+      this.ports.onlooker?.freed(id);
+      this.free(this.open.get(id));
+    },
     ended: (end, member) => {
-      const step = member.run === this.me.run ? undefined : this.open.get(end.id);
+      if (member.run === this.me.run) return;
+      this.ports.onlooker?.ended(end, member);
+      const step = this.open.get(end.id);
       if (step && this.queue.endElsewhere(step, end, member)) this.forget(step);
-      else this.free(step, false);
+      else this.free(step);
     },
     died: (member) => {
       if (member.run === this.me.run) {
@@ -286,12 +331,12 @@ export class SharedRun<Step extends SharedStep> {
   };
 }
 
-const NEWS_PARTS = ['dead', 'ended', 'gave', 'saved'] as const;
+const NEWS_PARTS = ['dead', 'ended', 'gave'] as const;
 
 function noNews(): News {
-  return { dead: [], ended: [], gave: [], saved: [] };
+  return { dead: [], ended: [], gave: [] };
 }
 
-function copyOf({ dead, ended, gave, saved }: News): News {
-  return { dead: [...dead], ended: [...ended], gave: [...gave], saved: [...saved] };
+function copyOf({ dead, ended, gave }: News): News {
+  return { dead: [...dead], ended: [...ended], gave: [...gave] };
 }

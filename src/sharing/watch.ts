@@ -4,6 +4,8 @@ import type { Death, SharedRun, SharedStep } from './shared-run.ts';
 
 export interface WatchPorts {
   clock: Pick<Clock, 'now' | 'after'>;
+  /** From 0 to 1. */
+  random(): number;
   /** Those that are dead beyond doubt. Without `asksSlurm`, only by the processes that this node can see. */
   findDead(members: Member[], asksSlurm: boolean): Promise<Member[]>;
   /** Settles once nothing is left of a dead run. Nothing where something is. */
@@ -17,12 +19,16 @@ export interface WatchPorts {
 const POLL_SECONDS = { waiting: 0.25, busy: 1, most: 2 };
 /** A little over half a minute, so that the controller is asked at most twice in any minute. */
 const ASK_SECONDS = 31;
+/** However many jobs there are, together they ask about this seldom. */
+const ASK_SECONDS_A_MEMBER = 8;
+/** A run that has joined this lately is taken to be alive by one that joins. */
+const FRESH_SECONDS = 60;
 /** Steps that end together go into one entry, with those that are taken in their place. */
 const FLUSH_SECONDS = 0.05;
 
 /** The timers of a run that shares steps: it reads the log, posts its news and looks for dead runs. */
 export class ShareWatch<Step extends SharedStep> {
-  private askedAt: number;
+  private nextAskAt = 0;
   private busyAt: number;
   private readonly buried = new Set<string>();
   private cancelPoll?: () => void;
@@ -33,11 +39,15 @@ export class ShareWatch<Step extends SharedStep> {
     private readonly run: SharedRun<Step>,
     private readonly ports: WatchPorts,
   ) {
-    this.askedAt = this.busyAt = ports.clock.now();
+    this.busyAt = ports.clock.now();
   }
 
   async join(): Promise<void> {
-    const dead = await this.ports.findDead(this.run.others, true);
+    const { clock, findDead } = this.ports;
+    const { others } = this.run;
+    const isOld = ({ since = 0 }: Member) => clock.now() - since > FRESH_SECONDS;
+    const dead = await findDead(others, others.length < 4 || others.some(isOld));
+    this.askLater();
     const deaths = await Promise.all(dead.map((member) => this.ports.bury(member)));
     await this.run.join(deaths.flatMap((death) => death ?? []));
     this.pollLater();
@@ -55,7 +65,7 @@ export class ShareWatch<Step extends SharedStep> {
 
   /** Returns whether a dead run was found. */
   async takeOverFromDead(asksSlurm: boolean): Promise<boolean> {
-    if (asksSlurm) this.askedAt = this.ports.clock.now();
+    if (asksSlurm) this.askLater();
     const suspects = this.run.others.filter(({ run }) => !this.buried.has(run));
     const dead = suspects.length > 0 ? await this.ports.findDead(suspects, asksSlurm) : [];
     for (const { run } of dead) this.buried.add(run);
@@ -71,6 +81,12 @@ export class ShareWatch<Step extends SharedStep> {
     this.cancelFlush?.();
   }
 
+  private askLater(): void {
+    const { clock, random } = this.ports;
+    this.nextAskAt =
+      clock.now() + Math.max(ASK_SECONDS, ASK_SECONDS_A_MEMBER * this.run.others.length * (0.5 + random()));
+  }
+
   private pollLater(): void {
     if (this.isClosed) return;
     const idleSeconds = this.ports.clock.now() - this.busyAt;
@@ -84,7 +100,7 @@ export class ShareWatch<Step extends SharedStep> {
     await this.run.poll();
     if (this.isClosed) return;
     // A controller that does not answer must not hold up the reading.
-    void this.takeOverFromDead(clock.now() - this.askedAt >= ASK_SECONDS);
+    void this.takeOverFromDead(clock.now() >= this.nextAskAt);
     if (!isIdle()) this.busyAt = clock.now();
     await onLook(clock.now() - this.busyAt);
     this.pollLater();

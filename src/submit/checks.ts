@@ -36,6 +36,7 @@ export async function prepareOnPaper(
   request: Request,
   given: SbatchValues,
   target: Target,
+  sharesWithJobs = false,
 ): Promise<WorkLeft & { notes: string[] }> {
   const env = { ...process.env };
   for (const path of [request.options.report, request.options.html]) if (path) checkWritable(path);
@@ -43,18 +44,15 @@ export async function prepareOnPaper(
   const allocation = { ...jobOnPaper(given, target), assumptions: [JOB_AS_ASKED] };
   const anywhere = { ...request, steps };
   const job = await discoverJob({ request: anywhere, paper: {} }, env, allocation);
-  const { prepared, resume } = await prepareRun(anywhere, job, env);
-  withPrograms(prepared.steps, env, resume.done);
-  const toRun = steps.filter(({ index }) => !resume.done.has(index));
+  const { prepared, decisions } = await prepareRun(anywhere, job, env, { sharesWithJobs });
+  withPrograms(prepared.steps, env, decisions.done);
+  const toRun = steps.filter(({ index }) => !decisions.done.has(index));
   refuseBeyondTimeLimit(toRun, given('time') ?? '');
   return {
-    left: toRun.length,
-    done: resume.passedOver.kept,
-    leftOut: resume.passedOver.leftOut,
-    notes: [
-      ...prepared.notes.filter((note) => note !== JOB_AS_ASKED),
-      ...resumeNotes(resume.decisions, false, () => undefined),
-    ],
+    left: decisions.left,
+    done: decisions.passedOver.kept,
+    leftOut: decisions.passedOver.leftOut,
+    notes: [...prepared.notes.filter((note) => note !== JOB_AS_ASKED), ...resumeNotes(decisions, false)],
   };
 }
 

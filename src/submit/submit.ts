@@ -41,7 +41,12 @@ export async function submit(submission: SubmitRequest): Promise<number> {
   const target = await readTarget(given);
   checkSubmission(submission, target);
   const array = addedArray(submission.jobs, given, target);
-  const { notes, ...work } = await prepareOnPaper(request, given, target);
+  const { notes, ...work } = await prepareOnPaper(
+    request,
+    given,
+    target,
+    (submission.jobs ?? 1) > 1 || Boolean(given('array')),
+  );
   for (const note of [...notes, workLeftLine(work)]) say(note);
   if (work.left === 0) return 0;
 

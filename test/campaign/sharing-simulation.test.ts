@@ -112,7 +112,7 @@ describe('running steps go on, no more are taken, and one event names the file',
     ],
     [
       'a later release',
-      (world) => add(world, (text) => text.replace('"format":1', '"format":2')),
+      (world) => add(world, (text) => text.replace('"format":2', '"format":3')),
       'later-release',
     ],
   ])('%s', async (_, spoil, kind) => {

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { expandNumbers } from '../../src/base/lists.ts';
-import { addRun, sourceOf } from '../../src/campaign/add-run.ts';
+import { addRun } from '../../src/campaign/add-run.ts';
 import { AttemptIndex } from '../../src/campaign/attempts.ts';
 import { rangesOf } from '../../src/campaign/ranges.ts';
-import { followsOf, stateOf } from '../../src/campaign/state.ts';
+import { beforeOf, stateOf } from '../../src/campaign/state.ts';
 
 const [OK, FAILED] = [
   { state: 'succeeded', code: 0 },
@@ -26,21 +26,21 @@ function run(at, step = {}, attempt = {}, header = {}) {
 function stateAfter(runs, { step = {}, before = [], present = undefined } = {}) {
   const attempts = new AttemptIndex();
   for (const one of runs) addRun(attempts, one);
-  const sourceOfRun = (id) => sourceOf(runs.find((one) => one.id === id));
+  const runOf = (id) => runs.find((one) => one.id === id);
   return stateOf(
     { ...STEP, ...step },
-    before,
-    { attempts, sourceOfRun },
-    present && { readsEnv: [], ...present },
+    beforeOf(before),
+    { attempts, runOf },
+    present && { changedInputs: [], ...present },
   );
 }
 
 const success = (key, claim, launchedAt = 0) => ({ key, success: { claim, launchedAt } });
-const file = (hash) => ({ files: { input: { bytes: 1, modified: '1', hash } } });
+const writing = (outputs) => ({ outputs });
 const [row4, row5] = ['4', '5'].map((k) => ({ key: `k=${k}`, fingerprint: k, nameKey: 'S1' }));
 const [x1, y1] = [success('x', 'x1'), success('y', 'y1')];
-const afterBoth = run(1, {}, { follows: followsOf([x1, y1]) });
-const OLD = { list: undefined };
+const afterBoth = run(1, {}, { follows: beforeOf([x1, y1]).follows });
+const NOT_NOTED = { follows: null };
 
 const CASES = [
   ['it never ran', 'new', []],
@@ -83,29 +83,50 @@ const CASES = [
   ['its row has since had another value', 'changed', [run(1, row4), run(2, row5)], { step: row4 }],
   ['its row had another value before', 'done', [run(1, row4), run(2, row5)], { step: row5 }],
   ['a step with no name of its own ran beside it', 'done', [run(1), run(2, { key: 'b', fingerprint: 'b' })]],
-  ['a file that it reads is the same', 'done', [run(1, file('1'))], { present: file('1') }],
-  ['a file that it reads has changed', 'inputs-changed', [run(1, file('1'))], { present: file('2') }],
-  [
-    'a variable that it reads has changed',
-    'inputs-changed',
-    [run(1, { variables: { X: '1' } })],
-    { present: { readsEnv: ['X'], variables: { X: '2' } } },
-  ],
+  ['an input has changed', 'inputs-changed', [run(1)], { present: { changedInputs: ['input'] } }],
   ['a file that it writes is gone', 'output-missing', [run(1)], { present: { missingOutput: () => 'out' } }],
   [
-    'another step of its list emptied its output file',
+    'another step wrote its output',
     'overwritten',
-    [run(1, {}, { output: '/o' }), run(2, { key: 'b' }, { output: '/o' })],
+    [run(1, {}, writing({ files: ['o'] })), run(2, { key: 'b' }, writing({ streams: ['o'] }))],
   ],
   [
     'another step appended to it',
     'done',
-    [run(1, {}, { output: '/o' }), run(2, { key: 'b', appends: true }, { output: '/o' })],
+    [run(1, {}, writing({ streams: ['o'] })), run(2, { key: 'b' }, writing({ logs: ['o'] }))],
   ],
   [
-    'a step of another list has that file too',
+    'its log was begun anew',
+    'overwritten',
+    [run(1, {}, writing({ logs: ['o'] })), run(2, { key: 'b' }, null, { emptied: [{ logs: ['o'] }] })],
+  ],
+  [
+    'that path was in another folder',
     'done',
-    [run(1, {}, { output: '/o' }), run(2, { key: 'b' }, { output: '/o' }, { list: 'other' })],
+    [
+      run(1, {}, writing({ files: ['o'] }), { cwd: '/a' }),
+      run(2, { key: 'b' }, writing({ files: ['o'] }), { cwd: '/b' }),
+    ],
+  ],
+  [
+    'another step copied the same text',
+    'done',
+    [run(1, {}, writing({ copies: { in: 'x' } })), run(2, { key: 'b' }, writing({ copies: { in: 'x' } }))],
+  ],
+  [
+    'another step copied another text',
+    'overwritten',
+    [run(1, {}, writing({ copies: { in: 'x' } })), run(2, { key: 'b' }, writing({ copies: { in: 'y' } }))],
+  ],
+  [
+    'it failed since, by a clock that is behind',
+    'unfinished',
+    [run(120), run(2, {}, { outcome: FAILED, lag: 119 }, { lag: 119 })],
+  ],
+  [
+    'a run from before --rerun launched it later',
+    'rerun',
+    [run(1, {}, { launchedAt: 5 }), run(2, { rerun: true, rerunIn: '7' }, null)],
   ],
   ['the steps before it are the same, in another order', 'done', [afterBoth], { before: [y1, x1] }],
   ['a step before it ran again', 'after-changed', [afterBoth], { before: [x1, success('y', 'y2')] }],
@@ -115,13 +136,13 @@ const CASES = [
   [
     'an old record does not say what it followed',
     'done',
-    [run(2, {}, {}, OLD)],
+    [run(2, {}, NOT_NOTED)],
     { before: [success('x', 'x1', 1)] },
   ],
   [
     'by an old record, a step before it ran later',
     'after-changed',
-    [run(2, {}, {}, OLD)],
+    [run(2, {}, NOT_NOTED)],
     { before: [success('x', 'x3', 3)] },
   ],
   ['only a run that found it done is left', 'done', [run(2, { kept: true, keptAttempt: ['c1', 1] }, null)]],

@@ -114,17 +114,14 @@ test('--html and --report of a resumed run cover the earlier runs', async () => 
 });
 
 describe('changed inputs', () => {
-  test('a variable that a command names gives a warning, and with --reads-env a new run', async () => {
+  test("a variable that a command names runs it again, unless it is the job's own or ignored", async () => {
     const ran = await sh(
-      `${RUN}; LR=secret1 run --resume; LR=secret2 TMPDIR=/var/tmp run --resume; LR=secret2 run --resume --reads-env LR
-       LR=secret2 run --resume --reads-env LR; grep -rc secret .costep | grep -v :0`,
+      `${RUN}; LR=secret1 run --resume; LR=secret1 TMPDIR=/var/tmp run --resume; LR=secret2 run --resume
+       LR=secret3 run --resume --ignore LR; LR=secret2 OTHER=1 run --resume --reads-env OTHER; grep -rc secret .costep | grep -v :0`,
       { 'steps.yaml': 'steps: [{ name: a, command: ": $LR $TMPDIR; echo a >>log" }]' },
     );
-    expect(ran.out).toBe('0 a\n0\n0 a\n0\n');
-    expect(ran.err.match(/\$\w+ has changed.*/g)).toEqual([
-      '$LR has changed since a ran, which stays done. With --reads-env LR, such a change runs a step again.',
-      '$LR has changed',
-    ]);
+    expect(ran.out).toBe('0 a\n0\n0 a\n0\n0 a\n');
+    expect(ran.err.match(/\$\w+ has changed/g)).toEqual(['$LR has changed', '$OTHER has changed']);
   });
 
   test('--reads runs a step and its dependents again when the content differs', async () => {
@@ -226,7 +223,7 @@ describe('the record', () => {
   });
 
   test.each([
-    ['of a later release', `sed -i 's/"format":1/"format":2/'`, 'has format 2', '125'],
+    ['of a later release', `sed -i 's/"format":2/"format":3/'`, 'has format 3', '125'],
     [
       'with its first line damaged',
       `sed -i '1s/^.\\{40\\}//'`,

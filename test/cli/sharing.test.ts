@@ -86,13 +86,6 @@ test('--max-idle leaves with 75, and leaves a step that is too large to others',
   expect(ran.err).toContain('2 steps: 2 left to other jobs.');
 });
 
-test('steps that differ in a variable that they name are not in common, and a line says so', async () => {
-  const run = `--each i=1,2 sh -c './step {i} $LR'`;
-  const ran = await shared(`LR=1 start a ${run}; started 1; LR=2 start b ${run}; started 2; touch go; codes`);
-  expect([ran.out, ran.folder.lines('finished').sort()]).toEqual(['0 0\n', ['1', '1', '2', '2']]);
-  expect(ran.folder.read('b.err')).toMatch(/also has a step sh-1, with another command/);
-});
-
 test('a lone step is not shared, and a line names the other run', async () => {
   const ran = await shared('start a ./step x; started 1; start b ./step x; started 2; touch go; codes');
   expect([ran.out, ran.folder.lines('finished')]).toEqual(['0 0\n', ['x', 'x']]);

@@ -31,7 +31,7 @@ describe("a table's row is known by its name", () => {
   ])('so it runs again when %s is changed and changed back', async (_, run) => {
     const ran = await sh(`for k in 4 5 4 4; do ${run}; cat S1.txt; done; costep report --all --csv | wc -l`);
     expect(ran.out).toMatch(/^4\n5\n4\n4\n[23]\n$/);
-    expect(ran.err.match(/resuming: \d/g)).toEqual(['0', '0', '0', '1'].map((done) => `resuming: ${done}`));
+    expect(ran.err.match(/resuming: \d/g)).toEqual(['resuming: 1']);
   });
 
   test('and its older versions are not reported as other steps', async () => {
@@ -51,32 +51,30 @@ describe("a table's row is known by its name", () => {
         't.csv': 'name\nS1\n',
       },
     );
-    expect(ran.err.match(/resuming: \d/g)).toEqual(['0', '0', '1', '1'].map((done) => `resuming: ${done}`));
+    expect(ran.err.match(/resuming: \d/g)).toEqual(['resuming: 1', 'resuming: 1']);
   });
 });
 
-test('a step whose output another command line has overwritten stays done, with a warning and its repair', async () => {
+test('a step whose output another command has overwritten runs again', async () => {
   const ran = await sh(
     `run() { costep run --resume --each i=1,2 -o 'o{i}' "$@"; cat o1; }
-     run echo A{i}; run echo A{i}; run echo B{i}; run echo A{i}; run --rerun 'echo-*' echo A{i}; run echo A{i}`,
+     run echo A{i}; run echo B{i}; cat .costep-replaced/o1; run echo A{i}; run echo A{i}`,
   );
-  expect(ran.out).toBe('A1\nA1\nB1\nB1\nA1\nA1\n');
-  expect(ran.err.match(/.*overwritten.*/g)).toEqual([
-    'costep: echo-1 and echo-2 stay done, though another command has since overwritten o1 and o2. To get that output back: --rerun echo-1',
+  expect(ran.out).toBe('A1\nB1\nA1\nA1\nA1\n');
+  expect(ran.err.match(/echo-1 will run again.*/g)).toEqual([
+    'echo-1 will run again, because o1 has since been overwritten by another step of that name',
   ]);
 });
 
 test.each(['', '--stream'])(
-  'a line that takes the name of a finished one does not empty its file: %s',
+  'the file of a line that stands follows it to its new place: %s',
   async (flag) => {
     const ran = await sh(
-      `run() { costep run --resume ${flag} --commands list -o 'logs/%x.out'; }; run; sed -i '1i echo new' list; run; run`,
-      { list: 'echo one\necho two\n' },
+      `run() { costep run --resume ${flag} --commands list -o 'logs/%x.out'; cat logs/* | xargs; }
+     run; sed -i '1i echo new; echo >>runs' list; run; run; sed -i 1d list; run; costep logs line-2; wc -l <runs`,
+      { list: 'echo one; echo >>runs\necho two; echo >>runs\n' },
     );
-    expect([ran.folder.lines('logs/line-1.out'), ran.folder.lines('logs/line-2.out')]).toEqual([
-      ['one', 'new'],
-      ['two'],
-    ]);
+    expect(ran.out).toBe('one two\nnew one two\nnew one two\none two\ntwo\n3\n');
   },
 );
 
@@ -85,9 +83,6 @@ test('a line whose file was emptied while it was not in the list runs again', as
     `for word in one two one; do echo "echo $word" >list; costep run --resume --commands list -o '%x.out'; done`,
   );
   expect(ran.folder.lines('line-1.out')).toEqual(['one']);
-  expect(ran.err).toContain(
-    'line-1 will run again, because another version of it has since overwritten line-1.out',
-  );
 });
 
 test('a step that was commented out while the one before it changed runs again', async () => {

@@ -10,6 +10,7 @@ const ROWS = [
   ['report'],
   ['sharing'],
   ['campaign', 'verify', 'control', 'drivers'],
+  ['files'],
   ['record', 'services'],
   ['launchers', 'gpu', 'probe', 'ledger', 'process', 'shim'],
   ['engine', 'placement'],

@@ -259,8 +259,6 @@ function outputFlags({ out, err, append }: Outputs, { options }: Step): string[]
   return [
     ...flag('output', out?.text),
     ...(err === out ? [] : flag('error', err?.text)),
-    ...((append || options['open-mode']) && (out || err)
-      ? [`--open-mode=${append ? 'append' : 'truncate'}`]
-      : []),
+    ...(out || err ? [`--open-mode=${append ? 'append' : 'truncate'}`] : []),
   ];
 }

@@ -1,9 +1,12 @@
 import { randomUUID } from 'node:crypto';
+import { readFileSync, readlinkSync } from 'node:fs';
 import { chmod, copyFile, mkdir, realpath, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { isSystemError, reasonOf } from '../../base/errors.ts';
+import { existsNow } from '../../base/fresh-files.ts';
+import { smallHash } from '../../base/hash.ts';
 import type { StepRequest } from '../step-request.ts';
-import { filledTemplate, type TemplateEntry, type TemplateSource } from './source.ts';
+import { contentOf, filledTemplate, type TemplateEntry, type TemplateSource } from './source.ts';
 
 /** One `--template` of one step. */
 export interface TemplateCopy {
@@ -16,12 +19,15 @@ export interface TemplateCopy {
 /** Copies the step's templates into its folder, filled in. Returns what stopped that, if anything. */
 export async function copyTemplates(
   step: StepRequest,
+  keepsCopies = false,
 ): Promise<{ path: string; reason: string } | undefined> {
   for (const { target, source, values } of step.templates ?? []) {
     let path = target;
     try {
       await mkdir(dirname(target), { recursive: true });
-      for (const entry of source.entries) {
+      for (const entry of source.entries.filter(
+        (one) => !keepsCopies || !existsNow(join(target, one.path)),
+      )) {
         path = join(target, entry.path);
         if (await isSource(path, entry))
           return { path, reason: 'a link leads from there to the template itself' };
@@ -40,6 +46,44 @@ export function comesFromTemplate({ templates = [], options }: StepRequest, path
   const whole = resolve(options.chdir ?? '.', path);
   return templates.some(({ target, source }) =>
     source.entries.some((entry) => join(target, entry.path) === whole),
+  );
+}
+
+/** The whole path of each file and link that the step's templates give it, with a hash of what it holds. */
+export function copiedFiles(step: StepRequest): Map<string, string> {
+  const tagOf = (entry: TemplateEntry, values: TemplateCopy['values']) => {
+    const used =
+      entry.type === 'file'
+        ? entry.names.map((name) => values.get(name) ?? values.get(name.slice(0, -1)))
+        : [];
+    return smallHash([contentOf(entry), ...used].join('\0')).toString(36);
+  };
+  return new Map(entriesOf(step).map(({ path, entry, values }) => [path, tagOf(entry, values)]));
+}
+
+/** Whether the file at this whole path is already as the step's template would make it. */
+export function holdsCopy(step: StepRequest, whole: string): boolean {
+  const { entry, values = new Map() } = entriesOf(step).findLast(({ path }) => path === whole) ?? {};
+  try {
+    if (entry?.type !== 'file') return entry?.type === 'link' && readlinkSync(whole) === entry.to;
+    const copy =
+      entry.text === undefined
+        ? readFileSync(entry.source)
+        : Buffer.from(filledTemplate(entry.text, values), 'latin1');
+    return readFileSync(whole).equals(copy);
+  } catch (error) {
+    if (!isSystemError(error)) throw error;
+    return false;
+  }
+}
+
+function entriesOf({ templates = [] }: StepRequest) {
+  return templates.flatMap(({ target, source, values }) =>
+    source.entries.flatMap((entry) =>
+      entry.type === 'folder'
+        ? []
+        : [{ path: entry.path ? `${target}/${entry.path}` : target, entry, values }],
+    ),
   );
 }
 

@@ -1,5 +1,5 @@
-import { hasSavedWork } from '../../campaign/state.ts';
 import type { Outcome, StopCause } from '../../engine/causes.ts';
+import { hasSavedWork } from '../../record/outcomes.ts';
 import type { Tally } from '../../report/tally.ts';
 
 type Leftovers = Pick<Tally, 'doubtful' | 'shortfalls' | 'unfinished'>;

@@ -82,13 +82,14 @@ export class FakeJob {
     );
     this.watch = new ShareWatch(this.shared, {
       clock,
+      random,
       findDead: async (members, asksSlurm) => {
         if (asksSlurm && members.length > 0) this.askedSlurmAt.push(clock.now());
         return asksSlurm ? members.filter(({ run }) => world.seemsDead(run)) : [];
       },
       bury: async ({ run }) => {
         const { journal, synced } = world.jobNamed(run);
-        return { run, ended: journal.slice(0, synced).map(({ id }) => ({ id })), saved: [] };
+        return { run, ended: journal.slice(0, synced).map(({ id }) => ({ id })) };
       },
       isIdle: () => this.running.size === 0,
       onLook: () => this.pass(),
@@ -110,6 +111,7 @@ export class FakeJob {
       },
       upcoming: (most) => this.upcoming(most),
       successorsOf: ({ successors }) => successors,
+      placesOf: () => '',
       park: (step) => set(this.blocked, step, 1),
       unpark: (step) => set(this.blocked, step, 0),
       endElsewhere: (step) => {

@@ -1,0 +1,145 @@
+import { addTo, oncePerList } from '../base/lists.ts';
+import { isSupport } from '../base/support.ts';
+import type { Emit } from '../engine/events.ts';
+import type { Past } from '../files/attempt.ts';
+import type { StateBefore } from '../launchers/after-file.ts';
+import type { Follows, Outputs, State } from '../record/entries.ts';
+import { readRun, stampOf } from '../record/journal-file.ts';
+import type { RunRecord } from '../record/read.ts';
+import type { StepRequest } from '../request/step-request.ts';
+import { addRun } from './add-run.ts';
+import { type Decision, isLasting } from './decide.ts';
+import type { Decisions } from './decisions.ts';
+import { UNUSED_LINES } from './records.ts';
+import { pastOf, type Viewpoint } from './rivals.ts';
+import { beforeOf, type Predecessor, type RunFacts, writtenSince } from './state.ts';
+
+/** Another run, by where its journal is. */
+type OtherRun = { run: string; file: string };
+
+const NO_PAST: Past = { replaced: [], taken: {} };
+
+/** What has become of a run's steps since it decided on them: in this run, or in others that share its steps. */
+export class Progress {
+  /** By index: the claim of each success, and the state of each other end. */
+  private readonly successes = new Map<number, string>();
+  private readonly shortfalls = new Map<number, string>();
+  /** The steps that turned out to have changed only as they started. */
+  private readonly changed = new Set<number>();
+  /** The runs that may have launched a step, or another on its files, and whose journals tell. */
+  private readonly touchedBy = new Map<number, OtherRun[]>();
+  private readonly learned = new Map<string, { bytes?: number; facts: RunFacts }>();
+  private readonly view: Viewpoint;
+  private before = this.newMemo();
+
+  constructor(readonly decisions: Decisions) {
+    const { view } = decisions;
+    const { attempts, runOf } = view.recorded;
+    this.view = { ...view, recorded: { attempts, runOf: (id) => this.learned.get(id)?.facts ?? runOf(id) } };
+  }
+
+  readonly hear: Emit = (event) => {
+    if (event.type === 'skipped') for (const { index } of event.steps) this.shortfalls.set(index, 'skipped');
+    if (event.type !== 'ended' || event.retry) return;
+    const { state, cause } = event.outcome;
+    this.note(event.step.index, cause.kind === 'cancelled' ? 'cancelled' : state, event.claim);
+  };
+
+  note(index: number, state: State | 'cancelled', claim = ''): void {
+    // Another run has done it again.
+    if (this.successOf(index)) {
+      this.before = this.newMemo();
+      this.changed.add(index);
+    }
+    if (state === 'succeeded') this.successes.set(index, claim);
+    else this.shortfalls.set(index, state);
+  }
+
+  touch(index: number, other: OtherRun): void {
+    addTo(this.touchedBy, index, other);
+  }
+
+  successOf(index: number): Predecessor['success'] {
+    const [decision, claim] = [this.decisions.all[index] as Decision, this.successes.get(index)];
+    if (claim !== undefined) return { claim, launchedAt: 0 };
+    return isLasting(decision) ? decision.last : undefined;
+  }
+
+  followsOf({ after }: Pick<StepRequest, 'after'>): Follows {
+    if (after.length === 0) return '';
+    const known = this.before(after);
+    // Another run's end may be heard before those of the steps before it.
+    if (!known.isSettled) this.before = this.newMemo();
+    return known.follows;
+  }
+
+  readonly statesBefore = ({ after }: StepRequest): StateBefore[] =>
+    after.map((index) => {
+      const { step, action, last } = this.decisions.all[index] as Decision;
+      const before = action === 'cancelled' ? action : action === 'not-selected' && last?.outcome?.state;
+      const state = this.successOf(index)
+        ? 'succeeded'
+        : (this.shortfalls.get(index) ?? (before || 'skipped'));
+      return { name: step.name, state };
+    });
+
+  /** What earlier attempts have left in the way of a step that starts now. */
+  pastOf(step: StepRequest, outputs: Outputs): Past {
+    const { view } = this;
+    const decided = this.decisions.all[step.index] as Decision;
+    if (isSupport(step)) return NO_PAST;
+    if (Object.keys(outputs).length > 0 || step.options['unfinished-code'])
+      for (const other of this.touchedBy.get(step.index) ?? []) this.learn(other);
+    this.touchedBy.delete(step.index);
+    const last = view.recorded.attempts.of(decided.identity)?.last;
+    const isAsDecided = last?.claim === decided.last?.claim;
+    const hasChanged =
+      last !== undefined &&
+      ((isAsDecided
+        ? decided.hasChanged || (step.after.length > 0 && this.before(step.after).hasChanged)
+        : last.fingerprint !== decided.identity.fingerprint ||
+          last.rerunIn !== decided.rerunIn ||
+          last.follows !== this.followsOf(step)) ||
+        (!last.isSecondHand &&
+          this.decisions.grounds.inputs.changed(step, last.inputs, writtenSince(last, view.recorded)).length >
+            0));
+    if (hasChanged) this.changed.add(step.index);
+    return pastOf({ ...decided, last }, hasChanged, outputs, view);
+  }
+
+  /** The steps that this one comes after whatever their end, and that could not run again though they have changed. */
+  outdatedBefore({ afterAny = [] }: StepRequest): StepRequest[] {
+    const skipped = afterAny.filter((index) => this.shortfalls.get(index) === 'skipped');
+    return skipped.flatMap((index) => {
+      const { step, hasChanged, last } = this.decisions.all[index] as Decision;
+      return hasChanged && last ? [step] : [];
+    });
+  }
+
+  /** The other run has synced its journal before it let go of the step. */
+  private learn({ run: id, file }: OtherRun): void {
+    const bytes = stampOf(file)?.bytes;
+    const run: RunRecord | undefined =
+      this.learned.get(id)?.bytes === bytes ? undefined : readRun({ id, file }, UNUSED_LINES);
+    if (!run) return;
+    const { startedAt, lag, cwd, firstCwd, set } = run;
+    this.learned.set(id, { bytes, facts: { id, startedAt, lag, cwd, firstCwd, set } });
+    addRun(this.view.recorded.attempts, run);
+  }
+
+  private newMemo() {
+    return oncePerList((after: number[]) => {
+      const hasEnded = (index: number) =>
+        this.decisions.done.has(index) || this.successes.has(index) || this.shortfalls.has(index);
+      const steps = after.map((index) => ({
+        key: this.decisions.all[index]?.identity.key ?? '',
+        success: this.successOf(index),
+      }));
+      return {
+        follows: beforeOf(steps).follows,
+        hasChanged: after.some((index) => this.changed.has(index)),
+        isSettled: after.every(hasEnded),
+      };
+    });
+  }
+}

@@ -1,0 +1,176 @@
+import { pathPart } from '../base/hash.ts';
+import { addTo, unique } from '../base/lists.ts';
+import { type Facts, OutputPattern } from '../base/output-pattern.ts';
+import { isSupport } from '../base/support.ts';
+import type { Outputs } from '../record/entries.ts';
+import type { StepRequest } from '../request/step-request.ts';
+import { copiedFiles } from '../request/templates/copy.ts';
+import { isDevice, isIgnored, truncatedBy } from './mentions.ts';
+import type { StepOrder } from './order.ts';
+import { foldersAbove, holdsRun, pathIn } from './paths.ts';
+
+/** So many steps in one folder are not taken to run one after another. */
+const MOST_STAGES = 64;
+const NONE: never[] = [];
+
+/** What each step of a run writes, as far as its options and its command say. Nothing here looks at the disk. */
+export class RunOutputs {
+  private index?: { writers: Map<string, StepRequest[]>; byFolder: Map<string, StepRequest[]> };
+  /** For each folder, the one step whose files it holds, or null for several. */
+  private tenants?: Map<string, StepRequest | null>;
+  private readonly logs = new Map<string, boolean>();
+
+  /** With `isStreamed`, further steps come through `add`. */
+  constructor(
+    private readonly steps: readonly StepRequest[],
+    readonly order: StepOrder,
+    private readonly jobFacts: Facts,
+    private readonly isStreamed: boolean,
+  ) {}
+
+  /** The steps that state each path. */
+  get writers(): ReadonlyMap<string, StepRequest[]> {
+    return this.built.writers;
+  }
+
+  /** Returns the paths that the step states. */
+  add(step: StepRequest): string[] {
+    const { writers, byFolder } = this.built;
+    const paths = pathsIn(this.statedBy(step));
+    for (const path of paths) addTo(writers, path, step);
+    if (step.options.chdir) addTo(byFolder, pathIn(step.options.chdir, '.'), step);
+    return paths;
+  }
+
+  /** For a step that has turned out not to be added. */
+  remove(step: StepRequest, paths: string[]): void {
+    const { writers } = this.built;
+    for (const path of paths) writers.set(path, writers.get(path)?.filter((one) => one !== step) ?? []);
+  }
+
+  release(): void {
+    this.index = this.tenants = undefined;
+  }
+
+  of(step: StepRequest): Outputs {
+    const stated = this.statedBy(step);
+    const outputs: Outputs = {};
+    const put = (kind: 'streams' | 'logs' | 'files' | 'checkpoints' | 'common', path: string) => {
+      outputs[kind] = [...(outputs[kind] ?? NONE), path];
+    };
+    const unlessCommon = <Kind>(kind: Kind, path: string) =>
+      (this.writers.get(path)?.length ?? 0) > 1 ? 'common' : kind;
+    for (const path of stated.streams ?? NONE)
+      put(this.isLog(path, step) ? 'logs' : unlessCommon('streams' as const, path), path);
+    for (const kind of ['files', 'checkpoints'] as const)
+      for (const path of stated[kind] ?? NONE) put(unlessCommon(kind, path), path);
+    if (stated.copies) outputs.copies = stated.copies;
+    const folder = this.ownFolderOf(step);
+    if (folder) outputs.folder = folder;
+    return outputs;
+  }
+
+  /** With no regard to the other steps. */
+  statedBy(step: StepRequest): Outputs {
+    const { writes, checkpoint, chdir } = step.options;
+    const counted = (paths: string[]) => {
+      const own = paths.filter((path) => !holdsRun(path) && !isDevice(path) && !isIgnored(step, path));
+      return own.length > 0 ? unique(own) : undefined;
+    };
+    const copied =
+      step.templates && [...copiedFiles(step)].map(([path, tag]) => [pathIn(undefined, path), tag]);
+    const copies = copied && Object.fromEntries(copied.filter(([path = '']) => !isIgnored(step, path)));
+    // Every job runs it, so what it writes is no result.
+    if (isSupport(step)) return { copies };
+    const streams = this.streamsOf(step);
+    const files = [...(writes ?? NONE).map((path) => pathIn(chdir, path)), ...truncatedBy(step)];
+    return {
+      streams: streams.length > 0 ? streams : undefined,
+      files: counted(files.filter((path) => !streams.includes(path))),
+      checkpoints: checkpoint && counted(checkpointsOf(step)),
+      copies,
+    };
+  }
+
+  /** The patterns of `-o` and `-e`, for the step under this name. One with `%s` is another file in each attempt. */
+  streamsOf({ options: { output, error, chdir }, name: own }: StepRequest, name = own): string[] {
+    if (output === undefined && error === undefined) return NONE;
+    const facts = { ...this.jobFacts, x: pathPart(name) };
+    const patterns = [output, error].filter(OutputPattern.namesFile).flatMap((text) => {
+      const pattern = OutputPattern.written(text).fill(facts);
+      return pattern.has('s') ? NONE : pathIn(chdir && OutputPattern.literal(chdir).text, pattern.text);
+    });
+    return (patterns[0] === patterns[1] ? patterns.slice(0, 1) : patterns).filter((path) => !isDevice(path));
+  }
+
+  /** Whether several steps have this `-o` or `-e` file. */
+  isSharedLog(path: string): boolean {
+    const writers = this.writers.get(path) ?? NONE;
+    if (writers.length < 2) return false;
+    const known = this.logs.get(path);
+    if (known) return true;
+    const isLog = writers.filter((step) => this.streamsOf(step).includes(path)).length > 1;
+    this.logs.set(path, isLog);
+    return isLog;
+  }
+
+  /** Whether the path is another step's output or folder, or holds one. */
+  isOthers(path: string, step: StepRequest): boolean {
+    const tenant = this.tenantsByFolder.get(path);
+    const isOther = (one: StepRequest | null) => one?.index !== step.index;
+    return Boolean(this.writers.get(path)?.some(isOther)) || (tenant !== undefined && isOther(tenant));
+  }
+
+  private isLog(path: string, step: StepRequest): boolean {
+    if (step.options['open-mode'] === 'append' || this.isSharedLog(path)) return true;
+    // The lines that will have the same file have yet to arrive.
+    return this.isStreamed && !step.values && this.streamsOf(step, `${step.name} `).includes(path);
+  }
+
+  /** Its `--mkdir` folder, unless another step may be running there at the same time. */
+  private ownFolderOf(step: StepRequest): string | undefined {
+    const { mkdir, chdir } = step.options;
+    const folder = mkdir && chdir && pathIn(chdir, '.');
+    if (!folder || holdsRun(folder) || isSupport(step) || (this.isStreamed && !step.values)) return undefined;
+    const steps = this.built.byFolder.get(folder) ?? NONE;
+    const isApart = (other: StepRequest) => other.index === step.index || this.order.areOrdered(step, other);
+    return steps.length <= MOST_STAGES && steps.every(isApart) ? folder : undefined;
+  }
+
+  private get built(): NonNullable<RunOutputs['index']> {
+    if (this.index) return this.index;
+    this.index = { writers: new Map(), byFolder: new Map() };
+    for (const step of this.steps) this.add(step);
+    return this.index;
+  }
+
+  private get tenantsByFolder(): ReadonlyMap<string, StepRequest | null> {
+    if (this.tenants && !this.isStreamed) return this.tenants;
+    const tenants = new Map<string, StepRequest | null>();
+    const settle = (folders: string[], steps: StepRequest[]) => {
+      const only = steps.length === 1 ? (steps[0] as StepRequest) : null;
+      for (const folder of folders)
+        tenants.set(folder, tenants.has(folder) && tenants.get(folder) !== only ? null : only);
+    };
+    for (const [path, steps] of this.built.writers) settle(foldersAbove(path), steps);
+    for (const [folder, steps] of this.built.byFolder) settle([folder, ...foldersAbove(folder)], steps);
+    this.tenants = tenants;
+    return tenants;
+  }
+}
+
+/** The globs of `--checkpoint`. */
+export function checkpointsOf({ options: { checkpoint = NONE, chdir } }: StepRequest): string[] {
+  return checkpoint.map((glob) => pathIn(chdir?.replace(/[*?[\]{}()\\]/g, '\\$&'), glob));
+}
+
+/** The paths that are an attempt's alone, and that another would replace by writing them. */
+export function pathsIn({ streams, files, checkpoints, copies }: Outputs = {}): string[] {
+  const paths = [
+    ...(streams ?? NONE),
+    ...(files ?? NONE),
+    ...(checkpoints ?? NONE),
+    ...Object.keys(copies ?? NONE),
+  ];
+  return paths.length > 1 ? unique(paths) : paths;
+}

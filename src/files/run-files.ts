@@ -1,0 +1,147 @@
+import { statSync, truncateSync } from 'node:fs';
+import { existsNow } from '../base/fresh-files.ts';
+import { OutputPattern } from '../base/output-pattern.ts';
+import type { Ended } from '../engine/events.ts';
+import type { Assignment } from '../engine/ports.ts';
+import type { Entry, Finish, Inputs, Outputs, Start } from '../record/entries.ts';
+import type { StepRequest } from '../request/step-request.ts';
+import { type FileContext, FilesOfAttempt, type Past } from './attempt.ts';
+import { Cleaner, type EarlierAttempt } from './cleaning.ts';
+import { pathIn } from './paths.ts';
+import { type Rename, renameAll } from './renames.ts';
+import { replacedPath, setAside } from './replaced.ts';
+
+/** What the records and the other runs know. */
+export interface History {
+  pastOf(step: StepRequest, outputs: Outputs): Past;
+  outdatedBefore(step: StepRequest): StepRequest[];
+}
+
+export interface RunFilesParts extends Pick<FileContext, 'inputs' | 'outputs' | 'stopOn' | 'resumes'> {
+  history: History;
+  sources: readonly string[];
+  /** Is told of the first step whose earlier outputs are moved because it has changed. */
+  onCleaned(step: StepRequest): void;
+}
+
+/** The inputs and outputs of a run's attempts. */
+export class RunFiles {
+  /** Writes a line of the journal, while that is open. */
+  record?: (entry: Entry) => void;
+  /** By index. One stays after its end for as long as its step may start again in this run. */
+  private readonly attempts = new Map<number, { files: FilesOfAttempt; next?: Past }>();
+  private readonly context: FileContext;
+  /** The claims of the attempts whose outputs have been moved. */
+  private readonly cleaned = new Set<string>();
+  /** The files that had to make room, of which a line that has yet to arrive may be the owner. */
+  private readonly displaced = new Set<string>();
+  private hasCleaned = false;
+
+  constructor(private readonly parts: RunFilesParts) {
+    const moved: FileContext['moved'] = (step, paths, hasChanged) => {
+      if (!hasChanged) for (const path of paths) this.displaced.add(path);
+      else if (!this.hasCleaned) parts.onCleaned(step);
+      this.hasCleaned ||= hasChanged;
+    };
+    this.context = {
+      ...parts,
+      cleaner: new Cleaner(parts.outputs, parts.sources),
+      written: new Set(),
+      moved,
+    };
+  }
+
+  /** Makes room for an attempt that is being launched. */
+  open(assignment: Assignment): FilesOfAttempt {
+    const { step } = assignment;
+    const { history, outputs } = this.parts;
+    const own = outputs.of(step);
+    const past = this.attempts.get(step.index)?.next ?? this.once(history.pastOf(step, own));
+    const leftovers = history.outdatedBefore(step).flatMap((other) =>
+      this.once(history.pastOf(other, outputs.of(other))).replaced.map((attempt) => ({
+        step: other,
+        attempt,
+      })),
+    );
+    const files = new FilesOfAttempt(assignment, own, { ...past, leftovers }, this.context);
+    this.attempts.set(step.index, { files });
+    this.hashLater(step, files.start.inputs);
+    return files;
+  }
+
+  startOf({ index }: StepRequest): Start | undefined {
+    return this.attempts.get(index)?.files.start;
+  }
+
+  /** The step's inputs, but for the files that steps of this run have written. */
+  inputsOf({ index }: StepRequest): Inputs | undefined {
+    const { start, finish } = this.attempts.get(index)?.files ?? {};
+    const inputs = finish?.inputs ?? start?.inputs;
+    if (!inputs?.files || this.context.written.size === 0) return inputs;
+    const files = Object.entries(inputs.files).filter(([path]) => !this.context.written.has(path));
+    return { ...inputs, files: Object.fromEntries(files) };
+  }
+
+  finishOf({ index }: StepRequest): Finish | undefined {
+    return this.attempts.get(index)?.files.finish;
+  }
+
+  /** The attempt has ended, or was turned away, and its step will start again. */
+  carryOver(step: StepRequest, ended: Pick<EarlierAttempt, 'outcome' | 'start' | 'end'>): void {
+    const current = this.attempts.get(step.index);
+    if (!current) return;
+    const { files } = current;
+    const same = ended.start === undefined && files.past.same ? files.past.same : files.asEarlier(ended);
+    const isWritten = (path: string) => this.context.written.has(path);
+    const hasChanged = this.parts.inputs.changed(step, same.inputs, isWritten).length > 0;
+    current.next = hasChanged ? { replaced: [same], taken: {} } : { same, replaced: [], taken: {} };
+  }
+
+  forget({ step }: Pick<Ended, 'step'>): void {
+    this.attempts.delete(step.index);
+  }
+
+  /** For a line that arrives under another name. Its file may have had to make room for an earlier line's. */
+  rename(renames: readonly Rename[]): void {
+    const fromWhereItIs = renames.map(
+      ([from, to]): Rename => [this.displaced.delete(from) ? replacedPath(from) : from, to],
+    );
+    for (const path of renameAll(fromWhereItIs)) this.displaced.add(path);
+  }
+
+  /** Begins a log anew, which so many ranks on these hosts will write. */
+  emptyLog(pattern: string, ranks: number, hosts: readonly string[]): void {
+    for (const path of new OutputPattern(pattern).paths(ranks, hosts))
+      if (existsNow(path) && !(this.parts.resumes && setAside(path, true))) truncate(path);
+  }
+
+  finishHashing(): Promise<void> {
+    return this.parts.inputs.stamps.finishHashing();
+  }
+
+  /** Two steps may have one former version, and the second must not take the first's new files for that one's. */
+  private once(past: Past): Past {
+    if (past.replaced.length === 0) return past;
+    const replaced = past.replaced.map((one) =>
+      this.cleaned.has(one.claim) ? { ...one, outputs: undefined } : one,
+    );
+    for (const { claim } of replaced) this.cleaned.add(claim);
+    return { ...past, replaced };
+  }
+
+  private hashLater({ options }: StepRequest, inputs: Inputs = {}): void {
+    for (const kind of ['reads', 'programs', 'files'] as const)
+      for (const name in inputs[kind]) {
+        const stamp = inputs[kind][name];
+        if (!stamp || stamp[2]) continue;
+        const path = kind === 'reads' ? pathIn(options.chdir, name) : name;
+        this.parts.inputs.stamps.hashLater(path, stamp, kind !== 'reads', () =>
+          this.record?.({ type: 'hashed', path: name, stamp }),
+        );
+      }
+  }
+}
+
+function truncate(path: string): void {
+  if (statSync(path).isFile()) truncateSync(path);
+}

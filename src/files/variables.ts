@@ -1,0 +1,52 @@
+import { digest } from '../base/digest.ts';
+import type { Environment } from '../base/tool.ts';
+import type { Inputs } from '../record/entries.ts';
+import type { StepRequest } from '../request/step-request.ts';
+import { isIgnored, variablesOf } from './mentions.ts';
+
+/** These differ from job to job, or are set for the rank by its launcher. */
+const OF_THE_JOB =
+  /^((SLURMD?|SRUN|SBATCH|COSTEP|OMPI|PMIX?|XDG|SSH)_.*|TMP(DIR)?|TEMP|HOSTNAME|(OLD)?PWD|SHLVL|_|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK)$/;
+
+/** The variables that steps inherit. The records hold only their hashes. */
+export class Variables {
+  private readonly hashes = new Map<string, string>();
+  private readonly holdsJobId?: RegExp;
+
+  /** `submittedWith` are the names that the login node had, in a job of `costep submit`. */
+  constructor(
+    private readonly env: Environment,
+    jobIds: string[],
+    private readonly submittedWith?: ReadonlySet<string>,
+  ) {
+    // A bare number that equals the job's ID is more likely a parameter.
+    if (jobIds.length > 0) this.holdsJobId = new RegExp(`[/A-Za-z](.*\\D)?(${jobIds.join('|')})(?!\\d)`);
+  }
+
+  /** Those that a step states or names, as they are now. What it sets for itself is part of its fingerprint. */
+  of(step: StepRequest): Pick<Inputs, 'readsEnv' | 'variables'> {
+    const { env: own, 'reads-env': stated } = step.options;
+    const hashed = (names: string[], hashOf: (name: string) => string) => {
+      const inherited = names.filter((name) => !own?.some(([set]) => set === name));
+      return inherited.length > 0
+        ? Object.fromEntries(inherited.map((name) => [name, hashOf(name)]))
+        : undefined;
+    };
+    const found = variablesOf(step).filter((name) => !this.isJobsOwn(name) && !isIgnored(step, name));
+    return {
+      readsEnv: stated && hashed(stated, (name) => this.hashOf(name)),
+      variables: hashed(found, (name) => (this.submittedWith?.has(name) === false ? '' : this.hashOf(name))),
+    };
+  }
+
+  private isJobsOwn(name: string): boolean {
+    return OF_THE_JOB.test(name) || Boolean(this.holdsJobId?.test(this.env[name] ?? ''));
+  }
+
+  /** Empty for one that is not set. */
+  private hashOf(name: string): string {
+    const value = this.env[name];
+    if (!this.hashes.has(name)) this.hashes.set(name, value === undefined ? '' : digest([name, value]));
+    return this.hashes.get(name) ?? '';
+  }
+}

@@ -1,0 +1,94 @@
+// Turns a run of format 1 into one of the present format as it is read. No other code knows of format 1. What it did
+// not note is marked as not known, which counts as unchanged.
+import { DIGEST_LENGTH } from '../base/digest.ts';
+import { type FileStamp, type Inputs, type Line, NOT_NOTED, type RecordedStep } from './entries.ts';
+import type { RecordedAttempt, RunRecord } from './read.ts';
+
+type HeaderLine = Extract<Line, { type: 'run' }>;
+type FormerFiles = Record<string, { bytes: number; modified: string; hash?: string } | null>;
+type FormerLine = Line | { type: 'read'; step: number; files: FormerFiles };
+
+interface FormerStep extends RecordedStep {
+  files?: FormerFiles;
+  /** Of `--reads-env` and of the command alike. Only the former made a step run again. */
+  variables?: Record<string, string>;
+  /** Either says that its success no longer stood. */
+  outdated?: true;
+  replaces?: string;
+  appends?: true;
+  continues?: true;
+}
+
+export class Upgrade {
+  private readonly steps: FormerStep[] = [];
+  private readonly stepsInHeader: number;
+  /** The first releases noted neither a hash of their steps nor what each came after. */
+  private readonly isUnlinked: boolean;
+  /** They also gave `added` lines no index, so those after a lost one are misnumbered. */
+  private hasImpliedIndexes = false;
+  private soundSteps?: number;
+  private hasUnknownIndex = false;
+
+  /** Changes the header in place. Nothing for a run of the present format. */
+  static of(header: HeaderLine): Upgrade | undefined {
+    return header.format === 1 ? new Upgrade(header) : undefined;
+  }
+
+  private constructor(private readonly header: HeaderLine) {
+    this.isUnlinked = header.list === undefined;
+    if (this.isUnlinked) header.unlinked = true;
+    this.stepsInHeader = header.steps.length;
+    this.addSteps(header.steps, 0);
+  }
+
+  /** Changes the line in place. */
+  apply(line: FormerLine): void {
+    const step = 'step' in line ? this.steps[line.step] : undefined;
+    if ('step' in line && !step) this.hasUnknownIndex = true;
+    if (line.type === 'read' && step) step.files = line.files;
+    if (line.type === 'launched' && this.isUnlinked) line.follows = null;
+    if (line.type !== 'added') return;
+    this.hasImpliedIndexes ||= line.from === undefined;
+    line.from ??= this.steps.length;
+    this.addSteps(line.steps, line.from);
+  }
+
+  noteLostSteps(): void {
+    this.soundSteps ??= this.steps.length;
+  }
+
+  finish(run: RunRecord): void {
+    for (const attempt of [...run.attempts, ...run.interrupted]) addFiles(attempt, this.steps[attempt.step]);
+    const sound = this.soundSteps ?? (this.hasUnknownIndex ? this.stepsInHeader : Infinity);
+    if (!this.hasImpliedIndexes || sound >= run.steps.length) return;
+    for (const step of run.steps.slice(sound)) if (!step.kept) step.outcome = undefined;
+    const isSound = ({ step }: RecordedAttempt) => step < sound;
+    [run.attempts, run.interrupted] = [run.attempts.filter(isSound), run.interrupted.filter(isSound)];
+    run.isDamaged = true;
+  }
+
+  private addSteps(steps: FormerStep[], from: number): void {
+    const { at } = this.header;
+    for (const [index, step] of steps.entries()) {
+      this.steps[from + index] = step;
+      if (step.outdated || step.replaces) step.outdatedUntil = at;
+      if (this.isUnlinked && step.rerunIn !== undefined) step.rerun = true;
+    }
+  }
+}
+
+function addFiles(attempt: RecordedAttempt, step?: FormerStep): void {
+  const pattern = attempt.outputPattern ?? attempt.output;
+  if (pattern && !pattern.startsWith('/dev/'))
+    attempt.outputs = step?.appends ? { logs: [pattern] } : { streams: [pattern] };
+  if (step?.continues) attempt.earlierSeconds = 0;
+  attempt.inputs = step?.files || step?.variables ? statedInputs(step) : NOT_NOTED;
+}
+
+function statedInputs({ files, variables }: FormerStep): Inputs {
+  const stamps = Object.entries(files ?? {}).map(([path, file]): [string, FileStamp | null] => [
+    path,
+    file && [file.bytes, Math.floor(Number(file.modified) / 1e6), file.hash?.slice(0, DIGEST_LENGTH)],
+  ]);
+  return { reads: files && Object.fromEntries(stamps), readsEnv: variables, isPartial: true };
+}
