@@ -4,6 +4,7 @@ import { Cluster } from '../test/rig/cluster.ts';
 import { installImages, whyNoCluster } from '../test/rig/images.ts';
 import { campaign } from './campaign.ts';
 import { control } from './control.ts';
+import { drivers } from './drivers.ts';
 import { engine, engineStream } from './engine.ts';
 import { type Figure, tableRow } from './figure.ts';
 import { output, reference, results, throughput } from './launching.ts';
@@ -44,6 +45,7 @@ const ON_SLURM: Benchmarks = {
   reference,
   standIn,
   mpirunStandIn,
+  drivers,
   campaign,
   throughput,
   output,

@@ -59,6 +59,8 @@ export class Drivers {
   private address = '';
   /** The run's own, with what its steps need to reach it. */
   private env: Environment = {};
+  /** For a step whose mpirun must not pass the shim by. In any other, `command -v mpirun` must stay true to PATH. */
+  private envWithFunctions: Environment = {};
   private opening?: Promise<void>;
 
   constructor(
@@ -83,7 +85,9 @@ export class Drivers {
       await once(this.server.listen(0, isAllHere ? '127.0.0.1' : undefined), 'listening');
       const { port } = this.server.address() as AddressInfo;
       this.address = [env.SLURM_JOB_ID, isAllHere ? '127.0.0.1' : hostname(), port, this.key].join();
-      [this.shim, this.env] = [shim, { ...env, ...shim.functions, [CALLS]: this.address }];
+      this.shim = shim;
+      this.env = { ...env, ...shim.functions, [CALLS]: this.address };
+      this.envWithFunctions = { ...shim.mpirunFunctions, ...this.env };
     } catch (error) {
       if (!(error instanceof Refusal) && !isSystemError(error)) throw error;
       return say(
@@ -97,15 +101,17 @@ export class Drivers {
   }
 
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
-    const { shim, env } = this;
+    const { shim } = this;
     if (!shim) return this.starter.start(spec, emit);
+    const { shape, options } = spec.step;
+    const env = shape.ranks > 1 || options['calls-mpirun'] ? this.envWithFunctions : this.env;
     const { claim } = spec.watched;
     const hear = (event: AttemptEvent) => {
       if (event.type === 'ended') this.forget(claim);
       emit(event);
     };
     const clear = () => this.killProcessesOf(claim, spec.placement.shares);
-    const variables = spec.step.options.export === 'ALL' ? undefined : { [CALLS]: this.address };
+    const variables = options.export === 'ALL' ? undefined : { [CALLS]: this.address };
     const attempt = new CallingAttempt(this.starter, { ...spec, env, shim, variables }, hear, clear);
     this.attempts.set(claim, attempt);
     return attempt;

@@ -1,13 +1,15 @@
 import type { Allocation } from '../allocation/allocation.ts';
-import { maxOf, sum } from '../base/lists.ts';
+import { Refusal } from '../base/errors.ts';
+import { maxOf } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { count } from '../base/words.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import { place } from '../placement/place.ts';
+import { hasAllTasksThere, type Layout, layoutOf } from '../placement/plain-srun/layout.ts';
+import { SrunOptions } from '../placement/plain-srun/options.ts';
 import { Pool } from '../placement/pool.ts';
 import { type Share, usesGpus } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
-import { isAllTasksThere } from '../placement/whole-nodes.ts';
 import { asVisibility, headersGpuBinding } from '../request/header.ts';
 import { handsOn } from '../request/options/srun.ts';
 
@@ -74,15 +76,11 @@ function headerNotes(steps: Step[], env: Environment): string[] {
 /** A step that names a part of the job with `-n` has asked for less, and needs no note. */
 function loneNotes(step: Step, job: Job): string[] {
   const { nodeSet, allocation } = job;
+  const layout = layoutUnderSrun(step, job);
+  if (!layout || (step.options.ntasks && !hasAllTasksThere(layout, allocation))) return [];
   const { shares = [] } = place(new Pool(nodeSet), step.shape) ?? {};
-  const nodesCpus = sum(shares, ({ host }) => nodeSet.node(host)?.cpus ?? 0);
-  const jobTasks = allocation.header?.tasks ?? 0;
-  if (step.options.ntasks && !isAllTasksThere(step.shape.ranks, nodesCpus, jobTasks, nodeSet)) return [];
-  const fewerRanks = rankShortfall(step, shares, job);
-  const shortfalls = fewerRanks
-    ? [fewerRanks]
-    : [layoutShortfall(step, shares, job) ?? cpuShortfall(step, shares, nodeSet)];
-  return [...shortfalls, gpuShortfall(step, shares, job)].flatMap((shortfall) =>
+  const first = layoutShortfall(step, shares, layout) ?? cpuShortfall(step, shares, nodeSet);
+  return [first, gpuShortfall(step, shares, job)].flatMap((shortfall) =>
     shortfall
       ? [
           `${step.name} gets ${shortfall[0]}, where srun would give it ${shortfall[1]}. For that, add ${shortfall[2]}, or use costep srun.`,
@@ -91,26 +89,39 @@ function loneNotes(step: Step, job: Job): string[] {
   );
 }
 
-type Shortfall = [gets: string, instead: string, flag: string] | undefined;
-
-function rankShortfall({ options, shape }: Step, shares: Share[], { env, allocation }: Job): Shortfall {
-  if (options.ntasks || options['ntasks-per-node'] || shape.fixed) return undefined;
-  const perNode = Number(env.SLURM_NTASKS_PER_NODE);
-  const byNodes = perNode && (allocation.release.perNodeBeatsJobTasks || !env.SLURM_NTASKS) && options.nodes;
-  const ranks = byNodes ? perNode * shares.length : Number(env.SLURM_NTASKS);
-  return ranks > shape.ranks ? [count(shape.ranks, 'rank'), String(ranks), `-n${ranks}`] : undefined;
+/** The ranks and nodes that srun gives a line with the step's options, where that can be foretold. */
+function layoutUnderSrun({ options, shape, command }: Step, { allocation, env }: Job): Layout | undefined {
+  if (shape.fixed) return undefined;
+  const stated = {
+    ntasks: options.ntasks,
+    nodes: options.nodes && shape.nodeCount,
+    'ntasks-per-node': options['ntasks-per-node'],
+    nodelist: shape.required?.join(),
+    exclude: shape.excluded?.join(),
+  };
+  const onLine = Object.entries(stated).flatMap(([name, value]) =>
+    value ? [{ name, value: String(value) }] : [],
+  );
+  try {
+    return layoutOf(new SrunOptions({ options: onLine, command }, env), { allocation });
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
 }
 
-function layoutShortfall({ options, shape }: Step, shares: Share[], { env, nodeSet }: Job): Shortfall {
-  if (options.nodes || options.nodelist || options.exclude || shape.maxPerNode || shape.fixed)
-    return undefined;
-  const nodes = Math.min(shape.ranks, nodeSet.nodes.length);
-  const most = maxOf(shares, ({ ranks }) => ranks);
-  const perNode = Number(env.SLURM_NTASKS_PER_NODE);
+type Shortfall = [gets: string, instead: string, flag: string] | undefined;
+
+function layoutShortfall({ options, shape }: Step, shares: Share[], layout: Layout): Shortfall {
+  if (options['ntasks-per-node']) return undefined;
+  const { ranks, nodes } = layout;
+  if (ranks > shape.ranks) return [count(shape.ranks, 'rank'), String(ranks), `-n${ranks}`];
+  if (options.nodes || options.nodelist || options.exclude) return undefined;
+  const [most, perNode = Infinity] = [maxOf(shares, (share) => share.ranks), layout.shape.maxPerNode];
   if (most > perNode)
     return [`${most} ranks on a node`, `the job's ${perNode}`, `--ntasks-per-node=${perNode}`];
-  const isCrowded = !options.ntasks && shares.length < nodes;
-  return isCrowded ? [count(shares.length, 'node'), String(nodes), `-N${nodes}`] : undefined;
+  const isCrowded = !options.ntasks && shares.length < nodes.length;
+  return isCrowded ? [count(shares.length, 'node'), String(nodes.length), `-N${nodes.length}`] : undefined;
 }
 
 function cpuShortfall({ defaulted, shape }: Step, shares: Share[], nodeSet: NodeSet): Shortfall {

@@ -105,7 +105,7 @@ export async function execute(
   const gpus = extras.standIn ? undefined : await openGpus(prepared, env, reporter.say ?? say);
   const journal = await openRecord(prepared, steps);
   const recorder = new Recorder(journal, steps);
-  ledger.noteRun(journal.folder);
+  if (!extras.runsLedger) ledger.noteRun(journal.folder);
   const tally = new Tally();
   const record: Emit = (event) => {
     recorder.hear(event);

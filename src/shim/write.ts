@@ -20,6 +20,8 @@ export interface StepShim {
   /** It has mpirun only where there is a real one, since scripts look for that. */
   folder: string;
   withMpirun: string;
+  /** Exported functions, by which a bash script reaches the shim's mpirun whatever it has done to PATH. */
+  mpirunFunctions: Record<string, string>;
   /** The exported functions that load modules, made to leave the shim first. */
   functions: Record<string, string>;
 }
@@ -45,6 +47,12 @@ export function writeStepShim(env: Environment, withSrun: boolean): StepShim {
   return {
     folder: real ? withMpirun : writeFolder(standIns(sruns, true), env),
     withMpirun,
+    mpirunFunctions: Object.fromEntries(
+      ['mpirun', 'mpiexec'].map((name) => [
+        `BASH_FUNC_${name}%%`,
+        `() { ${quote(join(withMpirun, name))} "$@"\n}`,
+      ]),
+    ),
     functions: Object.fromEntries(functions),
   };
 }

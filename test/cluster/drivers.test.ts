@@ -32,7 +32,7 @@ for (const release of ['22.05', '24.11'] as const) {
         { 'by-srun': call('srun -n3 --gpus-per-task=1 meet 12'), 'by-mpirun': call('mpirun -np 3 meet 12') },
       );
       expectCode(ran);
-      expect(ran.err).toContain('24 ranks reported from the planned hosts, and no GPU was held twice');
+      expect(ran.err).toContain('The plan held: 24 ranks reported from the planned hosts, and no GPU was');
       expect(peakOf(ranksOf(ran))).toBe(12);
     });
 
@@ -80,6 +80,14 @@ for (const release of ['22.05', '24.11'] as const) {
 }
 
 function onNewerRelease(job) {
+  test('the optimiser of examples/ finds the best value', async () => {
+    const ran = await job(
+      '-N2 --ntasks-per-node=4',
+      'cp /opt/costep/examples/optimiser/* .; bash optimise.sbatch',
+    );
+    expect(ran.out, ran.err).toBe('best: 2.75\n');
+  });
+
   test('packed drivers are placed too, also behind a module and inside another line', async () => {
     const ran = await job(
       '-N2 -n4',

@@ -4,10 +4,8 @@ import { unique } from '../../base/lists.ts';
 import type { Environment } from '../../base/tool.ts';
 import { listed } from '../../base/words.ts';
 import type { Share } from '../../placement/shape.ts';
-import { pathLine } from '../../shim/write.ts';
 import type { Launcher, LaunchSpec } from '../launcher.ts';
 import { local } from '../local/launcher.ts';
-import { lineOf } from '../shell-line.ts';
 import { srun } from '../srun/launcher.ts';
 import { MPIRUN_LINE, mpirunCallsIn } from './own-call.ts';
 
@@ -70,13 +68,9 @@ function commandsSpec<Spec extends LaunchSpec>(spec: Spec): Spec {
     ...{ ranks: 1, cpusPerRank: first.ranks * step.shape.cpusPerRank },
     ...{ gpusPerRank: 0, gpuMiB: 0, gpuPart: undefined, isDealt: undefined, gpusPerNode: gpus.length },
   };
-  const line = lineOf(step);
-  // In the line's own shell the shim can outlast a change of PATH.
-  const command =
-    shim && line ? step.command.with(-1, `${pathLine(shim.withMpirun, 'sh', true)}; ${line}`) : step.command;
   return {
     ...spec,
-    step: { ...step, command, shape, launcher: isLocal ? 'local' : 'srun' },
+    step: { ...step, shape, launcher: isLocal ? 'local' : 'srun' },
     placement: { ...placement, hosts: [first.host], shares: [{ ...first, ranks: 1, gpus }] },
     watched: watched && { ...watched, witness: false },
     shim: shim && { ...shim, folder: shim.withMpirun },

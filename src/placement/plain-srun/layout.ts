@@ -2,7 +2,8 @@ import type { Allocation, Node } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import { expandHosts } from '../../base/hostlist.ts';
 import { LIMITS } from '../../base/limits.ts';
-import { sum, unique } from '../../base/lists.ts';
+import { groupBy, maxOf, minOf, sum, unique } from '../../base/lists.ts';
+import { atLeastOneEach } from '../deal.ts';
 import type { Shape } from '../shape.ts';
 import { countIn, type SrunOptions } from './options.ts';
 
@@ -53,6 +54,35 @@ export function layoutOf(srunOptions: SrunOptions, facts: LayoutFacts): Layout {
       !srunOptions.isOnLine('nodes', 'nodelist', 'ntasks-per-node'),
     isPacked,
   };
+}
+
+/** When the line runs alone, with room for one rank on each of the job's CPUs. */
+export function ranksOnANode({ ranks, nodes, shape, isPacked }: Layout): { fewest: number; most: number } {
+  const room = nodes.map(({ cpus }) => cpus);
+  const counts = shape.fixed
+    ? [...groupBy(shape.fixed, (host) => host).values()].map(({ length }) => length)
+    : (atLeastOneEach(room, ranks, isPacked ? 0 : shape.plane || 1) ?? [ranks]);
+  return { fewest: minOf(counts, (n) => n), most: maxOf(counts, (n) => n) };
+}
+
+/** Whether the line has all of the job's tasks that belong on its nodes. */
+export function hasAllTasksThere({ ranks, nodes }: Layout, { header, nodes: all }: Allocation): boolean {
+  const cpusOf = (some: readonly Node[]) => sum(some, ({ cpus }) => cpus);
+  return ranks * cpusOf(all) >= (header?.tasks ?? all.length) * cpusOf(nodes);
+}
+
+/** The `-c` that srun itself goes by. */
+export function cpusPerTaskSeen(
+  srunOptions: SrunOptions,
+  release: Allocation['release'],
+): number | undefined {
+  const inTres = (text?: string) => /(?:^|,)cpu[:=](\w+)/.exec(text ?? '')?.[1];
+  const inherited = release.inheritsCpusPerTask
+    ? (srunOptions.inherited('cpus-per-task') ?? inTres(srunOptions.inherited('tres-per-task')))
+    : srunOptions.env.SRUN_CPUS_PER_TASK;
+  return countIn(
+    srunOptions.onLine('cpus-per-task') ?? inTres(srunOptions.onLine('tres-per-task')) ?? inherited,
+  );
 }
 
 /** srun takes `-N` from the job when the line has none, so it spreads over as many nodes as it has ranks for. */

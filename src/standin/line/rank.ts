@@ -9,7 +9,14 @@ import source from './rank.sh';
 
 const ownPiece = piecesOf(source);
 const LOCALS = 'p i all list host cpus devices claim visible each COSTEP_RANK';
-const RANK_VARIABLES = ['COSTEP_RANK', 'COSTEP_LOCAL_RANK', 'COSTEP_GPU'];
+/** The shell that binds a rank sets these. Its copies of `*_VISIBLE_DEVICES` stay, to keep a container to the line's GPUs. */
+const RANK_VARIABLES = [
+  ...['COSTEP_RANK', 'COSTEP_LOCAL_RANK', 'COSTEP_GPU'],
+  ...['GPU_DEVICE_ORDINAL', 'ZE_AFFINITY_MASK'].flatMap((name) => [
+    `APPTAINERENV_${name}`,
+    `SINGULARITYENV_${name}`,
+  ]),
+];
 
 export interface LineRank {
   /** A word of bash that gives its number. */

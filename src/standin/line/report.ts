@@ -34,6 +34,7 @@ export class LineReport {
     private readonly facts: LineFacts,
     private readonly notes: JobNotes,
     private readonly isQuiet: boolean,
+    private readonly isInStep: boolean,
   ) {}
 
   /** The real tool's exit code says nothing of these. */
@@ -61,17 +62,29 @@ export class LineReport {
       case 'submitted':
         return this.facts.warning && this.notes.isFirstToSay(this.facts.warning) ? [this.facts.warning] : [];
       case 'waiting':
-        this.hasWaited = true;
-        return [[text(), ...this.sharingAdvice(event.wait)].join('\n')];
+        return this.waitNotice(event, text());
       case 'begun':
         return [...(this.hasWaited && !this.isQuiet ? [text()] : []), ...this.lessNotice()];
       case 'ended':
         return this.wasEndedByCostep ? [text()] : [];
+      case 'stopping':
+        return this.isInStep ? [] : [text()]; // the step's own run has said so
       case 'halted':
         return [`cannot write ${event.path}: ${event.reason}`];
       default:
         return levelOf(event) === 'notice' ? [text()] : [];
     }
+  }
+
+  private waitNotice(
+    { wait, waitedSeconds }: Extract<EngineEvent, { type: 'waiting' }>,
+    text: string,
+  ): string[] {
+    // The lines of a sweep wait for each other as a matter of course, so only a long wait is news.
+    if (this.isInStep && waitedSeconds === undefined && (wait.kind === 'room' || wait.kind === 'turn'))
+      return [];
+    this.hasWaited = true;
+    return [[text, ...this.sharingAdvice(wait)].join('\n')];
   }
 
   /** What the line gets less of than under the real tool, once a job for lines of one shape. */

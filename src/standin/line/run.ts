@@ -99,7 +99,7 @@ export async function runLine(line: PlacedLine, job: LineJob, settings: LineSett
     ? { ...line.facts, name: `${process.env.COSTEP_STEP}/${line.facts.name}` }
     : line.facts;
   const prepared = preparedFor({ ...line, facts }, job, settings);
-  const report = new LineReport(facts, job.notes, Boolean(settings.quiet));
+  const report = new LineReport(facts, job.notes, Boolean(settings.quiet), caller !== undefined);
   const steps = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>(), series: 'srun' };
   const state: LineState = { refusals: 0 };
   const standIn: StartingLauncher = {

@@ -1,10 +1,10 @@
 import { coresOf, type Node } from '../../allocation/allocation.ts';
-import type { Release } from '../../allocation/slurm-release.ts';
 import { Refusal } from '../../base/errors.ts';
 import { maxOf, minOf, sum } from '../../base/lists.ts';
 import { count } from '../../base/words.ts';
+import { cpusPerTaskSeen, ranksOnANode } from '../../placement/plain-srun/layout.ts';
 import { countIn, type SrunOptions } from '../../placement/plain-srun/options.ts';
-import { type Question, type ResourceGrant, ranksOnANode } from './grant.ts';
+import type { Question, ResourceGrant } from './grant.ts';
 
 /** These name CPUs by their numbers on the node, and fail in a step that lacks one of them. */
 const CPU_MAP = /\b(map_|mask_|rank)/i;
@@ -46,17 +46,6 @@ function partOf(
   }
   // A line that starts all the job's tasks leaves none to run beside it, so the header's -c need not cut it down.
   return layout.ranks >= jobTasks && !srunOptions.isOnLine('cpus-per-task') ? 0 : stated;
-}
-
-/** The `-c` that srun itself goes by. */
-export function cpusPerTaskSeen(srunOptions: SrunOptions, release: Release): number | undefined {
-  const inTres = (text?: string) => /(?:^|,)cpu[:=](\w+)/.exec(text ?? '')?.[1];
-  const inherited = release.inheritsCpusPerTask
-    ? (srunOptions.inherited('cpus-per-task') ?? inTres(srunOptions.inherited('tres-per-task')))
-    : srunOptions.env.SRUN_CPUS_PER_TASK;
-  return countIn(
-    srunOptions.onLine('cpus-per-task') ?? inTres(srunOptions.onLine('tres-per-task')) ?? inherited,
-  );
 }
 
 function keptTo(

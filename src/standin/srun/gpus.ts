@@ -4,9 +4,10 @@ import { maxOf, minOf } from '../../base/lists.ts';
 import { count } from '../../base/words.ts';
 import { fullGpuMask } from '../../placement/holding.ts';
 import type { Layout } from '../../placement/plain-srun/layout.ts';
+import { ranksOnANode } from '../../placement/plain-srun/layout.ts';
 import type { SrunOptions } from '../../placement/plain-srun/options.ts';
 import { gpuBindingIn } from '../../request/header.ts';
-import { type Question, type ResourceGrant, ranksOnANode } from './grant.ts';
+import type { Question, ResourceGrant } from './grant.ts';
 
 /** `isPart`: each rank counts for `gpusPerRank`, and sees its step's on the node. The flags depend on the placement. */
 export interface GpuGrant extends ResourceGrant {

@@ -1,6 +1,4 @@
 import type { Allocation } from '../../allocation/allocation.ts';
-import { groupBy, maxOf, minOf } from '../../base/lists.ts';
-import { atLeastOneEach } from '../../placement/deal.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
 import type { Layout } from '../../placement/plain-srun/layout.ts';
 import type { SrunOptions } from '../../placement/plain-srun/options.ts';
@@ -27,13 +25,4 @@ export interface ResourceGrant {
   hides?: string[];
   /** Present when this is less than srun gives the line alone. */
   less?: { gets: string; instead: string; flag: string };
-}
-
-/** When the line runs alone, with room for one rank on each of the job's CPUs. */
-export function ranksOnANode({ ranks, nodes, shape, isPacked }: Layout): { fewest: number; most: number } {
-  const room = nodes.map(({ cpus }) => cpus);
-  const counts = shape.fixed
-    ? [...groupBy(shape.fixed, (host) => host).values()].map(({ length }) => length)
-    : (atLeastOneEach(room, ranks, isPacked ? 0 : shape.plane || 1) ?? [ranks]);
-  return { fewest: minOf(counts, (n) => n), most: maxOf(counts, (n) => n) };
 }

@@ -1,9 +1,10 @@
 import { minOf, sum, unique } from '../../base/lists.ts';
 import { listed } from '../../base/words.ts';
 import { gresCounts } from '../../placement/gres.ts';
+import { ranksOnANode } from '../../placement/plain-srun/layout.ts';
 import type { GresCounts } from '../../placement/shape.ts';
 import type { GpuGrant } from './gpus.ts';
-import { type Question, type ResourceGrant, ranksOnANode } from './grant.ts';
+import type { Question, ResourceGrant } from './grant.ts';
 
 /** `isPart`: the line gets less than the job has on a node, and must name it. The flag depends on the placement. */
 export interface GresGrant extends ResourceGrant {

@@ -1,14 +1,17 @@
 import type { Allocation } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
-import { sum } from '../../base/lists.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
 import { place } from '../../placement/place.ts';
-import { type Layout, layoutOf } from '../../placement/plain-srun/layout.ts';
+import {
+  cpusPerTaskSeen,
+  hasAllTasksThere,
+  type Layout,
+  layoutOf,
+} from '../../placement/plain-srun/layout.ts';
 import { countIn, type SrunOptions } from '../../placement/plain-srun/options.ts';
 import { Pool } from '../../placement/pool.ts';
 import { NOTHING, type Shape } from '../../placement/shape.ts';
-import { isAllTasksThere } from '../../placement/whole-nodes.ts';
-import { cpuGrants, cpusPerTaskSeen } from './cpus.ts';
+import { cpuGrants } from './cpus.ts';
 import { type GpuGrant, gpuGrants } from './gpus.ts';
 import type { Question, ResourceGrant } from './grant.ts';
 import { type GresGrant, gresGrants } from './gres.ts';
@@ -35,10 +38,7 @@ export function resourcesOfLine(
   const cpusPerTask = cpusPerTaskSeen(srunOptions, allocation.release);
   const layout = layoutOf(srunOptions, { allocation, cpusPerTask, hostfile });
   const jobTasks = allocation.header?.tasks ?? nodeSet.nodes.length;
-  const nodesCpus = sum(layout.nodes, ({ cpus }) => cpus);
-  const asksWholeNodes =
-    isAllTasksThere(layout.ranks, nodesCpus, jobTasks, nodeSet) ||
-    isWrittenForWholeNodes(srunOptions, layout);
+  const asksWholeNodes = hasAllTasksThere(layout, allocation) || isWrittenForWholeNodes(srunOptions, layout);
   const question = { srunOptions, layout, allocation, nodeSet, jobTasks, asksWholeNodes };
   const choices = gpuGrants(question).flatMap((gpus) =>
     cpuGrants(question, gpus.shape).flatMap((cpus) =>
