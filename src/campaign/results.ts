@@ -35,6 +35,8 @@ export interface LastAttempt extends NewestAttempt {
   /** As squeue shows it: an array's task is 12_3. */
   job?: string;
   jobSize?: JobSize;
+  /** It started srun or mpirun lines, which did its work. */
+  isDriver?: true;
 }
 
 /** The steps of one run. */

@@ -18,7 +18,7 @@ import { gapNotes, MORE_STEPS, reportOf } from '../report/results/report.ts';
 import { resultsText } from '../report/results/text.ts';
 import { REPORT_OPTIONS } from '../request/options/table.ts';
 import type { ResultPattern } from '../request/options/values.ts';
-import { addUsage } from '../run/usage.ts';
+import { addUsage, noteDrivers } from '../run/usage.ts';
 import type { Invocation } from './invocation.ts';
 import { optionsOf } from './options.ts';
 
@@ -35,6 +35,7 @@ export async function reportCommand(invocation: Invocation): Promise<number> {
   warnIfUnknown(fault);
   const unsearched = await searchOutputs(results, options.result ?? []);
   await sayIfSlow('waiting for sacct to say what the steps used', addUsage(results));
+  noteDrivers(results, campaign.runs);
   const report = reportOf({ results, hasOthers: campaign.otherSteps > 0, unsearched }, options);
 
   const isTable = !(options.csv || options.json || options.html);

@@ -10,15 +10,19 @@ export const LINES_FOLDER = 'lines';
 
 /** The runs, and those of the lines that their drivers started. */
 export function withInnerRuns(runs: RunRecord[]): RunRecord[] {
-  const folders = unique(
-    runs.flatMap(({ file }) => (file ? [join(dirname(file), LINES_FOLDER)] : [])),
-  ).filter((one) => existsNow(one));
-  if (folders.length === 0) return runs;
+  const inner = innerRunsOf(runs);
+  if (inner.length === 0) return runs;
   const known = new Set(runs.map(({ id }) => id));
   const claims = new Set(runs.flatMap(({ attempts }) => attempts.map(({ claim }) => claim)));
   const isOurs = (run: RunRecord) =>
     !known.has(run.id) && outerClaims(run).some((claim) => claims.has(claim));
-  return [...runs, ...readAllRuns(folders).filter(isOurs)];
+  return [...runs, ...inner.filter(isOurs)];
+}
+
+/** All the lines that are recorded beside these runs. */
+export function innerRunsOf(runs: readonly Pick<RunRecord, 'file'>[]): RunRecord[] {
+  const folders = unique(runs.flatMap(({ file }) => (file ? [join(dirname(file), LINES_FOLDER)] : [])));
+  return readAllRuns(folders.filter((one) => existsNow(one)));
 }
 
 /** The claims of the steps whose lines are among `runs`. Such a step only waits, so a verdict counts its lines instead. */

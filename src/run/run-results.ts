@@ -8,6 +8,7 @@ import { writePage } from '../report/html/file.ts';
 import { verdictJson } from '../report/verdict.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import type { RunVerdict } from '../verify/verdict.ts';
+import { noteDrivers } from './usage.ts';
 
 /** Writes what `--json`, `--report` and `--html` ask for. That of a resumed run covers its earlier runs too. */
 export async function writeRunResults(
@@ -24,6 +25,7 @@ export async function writeRunResults(
   if (options.report) writeResult(options.report, `${JSON.stringify(json(), null, 2)}\n`);
   if (!options.html) return;
   const jobs = [...verdict.jobs.filter(({ steps }) => steps.length > 0), ...earlier];
+  noteDrivers(view.results, view.runs);
   await addResultsFromFiles(view.results);
   await writePage(options.html, { results: view.results, jobs });
 }

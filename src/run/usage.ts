@@ -3,6 +3,7 @@ import { groupBy } from '../base/lists.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import type { StepResult } from '../campaign/results.ts';
+import { driversIn, innerRunsOf } from '../drivers/inner-runs.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { Line, Usage } from '../record/entries.ts';
 import type { RunRecord } from '../record/read.ts';
@@ -33,6 +34,14 @@ export async function recordUsage(run: RunRecord, verdict?: RunVerdict): Promise
   } catch {
     // The run's result does not depend on it, and report asks sacct for what is missing.
   }
+}
+
+/** A driver only waits for the steps that it starts, so what it used says nothing of what it needs. */
+export function noteDrivers(results: readonly StepResult[], runs: readonly Pick<RunRecord, 'file'>[]): void {
+  const drivers = driversIn(innerRunsOf(runs));
+  for (const { last } of drivers.size > 0 ? results : [])
+    if (last && drivers.has(last.claim))
+      Object.assign(last, { isDriver: true, cpuSeconds: undefined, maxRssMiB: undefined });
 }
 
 /** Asks sacct for what the records lack: those of a run that goes on, was killed, or was a lone step. */

@@ -19,7 +19,7 @@ export function nextJob(results: readonly StepResult[]): Advice[] {
   const [steps] = jobs;
   const had = steps?.[0]?.jobSize;
   if (!steps || !had || results.some(({ state }) => state === 'running' || state === 'waiting')) return [];
-  if (!results.some(isDone)) return [];
+  if (!results.some(isDone) || timed.some(({ isDriver }) => isDriver)) return [];
 
   const [cpus, gpus] = [mostAtOnce(steps, 'cpus'), mostAtOnce(steps, 'gpus')];
   const facts = [

@@ -20,8 +20,10 @@ type Explain = (last: LastAttempt, row: StepResult) => string | undefined;
 
 function gapOf(rows: readonly StepResult[], column: Gap['column'], title: string, why: Explain): Gap[] {
   const counts = new Map<string, number>();
+  const explain: Explain = (last, row) =>
+    last.isDriver ? 'that only started srun or mpirun' : why(last, row);
   for (const row of rows) {
-    const reason = row.last && lastSecondsOf(row) !== undefined ? why(row.last, row) : undefined;
+    const reason = row.last && lastSecondsOf(row) !== undefined ? explain(row.last, row) : undefined;
     if (reason) counts.set(reason, (counts.get(reason) ?? 0) + 1);
   }
   const parts = [...counts].map(([reason, steps]) => `for ${count(steps, 'step')} ${reason}`);
