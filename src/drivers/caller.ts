@@ -4,7 +4,7 @@ import { EXIT } from '../base/errors.ts';
 import { smallHash } from '../base/hash.ts';
 import { unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
-import type { Claim, Ledger, LedgerChange, NamedWaiter } from '../engine/ports.ts';
+import type { Claim, Ledger, LedgerChange, NamedWaiter, Signal } from '../engine/ports.ts';
 import type { Shape } from '../placement/shape.ts';
 import { CALLS, type Call, type FromLine, type FromRun, talk, type View, type Welcome } from './protocol.ts';
 
@@ -52,7 +52,7 @@ export class Caller implements Ledger {
     this.send = talk<FromRun, FromLine>(socket, (message) => this.hear(message));
     socket.once('close', () => {
       this.answer?.(false);
-      this.stop();
+      this.stop('SIGTERM');
     });
   }
 
@@ -125,7 +125,7 @@ export class Caller implements Ledger {
         void setTimeout(LINGER_MS).then(() => process.exit(EXIT.refused));
         break;
       case 'stop':
-        this.stop();
+        this.stop(message.signal);
         break;
       default:
         this.take(message.view);
@@ -140,9 +140,9 @@ export class Caller implements Ledger {
     this.queue = queue;
   }
 
-  private stop(): void {
-    if (this.state !== 'joined') return;
+  private stop(signal: Signal): void {
+    if (this.state === 'calling' || this.state === 'left') return;
     this.state = 'stopped';
-    process.kill(process.pid, 'SIGTERM');
+    process.kill(process.pid, signal);
   }
 }

@@ -6,8 +6,8 @@ import type { Call } from './protocol.ts';
 
 /** A line that has called, and still runs. */
 export interface OpenLine {
-  /** Asks it to end its ranks as at SIGTERM. */
-  stop(): void;
+  /** Has it pass the signal on to its ranks. */
+  stop(signal: Signal): void;
   /** Ends the connection. */
   drop(): void;
   /** Settles once it is gone, with all its ranks and claims. */
@@ -65,12 +65,13 @@ export class CallingAttempt implements AttemptHandle {
     return this.lines?.size ? { ok: true, processes: [], countsWrites: false } : this.handle.inspect();
   }
 
-  /** The lines are stopped first: the signal would also reach their sruns, which answer it by killing their ranks. */
+  /** The lines are stopped first: the signal would also reach their sruns, or end the script, and so kill their ranks. */
   signal(signal: Signal): void {
-    this.isStopping ||= signal === 'SIGTERM';
-    if (signal !== 'SIGTERM' || !this.lines?.size) this.handle.signal(signal);
+    const isStop = signal === 'SIGTERM' || signal === this.spec.watched.stopOn;
+    this.isStopping ||= isStop;
+    if (!isStop || !this.lines?.size) this.handle.signal(signal);
     else {
-      for (const line of this.lines) line.stop();
+      for (const line of this.lines) line.stop(signal);
       void this.linesClosed().then(() => this.handle.signal(signal));
     }
   }

@@ -181,7 +181,7 @@ export class Drivers {
       if (!isInRoom) this.postMark(watched.claim, call.claim);
       const outside = isInRoom ? outsideOf(placement, this.context.nodeSet) : undefined;
       account = new LineAccount(this.ledgerFor(isInRoom ? watched.claim : undefined), shape, send, outside);
-      attempt.add({ stop: () => send({ type: 'stop' }), drop: () => socket.destroy(), closed });
+      attempt.add({ stop: (signal) => send({ type: 'stop', signal }), drop: () => socket.destroy(), closed });
     };
   }
 

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import type { Allocation } from '../allocation/allocation.ts';
 import type { Environment } from '../base/tool.ts';
-import type { Claim, LedgerChange, NamedWaiter } from '../engine/ports.ts';
+import type { Claim, LedgerChange, NamedWaiter, Signal } from '../engine/ports.ts';
 import type { Shape } from '../placement/shape.ts';
 import type { RunOptions, StepOptions } from '../request/options/table.ts';
 
@@ -69,7 +69,7 @@ export type FromRun =
   | { type: 'welcome'; welcome: Welcome }
   | { type: 'refused' }
   | { type: 'view' | 'locked'; view: View }
-  | { type: 'stop' };
+  | { type: 'stop'; signal: Signal };
 
 /** Hands each message to `hear`, and returns the function that sends one. Anything else ends the connection. */
 export function talk<Heard, Sent>(socket: Socket, hear: (message: Heard) => void): (message: Sent) => void {

@@ -1,6 +1,5 @@
 import { statSync } from 'node:fs';
 import { findProgram, readIfThere } from '../base/files.ts';
-import type { Environment } from '../base/tool.ts';
 
 /** Where the shim notes `ulimit -n` before Node.js starts. */
 export const OPEN_FILES = 'COSTEP_OPEN_FILES';
@@ -12,8 +11,8 @@ const prlimit = findProgram('prlimit', '/usr/bin:/bin');
  * The words that start a program under the user's own `ulimit -n`. Node.js raises that limit as it starts,
  * and srun hands its own to the ranks. Without the shim's note, the limit is that of the user's shell.
  */
-export function underUsersFileLimit(env: Environment): string[] {
-  const limit = Number(env[OPEN_FILES]) || usersLimit;
+export function underUsersFileLimit(): string[] {
+  const limit = Number(process.env[OPEN_FILES]) || usersLimit;
   return prlimit && limit < ownLimit ? [prlimit, `--nofile=${limit}:`, '--'] : [];
 }
 

@@ -94,7 +94,7 @@ export class Ranks {
         stdio: [input, ...stdio],
         needsTerminal,
       };
-      const limit = underUsersFileLimit(this.spec.env);
+      const limit = underUsersFileLimit();
       for (const command of launch.commands) this.adopt(startChild([...limit, ...command], options));
     } catch (error) {
       this.signalChildren('SIGKILL');

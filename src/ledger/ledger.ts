@@ -109,20 +109,20 @@ export class Ledger implements LedgerPort {
   noteRun(folder: string): void {
     this.notedRuns.add(folder);
     appendFileSync(`${this.path}.run-processes`, `${this.me} ${folder}\n`, { mode: 0o600 });
-    appendFileSync(`${this.path}.runs`, `${folder}\n`, { mode: 0o600 });
   }
 
   runFolders(): string[] {
-    return unique((readIfThere(`${this.path}.runs`) ?? '').split('\n').filter(Boolean));
+    return unique(this.runNotes().map(([, , folder = '']) => folder));
   }
 
-  /** Those of `runFolders` in which a run may still go on. An older release noted no process. */
+  /** Those of `runFolders` in which a run may still go on. */
   liveRunFolders(): string[] {
-    const isLive = new Map<string, boolean>();
-    const notes = readIfThere(`${this.path}.run-processes`) ?? '';
-    for (const [, identity = '', folder = ''] of notes.matchAll(/^(\S+) (.+)$/gm))
-      isLive.set(folder, isLive.get(folder) || stateOf(identity) !== 'gone');
-    return this.runFolders().filter((folder) => isLive.get(folder) ?? true);
+    const live = this.runNotes().filter(([, identity = '']) => stateOf(identity) !== 'gone');
+    return unique(live.map(([, , folder = '']) => folder));
+  }
+
+  private runNotes(): RegExpExecArray[] {
+    return [...(readIfThere(`${this.path}.run-processes`) ?? '').matchAll(/^(\S+) (.+)$/gm)];
   }
 
   close(): void {

@@ -23,7 +23,7 @@ import type { ShareMember } from '../sharing/member.ts';
 import { openGpus } from './gpus.ts';
 import { openLaunching } from './launching.ts';
 import { suggestPacking, warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
-import type { Prepared } from './prepare.ts';
+import type { Runnable } from './prepare.ts';
 import { openRecord } from './record.ts';
 import { type RecordedSteps, Recorder } from './recorder.ts';
 import { handleSignals } from './signals.ts';
@@ -64,7 +64,7 @@ export interface LiveRun {
   engine: Engine;
   journal: Journal;
   recorder: Recorder;
-  prepared: Prepared;
+  prepared: Runnable;
   reporter: Reporter;
   tally: Tally;
   /** The first steps, the most urgent first. */
@@ -93,7 +93,7 @@ export interface Executed {
 
 /** Connects the engine to the ledger, the launchers, the record and this process's signals, and runs it. */
 export async function execute(
-  prepared: Prepared,
+  prepared: Runnable,
   steps: RecordedSteps,
   env: Environment,
   reporter: Reporter,
@@ -180,7 +180,7 @@ export async function execute(
   }
 }
 
-function settingsOf({ request: { options }, allocation }: Prepared, runId: string): EngineSettings {
+function settingsOf({ request: { options }, allocation }: Runnable, runId: string): EngineSettings {
   const { grace, together, stagger } = options;
   return {
     ...{ grace, together, stagger },

@@ -14,7 +14,7 @@ import { Pool } from '../placement/pool.ts';
 import { claimsGpuMemory, sharesGpu } from '../placement/shape.ts';
 import { shortageOf } from '../placement/shortage.ts';
 import type { Step } from '../placement/step.ts';
-import { checkTogether, type Prepared } from './prepare.ts';
+import { checkTogether, type Runnable } from './prepare.ts';
 
 /** What a run does with its GPUs beside handing them out. */
 export interface RunGpus {
@@ -27,7 +27,7 @@ export interface RunGpus {
 
 /** Looks at the nodes as far as the steps need that, and refuses what no GPU could ever hold. */
 export async function openGpus(
-  prepared: Prepared,
+  prepared: Runnable,
   env: Environment,
   say: (text: string) => void,
 ): Promise<RunGpus> {
@@ -68,7 +68,7 @@ export async function openGpus(
   };
 }
 
-function checkMemory(prepared: Prepared, steps: Step[], meter: GpuMeter, say: (text: string) => void): void {
+function checkMemory(prepared: Runnable, steps: Step[], meter: GpuMeter, say: (text: string) => void): void {
   const { nodeSet } = prepared;
   if (meter.isBlind) {
     throw new Refusal(
@@ -93,7 +93,7 @@ function checkMemory(prepared: Prepared, steps: Step[], meter: GpuMeter, say: (t
   checkTogether(prepared, meter.totals);
 }
 
-function noteExclusiveGpus({ nodeSet }: Prepared, steps: Step[], say: (text: string) => void): void {
+function noteExclusiveGpus({ nodeSet }: Runnable, steps: Step[], say: (text: string) => void): void {
   const exclusive = nodeSet.nodes.flatMap(({ gpus }) => gpus.filter(({ isExclusive }) => isExclusive));
   const sharing = steps.filter(({ shape }) => sharesGpu(shape));
   if (!exclusive.some(({ hasMps }) => sharing.some(({ shape }) => !(shape.mps && hasMps)))) return;

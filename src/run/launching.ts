@@ -24,7 +24,7 @@ import { withServices } from '../services/launch.ts';
 import type { Extras, Reporter } from './execute.ts';
 import type { RunGpus } from './gpus.ts';
 import { JobSignal } from './job-signal.ts';
-import type { Prepared } from './prepare.ts';
+import type { Runnable } from './prepare.ts';
 
 export interface Launching {
   launch: Ports['launch'];
@@ -42,7 +42,7 @@ interface RunParts extends Extras {
 
 /** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written, or the steps get `--stop-on`'s signal. */
 export function openLaunching(
-  { allocation, nodeSet, steps, samples, request: { lone, options } }: Prepared,
+  { allocation, nodeSet, steps, samples, request: { lone, options } }: Runnable,
   { env, journal, ledger, reporter, standIn, statesBefore, gpus, files }: RunParts,
   stop: (cause: StopCause) => void,
 ): Launching {

@@ -27,14 +27,19 @@ import { discover } from '../slurm/discover.ts';
 import { readHostfile } from '../slurm/hostfile.ts';
 
 /** A request that fits its allocation. Up to here `plan` and `run` are the same. */
-export interface Prepared {
+export interface Prepared extends Runnable {
   request: Request;
+  /** What the user may not expect, to be said before anything starts. */
+  notes: string[];
+}
+
+/** All that it takes to execute steps. A line of srun or mpirun has no more. */
+export interface Runnable {
+  request: Pick<Request, 'options' | 'lone'>;
   allocation: Allocation;
   nodeSet: NodeSet;
   steps: Step[];
   positions: number[];
-  /** What the user may not expect, to be said before anything starts. */
-  notes: string[];
   /** Measures further steps against the allocation, and refuses one that can never fit. */
   admit?: (requests: StepRequest[]) => Step[];
   /** Under `--stream`, where `steps` is empty: what any one line will ask for. */
@@ -126,7 +131,7 @@ function fitting(steps: Step[], allocation: Allocation, nodeSet: NodeSet): Step[
 
 /** Refuses `--together` when the steps could not all start at once even with nothing else running. */
 export function checkTogether(
-  { request: { options }, steps, nodeSet, positions, allocation }: Prepared,
+  { request: { options }, steps, nodeSet, positions, allocation }: Runnable,
   budget?: GpuBudget,
 ): void {
   if (!options.together) return;

@@ -20,7 +20,7 @@ import { refuseLaterFormat } from '../record/lines.ts';
 import { ownPidNamespace } from '../record/liveness.ts';
 import { journalFor } from '../record/writer.ts';
 import { plannedJson } from '../report/plan.ts';
-import type { Prepared } from './prepare.ts';
+import type { Runnable } from './prepare.ts';
 import { type RecordedSteps, rowsOf } from './recorder.ts';
 import { checkRequeueFolder } from './requeue/folder.ts';
 
@@ -31,7 +31,7 @@ const NOT_WRITABLE = ['EACCES', 'EROFS', 'EPERM'];
 const MOST_PLANNED = 1000;
 
 /** Opens a run's folder, with its plan and its journal. A job's runs of one `series` share a folder, with no plan. */
-export async function openRecord(prepared: Prepared, steps: RecordedSteps): Promise<Journal> {
+export async function openRecord(prepared: Runnable, steps: RecordedSteps): Promise<Journal> {
   const { allocation, request } = prepared;
   const { series } = steps;
   const runId = randomInt(36 ** 6)
@@ -84,7 +84,7 @@ async function openInFirstRoot(name: string, open: (folder: string) => Promise<J
   return journal;
 }
 
-function headerOf({ allocation: { job }, nodeSet, request }: Prepared, steps: RecordedSteps): Header {
+function headerOf({ allocation: { job }, nodeSet, request }: Runnable, steps: RecordedSteps): Header {
   const task = arrayTaskIn(process.env, job);
   const { recorded, partial, series, header } = steps;
   const seconds = job?.endsAt && job.startedAt && Math.round(job.endsAt - job.startedAt);
@@ -110,7 +110,7 @@ function headerOf({ allocation: { job }, nodeSet, request }: Prepared, steps: Re
   };
 }
 
-function writePlan(folder: string, prepared: Prepared, { done, partial }: RecordedSteps): void {
+function writePlan(folder: string, prepared: Runnable, { done, partial }: RecordedSteps): void {
   const { request, steps, nodeSet, positions } = prepared;
   const { together, 'max-parallel': maxParallel } = request.options;
   const toRun = steps.filter(({ index }) => !done.has(index));

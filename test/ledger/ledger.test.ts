@@ -118,7 +118,7 @@ describe('when its folder is deleted mid-run', () => {
     for (let round = 0; round < 3; round++) {
       wipe(path);
       expect([a.sees(), b.sees()]).toEqual([['b1'], ['a1']]);
-      await vi.waitUntil(() => existsSync(`${path}.jsonl`) && existsSync(`${path}.runs`), 30_000);
+      await vi.waitUntil(() => existsSync(`${path}.jsonl`) && existsSync(`${path}.run-processes`), 30_000);
       const newcomer = costep(path);
       expect([newcomer.sees(), newcomer.ledger.runFolders()]).toEqual([['a1', 'b1'], ['/runs/a']]);
       expect(statSync(dirname(path)).mode & 0o777).toBe(0o700);

@@ -61,11 +61,7 @@ export class WorkerProcess {
   ) {
     const { reaper, headroom, runId } = context;
     const [secret, id] = [randomBytes(8).toString('hex'), randomBytes(6).toString('hex')];
-    const command = [
-      ...underUsersFileLimit(spec.env),
-      ...site.launcherWords(spec, runId),
-      ...workerWords(id),
-    ];
+    const command = [...underUsersFileLimit(), ...site.launcherWords(spec, runId), ...workerWords(id)];
     this.taskFraming = taskFraming(secret);
     const giveBack = headroom.reserve({ files: 3, processes: 8 });
     try {

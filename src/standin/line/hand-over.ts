@@ -1,6 +1,8 @@
+import { isatty } from 'node:tty';
 import { EXIT, Refusal } from '../../base/errors.ts';
 import { statOf } from '../../base/processes.ts';
 import { isSpoilt, spoiltVariables } from '../../base/spoilt-bytes.ts';
+import { isInStep } from '../../drivers/caller.ts';
 import { startChild } from '../../process/child.ts';
 import { Reaper } from '../../process/reaper.ts';
 import { withRawBytes } from '../../shim/become.ts';
@@ -21,7 +23,8 @@ export async function handOver(tool: RealTool, words: string[], watch?: Watch): 
   const child = startChild(command, {
     env: tool.env,
     stdio: ['inherit', 'inherit', 'inherit'],
-    needsTerminal: true,
+    // A step signals its whole process group, and mpirun must not get that signal twice.
+    needsTerminal: isatty(0) || !isInStep(tool.env),
   });
   for (const signal of PASSED_ON) process.on(signal, () => cameFromTerminal(signal) || child.signal(signal));
   const reaper = new Reaper();

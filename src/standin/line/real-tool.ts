@@ -33,7 +33,6 @@ function realTool(name: string, repair: string): RealTool {
   const found = findRealTool(name, process.env);
   if (!found) throw new Refusal(`${name} is not on PATH. ${repair}`, EXIT.notFound);
   const { path, isScript } = found;
-  const limit = underUsersFileLimit(process.env);
   const { [OPEN_FILES]: _limit, [CALLED_AS]: calledAs, ...env } = process.env;
   if (/costep/.test(env._ ?? '')) env._ = path;
   const givenPath = env.PATH;
@@ -42,5 +41,5 @@ function realTool(name: string, repair: string): RealTool {
   // Open MPI takes a full path for --prefix, and would put that folder first on the ranks' PATH.
   const program = name !== 'srun' && findProgram(name, env.PATH) === path ? name : path;
   const isUnasked = calledAs !== undefined && !isInStep(env);
-  return { name, path, program, command: [...limit, program], env, givenPath, isUnasked };
+  return { name, path, program, command: [...underUsersFileLimit(), program], env, givenPath, isUnasked };
 }

@@ -14,7 +14,7 @@ import { settle } from '../../request/options/raw.ts';
 import { loadSettings } from '../../request/options/settings.ts';
 import { RUN_OPTIONS, STEP_OPTIONS } from '../../request/options/table.ts';
 import { type Attachment, execute } from '../../run/execute.ts';
-import type { Prepared } from '../../run/prepare.ts';
+import type { Runnable } from '../../run/prepare.ts';
 import { JobRefusal } from '../../shim/job-refusal.ts';
 import { jobIdIn } from '../../slurm/job.ts';
 import { readJob } from '../../slurm/queries.ts';
@@ -98,15 +98,19 @@ export async function runLine(line: PlacedLine, job: LineJob, settings: LineSett
   const facts = caller
     ? { ...line.facts, name: `${process.env.COSTEP_STEP}/${line.facts.name}` }
     : line.facts;
-  const prepared = preparedFor({ ...line, facts }, job, settings);
+  const runnable = runnableOf({ ...line, facts }, job, settings);
   const report = new LineReport(facts, job.notes, Boolean(settings.quiet), caller !== undefined);
-  const steps = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>(), series: 'srun' };
+  const steps = {
+    recorded: identifySteps({ steps: runnable.steps, lone: true }, '.'),
+    done: new Set<number>(),
+    series: 'srun',
+  };
   const state: LineState = { refusals: 0 };
   const standIn: StartingLauncher = {
     open: async (context) => ({ start: line.open(context, state), async close() {} }),
   };
   const run = () =>
-    execute(prepared, steps, { ...process.env }, report, {
+    execute(runnable, steps, { ...process.env }, report, {
       attachments: [releaseMemory],
       standIn,
       runsLedger: caller,
@@ -130,7 +134,7 @@ const releaseMemory: Attachment = ({ subscribe }) => {
   return undefined;
 };
 
-function preparedFor(line: PlacedLine, { allocation, nodeSet }: LineJob, settings: LineSettings): Prepared {
+function runnableOf(line: PlacedLine, { allocation, nodeSet }: LineJob, settings: LineSettings): Runnable {
   const step: Step = {
     ...line.step,
     index: 0,
@@ -140,13 +144,8 @@ function preparedFor(line: PlacedLine, { allocation, nodeSet }: LineJob, setting
     shape: line.facts.shape,
     defaulted: { gpus: false, cpus: false },
   };
-  const request = {
-    options: { ...settle(RUN_OPTIONS, []), ...settings },
-    steps: [step],
-    lone: true,
-    ordered: true,
-  };
-  return { request, allocation, nodeSet, steps: [step], positions: [0], notes: [] };
+  const request = { options: { ...settle(RUN_OPTIONS, []), ...settings }, lone: true };
+  return { request, allocation, nodeSet, steps: [step], positions: [0] };
 }
 
 /** A fault in costep's own files must not fail a line that the real tool would run. */
