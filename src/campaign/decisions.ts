@@ -79,6 +79,7 @@ export class Decisions {
     this.list = listHashOf(this.identities);
     this.all.length = steps.length;
     inputs.atOneMoment(() => {
+      this.noteFilesBeingWritten();
       for (const step of inDependencyOrder(steps))
         this.decide(step, this.identities[step.index] as StepIdentity);
     });
@@ -151,6 +152,17 @@ export class Decisions {
     this.all[step.index] = decision;
     this.actOn(decision);
     return decision;
+  }
+
+  /** An attempt says what it has written only as it ends. */
+  private noteFilesBeingWritten(): void {
+    const { attempts, runOf } = this.view.recorded;
+    for (const { last } of attempts.steps.values()) {
+      const run = last?.inputs?.files && !last.outcome ? runOf(last.run) : undefined;
+      if (!run || run.liveness === 'gone') continue;
+      for (const path of this.grounds.inputs.changedFiles({ files: last?.inputs?.files }, () => false))
+        attempts.noteWritten(placeOf(run, path), Infinity);
+    }
   }
 
   private actOn(decision: Decision): void {

@@ -1,5 +1,7 @@
 // All that the records and the disk say of one step, for `costep show`.
+
 import { resolve } from 'node:path';
+import { existsNow } from '../base/fresh-files.ts';
 import { foundBy } from '../files/cleaning.ts';
 import { pathsIn } from '../files/outputs.ts';
 import { Stamps } from '../files/stamps.ts';
@@ -68,10 +70,12 @@ function withFiles(
     ({ name, isStated }) => isStated || !written.has(name),
   );
   const changed = inputs.filter(({ now, isStated }) => now === 'changed' || (now === 'gone' && isStated));
-  const isOutdated = changed.length > 0 && ['done', 'doubtful', 'changed'].includes(standing.kind);
-  const state: StepState = isOutdated
-    ? { kind: 'inputs-changed', inputs: changed.map(({ name }) => name) }
-    : standing;
+  const missing = last.outputs?.writes?.find((path) => !existsNow(resolve(cwd, path)));
+  const hasSucceeded = ['done', 'doubtful', 'changed'].includes(standing.kind);
+  let state = standing;
+  if (hasSucceeded && missing) state = { kind: 'output-missing', path: missing };
+  if (hasSucceeded && changed.length > 0)
+    state = { kind: 'inputs-changed', inputs: changed.map(({ name }) => name) };
   return { ...history, state, inputs, outputs: outputsOf(last, cwd) };
 }
 

@@ -1,6 +1,8 @@
 // The attempts of other steps, and of a step's other versions, that have had its name or its files.
+
 import type { Past } from '../files/attempt.ts';
 import type { EarlierAttempt } from '../files/cleaning.ts';
+import { OWN_KINDS, type OwnKind, pathsIn } from '../files/outputs.ts';
 import { pathIn } from '../files/paths.ts';
 import type { Outputs, StepKey } from '../record/entries.ts';
 import { type NewestAttempt, type Occupant, placeOf } from './attempts.ts';
@@ -20,13 +22,10 @@ export interface Rival {
   /** It is a former version of the step, and not only a step that wrote the same file. */
   isVersion: boolean;
   /** The output that they have in common, if it is not their name. */
-  output?: { kind: OwnKind; path: string };
+  output?: { kind: OwnKind | 'copies'; path: string };
 }
 
-const OWN_KINDS = ['streams', 'files', 'checkpoints', 'copies'] as const;
-type OwnKind = (typeof OWN_KINDS)[number];
-
-export function rivalsOf({ step, identity, last }: Decision, outputs: Outputs, view: Viewpoint): Rival[] {
+export function rivalsOf({ identity, last }: Decision, outputs: Outputs, view: Viewpoint): Rival[] {
   const { places } = view.recorded.attempts;
   if (places.size === 0) return [];
   const isOther = (one?: Occupant): one is Occupant =>
@@ -35,21 +34,22 @@ export function rivalsOf({ step, identity, last }: Decision, outputs: Outputs, v
   const namesake = identity.nameKey && places.get(identity.nameKey);
   const rivals: Rival[] =
     namesake && isOther(namesake) ? [{ occupant: namesake, isVersion: isGone(namesake) }] : [];
-  const results = step.options.writes?.map((path) => pathIn(step.options.chdir, path)) ?? [];
   for (const output of ownOutputsIn(outputs)) {
     const { kind, path } = output;
     const occupant = places.get(placeOf(view, path));
     if (!isOther(occupant) || (occupant.tag && occupant.tag === outputs.copies?.[path])) continue;
     // Two stages may well have one name for their logs.
-    const isLog = kind === 'streams' || (kind === 'files' && !results.includes(path));
+    const isLog = kind === 'streams' || kind === 'targets';
     rivals.push({ occupant, isVersion: !isLog && isGone(occupant), output });
   }
   return rivals;
 }
 
-function ownOutputsIn({ copies = {}, ...outputs }: Outputs): { kind: OwnKind; path: string }[] {
+function ownOutputsIn({ copies = {}, ...outputs }: Outputs): { kind: OwnKind | 'copies'; path: string }[] {
   const paths = { ...outputs, copies: Object.keys(copies) };
-  return OWN_KINDS.flatMap((kind) => paths[kind]?.map((path) => ({ kind, path })) ?? []);
+  return [...OWN_KINDS, 'copies' as const].flatMap(
+    (kind) => paths[kind]?.map((path) => ({ kind, path })) ?? [],
+  );
 }
 
 /** The attempt that an occupant stands for, unless its step has run again since. */
@@ -87,21 +87,12 @@ function withOutputsToClean(attempt: NewestAttempt, present: Outputs, view: View
   };
   const its = (paths?: string[]) => paths?.map((path) => pathIn(undefined, path)).filter(isStillIts);
   const copies = Object.entries(outputs.copies ?? {}).filter(([path]) => isStillIts(path));
-  const [streams, files, checkpoints] = [outputs.streams, outputs.files, outputs.checkpoints].map(its);
-  return {
-    ...attempt,
-    outputs: { ...outputs, streams, files, checkpoints, copies: Object.fromEntries(copies) },
-  };
+  const lists = Object.fromEntries(OWN_KINDS.map((kind) => [kind, its(outputs[kind])]));
+  return { ...attempt, outputs: { ...outputs, ...lists, copies: Object.fromEntries(copies) } };
 }
 
-/** Whether two attempts have their folder, or any output but a log, in common. */
+/** Whether two attempts have their folder, or any output but `-o` and `-e`, in common. */
 function meets(a: Outputs, b: Outputs): boolean {
-  const pathsOf = ({ files = [], checkpoints = [], copies = {}, folder }: Outputs) => [
-    ...files,
-    ...checkpoints,
-    ...Object.keys(copies),
-    ...(folder ? [folder] : []),
-  ];
-  const paths = new Set(pathsOf(a));
-  return pathsOf(b).some((path) => paths.has(path));
+  const paths = new Set(pathsIn({ ...a, streams: undefined }));
+  return (a.folder !== undefined && a.folder === b.folder) || pathsIn(b).some((path) => paths.has(path));
 }

@@ -1,8 +1,10 @@
 // When a result stands. --resume, plan, report, status and show all ask `stateOf`.
+
 import { digest } from '../base/digest.ts';
 import { maxOf } from '../base/lists.ts';
 import { pathsIn } from '../files/outputs.ts';
 import type { Follows, Outcome, StepIdentity } from '../record/entries.ts';
+import type { Liveness } from '../record/liveness.ts';
 import type { RunRecord } from '../record/read.ts';
 import { startOf } from './add-run.ts';
 import { type AttemptIndex, type NewestAttempt, placeOf, type StepAttempts } from './attempts.ts';
@@ -30,8 +32,8 @@ export type StepState =
 
 export type RunFacts = Pick<
   RunRecord,
-  'id' | 'startedAt' | 'lag' | 'cwd' | 'firstCwd' | 'set' | 'job' | 'array'
->;
+  'id' | 'startedAt' | 'lag' | 'cwd' | 'firstCwd' | 'set' | 'list' | 'job' | 'array'
+> & { liveness?: Liveness };
 
 /** What the runs have recorded. */
 export interface Recorded {
@@ -148,9 +150,12 @@ function overwritingOf(
   recorded: Recorded,
 ): StepState | undefined {
   if (!outputs) return undefined;
+  const own = recorded.runOf(run);
   for (const path of outputs.logs ? [...pathsIn(outputs), ...outputs.logs] : pathsIn(outputs)) {
-    const writer = recorded.attempts.places.get(placeOf(recorded.runOf(run) ?? {}, path));
+    const writer = recorded.attempts.places.get(placeOf(own ?? {}, path));
     if (!writer || writer.claim === claim || writer.run === run || writer.at <= launchedAt) continue;
+    // The steps of one list have a file in common only where they are meant to.
+    if (writer.key && own?.list && recorded.runOf(writer.run)?.list === own.list) continue;
     if (!writer.tag || writer.tag !== outputs.copies?.[path])
       return { kind: 'overwritten', path, by: writer.name };
   }

@@ -235,7 +235,7 @@ export class FilesOfAttempt implements AttemptFiles {
         : -1;
     // A gather that comes after it whatever its end would take an earlier success for this attempt's result.
     if (!wasStopped && (missing >= 0 || ending.cause.kind === 'exited') && isSuccess(this.past.same?.outcome))
-      this.context.cleaner.clean(step, { ...this.own, outputs: { files: untouched } });
+      this.context.cleaner.clean(step, { ...this.own, outputs: { writes: untouched } });
     const path = step.options.writes?.[missing];
     if (path !== undefined) return { ...ending, code: 1, cause: { kind: 'missing-output', path } };
     const hasCheckpointed = checkpoint && ![checkpoint.state, ''].includes(this.lookAtCheckpoint().state);

@@ -8,7 +8,7 @@ import { printable } from '../base/words.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { holdsCopy } from '../request/templates/copy.ts';
-import type { RunOutputs } from './outputs.ts';
+import { pathsIn, type RunOutputs } from './outputs.ts';
 import { pathIn } from './paths.ts';
 
 /** The files that a run's steps are made from, with what each is to the user. */
@@ -66,8 +66,8 @@ function refuseCommon(path: string, writers: StepRequest[], outputs: RunOutputs)
   const isLog = outputs.isSharedLog(path);
   // Copies of one text may meet. Those of different texts were refused as the steps were read.
   const overwrites = (step: StepRequest) => {
-    const { streams, files, checkpoints } = outputs.statedBy(step);
-    return [...(isLog ? [] : (streams ?? [])), ...(files ?? []), ...(checkpoints ?? [])].includes(path);
+    const { streams, copies, ...others } = outputs.statedBy(step);
+    return pathsIn(isLog ? others : { ...others, streams }).includes(path);
   };
   const pair = writers.some(overwrites) && outputs.order.unorderedPair(writers);
   if (!pair) return;

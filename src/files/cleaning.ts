@@ -46,7 +46,7 @@ export class Cleaner {
 
   /** Returns the paths that were moved. What the step reads stays, and so does all that is another step's. */
   clean(step: StepRequest, attempt: Written): string[] {
-    const { files = [], checkpoints, copies = {}, folder } = attempt.outputs ?? {};
+    const { writes = [], targets = [], checkpoints, copies = {}, folder } = attempt.outputs ?? {};
     const needed = [
       ...this.sources,
       ...(step.options.reads ?? []).map((path) => pathIn(step.options.chdir, path)),
@@ -56,7 +56,7 @@ export class Cleaner {
       !needed.some((one) => one === path || one.startsWith(`${path}/`)) &&
       !this.outputs.isOthers(path, step);
     const found = foundBy(attempt.outputs).map((name) => `${folder}/${name}`);
-    const paths = [...files, ...matchesOf(checkpoints), ...Object.keys(copies), ...found];
+    const paths = [...writes, ...targets, ...matchesOf(checkpoints), ...Object.keys(copies), ...found];
     // A folder sorts before what it holds, which goes with it.
     const others = [...new Set(paths)]
       .sort()

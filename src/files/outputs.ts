@@ -11,7 +11,12 @@ import { foldersAbove, holdsRun, pathIn } from './paths.ts';
 
 /** So many steps in one folder are not taken to run one after another. */
 const MOST_STAGES = 64;
-const NONE: never[] = [];
+const NONE: string[] = [];
+const NO_STEPS: StepRequest[] = [];
+
+/** The kinds of output that are lists of an attempt's own paths. */
+export const OWN_KINDS = ['streams', 'writes', 'targets', 'checkpoints'] as const;
+export type OwnKind = (typeof OWN_KINDS)[number];
 
 /** What each step of a run writes, as far as its options and its command say. Nothing here looks at the disk. */
 export class RunOutputs {
@@ -55,14 +60,14 @@ export class RunOutputs {
   of(step: StepRequest): Outputs {
     const stated = this.statedBy(step);
     const outputs: Outputs = {};
-    const put = (kind: 'streams' | 'logs' | 'files' | 'checkpoints' | 'common', path: string) => {
+    const put = (kind: OwnKind | 'logs' | 'common', path: string) => {
       outputs[kind] = [...(outputs[kind] ?? NONE), path];
     };
     const unlessCommon = <Kind>(kind: Kind, path: string) =>
       (this.writers.get(path)?.length ?? 0) > 1 ? 'common' : kind;
     for (const path of stated.streams ?? NONE)
       put(this.isLog(path, step) ? 'logs' : unlessCommon('streams' as const, path), path);
-    for (const kind of ['files', 'checkpoints'] as const)
+    for (const kind of ['writes', 'targets', 'checkpoints'] as const)
       for (const path of stated[kind] ?? NONE) put(unlessCommon(kind, path), path);
     if (stated.copies) outputs.copies = stated.copies;
     const folder = this.ownFolderOf(step);
@@ -83,10 +88,13 @@ export class RunOutputs {
     // Every job runs it, so what it writes is no result.
     if (isSupport(step)) return { copies };
     const streams = this.streamsOf(step);
-    const files = [...(writes ?? NONE).map((path) => pathIn(chdir, path)), ...truncatedBy(step)];
+    const results = writes?.map((path) => pathIn(chdir, path)) ?? NONE;
     return {
       streams: streams.length > 0 ? streams : undefined,
-      files: counted(files.filter((path) => !streams.includes(path))),
+      writes: writes && counted(results.filter((path) => !streams.includes(path))),
+      targets: counted(
+        truncatedBy(step).filter((path) => !streams.includes(path) && !results.includes(path)),
+      ),
       checkpoints: checkpoint && counted(checkpointsOf(step)),
       copies,
     };
@@ -105,7 +113,7 @@ export class RunOutputs {
 
   /** Whether several steps have this `-o` or `-e` file. */
   isSharedLog(path: string): boolean {
-    const writers = this.writers.get(path) ?? NONE;
+    const writers = this.writers.get(path) ?? NO_STEPS;
     if (writers.length < 2) return false;
     const known = this.logs.get(path);
     if (known) return true;
@@ -132,7 +140,7 @@ export class RunOutputs {
     const { mkdir, chdir } = step.options;
     const folder = mkdir && chdir && pathIn(chdir, '.');
     if (!folder || holdsRun(folder) || isSupport(step) || (this.isStreamed && !step.values)) return undefined;
-    const steps = this.built.byFolder.get(folder) ?? NONE;
+    const steps = this.built.byFolder.get(folder) ?? NO_STEPS;
     const isApart = (other: StepRequest) => other.index === step.index || this.order.areOrdered(step, other);
     return steps.length <= MOST_STAGES && steps.every(isApart) ? folder : undefined;
   }
@@ -165,12 +173,8 @@ export function checkpointsOf({ options: { checkpoint = NONE, chdir } }: StepReq
 }
 
 /** The paths that are an attempt's alone, and that another would replace by writing them. */
-export function pathsIn({ streams, files, checkpoints, copies }: Outputs = {}): string[] {
-  const paths = [
-    ...(streams ?? NONE),
-    ...(files ?? NONE),
-    ...(checkpoints ?? NONE),
-    ...Object.keys(copies ?? NONE),
-  ];
+export function pathsIn(outputs: Outputs = {}): string[] {
+  const paths = outputs.copies ? Object.keys(outputs.copies) : [];
+  for (const kind of OWN_KINDS) for (const path of outputs[kind] ?? NONE) paths.push(path);
   return paths.length > 1 ? unique(paths) : paths;
 }

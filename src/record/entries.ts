@@ -67,8 +67,9 @@ export interface Outputs {
   /** The patterns of `-o` and `-e` that are its own, and those that it only appends to. */
   streams?: string[];
   logs?: string[];
-  /** Of `--writes` and `>`. */
-  files?: string[];
+  writes?: string[];
+  /** The targets of `>`. */
+  targets?: string[];
   /** The globs of `--checkpoint`. */
   checkpoints?: string[];
   /** A hash of each file that a template gave it. */

@@ -1,6 +1,8 @@
 // Turns a run of format 1 into one of the present format as it is read. No other code knows of format 1. What it did
 // not note is marked as not known, which counts as unchanged.
+
 import { DIGEST_LENGTH } from '../base/digest.ts';
+import { groupBy } from '../base/lists.ts';
 import { type FileStamp, type Inputs, type Line, NOT_NOTED, type RecordedStep } from './entries.ts';
 import type { RecordedAttempt, RunRecord } from './read.ts';
 
@@ -58,7 +60,14 @@ export class Upgrade {
   }
 
   finish(run: RunRecord): void {
-    for (const attempt of [...run.attempts, ...run.interrupted]) addFiles(attempt, this.steps[attempt.step]);
+    const attempts = [...run.attempts, ...run.interrupted];
+    for (const [pattern, writers] of groupBy(
+      attempts,
+      ({ outputPattern, output }) => outputPattern ?? output,
+    )) {
+      const isLog = writers.some(({ step }) => step !== writers[0]?.step);
+      for (const attempt of writers) addFiles(attempt, this.steps[attempt.step], pattern, isLog);
+    }
     const sound = this.soundSteps ?? (this.hasUnknownIndex ? this.stepsInHeader : Infinity);
     if (!this.hasImpliedIndexes || sound >= run.steps.length) return;
     for (const step of run.steps.slice(sound)) if (!step.kept) step.outcome = undefined;
@@ -77,10 +86,14 @@ export class Upgrade {
   }
 }
 
-function addFiles(attempt: RecordedAttempt, step?: FormerStep): void {
-  const pattern = attempt.outputPattern ?? attempt.output;
+function addFiles(
+  attempt: RecordedAttempt,
+  step: FormerStep | undefined,
+  pattern: string | undefined,
+  isLog: boolean,
+): void {
   if (pattern && !pattern.startsWith('/dev/'))
-    attempt.outputs = step?.appends ? { logs: [pattern] } : { streams: [pattern] };
+    attempt.outputs = isLog || step?.appends ? { logs: [pattern] } : { streams: [pattern] };
   if (step?.continues) attempt.earlierSeconds = 0;
   attempt.inputs = step?.files || step?.variables ? statedInputs(step) : NOT_NOTED;
 }

@@ -29,7 +29,6 @@ export function resumeNotes({ all, skipsDone }: Decisions, countsDone = skipsDon
     cancelledNote(byAction.get('cancelled') ?? [], byAction.get('after-cancelled') ?? []),
     rerunNote(done.filter(({ isNamed }) => isNamed)),
     ...againNotes(runs),
-    namesakeNote(runs),
   ];
   return notes.filter((note) => typeof note === 'string');
 }
@@ -49,8 +48,10 @@ export function whyItRuns(state: StepState, name: string, waitsFor?: string): st
       if (!state.outcome) return 'its last attempt has not ended';
       if (hasSavedWork(state.outcome)) return 'it saved its work, and goes on';
       return `its last attempt did not succeed: ${state.outcome.detail?.split('\n')[0] ?? state.outcome.state}`;
-    case 'inputs-changed':
-      return `${listed(state.inputs.map(printable))} ${state.inputs.length > 1 ? 'have' : 'has'} changed`;
+    case 'inputs-changed': {
+      const inputs = unique(state.inputs).map(printable);
+      return `${listed(inputs)} ${inputs.length > 1 ? 'have' : 'has'} changed`;
+    }
     case 'doubtful':
       return 'an exit 0 just after a signal may only mean that the work was saved';
     case 'output-missing':
@@ -119,18 +120,6 @@ function reasonToRunAgain({ step, state, last, needs, changedInputs }: Decision)
   return state.kind === 'after-changed' && needs.waitsFor
     ? 'a step before runs'
     : whyItRuns(state, step.name, needs.waitsFor);
-}
-
-/** Two stages that have the same names would each make the other run again. */
-function namesakeNote(runs: Decision[]): string | undefined {
-  const back = runs.filter(
-    ({ state, last, identity }) =>
-      state.kind === 'changed' &&
-      last?.outcome?.state === 'succeeded' &&
-      last.fingerprint === identity.fingerprint,
-  );
-  if (back.length === 0) return undefined;
-  return `${namesOf(back)} ${back.length > 1 ? 'have' : 'has'} since run with another command or other values. If those are two steps, give each its own -J.`;
 }
 
 function namesOf(decisions: Decision[]): string {

@@ -86,13 +86,15 @@ export async function awaitOlderRuns(
       others.length > 0 ? decisions.all.map(({ identity }) => [identity.name, identity]) : [],
     );
     const fingerprints = new Set([...forms.values()].map(({ fingerprint }) => fingerprint));
-    return others.flatMap((run) =>
-      (readRun(run, UNUSED_LINES)?.steps ?? []).flatMap(({ name, fingerprint, after, outcome, leftOut }) => {
-        const own = forms.get(name);
-        const differs = own && (!fingerprints.has(fingerprint) || after !== own.after);
-        return differs && !outcome && !leftOut ? [{ run, name }] : [];
-      }),
-    );
+    return others.flatMap((run) => {
+      const pending =
+        readRun(run, UNUSED_LINES)?.steps.filter(({ outcome, leftOut }) => !outcome && !leftOut) ?? [];
+      const differs = ({ name, fingerprint, after }: (typeof pending)[number]) =>
+        forms.has(name) && (!fingerprints.has(fingerprint) || after !== forms.get(name)?.after);
+      // A step that comes after others would find their files moved.
+      const awaited = pending.some(differs) ? pending.filter((step) => step.after || differs(step)) : [];
+      return awaited.map(({ name }) => ({ run, name }));
+    });
   }
 }
 

@@ -21,7 +21,7 @@ const POLL_SECONDS = { waiting: 0.25, busy: 1, most: 2 };
 const ASK_SECONDS = 31;
 /** However many jobs there are, together they ask about this seldom. */
 const ASK_SECONDS_A_MEMBER = 8;
-/** A run that has joined this lately is taken to be alive by one that joins. */
+/** In a large array, a run that has joined this lately is taken to be alive by one that joins. */
 const FRESH_SECONDS = 60;
 /** Steps that end together go into one entry, with those that are taken in their place. */
 const FLUSH_SECONDS = 0.05;
@@ -46,7 +46,7 @@ export class ShareWatch<Step extends SharedStep> {
     const { clock, findDead } = this.ports;
     const { others } = this.run;
     const isOld = ({ since = 0 }: Member) => clock.now() - since > FRESH_SECONDS;
-    const dead = await findDead(others, others.length < 4 || others.some(isOld));
+    const dead = await findDead(others.length < 4 ? others : others.filter(isOld), true);
     this.askLater();
     const deaths = await Promise.all(dead.map((member) => this.ports.bury(member)));
     await this.run.join(deaths.flatMap((death) => death ?? []));

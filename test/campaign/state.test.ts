@@ -88,7 +88,7 @@ const CASES = [
   [
     'another step wrote its output',
     'overwritten',
-    [run(1, {}, writing({ files: ['o'] })), run(2, { key: 'b' }, writing({ streams: ['o'] }))],
+    [run(1, {}, writing({ writes: ['o'] })), run(2, { key: 'b' }, writing({ streams: ['o'] }))],
   ],
   [
     'another step appended to it',
@@ -104,8 +104,8 @@ const CASES = [
     'that path was in another folder',
     'done',
     [
-      run(1, {}, writing({ files: ['o'] }), { cwd: '/a' }),
-      run(2, { key: 'b' }, writing({ files: ['o'] }), { cwd: '/b' }),
+      run(1, {}, writing({ writes: ['o'] }), { cwd: '/a' }),
+      run(2, { key: 'b' }, writing({ writes: ['o'] }), { cwd: '/b' }),
     ],
   ],
   [
