@@ -101,8 +101,6 @@ export interface Job {
   bindsCpus?: boolean;
   /** The site has proctrack/cgroup, under which a signal reaches a rank but not the rank's children. */
   tracksByCgroup?: boolean;
-  /** Output files are appended to unless told otherwise (JobFileAppend). */
-  appendsFiles?: boolean;
   /** srun fills one node before the next (CR_Pack_Nodes). */
   packsNodes?: boolean;
 }

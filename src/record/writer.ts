@@ -8,7 +8,7 @@ import { errorCode } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
 import { pathPart } from '../base/hash.ts';
 import { maxOf } from '../base/lists.ts';
-import { askWhichJobsLive } from '../slurm/liveness.ts';
+import { readLiveness } from '../slurm/liveness.ts';
 import type { Header } from './entries.ts';
 import { JOURNAL } from './folders.ts';
 import { readJournal } from './journal-file.ts';
@@ -75,7 +75,7 @@ async function writerIn(file: string, tries = 10): Promise<Writer | undefined> {
 
 async function hasLeft({ jobs }: Writer, journal: string): Promise<boolean> {
   const inSlurm = jobs.filter((job) => job !== null);
-  const states = inSlurm.length > 0 ? await askWhichJobsLive(inSlurm, process.env) : [];
+  const states = inSlurm.length > 0 ? (await readLiveness(inSlurm, process.env)).states : [];
   if (states.some((state) => state !== 'dead')) return false;
   if (inSlurm.length === jobs.length) return true;
   const { runs } = readJournal(journal, {

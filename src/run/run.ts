@@ -43,12 +43,7 @@ export async function runRequest(parsed: ParsedArguments): Promise<number> {
   try {
     const code = await conclude(executed, prepared, decisions, live, resumeCommand);
     if (!env.COSTEP_SUBMITTED_JOB) return code;
-    return await (await import('./requeue/submitted-job.ts')).leaveSubmittedJob(
-      executed,
-      prepared,
-      env,
-      code,
-    );
+    return await (await import('./requeue/leave.ts')).leaveSubmittedJob(executed, prepared, env, code);
   } finally {
     await requeuer?.requeueIfDue(executed);
   }

@@ -27,12 +27,10 @@ const TIMEOUT_MS = 30_000;
 
 let knownConfig: string | undefined;
 
-/** Whether each of `jobs` may still have processes. Only 'dead' is proof that it has none. */
-export async function askWhichJobsLive(jobs: readonly JobStart[], env: Environment): Promise<JobLiveness[]> {
-  return (await readLiveness(jobs, env)).states;
-}
-
-/** As `askWhichJobsLive`, with the reason where the controller gave no answer. One squeue serves all the jobs of a cluster. */
+/**
+ * Whether each of `jobs` may still have processes. Only 'dead' is proof that it has none. `fault` says why the
+ * controller gave no answer. One squeue serves all the jobs of a cluster.
+ */
 export async function readLiveness(
   jobs: readonly JobStart[],
   env: Environment,

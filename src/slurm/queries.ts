@@ -133,7 +133,6 @@ function siteFacts(config: string): Partial<Job> {
     tracksByCgroup: has('ProctrackType', /cgroup/),
     tracksGpus: has('AccountingStorageTRES', /gres\/gpu/) ?? false,
     accounting: has('AccountingStorageType', /slurmdbd|filetxt|mysql/),
-    appendsFiles: has('JobFileAppend', /^(1|yes)/i),
     isRateLimited: has('SlurmctldParameters', /rl_enable/),
     packsNodes: has('SelectTypeParameters', /CR_PACK_NODES/i),
   };

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import { livenessOfRuns } from '../../src/campaign/live/runs.ts';
-import { askWhichJobsLive, livenessOfStart } from '../../src/slurm/liveness.ts';
+import { livenessOfStart, readLiveness } from '../../src/slurm/liveness.ts';
 import { scratch } from '../rig/local.ts';
 
 test.each([
@@ -30,7 +30,7 @@ async function askWith(squeue: string, jobs) {
     scontrol: '#!/bin/bash\necho "ClusterName = here"; echo "PrivateData = jobs"\n',
   });
   vi.stubEnv('PATH', folder.path);
-  const states = await askWhichJobsLive(jobs, {});
+  const { states } = await readLiveness(jobs, {});
   return { states, calls: folder.has('calls') ? folder.lines('calls') : [] };
 }
 

@@ -5,7 +5,6 @@ import { readSbatchOptions, sbatchValues } from '../../src/slurm/sbatch-options.
 import { parseNodes } from '../../src/slurm/scontrol.ts';
 import { jobOnPaper } from '../../src/submit/job-size.ts';
 import { targetIn } from '../../src/submit/target.ts';
-import { SEED } from '../rig/seed.ts';
 
 const hardware = parseNodes('NodeName=n1 CPUTot=8 Sockets=8 RealMemory=16000 Gres=gpu:4');
 
@@ -37,6 +36,5 @@ test('a job has just the CPUs and GPUs that it asks for, on nodes that can have 
       ]);
       expect(nodes.filter((node) => node.cpus > 8 || node.gpus.length > 4)).toEqual([]);
     }),
-    { seed: SEED },
   );
 });
