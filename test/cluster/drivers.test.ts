@@ -47,6 +47,17 @@ for (const release of ['22.05', '24.11'] as const) {
       expect([ran.folder.has('twice.log'), ranksOf(ran).length]).toEqual([false, 2]);
     });
 
+    test('lines that costep cannot place still run, and are not confined to their step', async () => {
+      const ran = await job(HEADER, 'costep run -n1 ./odd', {
+        odd: script(`export MEET_STAY=0.2
+          mpirun --cpu-set 0 -np 1 meet 0 && srun -N1 -n1 -r0 meet 0`),
+      });
+      expect(
+        ranksOf(ran).map(({ gpus }) => gpus.length),
+        ran.err,
+      ).toEqual([4, 4]);
+    });
+
     test("under --calls-mpirun the driver runs on its first rank's node, and its ranks know their GPUs", async () => {
       const ran = await job(HEADER, 'costep run --calls-mpirun -n4 --each i=1..3 ./case.sh {i}', {
         'case.sh': script(

@@ -36,7 +36,7 @@ const SRUN_VARIABLES: Record<MpiFlavour, string> = {
   mpich: 'HYDRA_LAUNCHER_EXTRA_ARGS',
   intel: 'I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS',
 };
-export const OF_ANY_JOB = /^(SLURMD?_|HYDRA_BOOTSTRAP$|I_MPI_HYDRA_BOOTSTRAP$)/;
+const OF_ANY_JOB = /^(SLURMD?_|HYDRA_BOOTSTRAP$|I_MPI_HYDRA_BOOTSTRAP$)/;
 /** Hydra would copy this node's values over those that Slurm gives the other nodes. */
 const OF_THIS_NODE = new RegExp(
   `^(${GPU_VARIABLES.join('|')}|SLURMD_NODENAME|SLURM_STEP_?ID|SLURM_NODEID|SLURM_HINT|.*_MCA_plm_slurm_args)$`,
@@ -179,8 +179,8 @@ function daemonsAmendment(spec: LaunchSpec, { request: { flavour }, hosts, line 
   const parameter = flavour === 'openmpi4' ? '--mca' : '--prtemca';
   const flags = [
     ...[parameter, 'plm_slurm_args', words], // Open MPI 5 ignores the variable
-    // Ranks that mpirun forks itself would be confined to the step that it runs in.
-    ...(allocation.inside ? [parameter, 'ras_base_launch_orted_on_hn', '1'] : []),
+    // Ranks that mpirun forks itself would be confined to the step that it runs in. The seq mapper crashes on this.
+    ...(allocation.inside && hosts !== 'by-rank' ? [parameter, 'ras_base_launch_orted_on_hn', '1'] : []),
   ];
   return { flags, env: changes, restores };
 }

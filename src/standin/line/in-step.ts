@@ -1,10 +1,16 @@
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
+import { hetGroupFlags } from '../../allocation/components.ts';
 import { Refusal } from '../../base/errors.ts';
+import { commandLine } from '../../base/shell.ts';
+import { slurmStepName } from '../../base/step-names.ts';
 import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
 import { type Caller, callRun, isInStep } from '../../drivers/caller.ts';
 import type { Call, Welcome } from '../../drivers/protocol.ts';
-import { LEAKED } from '../../slurm/leaked-variables.ts';
+import { NodeSet } from '../../placement/node-set.ts';
+import { allGpusFlag, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
+import { isolatedBash } from '../../shim/become.ts';
+import { cleaning, LEAKED } from '../../slurm/leaked-variables.ts';
 import type { RealTool } from './real-tool.ts';
 
 /** What Slurm says of a step or a rank. The job's own script has other values, or none. */
@@ -18,7 +24,7 @@ const OF_RANK = new RegExp(
 
 /**
  * Calls the run of the step that this line is in, if there is one. The line then has the variables that it would have
- * in the job's script. Where it goes to the plain tool, it overlaps the step, for which it would otherwise wait for ever.
+ * in the job's script.
  */
 export async function callFromStep(
   tool: RealTool,
@@ -39,18 +45,41 @@ export async function callFromStep(
   return caller;
 }
 
-/** The plain tool, made to run beside the step that it is called from, and not within that step's limits. */
+/** The plain tool, made to overlap the step that it is called from, for which it would otherwise wait for ever. */
 export function besideStep(tool: RealTool): RealTool {
-  if (!isInStep(tool.env) || !tool.env.SLURM_JOB_ID) return tool;
-  const ownDaemon = { OMPI_MCA_ras_base_launch_orted_on_hn: '1', PRTE_MCA_ras_base_launch_orted_on_hn: '1' };
-  return { ...tool, env: { ...tool.env, SLURM_OVERLAP: '1', ...(tool.name !== 'srun' && ownDaemon) } };
+  return isInStep(tool.env) && tool.env.SLURM_JOB_ID
+    ? { ...tool, env: { ...tool.env, SLURM_OVERLAP: '1' } }
+    : tool;
+}
+
+/** Open MPI forks the ranks of its own node, so a plain line gets a step with all that the job has there. */
+export function withWholeNode(mpirun: RealTool, words: string[], { allocation }: Welcome): RealTool {
+  const { env } = besideStep(mpirun);
+  const here = env.SLURMD_NODENAME ?? '';
+  const srun = [
+    ...['srun', '--nodes=1', '--ntasks=1', `--nodelist=${here}`, '--mpi=none', '--export=ALL'],
+    ...hetGroupFlags(allocation, here),
+    ...sharedFlags(allocation),
+    ...unboundFlags(allocation),
+    allGpusFlag([here], new NodeSet(allocation.nodes), allocation),
+    `--job-name=${slurmStepName(mpirun.name, env.COSTEP_CLAIM ?? '')}`,
+  ];
+  const asInJob = Object.keys(env).flatMap((name) => (isSlurms(name) ? `${name}=${env[name]}` : []));
+  const line = ['/usr/bin/env', '-u', 'SLURM_OVERCOMMIT', ...asInJob, ...mpirun.command, ...words];
+  // As one word, since srun would take a lone ":" for its own.
+  const command = [...srun, ...isolatedBash(`exec ${commandLine(line)}`)];
+  return { ...mpirun, command, env: { ...env, ...cleaning(env) } };
+}
+
+function isSlurms(name: string): boolean {
+  return LEAKED.test(name) || OF_STEP.test(name);
 }
 
 function leaveStep(env: Environment, { jobVariables, stepVariables }: Welcome): void {
   for (const name of Object.keys({ ...env, ...jobVariables })) {
-    const isSlurms = (LEAKED.test(name) || OF_STEP.test(name)) && !(OF_SCRIPT.test(name) && name in env);
+    const isSteps = isSlurms(name) && !(OF_SCRIPT.test(name) && name in env);
     const isMade = name in stepVariables && env[name] === stepVariables[name];
-    if (!isSlurms && !isMade && !OF_RANK.test(name)) continue;
+    if (!isSteps && !isMade && !OF_RANK.test(name)) continue;
     if (name in jobVariables) env[name] = jobVariables[name];
     else delete env[name];
   }

@@ -1,5 +1,5 @@
 import { isatty } from 'node:tty';
-import { signalIfThere, statOf } from '../../base/processes.ts';
+import { signalIfThere } from '../../base/processes.ts';
 import type { Environment } from '../../base/tool.ts';
 import type { AttemptEvent, AttemptHandle, Signal } from '../../engine/ports.ts';
 import { blame } from '../../launchers/blame.ts';
@@ -10,6 +10,7 @@ import { Mpiruns } from '../../launchers/mpirun/mpiruns.ts';
 import type { Ranks, Wiring } from '../../launchers/ranks.ts';
 import { ReportFiles } from '../../launchers/report-files.ts';
 import { SILENT_START_SECONDS } from '../../launchers/srun/signals.ts';
+import { isInForeground } from '../../process/terminal.ts';
 import { lineRankCommand } from '../line/rank.ts';
 import type { RealTool } from '../line/real-tool.ts';
 import type { LineState, PlacedLine } from '../line/run.ts';
@@ -84,9 +85,4 @@ function signalling(ranks: Ranks, sharesTerminal: boolean): (signal: Signal) => 
     const pid = ranks.children[0]?.pid;
     if (pid && !wasInterrupted) signalIfThere(pid, signal);
   };
-}
-
-function isInForeground(): boolean {
-  const self = statOf(process.pid);
-  return self?.terminalGroup === self?.group;
 }

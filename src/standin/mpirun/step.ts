@@ -15,7 +15,7 @@ import { JobRefusal } from '../../shim/job-refusal.ts';
 import { readEnclosingStep } from '../../slurm/inherited.ts';
 import { jobIdIn } from '../../slurm/job.ts';
 import { handOver, refuseSpoiltBytes } from '../line/hand-over.ts';
-import { besideStep, callFromStep } from '../line/in-step.ts';
+import { besideStep, callFromStep, withWholeNode } from '../line/in-step.ts';
 import type { JobNotes } from '../line/job-notes.ts';
 import { type RealTool, realMpirun } from '../line/real-tool.ts';
 import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
@@ -47,7 +47,7 @@ export async function runMpirunLine(name: string, given: string[]): Promise<numb
     if (!(error instanceof Refusal)) throw error;
     const describe = error instanceof JobRefusal ? describeGivingUp : describeUnplaced;
     if (!(error instanceof MissingProgram)) sayOnceAJob(env, describe(mpirun.name, error.message));
-    return handOver(besideStep(mpirun), words);
+    return caller ? handOver(withWholeNode(mpirun, words, caller.welcome), []) : handOver(mpirun, words);
   }
 }
 
