@@ -8,7 +8,7 @@ import type { RunRecord, StepRecord } from '../record/read.ts';
 import { addRun, startOf } from './add-run.ts';
 import { type ArrayPosition, countsFor } from './arrays.ts';
 import { AttemptIndex } from './attempts.ts';
-import { livenessOfRuns } from './live/runs.ts';
+import { livenessOfRuns } from './liveness.ts';
 import type { Recorded } from './state.ts';
 import {
   type AttemptGroup,

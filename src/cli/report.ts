@@ -3,7 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import { EXIT, errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
 import { say, sayIfSlow } from '../base/voice.ts';
-import { warnIfUnknown } from '../campaign/live/runs.ts';
+import { warnIfUnknown } from '../campaign/liveness.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { addResultsFromFiles } from '../campaign/results-from-files.ts';
 import { recordedVerdicts } from '../campaign/verdicts.ts';

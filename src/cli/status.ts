@@ -1,7 +1,7 @@
 import { Refusal } from '../base/errors.ts';
 import { findProgram } from '../base/files.ts';
 import { print, printJson } from '../base/output.ts';
-import { warnIfUnknown } from '../campaign/live/runs.ts';
+import { warnIfUnknown } from '../campaign/liveness.ts';
 import { readCampaignStatus } from '../control/campaign-status.ts';
 import { checkedJobId } from '../control/job-runs.ts';
 import { statusOfJob, statusOfMachine } from '../control/job-status.ts';

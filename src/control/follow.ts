@@ -1,10 +1,13 @@
-import { open } from 'node:fs/promises';
+import type { Stats } from 'node:fs';
+import { type FileHandle, open } from 'node:fs/promises';
 import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
+import { existsNow } from '../base/fresh-files.ts';
 import { forgetCachedSize } from '../base/fresh-size.ts';
+import { replacedPath } from '../files/replaced.ts';
 
-/** Prints files as they grow, as `tail -f` does. */
+/** Prints files as they grow, as `tail -F` does. */
 export class FileFollower {
-  private readonly printed = new Map<string, number>();
+  private readonly printed = new Map<string, { inode: number; bytes: number }>();
   private current?: string;
 
   constructor(readonly write: (bytes: Buffer | string) => Promise<void>) {}
@@ -30,19 +33,44 @@ export class FileFollower {
 
   /** The file is opened anew each time, since only that makes NFS show what another node wrote. */
   private async copy(path: string, isTitled: boolean): Promise<void> {
-    forgetCachedSize(path);
-    const file = await open(path);
-    try {
-      const { size } = await file.stat();
-      const before = this.printed.get(path) ?? 0;
-      const start = size < before ? 0 : before;
-      this.printed.set(path, size);
-      if (start === size) return;
-      await this.turnTo(path, isTitled);
-      for await (const bytes of file.createReadStream({ start, end: size - 1, autoClose: false }))
-        await this.write(bytes);
-    } finally {
-      await file.close();
-    }
+    await reading(path, async (file, { ino, size }) => {
+      const before = this.printed.get(path) ?? { inode: ino, bytes: 0 };
+      this.printed.set(path, { inode: ino, bytes: size });
+      // A retry has set the file aside, perhaps with its last lines unread.
+      if (ino !== before.inode && existsNow(replacedPath(path)))
+        await reading(replacedPath(path), async (old, stats) => {
+          if (stats.ino === before.inode) await this.print(old, before.bytes, stats.size, path, isTitled);
+        });
+      await this.print(
+        file,
+        ino === before.inode && size >= before.bytes ? before.bytes : 0,
+        size,
+        path,
+        isTitled,
+      );
+    });
+  }
+
+  private async print(
+    file: FileHandle,
+    start: number,
+    end: number,
+    title: string,
+    isTitled: boolean,
+  ): Promise<void> {
+    if (start >= end) return;
+    await this.turnTo(title, isTitled);
+    for await (const bytes of file.createReadStream({ start, end: end - 1, autoClose: false }))
+      await this.write(bytes);
+  }
+}
+
+async function reading(path: string, read: (file: FileHandle, stats: Stats) => Promise<void>): Promise<void> {
+  forgetCachedSize(path);
+  const file = await open(path);
+  try {
+    await read(file, await file.stat());
+  } finally {
+    await file.close();
   }
 }

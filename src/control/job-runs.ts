@@ -1,7 +1,7 @@
 import { Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
-import { livenessOfRuns, warnIfUnknown } from '../campaign/live/runs.ts';
+import { livenessOfRuns, warnIfUnknown } from '../campaign/liveness.ts';
 import { jobNameOf } from '../campaign/results.ts';
 import { runDirsIn, submissionsIn } from '../campaign/submissions.ts';
 import { Ledger } from '../ledger/ledger.ts';

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
 import { unique } from '../base/lists.ts';
-import { warnIfUnknown } from '../campaign/live/runs.ts';
+import { warnIfUnknown } from '../campaign/liveness.ts';
 import { CampaignRecords, type RecordPlace, recordPlaceOf, UNUSED_LINES } from '../campaign/records.ts';
 import { runDirsIn } from '../campaign/submissions.ts';
 import { journalsIn, readRuns, runFoldersIn } from '../record/folders.ts';

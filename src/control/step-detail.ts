@@ -1,15 +1,21 @@
 import { Refusal } from '../base/errors.ts';
+import { existenceCheck } from '../base/fresh-files.ts';
+import { now } from '../base/timers.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import { count, listed, shown } from '../base/words.ts';
+import { historyOf, type StepHistory } from '../campaign/history.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { readRun } from '../record/journal-file.ts';
 import { type LiveRanks, readLiveRanks } from './live-ranks.ts';
 import { findSteps } from './names.ts';
 import type { RunSearch } from './search.ts';
+import { campaignOf, type RunSteps } from './steps.ts';
 
 /** All that `costep show` tells of a step. */
-export interface StepDetail {
+export interface StepDetail extends StepHistory {
   step: StepResult;
+  at: number;
+  goneOutputs: string[];
   /** Only while it runs. */
   live?: LiveRanks;
 }
@@ -19,26 +25,34 @@ export async function readStepDetail(
   search: RunSearch,
   withStacks: boolean,
 ): Promise<StepDetail> {
-  const { steps, runs } = await findSteps(name, search);
-  const [step] = steps;
-  if (!step || steps.length > 1)
-    throw new Refusal(
-      `${shown(name)} matches ${count(steps.length, 'step')}. Name one: ${listed(
-        steps.map((one) => one.name),
-        10,
-        'or',
-      )}.`,
+  const found = await findSteps(name, search);
+  const [step] = found.steps;
+  if (!step || found.steps.length > 1) {
+    const names = listed(
+      found.steps.map((one) => one.name),
+      10,
+      'or',
     );
-  const holder = step.state === 'running' ? runs.find(({ id }) => id === step.last?.run) : undefined;
+    throw new Refusal(`${shown(name)} matches ${count(found.steps.length, 'step')}. Name one: ${names}.`);
+  }
+  const history = await readHistory(step, found);
+  const exists = existenceCheck();
+  // A pattern or a glob is no one file.
+  const goneOutputs = history.outputs.filter((path) => !/[%*?[{]/.test(path) && !exists(path));
+  const holder = step.state === 'running' ? found.runs.find(({ id }) => id === step.last?.run) : undefined;
   const run = holder && readRun(holder);
   const attempt = run?.attempts.find(({ claim }) => claim === step.last?.claim);
-  const live =
-    run &&
-    attempt &&
-    (await sayIfSlow(
-      "waiting for the step's nodes to answer",
-      readLiveRanks(run, attempt, withStacks),
-      10_000,
-    ));
-  return { step, live };
+  const asking = run && attempt && readLiveRanks(run, attempt, withStacks);
+  const live = asking && (await sayIfSlow("waiting for the step's nodes to answer", asking, 10_000));
+  return { ...history, step, goneOutputs, live, at: now() };
+}
+
+/** A run that was read alone may have had others before it and after it. A shim line has no past. */
+async function readHistory(step: StepResult, { run, runs }: RunSteps): Promise<StepHistory> {
+  const campaign = run.series || run.shares || runs.length > 1 ? undefined : await campaignOf(run);
+  const whole = campaign?.results.find(({ key }) => key === step.key) ?? step;
+  return historyOf(
+    whole,
+    (campaign?.runs ?? runs).filter(({ series }) => series === run.series),
+  );
 }

@@ -2,7 +2,7 @@
 import { basename, dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../base/timers.ts';
-import { warnIfUnknown } from '../campaign/live/runs.ts';
+import { warnIfUnknown } from '../campaign/liveness.ts';
 import { CampaignRecords, recordPlaceOf, UNUSED_LINES } from '../campaign/records.ts';
 import type { StepResult } from '../campaign/results.ts';
 import type { RunHeading } from '../campaign/summary.ts';

@@ -4,7 +4,7 @@ import { lineage } from '../base/step-names.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import type { Decision } from '../campaign/decide.ts';
-import { livenessOfRuns } from '../campaign/live/runs.ts';
+import { livenessOfRuns } from '../campaign/liveness.ts';
 import type { Unended } from '../campaign/orphans.ts';
 import { type RunSummary, UNUSED_LINES } from '../campaign/records.ts';
 import { attemptOf, rivalsOf } from '../campaign/rivals.ts';

@@ -15,6 +15,7 @@ import { rangesOf } from '../campaign/ranges.ts';
 import type { Emit } from '../engine/events.ts';
 import { renameAll, renameOnce } from '../files/renames.ts';
 import { RunFiles } from '../files/run-files.ts';
+import { lineOf } from '../launchers/shell-line.ts';
 import { UnmatchedPatterns } from '../report/results/patterns.ts';
 import { cleanStartNote } from '../report/resuming.ts';
 import { type Attachment, type Executed, execute, type LiveRun, type Reporter } from './execute.ts';
@@ -108,8 +109,9 @@ function recordedStepsOf(
     partial: isListed ? listed.map(({ step }) => step.index) : undefined,
     describe(index) {
       const { step } = decisionAt(index);
-      const [word = ''] = step.command;
-      const program = word.startsWith('/') ? undefined : grounds.inputs.programOf(step, word);
+      const [word = ''] = lineOf(step)?.match(/^[\w./+-]+(?=\s|$)/) ?? step.command;
+      const isWhole = word === step.command[0] && word.startsWith('/');
+      const program = isWhole ? undefined : grounds.inputs.programOf(step, word);
       const { command, options } = step;
       return program || options.chdir ? [command, options.chdir ?? null, program] : [command];
     },

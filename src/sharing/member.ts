@@ -2,7 +2,7 @@ import { digest } from '../base/digest.ts';
 import { systemClock } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { isLaterJob, isOtherTaskOf } from '../campaign/arrays.ts';
-import { livenessOfRuns } from '../campaign/live/runs.ts';
+import { livenessOfRuns } from '../campaign/liveness.ts';
 import type { Progress } from '../campaign/progress.ts';
 import type { RunSummary } from '../campaign/records.ts';
 import { hasFailed, isFinal } from '../campaign/results.ts';

@@ -20,7 +20,7 @@ test('cancel ends a running step and unqueues a waiting one, for good', async ()
   );
   expect(ran.out.split('\n'), ran.err).toEqual([
     ...['Cancelled: t1 and t4', 'Cancelled: t1'],
-    ...['run 143', 't1 t2 t3', 'run 0', ''],
+    ...['run 143', 't1 t2 t3', 'run 143', ''],
     ...['run 0', 't1', 'summed', ''],
   ]);
 });

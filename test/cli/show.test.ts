@@ -51,3 +51,31 @@ test("a running step's ranks have their own GPU use", async () => {
   );
   expect(ran.out, ran.err).toMatch(/\n0 .* gpu0 100% 518M\n1 .* gpu1 100% 1518M\n/);
 });
+
+const STUDY = {
+  sim: '#!/bin/bash\ncat "$1" >res.dat; mkdir again 2>&- && exit 3; echo E=7\n',
+  'in.dat': 'a\n',
+  's.yaml': `steps:
+    - { name: sim, each: { k: [1, 2] }, chdir: 'w{k}', mkdir: true, retries: 1, output: log, writes: res.dat, command: '../sim ../in.dat {k}' }
+    - { name: sum, after: sim, command: [cat, w1/res.dat] }`,
+};
+
+test('show tells what made a result, and what has changed since', async () => {
+  const ran = await sh(
+    `run() { LOADEDMODULES=gcc/12:mpi/4 costep run -f s.yaml "$@" &>>said; }
+     run; costep show sim-1 | sed "s|$PWD|.|"; touch in.dat; costep show sim-1 --json >same
+     echo b >in.dat; costep show sim-1 --json >changed; run --resume; costep show sum --json >sum; costep show 'sim*'`,
+    STUDY,
+  );
+  expect(ran.out, ran.folder.read('said')).toMatch(
+    /^sim-1: succeeded.\nIts result stands.*\n\nCommand +..\/sim ..\/in.dat 1\nValues +k=1\nFolder +.\/w1\nProgram +.\/sim\nModules +gcc\/12 mpi\/4\nInputs +.\/sim\n +.\/in.dat\nOutputs +log\n +res.dat\n/,
+  );
+  expect(ran.out).toMatch(/\n1 .*failed: .*code 3\n2 .*succeeded\n2 attempts took/);
+  expect(ran.folder.json('same')).toMatchObject({ stands: true, attempts: [{ code: 3 }, { code: 0 }] });
+  expect(ran.folder.json('changed')).toMatchObject({
+    stands: false,
+    why: expect.stringContaining('in.dat has changed'),
+  });
+  expect(ran.folder.json('sum')).toMatchObject({ program: '/usr/bin/cat', attempts: [{}, {}], ranks: [] });
+  expect([ran.code, ran.err]).toEqual([125, expect.stringContaining('Name one: sim-1 or sim-2')]);
+});

@@ -140,6 +140,15 @@ test.each([
   expect(timeLeft(results, NOW)?.seconds).toBe(seconds);
 });
 
+test('the time left counts the earlier attempts whose saved work a step continued', () => {
+  const continued = (step) => ({ ...step, last: { ...step.last, earlierSeconds: 100 } });
+  const results = [
+    ...steps('a', 3, 'done', { seconds: 30 }),
+    ...steps('a', 1, 'running', { seconds: 10 }),
+  ].map(continued);
+  expect(timeLeft([...results, ...steps('a', 2, 'left')], NOW).seconds).toBe(20 + 2 * 130);
+});
+
 test('there is no time left while a whole stage has no times', () => {
   const results = [...steps('a', 9, 'done'), ...steps('a', 2, 'running'), ...steps('b', 11, 'left')];
   expect(timeLeft(results, NOW)).toBeUndefined();

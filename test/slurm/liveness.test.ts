@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { livenessOfRuns } from '../../src/campaign/live/runs.ts';
+import { livenessOfRuns } from '../../src/campaign/liveness.ts';
 import { livenessOfStart, readLiveness } from '../../src/slurm/liveness.ts';
 import { scratch } from '../rig/local.ts';
 

@@ -1,12 +1,29 @@
 import type { LiveRanks } from '../../control/live-ranks.ts';
 import type { StepDetail } from '../../control/step-detail.ts';
 import { describeProcessState, mergeStacks } from '../processes.ts';
+import { attemptsOf, totalSecondsOf } from './attempts.ts';
+import { describeStanding } from './text.ts';
 
-export function detailJson({ step, live }: StepDetail): object {
+export function detailJson(detail: StepDetail): object {
+  const { step, state, command, folder, program, modules, inputs, outputs, goneOutputs, live } = detail;
+  const gone = new Set(goneOutputs);
   return {
     version: 1,
     name: step.name,
     state: step.state,
+    stands: state.kind === 'done',
+    standing: state.kind,
+    why: describeStanding(detail) ?? null,
+    command: command ?? null,
+    values: step.values ?? {},
+    folder: folder ?? null,
+    program: program ?? null,
+    modules: modules ?? [],
+    inputs: inputs.map(({ name, isStated, now = null }) => ({ name, stated: isStated, now })),
+    outputs: outputs.map((path) => ({ path, missing: gone.has(path) })),
+    results: step.last?.results ?? {},
+    attempts: attemptsOf(detail),
+    seconds: Number(totalSecondsOf(detail).toFixed(3)),
     ...liveJson(live ?? { ranks: [], processes: [], failures: new Map() }),
   };
 }

@@ -68,7 +68,10 @@ function remainingOf(name: string, own: StepResult[], at: number) {
   const left = own.filter((result) => stageOf(result) === 'left').length;
   const running = own
     .filter((result) => stageOf(result) === 'running')
-    .map(({ last }) => ({ cpus: last?.cpus ?? 1, seconds: at - (last?.start ?? at) }));
+    .map(({ last }) => ({
+      cpus: last?.cpus ?? 1,
+      seconds: at - (last?.start ?? at) + (last?.earlierSeconds ?? 0),
+    }));
   // The first to end are the shortest. Where most that run are far past them, their mean is no guide.
   const overdue = running.filter(({ seconds }) => seconds > 2 * slowest + 10).length;
   const rest = ({ seconds }: { seconds: number }) => Math.max(each - seconds, each / 10);
@@ -89,7 +92,7 @@ function byWrittenStep(results: readonly StepResult[]): Map<string, StepResult[]
 function samplesOf(results: StepResult[]): { seconds: number; cpuSeconds: number }[] {
   return results.filter(isDone).flatMap(({ last }) => {
     if (last?.start === undefined || last.end === undefined) return [];
-    const seconds = Math.max(0, last.end - last.start);
+    const seconds = Math.max(0, last.end - last.start) + (last.earlierSeconds ?? 0);
     return [{ seconds, cpuSeconds: seconds * last.cpus }];
   });
 }

@@ -1,9 +1,9 @@
-import { now } from '../../base/timers.ts';
-import { say } from '../../base/voice.ts';
-import { ownerOf } from '../../record/journal-file.ts';
-import { type Liveness, livenessOf, type RunProcess } from '../../record/liveness.ts';
-import type { RunRecord } from '../../record/read.ts';
-import { type JobLiveness, type JobStart, readLiveness } from '../../slurm/liveness.ts';
+import { now } from '../base/timers.ts';
+import { say } from '../base/voice.ts';
+import { ownerOf } from '../record/journal-file.ts';
+import { type Liveness, livenessOf, type RunProcess } from '../record/liveness.ts';
+import type { RunRecord } from '../record/read.ts';
+import { type JobLiveness, type JobStart, readLiveness } from '../slurm/liveness.ts';
 
 export type RunIdentity = RunProcess & Pick<RunRecord, 'job' | 'file'>;
 
