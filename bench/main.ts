@@ -7,6 +7,7 @@ import { control } from './control.ts';
 import { drivers } from './drivers.ts';
 import { engine, engineStream } from './engine.ts';
 import { type Figure, tableRow } from './figure.ts';
+import { gpuWatch, mps } from './gpus.ts';
 import { output, reference, results, throughput } from './launching.ts';
 import { mpirunStandIn } from './mpirun.ts';
 import { pack, packCalls, packChatter, packLocally, packMany, packNaps, packWide } from './pack.ts';
@@ -40,6 +41,8 @@ const LOCAL: Benchmarks = {
   streamLocally,
   packWide,
   sharingSimulated,
+  mps,
+  gpuWatch,
 };
 const ON_SLURM: Benchmarks = {
   reference,
@@ -73,6 +76,9 @@ const ON_DEMAND = [
   'sharingPacked',
   'sharingSimulated',
   'results',
+  // These need a real GPU.
+  'mps',
+  'gpuWatch',
 ];
 
 const asked = process.argv.slice(2);

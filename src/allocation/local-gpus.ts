@@ -36,6 +36,7 @@ export async function readLocalGpus(env: Environment, asksTool: boolean): Promis
       id: gpu?.index ?? entry,
       entry,
       heldBy,
+      isExclusive: gpu?.isExclusive,
       freeMiB: heldBy ? (gpu.freeMiB ?? 0) : Number.MAX_SAFE_INTEGER,
     };
   });

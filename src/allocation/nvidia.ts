@@ -30,9 +30,9 @@ export const NVIDIA_SMI: GpuTool = {
 };
 
 /** The arguments that ask for each process's use of its GPU, over a second. */
-export const PROCESS_USE = ['pmon', '-c', '1', '-s', 'u'];
+export const PROCESS_USE = ['pmon', '-c', '2', '-s', 'um'];
 
-/** The part of the time for which each process computed, by "INDEX PID". An idle one has "-". */
+/** The part of the time for which each process computed, by "INDEX PID". An idle one has "-", and the last sample counts. */
 export function parseProcessUse(lines: readonly string[]): Map<string, number> {
   return new Map(
     lines.flatMap((line) => {

@@ -13,10 +13,10 @@ export const REPORT_COLUMNS = [
   'seconds',
   'cpu_efficiency',
   'max_rss_mib',
-  'gpu_utilization',
-  'max_gpu_mib',
   'output',
   'error',
   'reason',
   'doubtful',
+  'gpu_utilization',
+  'max_gpu_mib',
 ] as const;

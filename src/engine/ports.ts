@@ -42,8 +42,6 @@ export interface Assignment {
   attempt: number;
   /** Its `-t` in seconds, which `--retry-growth` may have raised. */
   timeLimit?: number;
-  /** An earlier attempt may have written to the output files. */
-  isRetry: boolean;
   /** How many earlier attempts ended as `interrupted`. */
   interruptions: number;
 }

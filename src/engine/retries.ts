@@ -24,8 +24,6 @@ export interface AttemptCounts {
   /** Those that began, and were queued again with no outcome, as when their worker was lost. */
   restarted: number;
   interruptions: number;
-  /** An attempt's ranks have run, and may have written output. */
-  hasRun: boolean;
   /** The node of each failure that can be put down to one. */
   failedOn: string[];
   /** Its `-t`, as `--retry-growth` has raised it. */
@@ -59,7 +57,6 @@ export class Retries {
       ended: 0,
       restarted: 0,
       interruptions: 0,
-      hasRun: false,
       failedOn: [],
       timeLimit: step.options.time,
     };
@@ -152,12 +149,13 @@ export class Retries {
     return { memoryMiB, per: shape.memoryPerNode ? 'node' : 'rank' };
   }
 
-  /** Steps that were dealt their GPUs claim nothing, so those that wait learn with it, or each would fail in turn. */
+  /** Steps that were dealt their GPUs claim nothing, so those that wait learn from its first failure, or each would fail in turn. */
   private growOnGpu(step: Step, shortage: GpuShortage, factor: number): Retry['growth'] {
     const { backlog, nodes } = this.parts;
     const shape = withMoreGpu(step.shape, shortage, factor);
     if (!shape || !nodes.fits(shape)) return undefined;
-    for (const alike of shape.isDealt ? [...backlog.queueOf(step)].reverse() : []) {
+    const isFirstTime = this.countsOf(step).restarted === 0;
+    for (const alike of shape.isDealt && isFirstTime ? [...backlog.queueOf(step)].reverse() : []) {
       backlog.take(alike);
       alike.shape = shape;
       backlog.add(alike);

@@ -88,14 +88,13 @@ export class RunningAttempts {
 
   launch(admitted: AdmittedStep): void {
     const { step, placement, claim, serial } = admitted;
-    const { hasRun, interruptions, ended, restarted, timeLimit } = this.parts.retries.countsOf(step);
+    const { interruptions, ended, restarted, timeLimit } = this.parts.retries.countsOf(step);
     const { readyAt, due } = this.parts.waits.granted(step);
     const assignment = {
       ...{ step, placement, serial, interruptions, timeLimit },
       claim: claim.id,
       port: claim.port,
       attempt: ended + restarted + 1,
-      isRetry: hasRun,
     };
     const attempt = new Attempt(assignment, this.launcherFor(admitted), this.context);
     if (this.newest) this.newest.isAlone = false;
@@ -129,7 +128,7 @@ export class RunningAttempts {
 
   private begun({ step, assignment }: Attempt, { stepId, output }: Begun): void {
     const { attempt, admitted, readyAt } = this.byStep.get(step) as Launched;
-    [this.hasBegun, this.parts.retries.countsOf(step).hasRun] = [true, true];
+    this.hasBegun = true;
     this.stalls.add(attempt);
     this.services.begun(attempt);
     this.parts.waits.gotThrough(step);

@@ -66,9 +66,10 @@ describe_layout() {
   echo "devices $devices"
   echo "visible ${CUDA_VISIBLE_DEVICES:-$ROCR_VISIBLE_DEVICES}"
   for p in /proc/driver/nvidia/gpus/*; do
-    [[ $(<"$p/information") =~ (GPU-[0-9a-f-]+).*Minor:[[:space:]]*([0-9]+) ]] || continue
     read -r list <"/sys/bus/pci/devices/${p##*/}/local_cpulist" || continue
-    printf 'near %s %s\n' "${BASH_REMATCH[1]}" "$list" "nvidia${BASH_REMATCH[2]}" "$list"
+    line=$(<"$p/information")
+    [[ $line =~ Minor:[[:space:]]*([0-9]+) ]] && echo "near nvidia${BASH_REMATCH[1]} $list"
+    [[ $line =~ GPU-[0-9a-f-]+ ]] && echo "near ${BASH_REMATCH[0]} $list"
   done 2>/dev/null
   for p in /sys/class/drm/renderD*; do read -r list <"$p/device/local_cpulist" && echo "near ${p##*/} $list"; done 2>/dev/null
 }

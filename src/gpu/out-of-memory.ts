@@ -7,10 +7,10 @@ import type { GpuTally } from './tally.ts';
 
 /** JAX's and TensorFlow's words. JAX says them at the share that costep has told it, however much is free. */
 const OF_XLA =
-  /RESOURCE_EXHAUSTED|ResourceExhaustedError|OOM when allocating|\(GPU_\d+_bfc\) ran out of memory/;
+  /RESOURCE_EXHAUSTED.*(while trying|Failed) to allocate|OOM when allocating.*GPU|\(GPU_\d+_bfc\) ran out of memory/;
 /** As CUDA, HIP, their libraries, PyTorch and CuPy say it. Running out of the node's own memory reads differently. */
 const OF_CUDA =
-  /(cuda|hip|gpu).{0,80}out.?of.?memory|out.?of.?memory.{0,80}(cuda|hip|gpu)|ErrorMemoryAllocation|_STATUS_ALLOC_FAILED/i;
+  /\b(cuda|hip|gpu).{0,80}out.?of.?memory|out.?of.?memory.{0,80}\b(cuda|hip|gpu)|ErrorMemoryAllocation|_STATUS_ALLOC_FAILED/i;
 
 export function ranOutOfGpuMemory({ step }: RunSpec, { cause, lastLines }: Ending): boolean {
   const saysSo = (line: string) => OF_XLA.test(line) || OF_CUDA.test(line);

@@ -27,7 +27,8 @@ export function withFittingDefaults(form: Form, nodeSet: NodeSet, header?: Heade
   const fitting = [...sharing, ...lowered].find(fits);
   if (!fitting) return form;
   const { cpusPerRank, gpusPerRank } = shape;
-  return { ...form, shape: fitting, unfitDefaults: { cpusPerRank, gpusPerRank } };
+  const oneGpuEachFits = fits({ ...fitting, gpusPerNode: 0, gpusPerRank: 1 });
+  return { ...form, shape: fitting, unfitDefaults: { cpusPerRank, gpusPerRank, oneGpuEachFits } };
 }
 
 function sharingGpus({ shape, options }: Form, gpusPerNode: number): Shape {

@@ -12,8 +12,8 @@ const WIDEST_MASK = 30;
 
 const UNSHAREABLE: Partial<Record<SharedReason, string>> = {
   mpirun: "so mpirun's daemons would run one after the other. Use --launcher srun, with --mpi=pmi2 or pmix",
-  'gpu-mem': 'as --gpu-mem needs. In a one-node job, --local does it without job steps',
-  'shared-gpus': 'as --mps and parts of a GPU need. In a one-node job, --local does it without job steps',
+  'shared-gpus':
+    'as --gpu-mem, --mps and parts of a GPU need. In a one-node job, --local does it without job steps',
   inside: 'and the step that costep runs in holds them. Get the shell from salloc instead of srun --pty',
 };
 
@@ -22,7 +22,6 @@ export function sharedReason(step: Form, allocation: Allocation): SharedReason |
   const { options, shape } = step;
   if (allocation.kind === 'local' || options.overlap) return undefined;
   if (step.sharedBecause && !shape.inWorker) return step.sharedBecause;
-  if (shape.gpuMiB) return 'gpu-mem';
   // A worker holds all its node's GPUs, and needs no more of Slurm to deal them.
   if (shape.mps || (sharesGpu(shape) && !(shape.isDealt && shape.inWorker))) return 'shared-gpus';
   if (allocation.inside) return 'inside';

@@ -5,7 +5,7 @@ import type { Shape } from './shape.ts';
 
 /** Why costep, and not Slurm, picks a step's GPUs and cores. */
 export type SharedReason =
-  'mpirun' | 'packed' | 'gpu-mem' | 'shared-gpus' | 'overcommit' | 'inside' | 'visibility' | 'sibling';
+  'mpirun' | 'packed' | 'shared-gpus' | 'overcommit' | 'inside' | 'visibility' | 'sibling';
 
 /** A request, measured against an allocation. */
 export interface Step extends StepRequest {
@@ -19,7 +19,7 @@ export interface Step extends StepRequest {
   /** The GPUs and CPUs of a rank that the user left to the job's header. */
   defaulted: { gpus: boolean; cpus: boolean };
   /** What the header would have given each rank, where that did not fit and `shape` has less. */
-  unfitDefaults?: Pick<Shape, 'cpusPerRank' | 'gpusPerRank'>;
+  unfitDefaults?: Pick<Shape, 'cpusPerRank' | 'gpusPerRank'> & { oneGpuEachFits?: boolean };
   /** How many threads each rank should start. Absent where its program is left to choose. */
   threads?: number;
   /** This allocation cannot hold it, and it need not: it is done, or left to other jobs. */

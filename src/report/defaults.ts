@@ -50,14 +50,15 @@ export function gpuDefaultsNotes(steps: readonly Step[], allocation: Allocation,
   ];
 }
 
-function changesOf({ shape, unfitDefaults = shape }: Step): string[] {
-  const { cpusPerRank, gpusPerRank } = unfitDefaults;
+function changesOf({ shape, unfitDefaults }: Step): string[] {
+  const { cpusPerRank, gpusPerRank } = unfitDefaults ?? shape;
+  const repair = unfitDefaults?.oneGpuEachFits ? ' --gpus-per-task=1 gives each its own.' : '';
   const unfit = (each: string) =>
     `each of the job's tasks has ${each}, and ${count(shape.ranks, 'such rank')} would not fit`;
   return [
     ...(shape.gpusPerRank < gpusPerRank
       ? [
-          `${unfit(count(gpusPerRank, 'GPU'))}, so the ranks on a node share ${count(shape.gpusPerNode, 'GPU')}, as under srun. --gpus-per-task gives each its own.`,
+          `${unfit(count(gpusPerRank, 'GPU'))}, so the ranks on a node share ${count(shape.gpusPerNode, 'GPU')}, as under srun.${repair}`,
         ]
       : []),
     ...(shape.cpusPerRank < cpusPerRank

@@ -24,7 +24,6 @@ export interface PlanView {
 const SHARED_BECAUSE: Record<SharedReason, string> = {
   mpirun: 'mpirun starts it',
   packed: 'it runs in a worker (--pack)',
-  'gpu-mem': 'it shares GPUs by memory',
   'shared-gpus': 'it shares GPUs',
   overcommit: 'it may share CPUs',
   inside: 'costep runs inside another step',

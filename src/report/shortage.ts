@@ -34,7 +34,7 @@ export function describeMisfit(step: Step, shortage: Shortage, allocation: Alloc
   const [fact, repair] =
     tooLargeForAnyNode(step, shortage, allocation) ?? tooLargeInAll(step, shortage, allocation);
   const cures = obstacles(step, shortage);
-  const inheritsGpus = defaulted.gpus && shape.gpusPerRank > 0 && shortage.lacking.includes('gpus');
+  const inheritsGpus = defaulted.gpus && shape.gpusPerRank > 0 && shortage.lacking.join() === 'gpus';
   return [
     `${step.name} can never fit ${describeAllocation(allocation)}: it needs ${describeNeed(shape)}, and ${fact}.`,
     ...(cures.length > 0 ? cures : [repair]),
@@ -64,6 +64,8 @@ function tooLargeForAnyNode(
     allocation.nodes.length > 1
       ? `no node has more than ${limit}`
       : `there ${isOne ? 'is' : 'are'} only ${limit}`;
+  if (gpus > 0 && largest.gpus === 0 && allocation.nodes.some((node) => node.gpus.length > 0))
+    return ['none of those nodes has a GPU', 'Choose other nodes, or ask sbatch for GPUs there.'];
   if (gpus > 0 && largest.gpus === 0)
     return ['there is no GPU', WHERE_GPUS_COME_FROM[allocation.header ? 'slurm' : allocation.kind]];
   if (gpus > largest.gpus)

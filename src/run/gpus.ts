@@ -38,21 +38,22 @@ export async function openGpus(
   const meter = new GpuMeter(probes, nodeSet);
   const isMeasured = canSeeGpus(allocation, env);
   const claimsMemory = some(({ shape }) => claimsGpuMemory(shape));
-  const daemons = some(({ shape }) => shape.mps) ? new Daemons(probes, String(process.pid), say) : undefined;
+  const daemons = some(({ shape }) => shape.mps) ? new Daemons(probes, say) : undefined;
   const watch = new GpuWatch(new GpuProbes(allocation, env), isMeasured || claimsMemory);
   const close = async () => {
     await Promise.all([daemons?.close(), watch.close()]);
     await probes.close();
   };
   try {
-    if (claimsMemory || daemons || (isMeasured && some(({ shape }) => shape.isDealt))) await meter.measure();
+    // On a workstation each GPU's compute mode is known already.
+    const needsModes = isMeasured && allocation.kind !== 'local' && some(({ shape }) => shape.isDealt);
+    if (claimsMemory || daemons || needsModes) await meter.measure();
     await daemons?.survey(meter);
     if (claimsMemory) checkMemory(prepared, steps, meter, say);
     noteExclusiveGpus(prepared, steps, say);
     const isPinned = ({ shape, launcher }: Step) =>
       shape.hold === 'shared' && (allocation.kind !== 'local' || !['local', 'packed'].includes(launcher));
     if (mayHaveNuma(allocation, env) && some(isPinned)) await learnLayouts(probes);
-    // Before 22.05 a shared step is in the way of others.
     if (!claimsMemory && !daemons) await probes.close();
   } catch (error) {
     await close();

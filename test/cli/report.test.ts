@@ -46,7 +46,7 @@ test.each(['', '--pack'])('one row a step joins all its runs, in every form %s',
     error: 'ValueError: loss is nan',
   });
   expect(folder.lines('csv')[0]).toBe(
-    'name,lr,state,exit_code,attempts,job,step_id,nodes,ranks,start,end,seconds,cpu_efficiency,max_rss_mib,gpu_utilization,max_gpu_mib,output,error,reason,doubtful',
+    'name,lr,state,exit_code,attempts,job,step_id,nodes,ranks,start,end,seconds,cpu_efficiency,max_rss_mib,output,error,reason,doubtful,gpu_utilization,max_gpu_mib',
   );
   expect(parse(folder.read('csv'), { from: 2 })).toEqual(
     steps.map((row) => Object.values(row).map((cell) => String(cell ?? ''))),

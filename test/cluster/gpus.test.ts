@@ -34,6 +34,25 @@ onCluster({ release: '24.11' }, (cluster) => {
     expect(ran.folder.lines('seen'), ran.err).toEqual(['2 2 2', '2 2 2']);
   });
 
+  test('a note on a default that gave way advises only what can be done', async () => {
+    const ran = await cluster().sbatch(
+      '-N1 --ntasks-per-node=1 -c8 --gres=gpu:4',
+      'costep run --torch -n4 true 2>four; costep run -n8 true 2>eight',
+    );
+    expect(ran.folder.read('four')).toContain('--gpus-per-task=1 gives each its own');
+    expect(ran.folder.read('four') + ran.folder.read('eight')).not.toContain('--ntasks-per-node');
+    expect(ran.folder.read('eight')).not.toContain('--gpus-per-task');
+  });
+
+  test('a component with no GPUs is not told of those of another', async () => {
+    const ran = await cluster().sbatch(
+      '-N1 -n1 -w n8 --gres=gpu:4\n#SBATCH hetjob\n#SBATCH -N1 -n1',
+      'costep run --het-group 1 true 2>silent; costep run --het-group 1 --gpus-per-task=1 true',
+    );
+    expect(ran.folder.read('silent')).toBe('');
+    expect(ran.err).toContain('none of those nodes has a GPU');
+  });
+
   test.each(['', '--pack', '-n2 -N2', '--launcher mpirun -n2 -N2'])(
     '--mps %s: every rank is a client of its own GPU, and no daemon is left',
     async (flags) => {
@@ -86,3 +105,20 @@ onCluster({ release: '20.11' }, (cluster) => {
       expect(ranksOf(ran, log).map(({ gpus }) => gpus.length)).toEqual([1, 1, 1, 1]);
   });
 });
+
+onCluster(
+  { release: '24.11', affinity: true, minorsByBus: [0, 1, 2, 3], crossedSockets: true },
+  (cluster) => {
+    test.each(['--pack --gpus-per-task=1', '--launcher mpirun --gpus-per-task=1', '--gpu-mem 1G'])(
+      'with %s, a rank gets the core near its GPU',
+      async (flags) => {
+        const ran = await cluster().sbatch(
+          '-N1 -n2 --gres=gpu:4',
+          `${FAKE}; costep run -n1 ${flags} meet 0`,
+          cluster().folder({ gpus: H100.repeat(4) }),
+        );
+        expect(ranksOf(ran), ran.err).toMatchObject([{ gpus: [0], cpus: '1' }]);
+      },
+    );
+  },
+);

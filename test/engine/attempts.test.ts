@@ -19,7 +19,7 @@ describe('retries', () => {
       b: 'skipped',
       c: 'skipped',
     });
-    expect(job.attemptsOf('broken').map(({ assignment }) => assignment.isRetry)).toEqual([false, true, true]);
+    expect(job.attemptsOf('broken').map(({ assignment }) => assignment.attempt)).toEqual([1, 2, 3]);
   });
 
   test('a step that someone ended with scancel is not retried', async () => {

@@ -29,7 +29,11 @@ test("running out of a GPU's memory is told from running out of the node's", () 
   const isOfGpu = (line) => ranOutOfGpuMemory({ step }, { cause: { kind: 'exited' }, lastLines: [line] });
   const said = section('Out of GPU memory').filter((line) => /^\w/.test(line));
   expect(said.map(isOfGpu)).toEqual([true, true, true]);
-  const others = ['MemoryError', 'fatal: Out of memory, malloc failed', 'CUDA error: invalid device ordinal'];
+  const others = [
+    'RESOURCE_EXHAUSTED: quota exceeded',
+    'fatal: Out of memory, malloc failed',
+    'CUDA error: invalid device ordinal',
+  ];
   expect(others.map(isOfGpu)).toEqual([false, false, false]);
 });
 

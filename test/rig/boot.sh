@@ -5,7 +5,7 @@
 #   IMAGE    the Debian root          STATE  logs and configuration
 #   SHARED   the shared file system   NODES  names, GPUS  device files on each
 #   VENDOR   nvidia or amd            CONDA  more programs, OLD_BASH  if not empty, replaces /bin/bash
-#   MINORS   if not empty, the NVIDIA devices' numbers in bus order
+#   MINORS   if not empty, the NVIDIA devices' numbers in bus order; CROSSED  if not empty, they lie on two sockets
 #   CACHE_SECONDS  if not empty, how long each machine trusts what it knows of the shared file system
 set -euo pipefail
 
@@ -143,6 +143,11 @@ describe_gpus() {
     mkdir -p "$folder"
     printf 'Model: \t\t Test\nBus Location: \t %s\nDevice Minor: \t %s\nGPU Excluded:\t No\n' "${folder##*/}" "$minor" >"$folder/information"
   done
+  [[ $CROSSED ]] || return 0
+  mount -t tmpfs numa /sys/devices/system/node
+  mount -t tmpfs pci /sys/bus/pci/devices
+  for minor in 0 1; do install -D -m644 <(echo $minor) /sys/devices/system/node/node$minor/cpulist; done
+  for bus in 09:1 0a:1 0b:0 0c:0; do install -D -m644 <(echo ${bus#*:}) "/sys/bus/pci/devices/0000:${bus%:*}:00.0/local_cpulist"; done
 }
 
 slurmd_on() {

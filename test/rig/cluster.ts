@@ -60,6 +60,7 @@ export class Cluster {
       GPUS: String(GPUS),
       VENDOR: site.amd ? 'amd' : 'nvidia',
       MINORS: site.minorsByBus?.join(' ') ?? '',
+      CROSSED: site.crossedSockets ? '1' : '',
       CACHE_SECONDS: String(site.cacheSeconds ?? ''),
       CONDA,
       OLD_BASH: site.oldBash ? OLD_BASH : '',

@@ -12,6 +12,8 @@ export interface Site {
   amd?: boolean;
   /** The minor numbers of the NVIDIA devices, in the order of their buses. The driver's files in /proc then say so. */
   minorsByBus?: number[];
+  /** With `minorsByBus` and `affinity`: each core is a NUMA node, and the first two GPUs are wired to the second. */
+  crossedSockets?: boolean;
   /** So many shards a node, dealt evenly over its GPUs. From 22.05. */
   shards?: number;
   /** Each GPU has an MPS server of 100 parts. Not beside shards. */

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { batched } from '../../base/batch.ts';
@@ -22,12 +23,13 @@ export class Daemons {
   private readonly byGpu = new Map<string, Daemon>();
   private readonly readying = new Map<Daemon, Promise<void>>();
   private readonly givenUp = new Set<Daemon>();
+  /** Names this process among a daemon's users, which may run on any of the job's nodes. */
+  private readonly run = randomUUID();
   private timer?: NodeJS.Timeout;
   private hasComplained = false;
 
   constructor(
     readonly probes: GpuProbes,
-    private readonly run: string,
     private readonly say: (text: string) => void,
   ) {}
 

@@ -26,7 +26,7 @@ count_mps_users() {
     if [[ -e /proc/$pid/root ]]; then
       users=$((users + 1))
     elif rm "$lease"; then
-      echo killed >>"$folder/faults"
+      echo "killed ${lease##*.}" >>"$folder/faults"
     fi
   done 2>/dev/null
 }
@@ -75,7 +75,7 @@ end_daemon() {
   rm -rf "$folder"
 }
 
-# Runs a daemon for each of its arguments HOST=UUID that names this node, for as long as any run uses one of them. It
+# Runs a daemon for each of its arguments HOST=UUID that names this node, for as long as it has users or clients. It
 # outlives the costep that started it, and the signals that Slurm sends to all of a job's steps.
 keep_daemons() {
   trap '' HUP INT TERM USR1 USR2
@@ -96,6 +96,9 @@ keep_daemons() {
       folder=${folders[i]}
       count_mps_users
       ((users)) && continue
+      # A run whose shell has gone with some other node may be back.
+      pipe=$folder/pipe
+      [[ $(control ps) == *$'\n'[0-9]* ]] && continue
       end_daemon
       unset 'folders[i]'
     done

@@ -83,7 +83,8 @@ export async function checkDaemons(
       servers: servers.map(([pid = '']) => pid),
       isFaulted: servers.some(([, status]) => status === 'FAULT'),
       loggedFaults: tagged(lines, 'logged').length,
-      notes: tagged(lines, 'noted'),
+      // The run was taken for dead while its shell was being replaced.
+      notes: tagged(lines, 'noted').filter((note) => note !== `killed ${run}`),
     };
   };
 }

@@ -61,6 +61,11 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading
     shown: ({ last }) => ifKnown(last?.maxRssMiB, size),
     unit: 'MiB',
   },
+  output: { title: 'OUTPUT', of: ({ last }) => last?.output },
+  error: { title: 'ERROR', of: errorOf },
+  reason: { title: 'REASON', of: whyNotDone },
+  doubtful: { title: 'DOUBTFUL', of: ({ outcome }) => outcome?.doubtful },
+  // Scripts cut the CSV by position, so later columns come last.
   gpu_utilization: {
     title: 'GPU',
     of: ({ last }) => last?.gpuUtilization,
@@ -73,10 +78,6 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading
     shown: ({ last }) => ifKnown(last?.maxGpuMiB, size),
     unit: 'MiB',
   },
-  output: { title: 'OUTPUT', of: ({ last }) => last?.output },
-  error: { title: 'ERROR', of: errorOf },
-  reason: { title: 'REASON', of: whyNotDone },
-  doubtful: { title: 'DOUBTFUL', of: ({ outcome }) => outcome?.doubtful },
 };
 
 export const STATE_WORDS: Record<StepResult['state'], string> = {

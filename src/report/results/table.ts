@@ -27,6 +27,7 @@ export function shownColumns(
   const wanted = columns.filter(
     (column) => areChosen || !ONLY_ON_REQUEST.includes(column.heading) || sortedBy.includes(column),
   );
+  if (!areChosen) wanted.sort((a, b) => Number(a.heading === 'output') - Number(b.heading === 'output'));
   const shown = wanted.map((column) => ({ column, cells: [] as string[], show: column.shown ?? column.of }));
   // Row by row, since sorted rows lie scattered in memory.
   for (const row of rows)

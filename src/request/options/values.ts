@@ -136,7 +136,7 @@ export const gpuCount: Kind<GpuCount> = {
     const [, type, amount = value] = /^([\w.+-]+):(.*)$/.exec(value) ?? [];
     if (/^\d*\.\d+$/.test(amount))
       throw new Refusal(
-        `${shown(amount)} is no whole GPU. Only --gpus-per-task takes a part, from 0.01 to 0.99.`,
+        `${shown(amount)} is not a whole number. A part of one GPU is --gpus-per-task=0.01 to 0.99.`,
       );
     return { count: whole(0, LIMITS.ranks).parse(amount), type };
   },
