@@ -37,6 +37,8 @@ export interface LauncherQuestion {
   options: StepOptions;
   ranks: number;
   lone: boolean;
+  /** The run's steps were written one by one on a command line, with no sweep. */
+  ordered?: boolean;
   allocation: Allocation;
   /** What each mpirun that a step names turned out to be. */
   flavours: ReadonlyMap<string, string>;

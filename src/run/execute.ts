@@ -22,7 +22,7 @@ import { Tally } from '../report/tally.ts';
 import type { ShareMember } from '../sharing/member.ts';
 import { openGpus } from './gpus.ts';
 import { openLaunching } from './launching.ts';
-import { suggestPacking, warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
+import { warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
 import type { Runnable } from './prepare.ts';
 import { openRecord } from './record.ts';
 import { type RecordedSteps, Recorder } from './recorder.ts';
@@ -161,7 +161,7 @@ export async function execute(
     );
     reporter.starting?.(tally);
     await member?.join();
-    for (const attach of [warnOfStepLimit, warnOfTimeLimit, suggestPacking, ...(extras.attachments ?? [])])
+    for (const attach of [warnOfStepLimit, warnOfTimeLimit, ...(extras.attachments ?? [])])
       detachers.push(await attach(run));
     await run.submit([...run.queue]);
     letGo();

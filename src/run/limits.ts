@@ -1,7 +1,6 @@
 import { maxOf } from '../base/lists.ts';
 import { after, now } from '../base/timers.ts';
 import { count, duration, number } from '../base/words.ts';
-import { packHint } from '../launchers/packed/hint.ts';
 import { names } from '../report/resources.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import type { Attachment } from './execute.ts';
@@ -57,11 +56,5 @@ export const warnOfStepLimit: Attachment = async ({
       maxOf(running, (step) => Number(step.id.split('.')[1]) + 1),
     ),
   );
-  return undefined;
-};
-
-/** Says once what `--pack` would save, when the steps turn out to be short and many. */
-export const suggestPacking: Attachment = ({ queue, subscribe, reporter }) => {
-  if (reporter.say) subscribe(packHint(queue, now, reporter.say));
   return undefined;
 };

@@ -89,7 +89,7 @@ export async function fitSteps(
     allocation.kind === 'local' ? undefined : request.options['steps-per-node'],
   );
   const launcherFor: PlacementContext['launcherFor'] = (question) =>
-    chooseLauncher({ ...question, allocation, flavours });
+    chooseLauncher({ ...question, allocation, flavours, ordered: request.ordered });
   const resolved = (requests: StepRequest[], mayMisfit?: PlacementContext['mayMisfit']) =>
     resolveSteps(
       { ...request, steps: requests.map((one) => asMpirunLine(one, allocation)) },

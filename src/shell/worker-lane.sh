@@ -1,13 +1,10 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # shared with the other worker*.sh files
 # A lane runs one task at a time. Its tasks write to the pipes on descriptors 7 and 8, which its two relays read.
 
-# Before 4.4, bash may give a task the exit code of an earlier one with its pid, unless a bare `wait` clears those.
-w_keeps_codes=$((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 404))
-
 # The loop calls no function for a task: bash copies a function's body at each call, and after a fork every
 # page that this touches is a fault.
 w_run_lane() {
-  local w_setup='' w_pid w_code w_user w_system w_left
+  local w_setup='' w_pid w_code w_user w_system w_left w_memory w_memory_kills
   while IFS=' ' read -r -u 6 -d ';' w_verb w_size && read -r -u 6 -N "$w_size" w_rest; do
     case $w_verb in
       pin) w_pin "$w_rest" ;;
@@ -15,6 +12,7 @@ w_run_lane() {
       end) w_mark_end "$w_rest" ;;
     esac
     [[ $w_verb == run ]] || continue
+    [[ $w_memory_file ]] && read -r -d '' w_memory <"$w_memory_file"
     {
       # The pipes have a writer now, so the relays may read them to their end.
       echo >&4
@@ -36,12 +34,13 @@ w_run_lane() {
     w_code=$?
     w_now=$EPOCHREALTIME
     [[ $w_now ]] || read -r w_now _ </proc/uptime
-    w_left=0
+    w_left=0 w_memory_kills=
+    ((w_code == 137)) && w_count_memory_kills "$w_memory"
     kill -0 -- "-$w_pid" && w_end_leftovers
     # The CPU time of all the lane's tasks so far.
     IFS=' ' read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ w_user w_system _ </proc/self/stat
-    printf '\036%s exit %s %s %s %s %s\n' "$w_mark" "$w_lane" "$w_code" "$w_now" $((w_user + w_system)) "$w_left" >&3
-    ((w_keeps_codes)) && wait
+    printf '\036%s exit %s %s %s %s %s %s\n' \
+      "$w_mark" "$w_lane" "$w_code" "$w_now" $((w_user + w_system)) "$w_left" "$w_memory_kills" >&3
   done
 }
 
@@ -77,12 +76,13 @@ w_enter() {
   exit 1
 }
 
-# Sets w_program if `exec` would start this program just as `bash -c` does. It gives a script an absolute path as $0.
+# Sets w_program if `exec` would start this program just as `bash -c` does. It gives a script an absolute path as $0,
+# and would run one that has no `#!` in the worker's own bash.
 w_find_program() {
   w_program=$1
   [[ $1 == */* ]] || { hash "$1" && w_program=${BASH_CMDS[$1]}; } || return
   [[ -f $w_program && -x $w_program ]] || return
-  [[ $w_program == /* ]] || { read -r -N 4 w_rest <"$w_program" && [[ $w_rest == ?ELF ]]; }
+  read -r -N 4 w_rest <"$w_program" && [[ $w_rest == ?ELF || ($w_rest == '#!'* && $w_program == /*) ]]
 } 2>/dev/null
 
 w_make_folder_of() { [[ -d ${1%/*}/ ]] || "$w_mkdir" -p -- "${1%/*}"; }

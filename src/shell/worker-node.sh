@@ -31,16 +31,24 @@ w_read_cpus() {
   for w_line in "${w_lines[@]}"; do [[ $w_line == Cpus_allowed_list:* ]] && w_cpus=${w_line#*:?}; done
 }
 
-# How many processes of this step the kernel has killed for lack of memory, under either version of cgroups.
-w_count_memory_kills() {
-  local w_controllers w_path w_file w_key w_value
-  w_memory_kills=0
+# The file that counts this step's processes that the kernel has killed for lack of memory, under either version of
+# cgroups. Without Slurm the cgroup is not the worker's alone.
+w_find_memory_file() {
+  local w_controllers w_path w_file
+  w_memory_file=
+  [[ $w_leftover_signal == KILL ]] || return
   while IFS=: read -r _ w_controllers w_path; do
     case ,$w_controllers, in
       ,,) w_file=/sys/fs/cgroup$w_path/memory.events ;;
       *,memory,*) w_file=/sys/fs/cgroup/memory$w_path/memory.oom_control ;;
       *) continue ;;
     esac
-    while read -r w_key w_value; do [[ $w_key == oom_kill ]] && w_memory_kills=$w_value; done <"$w_file"
+    [[ -r $w_file ]] && w_memory_file=$w_file
   done </proc/self/cgroup
+}
+
+# Sets w_memory_kills from that file's text.
+w_count_memory_kills() {
+  w_memory_kills=
+  [[ $1 =~ oom_kill\ ([0-9]+) ]] && w_memory_kills=${BASH_REMATCH[1]}
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # costep joins the worker*.sh files, this one last
 # The worker of packed steps: the one task of a Slurm step, or without Slurm a child of costep. It takes costep's
 # commands and passes each to a lane. src/launchers/packed/protocol.ts describes the commands and the replies.
-# It runs on bash 4.2 and writes no file. `bash -p` keeps the user's functions out, and every name starts with w_
+# It runs on bash 4.4 and writes no file. `bash -p` keeps the user's functions out, and every name starts with w_
 # to keep clear of the user's variables.
 
 # Those that Slurm is asked to send to a job's steps. They are meant for the tasks.
@@ -9,6 +9,11 @@ w_signals=(HUP INT QUIT TERM USR1 USR2 ALRM URG XCPU)
 
 w_main() {
   local w_server
+  # An older bash cannot give the tasks back the signals that the worker ignores.
+  if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 404)); then
+    echo "--pack needs bash 4.4 or later, and /bin/bash is $BASH_VERSION there" >&2
+    exit 1
+  fi
   trap '' "${w_signals[@]}" CONT PIPE
   # A prolog may have set it, and `read` would give up after that long.
   unset TMOUT
@@ -33,6 +38,7 @@ w_serve() {
   w_watch_signals </dev/null >/dev/null &
   w_watcher=$!
   exec 6>&-
+  w_find_memory_file
   w_greet
   # With -N bash reads the rest in one go, and otherwise a byte at a time.
   while IFS=' ' read -r -d ';' w_verb w_lane w_size && read -r -N "$w_size" w_rest; do
@@ -138,12 +144,13 @@ w_open_lane() {
 
 # Answers only while every process of every lane lives.
 w_check() {
-  local w_pid
+  local w_pid w_memory
   for w_pid in "$w_watcher" "${w_lanes[@]}" "${w_relays[@]}" "${w_flushers[@]}"; do
     [[ -p /proc/$w_pid/fd/6 ]] || w_lost
   done
-  w_count_memory_kills
-  w_report "alive $1 $w_memory_kills"
+  [[ $w_memory_file ]] && read -r -d '' w_memory <"$w_memory_file"
+  w_count_memory_kills "$w_memory"
+  w_report "alive $1 ${w_memory_kills:-0}"
 }
 
 w_main

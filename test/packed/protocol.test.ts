@@ -106,16 +106,29 @@ test("a task's GPU is taken by its position among the worker's", () => {
   expect(viewOf({}, { CUDA_VISIBLE_DEVICES: '2' }).gpusOf(['1'])).toHaveProperty('fault');
 });
 
-test("each of the kernel's kills for memory is put down to one killed task", () => {
+test("each of the kernel's kills for memory is put down to one killed task that was running by then", () => {
   vi.useFakeTimers();
   const heartbeat = new Heartbeat({ send() {}, beat() {}, silent() {} });
   const blamed: boolean[] = [];
-  for (const wasKilled of [false, true, true]) heartbeat.confirm(wasKilled, (was) => blamed.push(was));
+  for (const killsBefore of [undefined, 1, 0, 0]) heartbeat.confirm(killsBefore, (was) => blamed.push(was));
   vi.advanceTimersByTime(1000);
-  for (const serial of [1, 2, 3]) heartbeat.answered(serial, 1);
+  for (const serial of [1, 2, 3, 4]) heartbeat.answered(serial, 1);
   heartbeat.stop();
   vi.useRealTimers();
-  expect(blamed).toEqual([false, true, false]);
+  expect(blamed).toEqual([false, false, true, false]);
+});
+
+test('a kill for memory long ago is not put down to a task that is killed now', () => {
+  vi.useFakeTimers();
+  const heartbeat = new Heartbeat({ send() {}, beat() {}, silent() {} });
+  const blamed: boolean[] = [];
+  for (let beat = 0; beat < 20; beat++) heartbeat.answered(0, 1);
+  for (const _ of [1, 2]) heartbeat.confirm(0, (was) => blamed.push(was));
+  vi.advanceTimersByTime(1000);
+  for (const serial of [1, 2]) heartbeat.answered(serial, serial);
+  heartbeat.stop();
+  vi.useRealTimers();
+  expect(blamed).toEqual([false, true]);
 });
 
 test('a worker that does not answer is reported once for each silence', () => {

@@ -76,11 +76,6 @@ onCluster({ release: '24.11', confine: true }, (cluster) => {
     expect(ran.folder.has('ran')).toBe(false);
   });
 
-  test('a run of many short unpacked steps is told what --pack would save', async () => {
-    const ran = await cluster().sbatch(HEADER, 'costep run --verify=off --each i=1..60 true');
-    expect(ran.err.match(/--pack would save about .* instead of 60\./g)).toHaveLength(1);
-  });
-
   test("a worker on costep's own node ends as any step does", async () => {
     const ran = await cluster().sbatch(
       '-n2',

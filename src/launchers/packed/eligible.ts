@@ -1,9 +1,11 @@
+import { spawnSync } from 'node:child_process';
 import { fstatSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import type { Allocation } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import { groupBy } from '../../base/lists.ts';
 import { OutputPattern } from '../../base/output-pattern.ts';
+import { BASH } from '../../base/shell.ts';
 import { listed, shown } from '../../base/words.ts';
 import { isPacked } from '../../placement/packed.ts';
 import type { LauncherQuestion, Step } from '../../placement/step.ts';
@@ -21,6 +23,7 @@ export function obstacleTo({
   if (options.torch) return '--torch';
   if (options.overlap) return '--overlap';
   if (options.gres?.others.length) return '--gres';
+  if (hasOldBash()) return '--pack needs bash 4.4';
   return lone && hasInput() ? 'standard input' : undefined;
 }
 
@@ -66,6 +69,16 @@ export function refuseSharedStepNumber(steps: readonly Step[]): void {
       );
     }
   }
+}
+
+let isBashOld: boolean | undefined;
+
+/** A worker checks its own node's too. */
+function hasOldBash(): boolean {
+  isBashOld ??= /version ([0-3]\.|4\.[0-3]\.)/.test(
+    String(spawnSync(BASH, ['--version'], { env: {} }).stdout),
+  );
+  return isBashOld;
 }
 
 /** A batch script's input is /dev/null. */

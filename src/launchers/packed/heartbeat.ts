@@ -10,6 +10,8 @@ export interface HeartbeatListener {
 
 const BEAT_SECONDS = 2;
 const SILENT_SECONDS = 30;
+/** A killed process takes no longer than this to give its memory back. */
+const DYING_SECONDS = 30;
 /** Whatever signals a whole worker takes less than this to get round its processes. */
 export const SETTLE_MS = 100;
 
@@ -20,7 +22,10 @@ export class Heartbeat {
   private serial = 0;
   /** Beats are counted, not seconds, so that a suspended job is not taken for a silent worker. */
   private missed = 0;
-  private memoryKills = 0;
+  /** The kills for memory that were put down to a task, or are too old for one. */
+  private accountedKills = 0;
+  /** The count at each of the last beats. */
+  private readonly recentKills: number[] = [];
 
   constructor(private readonly listener: HeartbeatListener) {}
 
@@ -29,14 +34,14 @@ export class Heartbeat {
   }
 
   /**
-   * Calls back if the worker still lives a moment from now, and says whether the kernel has killed for memory.
-   * The worker counts such kills from its start, and each is put down to one task that `wasKilled`.
+   * Calls back if the worker still lives a moment from now. For a task that SIGKILL ended, `killsBefore` is the count of
+   * the kernel's kills for memory at its start. It was one of them if one has come since, lately, and is no other task's.
    */
-  confirm(wasKilled: boolean, callback: (wasForMemory: boolean) => void): void {
+  confirm(killsBefore: number | undefined, callback: (wasForMemory: boolean) => void): void {
     const blame = (memoryKills: number) => {
-      const wasForMemory = wasKilled && memoryKills > this.memoryKills;
-      if (wasForMemory) this.memoryKills++;
-      callback(wasForMemory);
+      const notIts = Math.max(killsBefore ?? Infinity, this.accountedKills);
+      if (memoryKills > notIts) this.accountedKills = notIts + 1;
+      callback(memoryKills > notIts);
     };
     setTimeout(() => this.ask('check', blame), SETTLE_MS);
   }
@@ -49,6 +54,8 @@ export class Heartbeat {
   /** `memoryKills` comes only with the answer to a check. */
   answered(serial: number, memoryKills = 0): void {
     if (serial === 0) this.missed = 0;
+    if (serial === 0 && this.recentKills.push(memoryKills) > DYING_SECONDS / BEAT_SECONDS)
+      this.accountedKills = Math.max(this.accountedKills, this.recentKills.shift() ?? 0);
     const callback = this.waiting.get(serial);
     this.waiting.delete(serial);
     callback?.(memoryKills);

@@ -7,11 +7,12 @@ import { obstacleTo, refuseOwnContainer, refuseSharedStepNumber, unpackedNote } 
 export const packed: Launcher = {
   names: [PACKED],
   choose(question) {
-    if (!question.options.pack || obstacleTo(question)) return undefined;
-    if (question.allocation.kind !== 'local')
-      return { launcher: PACKED, sharedBecause: 'packed', inWorker: true };
-    // A lone step keeps costep's terminal, and has nothing to gain.
-    return question.lone ? undefined : { launcher: PACKED, inWorker: true };
+    const { options, allocation, lone, ordered = true } = question;
+    const isLocal = allocation.kind === 'local';
+    // Without Slurm a worker costs a step no accounting and no enforcement. A lone step keeps costep's terminal.
+    const isWanted = isLocal ? (options.pack ?? !ordered) && !lone : options.pack;
+    if (!isWanted || obstacleTo(question)) return undefined;
+    return { launcher: PACKED, inWorker: true, ...(!isLocal && { sharedBecause: 'packed' }) };
   },
   check: refuseOwnContainer,
   checkAll: refuseSharedStepNumber,

@@ -18,8 +18,8 @@
 //   On standard output:  text LANE STREAM TEXT;  piece LANE STREAM NULS TEXT, then raw bytes, then sent;
 //                        waits LANE STREAM;  closed LANE STREAM TEXT
 //   On standard error:   fact NAME VALUE;  ready DATE CLOCK;  pinned LANE CPUS;  up LANE PID CLOCK;
-//                        exit LANE CODE CLOCK CPU_TICKS KILLED_LEFTOVERS;  signalled NAME first|all;  left TEXT;
-//                        synced SERIAL;  alive SERIAL MEMORY_KILLS;  lost
+//                        exit LANE CODE CLOCK CPU_TICKS KILLED_LEFTOVERS [MEMORY_KILLS_BEFORE];
+//                        signalled NAME first|all;  left TEXT;  synced SERIAL;  alive SERIAL MEMORY_KILLS;  lost
 // slurmstepd writes to the same standard error, so its word that the step is cancelled comes before any exit that follows.
 //
 // A task's own stream has frames too, which end in a NUL: `flush` means nothing to costep, and `end` answers `end`.

@@ -5,21 +5,21 @@ import { usesGpus } from '../../placement/shape.ts';
 import { exportsOf, stepVariables } from '../environment.ts';
 import type { LaunchSpec } from '../launcher.ts';
 import type { Outputs, RankFacts } from '../outputs.ts';
-import { lineOf, onlyProgramOf } from '../shell-line.ts';
-import { commandOf } from '../step-command.ts';
 import { hidingGpus } from '../wrapper.ts';
-import { withoutShell } from './plain-line.ts';
 import { asciiWord } from './protocol.ts';
 import { FOR_TASKS_ONLY } from './script.ts';
+import { type CommandSetting, taskCommand } from './task-command.ts';
 
 /** The bash that a task's process runs. A lane keeps `setup`, so what rarely changes is sent only when it does. */
 export interface TaskScript {
   setup: string;
   run: string;
+  /** As `taskCommand` gives it. */
+  program?: string;
 }
 
 /** What the worker adds to a step. */
-export interface TaskSetting {
+export interface TaskSetting extends Pick<CommandSetting, 'proven'> {
   /** As `WorkerSite.taskVariables` gives them. */
   variables: Environment;
   /** The variables that name its GPUs. */
@@ -57,19 +57,10 @@ export function taskScript(spec: LaunchSpec, setting: TaskSetting): TaskScript {
   const setup = `${folder}${assignments(common, throughEnv)}`;
   const pid = spec.allocation.kind === 'local' ? '' : 'export SLURM_TASK_PID=$BASHPID;';
   const before = `${assignments(own, throughEnv)}${pid}${redirections(files, facts)}`;
-  return { setup, run: before + starting(spec, own, throughEnv, setting.hasBashEnv) };
-}
-
-function starting(spec: LaunchSpec, own: Environment, throughEnv: string[], hasBashEnv: boolean): string {
-  const command = commandOf(spec);
-  const words = [...(throughEnv.length > 0 ? ['/usr/bin/env', ...throughEnv] : []), ...command];
-  const exec = `exec -- ${words.map(asciiWord).join(' ')}`;
-  const isSet = (name: string) => (own[name] ?? spec.env[name]) !== undefined;
-  const line = lineOf(spec.step);
-  const isBareLine = line !== undefined && words.length === 4 && words[3] === line;
-  const program = isBareLine && !hasBashEnv && onlyProgramOf(line, spec.env);
-  const direct = program && withoutShell(line, program, isSet, exec);
-  return direct || exec;
+  const isSet = (name: string) =>
+    (own[name] ?? spec.env[name]) !== undefined || (name === 'BASH_ENV' && setting.hasBashEnv);
+  const { text, program } = taskCommand(spec, { throughEnv, isSet, proven: setting.proven });
+  return { setup, run: before + text, program };
 }
 
 const keptNames = new WeakMap<Environment, string[]>();

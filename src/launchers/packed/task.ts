@@ -25,6 +25,8 @@ export interface TaskHost {
   readonly heartbeat: Heartbeat;
   readonly processes: TaskProcesses;
   readonly taskFraming: Framing;
+  /** The programs that its tasks have started. */
+  readonly proven: Set<string>;
   /** Present once the worker is being ended, since no exit is a task's own from then on. */
   interruption(): ExitReason | undefined;
   /** The task has no further use for the worker. */
@@ -38,6 +40,8 @@ export interface TaskExit {
   at: number;
   cpuSeconds: number;
   killedLeftovers: boolean;
+  /** How many processes of the worker's cgroup the kernel had killed for memory when it started, if SIGKILL ended it. */
+  memoryKillsBefore?: number;
 }
 
 /** What the task left behind is killed when its pipes are still open this long after its end. */
@@ -62,6 +66,7 @@ export class Task implements SignalledTask {
   private readonly attemptEnd: AttemptEnd;
   private view?: NodeView;
   private gpus?: string[];
+  private program?: string;
   private wasSignalled = false;
   private hasExited = false;
   private usage?: Ending['usage'];
@@ -114,15 +119,16 @@ export class Task implements SignalledTask {
     this.output.prepare(placement);
     this.output.open(stepId);
     if (site.isSlurm) lane.pin(view.cpusOf(placement.shares[0]?.cores ?? [], step.shape));
-    lane.run(
-      taskScript(spec, {
-        variables: site.taskVariables(spec),
-        gpus: gpus.variables,
-        files: perRankOf(this.files),
-        facts: rankFactsOf(placement, 0, stepId),
-        hasBashEnv: view.hasBashEnv,
-      }),
-    );
+    const script = taskScript(spec, {
+      variables: site.taskVariables(spec),
+      gpus: gpus.variables,
+      files: perRankOf(this.files),
+      facts: rankFactsOf(placement, 0, stepId),
+      hasBashEnv: view.hasBashEnv,
+      proven: this.host.proven,
+    });
+    this.program = script.program;
+    lane.run(script);
   }
 
   begin(pid: number, start: number): void {
@@ -139,18 +145,18 @@ export class Task implements SignalledTask {
     this.emit({ type: 'witnessed', ranks: [this.witness] });
   }
 
-  exit({ code, at, cpuSeconds, killedLeftovers }: TaskExit): void {
-    const { heartbeat, processes, site } = this.host;
+  exit({ code, at, cpuSeconds, killedLeftovers, memoryKillsBefore }: TaskExit): void {
+    const { heartbeat, processes, proven, site } = this.host;
     const seconds = at - (this.witness?.start ?? at);
     [this.hasExited, this.killedLeftovers] = [true, killedLeftovers];
     if (this.witness) this.witness.end = at;
+    if (this.program && code !== EXIT.notFound && code !== EXIT.notExecutable) proven.add(this.program);
     if (seconds >= MEASURABLE_SECONDS) this.usage = { cpuSeconds };
     if (site.isSlurm && (seconds > WORTH_A_SWEEP_SECONDS || usesGpus(this.spec.step.shape)))
       processes.markForSweep(this.spec.watched.claim);
     const drain = (wasForMemory = false) => this.drain(wasForMemory ? OUT_OF_MEMORY : exited(code));
-    // The worker may be being killed with it, a process at a time. Without Slurm the cgroup is not the worker's alone.
-    if (code > 128 && !this.wasSignalled)
-      heartbeat.confirm(site.isSlurm && code === signalCode('SIGKILL'), drain);
+    // The worker may be being killed with it, a process at a time.
+    if (code > 128 && !this.wasSignalled) heartbeat.confirm(memoryKillsBefore, drain);
     else if (site.isSlurm && seconds >= WORTH_A_SYNC_SECONDS) heartbeat.sync(() => drain());
     else drain();
   }

@@ -39,6 +39,7 @@ export class Worker implements TaskHost {
   readonly taskFraming: Framing;
   /** Settles when its process has ended, and with it all its tasks. */
   readonly gone: Promise<void>;
+  readonly proven = new Set<string>();
   takesTasks = true;
   private readonly host: string;
   private readonly stepSignals: StepSignals;
@@ -150,14 +151,19 @@ export class Worker implements TaskHost {
     else this.hearOfWorker(type, first, rest);
   }
 
-  private hearOfTask(type: string, task: Task | undefined, [value = '', clock, ticks, left]: string[]): void {
+  private hearOfTask(
+    type: string,
+    task: Task | undefined,
+    [value = '', clock, ticks, left, kills]: string[],
+  ): void {
     if (!task?.lane) return;
     const at = secondsOf(clock) + (this.ready?.clockOffset ?? 0);
     if (type === 'pinned') task.lane.cpus = value;
     else if (type === 'up') task.begin(Number(value), at);
     else {
       const cpuSeconds = task.lane.takeCpuSeconds(Number(ticks));
-      task.exit({ code: Number(value), at, cpuSeconds, killedLeftovers: left === '1' });
+      const memoryKillsBefore = kills ? Number(kills) : undefined;
+      task.exit({ code: Number(value), at, cpuSeconds, killedLeftovers: left === '1', memoryKillsBefore });
     }
   }
 

@@ -197,7 +197,10 @@ export const OWN_STEP_OPTIONS = {
     once: true,
     help: 'Run once in each job, on every node, before the steps after it',
   },
-  pack: { kind: is.flag, help: 'Run one-rank steps inside one Slurm step a node, not an srun each' },
+  pack: {
+    kind: is.flag,
+    help: 'Run one-rank steps inside one Slurm step a node, not an srun each (default without Slurm, for sweeps and files)',
+  },
   torch: { kind: is.flag, help: "Set PyTorch's rendezvous and rank variables" },
 } satisfies Table;
 
