@@ -14,7 +14,8 @@ const LINGER_MS = 3000;
 
 /** Whether this process runs in a step of a run that listens. A job that such a step submits inherits the variable. */
 export function isInStep(env: Environment): boolean {
-  return Boolean(env.COSTEP_CLAIM) && env[CALLS]?.split(',')[0] === (env.SLURM_JOB_ID ?? '');
+  const jobs = env[CALLS]?.split(',')[0]?.split('+') ?? [];
+  return Boolean(env.COSTEP_CLAIM) && jobs.includes(env.SLURM_JOB_ID ?? '');
 }
 
 /** Tells the run of the step that this line is in. Returns nothing where that run cannot be reached. */

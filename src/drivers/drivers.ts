@@ -84,7 +84,8 @@ export class Drivers {
       this.server = createServer((socket) => this.accept(socket)).unref();
       await once(this.server.listen(0, isAllHere ? '127.0.0.1' : undefined), 'listening');
       const { port } = this.server.address() as AddressInfo;
-      this.address = [env.SLURM_JOB_ID, isAllHere ? '127.0.0.1' : hostname(), port, this.key].join();
+      const jobs = [env.SLURM_JOB_ID, ...(allocation.components ?? []).map(({ jobId }) => jobId)].join('+');
+      this.address = [jobs, isAllHere ? '127.0.0.1' : hostname(), port, this.key].join();
       this.shim = shim;
       this.env = { ...env, ...shim.functions, [CALLS]: this.address };
       this.envWithFunctions = { ...shim.mpirunFunctions, ...this.env };

@@ -7,7 +7,7 @@ import type { Claim, LedgerChange, NamedWaiter, Signal } from '../engine/ports.t
 import type { Shape } from '../placement/shape.ts';
 import type { RunOptions, StepOptions } from '../request/options/table.ts';
 
-/** Tells a step's processes where their run listens: JOB,HOST,PORT,KEY. */
+/** Tells a step's processes where their run listens: JOB,HOST,PORT,KEY. A heterogeneous job's IDs are joined by "+". */
 export const CALLS = 'COSTEP_CALLS';
 
 /** A line's first message. */

@@ -5,6 +5,8 @@ import source from './become.sh';
 
 const piece = piecesOf(source);
 
+export const KEEPING_GIVEN_VARIABLES = piece('keep_given_variables');
+
 /** `-p` keeps bash from acting on SHELLOPTS, BASH_ENV and exported functions, which it still passes on. */
 export function isolatedBash(script: string, ...words: string[]): string[] {
   return [BASH, '--norc', '-p', '-c', script, 'costep', ...words];

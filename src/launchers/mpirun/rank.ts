@@ -2,6 +2,7 @@ import { GPU_VARIABLES } from '../../allocation/allocation.ts';
 import { quote } from '../../base/shell.ts';
 import type { Environment } from '../../base/tool.ts';
 import { usesGpus } from '../../placement/shape.ts';
+import { KEEPING_GIVEN_VARIABLES } from '../../shim/become.ts';
 import { bindingsOf, type RankBinding } from '../bindings.ts';
 import { usesGpuParts } from '../gpu-parts.ts';
 import type { Launch, LaunchSpec } from '../launcher.ts';
@@ -42,6 +43,7 @@ export function rankLaunch(
       ([name, value = '']) => `[[ \${${name}+set} ]] || export ${name}=${quote(value)}`,
     ),
     ...(changes.shim ? [`PATH=\${PATH/${quote(`${changes.shim}:`).replaceAll('/', '\\/')}}`] : []),
+    ...(line ? [KEEPING_GIVEN_VARIABLES] : []),
     ...(isByRank ? [] : [findingSlot(spec)]),
     ...nodeNumbering(spec, outputs, isByRank ? '$COSTEP_RANK' : SLOT),
   ];
