@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { resolve } from 'node:path';
 import { DIGEST_LENGTH, digest, digestOfText } from '../base/digest.ts';
 import { oncePerList } from '../base/lists.ts';
+import { isSupport } from '../base/support.ts';
 import type { Fingerprint, ListHash, NameKey, StepIdentity, StepKey } from '../record/entries.ts';
 import { withoutValueExports } from '../request/filling/command.ts';
 import type { StepOptions } from '../request/options/table.ts';
@@ -108,6 +109,7 @@ export function stepIdentifier(
       fingerprint,
       key: digest<StepKey>(knownAs === undefined ? byNameOrTurn : [fingerprint, knownAs, repeat]),
       nameKey: nameKeyOf(step, substance),
+      isSupport: supportMarkOf(step),
       untemplated:
         step.templates &&
         fingerprintOf({ ...substance, optional: { ...substance.optional, template: undefined } }),
@@ -118,6 +120,10 @@ export function stepIdentifier(
       resultPatterns: resultPatternsOf(options),
     };
   };
+}
+
+function supportMarkOf(step: StepRequest): true | undefined {
+  return isSupport(step) || undefined;
 }
 
 export function listHashOf(steps: readonly StepIdentity[]): ListHash {

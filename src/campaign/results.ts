@@ -15,7 +15,8 @@ import {
 } from './state.ts';
 
 /** What became of one step over all the runs that had it. */
-export interface StepResult extends Pick<RecordedStep, 'name' | 'key' | 'values' | 'resultPatterns'> {
+export interface StepResult
+  extends Pick<RecordedStep, 'name' | 'key' | 'values' | 'resultPatterns' | 'isSupport'> {
   /** The written step that it came from. */
   written: string;
   state: State | 'running' | 'waiting';
@@ -100,6 +101,7 @@ export function resultsOf(
       key: step.key,
       written: step.written ?? step.name,
       values: step.values,
+      isSupport: step.isSupport,
       resultPatterns: step.resultPatterns,
       state: shown.state,
       outcome: shown.outcome,
@@ -108,7 +110,16 @@ export function resultsOf(
       last: shown.last && !shown.last.isSecondHand ? withJob(shown.last, runOf(shown.last.run)) : undefined,
     };
   }
-  return results;
+  return withSupportSettled(results);
+}
+
+/** Once all the other steps are done, it no longer matters how some job's service or setup step ended. */
+function withSupportSettled(results: StepResult[]): StepResult[] {
+  if (!results.every((result) => result.isSupport || isDone(result))) return results;
+  const outcome: Outcome = { state: 'succeeded', code: 0, cause: { kind: 'served' } };
+  return results.map((result) =>
+    isDone(result) || result.state === 'running' ? result : { ...result, state: 'succeeded', outcome },
+  );
 }
 
 /** It succeeded beyond doubt. */

@@ -7,10 +7,19 @@ import { readRun } from '../record/journal-file.ts';
 import type { RunRecord } from '../record/read.ts';
 import { countsFor } from './arrays.ts';
 import { listOf } from './lists.ts';
-import { CampaignRecords, type RecordPlace, type RunSummary, recordPlaceOf } from './records.ts';
+import {
+  CampaignRecords,
+  type RecordPlace,
+  type RunSummary,
+  recordPlaceOf,
+  UNUSED_LINES,
+} from './records.ts';
 import { resultsOf, type StepResult } from './results.ts';
 
 export type { RunSummary };
+
+/** Without a job, lone steps that are further apart than this were not started by one script. */
+const LONGEST_PAUSE_SECONDS = 3600;
 
 /** A campaign as `report`, `status`, `logs` and `cancel` see it. */
 export interface CampaignView {
@@ -30,6 +39,8 @@ export interface ViewOptions {
   dir?: string;
   /** List every run's steps, and not only the newest run's. */
   all?: boolean;
+  /** Where the newest run had a lone step, list those that were run just before it too, as by an optimiser. */
+  joinsLoneRuns?: boolean;
   /** List the steps of this job array. */
   arrayId?: string;
 }
@@ -38,6 +49,7 @@ export interface ViewOptions {
 export async function viewCampaign({
   dir = '.',
   all,
+  joinsLoneRuns,
   arrayId,
 }: ViewOptions = {}): Promise<CampaignView | undefined> {
   if (!isFolder(dir))
@@ -51,7 +63,28 @@ export async function viewCampaign({
   const [newest] = own;
   if (!newest) return undefined;
   if (all || (arrayId !== undefined && newest.array?.scope === 'task')) return viewOfAll(records, own);
-  return viewOfRun(records, newest);
+  const lone = joinsLoneRuns ? loneRunsIn(own) : [];
+  return lone.length > 1 ? viewOfLoneRuns(records, lone) : viewOfRun(records, newest);
+}
+
+/** The newest runs, for as long as they are lone steps of one job, and all with or all without `--resume`. */
+function loneRunsIn(runs: RunSummary[]): RunSummary[] {
+  const end = runs.findIndex(({ lone, job, resumes, lastAt }, index) => {
+    const next = runs[index - 1];
+    const isLongBefore = next && !job && next.startedAt - lastAt > LONGEST_PAUSE_SECONDS;
+    return !lone || job?.id !== runs[0]?.job?.id || resumes !== runs[0]?.resumes || isLongBefore;
+  });
+  return end < 0 ? runs : runs.slice(0, end);
+}
+
+/** Each call has its own row, even with the same command. Under `--resume` they are attempts at the same steps. */
+async function viewOfLoneRuns(records: CampaignRecords, runs: RunSummary[]): Promise<CampaignView> {
+  const view = runs[0]?.resumes
+    ? viewOfAll(records, runs)
+    : await viewOfRecords(
+        runs.flatMap((run) => readRun(run, UNUSED_LINES) ?? []).map((run) => ({ ...run, series: 'lone' })),
+      );
+  return { ...view, otherSteps: records.stepCount - view.results.length };
 }
 
 /** The campaign as one run saw it: its steps, with their attempts in all runs that count for it. */

@@ -53,7 +53,7 @@ export async function reportCommand(invocation: Invocation): Promise<number> {
 }
 
 async function readCampaign(dir: string, all: boolean): Promise<CampaignView> {
-  const campaign = await viewCampaign({ dir, all });
+  const campaign = await viewCampaign({ dir, all, joinsLoneRuns: true });
   if (campaign) return campaign;
   throw new Refusal(
     `no run is recorded under ${resolve(dir)}. Give the folder that costep ran in, or the run's --run-dir.`,

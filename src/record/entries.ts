@@ -97,6 +97,8 @@ export interface StepIdentity {
   /** The indexes in the run's list of the steps that it comes after, as "0-2,5", and of those that may fail. */
   after?: string;
   afterAny?: string;
+  /** It is a service or a setup step. */
+  isSupport?: true;
   /** Its `--result` patterns, by name. */
   resultPatterns?: Record<string, string>;
 }
@@ -153,6 +155,8 @@ export interface Header {
   array?: { id: string; index: string; scope: 'task' | 'shared' };
   /** A job's runs of one series, such as its `costep srun` lines, are reported as one run. */
   series?: string;
+  /** It ran the only step of a command line. */
+  lone?: true;
   size?: JobSize;
   /** The folder that it ran in, and the path from there to the record where that lies inside. */
   cwd?: string;

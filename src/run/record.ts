@@ -98,6 +98,7 @@ function headerOf({ allocation: { job }, nodeSet, request }: Runnable, steps: Re
     job: job && { id: job.id, cluster: job.cluster, restarts: job.restarts },
     array: task && { ...task, scope: request.options['resume-scope'] ?? 'task' },
     series,
+    lone: (request.lone && !series) || undefined,
     size: job && {
       nodes: nodeSet.nodes.length,
       cpus: nodeSet.cpus,

@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { signalCode } from '../base/signals.ts';
+import { isSupport } from '../base/support.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
@@ -7,7 +8,7 @@ import type { Decisions } from '../campaign/decisions.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
 import { screenOf, stepColour } from '../report/layout.ts';
 import { LiveReport } from '../report/live.ts';
-import { describeAllocation } from '../report/resources.ts';
+import { describeAllocation, names } from '../report/resources.ts';
 import { resumeNotes } from '../report/resuming.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import type { ParsedArguments, Request } from '../request/request.ts';
@@ -95,7 +96,7 @@ function reporterOf(
   live: LiveReport,
   resumeCommand: string,
 ): Reporter {
-  const { allocation, request } = prepared;
+  const { allocation, request, steps } = prepared;
   const outputScreen = screenOf(process.stdout);
   return {
     tell: (event) => live.tell(event),
@@ -105,8 +106,10 @@ function reporterOf(
     starting(tally) {
       for (const note of [...prepared.notes, ...(request.stream ? [] : resumeNotes(decisions))]) say(note);
       const toRun = decisions.left;
+      const support = steps.filter(isSupport);
+      const helped = support.length > 0 ? `, with ${names(support)},` : '';
       if (!request.lone && !request.options.quiet && toRun > 0)
-        say(`running ${count(toRun, 'step')} on ${describeAllocation(allocation)}`);
+        say(`running ${count(toRun, 'step')}${helped} on ${describeAllocation(allocation)}`);
       live.start(tally);
     },
   };

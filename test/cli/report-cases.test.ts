@@ -45,3 +45,13 @@ test('a sweep that succeeds prints a few lines, and one that fails its timeline 
   expect(good).toMatch(/18 succeeded[\s\S]*The plan held/);
   expect(bad).toMatch(/STEP +START[\s\S]*test-7 failed/);
 });
+
+test("a driver's runs are listed together, each with its own result, and an earlier sweep is not", async () => {
+  const { out, err } = await sh(
+    `costep run --each i=1,2 true {i} 2>/dev/null
+     for x in 1 2 3; do echo $x >x; costep run --result 'y=(.*)' cat x >/dev/null; done
+     costep run -J last --result 'y=(.*)' echo 4 >/dev/null
+     costep report --csv --columns name,y,attempts --html page.html | xargs; grep -c 'This machine' page.html`,
+  );
+  expect(out, err).toMatch(/^name,y,attempts cat,1,1 cat,2,1 cat,3,1 last,4,1\n[1-9]/);
+});

@@ -84,6 +84,14 @@ test.concurrent('support runs for each resume that has a client, and only a chan
   ]);
 });
 
+test.concurrent('a run that is killed as its service stops still reads as a full success', async () => {
+  const ran = await sh(
+    `costep run ${DB} --ready output:up bash -c 'trap "touch stopping" TERM; echo up; while sleep 0.1 || :; do :; done' --and true >/dev/null &
+     await test -e stopping; kill -9 $!; wait; costep report | grep steps:`,
+  );
+  expect(ran.out, ran.err).toBe('2 steps: 2 succeeded.\n');
+});
+
 test.concurrent.each([
   ['--service true', 'would never run'],
   ['--service -J db -c "$(nproc)" true --and true', 'true cannot run beside db'],

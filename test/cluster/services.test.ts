@@ -11,6 +11,7 @@ const STAGED = (more) => `steps:
   - name: 'w{i}'
     each: { i: 1..8 }
     after: [stage, db]
+    ignore: events
     ${more}
     command: 'echo $SLURM_JOB_ID $(cat </dev/tcp/{db.host}/{db.port}) >got{i}; await has-lines 1 events; sleep 0.5; test -s /tmp/staged-$SLURM_JOB_ID'`;
 const seenIn = ({ folder }) =>
@@ -77,14 +78,13 @@ onCluster({ release: '24.11' }, (cluster) => {
     const folder = example('redis');
     const run = `PATH=${prefixOf('redis')}/bin:$PATH costep run --resume -f steps.yaml`;
     const header = '-N2 --ntasks-per-node=2';
-    folder.write('counts/s/in-the-way', '');
-    expect((await cluster().sbatch(header, run, folder)).code).not.toBe(0);
+    expect((await cluster().sbatch(header, `mkdir -p counts/s; ${run}`, folder)).code).not.toBe(0);
     const ran = await cluster().sbatch(
       header,
       `rm -r counts/s; ${run}; costep report --csv --columns name,attempts`,
       folder,
     );
-    expect(folder.read('total'), ran.err).toBe('12\n');
+    expect(folder.has('total') && folder.read('total'), ran.out + ran.err).toBe('12\n');
     expect(ran.out).toMatch(/\ndb,2\nload,2\ncount-a,1\n/);
   });
 

@@ -28,7 +28,7 @@ export function nextJob(results: readonly StepResult[]): Advice[] {
     `for ${duration(spanOf(steps))}`,
   ].join(' ');
   const left = results.filter(
-    (result) => !isDone(result) && !hasGoneWrong(result) && result.state !== 'skipped',
+    (result) => !result.isSupport && !isDone(result) && !hasGoneWrong(result) && result.state !== 'skipped',
   );
   const seconds =
     left.length > 0
