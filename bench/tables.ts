@@ -35,7 +35,7 @@ export async function table(shell: Shell): Promise<Figure[]> {
 /** From the start of costep to the first act of the first step, which then ends the run. */
 export async function templates(shell: Shell): Promise<Figure[]> {
   const run = (flags: string, values: string) =>
-    `costep run -Q --local --fail-fast --max-parallel 1 --table cases.csv --mkdir -D 'runs/{name}' ${flags} bash -c 'echo $EPOCHREALTIME >../../first; exit 1' ${values}`;
+    `costep run -Q --local --fail-fast --max-parallel 1 --table cases.csv --mkdir -D 'runs/{name}' ${flags} bash -c 'echo $EPOCHREALTIME >>../../first; exit 1' ${values}`;
   const entrants = [run('--template in.case', ''), run('', '{T} {steps}')];
   const rows = Array.from({ length: CASES }, (_, i) => `c${i},${300 + i},1000\n`);
   const files = {

@@ -31,6 +31,7 @@ export class Progress {
   private readonly learned = new Map<string, { bytes?: number; facts: RunFacts }>();
   private readonly view: Viewpoint;
   private before = this.newMemo();
+  private states = oncePerList((after: number[]) => this.statesOf(after));
 
   constructor(readonly decisions: Decisions) {
     const { view } = decisions;
@@ -46,6 +47,8 @@ export class Progress {
   };
 
   note(index: number, state: State | 'cancelled', claim = ''): void {
+    if (this.successOf(index) || this.shortfalls.has(index))
+      this.states = oncePerList((after) => this.statesOf(after));
     // Another run has done it again.
     if (this.successOf(index)) {
       this.before = this.newMemo();
@@ -73,8 +76,10 @@ export class Progress {
     return known.follows;
   }
 
-  readonly statesBefore = ({ after }: StepRequest): StateBefore[] =>
-    after.map((index) => {
+  readonly statesBefore = ({ after }: StepRequest): StateBefore[] => this.states(after);
+
+  private statesOf(after: number[]): StateBefore[] {
+    return after.map((index) => {
       const { step, action, last } = this.decisions.all[index] as Decision;
       const before = action === 'cancelled' ? action : action === 'not-selected' && last?.outcome?.state;
       const state = this.successOf(index)
@@ -82,6 +87,7 @@ export class Progress {
         : (this.shortfalls.get(index) ?? (before || 'skipped'));
       return { name: step.name, state };
     });
+  }
 
   /** What earlier attempts have left in the way of a step that starts now. */
   pastOf(step: StepRequest, outputs: Outputs): Past {

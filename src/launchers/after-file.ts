@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { oncePerList } from '../base/lists.ts';
 
 export interface StateBefore {
   name: string;
@@ -13,10 +14,14 @@ export interface AfterFile {
   steps: StateBefore[];
 }
 
-export async function writeAfterFile({ file, steps }: AfterFile): Promise<void> {
+const csvOf = oncePerList(async (steps: StateBefore[]) => {
   const { stringify } = await import('csv-stringify/sync');
+  return stringify(steps, { header: true, columns: ['name', 'state'], quoted_match: '\r' });
+});
+
+export async function writeAfterFile({ file, steps }: AfterFile): Promise<void> {
   await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-  await writeFile(file, stringify(steps, { header: true, columns: ['name', 'state'], quoted_match: '\r' }));
+  await writeFile(file, await csvOf(steps));
 }
 
 export function removeAfterFile({ file }: AfterFile): void {

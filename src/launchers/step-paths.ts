@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path';
+import { oncePerList } from '../base/lists.ts';
 import { OutputPattern } from '../base/output-pattern.ts';
 import type { StepRequest } from '../request/step-request.ts';
 
@@ -29,10 +30,14 @@ export function inputPaths(step: Located, before: readonly Located[]): string[] 
     add(dirname(path));
     inputs.add(path);
   };
-  const paths = [...pathsIn(step, step.options.reads), ...before.flatMap(outputsNamedBy)];
+  const paths = [...pathsIn(step, step.options.reads), ...outputsOfAll(before)];
   for (const path of paths) if (inputs.size < MOST_INPUTS) add(path);
   return [...inputs];
 }
+
+const outputsOfAll = oncePerList((steps: readonly Located[]) =>
+  steps.flatMap(outputsNamedBy).slice(0, MOST_INPUTS),
+);
 
 function outputsNamedBy(step: Located): string[] {
   const { output, writes = [] } = step.options;

@@ -57,8 +57,7 @@ export function expansionOf(
     const fillCommand = commandFiller(written.command, (grid ?? NO_GRID).variables);
     return { written, layers, options, grid: grid ?? NO_GRID, templates: grid ? templates : [], fillCommand };
   };
-  const hasValues =
-    set.values.size > 0 || sweptInRun.size > 0 || options.some(({ name }) => SWEEP_OPTIONS.has(name));
+  const hasValues = set.values.size > 0 || sweptInRun.size > 0;
   if (!hasValues) return expansionWith(NO_GRID);
 
   const gridWith = (inTemplates: string[]) => {

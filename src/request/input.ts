@@ -14,7 +14,7 @@ export async function readInput(path: string, isWhole: (text: string) => boolean
 
 /** A saved file often has no last line end. A pipe that has none may have lost its writer. */
 export function isSaved(path: string): boolean {
-  return (path === '-' ? fstatSync(0) : statSync(path)).isFile();
+  return Boolean((path === '-' ? fstatSync(0) : statSync(path, { throwIfNoEntry: false }))?.isFile());
 }
 
 export function endsWithLine(text: string): boolean {

@@ -12,40 +12,31 @@ export function globOf(written: string, swept: Swept): string | undefined {
 
 /**
  * Returns the function that gives the places in `names` of those that match a glob. Each row of a table may have a
- * glob of its own, so a glob is tried only on the names that start, or end, with its plain text.
+ * glob of its own, and trying each on every name would take seconds for 10,000 rows. So a glob is tried only on the
+ * names that start, or end, with its plain text.
  */
 export function globFinder(names: readonly string[]): (glob: string) => number[] {
-  const sorted = (keyOf: (name: string) => string) =>
-    names
-      .map((name, index) => ({ key: keyOf(name), index }))
-      .sort((a, b) => (a.key < b.key ? -1 : Number(a.key > b.key)));
-  const [byStart, byEnd] = [sorted((name) => name), sorted(backwards)];
-  const startingWith = (list: typeof byStart, text: string) => ({
-    list,
-    from: firstIndex(list, ({ key }) => key >= text),
-    to: firstIndex(list, ({ key }) => key >= text && !key.startsWith(text)),
-  });
+  const backwards = (text: string) => text.split('').reverse().join('');
+  const [byStart, byEnd] = [prefixFinder(names), prefixFinder(names.map(backwards))];
   const found = new Map<string, number[]>();
-  return (glob) => {
-    const known = found.get(glob);
-    if (known) return known;
+  const find = (glob: string) => {
     const plain = glob.startsWith('!') ? [] : glob.split(SPECIAL);
-    const [start, end] = [
-      startingWith(byStart, plain[0] ?? ''),
-      startingWith(byEnd, backwards(plain.at(-1) ?? '')),
-    ];
-    const { list, from, to } = start.to - start.from <= end.to - end.from ? start : end;
+    const [start, end] = [byStart(plain[0] ?? ''), byEnd(backwards(plain.at(-1) ?? ''))];
     // A name is no path, so * also matches a slash.
     const matches = picomatch(glob, { bash: true, dot: true });
-    const indexes = list.slice(from, to).flatMap(({ index }) => (matches(names[index] ?? '') ? index : []));
-    found.set(
-      glob,
-      indexes.sort((a, b) => a - b),
-    );
-    return indexes;
+    return [...(start.length <= end.length ? start : end)]
+      .filter((index) => matches(names[index] ?? ''))
+      .sort((a, b) => a - b);
   };
+  return (glob) => found.get(glob) ?? (found.set(glob, find(glob)).get(glob) as number[]);
 }
 
-function backwards(text: string): string {
-  return text.split('').reverse().join('');
+function prefixFinder(keys: readonly string[]): (prefix: string) => Uint32Array {
+  const keyAt = (index: number) => keys[index] ?? '';
+  const sorted = Uint32Array.from(keys.keys()).sort((a, b) => (keyAt(a) < keyAt(b) ? -1 : 1));
+  return (prefix) =>
+    sorted.subarray(
+      firstIndex(sorted, (index) => keyAt(index) >= prefix),
+      firstIndex(sorted, (index) => keyAt(index) >= prefix && !keyAt(index).startsWith(prefix)),
+    );
 }

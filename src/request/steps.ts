@@ -12,12 +12,12 @@ import { defaultName, makeNamesDistinct, namesOf, nameWrittenSteps } from './nam
 import { type RawOption, settle } from './options/raw.ts';
 import { STEP_OPTIONS, type StepOptions, SWEEP_OPTIONS } from './options/table.ts';
 import { Problems, tooManySteps } from './problems.ts';
-import { ResultNames } from './result-names.ts';
+import { checkResultNames, isResult } from './result-names.ts';
 import type { StepRequest } from './step-request.ts';
 import { linkSupport } from './support.ts';
 import { sweptNames } from './sweeps/checks.ts';
-import { type Combination, combinations, namesIn, sizeOf, valuesOf } from './sweeps/combinations.ts';
-import { checkCopies } from './templates/clashes.ts';
+import { type Combination, combinations, sizeOf, valuesOf } from './sweeps/combinations.ts';
+import { refuseClashingCopies } from './templates/clashes.ts';
 import type { TemplateSource } from './templates/source.ts';
 import { copiesOf } from './templates/step-templates.ts';
 import type { WrittenStep } from './written-step.ts';
@@ -34,16 +34,16 @@ export function expandSteps(
 ): StepRequest[] {
   const steps: Unlinked[] = [];
   const sweptInRun = new Map(
-    writtenSteps.flatMap(({ options, place }) =>
-      options.flatMap(sweptNames).map((name) => [name, place] as const),
+    writtenSteps.flatMap(({ defaults = [], options, place }) =>
+      [...defaults, ...context.flags, ...options].flatMap(sweptNames).map((name) => [name, place] as const),
     ),
   );
-  const resultNames = new ResultNames();
+  const results = new Set<RawOption>();
   for (const written of writtenSteps) {
     const expansion = expansionOf(written, context, sweptInRun, problems);
     const { grid, options } = expansion;
     if (steps.length + sizeOf(grid) > LIMITS.steps) throw tooManySteps(written.place);
-    resultNames.add(options, namesIn(grid));
+    for (const raw of options.filter(isResult)) results.add(raw);
     for (const combination of combinations(grid)) {
       steps.push(oneStep(expansion, combination, steps.length, context, problems));
       if (problems.plenty) break;
@@ -57,9 +57,9 @@ export function expandSteps(
     problems,
   );
   linkSupport(steps, !writtenSteps[0]?.defaults, problems);
-  resultNames.check(problems);
+  checkResultNames(results, new Set([...sweptInRun.keys(), ...context.set.values.keys()]), problems);
   const requests = steps.map(({ request }) => request);
-  checkCopies(requests, problems);
+  problems.collect(() => refuseClashingCopies(requests));
   if (areAll) context.set.checkUsed(problems);
   checkMkdir(requests, context, problems);
   problems.refuseIfAny();

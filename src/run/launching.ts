@@ -2,6 +2,7 @@ import { join, resolve } from 'node:path';
 import { errorCode, reasonOf } from '../base/errors.ts';
 import { isCached } from '../base/fresh-files.ts';
 import { pathPart } from '../base/hash.ts';
+import { oncePerList } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { Drivers } from '../drivers/drivers.ts';
@@ -82,6 +83,7 @@ export function openLaunching(
   const hostfiles = join(journal.folder, 'hostfiles');
   let listening: Set<number> | undefined;
   const hasCaches = allocation.kind === 'slurm' && isCached('.');
+  const stepsAt = oncePerList((after: number[]) => after.flatMap((index) => steps[index] ?? []));
   const watch = ({ step, claim, interruptions, attempt }: Assignment): WatchedAttempt => ({
     ...{ claim, interruptions, attempt, stopOn },
     journal: journal.file,
@@ -89,12 +91,7 @@ export function openLaunching(
     after: step.afterAny?.length
       ? { file: resolve(journal.folder, `after-${claim}.csv`), steps: statesBefore?.(step) ?? [] }
       : undefined,
-    inputs: hasCaches
-      ? inputPaths(
-          step,
-          step.after.flatMap((index) => steps[index] ?? []),
-        )
-      : undefined,
+    inputs: hasCaches ? inputPaths(step, stepsAt(step.after)) : undefined,
   });
   const startAttempt: Starter['start'] = (spec, emit) => new AttemptStart(drivers, spec, emit);
   const start = withServices(gpus?.around(startAttempt) ?? startAttempt);

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { parseValue } from '../../src/request/document.ts';
 import { Problems } from '../../src/request/problems.ts';
 import { readRequest } from '../../src/request/request.ts';
-import { scratch } from '../rig/local.ts';
+import { scratch, sh } from '../rig/local.ts';
 
 async function stages(after, size = 3000) {
   const text = `steps:
@@ -21,6 +21,18 @@ test.each(['after: "a-{i}"', 'after: "a-*"', 'after: a-1, after-any: "a-*"'])(
     expect(new Set(second.map((step) => step.afterAny)).size).toBe(1);
   },
 );
+
+test('steps that share a list are skipped, run and resumed as if each had its own', async () => {
+  const run = 'costep run -Q --resume -f s.yaml 2>/dev/null; sort ran | xargs; rm ran';
+  const ran = await sh(`${run}; touch mended; ${run}`, {
+    's.yaml': `defaults: { each: { i: 1..3 } }
+steps:
+  - { name: "a-{i}", command: "test {i} != 2 || ls | grep -q ^mend" }
+  - { name: "b-{i}", after: "a-*", command: "echo b{i} >>ran" }
+  - { name: "c-{i}", after-any: "b-*", command: "echo c{i}:$(grep -c succeeded $COSTEP_AFTER) >>ran" }`,
+  });
+  expect(ran.out).toBe('c1:0 c2:0 c3:0\nb1 b2 b3 c1:3 c2:3 c3:3\n');
+});
 
 test('lists that all differ are refused past the limit', async () => {
   await expect(stages('after: ["a-{j}", "a-*"]')).rejects.toThrow('limit of 5,000,000 links');

@@ -160,6 +160,7 @@ function checkReader({ name, variable, place: { reader } }: Slot, value: string)
 
 function repairFor(reader: ValueReader, name: string, variable: string): string {
   if (reader.context === 'arithmetic') return 'Give it a number.';
+  if (reader.name === 'xargs') return "Give xargs -d '\\n'.";
   if (reader.name === 'ssh')
     return `Quote it for that host's shell, in a shell command: ssh HOST "... $(printf %q {${name}})".`;
   return `Let ${reader.name} expand the variable itself: write "$${variable}" there, inside single quotes or a <<'EOF'. Without the double quotes it is split.`;

@@ -15,7 +15,7 @@ export interface ScriptReader {
 const BOURNE_SHELL = /^(ba|da|z|k)?sh$/;
 const ANY_SHELL = /^((ba|da|z|k|a|c|tc|fi|rba|mk)?sh|\$\{?(SHELL|BASH)\}?)$/;
 /** Programs that run the rest of their arguments as a command. */
-const WRAPPER = /^(env|exec|nice|nohup|setsid|stdbuf|sudo|taskset|timeout|xargs)$/;
+const WRAPPER = /^(env|exec|ionice|nice|nohup|numactl|setsid|stdbuf|sudo|taskset|time|timeout|xargs)$/;
 const SSH_OPTION_WITH_VALUE = /^-[46AaCfGgKkMNnqsTtVvXxYy]*[BbcDEeFIiJLlmOoPpQRSWw]$/;
 
 /** For each program, which of its arguments are shell code. */

@@ -32,10 +32,13 @@ export function secondReadingsIn(script: string, commands: readonly SimpleComman
       ? written(file).startsWith('<(') || ownFiles.includes(pathOf(file))
       : runsItsInput(command.texts);
   });
-  const direct = all.flatMap((command): SecondReading[] => {
+  const direct = all.flatMap((command, at): SecondReading[] => {
     const { words, texts } = command;
     const { name, index } = programOf(texts);
-    const reader = runsItsInput(texts) ? command : fed;
+    const next = all[at + 1];
+    const reader = runsItsInput(texts)
+      ? command
+      : (fed ?? (splitsItsInput(next?.texts ?? []) ? next : undefined));
     const printed = [
       ...targets(/<</, command),
       ...(/^(echo|printf)$/.test(name) ? words.slice(index + 1) : []),
@@ -46,13 +49,20 @@ export function secondReadingsIn(script: string, commands: readonly SimpleComman
         spans: indexes.flatMap((i) => words[i] ?? []),
         isWrapped: index > programIndex(texts),
       })),
-      ...(reader ? [{ name: programOf(reader.texts).name, spans: printed }] : []),
+      ...(reader
+        ? [{ name: reader.texts[0] === 'xargs' ? 'xargs' : programOf(reader.texts).name, spans: printed }]
+        : []),
     ];
   });
   const assigned = commands
     .flatMap(({ words }) => words)
     .flatMap((word) => throughVariable(word, written, direct));
   return [...direct, ...assigned];
+}
+
+/** xargs reads quotes and spaces as a shell does, unless it is given a delimiter or whole lines. */
+function splitsItsInput([program, ...given]: string[]): boolean {
+  return program === 'xargs' && !given.some((word) => /^(-\w*[0dIi]|--(null|delimiter|replace))/.test(word));
 }
 
 /** In `line="echo {v}"; eval $line`, the value reaches a second reader through a variable of the script's own. */

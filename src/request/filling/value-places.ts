@@ -83,7 +83,7 @@ function describe(site: Site): ValuePlace {
   const isWhole = ({ spans, word }: Reading) =>
     spans.length === 1 && textOf(word).trim() === textOf(placeholder);
   // A value that is all that eval, ssh or trap is given is a command, and meant to be run.
-  const readings = site.readings.filter((reading) => !isWhole(reading) || reading.name.endsWith(' -c'));
+  const readings = site.readings.filter((reading) => !isWhole(reading) || / -c$|^xargs$/.test(reading.name));
   const own = { refer: referenceAt(site), misreads: misreadAt(site) };
   const shielded = readings
     .map((reading) => ({ reading, place: throughReader(reading, site) }))
