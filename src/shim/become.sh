@@ -30,7 +30,6 @@ read_parents_bytes() {
 
 # For a bash that goes on to start another. It has made its own of these, and hands on those that it was given.
 keep_given_variables() {
-  local _costep_word
   while IFS= read -r -d '' _costep_word; do
     [[ $_costep_word == @(PWD|OLDPWD|PS[1-4])=* ]] && export "${_costep_word?}"
   done </proc/self/environ

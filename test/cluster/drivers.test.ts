@@ -145,3 +145,16 @@ function onNewerRelease(job) {
     ).toEqual(Array(3).fill([true, 1]));
   });
 }
+
+onCluster({ release: '20.11', accounting: false }, (cluster) => {
+  test('where Slurm shares no GPU, a driver that holds some fails at once, and one with none runs', async () => {
+    const ran = await cluster().sbatch(
+      '-N1 -n4 --gres=gpu:4',
+      `${moduleOf('openmpi')}
+       for flags in '' --gres=none; do for tool in srun mpirun; do costep run -n1 $flags ./case $tool; echo $?; done; done`,
+      cluster().folder({ case: script('$1 -n 2 sleep 0.1') }),
+    );
+    expect(ran.out, ran.err).toBe('125\n125\n0\n0\n');
+    expect(ran.err).toContain('Give costep run --gres=none');
+  });
+});

@@ -57,6 +57,14 @@ describe.skipIf(CPUS.length < 2).each(['openmpi4', 'openmpi5', 'mpich'])('under 
   );
 });
 
+test('a line that has the whole job says nothing, and one in a room with no GPU sees none', async () => {
+  const ran = await sh(
+    `${JOB}; export FAKE_MPI=mpich; costep mpirun -np 6 true; costep run --gres=none mpirun -np 1 ./rank`,
+    FILES,
+  );
+  expect([ran.err, ran.folder.read('seen')]).toEqual(['', `0 n8 ${CPUS[0]} /\n`]);
+});
+
 test("the srun that Open MPI 5 is given can read Debian's release, and does not lie in the system's /tmp", async () => {
   const ran = await sh(`${JOB}; costep mpirun -np 1 true`, {
     ...FILES,

@@ -156,9 +156,9 @@ function localAmendment(spec: LaunchSpec, { request }: MpirunCall): Amendment {
 
 /** The srun that starts mpirun's daemons must take nothing from the header, and hold nothing against other steps. */
 function daemonsAmendment(spec: LaunchSpec, { request: { flavour }, hosts, line }: MpirunCall): Amendment {
-  const { env, allocation, step, nodeSet } = spec;
+  const { env, allocation, step } = spec;
   const variable = SRUN_VARIABLES[flavour];
-  const seesGpus = line ? nodeSet.gpus > 0 : usesGpus(step.shape);
+  const seesGpus = usesGpus(step.shape) || Boolean(line?.keepsGpus);
   const words = [env[variable] ?? [], daemonFlags(spec, seesGpus)].flat().join(' ');
   const kept = [
     ...(line?.keepsGpus ? GPU_VARIABLES : []),

@@ -22,7 +22,6 @@ interface Changes {
 
 /** They describe the step or the rank that costep itself runs in. */
 const OF_NO_NEW_RANK = /^(SLURM_STEP_?ID$|PMIX?_|OMPI_COMM_WORLD_|MPI_LOCAL)/;
-const SLOT = '$((slot + COSTEP_LOCAL_RANK))';
 
 /** The command of a rank that takes its cores and GPUs, reports, and then is the user's program. */
 export function rankLaunch(
@@ -34,37 +33,48 @@ export function rankLaunch(
   const isByRank = call.hosts === 'by-rank';
   const spec = isByRank ? planned : inNodeOrder(planned);
   const { watched } = spec;
+  const slot = isByRank ? '$COSTEP_RANK' : '$((slot + COSTEP_LOCAL_RANK))';
   const outputs = line ? NO_FILES : outputsOf(spec);
   // Where mpirun orders the ranks, only their own word tells where they are.
   const reports = watched && (!isByRank || showsBinding(request)) ? 'witness' : reportsFor(spec);
   const { LC_ALL, ...fallbacks } = fallbacksOf(spec, call, changes);
   const prelude = [
-    ...Object.entries(fallbacks).map(
-      ([name, value = '']) => `[[ \${${name}+set} ]] || export ${name}=${quote(value)}`,
-    ),
-    ...(changes.shim ? [`PATH=\${PATH/${quote(`${changes.shim}:`).replaceAll('/', '\\/')}}`] : []),
+    ...restoringLines(fallbacks, changes),
     ...(line ? [KEEPING_GIVEN_VARIABLES] : []),
     ...(isByRank ? [] : [findingSlot(spec)]),
-    ...nodeNumbering(spec, outputs, isByRank ? '$COSTEP_RANK' : SLOT),
+    ...nodeNumbering(spec, outputs, slot),
   ];
   const restored = { ...restoredOf(spec, call, changes), ...(LC_ALL !== undefined && { LC_ALL }) };
   const command = wrap(spec, {
     rank: rankWords(request.flavour),
     prelude: prelude.join('; '),
-    slot: isByRank ? undefined : SLOT,
+    slot,
     bindings: rankBindings(spec, call),
     // Open MPI takes "-mca" wherever it stands.
     isLauncherWord: (word) => isOpenMpi(request.flavour) && word.startsWith('-'),
+    env: keepsGpus(spec, call) ? {} : hidingGpus(spec),
     ...(line
-      ? { env: {}, outputs, reports: 'none', command: line.rankCommand(restored) }
+      ? { outputs, reports: 'none', command: line.rankCommand(restored) }
       : {
-          env: hidingGpus(spec),
           outputs: watched ? perRankOf(outputs) : outputs,
           reports,
           keep: watched && 'reporting',
         }),
   });
   return { command, outputs, reports };
+}
+
+function keepsGpus({ nodeSet }: LaunchSpec, { line }: MpirunCall): boolean {
+  return line !== undefined && (line.keepsGpus || nodeSet.gpus === 0);
+}
+
+function restoringLines(fallbacks: Environment, { shim }: Changes): string[] {
+  return [
+    ...Object.entries(fallbacks).map(
+      ([name, value = '']) => `[[ \${${name}+set} ]] || export ${name}=${quote(value)}`,
+    ),
+    ...(shim ? [`PATH=\${PATH/${quote(`${shim}:`).replaceAll('/', '\\/')}}`] : []),
+  ];
 }
 
 /** The ranks get these where neither Slurm nor mpirun has given them another, as one that mpirun forks has no step. */

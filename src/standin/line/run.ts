@@ -8,6 +8,7 @@ import type { Caller } from '../../drivers/caller.ts';
 import { LINE_SETTINGS, type LineSettings, lineSettingsOf } from '../../drivers/protocol.ts';
 import type { RunContext, Starter, StartingLauncher } from '../../launchers/launcher.ts';
 import { NodeSet } from '../../placement/node-set.ts';
+import { usesGpus } from '../../placement/shape.ts';
 import type { Step } from '../../placement/step.ts';
 import { describeCause } from '../../report/causes.ts';
 import { settle } from '../../request/options/raw.ts';
@@ -31,6 +32,9 @@ export interface LineJob {
   /** The run of the step that the line is in. */
   caller?: Caller;
 }
+
+/** The line fails, since the plain tool would wait for ever too. */
+export class Deadlock extends Refusal {}
 
 /** What the attempts at one line have come to. */
 export interface LineState {
@@ -94,7 +98,14 @@ export function sayOnceAJob(env: Environment, text: string, topic = text, speak 
 
 /** Runs the line, and returns the real tool's exit code. It refuses only when no rank has started. */
 export async function runLine(line: PlacedLine, job: LineJob, settings: LineSettings): Promise<number> {
-  const { caller } = job;
+  const {
+    caller,
+    allocation: { release },
+  } = job;
+  if (caller?.welcome.holdsGpus && !release.sharesAll && usesGpus(line.facts.shape))
+    throw new Deadlock(
+      `under Slurm ${release.version}, this ${line.facts.tool} would wait for ever for the GPUs that its step holds. Give costep run --gres=none.`,
+    );
   const facts = caller
     ? { ...line.facts, name: `${process.env.COSTEP_STEP}/${line.facts.name}` }
     : line.facts;

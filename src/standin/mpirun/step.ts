@@ -18,7 +18,7 @@ import { handOver, refuseSpoiltBytes } from '../line/hand-over.ts';
 import { besideStep, callFromStep, withWholeNode } from '../line/in-step.ts';
 import type { JobNotes } from '../line/job-notes.ts';
 import { type RealTool, realMpirun } from '../line/real-tool.ts';
-import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
+import { Deadlock, openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
 import { describeGivingUp, describeUnplaced, mpirunLineFacts } from '../line/words.ts';
 import { readHosts } from './hosts.ts';
 import { mpirunStandIn } from './launcher.ts';
@@ -40,13 +40,17 @@ export async function runMpirunLine(name: string, given: string[]): Promise<numb
   if (caller?.welcome.allocation.kind === 'local')
     return handOver({ ...mpirun, env: { ...env, ...unbinding(env) } }, words);
   if (!jobIdIn(env) || (!caller && isInStep(env))) return handOver(besideStep(mpirun), words);
+  return placeOrHandOver(mpirun, words, caller);
+}
+
+async function placeOrHandOver(mpirun: RealTool, words: string[], caller?: Caller): Promise<number> {
   try {
     refuseSpoiltBytes(mpirun, words);
     return await placeLine(mpirun, words, caller);
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof Refusal) || error instanceof Deadlock) throw error;
     const describe = error instanceof JobRefusal ? describeGivingUp : describeUnplaced;
-    if (!(error instanceof MissingProgram)) sayOnceAJob(env, describe(mpirun.name, error.message));
+    if (!(error instanceof MissingProgram)) sayOnceAJob(mpirun.env, describe(mpirun.name, error.message));
     return caller ? handOver(withWholeNode(mpirun, words, caller.welcome), []) : handOver(mpirun, words);
   }
 }

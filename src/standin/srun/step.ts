@@ -14,7 +14,7 @@ import { jobIdIn } from '../../slurm/job.ts';
 import { handOver, refuseSpoiltBytes } from '../line/hand-over.ts';
 import { besideStep, callFromStep } from '../line/in-step.ts';
 import { type RealTool, realSrun } from '../line/real-tool.ts';
-import { openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
+import { Deadlock, openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
 import { describeBypass, describeGivingUp, describeUnplaced, srunLineFacts } from '../line/words.ts';
 import { takesWrapper } from './command.ts';
 import { srunStandIn } from './launcher.ts';
@@ -63,9 +63,6 @@ async function placeOrHandOver(
   }
 }
 
-/** The plain tool would wait for ever too. */
-class Deadlock extends Refusal {}
-
 /** The line means to run within what the step has, as one that looks at it does. */
 function sharesStep(words: string[], env: Environment): boolean {
   return env.SLURM_OVERLAP !== undefined || words.includes('--overlap');
@@ -82,10 +79,6 @@ async function placeLine(
   const alone = resourcesOfLine(srunOptions, allocation, nodeSet, await ownHosts(srunOptions));
   if (caller && !takesWrapper(srunOptions)) throw new Refusal('no shell can stand in front of its ranks');
   const resources = caller ? asShared(alone, allocation) : alone;
-  if (caller?.welcome.holdsGpus && resources.shape.hold === 'exclusive')
-    throw new Deadlock(
-      `under Slurm ${allocation.release.version}, this srun would wait for ever for the GPUs that its step holds. Give costep run --gres=none.`,
-    );
   const step = {
     command: srunOptions.line.command,
     launcher: 'srun',
