@@ -1,4 +1,5 @@
 // Measures each figure of docs/performance.md beside its baseline. Usage: npm run bench [-- NAME...]
+
 import { cpus } from 'node:os';
 import { Cluster } from '../test/rig/cluster.ts';
 import { installImages, whyNoCluster } from '../test/rig/images.ts';
@@ -7,6 +8,7 @@ import { control } from './control.ts';
 import { drivers } from './drivers.ts';
 import { engine, engineStream } from './engine.ts';
 import { type Figure, tableRow } from './figure.ts';
+import { resultFiles } from './files.ts';
 import { gpuWatch, mps } from './gpus.ts';
 import { output, reference, results, throughput } from './launching.ts';
 import { mpirunStandIn } from './mpirun.ts';
@@ -30,6 +32,7 @@ const LOCAL: Benchmarks = {
   verify,
   records,
   manyRuns,
+  resultFiles,
   reportSort,
   control,
   engine,

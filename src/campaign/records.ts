@@ -41,8 +41,8 @@ type ReadFile = JournalContent & Omit<CoveredFile, 'bytes'>;
 /** No step's state depends on these, and they are most of a large journal. */
 export const UNUSED_LINES = ['witnessed', 'waiting', 'described'] as const;
 const ALL_BUT_STEPS = [...UNUSED_LINES, 'launched', 'begun', 'ended', 'amended', 'refused', 'usage'] as const;
-/** A summary is written once the journals that it lacks have this many runs, or this many attempts and it is not the first run. */
-const SUMMARY_WORTH = { runs: 200, attempts: 2000 };
+/** A summary has each step once. It saves time once the journals that it lacks have this many runs, or attempts a step. */
+const SUMMARY_WORTH = { runs: 200, attemptsAStep: 1.5, attempts: 1000 };
 
 /** The records of the runs that were started in this folder, or of those in a `--run-dir`. */
 export function recordPlaceOf(runDir: string | undefined, base = '.'): RecordPlace {
@@ -222,7 +222,8 @@ export class CampaignRecords {
 
   private get isWorthSummarizing(): boolean {
     const { runs, attempts } = this.unsummarized;
-    return runs >= SUMMARY_WORTH.runs || (this.runs.length > 1 && attempts >= SUMMARY_WORTH.attempts);
+    const most = Math.max(SUMMARY_WORTH.attempts, SUMMARY_WORTH.attemptsAStep * this.stepCount);
+    return runs >= SUMMARY_WORTH.runs || attempts > most;
   }
 }
 

@@ -199,7 +199,8 @@ export class FilesOfAttempt implements AttemptFiles {
     const earlier =
       same && !isSuccess(same.outcome) && !same.inputs?.isPartial ? (same.inputs ?? {}) : undefined;
     const checkpoints = new Set(step.options.checkpoint && matchesOf(checkpointsOf(step)));
-    this.noted = inputs.note(step, (path) => {
+    this.noted = inputs.note(step, (path, isProgram) => {
+      if (!isProgram && this.context.written.has(path)) return false;
       if (earlier && !earlier.files?.[path] && !earlier.programs?.[path]) return false;
       const writers = outputs.writers.get(path) ?? [];
       return (
@@ -247,6 +248,9 @@ export class FilesOfAttempt implements AttemptFiles {
     const { inputs, written, outputs } = this.context;
     for (const [path, state] of noted?.named ?? []) {
       if (!inputs.stamps.has(path) || stateOfFile(inputs.stat(path)) === state) continue;
+      // To touch a file, as against a purge, is not to write it.
+      const stamp = noted?.inputs.files?.[path];
+      if (stamp && !written.has(path) && !inputs.hasChanged(path, stamp)) continue;
       finish.written = [...(finish.written ?? []), path];
       written.add(path);
     }

@@ -47,7 +47,7 @@ export class StepInputs {
   }
 
   /** The step's inputs now. Of the files that it names, only those count for which `mayBeInput` holds. */
-  note(step: StepRequest, mayBeInput: (path: string) => boolean): Noted {
+  note(step: StepRequest, mayBeInput: (path: string, isProgram: boolean) => boolean): Noted {
     const { programs, onPath, others, appended } = mentionsOf(step, this.env);
     for (const support of this.supportOf(step)) {
       const more = mentionsOf(support, this.env);
@@ -64,7 +64,12 @@ export class StepInputs {
       const stats = OF_THE_SYSTEM.test(path) ? undefined : this.stat(path);
       if (kind === 'files') named.set(path, stateOfFile(stats));
       const isUsers = stats?.isFile() && (stats.uid === this.uid || !path.startsWith('/'));
-      const stamp = stats && isUsers && mayBeInput(path) && !isIgnored(step, path) && this.quick(path, stats);
+      const stamp =
+        stats &&
+        isUsers &&
+        mayBeInput(path, kind === 'programs') &&
+        !isIgnored(step, path) &&
+        this.quick(path, stats);
       if (stamp) inputs[kind] = Object.assign(inputs[kind] ?? {}, { [path]: stamp });
     };
     // A command that names its program elsewhere too may be what builds it.

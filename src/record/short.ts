@@ -50,7 +50,8 @@ export function restore(line: Line & CompactRanks): void {
   line.shares = [{ host, ranks: 1, cores, memoryMiB, gpus, gpuMiB }];
   line.due ??= line.at;
   line.gpusPerRank ??= gpus.length;
-  Object.assign(line, { ...USUAL_WHEN_PACKED, ...line });
+  line.hold ??= 'shared';
+  line.witnessed ??= true;
 }
 
 function shortLaunch({ shares: [share], due, ...launched }: Launched, at: number): object {

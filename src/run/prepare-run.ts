@@ -42,8 +42,11 @@ export async function prepareRun(
     list === decisions.list && other !== undefined && other.id !== job.allocation.job?.id;
   if (sharesWithJobs || (mayShare(request) && live.some(isOtherJobs))) refuseLogOfSeveralJobs(decisions);
   const leavesLargeSteps = request.options['max-idle'] !== undefined && mayShare(request);
-  const withScope = { ...request, options: { ...request.options, 'resume-scope': earlier.scope } };
-  const prepared = await fitSteps(withScope, job, env, decisions.done, leavesLargeSteps);
+  // With nothing to run and nobody to tell of its steps, a run has no use for their shapes.
+  const isIdle = decisions.left === 0 && !earlier.shareLog?.log.holdings.members.size;
+  const options = { ...request.options, 'resume-scope': earlier.scope };
+  const toFit = { ...request, options, steps: isIdle ? [] : request.steps };
+  const prepared = await fitSteps(toFit, job, env, decisions.done, leavesLargeSteps);
   return { prepared, earlier, decisions, logsToEmpty: logs };
 }
 

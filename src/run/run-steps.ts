@@ -84,14 +84,14 @@ function recordedStepsOf(
   env: Environment,
   sharing?: Sharing,
 ): RecordedSteps {
-  const { source, steps, stream } = prepared.request;
+  const { source, stream } = prepared.request;
   const { all, done, list, view, grounds } = decisions;
   const toRun = all.filter(({ action }) => action === 'run');
   const isListed = all.length >= LEAST_REFERRED_STEPS && earlier.records?.runWithList(list);
   const listed = sharing?.hasCompany
     ? toRun.filter(({ isRerun, state }) => isRerun || isOutdated(state))
     : toRun;
-  const origin = source ?? steps[0]?.options.table;
+  const origin = source ?? all[0]?.step.options.table;
   const decisionAt = (index: number) => all[index] as Decision;
   return {
     done,

@@ -59,11 +59,11 @@ test('the options, and a sweep, apply to every line', async () => {
   expect(ran.out).toBe('line-1-1.out:a1\nline-1-2.out:a2\nline-2-1.out:b1\nline-2-2.out:b2\n');
 });
 
-test('-J numbers the lines, and a resumed run keeps the output of lines that it is not given again', async () => {
+test('-J numbers the lines, and a resumed run sets aside the output of lines that it is not given again', async () => {
   const ran = await sh(
-    `for lines in 'a b' 'c b'; do printf 'echo %s\\n' $lines | ${STREAM} --resume -J try -o '%x.out'; done; grep . *.out`,
+    `for lines in 'a b' 'c b'; do printf 'echo %s\\n' $lines | ${STREAM} --resume -J try -o '%x.out'; done; grep . *.out .costep-replaced/*`,
   );
-  expect(ran.out).toBe('try-1.out:a\ntry-1.out:c\ntry-2.out:b\n');
+  expect(ran.out).toBe('try-1.out:c\ntry-2.out:b\n.costep-replaced/try-1.out:a\n');
 });
 
 test('a line whose input is missing fails by itself', async () => {

@@ -120,17 +120,17 @@ onCluster({ release: '24.11', conf: PREEMPTION }, (cluster) => {
       done
       costep report --all --csv | cut -d, -f2,4 | tail -n +2 | sort | xargs
       mkdir chain; cd chain
-      submit --array=0-1%1 'costep run --resume --each x=a,b bash -c "echo {x} >>ran; [[ {x} == a || -e mended ]]"; touch mended'
+      submit --array=0-1%1 'costep run --resume true; costep run --resume --resume-scope shared --unfinished-code 1 --each x=a,b bash -c "echo {x} >>ran; [[ {x} == a || -e mended ]]"; touch mended'
       await over; xargs <ran`);
     expect(ran.out, ran.err).toBe('0 1 2 3\n2\nsucceeded,1 succeeded,1 succeeded,1 succeeded,2\na b b\n');
-    expect(ran.folder.read('chain/log')).toContain('skipped as done by index 0 of a job array');
+    expect(ran.folder.read('chain/log')).toContain('Say --resume-scope shared if each task goes on');
   });
 
   test.concurrent('a step ended with scancel is not retried, but is resumed', async ({ expect }) => {
     const ran = await cluster().sbatch(
       '-x n8 -n2 --mem=1G',
       `run() { costep run --resume --retries 2 -n1 saver a; echo $? $(<started); }
-       run & await has-lines 1 started; scancel $SLURM_JOB_ID.0; wait; touch go; run`,
+       run & await has-lines 1 started; scancel $(squeue -h -s -j $SLURM_JOB_ID -o '%i %j' | awk '/saver/ { print $1 }'); wait; touch go; run`,
     );
     expect(ran.out.match(/^\d.*/gm), ran.err).toEqual([expect.stringMatching(/^1\d\d a$/), '0 a a']);
   });

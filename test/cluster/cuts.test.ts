@@ -109,4 +109,15 @@ onCluster({ release: '24.11' }, (cluster) => {
       expectFreshFiles(await cluster().sbatch('-N2 -n4', script, cluster().folder(files)));
     },
   );
+
+  test
+    .runIf(process.env.COSTEP_TEST_LONG)
+    .each(fc.sample(editedCampaigns, { numRuns: CAMPAIGNS, unbiased: true }))(
+    'and so does one that goes through costep submit (%#)',
+    async ({ rounds, ...campaign }) => {
+      const submit = 'costep submit --wait --jobs 2 -n2 --mem=1G -t 10 -o job.log';
+      const { script, files } = play({ ...campaign, rounds: rounds.slice(0, 3) }, submit);
+      expectFreshFiles(await cluster().login(script, cluster().folder(files)));
+    },
+  );
 });

@@ -17,12 +17,15 @@ const rowsOf = (json) => JSON.parse(json).steps.map((row) => SAME_COLUMNS.map((c
 describe.each([
   ['6c2f07c', ['chain', 'array']],
   ['f27c47c', Object.keys(RUNS)],
+  ['ec1afcf', Object.keys(RUNS)],
+  ['format-2', Object.keys(RUNS)],
 ])('a record of %s', (commit, runs) => {
   test.each(runs)('opens whole, and resumes with only what is unfinished: %s', async (run) => {
     const [script, unfinished] = RUNS[run];
     const journal = fixture(`records/${commit}/${run}/journal.jsonl`);
     const ran = await sh(
       `. $PROJECT/fixtures/records/runs.sh; export LOG=$PWD/log MENDED=1; : >log
+       ${commit === 'format-2' ? "export COSTEP_IGNORE='[LM]*'" : ''}
        costep report ${run} --all --json >report.json; ${script}; ${script}`,
       { [`${run}/journal.jsonl`]: journal },
     );

@@ -8,12 +8,12 @@ const SRUN_LINES = 'yes "srun -N1 -n1 echo ran" | head -9 | costep run --quiet -
 onCluster({ release: '24.11', confine: true, accounting: false }, (cluster) => {
   const job = (header, script) => cluster().sbatch(header, script);
 
-  test("the header's open mode holds, unless the line has its own", async () => {
+  test("the header's open mode does not reach a step, which has its own", async () => {
     const ran = await job(
       '-n1 --open-mode=append',
-      'echo old >log; costep run -o log echo new; cat log; costep run --open-mode=truncate -o log echo last; cat log',
+      'echo old >log; costep run -o log echo new; cat log; costep run --open-mode=append -o log echo last; cat log',
     );
-    expect(ran.out).toBe('old\nnew\nlast\n');
+    expect(ran.out).toBe('new\nnew\nlast\n');
   });
 
   test('a second level of -m is kept, or said to be set aside', async () => {
