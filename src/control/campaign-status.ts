@@ -6,7 +6,7 @@ import { whyNotRequeued } from '../campaign/requeues.ts';
 import { jobNameOf, type StepResult } from '../campaign/results.ts';
 import { type Submission, submissionsIn } from '../campaign/submissions.ts';
 import { type CampaignView, type RunSummary, viewCampaign } from '../campaign/view.ts';
-import { hasEnded } from '../slurm/liveness.ts';
+import { hasEnded } from '../slurm/job-states.ts';
 import { type QueuedJob, readOwnJobs } from '../slurm/queue.ts';
 import { campaignOf } from './steps.ts';
 

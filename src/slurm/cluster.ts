@@ -23,7 +23,7 @@ export interface Partition {
   hosts: string[];
 }
 
-/** Names a file with `savedText`, which spares each job of an array three requests. */
+/** Under a rate limit it names a file with `savedText`, which spares each job of an array most of its requests. */
 export const SAVED_CLUSTER_VARIABLE = 'COSTEP_SAVED_CLUSTER';
 const SAVED_SECONDS = 24 * 3600;
 const TIMEOUT_MS = 20_000;
@@ -31,6 +31,8 @@ const TIMEOUT_MS = 20_000;
 interface Saved {
   at: number;
   config: string;
+  /** The jobs ask for generic resources, of which their variables tell too little. */
+  hasGres: boolean;
   /** Each kind of node, with its folded hosts. */
   kinds: [string, Hardware][];
 }
@@ -49,22 +51,25 @@ export async function readCluster(name?: string): Promise<Cluster> {
   return { config, hardware: parseNodes(nodes), partitions: parsePartitions(partitions, config) };
 }
 
-export function savedText({ config, hardware }: Cluster): string {
+export function savedText({ config, hardware }: Cluster, hasGres: boolean): string {
   const alike = [...groupBy([...hardware], ([, node]) => JSON.stringify(node))];
   const kinds = alike.map(([text, nodes]) => [foldHosts(nodes.map(([name]) => name)), JSON.parse(text)]);
-  return JSON.stringify({ at: now(), config, kinds });
+  return JSON.stringify({ at: now(), config, hasGres, kinds });
 }
 
 /** What the job's submission saved, if that is recent, is of this cluster, and has all of `hosts`. */
-export function readSavedCluster(env: Environment, hosts: string[]): Omit<Cluster, 'partitions'> | undefined {
+export function readSavedCluster(
+  env: Environment,
+  hosts: string[],
+): (Omit<Cluster, 'partitions'> & Pick<Saved, 'hasGres'>) | undefined {
   const file = env[SAVED_CLUSTER_VARIABLE];
   if (!file) return undefined;
   try {
-    const { at, config, kinds }: Saved = JSON.parse(readIfThere(file) ?? '');
+    const { at, config, hasGres, kinds }: Saved = JSON.parse(readIfThere(file) ?? '');
     const hardware = new Map(kinds.flatMap(([list, node]) => expandHosts(list).map((name) => [name, node])));
     const isOurs = configValue(config, 'ClusterName') === env.SLURM_CLUSTER_NAME;
     const isUsable = isOurs && now() - at < SAVED_SECONDS && hosts.every((host) => hardware.has(host));
-    return isUsable ? { config, hardware } : undefined;
+    return isUsable ? { config, hardware, hasGres } : undefined;
   } catch {
     return undefined;
   }

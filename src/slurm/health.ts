@@ -1,5 +1,6 @@
 import { foldHosts } from '../base/hostlist.ts';
 import { askSlurm } from './client.ts';
+import { holdsNodes } from './job-states.ts';
 import { readJobDetail } from './queries.ts';
 
 export interface Health {
@@ -13,8 +14,6 @@ export interface Health {
 export type Suspension =
   { isSuspended: true } | { isSuspended: false; totalSeconds: number; resumedSecondsAgo: number };
 
-const LIVE_STATES = /^(RUNNING|CONFIGURING|SUSPENDED|RESIZING|SIGNALING|STOPPED)$/;
-
 /** Those of `hosts` that are down or no longer in the job, and the job's state if it has ended. */
 export async function readHealth(jobId: string, hosts: string[]): Promise<Health> {
   const [job, nodes] = await Promise.all([
@@ -22,7 +21,7 @@ export async function readHealth(jobId: string, hosts: string[]): Promise<Health
     askSlurm('scontrol', ['--all', '--oneliner', 'show', 'node', foldHosts(hosts)]),
   ]);
   const { state = 'RUNNING', hosts: held, isPreempted } = job;
-  if (!LIVE_STATES.test(state)) return { lostHosts: [], endState: state };
+  if (!holdsNodes(state)) return { lostHosts: [], endState: state };
   const down = downNodesIn(nodes.ok ? nodes.text : '');
   const kept = new Set(held);
   const lostHosts = hosts.filter((host) => down.has(host) || (kept.size > 0 && !kept.has(host)));

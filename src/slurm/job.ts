@@ -163,6 +163,21 @@ export function assumeFromVariables(env: Environment): Resources & { assumed: st
   };
 }
 
+/** In the batch script of a job with one node, no GPU and whole cores, the variables tell as much as scontrol. */
+export function detailByVariables(env: Environment): JobDetail | undefined {
+  const [host, another] = hostsIn(env);
+  const isSpecial = (name: string) =>
+    /^SLURM_(JOB_GPUS|GPUS|SHARDS|THREADS_PER_CORE|HINT|HET_SIZE)/.test(name);
+  if (!host || another || stepIdIn(env) || env.COSTEP_CLAIM || Object.keys(env).some(isSpecial))
+    return undefined;
+  const { nodes, header } = assumeOneJob(env);
+  return {
+    hosts: [host.name],
+    header,
+    nodes: nodes.map(({ name, memoryMiB }) => ({ name, memoryMiB, gpus: [] })),
+  };
+}
+
 /** The variables tell of this node's GPUs and memory only. */
 function assumeOneJob(env: Environment): { nodes: Node[]; header: Header; assumed: string } {
   const hosts = hostsIn(env);

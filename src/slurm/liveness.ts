@@ -2,7 +2,9 @@ import { groupBy, unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { askSlurm, faultOf } from './client.ts';
 import { jobIdIn } from './job.ts';
+import { hasEnded } from './job-states.ts';
 import { configValue } from './scontrol.ts';
+import { hasTurn } from './turns.ts';
 
 /** One start of a job. A requeued job keeps its ID and counts its restarts. */
 export interface JobStart {
@@ -21,8 +23,6 @@ interface QueueRow {
   restarts: number;
 }
 
-const ENDED =
-  /^(BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|REVOKED|TIMEOUT)$/;
 const TIMEOUT_MS = 30_000;
 
 let knownConfig: string | undefined;
@@ -35,6 +35,9 @@ export async function readLiveness(
   jobs: readonly JobStart[],
   env: Environment,
 ): Promise<{ states: JobLiveness[]; fault?: string }> {
+  // Whichever job finds another dead tells the rest, through the share log.
+  if (jobs.every((job) => mayBeOfSameArray(job, env)) && !hasTurn('liveness', env))
+    return { states: jobs.map(() => 'alive') };
   const site = await readSite(jobs, env);
   if ('fault' in site) return { states: jobs.map(() => 'unknown'), fault: site.fault };
   const { here, hidesOthers } = site;
@@ -52,6 +55,13 @@ export async function readLiveness(
     else if (!cluster) fault = queue.fault;
   }
   return { states: jobs.map((job) => states.get(job) ?? 'unknown'), fault };
+}
+
+/** An array's tasks get their IDs as they start, none below the array's own. */
+function mayBeOfSameArray({ id, cluster }: JobStart, env: Environment): boolean {
+  return (
+    cluster === env.SLURM_CLUSTER_NAME && id !== jobIdIn(env) && Number(id) >= Number(env.SLURM_ARRAY_JOB_ID)
+  );
 }
 
 /** The controller is asked only for what the jobs make necessary, and once. */
@@ -104,10 +114,6 @@ async function readQueue(
       fault: 'squeue printed something other than the columns that it was asked for',
     }
   );
-}
-
-export function hasEnded(state: string): boolean {
-  return ENDED.test(state);
 }
 
 /** `queued` is absent once the controller has forgotten the job. */

@@ -10,12 +10,14 @@ import { readEnclosingStep } from './inherited.ts';
 import {
   assumeFromVariables,
   componentsIn,
+  detailByVariables,
   hostsIn,
   jobIdIn,
   type Resources,
   resourcesOf,
   resourcesOfSummary,
 } from './job.ts';
+import { holdsNodes } from './job-states.ts';
 import {
   configValue,
   type Hardware,
@@ -29,36 +31,37 @@ import {
 type Reading = Resources & Pick<Allocation, 'isGuessed'> & { assumed?: string };
 type HardwareReading = { hardware: Map<string, Hardware>; fault?: string };
 
+const UNKNOWN_RELEASE = `srun does not tell its release; assuming Slurm ${NEWEST.version}`;
+const NOT_ASKED: Answer = { ok: true, text: '' };
+
 /** Reads the allocation of the job that costep runs in. */
 export async function readJob(id: string, env: Environment): Promise<Allocation> {
   const hosts = (componentsIn(env) ?? [env]).flatMap(hostsIn).map(({ name }) => name);
   const saved = readSavedCluster(env, hosts);
+  const known = saved?.hasGres === false ? detailByVariables(env) : undefined;
   const [detailAnswer, config, hardware, stepId] = await Promise.all([
-    show(['--details', 'show', 'job', id], askPatiently),
+    known ? NOT_ASKED : show(['--details', 'show', 'job', id], askPatiently),
     saved?.config ?? askPatiently('scontrol', ['show', 'config']).then(textOf),
     saved ?? readHardware(hosts),
     readEnclosingStep(env),
   ]);
   const hidesNodes = /nodes/.test(configValue(config, 'PrivateData') ?? '');
   const jobAnswer = hidesNodes ? await despiteHiddenNodes(id, detailAnswer) : detailAnswer;
-  const detail = parseJob(textOf(jobAnswer), id);
+  const detail = known ?? parseJob(textOf(jobAnswer), id);
   refuseUnusable(id, detail, jobAnswer);
 
   const release = await readRelease(config);
   const { assumed, ...resources } =
     detail.nodes.length > 0
-      ? await describedResources(env, detail, hosts.length >= detail.nodes.length ? hardware : undefined)
-      : ((hidesNodes ? summarisedResources(env, detail) : undefined) ?? assumedResources(id, env, jobAnswer));
+      ? await describedResources(env, detail, hardware)
+      : undescribedResources(id, env, hidesNodes ? detail : undefined, jobAnswer);
   return {
     kind: 'slurm',
     release: release ?? NEWEST,
     inside: stepId ? { stepId } : undefined,
     job: { ...identityOf(id, detail, config, env), endsAt: endOf(detail, env), ...siteFacts(config) },
     ...resources,
-    assumptions: [
-      ...(assumed ? [assumed] : []),
-      ...(release ? [] : [`srun does not tell its release; assuming Slurm ${NEWEST.version}`]),
-    ],
+    assumptions: [assumed, release ? undefined : UNKNOWN_RELEASE].filter((note) => note !== undefined),
   };
 }
 
@@ -141,9 +144,11 @@ function siteFacts(config: string): Partial<Job> {
 async function describedResources(
   env: Environment,
   detail: JobDetail,
-  known: HardwareReading | undefined,
+  known: HardwareReading,
 ): Promise<Reading> {
-  const { hardware, fault } = known ?? (await readHardware(detail.nodes.map(({ name }) => name)));
+  // The variables may name no node, or not all.
+  const isKnown = known.fault || detail.nodes.every(({ name }) => known.hardware.has(name));
+  const { hardware, fault } = isKnown ? known : await readHardware(detail.nodes.map(({ name }) => name));
   const resources = resourcesOf(env, detail, hardware);
   const knowsThreads = resources.nodes.every(({ smt }) => smt !== undefined);
   return {
@@ -152,17 +157,16 @@ async function describedResources(
   };
 }
 
-function summarisedResources(env: Environment, summary: JobDetail): Reading | undefined {
-  const resources = resourcesOfSummary(env, summary);
-  return (
-    resources && {
-      ...resources,
-      assumed: 'this site hides its nodes (PrivateData); assuming one thread a core',
-    }
-  );
-}
-
-function assumedResources(id: string, env: Environment, jobAnswer: Answer): Reading {
+/** `summary` is the job's record at a site that hides its nodes. */
+function undescribedResources(
+  id: string,
+  env: Environment,
+  summary: JobDetail | undefined,
+  jobAnswer: Answer,
+): Reading {
+  const summarised = summary && resourcesOfSummary(env, summary);
+  if (summarised)
+    return { ...summarised, assumed: 'this site hides its nodes (PrivateData); assuming one thread a core' };
   const why = jobAnswer.ok ? 'scontrol shows no detail of this job' : jobAnswer.reason;
   const resources = assumeFromVariables(env);
   if (resources.nodes.length === 0)
@@ -183,7 +187,7 @@ async function componentIdsOf(jobId: string): Promise<string[]> {
 
 function refuseUnusable(id: string, detail: JobDetail, answer: Answer): void {
   const isUnknown = isUnknownToSlurm(answer);
-  if (isUnknown || !/^(RUNNING|CONFIGURING|SUSPENDED|RESIZING)$/.test(detail.state ?? 'RUNNING')) {
+  if (isUnknown || !holdsNodes(detail.state ?? 'RUNNING')) {
     const state = isUnknown ? 'Slurm knows no such job' : `that job is ${detail.state}`;
     throw new Refusal(
       `SLURM_JOB_ID is ${id}, but ${state}. Start a new allocation with salloc or sbatch, or pass --local.`,

@@ -17,7 +17,7 @@ import {
 import { storageOf } from '../run/requeue/folder.ts';
 import { SAVED_CLUSTER_VARIABLE, savedText } from '../slurm/cluster.ts';
 import { jobIdIn } from '../slurm/job.ts';
-import { hasEnded } from '../slurm/liveness.ts';
+import { hasEnded } from '../slurm/job-states.ts';
 import { readOwnJobs } from '../slurm/queue.ts';
 import { findSubmitted, type SubmittedJobs, sbatch } from '../slurm/sbatch.ts';
 import { addedArray, addedRunWords, exportsAll, sbatchWordsOf } from './additions.ts';
@@ -82,7 +82,7 @@ export async function submit(submission: SubmitRequest): Promise<number> {
     ),
   );
   if (given('wait') === undefined) return 0;
-  return awaitJobs(jobs, async () => {
+  return awaitJobs(jobs, target.isRateLimited, async () => {
     // The jobs have read the files as they were by then, and have acted on --rerun.
     const { options, ...rest } = await submission.readAgain();
     return prepareOnPaper({ ...rest, options: { ...options, rerun: undefined } }, given, target);
@@ -106,11 +106,13 @@ function scriptOf(submission: SubmitRequest, sbatchWords: string[][], requeues: 
 /** Nothing where sbatch named no job, and none was found in the queue. */
 async function send(
   { given, submittedFrom }: SubmitRequest,
-  { cluster }: Target,
+  { cluster, isRateLimited }: Target,
   words: string[],
   script: string,
 ): Promise<SubmittedJobs | undefined> {
-  const saved = cluster.config.includes('rl_enable') ? saveCluster(script, savedText(cluster)) : undefined;
+  const saved = isRateLimited
+    ? saveCluster(script, savedText(cluster, Boolean(given('gres') ?? given('tres-per-task'))))
+    : undefined;
   const env = { SBATCH_WAIT: undefined, [SAVED_CLUSTER_VARIABLE]: saved };
   const answer = await sbatch([...words, script], submittedFrom, env);
   const isTest = given('test-only') !== undefined;

@@ -6,6 +6,7 @@ import type { Hardware } from '../slurm/scontrol.ts';
 /** Where the jobs will run, as far as a login node can tell. The lists are empty where Slurm does not say. */
 export interface Target {
   cluster: Cluster;
+  isRateLimited: boolean;
   partitions: Partition[];
   /** The nodes of those partitions that the jobs may get. */
   nodes: Hardware[];
@@ -29,7 +30,7 @@ export function targetIn(cluster: Cluster, given: SbatchValues): Target {
   const nodes = hosts
     .flatMap((host) => (excluded.has(host) ? [] : (cluster.hardware.get(host) ?? [])))
     .filter(({ features }) => wanted.every((feature) => features.includes(feature)));
-  return { cluster, partitions, nodes };
+  return { cluster, isRateLimited: cluster.config.includes('rl_enable'), partitions, nodes };
 }
 
 /** With a slash in it, sbatch takes the list for a file's name. */

@@ -76,7 +76,7 @@ onCluster({ release: '24.11', conf: PREEMPTION }, (cluster) => {
     const ran = await login(`touch go-a; submit 'exec costep run --requeue --each x=a,b saver {x}'
       await has-lines 2 started; scancel $(<job); await is CANCELLED; restarts`);
     expect(ran.out).toBe('Restarts=0\n');
-    expect(ran.folder.read('log')).toMatch(/is not requeued: its state is (CANCELLED|COMPLETING)/);
+    expect(ran.folder.read('log')).toMatch(/is not requeued: it was cancelled/);
   });
 
   test.concurrent('a run that makes no progress is not requeued', async ({ expect }) => {

@@ -100,9 +100,9 @@ onCluster({ release: '24.11', conf: CONF }, (cluster) => {
   }) => {
     const ran = await login(
       `send() { submit --no-requeue --signal=USR1@110 -x n8 -n2 -- --each x=a,b saver {x}; await has-lines $1 started; scancel -s USR1 $2 $(<array); await over; }
-       send 2; send 4 --batch; touch go; submit -W -x n8 -n2 -- --each x=a,b saver {x}; sort saved finished | xargs`,
+       send 2; states; send 4 --batch; touch go; submit -W -x n8 -n2 -- --each x=a,b saver {x}; sort saved finished | xargs`,
     );
-    expect(ran.out, ran.err + ran.folder.read('log')).toBe('a a a b b b\n');
+    expect(ran.out, ran.err + ran.folder.read('log')).toBe('FAILED\na a a b b b\n');
   });
 
   comesBackAfterGrace(login);

@@ -71,7 +71,7 @@ test('one slow answer makes no guess of the allocation', async () => {
 
 test("what a submission saved of the cluster leaves one question, unless it is old or another cluster's", async () => {
   const folder = slurmSays({ job: record(), node: 'NodeName=n1 CPUTot=2', partition: '' });
-  const saved = savedText(await readCluster());
+  const saved = savedText(await readCluster(), true);
   const env = { SLURM_JOB_ID: '7', SLURM_JOB_NODELIST: 'n1', SLURM_CLUSTER_NAME: 'here' };
   const read = async (text: string) => {
     folder.write('saved', text);
@@ -82,6 +82,7 @@ test("what a submission saved of the cluster leaves one question, unless it is o
   const asked = await read('');
   expect(asked.questions).toBe(3);
   expect(await read(saved)).toEqual({ ...asked, questions: 1 });
+  expect((await read(saved.replace('"hasGres":true', '"hasGres":false'))).questions).toBe(0);
   expect(await read(saved.replace('here', 'there'))).toEqual(asked);
   expect(await read(saved.replace(/"at":[\d.]+/, '"at":1'))).toEqual(asked);
 });

@@ -1,4 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import * as timers from '../../src/base/timers.ts';
 import { livenessOfRuns } from '../../src/campaign/liveness.ts';
 import { livenessOfStart, readLiveness } from '../../src/slurm/liveness.ts';
 import { scratch } from '../rig/local.ts';
@@ -31,7 +32,7 @@ async function askWith(squeue: string, jobs) {
   });
   vi.stubEnv('PATH', folder.path);
   const { states } = await readLiveness(jobs, {});
-  return { states, calls: folder.has('calls') ? folder.lines('calls') : [] };
+  return { states, folder, calls: folder.has('calls') ? folder.lines('calls') : [] };
 }
 
 const job = (id: string, more = {}) => ({ id, restarts: 0, cluster: 'here', ...more });
@@ -53,6 +54,21 @@ test("another cluster is asked of its own jobs, and each only for the user's", a
   const { states, calls } = await askWith(squeue, jobs);
   expect(states).toEqual(['dead', 'alive', 'unknown']);
   expect(calls).toEqual(Array(3).fill(expect.stringContaining(' --me ')));
+});
+
+test('under a rate limit the jobs of an array take turns to ask of each other, but not of older jobs', async () => {
+  const { folder } = await askWith('true', []);
+  const env = {
+    SLURM_JOB_ID: '11',
+    SLURM_ARRAY_JOB_ID: '10',
+    SLURM_CLUSTER_NAME: 'here',
+    COSTEP_SAVED_CLUSTER: `${folder.path}/saved`,
+  };
+  const stateOf = async (id) => (await readLiveness([job(id)], env)).states[0];
+  const clock = vi.spyOn(timers, 'now').mockReturnValue(1000);
+  expect([await stateOf('12'), await stateOf('12'), await stateOf('9')]).toEqual(['dead', 'alive', 'dead']);
+  clock.mockReturnValue(1020);
+  expect(await stateOf('12')).toBe('dead');
 });
 
 test.each([

@@ -1,10 +1,9 @@
-import { mkdirSync } from 'node:fs';
-import { EXIT, errorCode } from '../../base/errors.ts';
+import { EXIT } from '../../base/errors.ts';
 import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
 import { count } from '../../base/words.ts';
-import { SAVED_CLUSTER_VARIABLE } from '../../slurm/cluster.ts';
 import { dismissPendingTasks } from '../../slurm/queue.ts';
+import { hasTurn } from '../../slurm/turns.ts';
 import type { Executed } from '../execute.ts';
 import type { Prepared } from '../prepare.ts';
 import { isCampaignOver } from './rules.ts';
@@ -20,8 +19,9 @@ export async function leaveSubmittedJob(
   if (!isSubmitted(env)) return code;
   // Other jobs have the rest, but a step that is too large for this one is so for all of its array.
   if (leftIdle) return [...tally.unfinished].some(({ tooLarge }) => tooLarge) ? EXIT.leftToOthers : 0;
-  if (!job?.array || !isCampaignOver(tally, stoppedBy)) return code;
-  if (!isFirstToEnd(env)) return code;
+  // A job that waits for this one with afterok must not start on work that was only saved.
+  if (tally.doubtful.length > 0) return code || EXIT.leftToOthers;
+  if (!job?.array || !isCampaignOver(tally, stoppedBy) || !hasTurn('pending', env)) return code;
   const { id } = job.array;
   const pending = await dismissPendingTasks(id, code === 0);
   if (typeof pending !== 'number')
@@ -31,15 +31,4 @@ export async function leaveSubmittedJob(
     say(`the campaign is over; ${code === 0 ? `${jobs} will exit at once` : `cancelled ${jobs}`}`);
   }
   return code;
-}
-
-/** All the jobs that are left see the campaign end. Under a rate limit, only the first looks for pending ones. */
-function isFirstToEnd(env: Environment): boolean {
-  const saved = env[SAVED_CLUSTER_VARIABLE];
-  try {
-    if (saved) mkdirSync(`${saved}.over`);
-    return true;
-  } catch (error) {
-    return errorCode(error) !== 'EEXIST';
-  }
 }

@@ -153,7 +153,9 @@ function whyNot(
 ): string {
   switch (decision.kind) {
     case 'not-running':
-      return `its state is ${decision.state}`;
+      return /^(CANCELLED|COMPLETING)$/.test(decision.state)
+        ? 'it was cancelled, or Slurm ended it'
+        : `its state is ${decision.state}`;
     case 'not-for-time':
       return 'the run was stopped for another reason than its time limit';
     case 'too-early':
