@@ -39,6 +39,8 @@ export class Attempt {
   readonly handle: AttemptHandle;
   readonly launchedAt: number;
   begunAt?: number;
+  /** When its ranks were gone. The wait for its output is no part of its time. */
+  exitedAt?: number;
   /** Why costep ended it. The first reason stands. */
   stopReason?: StopReason;
   /** A rank had failed before costep had any reason to stop it. */
@@ -119,6 +121,7 @@ export class Attempt {
         this.stop(undefined);
         break;
       case 'exited':
+        this.exitedAt ??= this.context.clock.now();
         this.enter('draining');
         this.reportAfter(SLOW_SECONDS, 'draining');
         break;

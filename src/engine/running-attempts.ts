@@ -143,7 +143,7 @@ export class RunningAttempts {
   private async ended(attempt: Attempt, ending: Ending): Promise<void> {
     const { claims, run } = this.parts;
     const launched = this.byStep.get(attempt.step) as Launched;
-    const at = this.ports.clock.now();
+    const at = attempt.exitedAt ?? this.ports.clock.now();
     this.stalls.remove(attempt);
     let { cause } = ending;
     if (run.mayStart() && suspectsNode(launched, ending)) cause = await this.checkHealth(launched, cause);

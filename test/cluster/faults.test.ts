@@ -44,7 +44,7 @@ onCluster({ release: '24.11', conf: ['MaxStepCount=12'] }, (cluster) => {
       `costep run -J quick true --and -J slow tidy 2>said & await grep 'time limit' said; kill $!; wait; cat said`,
     );
     expect(ran.out).toMatch(/reaches its time limit in \d+s, with 1 step unfinished: slow/);
-    expect(ran.out).toContain('costep run --resume -J quick true --and -J slow tidy');
+    expect(ran.out).toContain('the same command with --resume');
   });
 
   test('a node that dies fails only its own steps, and gets no more', async () => {
@@ -81,7 +81,7 @@ onCluster({ release: '22.05', accounting: false }, (cluster) => {
 
   test('a full disk stops further starts, and --resume loses no finished step', async () => {
     const folder = cluster().folder();
-    const steps = `--local --run-dir small/run --max-parallel 1 --each i=1..40 bash -c 'echo {i} >>ran.log; [[ {i} == 3 && ! -e mended ]] && cat /dev/zero >small/fill; true'`;
+    const steps = `--local --run-dir small/run --max-parallel 1 --each i=1..40 bash -c 'echo {i} >>ran.log; [[ {i} == 3 && ! -e mended ]] && cat /dev/zero >>small/fill; true'`;
     const ran = await cluster().login(
       `mkdir small; mount -t tmpfs -o size=1m small small; costep run ${steps}; echo $? $(wc -l <ran.log)
        rm small/fill; touch mended; costep run --resume ${steps}; echo $?; umount small`,

@@ -174,3 +174,9 @@ test('a bug in a listener ends the run with its error', async () => {
   };
   await expect(job.run({ a: { seconds: 1 }, b: {} }).finish()).rejects.toThrow('a bug');
 });
+
+test("the wait for a step's output is no part of its time", async () => {
+  const run = new FakeJob().run({ a: { seconds: 2, drainSeconds: 5 } });
+  await run.finish();
+  expect(run.endOf('a')).toMatchObject({ at: 2, seconds: 2 });
+});
