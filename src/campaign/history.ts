@@ -53,7 +53,7 @@ export function historyOf({ key, last, standing }: StepResult, runs: readonly Ru
     );
     for (const path of since.flatMap((attempt) => attempt.written ?? []))
       written.add(resolve(run.cwd ?? '.', path));
-    Object.assign(history, descriptionIn(run, key));
+    Object.assign(history, descriptionIn(run, run.steps[index]?.key ?? key));
   }
   return last ? withFiles(history, last, runs, written) : history;
 }

@@ -3,7 +3,7 @@ import { findProgram } from '../base/files.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
 import { now } from '../base/timers.ts';
 import { whyNotRequeued } from '../campaign/requeues.ts';
-import { jobNameOf, type StepResult } from '../campaign/results.ts';
+import { hasGoneWrong, jobNameOf, type StepResult } from '../campaign/results.ts';
 import { type Submission, submissionsIn } from '../campaign/submissions.ts';
 import { type CampaignView, type RunSummary, viewCampaign } from '../campaign/view.ts';
 import { hasEnded } from '../slurm/job-states.ts';
@@ -17,7 +17,7 @@ export interface CampaignStatus {
   at: number;
   /** The cluster that `submit -M` sent its jobs to. */
   cluster?: string;
-  /** None until a run has begun, and none while they are older than `submitted`. */
+  /** None until a run has begun, and none while they are older than `submitted`. A service or setup step is among them only if it failed. */
   results: StepResult[];
   /** Its newest submission, until a run of that has begun. */
   submitted?: Submission;
@@ -59,7 +59,7 @@ export async function readCampaignStatus(
   const isOutdated = submitted && runs.length === 0;
   return {
     ...{ folder: resolve(folder), arrayId, cluster, runs, submitted, at: now() },
-    results: isOutdated ? [] : (view?.results ?? []),
+    results: isOutdated ? [] : (view?.results ?? []).filter((step) => !step.isSupport || hasGoneWrong(step)),
     otherSteps: isOutdated ? 0 : (view?.otherSteps ?? 0),
     notRequeued: isOutdated ? undefined : notRequeuedAmong(all),
     jobs: liveJobs(runs, asked, queue),

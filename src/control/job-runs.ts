@@ -31,10 +31,6 @@ export function checkedJobId(text: string): string {
   );
 }
 
-export async function findRuns(jobId: string, env: Environment): Promise<RunRecord[]> {
-  return (await readJobRuns(jobId, env)).runs;
-}
-
 /** The runs that the ledger here knows, and those under the current folder and the job's. */
 export async function readJobRuns(jobId: string, env: Environment): Promise<JobRuns> {
   // After `submit -M`, the job that has this ID here is somebody else's.

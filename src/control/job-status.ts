@@ -5,6 +5,7 @@ import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { keyIn } from '../campaign/add-run.ts';
 import { hasGoneWrong, jobNameOf, type StepResult } from '../campaign/results.ts';
+import { withInnerRuns } from '../drivers/inner-runs.ts';
 import { foreignSteps } from '../ledger/foreign.ts';
 import type { RecordedAttempt, RunRecord, StepRecord } from '../record/read.ts';
 import { readEnclosingStep } from '../slurm/inherited.ts';
@@ -47,14 +48,18 @@ export type WaitingStep = Pick<StepRecord, 'name' | 'waiting'>;
 export async function statusOfJob(id: string, env: Environment): Promise<JobStatus | CampaignStatus> {
   const isCurrent = id === jobIdIn(env);
   const found = await readJobRuns(id, env);
-  const { detail, runs } = found;
-  const live = await liveAmong(runs);
-  if (!isCurrent && meansArray(id, found, live))
+  const { detail } = found;
+  if (!isCurrent && meansArray(id, found, await liveAmong(found.runs)))
     for (const base of found.bases) {
       const status = await readCampaignStatus(base, id);
       if (status) return status;
     }
-  const running = (detail.fault || found.cluster ? undefined : await readRunningSteps(id)) ?? [];
+  const runs = withInnerRuns(found.runs);
+  const live = await liveAmong(runs);
+  // A shim line's step keeps the name that the user gave it.
+  const stepIds = new Set(runningIn(live).map(({ attempt }) => attempt.stepId));
+  const listed = (detail.fault || found.cluster ? undefined : await readRunningSteps(id)) ?? [];
+  const running = listed.filter((step) => !stepIds.has(step.id.replace(/.*\./, '')));
   const claims = new Set(live.flatMap(({ attempts }) => attempts.map(({ claim }) => claim)));
   const others = foreignSteps(running, claims, isCurrent ? await readEnclosingStep(env) : undefined);
   const pastRuns = runs.filter((run) => !live.includes(run));

@@ -4,6 +4,9 @@ import { renameSync, unlinkSync, writeFileSync } from 'node:fs';
 import { lstat, readdir, readFile, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { EXIT, Refusal, reasonOf } from '../base/errors.ts';
+import type { Journal } from '../record/journal.ts';
+
+const POLL_MS = 500;
 
 /** Asks a run to cancel the steps with these keys. Returns the file, which the run removes as it obeys. */
 export function requestCancel({ id, folder = '' }: { id: string; folder?: string }, keys: string[]): string {
@@ -29,8 +32,22 @@ export function withdraw(request: string): boolean {
   }
 }
 
-/** The keys of the steps that the run has been asked to cancel since the last call. */
-export async function takeCancels(folder: string, runId: string): Promise<string[]> {
+/** Obeys `costep cancel` until the returned function is called. inotify does not see what another node writes, so it polls. */
+export function acceptCancels(journal: Journal, cancel: (keys: string[]) => void): () => void {
+  let isOver = false;
+  const timer = setTimeout(async () => {
+    const keys = await takeCancels(journal.folder, journal.run);
+    if (isOver) return;
+    if (keys.length > 0) cancel(keys);
+    timer.refresh();
+  }, POLL_MS);
+  return () => {
+    isOver = true;
+    clearTimeout(timer);
+  };
+}
+
+async function takeCancels(folder: string, runId: string): Promise<string[]> {
   // Listing a folder makes NFS check its cache, where a look-up by name could be a minute old.
   const names = await readdir(folder).catch(() => []);
   const requests = names.filter((name) => name.startsWith(`cancel-${runId}-`));

@@ -5,6 +5,7 @@ import { unique } from '../base/lists.ts';
 import { warnIfUnknown } from '../campaign/liveness.ts';
 import { CampaignRecords, type RecordPlace, recordPlaceOf, UNUSED_LINES } from '../campaign/records.ts';
 import { runDirsIn } from '../campaign/submissions.ts';
+import { innerRunsOf } from '../drivers/inner-runs.ts';
 import { journalsIn, readRuns, runFoldersIn } from '../record/folders.ts';
 import { isOwn } from '../record/journal-file.ts';
 import type { CONTROL_OPTIONS, Values } from '../request/options/table.ts';
@@ -25,9 +26,30 @@ export interface RunSearch {
 /** The user's own runs: those of `--run` or `--job`; or else the current job's or this folder's, then this machine's. */
 export async function ownRuns(options: Values<typeof CONTROL_OPTIONS>): Promise<RunSearch> {
   if (options.run && options.job) throw new Refusal('--run and --job exclude each other. Keep one.');
-  if (options.run) return inRecord(options.run);
+  if (options.run) return withLines(inRecord(options.run));
   const job = options.job ? checkedJobId(options.job) : jobIdIn(process.env);
-  return job && (options.job || !options.local) ? inJob(job, options.job !== undefined) : nearby();
+  return withLines(
+    job && (options.job || !options.local) ? await inJob(job, options.job !== undefined) : nearby(),
+  );
+}
+
+/** After each run come the srun and mpirun lines of its drivers. */
+function withLines(search: RunSearch): RunSearch {
+  return {
+    where: search.where,
+    async *liveGroups() {
+      for await (const group of search.liveGroups()) {
+        yield group;
+        yield await liveAmong(innerRunsOf(group));
+      }
+    },
+    async *runs(name) {
+      for await (const run of search.runs(name)) {
+        yield run;
+        if (!run.series) yield* innerRunsOf([run]).reverse();
+      }
+    },
+  };
 }
 
 function inRecord(folder: string): RunSearch {

@@ -6,16 +6,21 @@ import { count, listed, shown } from '../base/words.ts';
 import { historyOf, type StepHistory } from '../campaign/history.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { readRun } from '../record/journal-file.ts';
+import { type WaitingStep, withWaits } from './job-status.ts';
 import { type LiveRanks, readLiveRanks } from './live-ranks.ts';
 import { findSteps } from './names.ts';
 import type { RunSearch } from './search.ts';
-import { campaignOf, type RunSteps } from './steps.ts';
+import { campaignOf, isQueued, type RunSteps } from './steps.ts';
 
 /** All that `costep show` tells of a step. */
 export interface StepDetail extends StepHistory {
   step: StepResult;
   at: number;
+  /** An srun or mpirun line, which no run resumes. */
+  isLine: boolean;
   goneOutputs: string[];
+  /** Only while it is queued. */
+  waiting?: WaitingStep;
   /** Only while it runs. */
   live?: LiveRanks;
 }
@@ -39,12 +44,36 @@ export async function readStepDetail(
   const exists = existenceCheck();
   // A pattern or a glob is no one file.
   const goneOutputs = history.outputs.filter((path) => !/[%*?[{]/.test(path) && !exists(path));
-  const holder = step.state === 'running' ? found.runs.find(({ id }) => id === step.last?.run) : undefined;
-  const run = holder && readRun(holder);
-  const attempt = run?.attempts.find(({ claim }) => claim === step.last?.claim);
+  // Each job has its own attempt at a service.
+  const open = history.attempts.filter(
+    ({ attempt, run }) => !attempt.outcome && attempt.begunAt && run.liveness !== 'gone',
+  );
+  const current =
+    step.state === 'running'
+      ? (open.findLast(({ run }) => run.id === found.run.id) ?? open.at(-1))
+      : undefined;
+  // The history is read without the ranks' reports.
+  const run = current && readRun(current.run);
+  const attempt = run?.attempts.find(({ claim }) => claim === current?.attempt.claim);
   const asking = run && attempt && readLiveRanks(run, attempt, withStacks);
   const live = asking && (await sayIfSlow("waiting for the step's nodes to answer", asking, 10_000));
-  return { ...history, step, goneOutputs, live, at: now() };
+  return {
+    ...history,
+    step,
+    isLine: Boolean(found.run.series),
+    goneOutputs,
+    live,
+    waiting: isQueued(step) ? waitOf(step, found) : undefined,
+    at: now(),
+  };
+}
+
+function waitOf(step: StepResult, { runs }: RunSteps): WaitingStep | undefined {
+  const live = runs.filter(({ liveness }) => liveness !== 'gone');
+  return withWaits(
+    [step],
+    live.flatMap((run) => readRun(run) ?? []),
+  )[0];
 }
 
 /** A run that was read alone may have had others before it and after it. A shim line has no past. */

@@ -14,6 +14,7 @@ export interface NodeProcess extends ProcessStat {
 /** MPI's come first, since a script that calls mpirun is one rank to costep. */
 const RANK_VARIABLES = ['OMPI_COMM_WORLD_RANK', 'PMI_RANK', 'COSTEP_RANK', 'SLURM_PROCID'];
 const LAUNCHER = /^(srun|mpirun|mpiexec|orted|orterun|prte|hydra_)/;
+const COSTEP = /^(node|costep|MainThread)/;
 const WRAPPER = /^((ba|da|z|k|t?c)?sh|time|timeout|xargs|uv|starter(-suid)?)$|\.sh$/;
 
 export const LIST_PROCESSES = `names='COSTEP_CLAIM|${RANK_VARIABLES.join('|')}'; ${piece('list_processes')}`;
@@ -48,9 +49,18 @@ export function processesOf(all: NodeProcess[], claim: string, ranks: Map<number
     const name = RANK_VARIABLES.find((one) => variables[one] && variables[one] !== parent?.variables[one]);
     return ranks.get(pid) ?? (name ? Number(variables[name]) : parent && rankOf(parent));
   };
+  // A costep within the step, as the shim is, has the launcher and a shell of its own as its children.
+  const isCostep = (seen?: NodeProcess) =>
+    seen !== undefined &&
+    COSTEP.test(seen.command) &&
+    children.get(seen.pid)?.some(({ command }) => LAUNCHER.test(command));
+  const isWrapper = (seen: NodeProcess) =>
+    LAUNCHER.test(seen.command) ||
+    isCostep(seen) ||
+    (WRAPPER.test(seen.command) && (children.has(seen.pid) || isCostep(found.get(seen.parent))));
   return [...found.values()].map((seen) => ({
     ...seen,
     rank: rankOf(seen),
-    isWrapper: LAUNCHER.test(seen.command) || (children.has(seen.pid) && WRAPPER.test(seen.command)),
+    isWrapper: isWrapper(seen),
   }));
 }

@@ -2,7 +2,7 @@ import { reasonOf } from '../base/errors.ts';
 import { systemClock } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
-import { acceptCancels } from '../control/accept.ts';
+import { acceptCancels } from '../control/requests.ts';
 import type { StopCause } from '../engine/causes.ts';
 import { Engine } from '../engine/engine.ts';
 import type { Emit } from '../engine/events.ts';

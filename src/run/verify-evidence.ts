@@ -6,7 +6,7 @@ import { LIMITS } from '../base/limits.ts';
 import { say } from '../base/voice.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { viewOfRecords } from '../campaign/view.ts';
-import { checkedJobId, findRuns } from '../control/job-runs.ts';
+import { checkedJobId, readJobRuns } from '../control/job-runs.ts';
 import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
 import type { Settled, VERIFY_OPTIONS } from '../request/options/table.ts';
 import { shimsThatWereOn } from '../shim/path.ts';
@@ -55,7 +55,7 @@ export async function resultsIn(evidence: Evidence[]): Promise<StepResult[] | un
 
 /** In the job itself, this shell shows which shims are on. */
 async function evidenceOnJobHere(id: string, patience: number, isCurrent: boolean): Promise<Evidence[]> {
-  const evidence = await evidenceOnJob(id, await findRuns(id, process.env), patience, isCurrent);
+  const evidence = await evidenceOnJob(id, (await readJobRuns(id, process.env)).runs, patience, isCurrent);
   return evidence.map((one) => ({ ...one, shims: isCurrent ? shimsThatWereOn() : [] }));
 }
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { readArguments } from '../../src/cli/arguments.ts';
 import { COMMANDS, tableOf } from '../../src/cli/commands.ts';
 import { parseInvocation } from '../../src/cli/invocation.ts';
+import { cutCommandLine } from '../../src/request/argv.ts';
 import { settle } from '../../src/request/options/raw.ts';
 import { sh } from '../rig/local.ts';
 
@@ -9,8 +9,8 @@ import { sh } from '../rig/local.ts';
 async function meaning(command, ...words) {
   if (command !== 'run' && command !== 'plan')
     return settle(tableOf(command), parseInvocation([command, ...words]).options);
-  const { request, paper } = await readArguments(command, [...words, 'app']);
-  return { ...request.steps[0].options, ...request.options, ...paper };
+  const { steps, runOptions } = cutCommandLine([...words, 'app'], '--and');
+  return settle(tableOf(command), [...steps[0].options, ...runOptions]);
 }
 
 const OPTIONS = Object.keys(COMMANDS)
@@ -25,7 +25,7 @@ test('no option that takes a value has a --no- form', async () => {
 });
 
 test('every flag is turned on and off alike, and the last word counts', async () => {
-  for (const { command, name } of OPTIONS.filter(({ kind, name }) => !kind.hint && name !== 'stream')) {
+  for (const { command, name } of OPTIONS.filter(({ kind }) => !kind.hint)) {
     const forms = [[`--${name}`], [`--${name}=yes`], [`--${name}=off`], [`--${name}`, `--no-${name}`]];
     const values = await Promise.all(forms.map(async (words) => (await meaning(command, ...words))[name]));
     expect(values, `${command} --${name}`).toEqual([true, true, false, false]);

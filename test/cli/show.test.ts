@@ -79,3 +79,19 @@ test('show tells what made a result, and what has changed since', async () => {
   expect(ran.folder.json('sum')).toMatchObject({ program: '/usr/bin/cat', attempts: [{}, {}], ranks: [] });
   expect([ran.code, ran.err]).toEqual([125, expect.stringContaining('Name one: sim-1 or sim-2')]);
 });
+
+test('show says what a step waits for, and status counts no setup step as work', async () => {
+  const ran = await sh(
+    `costep run -f s.yaml &>said & await test -e up; await bash -c 'costep show last | grep waits'; costep show last | head -1
+     touch go; wait; costep status | sed -n 2p | cut -d: -f2; costep show stage | sed -n 2p`,
+    {
+      's.yaml': `steps:
+        - { name: stage, setup: true, command: 'true' }
+        - { name: first, after: stage, command: 'touch up; await test -e go' }
+        - { name: last, after: first, command: 'true' }`,
+    },
+  );
+  expect(ran.out, ran.err).toMatch(
+    /^last waits for its turn.*\n 2 of 2 steps done.\nEach job that needs it runs it anew.\n$/m,
+  );
+});

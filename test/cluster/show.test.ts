@@ -79,7 +79,7 @@ onCluster({ release: '24.11' }, (cluster) => {
         'closed.py': `import ctypes, time\nctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\nprint(1, file=open('up', 'a'), flush=True)\ntime.sleep(99)\n`,
       },
     );
-    expect(ran.out, ran.said).toMatch(/^0 +n8 +\d+ +python3 .*no stack, since the node forbids tracing/ms);
+    expect(ran.out, ran.said).toMatch(/^0 +n\d+ +\d+ +python3 .*no stack, since the node forbids tracing/ms);
   });
 
   test("a rank's GPU use is read on its node", async () => {
@@ -94,6 +94,26 @@ onCluster({ release: '24.11' }, (cluster) => {
     expect(ran.out.match(/ nvidia\d 100% 1518M$/gm), ran.out + ran.said).toHaveLength(2);
   });
 
+  test("an srun line and a driver's inner step are steps like any other", async () => {
+    const ran = await whileRunning(
+      `costep srun -N1 -n1 --exact --mem=100M -J line ./hold &
+       costep run -J driver -n1 python3 -c 'import os; os.system("srun -N1 -n1 --mem=100M -J inner ./hold")'; wait`,
+      2,
+      `job=$(squeue -h -t R -o %A); await bash -c "costep status $job | grep -c '^[a-z/]* *$job\\.[0-9]' | grep 3" >/dev/null
+       costep status $job --json; for name in line driver driver/inner; do costep show $name --stacks --json; done; costep cancel driver/inner >&2`,
+      { hold: '#!/bin/bash\necho >>up; exec sleep 99' },
+    );
+    const [status, line, driver, inner] = ran.out
+      .trim()
+      .split('\n')
+      .map((text) => JSON.parse(text));
+    expect(status, ran.said).toMatchObject({ running: { length: 3 }, foreign: [] });
+    for (const one of [line, inner])
+      expect(one).toMatchObject({ command: ['./hold'], ranks: [{ program: 'sleep' }] });
+    expect(new Set(driver.stacks.map(({ program }) => program))).toEqual(new Set(['python3', 'sleep']));
+    expect(ran.err).toContain('Cancelled: driver/inner');
+  });
+
   test('with no tracer, and inside another job, the ranks are still shown', async () => {
     const ran = await whileRunning(
       `costep run -J idle -n4 --no-witness bash -c 'echo >>up; sleep 99; true'`,
@@ -101,7 +121,7 @@ onCluster({ release: '24.11' }, (cluster) => {
       `await bash -c 'costep show idle | grep "^3 "' >/dev/null; srun -Q -n1 -w n10 --mem=500M costep show idle --stacks --job $(squeue -h -t R -o %A)`,
     );
     expect(ran.out, ran.said).toMatch(
-      /^3 +n9 +\d+ +sleep +sleeping +0%.*Ranks 0-3 .*no stack, since none of eu-stack/ms,
+      /^3 +n\d+ +\d+ +sleep +sleeping +0%.*Ranks 0-3 .*no stack, since none of eu-stack/ms,
     );
   });
 });

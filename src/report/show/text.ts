@@ -6,18 +6,15 @@ import { lineOf } from '../../launchers/shell-line.ts';
 import { stackLines } from '../processes.ts';
 import { stateWordOf, whyNotDone } from '../results/columns.ts';
 import { whyItRuns } from '../resuming.ts';
+import { waitLine } from '../status/job.ts';
 import { attemptLines } from './attempts.ts';
 import { rankLines } from './ranks.ts';
 
 const MOST_LINES_OF_A_FIELD = 12;
 
 export function detailLines(detail: StepDetail): string[] {
-  const { step, live } = detail;
-  const why = whyNotDone(step);
-  const heading = [
-    `${step.name}: ${stateWordOf(step)}${why ? ` (${why})` : ''}.`,
-    describeStanding(detail) ?? [],
-  ].flat();
+  const { live } = detail;
+  const heading = [...headline(detail).split('\n'), describeStanding(detail) ?? []].flat();
   const parts = [
     heading.map(printable),
     fieldLines(detail),
@@ -30,9 +27,16 @@ export function detailLines(detail: StepDetail): string[] {
     .flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
 }
 
+function headline({ step, waiting, at }: StepDetail): string {
+  if (waiting) return waitLine(waiting, at);
+  const why = step.standing.kind === 'cancelled' ? undefined : whyNotDone(step);
+  return `${step.name}: ${stateWordOf(step)}${why ? ` (${why})` : ''}.`;
+}
+
 /** Nothing while a run has the step. */
-export function describeStanding({ step, state }: StepDetail): string | undefined {
-  if (isPending(step)) return undefined;
+export function describeStanding({ step, state, isLine }: StepDetail): string | undefined {
+  if (isPending(step) || isLine) return undefined;
+  if (step.isSupport) return 'Each job that needs it runs it anew.';
   if (state.kind === 'done')
     return `Its result stands by its own files${step.last?.follows ? ', unless a step before it has to run again' : ''}.`;
   if (state.kind === 'cancelled') return 'It stays cancelled until --rerun names it.';

@@ -84,7 +84,7 @@ function describeGpus(shares: RecordedAttempt['shares']): string {
   return clipped(parts.filter(Boolean).join(' '), 60);
 }
 
-function waitLine({ name, waiting: wait }: WaitingStep, at: number): string {
+export function waitLine({ name, waiting: wait }: WaitingStep, at: number): string {
   if (!wait) return `${name} waits ${IN_LINE}.`;
   return `${name} waits (${duration(at - wait.since)} so far) ${wait.reason.replaceAll('\n', '\n  ')}`;
 }

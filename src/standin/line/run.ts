@@ -1,5 +1,6 @@
 import type { Allocation } from '../../allocation/allocation.ts';
 import { isSystemError, Refusal } from '../../base/errors.ts';
+import { findProgram } from '../../base/files.ts';
 import { signalCode } from '../../base/signals.ts';
 import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
@@ -10,6 +11,7 @@ import type { RunContext, Starter, StartingLauncher } from '../../launchers/laun
 import { NodeSet } from '../../placement/node-set.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import type { Step } from '../../placement/step.ts';
+import type { Description } from '../../record/entries.ts';
 import { describeCause } from '../../report/causes.ts';
 import { settle } from '../../request/options/raw.ts';
 import { loadSettings } from '../../request/options/settings.ts';
@@ -115,6 +117,8 @@ export async function runLine(line: PlacedLine, job: LineJob, settings: LineSett
     recorded: identifySteps({ steps: runnable.steps, lone: true }, '.'),
     done: new Set<number>(),
     series: 'srun',
+    header: { cwd: process.cwd(), modules: process.env.LOADEDMODULES?.split(':').filter(Boolean) },
+    describe: (): Description => [line.step.command, null, findProgram(line.step.command[0] ?? '')],
   };
   const state: LineState = { refusals: 0 };
   const standIn: StartingLauncher = {
