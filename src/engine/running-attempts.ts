@@ -179,7 +179,7 @@ export class RunningAttempts {
 
   private requeueClient({ step, assignment, begunAt }: Attempt, service: Step): void {
     const hadBegun = begunAt !== undefined;
-    if (hadBegun) this.parts.retries.countsOf(step).restarted++;
+    if (hadBegun) this.restart(step);
     this.emit({
       type: 'requeued',
       assignment,
@@ -187,6 +187,12 @@ export class RunningAttempts {
       hadBegun,
     });
     this.parts.steps.requeue(step);
+  }
+
+  /** Its wait starts anew, or the verdict would find it late by the time that it has run. */
+  private restart(step: Step): void {
+    this.parts.retries.countsOf(step).restarted++;
+    this.parts.waits.begin(step);
   }
 
   private settle(launched: Launched, ending: Ending, at: number): void {
@@ -225,7 +231,7 @@ export class RunningAttempts {
   /** Queues the step again, using no retry, if the attempt ended by no fault of the step's. */
   private requeues(launched: Launched, seen: LaunchCause): boolean {
     const { step, assignment, begunAt } = launched.attempt;
-    const { steps, retries, waits, run } = this.parts;
+    const { steps, waits, run } = this.parts;
     const hadBegun = begunAt !== undefined;
     const cause: LaunchCause =
       !hadBegun && run.stoppedBy()?.kind === 'job-ended'
@@ -233,7 +239,7 @@ export class RunningAttempts {
         : seen;
     const then = this.faults.actOn(launched, cause);
     if (then === 'count') return false;
-    if (hadBegun) retries.countsOf(step).restarted++;
+    if (hadBegun) this.restart(step);
     if (cause.kind === 'port-taken') waits.hadNoRoom(step);
     this.emit({ type: 'requeued', assignment, cause, hadBegun });
     const overdue =

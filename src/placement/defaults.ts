@@ -3,7 +3,7 @@ import { firstIndex, range } from '../base/lists.ts';
 import type { NodeSet } from './node-set.ts';
 import { place } from './place.ts';
 import { Pool } from './pool.ts';
-import type { Shape } from './shape.ts';
+import { type Shape, sharesGpu } from './shape.ts';
 import type { Form } from './step.ts';
 
 /**
@@ -31,18 +31,32 @@ export function withFittingDefaults(form: Form, nodeSet: NodeSet, header?: Heade
   return { ...form, shape: fitting, unfitDefaults: { cpusPerRank, gpusPerRank, oneGpuEachFits } };
 }
 
+/**
+ * A job of one task with 16 CPUs would run steps one at a time, however they share its GPU. So a part of a GPU gets no
+ * more than that part of the CPUs, and the `count` steps of an `--mps` that names no part divide them.
+ */
+export function withCpusToShare(form: Form, nodeSet: NodeSet, count: number): Form {
+  const { shape, defaulted } = form;
+  if (!defaulted.cpus || !(shape.gpuPart || (shape.mps && sharesGpu(shape)))) return form;
+  const ranksAtOnce = shape.gpuPart ? nodeSet.gpus * Math.floor(1 / shape.gpuPart) : count * shape.ranks;
+  const cpus = Math.max(1, Math.floor(nodeSet.cpus / ranksAtOnce));
+  if (cpus >= shape.cpusPerRank) return form;
+  const unfitDefaults = { cpusPerRank: form.unfitDefaults?.cpusPerRank ?? shape.cpusPerRank, gpusPerRank: 0 };
+  return { ...form, shape: withCpus(form, shape, cpus), unfitDefaults };
+}
+
 function sharingGpus({ shape, options }: Form, gpusPerNode: number): Shape {
   const perGpu = options['mem-per-gpu'];
   const memory = perGpu && { memoryPerRank: 0, memoryPerNode: perGpu * gpusPerNode };
   return { ...shape, gpusPerRank: 0, gpusPerNode, ...memory };
 }
 
-function withMostCpus({ options }: Form, shape: Shape, fits: (shape: Shape) => boolean): Shape[] {
-  const withCpus = (cpusPerRank: number) => ({
-    ...shape,
-    cpusPerRank,
-    memoryPerRank: cpusPerRank * (options['mem-per-cpu'] ?? Math.ceil(shape.memoryPerRank / cpusPerRank)),
-  });
-  const most = firstIndex(range(shape.cpusPerRank - 1, 1), (cpus) => !fits(withCpus(cpus)));
-  return most > 0 ? [withCpus(most)] : [];
+function withMostCpus(form: Form, shape: Shape, fits: (shape: Shape) => boolean): Shape[] {
+  const most = firstIndex(range(shape.cpusPerRank - 1, 1), (cpus) => !fits(withCpus(form, shape, cpus)));
+  return most > 0 ? [withCpus(form, shape, most)] : [];
+}
+
+function withCpus({ options }: Form, shape: Shape, cpusPerRank: number): Shape {
+  const memoryPerCpu = options['mem-per-cpu'] ?? Math.ceil(shape.memoryPerRank / cpusPerRank);
+  return { ...shape, cpusPerRank, memoryPerRank: cpusPerRank * memoryPerCpu };
 }

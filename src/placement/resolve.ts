@@ -7,7 +7,7 @@ import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { forComponent } from './components.ts';
 import { asRound } from './deal.ts';
-import { withFittingDefaults } from './defaults.ts';
+import { withCpusToShare, withFittingDefaults } from './defaults.ts';
 import { type GpuRequest, gpuRequestOf, mentionsGpus, withGpuTotal } from './gpu-request.ts';
 import { leavesGpus, picksOwnGpus, refuseLostGpus, withDealtGpus, withSharingRules } from './gpu-sharing.ts';
 import { gresCounts } from './gres.ts';
@@ -49,6 +49,7 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
     const mayMisfit = steps.every(({ index }) => context.mayMisfit?.(index));
     const role = {
       lone: request.lone,
+      count: request.stream ? Infinity : request.steps.length,
       isDealtGpus: (dealsGpus || options.mps === true) && !picksOwnGpus(options),
     };
     const form = at(name, () => (mayMisfit ? draftOrMisfit : draft)(shaping(options), role, context));
@@ -80,6 +81,8 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
 /** What a step's shape depends on, beside its own options and the allocation. */
 interface Role {
   lone: boolean;
+  /** How many steps the run has. */
+  count: number;
   /** It is dealt GPUs, if it says nothing of them and the job's header gives it none. */
   isDealtGpus: boolean;
 }
@@ -119,7 +122,7 @@ function shaping({
   return rest;
 }
 
-function draft(stated: StepOptions, { lone, isDealtGpus }: Role, whole: PlacementContext): Form {
+function draft(stated: StepOptions, { lone, count, isDealtGpus }: Role, whole: PlacementContext): Form {
   const { options, allocation } = forComponent(stated, whole.allocation);
   const context = { ...whole, allocation };
   const { nodeSet } = context;
@@ -159,7 +162,8 @@ function draft(stated: StepOptions, { lone, isDealtGpus }: Role, whole: Placemen
     },
   };
   const fitted = withFittingDefaults(asked, nodeSet, allocation.header);
-  const step = withSharingRules(isDealtGpus ? withDealtGpus(fitted, allocation, nodeSet) : fitted);
+  const sharing = withSharingRules(isDealtGpus ? withDealtGpus(fitted, allocation, nodeSet) : fitted);
+  const step = withCpusToShare(sharing, nodeSet, count);
   checkAgainstOtherNodes(step, allocation, nodeSet);
   return { ...step, sharedBecause: sharedReason(step, allocation) };
 }

@@ -2,7 +2,7 @@ import type { Allocation } from '../allocation/allocation.ts';
 import { groupBy, sum } from '../base/lists.ts';
 import { count } from '../base/words.ts';
 import { picksOwnGpus } from '../placement/gpu-sharing.ts';
-import { usesGpus } from '../placement/shape.ts';
+import { sharesGpu, usesGpus } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import { names } from './resources.ts';
 
@@ -53,8 +53,8 @@ export function gpuDefaultsNotes(steps: readonly Step[], allocation: Allocation,
 function changesOf({ shape, unfitDefaults }: Step): string[] {
   const { cpusPerRank, gpusPerRank } = unfitDefaults ?? shape;
   const repair = unfitDefaults?.oneGpuEachFits ? ' --gpus-per-task=1 gives each its own.' : '';
-  const unfit = (each: string) =>
-    `each of the job's tasks has ${each}, and ${count(shape.ranks, 'such rank')} would not fit`;
+  const crowd = sharesGpu(shape) ? 'the ranks that share a GPU' : count(shape.ranks, 'such rank');
+  const unfit = (each: string) => `each of the job's tasks has ${each}, and ${crowd} would not fit`;
   return [
     ...(shape.gpusPerRank < gpusPerRank
       ? [

@@ -90,6 +90,7 @@ onCluster({ release: '24.11' }, (cluster) => {
     );
     expect(ran.folder.lines('mps.log').slice(1)).toEqual(['terminate slow', 'terminate beside']);
     expect(heldBy(ran, 'beside')).toEqual(['0 mps', '0 mps']);
+    expect(ran.folder.read('err')).toContain('The plan held');
   });
 });
 

@@ -121,6 +121,19 @@ describe.concurrent('--mps', () => {
     expect(heldBy(ran, 'crash')).toEqual(['0 mps', '0 mps', '0 alone']);
   });
 
+  test.each(['--no-pack', '--pack'])(
+    'so does one that exits 0 before the death is known %s',
+    async (flag) => {
+      // The culprit's child keeps its output open, which delays the news of its end.
+      const ran = await withGpus(
+        H100,
+        `costep run ${flag} --mps -J beside hold 100 busy bash -c 'touch up; until [[ -s pid && ! -e /proc/$(<pid)/root ]]; do sleep 0.005; done' --and \
+         ${flag} --mps hold 100 busy bash -c 'await test -e up; sleep 0.5 & echo $$ >pid; kill -SEGV $$'`,
+      );
+      expect(heldBy(ran, 'beside'), ran.err).toEqual(['0 mps', '0 mps']);
+    },
+  );
+
   test("so do another costep's, though they exit 0", async () => {
     const ran = await withGpus(
       H100,

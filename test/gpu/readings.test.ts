@@ -124,3 +124,19 @@ test('so many parts fit as add up to the GPUs', async () => {
     expect(plan.steps.filter(({ turn }) => turn === 0)).toHaveLength(fitting);
   }
 });
+
+test.each([
+  ['--gpus-per-task=0.125', 2, 8],
+  ['--mps', 1, 16],
+  ['--mps -c4', 4, 4],
+])(
+  'in a job of one task with 16 CPUs, steps with %s get %i each, so that %i share its GPU',
+  async (flags, cpus, atOnce) => {
+    const job = { nodes: [node('A', 16, 1)], header: { tasks: 1, cpusPerTask: 16 } };
+    const { plan, steps } = await planOf(`--each i=1..40 ${flags} a`, job);
+    expect([steps[0].shape.cpusPerRank, plan.steps.filter(({ turn }) => turn === 0).length]).toEqual([
+      cpus,
+      atOnce,
+    ]);
+  },
+);

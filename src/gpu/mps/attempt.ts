@@ -14,6 +14,8 @@ import { listClients, terminateClients } from './questions.ts';
 const STOP_SIGNALS: readonly Signal[] = ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGQUIT'];
 /** A signal waits no longer than this for a daemon. */
 const PATIENCE_MS = 6000;
+/** An end waits no longer than this to hear what became of the ranks that ended before it. */
+const JUDGING_SECONDS = 3;
 const HIGHEST_SIGNAL_CODE = 128 + 64;
 
 /** CUDA's words for the errors that ruin a context, and for a client that has lost its server. */
@@ -40,6 +42,8 @@ export class MpsAttempt implements Member {
   private isStopping = false;
   /** None of its processes has GPU work any more, so their deaths harm nobody. */
   private isDetached = false;
+  /** A rank had failed before costep sent any signal. */
+  private hasFailedFirst = false;
   /** Signals go out in the order in which they were asked for. */
   private signals: Promise<void> = Promise.resolve();
 
@@ -73,7 +77,7 @@ export class MpsAttempt implements Member {
     for (const daemon of this.joined) daemon.members.add(this);
     daemons.watch();
     const pipe = this.joined[0]?.state?.pipe;
-    const mps = pipe ? { mps: { pipe }, prefix: clientWords(spec, this.joined) } : {};
+    const mps = pipe ? { mps: { pipe }, prefix: clientWords(spec, this.joined, daemons.run) } : {};
     this.inner = start({ ...spec, watched: { ...spec.watched, ...mps } }, (event) => this.hear(event));
     this.emit({ type: 'spawned' });
   }
@@ -112,6 +116,7 @@ export class MpsAttempt implements Member {
 
   private hear(event: AttemptEvent): void {
     this.hasBegun ||= event.type === 'begun';
+    this.hasFailedFirst ||= event.type === 'rank-failed' && !this.isStopping;
     if (event.type === 'witnessed') this.ranks = event.ranks;
     if (event.type === 'ended') void this.end(event);
     else if (event.type !== 'rank-failed' || !this.upset) this.emit(event);
@@ -119,26 +124,43 @@ export class MpsAttempt implements Member {
 
   private async end(ending: Ending): Promise<void> {
     this.hasEnded = true;
-    const hasRun = this.hasBegun && this.joined.length > 0;
-    if (hasRun) await Promise.all([this.signals, this.checkDaemons()]);
+    if (this.hasBegun && this.joined.length > 0) await this.judge(ending);
     for (const daemon of this.joined) daemon.members.delete(this);
-    const harm = hasRun && !this.upset ? this.harmIn(ending) : undefined;
-    if (harm) await this.report(harm);
-    else if (this.upset) this.context.noteUpset(this.upset, false);
-    const isBelieved = !this.upset || ending.cause.kind === 'output-lost';
-    this.emit({
-      ...ending,
-      ...(!isBelieved && this.upset && interruptedBy(this.upset, ending)),
-      type: 'ended',
-    });
+    const doubt = this.upset && ending.cause.kind !== 'output-lost' && interruptedBy(this.upset, ending);
+    this.emit({ ...ending, ...doubt, type: 'ended' });
   }
 
-  private async report(harm: Upset): Promise<void> {
-    // Of a fault it is not known whose it was, so the first step to tell of it runs again too.
-    if (harm.kind === 'fault') this.upset = harm;
-    this.context.noteUpset(harm, true);
-    for (const daemon of this.joined) daemon.report(harm);
+  /** Tells the other steps whether this end has harmed them, and learns whether any end before it has harmed this step. */
+  private async judge(ending: Ending): Promise<void> {
+    await this.signals;
+    const suspected = this.harmIn(ending);
+    if (suspected) await this.checkDaemons();
+    const harm = this.upset ? undefined : suspected;
+    for (const daemon of this.joined) {
+      daemon.judged.push(this.spec.watched.claim);
+      if (harm) daemon.members.delete(this);
+      if (harm) daemon.report(harm);
+    }
     await this.checkDaemons();
+    if (!harm) await this.awaitEarlierEnds();
+    // Of a fault it is not known whose it was, so the first step to tell of it runs again too.
+    if (harm?.kind === 'fault') this.upset = harm;
+    const upset = harm ?? this.upset;
+    if (upset) this.context.noteUpset(upset, harm !== undefined);
+  }
+
+  /** The news of a neighbour's death can be slower than this step's own end. */
+  private async awaitEarlierEnds(): Promise<void> {
+    const unjudged = () => this.joined.flatMap(({ state }) => state?.unjudged ?? []);
+    const [earlier, deadline] = [new Set(unjudged()), now() + JUDGING_SECONDS];
+    for (
+      let pause = 10;
+      !this.upset && now() < deadline && unjudged().some((rank) => earlier.has(rank));
+      pause *= 1.5
+    ) {
+      await sleep(pause);
+      await this.checkDaemons();
+    }
   }
 
   private checkDaemons(): Promise<unknown> {
@@ -146,13 +168,13 @@ export class MpsAttempt implements Member {
   }
 
   private harmIn({ code, cause, lastLines }: Ending): Upset | undefined {
-    if (code === 0 || this.isDetached) return undefined;
+    if (code === 0 || (this.isDetached && !this.hasFailedFirst)) return undefined;
     if (lastLines.some((line) => FATAL.test(line))) return { kind: 'fault' };
     const { name, shape, options } = this.spec.step;
     const isBySignal =
       (code >= signalCode('SIGHUP') && code <= HIGHEST_SIGNAL_CODE) || code === OUT_OF_MEMORY_CODE;
     // When a rank fails, mpirun kills the others.
-    const hasKilledRanks = shape.ranks > 1 && cause.kind === 'exited';
+    const hasKilledRanks = shape.ranks > 1 && cause.kind === 'exited' && !this.isDetached;
     const isOwnExit = code === options['unfinished-code'] || cause.kind === 'missing-output';
     return (isBySignal || hasKilledRanks) && !isOwnExit ? { kind: 'death', step: name } : undefined;
   }

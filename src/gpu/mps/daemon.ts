@@ -16,6 +16,8 @@ export interface Member {
 export class Daemon implements GpuOnNode {
   readonly members = new Set<Member>();
   state?: DaemonState;
+  /** The claims whose ends have been judged since the last check. */
+  readonly judged: string[] = [];
   /** What the other runs that use it have yet to be told. */
   private unsent: Upset[] = [];
   /** How many of those are on their way. */

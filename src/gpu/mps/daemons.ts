@@ -24,7 +24,7 @@ export class Daemons {
   private readonly readying = new Map<Daemon, Promise<void>>();
   private readonly givenUp = new Set<Daemon>();
   /** Names this process among a daemon's users, which may run on any of the job's nodes. */
-  private readonly run = randomUUID();
+  readonly run = randomUUID();
   private timer?: NodeJS.Timeout;
   private hasComplained = false;
 
@@ -72,7 +72,12 @@ export class Daemons {
 
   readonly check = batched(async (wanted: Daemon[]): Promise<void> => {
     const asked = unique(wanted).map((daemon) => ({ daemon, notes: daemon.takeNotes() }));
-    const gpus = asked.map(({ daemon: { host, uuid }, notes }) => ({ host, uuid, notes }));
+    const gpus = asked.map(({ daemon: { host, uuid, judged }, notes }) => ({
+      host,
+      uuid,
+      notes,
+      judged: judged.splice(0),
+    }));
     const stateOf = await checkDaemons(this.probes, this.run, gpus);
     for (const { daemon, notes } of asked) daemon.update(stateOf(daemon), notes.length);
   });

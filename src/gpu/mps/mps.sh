@@ -2,6 +2,7 @@
 # MPS on a node. Each GPU has a private folder there, which all the user's costep processes share:
 #   pipe/, log/   those of its daemon
 #   user.RUN      the pid of the probe's shell of each run that uses the daemon
+#   rank.RUN.CLAIM.PID  is there from a rank's start until its run has noted what its end means for the others
 #   faults        a line for each event after which the clients of that time are not believed
 
 # A daemon's sockets are open to anyone, and their paths are limited to 107 bytes.
@@ -27,11 +28,12 @@ count_mps_users() {
       users=$((users + 1))
     elif rm "$lease"; then
       echo "killed ${lease##*.}" >>"$folder/faults"
+      rm -f "$folder/rank.${lease##*.}".*
     fi
   done 2>/dev/null
 }
 
-# Joins the users of the GPU $uuid, adds $notes to its faults, and tells the state of its daemon.
+# Joins the users of the GPU $uuid, adds $notes to its faults, forgets the ranks of the claims in $judged, and tells the state of its daemon.
 check_daemon() {
   find_mps_folder
   [[ -d $folder ]] || (umask 077 && mkdir -p "$folder/pipe" "$folder/log")
@@ -39,6 +41,9 @@ check_daemon() {
   [[ -e $folder/user.$run && $(<"$folder/user.$run") == "$$" ]] || echo $$ >"$folder/user.$run"
   count_mps_users
   [[ $notes ]] && echo "${notes//;/$'\n'}" >>"$folder/faults"
+  for claim in $judged; do rm -f "$folder/rank.$run.$claim".*; done
+  for mark in "$folder"/rank.*; do [[ -e $mark && ! -e /proc/${mark##*.}/root ]] && echo "$uuid unjudged ${mark##*/}"; done
+  echo "$uuid folder $folder"
   # Another user's daemon would keep these clients waiting for ever.
   pipe=${CUDA_MPS_PIPE_DIRECTORY:-/tmp/nvidia-mps}
   { [[ -e $pipe/control && (-O $pipe/control || $(stat -c %u "$pipe/control") == 0) ]] && servers=$(control get_server_list); } || pipe=

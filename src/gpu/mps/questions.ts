@@ -18,6 +18,9 @@ export interface DaemonState {
   obstacle?: string;
   /** The folder at which it answers. Absent while none does. */
   pipe?: string;
+  folder?: string;
+  /** The ranks that have ended, of which it is not yet known whether that did harm. */
+  unjudged: string[];
   servers: string[];
   /** A server has met a fatal fault, and takes no client until the old ones have left. */
   isFaulted: boolean;
@@ -66,13 +69,14 @@ export async function findObstacles(
 export async function checkDaemons(
   probes: GpuProbes,
   run: string,
-  gpus: (GpuOnNode & { notes: string[] })[],
+  gpus: (GpuOnNode & { notes: string[]; judged: string[] })[],
 ): Promise<(gpu: GpuOnNode) => DaemonState> {
   const { answers, failures } = await askOfEach(
     probes,
     `run=${run}; check() { ${piece('check_daemon')}; }`,
     gpus,
-    ({ uuid, notes }) => `uuid=${quote(uuid)} notes=${quote(notes.join(';'))}; check`,
+    ({ uuid, notes, judged }) =>
+      `uuid=${quote(uuid)} notes=${quote(notes.join(';'))} judged=${quote(judged.join(' '))}; check`,
   );
   return ({ host, uuid }) => {
     const lines = tagged(answers.get(host) ?? [], uuid);
@@ -80,6 +84,8 @@ export async function checkDaemons(
     return {
       obstacle: failures.get(host) ?? tagged(lines, 'unusable')[0],
       pipe: tagged(lines, 'pipe')[0] || undefined,
+      folder: tagged(lines, 'folder')[0],
+      unjudged: tagged(lines, 'unjudged'),
       servers: servers.map(([pid = '']) => pid),
       isFaulted: servers.some(([, status]) => status === 'FAULT'),
       loggedFaults: tagged(lines, 'logged').length,

@@ -24,7 +24,7 @@ export function nextJob(results: readonly StepResult[]): Advice[] {
   const [cpus, gpus] = [mostAtOnce(steps, 'cpus'), mostAtOnce(steps, 'gpus')];
   const facts = [
     `job ${steps[0]?.job} had ${describeSize(had)},`,
-    `and these steps held at most ${describeSize({ cpus: Math.min(cpus, had.cpus), gpus: had.gpus && gpus })}`,
+    `and these steps held at most ${describeSize({ cpus: Math.min(cpus, had.cpus), gpus: had.gpus && Math.min(gpus, had.gpus) })}`,
     `for ${duration(spanOf(steps))}`,
   ].join(' ');
   const left = results.filter(
