@@ -141,7 +141,7 @@ export function needsOf(steps: readonly Decision[], mayFail: (step: Decision) =>
 
 /** Whether the step has a success that this run will not replace. */
 export function isLasting({ action, state }: Decision): boolean {
-  return action !== 'run' && (state.kind === 'done' || state.kind === 'doubtful');
+  return action !== 'run' && state.kind === 'done';
 }
 
 /** The step as the journal has it. */

@@ -71,7 +71,7 @@ function withFiles(
   );
   const changed = inputs.filter(({ now, isStated }) => now === 'changed' || (now === 'gone' && isStated));
   const missing = last.outputs?.writes?.find((path) => !existsNow(resolve(cwd, path)));
-  const hasSucceeded = ['done', 'doubtful', 'changed'].includes(standing.kind);
+  const hasSucceeded = ['done', 'changed'].includes(standing.kind);
   let state = standing;
   if (hasSucceeded && missing) state = { kind: 'output-missing', path: missing };
   if (hasSucceeded && changed.length > 0)

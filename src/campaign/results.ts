@@ -122,9 +122,8 @@ function withSupportSettled(results: StepResult[]): StepResult[] {
   );
 }
 
-/** It succeeded beyond doubt. */
-export function isDone({ state, outcome }: Pick<StepResult, 'state' | 'outcome'>): boolean {
-  return state === 'succeeded' && !outcome?.doubtful;
+export function isDone({ state }: Pick<StepResult, 'state'>): boolean {
+  return state === 'succeeded';
 }
 
 /** It failed, timed out or stalled, by whoever's fault. */
@@ -157,7 +156,7 @@ function endOf(
   { last, dropped }: StepAttempts,
   isSkipCurrent: (run: string) => boolean,
 ): Shown {
-  if (kind === 'done' || kind === 'doubtful') return { state: 'succeeded', outcome: last?.outcome, last };
+  if (kind === 'done') return { state: 'succeeded', outcome: last?.outcome, last };
   const own = kind === 'unfinished' || kind === 'cancelled' ? last : undefined;
   const isDropCurrent =
     dropped !== undefined &&
@@ -200,7 +199,7 @@ function willStart(
 ): boolean {
   if (!outcome) return true;
   if (endedIn === run && !run.shares) return false;
-  if (outcome.state === 'succeeded' && !outcome.doubtful && run.resumes) return false;
+  if (outcome.state === 'succeeded' && run.resumes) return false;
   if (endedIn && hasFailed(outcome) && isOtherTaskOf(run, endedIn)) return false;
   return endedAt < run.startedAt || !isFinal(outcome);
 }

@@ -12,8 +12,6 @@ import { type AttemptIndex, type NewestAttempt, placeOf, type StepAttempts } fro
 /** Whether a step's result stands, and if not, why. */
 export type StepState =
   | { kind: 'done' }
-  /** It exited 0 soon after a signal. */
-  | { kind: 'doubtful' }
   | { kind: 'cancelled' }
   | { kind: 'new' }
   /** Its newest attempt had another command, other options or other values. */
@@ -87,12 +85,12 @@ export function stateOf(
     (present && changeIn(present)) ??
     overwritingOf(last, recorded) ??
     (before && !hasFollowed(last, before) ? { kind: 'after-changed' } : undefined) ??
-    (last.outcome.doubtful ? { kind: 'doubtful' } : DONE)
+    DONE
   );
 }
 
 export function predecessorOf({ key }: Identity, { kind }: StepState, last?: NewestAttempt): Predecessor {
-  return { key, success: kind === 'done' || kind === 'doubtful' ? last : undefined };
+  return { key, success: kind === 'done' ? last : undefined };
 }
 
 /** Under `after-any` some may have no success. */

@@ -82,7 +82,7 @@ export interface Outcome {
   state: State;
   code: number;
   cause: Cause;
-  /** It exited 0 soon after a signal that was passed on, so it may only have saved its work. */
+  /** It exited 0 soon after a signal that was passed on, and so is taken to have only saved its work. */
   doubtful?: true;
   hasCheckpointed?: true;
 }

@@ -13,14 +13,15 @@ type Seen = Pick<Attempt, 'step' | 'stopReason' | 'hasFailedFirst' | 'signalledA
 
 /** An attempt that was told to stop, and whose `--checkpoint` has changed, has saved its work, whatever its code. */
 export function outcomeOf(attempt: Seen, ending: Ending, now: number, jobEndsAt = Infinity): Outcome {
-  const outcome = plainOutcomeOf(attempt, ending, now, jobEndsAt);
+  const outcome = plainOutcomeOf(attempt, ending);
   const { code, hasCheckpointed } = ending;
-  if (!hasCheckpointed || (outcome.state === 'succeeded' && !outcome.doubtful)) return outcome;
+  const wasSignalled = isSoonAfterSignal(attempt, now, jobEndsAt);
+  const saved = { state: 'stopped', code, cause: { kind: 'saved-work', code }, hasCheckpointed } as const;
   const { kind } = outcome.cause;
-  const wasStopped =
-    kind === 'run-stopped' || (kind === 'exited' && isSoonAfterSignal(attempt, now, jobEndsAt));
-  if (!wasStopped || code === 0) return { ...outcome, hasCheckpointed };
-  return { state: 'stopped', code, cause: { kind: 'saved-work', code }, hasCheckpointed };
+  if (kind === 'completed' && wasSignalled) return { ...saved, doubtful: true };
+  if (!hasCheckpointed || outcome.state === 'succeeded') return outcome;
+  const wasStopped = kind === 'run-stopped' || (kind === 'exited' && wasSignalled);
+  return wasStopped && code !== 0 ? saved : { ...outcome, hasCheckpointed };
 }
 
 function isSoonAfterSignal({ signalledAt }: Seen, now: number, jobEndsAt: number): boolean {
@@ -31,7 +32,7 @@ function isSoonAfterSignal({ signalledAt }: Seen, now: number, jobEndsAt: number
 }
 
 /** An attempt succeeds only if it ran to its own end. A failed rank is blamed before costep's own reason to stop. */
-function plainOutcomeOf(attempt: Seen, { code, cause }: Ending, now: number, jobEndsAt: number): Outcome {
+function plainOutcomeOf(attempt: Seen, { code, cause }: Ending): Outcome {
   const { step, stopReason, hasFailedFirst } = attempt;
   if (cause.kind === 'output-lost' && !isForClosedPipe(stopReason))
     return { state: 'failed', code: EXIT.cannotWrite, cause };
@@ -42,8 +43,7 @@ function plainOutcomeOf(attempt: Seen, { code, cause }: Ending, now: number, job
   if (cause.kind !== 'completed') return { state: 'failed', code: code || 1, cause };
   if (hasFailedFirst) return { state: 'failed', code: 1, cause: { kind: 'exited', code: 1 } };
   if (step.options.service) return { state: 'failed', code: 1, cause: { kind: 'service-exited' } };
-  const isDoubtful = isSoonAfterSignal(attempt, now, jobEndsAt);
-  return { state: 'succeeded', code: 0, cause, ...(isDoubtful && { doubtful: true }) };
+  return { state: 'succeeded', code: 0, cause };
 }
 
 /**

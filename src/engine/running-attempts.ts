@@ -211,10 +211,11 @@ export class RunningAttempts {
 
   private outcomeOf({ attempt, isCancelled }: Launched, ending: Ending, at: number): Outcome {
     const stop = this.parts.run.stoppedBy();
+    const seen = this.settings.trustsExits ? { ...attempt, signalledAt: undefined } : attempt;
     const own =
       stop && hasEndedWithJob(attempt, ending, stop)
         ? outcomeWithJob(attempt, ending, at, stop.kind)
-        : outcomeOf(attempt, ending, at, this.settings.jobEndsAt);
+        : outcomeOf(seen, ending, at, this.settings.jobEndsAt);
     // A cancellation that came too late for this attempt still forbids another.
     return isCancelled && own.state !== 'succeeded' ? stopped({ kind: 'cancelled' }) : own;
   }

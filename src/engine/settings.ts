@@ -19,6 +19,8 @@ export interface EngineSettings {
   trustsLedger?: boolean;
   /** Some steps of the request are not submitted, since they are done. */
   hasEarlierSuccess?: boolean;
+  /** An exit with 0 is a success even just after a signal, as it is to srun. */
+  trustsExits?: boolean;
   /** When the job reaches its time limit. */
   jobEndsAt?: number;
 }

@@ -161,7 +161,7 @@ export class Steps {
     const freed = this.dependents.ended(step, outcome);
     this.hasSuccess ||= state === 'succeeded';
     this.hasCancelled ||= cause.kind === 'cancelled';
-    if (cause.kind === 'saved-work') this.firstSaved ??= code;
+    if (cause.kind === 'saved-work') this.firstSaved ??= code || EXIT.leftToOthers;
     else if (cause.kind === 'needs-time') this.hasLeftWork = true;
     else if (state !== 'succeeded' && state !== 'stopped' && state !== 'skipped') {
       this.firstFailure ??= code;

@@ -12,7 +12,6 @@ export function hasExitedOnSignal({ cause, doubtful }: End): boolean {
   return Boolean(doubtful) || (cause?.kind === 'run-stopped' && cause.exitCode === 0);
 }
 
-/** It succeeded beyond doubt. */
 export function isSuccess(outcome?: Outcome): boolean {
-  return outcome?.state === 'succeeded' && !outcome.doubtful;
+  return outcome?.state === 'succeeded';
 }

@@ -223,8 +223,8 @@ function stampName(path: string, [bytes, time]: FileStamp): string {
   return `${bytes} ${time} ${path}`;
 }
 
-function isPlainSuccess({ state, cause, detail, doubtful }: Outcome): boolean {
-  return state === 'succeeded' && cause?.kind === 'completed' && !detail && !doubtful;
+function isPlainSuccess({ state, cause, detail }: Outcome): boolean {
+  return state === 'succeeded' && cause?.kind === 'completed' && !detail;
 }
 
 function updateStep(step: StepRecord, line: Line): void {

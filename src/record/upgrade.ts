@@ -49,6 +49,8 @@ export class Upgrade {
     if ('step' in line && !step) this.hasUnknownIndex = true;
     if (line.type === 'read' && step) step.files = line.files;
     if (line.type === 'launched' && this.isUnlinked) line.follows = null;
+    if (line.type === 'ended' && line.outcome.doubtful)
+      line.outcome = { ...line.outcome, state: 'stopped', cause: { kind: 'saved-work', code: 0 } };
     if (line.type !== 'added') return;
     this.hasImpliedIndexes ||= line.from === undefined;
     line.from ??= this.steps.length;

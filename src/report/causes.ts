@@ -67,7 +67,9 @@ export function describeCause(cause: Cause): string {
     case 'service-lost':
       return `its service ${cause.service} has ended`;
     case 'saved-work':
-      return `it saved its work and exited with code ${cause.code}`;
+      return cause.code === 0
+        ? 'it exited with code 0 soon after a signal, so it may only have saved its work'
+        : `it saved its work and exited with code ${cause.code}`;
     case 'dependency':
       return `it comes after ${cause.step}, which did not succeed`;
     case 'gave-up':

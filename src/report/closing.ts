@@ -1,5 +1,4 @@
 import { relative } from 'node:path';
-import { number } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import type { Screen } from './layout.ts';
@@ -69,7 +68,7 @@ function briefLines(closing: Closing, failures: string[], job?: JobVerdict): str
 
 /** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
 function tallyLine({ tally, kept, leftOut, leftIdle }: Closing): string {
-  const { submitted, succeeded, elsewhere, shortfalls, doubtful } = tally;
+  const { submitted, succeeded, elsewhere, shortfalls } = tally;
   const counts = new Map(Object.values(STATE_WORDS).map((words) => [words, 0]));
   counts.set(STATE_WORDS.succeeded, succeeded);
   counts.set(
@@ -80,11 +79,10 @@ function tallyLine({ tally, kept, leftOut, leftIdle }: Closing): string {
     const words = outcome.cause.kind === 'cancelled' ? 'cancelled' : STATE_WORDS[outcome.state];
     counts.set(words, (counts.get(words) ?? 0) + 1);
   }
-  const doubts = doubtful.length > 0 ? ` (${number(doubtful.length)} in doubt)` : '';
   return describeCounts(submitted + kept + leftOut, [
     ['done earlier', kept],
     ['done by other jobs', elsewhere],
-    ...[...counts].map(([words, n]) => [words + (words === STATE_WORDS.succeeded ? doubts : ''), n] as const),
+    ...counts,
     ['left out', leftOut],
   ]);
 }
@@ -121,7 +119,6 @@ function failureLines({ tally, kept, resumeCommand, leftIdle }: Closing, { paint
 /** Something is left that `--resume` would run, and something that it would skip or go on from. */
 function isWorthResuming(tally: Tally, kept: number): boolean {
   const causes = [...tally.unfinished].map((step) => tally.shortfalls.get(step)?.outcome.cause.kind);
-  const isLeft =
-    tally.doubtful.length > 0 || causes.some((kind) => kind !== 'cancelled' && kind !== 'dependency');
+  const isLeft = causes.some((kind) => kind !== 'cancelled' && kind !== 'dependency');
   return isLeft && (kept + tally.succeeded + tally.elsewhere > 0 || causes.includes('saved-work'));
 }

@@ -180,8 +180,6 @@ function describeEnded(event: Ended): string {
     `${step.name} ${verbOf(outcome)}${after}`,
     detail && `: ${detail}`,
     retry && `; ${describeRetry(event)}`,
-    outcome.doubtful &&
-      ', soon after a signal. It may only have saved its work, so --resume will run it again.',
   ]
     .filter(Boolean)
     .join('');

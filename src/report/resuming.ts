@@ -52,8 +52,6 @@ export function whyItRuns(state: StepState, name: string, waitsFor?: string): st
       const inputs = unique(state.inputs).map(printable);
       return `${listed(inputs)} ${inputs.length > 1 ? 'have' : 'has'} changed`;
     }
-    case 'doubtful':
-      return 'an exit 0 just after a signal may only mean that the work was saved';
     case 'output-missing':
       return `${state.path} is missing`;
     case 'overwritten':

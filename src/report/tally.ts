@@ -18,8 +18,6 @@ export class Tally {
   succeeded = 0;
   /** How many succeeded in other jobs. */
   elsewhere = 0;
-  /** Of all those, the ones that may only have saved their work. */
-  readonly doubtful: Step[] = [];
   /** The steps that have ended in any other way, in the order in which they did. */
   readonly shortfalls = new Map<Step, Shortfall>();
   /** All that have not succeeded, ended or not. */
@@ -62,7 +60,6 @@ export class Tally {
     }
     this.elsewhere++;
     this.unfinished.delete(step);
-    if (outcome.doubtful) this.doubtful.push(step);
   }
 
   private ended(event: Extract<EngineEvent, { type: 'ended' }>): void {
@@ -76,7 +73,6 @@ export class Tally {
     }
     this.succeeded++;
     this.unfinished.delete(step);
-    if (outcome.doubtful) this.doubtful.push(step);
   }
 }
 

@@ -129,8 +129,8 @@ export class EngineQueue implements StepQueue<EngineStep> {
   }
 }
 
-function outcomeFrom({ state, code, cause, detail, doubtful }: RecordedOutcome): Outcome {
-  if (state === 'succeeded') return { state, code, doubtful, cause: { kind: 'completed' } };
+function outcomeFrom({ state, code, cause, detail }: RecordedOutcome): Outcome {
+  if (state === 'succeeded') return { state, code, cause: { kind: 'completed' } };
   if (cause?.kind === 'cancelled') return { state, code, cause: { kind: 'cancelled' } };
   if (cause?.kind === 'saved-work') return { state, code, cause: { kind: 'saved-work', code } };
   return { state, code, cause: { kind: 'elsewhere', detail } };

@@ -98,7 +98,7 @@ function startedSpan(
 
 function ownState({ outcome }: RecordedAttempt, { running }: Interval): string {
   // sacct too calls every exit code but 0 a failure.
-  if (outcome?.cause?.kind === 'saved-work') return 'FAILED';
+  if (outcome?.cause?.kind === 'saved-work') return outcome.code === 0 ? 'COMPLETED' : 'FAILED';
   if (outcome) return STATES[outcome.state] ?? 'FAILED';
   return running ? 'RUNNING' : 'UNKNOWN';
 }

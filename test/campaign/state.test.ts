@@ -45,7 +45,6 @@ const NOT_NOTED = { follows: null };
 const CASES = [
   ['it never ran', 'new', []],
   ['it succeeded', 'done', [run(1)]],
-  ['it succeeded just after a signal', 'doubtful', [run(1, {}, { outcome: { ...OK, doubtful: true } })]],
   ['its newest attempt failed', 'unfinished', [run(1), run(2, {}, { outcome: FAILED })]],
   ['its newest attempt has no end', 'unfinished', [run(1), run(2, {}, { outcome: undefined })]],
   [

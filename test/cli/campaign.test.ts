@@ -18,19 +18,19 @@ describe('a signal that steps answer by saving their work', () => {
     - { name: a, command: [saver, a] }
     - { name: b, after: a, command: echo b >>log }`;
 
-  test('leaves them doubtful, so that they and their dependents run again', async () => {
+  test('leaves them unfinished, so that their dependents wait', async () => {
     const ran = await sh(
       `${SIGNAL}; costep run -f steps.yaml >/dev/null & signal USR1 1; costep report --failed --json >report
        touch go; for i in 1 2; do costep run -f steps.yaml --resume >/dev/null; done`,
       { 'steps.yaml': STEPS },
     );
-    expect(ran.out).toBe('code 0\n');
-    expect(ran.err).toContain('2 steps: 2 succeeded (1 in doubt).');
-    expect(ran.err).toContain('a will run again, because an exit 0 just after a signal');
+    expect(ran.out).toBe('code 75\n');
+    expect(ran.err).toContain('2 steps: 1 stopped and 1 not started.');
     expect(ran.folder.json('report').steps).toMatchObject([
-      { name: 'a', state: 'succeeded', doubtful: true },
+      { name: 'a', state: 'stopped', exit_code: 0, doubtful: true },
+      { name: 'b', state: 'not-started' },
     ]);
-    expect([ran.folder.lines('finished'), ran.folder.lines('log')]).toEqual([['a'], ['b', 'b']]);
+    expect([ran.folder.lines('finished'), ran.folder.lines('log')]).toEqual([['a'], ['b']]);
   });
 
   test('stops the run under --stop-on, and the log of the saved work is kept', async () => {
@@ -45,7 +45,7 @@ describe('a signal that steps answer by saving their work', () => {
   });
 
   test.each([
-    ['USR1', '', 0],
+    ['USR1', '', 138],
     ['USR1', '--stop-on USR1', 138],
     ['TERM', '', 143],
     ['USR1', '--stop-on USR1 --pack', 138],
@@ -55,7 +55,7 @@ describe('a signal that steps answer by saving their work', () => {
       { list: 'cd . && saver a\nsaver b >b.log; true\nsaver c & wait' },
     );
     // A bare `wait` is cut short by any signal, and the script cannot go on from there.
-    expect(ran.out, ran.err).toBe(`code ${code || 138}\na b c\n`);
+    expect(ran.out, ran.err).toBe(`code ${code}\na b c\n`);
   });
 
   test('lets a command string go on after a program that only took note of it', async () => {

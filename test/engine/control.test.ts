@@ -180,9 +180,9 @@ describe('a signal that is only passed on', () => {
     );
     await job.advance(1);
     run.engine.passOn('SIGUSR1');
-    expect(await run.finish()).toBe(0);
+    expect(await run.finish()).toBe(doubtful ? 75 : 0);
     expect(job.attempts[0].signals).toEqual(['SIGUSR1']);
-    expect(run.states).toEqual({ a: 'succeeded', next: 'succeeded' });
+    expect(run.states).toEqual(doubtful ? { a: 'stopped' } : { a: 'succeeded', next: 'succeeded' });
     expect(run.endOf('a').outcome.doubtful).toBe(doubtful);
   });
 

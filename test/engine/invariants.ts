@@ -13,7 +13,6 @@ export class Invariants {
   private readonly finals = new Map();
   /** The attempts whose end has not been told, by claim. */
   private readonly unsettled = new Map();
-  private readonly passedOn = new Set();
   private violation?: unknown;
 
   constructor(
@@ -62,7 +61,6 @@ export class Invariants {
     const notes = {
       submitted: ({ steps }) => steps.map((step) => queued.add(step)),
       skipped: ({ steps }) => steps.map((step) => conclude(step, 'skipped')),
-      'passed-on': () => this.job.live.map((attempt) => this.passedOn.add(attempt)),
       launched: ({ assignment: { step, claim } }) => {
         assert.ok(queued.delete(step) && this.isReady(step, run), `${step.name} is launched out of turn`);
         assert.ok(!run.engine.stoppedBy, `${step.name} is launched after a stop`);
@@ -109,13 +107,11 @@ export class Invariants {
     }
   }
 
-  /** After a signal that was only passed on, a step may exit 0, but then its success must be in doubt. */
-  private checkNaturalEnd({ step, outcome }) {
+  private checkNaturalEnd({ step }) {
     const attempt = this.job.attemptsOf(step.name).at(-1);
     const wasStopped =
       attempt.killedAt !== undefined || attempt.signals.some((signal) => signal !== 'SIGUSR1');
-    const isNatural = attempt.ranToItsEnd || (outcome.doubtful && this.passedOn.has(attempt));
-    assert.ok(isNatural && !wasStopped, `${step.name} succeeds without having run to its end`);
+    assert.ok(attempt.ranToItsEnd && !wasStopped, `${step.name} succeeds without having run to its end`);
   }
 
   private firstReady(run) {

@@ -23,7 +23,7 @@ test.each([
     await job.advance(1);
     job.attempts[0].emit({ type: 'signalled', signal: 'SIGUSR1' });
     await run.finish();
-    expect(run.endOf('a').outcome.state).toBe('succeeded');
+    expect(run.endOf('a').outcome.state).toBe(doubtful ? 'stopped' : 'succeeded');
     expect(run.endOf('a').outcome.doubtful).toBe(doubtful);
   },
 );

@@ -13,16 +13,16 @@ const ENDS = {
   cancelled: { state: 'stopped', cause: { kind: 'cancelled' } },
 };
 
-function tallyOf(left, doubtful = []) {
+function tallyOf(left) {
   const shortfalls = new Map(
     left.flatMap((end, step) => (ENDS[end] ? [[step, { outcome: ENDS[end] }]] : [])),
   );
-  return { doubtful, shortfalls, unfinished: new Set(left.keys()) };
+  return { shortfalls, unfinished: new Set(left.keys()) };
 }
 
-function decisionOn({ left = ['killed'], succeeded = 1, doubtful = [], ...facts }) {
+function decisionOn({ left = ['killed'], succeeded = 1, ...facts }) {
   const usual = { stoppedBy: BY_SIGNAL, state: 'RUNNING', secondsRun: 600, secondsLeft: 60, requeuesLeft: 1 };
-  return decideRequeue({ tally: tallyOf(left, doubtful), succeeded, ...usual, ...facts }).kind;
+  return decideRequeue({ tally: tallyOf(left), succeeded, ...usual, ...facts }).kind;
 }
 
 test.each([
@@ -33,7 +33,6 @@ test.each([
   [{ succeeded: 0 }, 'no-progress'],
   [{ succeeded: 0, left: ['tidied'] }, 'requeue'],
   [{ succeeded: 0, left: ['saved'], stoppedBy: undefined }, 'requeue'],
-  [{ left: [], doubtful: ['a'], stoppedBy: undefined }, 'requeue'],
   [{ state: 'COMPLETING' }, 'not-running'],
   [{ stoppedBy: { kind: 'fail-fast' } }, 'not-for-time'],
   [{ stoppedBy: { kind: 'signal', signal: 'SIGINT' } }, 'not-for-time'],
@@ -65,7 +64,6 @@ test.each([
   expect(isCampaignOver(tallyOf(left))).toBe(isOver);
 });
 
-test('a doubtful step keeps the campaign open, and --fail-fast ends it', () => {
-  expect(isCampaignOver(tallyOf([], ['a']))).toBe(false);
+test('--fail-fast ends the campaign', () => {
   expect(isCampaignOver(tallyOf(['failed', 'unstarted']), { kind: 'fail-fast' })).toBe(true);
 });

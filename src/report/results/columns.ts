@@ -130,7 +130,7 @@ export function cellIn(cells: Record<string, string> | undefined, name: string):
 
 /** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
 export function summaryOf(results: readonly StepResult[]): string {
-  const counts = new Map([...Object.values(STATE_WORDS), 'doubtful', 'cancelled'].map((word) => [word, 0]));
+  const counts = new Map([...Object.values(STATE_WORDS), 'cancelled'].map((word) => [word, 0]));
   for (const word of results.map(stateWordOf)) counts.set(word, (counts.get(word) ?? 0) + 1);
   return describeCounts(results.length, counts);
 }
@@ -141,9 +141,7 @@ export function describeCounts(total: number, counts: Iterable<readonly [string,
   return `${count(total, 'step')}${parts.length > 0 ? ': ' : ''}${listed(parts, Infinity)}.`;
 }
 
-/** For people, who should not take a doubtful step for a finished one. */
 export function stateWordOf({ state, outcome }: StepResult): string {
-  if (outcome?.doubtful) return 'doubtful';
   return outcome?.cause?.kind === 'cancelled' ? 'cancelled' : (STATE_WORDS[state] ?? state);
 }
 
@@ -176,7 +174,6 @@ export function errorOf(result: StepResult): string | undefined {
 }
 
 export function whyNotDone({ outcome }: StepResult): string | undefined {
-  if (outcome?.doubtful) return 'it exited 0 soon after a signal, so it may only have saved its work';
   if (outcome?.cause?.kind === 'unrecorded') return 'its run ended without recording what became of it';
   return (
     outcome?.detail?.split('\n')[0] ?? (outcome?.state === 'stopped' ? 'the run was stopped' : undefined)

@@ -8,7 +8,7 @@ export interface JobWork {
   job: string;
   succeeded: number;
   failed: number;
-  /** Running, stopped or doubtful. */
+  /** Running or stopped. */
   unfinished: number;
   start: string | null;
   end: string | null;

@@ -19,8 +19,6 @@ export async function leaveSubmittedJob(
   if (!isSubmitted(env)) return code;
   // Other jobs have the rest, but a step that is too large for this one is so for all of its array.
   if (leftIdle) return [...tally.unfinished].some(({ tooLarge }) => tooLarge) ? EXIT.leftToOthers : 0;
-  // A job that waits for this one with afterok must not start on work that was only saved.
-  if (tally.doubtful.length > 0) return code || EXIT.leftToOthers;
   if (!job?.array || !isCampaignOver(tally, stoppedBy) || !hasTurn('pending', env)) return code;
   const { id } = job.array;
   const pending = await dismissPendingTasks(id, code === 0);

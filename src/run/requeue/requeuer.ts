@@ -73,7 +73,7 @@ export class Requeuer {
 
   /** The run's last act, since Slurm ends the job at once. */
   async requeueIfDue({ tally, stoppedBy, folder, leftIdle }: Executed): Promise<void> {
-    if (leftIdle || (tally.unfinished.size === 0 && tally.doubtful.length === 0)) return;
+    if (leftIdle || tally.unfinished.size === 0) return;
     const [endedAt, most] = [this.stoppedAt ?? now(), this.options['max-requeues']];
     const requeues = this.requeuesSoFar(folder);
     // A controller that is down cannot end the job at its limit either, so there is time to wait for it.

@@ -2,7 +2,7 @@ import type { Outcome, StopCause } from '../../engine/causes.ts';
 import { hasSavedWork } from '../../record/outcomes.ts';
 import type { Tally } from '../../report/tally.ts';
 
-type Leftovers = Pick<Tally, 'doubtful' | 'shortfalls' | 'unfinished'>;
+type Leftovers = Pick<Tally, 'shortfalls' | 'unfinished'>;
 
 export interface RequeueFacts {
   tally: Leftovers;
@@ -39,9 +39,9 @@ const NEAR_SECONDS = 15 * 60;
 export function decideRequeue(facts: RequeueFacts): RequeueDecision {
   const { tally, stoppedBy, state } = facts;
   const outcomes = outcomesOf(tally);
-  const hasSaved = tally.doubtful.length > 0 || outcomes.some((outcome) => outcome && hasSavedWork(outcome));
+  const hasSaved = outcomes.some((outcome) => outcome && hasSavedWork(outcome));
   const lacksTime = outcomes.some((outcome) => outcome?.cause.kind === 'needs-time');
-  const steps = tally.doubtful.length + outcomes.filter(isWorkLeft).length;
+  const steps = outcomes.filter(isWorkLeft).length;
   if (steps === 0 || !(stoppedBy || hasSaved || lacksTime)) return { kind: 'no-need' };
   // scancel sends the same SIGTERM as --signal does, and a requeue would bring the job back.
   if (state !== 'RUNNING') return { kind: 'not-running', state };
@@ -55,9 +55,7 @@ export function decideRequeue(facts: RequeueFacts): RequeueDecision {
 /** Whether no step is left that another job of the same array would start. */
 export function isCampaignOver(tally: Leftovers, stoppedBy?: StopCause): boolean {
   const hasEnded = (outcome?: Outcome) => !isWorkLeft(outcome) && outcome?.state !== 'not-started';
-  return (
-    stoppedBy?.kind === 'fail-fast' || (tally.doubtful.length === 0 && outcomesOf(tally).every(hasEnded))
-  );
+  return stoppedBy?.kind === 'fail-fast' || outcomesOf(tally).every(hasEnded);
 }
 
 function outcomesOf({ unfinished, shortfalls }: Leftovers): (Outcome | undefined)[] {

@@ -129,7 +129,12 @@ export async function runLine(line: PlacedLine, job: LineJob, settings: LineSett
       attachments: [releaseMemory],
       standIn,
       runsLedger: caller,
-      settings: { maxWait: settings['max-wait'] ?? Infinity, repeatsWaits: true, trustsLedger: true },
+      settings: {
+        maxWait: settings['max-wait'] ?? Infinity,
+        repeatsWaits: true,
+        trustsLedger: true,
+        trustsExits: true,
+      },
     });
   caller?.join(facts.shape, Boolean(line.isInRoom));
   const { code, stoppedBy } = await orPlainTool(facts.tool, run, () => report.wasLaunched).finally(() =>
