@@ -92,6 +92,8 @@ export interface Job {
   batch?: { isBatch: boolean; mayRequeue: boolean; tasksAtOnce?: number };
   /** The controller answers only a few of a user's requests a second (rl_enable). */
   isRateLimited?: boolean;
+  /** Its network allows only a few steps on a node, besides those with `--network=no_vni`. */
+  hasSlingshot?: boolean;
   maxStepCount?: number;
   /** Whether sacct has anything to say, where that is known. */
   accounting?: boolean;

@@ -150,6 +150,7 @@ export function onEachNode(
     '--distribution=cyclic',
     `--nodelist=${foldHosts(own)}`,
     '--mpi=none',
+    ...(allocation.job?.hasSlingshot ? ['--network=no_vni'] : []),
     '--export=ALL',
     '--input=all',
     '--kill-on-bad-exit=1',

@@ -137,6 +137,7 @@ function siteFacts(config: string): Partial<Job> {
     tracksGpus: has('AccountingStorageTRES', /gres\/gpu/) ?? false,
     accounting: has('AccountingStorageType', /slurmdbd|filetxt|mysql/),
     isRateLimited: has('SlurmctldParameters', /rl_enable/),
+    hasSlingshot: has('SwitchType', /slingshot/),
     packsNodes: has('SelectTypeParameters', /CR_PACK_NODES/i),
   };
 }

@@ -69,6 +69,7 @@ onCluster({ release: '24.11', conf: ['TaskProlog=/usr/local/bin/prolog'] }, (clu
 
   test('a step that the network turns away waits its turn, and costep learns the limit', async () => {
     const srun = `#!/bin/bash
+      [[ $* != *--network=no_vni* ]] || exec /usr/bin/srun "$@"
       for slot in 1 2 3; do
         mkdir slot$slot 2>/dev/null && { /usr/bin/srun "$@"; code=$?; rmdir slot$slot; exit $code; }
       done
@@ -77,7 +78,10 @@ onCluster({ release: '24.11', conf: ['TaskProlog=/usr/local/bin/prolog'] }, (clu
     const ran = await cluster().sbatch(
       '-N1 -n4',
       `PATH=$PWD/bin:$PATH; costep run ${steps} && mv refused learning && costep run --steps-per-node 3 --each i=1..8 true`,
-      cluster().folder({ 'bin/srun': srun }),
+      cluster().folder({
+        'bin/srun': srun,
+        'bin/scontrol': `#!/bin/bash\nset -o pipefail; /usr/bin/scontrol "$@" | sed '/^SwitchType/s|=.*|= switch/hpe_slingshot|'`,
+      }),
     );
     expectCode(ran);
     expect(ran.err).toContain('costep keeps to 3 steps a node');
