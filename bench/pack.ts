@@ -14,19 +14,25 @@ const NAPS = { tasks: 2400, seconds: 0.1 };
 const CHATTER = { lanes: 128, seconds: 10 };
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
 
-/** `plain` is one command, which needs no shell of its own. `quoted` stands for every other line. */
-const LINES = { plain: (n: number) => `echo ${n}`, quoted: (n: number) => `echo "${n}"` };
+/** `plain` and `quoted` are one command each, which needs no shell of its own. `expanded` stands for every other line. */
+const LINES = {
+  plain: (n: number) => `echo ${n}`,
+  quoted: (n: number) => `echo "${n}"`,
+  expanded: (n: number) => `echo $((${n}))`,
+};
 const listOf = (tasks: number, line: (n: number) => string) =>
   range(tasks)
     .map((n) => `${line(n + 1)}\n`)
     .join('');
-const LISTS = { plain: listOf(TASKS.costep, LINES.plain), quoted: listOf(TASKS.costep, LINES.quoted) };
+const LISTS = Object.fromEntries(
+  Object.entries(LINES).map(([name, line]) => [name, listOf(TASKS.costep, line)]),
+);
 
 const packed = (tasks: number, command: string, costep = 'costep') =>
   `${costep} run --pack --each i=1..${tasks} ${command}`;
 /** Fails unless each task's line arrives. */
 const counted = (tasks: number, command: string) => `[[ $(${command} | wc -l) == ${tasks} ]]`;
-const packedList = (list: keyof typeof LISTS) =>
+const packedList = (list: keyof typeof LINES) =>
   counted(TASKS.costep, `costep run --pack --commands ${list}`);
 const PACKED_TO_FILES = `costep run --pack --commands plain -o 'logs/%x' && [[ $(<logs/line-7) == 7 ]]`;
 
@@ -40,7 +46,7 @@ export async function pack(shell: Shell): Promise<Figure[]> {
     entrants: {
       plain: packedList('plain'),
       files: PACKED_TO_FILES,
-      quoted: packedList('quoted'),
+      expanded: packedList('expanded'),
       srun: `${UNSET}; ${allAtOnce(NODES.flatMap((node) => Array<string>(LANES_A_NODE).fill(lane(node))))}`,
       parallel: onEachNode(TASKS.parallel, `parallel --will-cite -j${LANES_A_NODE}`),
       xargs: onEachNode(TASKS.xargs, `xargs -d "\\n" -n1 -P${LANES_A_NODE} bash -c`),
@@ -65,7 +71,7 @@ export async function pack(shell: Shell): Promise<Figure[]> {
   return [
     figure('`echo N`', results.plain),
     figure('`echo N` with `-o`', results.files),
-    figure('`echo "N"`, each of which starts a bash', results.quoted, false),
+    figure('`echo $((N))`, each of which starts a bash', results.expanded, false),
   ];
 }
 
@@ -75,29 +81,29 @@ export async function packLocally(shell: Shell): Promise<Figure[]> {
     `unset \${!SLURM@} CUDA_VISIBLE_DEVICES; export COSTEP_LOCAL=true; ${command}`;
   const results = await race(shell, {
     entrants: {
-      plain: outside(packedList('plain')),
-      files: outside(PACKED_TO_FILES),
-      quoted: outside(packedList('quoted')),
-      parallel: outside(counted(TASKS.parallel, `head -n ${TASKS.parallel} plain | parallel --will-cite`)),
+      quoted: outside(counted(TASKS.costep, 'costep run --commands quoted')),
+      files: outside(PACKED_TO_FILES.replace('--pack --commands plain', '--commands quoted')),
+      expanded: outside(counted(TASKS.costep, 'costep run --commands expanded')),
+      parallel: outside(counted(TASKS.parallel, `head -n ${TASKS.parallel} quoted | parallel --will-cite`)),
     },
     rounds: ROUNDS,
     files: LISTS,
   });
   const parallel = TASKS.parallel / results.parallel.seconds;
-  const figure = (work: string, { seconds }: Result, hasGoal = true): Figure => {
+  const figure = (work: string, { seconds }: Result): Figure => {
     const ours = TASKS.costep / seconds;
     return {
-      work: `Without Slurm, ${number(TASKS.costep)} lines ${work}, packed`,
+      work: `Without Slurm, ${number(TASKS.costep)} lines ${work}`,
       costep: rate(ours),
       baseline: `GNU parallel ${rate(parallel)}`,
       result: times(ours / parallel),
-      goal: hasGoal ? { target: 'at least 1.5×', isMet: ours >= 1.5 * parallel } : undefined,
+      goal: { target: 'at least 1.5×, aiming at 2×', isMet: ours >= 1.5 * parallel },
     };
   };
   return [
-    figure('`echo N`', results.plain),
-    figure('`echo N` with `-o`', results.files),
-    figure('`echo "N"`', results.quoted, false),
+    figure('`echo "N"`, with no option', results.quoted),
+    figure('`echo "N"`, with `-o`', results.files),
+    figure('`echo $((N))`, each of which starts a bash', results.expanded),
   ];
 }
 

@@ -1,93 +1,59 @@
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { now } from '../base/timers.ts';
 import type { ResultPattern } from '../request/options/values.ts';
-import { LineSearch, lastLineEnd } from './line-search.ts';
+import type { Writer } from './line-writer.ts';
 
 export type Results = Record<string, string>;
 
-/** Output is searched in batches of this size. A longer line is searched in pieces, which overlap. */
-const BATCH_BYTES = 2 ** 17;
+/** A longer line is searched in pieces, which overlap. */
+const LINE_BYTES = 2 ** 17;
 const OVERLAP_BYTES = 2 ** 12;
-const FAST_SECONDS = 0.01;
+/** Tried on many lines at once, such a pattern could miss a match, or take very long. */
+const LOOKS_PAST_LINE = /\[\^|\(\?<?!|\\[DW]|\[[^\]]*\\[sn]/;
 
-/** What a stream has written, and has yet to be searched. */
-interface Batch {
-  bytes: Buffer;
-  length: number;
-  /** When it last had no room. */
-  fullAt: number;
-}
-
-const searches = new WeakMap<RegExp, LineSearch>();
-
-/** Keeps the last match of each `--result` pattern in some output. It holds one batch a stream. */
+/** Keeps the last match of each `--result` pattern in some output, a line at a time as grep does. */
 export class ResultScanner {
   private readonly found = new Map<string, string>();
-  /** The only one that may hold whole lines, so that lines are searched in the order in which they came. */
-  private newest?: Batch;
 
   constructor(private readonly patterns: readonly ResultPattern[]) {}
 
   get results(): Results {
-    if (this.newest) this.searchWholeLines(this.newest);
     return Object.fromEntries(this.found);
   }
 
   /** Each stream has lines of its own. */
-  stream(): { write: (chunk: Buffer) => void; end: () => void } {
-    const batch = { bytes: Buffer.alloc(0), length: 0, fullAt: 0 };
+  stream(): Writer {
+    let rest: Buffer = Buffer.alloc(0);
     return {
       write: (chunk) => {
-        this.turnTo(batch);
-        for (let at = 0; at < chunk.length; ) {
-          if (batch.length === batch.bytes.length) this.makeRoom(batch);
-          const copied = chunk.copy(batch.bytes, batch.length, at);
-          batch.length += copied;
-          at += copied;
-        }
+        const bytes = Buffer.concat([rest, chunk]);
+        const end = Math.max(bytes.lastIndexOf('\n'), bytes.lastIndexOf('\r')) + 1;
+        const isLong = bytes.length - end >= LINE_BYTES;
+        this.search(bytes.toString('utf8', 0, isLong ? bytes.length : end));
+        rest = bytes.subarray(isLong ? -OVERLAP_BYTES : end);
       },
-      end: () => {
-        this.turnTo(batch);
-        this.search(batch.bytes.subarray(0, batch.length));
-        batch.length = 0;
-      },
+      end: () => this.search(rest.toString()),
     };
   }
 
-  private turnTo(batch: Batch): void {
-    if (this.newest && this.newest !== batch) this.searchWholeLines(this.newest);
-    this.newest = batch;
-  }
-
-  /** Only a fast writer or a long line gets a large batch, since thousands of steps may be writing. */
-  private makeRoom(batch: Batch): void {
-    const isFast = now() - batch.fullAt < FAST_SECONDS;
-    batch.fullAt = now();
-    if (!isFast || batch.length === BATCH_BYTES) this.searchWholeLines(batch);
-    if (batch.length < batch.bytes.length) return;
-    if (batch.length < BATCH_BYTES) {
-      batch.bytes = Buffer.concat([batch.bytes], Math.max(2 ** 9, 4 * batch.length));
-      return;
-    }
-    this.search(batch.bytes);
-    keepFrom(batch, BATCH_BYTES - OVERLAP_BYTES);
-  }
-
-  private searchWholeLines(batch: Batch): void {
-    const end = lastLineEnd(batch.bytes.subarray(0, batch.length)) + 1;
-    this.search(batch.bytes.subarray(0, end));
-    keepFrom(batch, end);
-  }
-
-  private search(lines: Buffer): void {
-    if (lines.length === 0) return;
+  private search(text: string): void {
     for (const { name, pattern } of this.patterns) {
-      if (!searches.has(pattern)) searches.set(pattern, new LineSearch(pattern));
-      const value = searches.get(pattern)?.lastIn(lines);
-      if (value !== undefined) this.found.set(name, value);
+      const value = lastMatch(pattern, text);
+      // A slice of a string would keep all of it alive.
+      if (value !== undefined) this.found.set(name, Buffer.from(value).toString());
     }
   }
+}
+
+/** The match's first group, or else all of it. */
+function lastMatch(pattern: RegExp, text: string): string | undefined {
+  if (!LOOKS_PAST_LINE.test(pattern.source) && !pattern.test(text)) return undefined;
+  for (const line of text.split(text.includes('\r') ? /[\r\n]/ : '\n').reverse()) {
+    if (!pattern.test(line)) continue;
+    const match = [...line.matchAll(new RegExp(pattern, `${pattern.flags}g`))].findLast(([whole]) => whole);
+    if (match) return match[1] ?? match[0];
+  }
+  return undefined;
 }
 
 /** Throws a system error if the file cannot be read. A device or a named pipe has no results. */
@@ -125,9 +91,4 @@ export async function resultsInRanksFiles(
     wanted = wanted.filter(({ name }) => !Object.hasOwn(found, name));
   }
   return Object.fromEntries(results.flatMap(Object.entries));
-}
-
-function keepFrom(batch: Batch, start: number): void {
-  batch.bytes.copyWithin(0, start, batch.length);
-  batch.length -= start;
 }

@@ -4,11 +4,10 @@
 # The loop calls no function for a task: bash copies a function's body at each call, and after a fork every
 # page that this touches is a fault.
 w_run_lane() {
-  local w_setup='' w_pid w_code w_user w_system w_left w_memory w_memory_kills
+  local w_pid w_code w_user w_system w_left w_memory w_memory_kills
   while IFS=' ' read -r -u 6 -d ';' w_verb w_size && read -r -u 6 -N "$w_size" w_rest; do
     case $w_verb in
       pin) w_pin "$w_rest" ;;
-      setup) w_setup=$w_rest ;;
       end) w_mark_end "$w_rest" ;;
     esac
     [[ $w_verb == run ]] || continue
@@ -25,7 +24,7 @@ w_run_lane() {
         [[ $w_now ]] || read -r w_now _ </proc/uptime
         printf '\036%s up %s %s %s\n' "$w_mark" "$w_lane" "$BASHPID" "$w_now" >&3
         exec 3>&- 4>&- 5>&- 6>&- 7<&- 8<&- 9<&-
-        eval "$w_setup$w_rest"
+        eval "$w_rest"
       ) &
       set +m
     } >>/proc/self/fd/7 2>>/proc/self/fd/8

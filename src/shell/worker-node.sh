@@ -36,7 +36,7 @@ w_read_cpus() {
 w_find_memory_file() {
   local w_controllers w_path w_file
   w_memory_file=
-  [[ $w_leftover_signal == KILL ]] || return
+  [[ $w_in_slurm ]] || return
   while IFS=: read -r _ w_controllers w_path; do
     case ,$w_controllers, in
       ,,) w_file=/sys/fs/cgroup$w_path/memory.events ;;

@@ -43,8 +43,8 @@ w_serve() {
   # With -N bash reads the rest in one go, and otherwise a byte at a time.
   while IFS=' ' read -r -d ';' w_verb w_lane w_size && read -r -N "$w_size" w_rest; do
     case $w_verb in
-      run | setup | pin | end) w_tell "${w_lanes[w_lane]}" "$w_verb $w_size;$w_rest" ;;
-      open) w_open_lane ;;
+      run | pin | end) w_tell "${w_lanes[w_lane]}" "$w_verb $w_size;$w_rest" ;;
+      open) if [[ $w_in_slurm ]]; then w_open_lane; else w_open_bare_lane; fi ;;
       more) w_tell "${w_relays[w_lane * 2 + w_rest]}" $'\n' ;;
       sync) w_tell "$w_watcher" "$w_rest"$'\n' ;;
       check) w_check "$w_rest" ;;
@@ -78,7 +78,7 @@ w_lost() {
 
 w_leave() {
   trap '' "${w_signals[@]}"
-  (($1)) && [[ $w_leftover_signal == TERM ]] && w_terminate_tasks
+  (($1)) && [[ ! $w_in_slurm ]] && w_terminate_tasks
   w_kill_all
   exit "$1"
 }
@@ -140,6 +140,14 @@ w_open_lane() {
   w_relays[w_lane * 2 + 1]=$w_out
   w_relays[w_lane * 2 + 2]=$w_err
   exec 5>&- 6>&- 7<&- 8<&-
+}
+
+# Without Slurm its tasks write to costep's own pipes, so it has no relays.
+w_open_bare_lane() {
+  w_new_pipe '6<>'
+  w_run_lane </dev/null >/dev/null 4>&1 5>&1 7>&1 8>&1 &
+  w_lanes[w_lane]=$!
+  exec 6>&-
 }
 
 # Answers only while every process of every lane lives.

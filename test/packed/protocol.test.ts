@@ -100,7 +100,7 @@ test.each([
 test("a task's GPU is taken by its position among the worker's", () => {
   const view = viewOf({}, { CUDA_VISIBLE_DEVICES: '2,3', SLURM_STEP_GPUS: '2,3', devices: '0 1 2 3' });
   expect(view.gpusOf(['1'])).toEqual({
-    variables: { CUDA_VISIBLE_DEVICES: '3', SLURM_STEP_GPUS: '3' },
+    variables: expect.objectContaining({ CUDA_VISIBLE_DEVICES: '3', SLURM_STEP_GPUS: '3' }),
     physical: ['nvidia3'],
   });
   expect(viewOf({}, { CUDA_VISIBLE_DEVICES: '2' }).gpusOf(['1'])).toHaveProperty('fault');

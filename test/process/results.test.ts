@@ -2,7 +2,6 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { requiredText } from '../../src/process/line-search.ts';
 import { ResultScanner, resultsInFile } from '../../src/process/results.ts';
 import { scratch } from '../rig/local.ts';
 
@@ -52,17 +51,6 @@ test('the result is that of the last line that matches, however the stream is cu
       expect(scan(pattern, parts.join(''), size)).toBe(last && (last[1] ?? last[0]));
     }),
   );
-});
-
-test.each([
-  ['^Final energy: (\\S+)', 'Final energy: '],
-  ['loss\\.value?=', 'loss.valu'],
-  ['(one|two) of[ab)]x', ' of'],
-  ['one|two', ''],
-  ['\\u0041\\d+', ''],
-  ['ab{0,2}cd', 'cd'],
-])('every match of %s holds %j', (source, text) => {
-  expect(requiredText(new RegExp(source, 'm'))).toBe(text);
 });
 
 test('a match is found anywhere in a line of any length', () => {

@@ -1,13 +1,11 @@
 import type { Send, Verb } from './protocol.ts';
-import type { TaskScript } from './task-script.ts';
 
 /** The unit of the times in /proc, on every machine that Slurm runs on. */
 const TICKS_A_SECOND = 100;
 
-/** A shell in the worker that runs one task at a time. It keeps its CPUs and its setup from task to task. */
+/** A shell in the worker that runs one task at a time. It keeps its CPUs from task to task. */
 export class Lane {
   private pinnedTo: string;
-  private setup = '';
   private cpuTicks = 0;
 
   /** `cpus` are those that it may run on, as the kernel lists them. */
@@ -23,12 +21,6 @@ export class Lane {
   pin(cpus: string): void {
     if (cpus !== this.pinnedTo) this.send('pin', cpus);
     this.pinnedTo = cpus;
-  }
-
-  run({ setup, run }: TaskScript): void {
-    if (setup !== this.setup) this.send('setup', setup);
-    this.setup = setup;
-    this.send('run', run);
   }
 
   /** The CPU time of the task that has just ended, from that of all the lane's tasks so far. */

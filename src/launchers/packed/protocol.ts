@@ -3,7 +3,6 @@
 // To the worker, in ASCII: `VERB LANE SIZE;` and then SIZE bytes.
 //   open LANE                 start a lane, which runs one task at a time
 //   pin LANE CPUS             bind it to these CPUs
-//   setup LANE BASH           run this in front of each of its tasks
 //   run LANE BASH             start a task
 //   more LANE STREAM          go on with its output (1) or its standard error (2)
 //   end LANE STREAM           write the end mark behind what that stream holds
@@ -26,8 +25,7 @@
 
 export type Stream = 1 | 2;
 
-export type Verb =
-  'open' | 'pin' | 'setup' | 'run' | 'more' | 'end' | 'signal' | 'sweep' | 'sync' | 'check' | 'leave';
+export type Verb = 'open' | 'pin' | 'run' | 'more' | 'end' | 'signal' | 'sweep' | 'sync' | 'check' | 'leave';
 
 export type Send = (verb: Verb, text?: string, lane?: number) => void;
 

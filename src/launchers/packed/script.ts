@@ -31,11 +31,11 @@ export function workerWords(id: string): string[] {
 }
 
 /** What a worker reads first. Sent this way, neither the secret nor pages of bash show in ps and sacct. */
-export function workerScript(secret: string, leftoverSignal: 'TERM' | 'KILL'): string {
+export function workerScript(secret: string, isSlurm: boolean): string {
   const script = [
     `w_mark=${secret}`,
     `w_flush_mark=$'\\376${secret} flush' w_end_mark=$'\\376${secret} end'`,
-    `w_leftover_signal=${leftoverSignal}`,
+    isSlurm ? 'w_in_slurm=1 w_leftover_signal=KILL' : 'w_in_slurm= w_leftover_signal=TERM',
     `w_asked=(${ASKED.join(' ')})`,
     FIND_GPUS,
     CODE,

@@ -2,6 +2,7 @@ import { limitHeapGrowth } from '../../base/heap.ts';
 import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { inspect } from '../../probe/inspect.ts';
+import type { Cost } from '../../process/headroom.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { heldGpuWarner } from '../local/gpus.ts';
 import { LOCAL_SITE } from './local-site.ts';
@@ -33,7 +34,18 @@ export class PackedStarter implements Starter {
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
     this.warnOfHeldGpu(spec);
     const worker = this.workerFor(spec);
-    const task = new Task(spec, this.context, worker, emit);
+    // A worker's one task is never held back, since nothing else might end to make room for it.
+    const giveBack = worker.isBusy ? this.context.headroom.reserve(this.costOf(spec)) : undefined;
+    let task: Task;
+    try {
+      task = new Task(spec, this.context, worker, (event) => {
+        if (event.type === 'ended') giveBack?.();
+        emit(event);
+      });
+    } catch (error) {
+      giveBack?.();
+      throw error;
+    }
     worker.add(task);
     return {
       processes: worker.process.identity,
@@ -56,6 +68,12 @@ export class PackedStarter implements Starter {
   async close(): Promise<void> {
     for (const worker of this.all) worker.retire();
     await Promise.all([...this.all].map(({ gone }) => gone));
+  }
+
+  /** On costep's machine: its output files, and without Slurm its pipes, its lane and a few processes of its own. */
+  private costOf({ step: { options } }: RunSpec): Cost {
+    const files = Number(Boolean(options.output)) + Number(Boolean(options.error));
+    return this.site.isSlurm ? { files, processes: 0 } : { files: files + 4, processes: 4 };
   }
 
   private workerFor(spec: RunSpec): Worker {

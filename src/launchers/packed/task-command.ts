@@ -29,12 +29,18 @@ export interface CommandSetting {
   proven: ReadonlySet<string>;
 }
 
+export interface TaskCommand {
+  text: string;
+  /** To count as proven once it has started. */
+  program?: string;
+}
+
 /**
  * The bash by which a task's process becomes its step's command. Starting a new bash is about half of what a short task
  * costs its node, so one plain command does without. Only a program that has run before is started so, since a new bash
- * says better why one cannot be. `program` is what a start then proves.
+ * says better why one cannot be.
  */
-export function taskCommand(spec: LaunchSpec, setting: CommandSetting): { text: string; program?: string } {
+export function taskCommand(spec: LaunchSpec, setting: CommandSetting): TaskCommand {
   const { throughEnv, isSet, proven } = setting;
   const command = commandOf(spec);
   if (throughEnv.length > 0) return { text: exec(['/usr/bin/env', ...throughEnv, ...command]) };

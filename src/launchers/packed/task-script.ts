@@ -8,15 +8,7 @@ import type { Outputs, RankFacts } from '../outputs.ts';
 import { hidingGpus } from '../wrapper.ts';
 import { asciiWord } from './protocol.ts';
 import { FOR_TASKS_ONLY } from './script.ts';
-import { type CommandSetting, taskCommand } from './task-command.ts';
-
-/** The bash that a task's process runs. A lane keeps `setup`, so what rarely changes is sent only when it does. */
-export interface TaskScript {
-  setup: string;
-  run: string;
-  /** As `taskCommand` gives it. */
-  program?: string;
-}
+import { type CommandSetting, type TaskCommand, taskCommand } from './task-command.ts';
 
 /** What the worker adds to a step. */
 export interface TaskSetting extends Pick<CommandSetting, 'proven'> {
@@ -24,20 +16,22 @@ export interface TaskSetting extends Pick<CommandSetting, 'proven'> {
   variables: Environment;
   /** The variables that name its GPUs. */
   gpus: Environment;
+  /** The paths of its standard output and error, where those are not the lane's. */
+  pipes: string[];
   /** The files that the task opens itself. */
   files: Outputs;
   facts: RankFacts;
   hasBashEnv: boolean;
 }
 
-const SAME_FOR_MANY = /^COSTEP_(SIZE|HEAD_HOST|JOURNAL|ATTEMPT)$/;
 /** bash cannot set these itself. */
 const NEEDS_ENV = /^(SHELLOPTS|BASHOPTS|BASH_VERSINFO|E?UID|PPID|\d.*|.*\W.*)$/s;
 
-export function taskScript(spec: LaunchSpec, setting: TaskSetting): TaskScript {
+/** The bash that a task's process runs. */
+export function taskScript(spec: LaunchSpec, setting: TaskSetting): TaskCommand {
   const { name: stepName, named, options, shape } = spec.step;
-  const { gpus, files, facts } = setting;
-  const common: Environment = {
+  const { gpus, pipes, files, facts } = setting;
+  const variables: Environment = {
     ...keptFromWorker(spec),
     ...(spec.shim && options.export === 'ALL' && { PATH: `${spec.shim.folder}:${spec.env.PATH}` }),
     COSTEP_RANK: '0',
@@ -45,22 +39,19 @@ export function taskScript(spec: LaunchSpec, setting: TaskSetting): TaskScript {
     COSTEP_GPU: usesGpus(shape) ? '0' : undefined,
     ...setting.variables,
     ...hidingGpus(spec),
+    ...(named && spec.allocation.kind !== 'local' && { SLURM_JOB_NAME: stepName }),
+    ...stepVariables(spec),
     ...gpus,
   };
-  const own: Environment = named && spec.allocation.kind !== 'local' ? { SLURM_JOB_NAME: stepName } : {};
-  for (const [name, value] of Object.entries(stepVariables(spec))) {
-    if (SAME_FOR_MANY.test(name)) common[name] = value;
-    else if (!(name in gpus)) own[name] = value;
-  }
   const throughEnv: string[] = [];
   const folder = options.chdir ? `w_enter ${asciiWord(resolve(options.chdir))};` : '';
-  const setup = `${folder}${assignments(common, throughEnv)}`;
   const pid = spec.allocation.kind === 'local' ? '' : 'export SLURM_TASK_PID=$BASHPID;';
-  const before = `${assignments(own, throughEnv)}${pid}${redirections(files, facts)}`;
+  const piping = pipes.length > 0 ? `exec >${pipes[0]} 2>${pipes[1]}||exit;` : '';
+  const before = piping + folder + assignments(variables, throughEnv) + pid + redirections(files, facts);
   const isSet = (name: string) =>
-    (own[name] ?? spec.env[name]) !== undefined || (name === 'BASH_ENV' && setting.hasBashEnv);
+    (variables[name] ?? spec.env[name]) !== undefined || (name === 'BASH_ENV' && setting.hasBashEnv);
   const { text, program } = taskCommand(spec, { throughEnv, isSet, proven: setting.proven });
-  return { setup, run: before + text, program };
+  return { text: before + text, program };
 }
 
 const keptNames = new WeakMap<Environment, string[]>();

@@ -7,20 +7,38 @@ import { FrameReader, type Framing } from './protocol.ts';
 const LARGE_PIECE_BYTES = 16_384;
 const TRICKLE_MS = 25;
 
+/** A process that outlived even its sweep keeps the pipe open, and is waited for no longer than this. */
+const END_MARK_MS = 1200;
+
+/** What a task needs of each of its two output streams. */
+export interface TaskOutput {
+  /** All that the task wrote has arrived. */
+  readonly isComplete: boolean;
+  /** Nothing of it can reach the lane's next task. */
+  readonly isSpent: boolean;
+  /** The task has exited, so the rest is to be read. */
+  drain(): void;
+  /** The task is being killed, so a slow reader is not waited for. */
+  drop(): void;
+  /** No more is to come. */
+  complete(): void;
+}
+
 export interface StreamListener {
   askForMore: () => void;
+  askForEndMark: () => void;
   completed: () => void;
 }
 
 /**
- * One output stream of a packed task. The worker's own pipes are never paused, since they carry every task's
+ * One output stream of a task on a node. The worker's own pipes are never paused, since they carry every task's
  * output and its reports. A slow reader holds a task up by keeping its relay waiting.
  */
-export class TaskStream implements Source {
-  /** All that the task wrote has arrived. */
+export class TaskStream implements Source, TaskOutput {
   isComplete = false;
   /** The lane has been told to write the end mark, which has yet to arrive. */
-  expectsEndMark = false;
+  private expectsEndMark = false;
+  private timer?: NodeJS.Timeout;
   private isClosed = false;
   private reader?: FrameReader;
   private writer?: Writer;
@@ -72,8 +90,17 @@ export class TaskStream implements Source {
     else this.release();
   }
 
+  drain(): void {
+    this.release();
+    if (this.isComplete) return;
+    this.timer = setTimeout(() => {
+      this.expectsEndMark = true;
+      this.listener.askForEndMark();
+    }, END_MARK_MS);
+  }
+
   /** Lets the relay go on, if it waits and the reader has room. */
-  release(): void {
+  private release(): void {
     if (!this.isRelayWaiting || this.isPaused()) return;
     this.isRelayWaiting = false;
     this.listener.askForMore();
@@ -91,6 +118,7 @@ export class TaskStream implements Source {
 
   complete(): void {
     if (this.isComplete) return;
+    clearTimeout(this.timer);
     this.reader?.end();
     this.isComplete = true;
     this.writer?.end();

@@ -15,6 +15,7 @@ import type { NodeView } from './node-view.ts';
 import type { Framing, Stream } from './protocol.ts';
 import type { WorkerSite } from './site.ts';
 import type { SignalledTask } from './step-signals.ts';
+import { TaskPipe } from './task-pipe.ts';
 import type { TaskProcesses } from './task-processes.ts';
 import { taskScript } from './task-script.ts';
 import { TaskStream } from './task-stream.ts';
@@ -46,8 +47,6 @@ export interface TaskExit {
 
 /** What the task left behind is killed when its pipes are still open this long after its end. */
 const SWEEP_MS = 200;
-/** A process that even that did not end keeps them open, and is not waited for. */
-const END_MARK_MS = 1000;
 /** To look for what a task left running takes milliseconds, so after shorter ones that waits for the worker's end. */
 const WORTH_A_SWEEP_SECONDS = 1;
 /** A task that ran this long may have saved its work on a signal, so the worker is asked whether one came. */
@@ -58,7 +57,7 @@ const MEASURABLE_SECONDS = 0.5;
 /** One attempt at a packed step. */
 export class Task implements SignalledTask {
   readonly output: StepOutput;
-  readonly streams: Record<Stream, TaskStream>;
+  readonly streams: Record<Stream, TaskStream | TaskPipe>;
   lane?: Lane;
   witness?: Witness;
   isKilled = false;
@@ -78,6 +77,7 @@ export class Task implements SignalledTask {
   private readonly pendingSignals: Signal[] = [];
   private timer?: NodeJS.Timeout;
 
+  /** Throws a system error when it can make no pipe. */
   constructor(
     private readonly spec: RunSpec,
     context: RunContext,
@@ -87,7 +87,13 @@ export class Task implements SignalledTask {
     this.files = outputsOf(spec);
     this.attemptEnd = new AttemptEnd(spec, this.files, context, emit);
     this.output = this.attemptEnd.output;
-    this.streams = { 1: this.newStream(1), 2: this.newStream(2) };
+    const out = this.newStream(1);
+    try {
+      this.streams = { 1: out, 2: this.newStream(2) };
+    } catch (error) {
+      out.complete();
+      throw error;
+    }
   }
 
   get firstCore(): number {
@@ -122,13 +128,14 @@ export class Task implements SignalledTask {
     const script = taskScript(spec, {
       variables: site.taskVariables(spec),
       gpus: gpus.variables,
+      pipes: Object.values(this.streams).flatMap((stream) => (stream instanceof TaskPipe ? stream.path : [])),
       files: perRankOf(this.files),
       facts: rankFactsOf(placement, 0, stepId),
       hasBashEnv: view.hasBashEnv,
       proven: this.host.proven,
     });
     this.program = script.program;
-    lane.run(script);
+    lane.send('run', script.text);
   }
 
   begin(pid: number, start: number): void {
@@ -198,10 +205,15 @@ export class Task implements SignalledTask {
     void this.attemptEnd.finish({ ...reason, ranks, usage, killedLeftovers });
   }
 
-  private newStream(number: Stream): TaskStream {
-    return new TaskStream(number === 1 ? 'out' : 'err', this.output, this.host.taskFraming, {
+  private newStream(number: Stream): TaskStream | TaskPipe {
+    const name = number === 1 ? 'out' : 'err';
+    const completed = () => this.endIfDrained();
+    if (!this.host.site.isSlurm)
+      return new TaskPipe(name, this.output, { lingered: () => this.killLeftovers(), completed });
+    return new TaskStream(name, this.output, this.host.taskFraming, {
       askForMore: () => this.lane?.send('more', String(number)),
-      completed: () => this.endIfDrained(),
+      askForEndMark: () => this.lane?.send('end', String(number)),
+      completed,
     });
   }
 
@@ -219,27 +231,17 @@ export class Task implements SignalledTask {
     this.emit({ type: 'exited' });
     this.endIfDrained();
     if (this.hasEnded) return;
-    for (const stream of Object.values(this.streams)) stream.release();
-    this.timer = setTimeout(() => this.sweep(), SWEEP_MS);
+    for (const stream of Object.values(this.streams)) stream.drain();
+    if (this.host.site.isSlurm) this.timer = setTimeout(() => this.killLeftovers(), SWEEP_MS);
   }
 
-  private sweep(): void {
+  /** Without Slurm, what was left in its process group has had only SIGTERM. */
+  private killLeftovers(): void {
     const { processes, site } = this.host;
     if (site.isSlurm) {
       processes.markForSweep(this.spec.watched.claim);
       processes.sweep();
-    }
-    this.timer = setTimeout(() => this.markEnd(), END_MARK_MS);
-  }
-
-  private markEnd(): void {
-    // Without Slurm, what was left in its process group has had only SIGTERM.
-    if (!this.host.site.isSlurm && this.killedLeftovers) this.signal('SIGKILL');
-    for (const number of [1, 2] as const) {
-      const stream = this.streams[number];
-      stream.expectsEndMark = !stream.isComplete;
-      if (stream.expectsEndMark) this.lane?.send('end', String(number));
-    }
+    } else if (this.killedLeftovers) processes.signal('SIGKILL', `-${this.witness?.pid}`);
   }
 }
 

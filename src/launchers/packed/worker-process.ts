@@ -77,7 +77,7 @@ export class WorkerProcess {
     const { child } = this;
     reaper.guard([child]);
     this.identity = child.pid ? [identify(child.pid)] : [];
-    child.stdin?.on('error', () => {}).write(workerScript(secret, site.isSlurm ? 'KILL' : 'TERM'));
+    child.stdin?.on('error', () => {}).write(workerScript(secret, site.isSlurm));
     this.listen(workerFraming(secret), spec.placement.hosts[0] ?? '');
     this.ended = Promise.all([child.exited, child.drained]).then(([exit]) => {
       this.isClosed = true;

@@ -87,6 +87,10 @@ export class Worker implements TaskHost {
     });
   }
 
+  get isBusy(): boolean {
+    return this.tasks.size > 0;
+  }
+
   add(task: Task): void {
     clearTimeout(this.idleTimer);
     this.tasks.add(task);
@@ -168,7 +172,7 @@ export class Worker implements TaskHost {
   }
 
   private hearOfStream(type: string, task: Task | undefined, [number, ...words]: string[]): void {
-    const stream = task?.streams[Number(number) as Stream];
+    const stream = task?.streams[Number(number) as Stream] as TaskStream | undefined;
     if (type === 'piece') this.piece = { stream };
     if (!task || !stream) return;
     const hasNul = type === 'piece' && words.shift() === '1';

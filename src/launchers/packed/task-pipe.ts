@@ -1,0 +1,61 @@
+import { closeSync } from 'node:fs';
+import { drainOf } from '../../process/child.ts';
+import type { Writer } from '../../process/line-writer.ts';
+import { takePipe } from '../../process/pipes.ts';
+import type { StepOutput } from '../step-output.ts';
+import type { TaskOutput } from './task-stream.ts';
+
+export interface PipeListener {
+  /** Something that the task left running has kept the pipe open. */
+  lingered: () => void;
+  completed: () => void;
+}
+
+/** One output stream of a task on costep's own machine: a pipe of costep's, as a rank of the local launcher has. */
+export class TaskPipe implements TaskOutput {
+  readonly isSpent = true;
+  /** By which the task opens it. */
+  readonly path: string;
+  isComplete = false;
+  private readonly pipe = takePipe();
+  private readonly drained = drainOf(this.pipe.reader);
+  private writer?: Writer;
+  private isWritable = true;
+
+  constructor(
+    name: 'out' | 'err',
+    output: StepOutput,
+    private readonly listener: PipeListener,
+  ) {
+    const { reader, writeEnd } = this.pipe;
+    this.path = `/proc/${process.pid}/fd/${writeEnd}`;
+    reader.on('data', (bytes: Buffer) => {
+      this.writer ??= output.writer(name, reader);
+      this.writer.write(bytes);
+    });
+    reader.on('close', () => this.complete());
+  }
+
+  drain(): void {
+    this.closeWriteEnd();
+    void this.drained().then((hasEnded) => hasEnded || this.listener.lingered());
+  }
+
+  drop(): void {
+    this.pipe.reader.removeAllListeners('data').resume();
+  }
+
+  complete(): void {
+    if (this.isComplete) return;
+    this.isComplete = true;
+    this.closeWriteEnd();
+    this.pipe.reader.destroy();
+    this.writer?.end();
+    this.listener.completed();
+  }
+
+  private closeWriteEnd(): void {
+    if (this.isWritable) closeSync(this.pipe.writeEnd);
+    this.isWritable = false;
+  }
+}
