@@ -57,6 +57,11 @@ export function isCached(folder: string): boolean {
   return CACHING_TYPES.has((orNothing(() => statfsSync(folder).type) ?? 0) >>> 0);
 }
 
+/** The names in a folder, and none where it cannot be read. */
+export function listFolder(folder: string): string[] {
+  return orNothing(() => readdirSync(folder)) ?? [];
+}
+
 /** Nothing where it does no harm to ask for a name, or where the folder cannot be read. */
 function namesIn(folder: string): Set<string> | undefined {
   return isCached(folder) ? orNothing(() => new Set(readdirSync(folder))) : undefined;

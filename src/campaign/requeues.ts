@@ -1,7 +1,8 @@
 // What a job notes beside its run's record as it ends. Each start has its own files, since the next may be on another node.
-import { readdirSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { readIfThere } from '../base/files.ts';
+import { listFolder } from '../base/fresh-files.ts';
 import { sum } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 
@@ -18,7 +19,7 @@ export function noteRequeue(folder: string, { id, restarts }: JobStart): boolean
 /** How often costep has requeued the job, by the notes in these run folders. Each line of a note is one requeue. */
 export function countRequeues(folders: string[], jobId: string): number {
   const files = folders.flatMap((folder) =>
-    namesIn(folder)
+    listFolder(folder)
       .filter((name) => `${name}-`.startsWith(`requeues-of-${jobId}-`))
       .map((name) => join(folder, name)),
   );
@@ -33,7 +34,7 @@ export function noteNotRequeued(folder: string, job: JobStart, why: string): voi
 export function whyNotRequeued({ file, job }: { file: string; job?: JobStart }): string | undefined {
   const folder = dirname(file);
   // On NFS, to ask for a name before it exists would hide it for a minute.
-  if (!job || !namesIn(folder).includes(notRequeuedName(job))) return undefined;
+  if (!job || !listFolder(folder).includes(notRequeuedName(job))) return undefined;
   return readIfThere(join(folder, notRequeuedName(job)))?.trim();
 }
 
@@ -47,13 +48,5 @@ function writeLine(file: string, line: string): boolean {
     return true;
   } catch {
     return false;
-  }
-}
-
-function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder);
-  } catch {
-    return [];
   }
 }

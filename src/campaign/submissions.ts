@@ -1,9 +1,10 @@
 // What `costep submit` leaves beside the run records: each array's script, and a note for `costep status`.
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { Refusal, reasonOf } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
+import { listFolder } from '../base/fresh-files.ts';
 import { unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
@@ -77,7 +78,8 @@ export function submissionsIn(base: string): Submission[] {
   return rootsIn(base)
     .flatMap(foldersIn)
     .filter((folder) => basename(folder) === FOLDER)
-    .flatMap(notesIn)
+    .flatMap((folder) => listFolder(folder).map((name) => join(folder, name)))
+    .filter((file) => file.endsWith('.json'))
     .flatMap((file) => parsed(readIfThere(file) ?? '') ?? [])
     .sort((a, b) => b.at - a.at);
 }
@@ -85,14 +87,6 @@ export function submissionsIn(base: string): Submission[] {
 /** Each `--run-dir` that jobs were submitted with for this folder. */
 export function runDirsIn(base: string): string[] {
   return unique(submissionsIn(base).flatMap(({ runDir }) => runDir ?? []));
-}
-
-function notesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).flatMap((name) => (name.endsWith('.json') ? [join(folder, name)] : []));
-  } catch {
-    return [];
-  }
 }
 
 function parsed(text: string): Submission | undefined {

@@ -1,5 +1,6 @@
 // What `costep submit` adds to the user's words for sbatch and for `costep run`.
 import { Refusal } from '../base/errors.ts';
+import type { Environment } from '../base/tool.ts';
 import { signal as stopSignals } from '../request/options/values.ts';
 import { CLOSING_SECONDS } from '../run/requeue/rules.ts';
 import type { SbatchValues } from '../slurm/sbatch-options.ts';
@@ -46,7 +47,21 @@ export function sbatchWordsOf(submission: SubmitRequest, requeues: boolean): str
   return [...added.map((word) => [word]), ...kept.map(({ words }) => words)];
 }
 
-export function exportsAll(exported: string): boolean {
+/** Those of this shell's variables that the jobs get. Under a typed `--export` with no ALL, the script sets PATH. */
+export function variablesOfJobs({ sbatchOptions }: SubmitRequest): { env: Environment; path?: string } {
+  const exported = sbatchOptions.findLast(({ name }) => name === 'export')?.value ?? 'ALL';
+  const listed = Object.fromEntries(
+    exported.split(',').flatMap((entry) => {
+      const [name = '', value = process.env[name]] = entry.split(/=(.*)/s);
+      return value === undefined ? [] : [[name, value]];
+    }),
+  );
+  if (exportsAll(exported)) return { env: { ...listed, ...process.env } };
+  const { PATH } = process.env;
+  return { env: { PATH, ...listed }, path: 'PATH' in listed ? undefined : PATH };
+}
+
+function exportsAll(exported: string): boolean {
   return /(^|,)ALL(,|$)/i.test(exported);
 }
 

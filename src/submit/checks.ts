@@ -10,7 +10,7 @@ import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { discoverJob } from '../run/prepare.ts';
 import { prepareRun } from '../run/prepare-run.ts';
-import type { SbatchValues } from '../slurm/sbatch-options.ts';
+import { variablesOfJobs } from './additions.ts';
 import { jobOnPaper } from './job-size.ts';
 import type { WorkLeft } from './messages.ts';
 import type { SubmitRequest } from './submit-request.ts';
@@ -25,26 +25,26 @@ const PIPE = /^(--[\w-]+=)?\/(dev|proc\/self)\/fd\/[1-9]\d$/;
 
 /** Refuses what only a submitted job could not do. */
 export function checkSubmission(submission: SubmitRequest, target: Target): void {
-  const { request, given, jobs = 1 } = submission;
   refuseForBatch(submission);
-  if (jobs > 1 || given('array')) refuseUnshared(request);
+  if (hasSeveralJobs(submission)) refuseUnshared(submission.request);
   checkRuntime(submission, target);
 }
 
 /** Prepares the run as a job would, and so refuses all that it would. Nothing is written. */
 export async function prepareOnPaper(
-  request: Request,
-  given: SbatchValues,
+  submission: SubmitRequest,
   target: Target,
-  sharesWithJobs = false,
 ): Promise<WorkLeft & { notes: string[] }> {
-  const env = { ...process.env };
+  const { request, given } = submission;
+  const { env } = variablesOfJobs(submission);
   for (const path of [request.options.report, request.options.html]) if (path) checkWritable(path);
   const steps = request.steps.map(onAnyNodes);
   const allocation = { ...jobOnPaper(given, target), assumptions: [JOB_AS_ASKED] };
   const anywhere = { ...request, steps };
   const job = await discoverJob({ request: anywhere, paper: {} }, env, allocation);
-  const { prepared, decisions } = await prepareRun(anywhere, job, env, { sharesWithJobs });
+  const { prepared, decisions } = await prepareRun(anywhere, job, env, {
+    sharesWithJobs: hasSeveralJobs(submission),
+  });
   withPrograms(prepared.steps, env, decisions.done);
   const toRun = steps.filter(({ index }) => !decisions.done.has(index));
   refuseBeyondTimeLimit(toRun, given('time') ?? '');
@@ -54,6 +54,10 @@ export async function prepareOnPaper(
     leftOut: decisions.passedOver.leftOut,
     notes: [...prepared.notes.filter((note) => note !== JOB_AS_ASKED), ...resumeNotes(decisions, false)],
   };
+}
+
+function hasSeveralJobs({ jobs = 1, given }: SubmitRequest): boolean {
+  return jobs > 1 || given('array') !== undefined;
 }
 
 function refuseForBatch({ request: { options }, sbatchOptions, given, jobs, runWords }: SubmitRequest): void {

@@ -76,7 +76,7 @@ export function submittedLine({ id, cluster }: SubmittedJobs, isArray: boolean, 
 export function endOfWaitLine({ left, done }: WorkLeft): string {
   return left === 0
     ? `the jobs have ended, with ${count(done, 'step')} done`
-    : `the jobs have ended with ${number(left)} of ${count(left + done, 'step')} left to do. costep status says why.`;
+    : `the jobs have ended with ${number(left)} of ${count(left + done, 'step')} left to do. Their logs and costep status say why.`;
 }
 
 /** sbatch's own lines stand above this one. */

@@ -20,7 +20,7 @@ import { jobIdIn } from '../slurm/job.ts';
 import { hasEnded } from '../slurm/job-states.ts';
 import { readOwnJobs } from '../slurm/queue.ts';
 import { findSubmitted, type SubmittedJobs, sbatch } from '../slurm/sbatch.ts';
-import { addedArray, addedRunWords, exportsAll, sbatchWordsOf } from './additions.ts';
+import { addedArray, addedRunWords, sbatchWordsOf, variablesOfJobs } from './additions.ts';
 import { checkSubmission, prepareOnPaper } from './checks.ts';
 import {
   earlierJobsLine,
@@ -41,12 +41,7 @@ export async function submit(submission: SubmitRequest): Promise<number> {
   const target = await readTarget(given);
   checkSubmission(submission, target);
   const array = addedArray(submission.jobs, given, target);
-  const { notes, ...work } = await prepareOnPaper(
-    request,
-    given,
-    target,
-    (submission.jobs ?? 1) > 1 || Boolean(given('array')),
-  );
+  const { notes, ...work } = await prepareOnPaper(submission, target);
   for (const note of [...notes, workLeftLine(work)]) say(note);
   if (work.left === 0) return 0;
 
@@ -82,23 +77,24 @@ export async function submit(submission: SubmitRequest): Promise<number> {
     ),
   );
   if (given('wait') === undefined) return 0;
-  return awaitJobs(jobs, target.isRateLimited, async () => {
-    // The jobs have read the files as they were by then, and have acted on --rerun.
+  return awaitJobs(jobs, target.isRateLimited, async (wasCancelled) => {
+    // The jobs have read the files as they were by then, and have acted on --rerun unless they were cancelled.
     const { options, ...rest } = await submission.readAgain();
-    return prepareOnPaper({ ...rest, options: { ...options, rerun: undefined } }, given, target);
+    const rerun = wasCancelled ? options.rerun : undefined;
+    return prepareOnPaper({ ...submission, request: { ...rest, options: { ...options, rerun } } }, target);
   });
 }
 
 function scriptOf(submission: SubmitRequest, sbatchWords: string[][], requeues: boolean): string {
-  const { runWords, runtime, sbatchOptions } = submission;
-  const exported = sbatchOptions.findLast(({ name }) => name === 'export')?.value ?? 'ALL';
+  const { runWords, runtime } = submission;
+  const { env, path } = variablesOfJobs(submission);
   const costep = runtime ? ownCommand().with(0, runtime) : ownCommand();
   return scriptText({
     sbatchWords,
     folder: process.cwd(),
     at: now(),
-    variables: Object.keys(process.env).filter((name) => /^\w+$/.test(name)),
-    path: exportsAll(exported) || /(^|,)PATH\b/.test(exported) ? undefined : process.env.PATH,
+    variables: Object.keys(env).filter((name) => /^\w+$/.test(name)),
+    path,
     command: [...costep, 'run', ...addedRunWords(submission, requeues), ...runWords],
   });
 }

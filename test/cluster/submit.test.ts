@@ -90,6 +90,13 @@ onCluster({ release: '24.11', conf: CONF }, (cluster) => {
     expect(ran.out, ran.err + ran.folder.read('log')).toBe('10\n10\n');
   });
 
+  test.concurrent('a variable that --export keeps from the jobs is no input', async ({ expect }) => {
+    const ran = await login(
+      `A=1 B=2 submit -W -x n8 --export=B,C=3 -- --each i=1,2 -o {i}.out sh -c 'echo {i} $A $B $C'; echo $?; cat 1.out`,
+    );
+    expect(ran.out, ran.err + ran.folder.read('log')).toBe('0\n1 2 3\n');
+  });
+
   test.concurrent('--wait does not exit 0 where a step is left to larger jobs', async ({ expect }) => {
     const ran = await login(`submit -W -x n8 -n1 -- --max-idle 1s --each n=1,2 -n {n} true; echo $?; states`);
     expect(ran.out, ran.err + ran.folder.read('log')).toBe('75\nFAILED\n');
