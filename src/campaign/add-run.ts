@@ -45,7 +45,7 @@ export function startOf({ startedAt, lag = 0 }: Pick<RunRecord, 'startedAt' | 'l
 }
 
 function addPlaces(index: AttemptIndex, run: RunRecord, attempt: RecordedAttempt): void {
-  const { claim, outputs, written = [], launchedAt, endedAt = launchedAt, lag = 0 } = attempt;
+  const { claim, outputs, written = [], launchedAt, endedAt = run.lastAt, lag = 0 } = attempt;
   const { key, name, nameKey } = run.steps[attempt.step] ?? LOST_STEP;
   for (const path of written) index.noteWritten(placeOf(run, path), endedAt + lag);
   if (!nameKey && !outputs) return;

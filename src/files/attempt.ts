@@ -49,6 +49,7 @@ export class FilesOfAttempt implements AttemptFiles {
   append = false;
   keepsCopies = false;
   fault?: FileFault;
+  moved: string[] = [];
   /** For the journal. */
   readonly start: Start = {};
   readonly finish: Finish = {};
@@ -122,8 +123,10 @@ export class FilesOfAttempt implements AttemptFiles {
     for (const other of leftovers) context.cleaner.clean(other.step, other.attempt);
     const clean = (attempt: Written, hasChanged: boolean) => {
       const paths = context.cleaner.clean(step, attempt);
-      if (paths.length > 0) this.start.hasPrepared = true;
-      if (paths.length > 0) context.moved(step, paths, hasChanged);
+      if (paths.length === 0) return;
+      this.start.hasPrepared = true;
+      this.moved = this.moved.concat(paths);
+      context.moved(step, paths, hasChanged);
     };
     for (const attempt of replaced) clean(attempt, true);
     // An earlier version may have had the same outputs, and not have said so.
@@ -224,6 +227,7 @@ export class FilesOfAttempt implements AttemptFiles {
     const { stamps } = this.context.inputs;
     if (checkpoint || this.staleWrites.size > 0) stamps.lookAgain();
     this.noteWritten();
+    this.restampEdited();
     if (this.own.outputs.folder) finish.found = foundBy(this.own.outputs);
     if (this.lengths && dropRepeatedStarts(this.lengths)) finish.startedOver = true;
     const untouched = [...this.staleWrites].flatMap(([path, { state }]) =>
@@ -243,17 +247,26 @@ export class FilesOfAttempt implements AttemptFiles {
     return hasCheckpointed ? { ...ending, hasCheckpointed } : ending;
   }
 
-  private noteWritten(): void {
-    const { step, finish, noted } = this;
-    const { inputs, written, outputs } = this.context;
+  /** Returns whether more of the files that it names have changed since it started. */
+  noteWritten(): boolean {
+    const { finish, noted } = this;
+    const { inputs, written } = this.context;
+    const known = finish.written;
     for (const [path, state] of noted?.named ?? []) {
-      if (!inputs.stamps.has(path) || stateOfFile(inputs.stat(path)) === state) continue;
+      if (!inputs.stamps.has(path) || known?.includes(path) || stateOfFile(inputs.stat(path)) === state)
+        continue;
       // To touch a file, as against a purge, is not to write it.
       const stamp = noted?.inputs.files?.[path];
       if (stamp && !written.has(path) && !inputs.hasChanged(path, stamp)) continue;
       finish.written = [...(finish.written ?? []), path];
       written.add(path);
     }
+    return finish.written !== known;
+  }
+
+  private restampEdited(): void {
+    const { step, finish, noted } = this;
+    const { inputs, outputs } = this.context;
     // A file that it changes in place is read as it has left it.
     const isOwnOutput = (given: string) =>
       outputs.writers.get(pathIn(step.options.chdir, given))?.some(({ index }) => index === step.index);

@@ -29,7 +29,7 @@ interface Call {
 }
 
 const INTERPRETER =
-  /(^|\/)((ba|da|z|k|t?c)?sh|source|\.|(python|pypy|perl|ruby|lua|tclsh|php)[\d.]*|Rscript|R|julia|node|octave|gnuplot|[gm]?awk|java)$/;
+  /(^|\/)((ba|da|z|k|t?c)?sh|(python|pypy|perl|ruby|lua|tclsh|php)[\d.]*|Rscript|R|julia|node|octave|gnuplot|[gm]?awk|java)$/;
 const PLAIN_LINE = /^[\w .,:+@%/=-]*(>>? ?[\w.,:+@%/=-]+)?$/;
 const TRUNCATES = /^([12]?>\|?|&>)$/;
 const MOST_PATH_LENGTH = 4096;
@@ -38,7 +38,7 @@ export function mentionsOf(step: Command, env: Environment): Mentions {
   const { command, options } = step;
   const mentions: Mentions = { programs: [], onPath: [], others: [], appended: [] };
   const at = scriptIndex(command);
-  const outer: Call = { words: at < 0 ? command : command.toSpliced(at, 1), redirections: [] };
+  const outer: Call = { words: at < 0 ? command : command.with(at, ''), redirections: [] };
   const folders = [options.chdir];
   for (const call of [outer, ...callsIn(command[at] ?? '', step, env)]) {
     addMentions(mentions, call, folders);
@@ -67,10 +67,14 @@ function addMentions(
     (position === index || isScriptNext ? mentions.programs : mentions.others).push(
       ...pathsIn(folders, word),
     );
-    isScriptNext = INTERPRETER.test(word);
+    isScriptNext = runsScript(word, position === index);
   }
   for (const { operator, path } of redirections)
     (operator.includes('>') ? mentions.appended : mentions.others).push(...pathsIn(folders, path));
+}
+
+function runsScript(word: string, isProgram: boolean): boolean {
+  return INTERPRETER.test(word) || (isProgram && (word === 'source' || word === '.'));
 }
 
 function pathsIn(folders: (string | undefined)[], word: string): string[] {

@@ -24,12 +24,17 @@ export interface RunFilesParts extends Pick<FileContext, 'inputs' | 'outputs' | 
   onCleaned(step: StepRequest): void;
 }
 
+const LOOK_SECONDS = { first: 0.25, most: 60 };
+
 /** The inputs and outputs of a run's attempts. */
 export class RunFiles {
   /** Writes a line of the journal, while that is open. */
   record?: (entry: Entry) => void;
   /** By index. One stays after its end for as long as its step may start again in this run. */
-  private readonly attempts = new Map<number, { files: FilesOfAttempt; next?: Past }>();
+  private readonly attempts = new Map<
+    number,
+    { files: FilesOfAttempt; next?: Past; stopLooking?: () => void }
+  >();
   private readonly context: FileContext;
   /** The claims of the attempts whose outputs have been moved. */
   private readonly cleaned = new Set<string>();
@@ -64,7 +69,10 @@ export class RunFiles {
       })),
     );
     const files = new FilesOfAttempt(assignment, own, { ...past, leftovers }, this.context);
-    this.attempts.set(step.index, { files });
+    this.attempts.set(step.index, {
+      files,
+      stopLooking: files.start.inputs?.files && this.lookNowAndThen(files, assignment.claim),
+    });
     this.hashLater(step, files.start.inputs);
     return files;
   }
@@ -91,6 +99,7 @@ export class RunFiles {
     const current = this.attempts.get(step.index);
     if (!current) return;
     const { files } = current;
+    current.stopLooking?.();
     const same = ended.start === undefined && files.past.same ? files.past.same : files.asEarlier(ended);
     const isWritten = (path: string) => this.context.written.has(path);
     const hasChanged = this.parts.inputs.changed(step, same.inputs, isWritten).length > 0;
@@ -98,6 +107,7 @@ export class RunFiles {
   }
 
   forget({ step }: Pick<Ended, 'step'>): void {
+    this.attempts.get(step.index)?.stopLooking?.();
     this.attempts.delete(step.index);
   }
 
@@ -127,6 +137,18 @@ export class RunFiles {
     );
     for (const { claim } of replaced) this.cleaned.add(claim);
     return { ...past, replaced };
+  }
+
+  /** An attempt that is killed cannot say at its end what it has written, and would then seem to have changed inputs. */
+  private lookNowAndThen(files: FilesOfAttempt, claim: string): () => void {
+    const look = (seconds: number) =>
+      setTimeout(() => {
+        if (files.noteWritten())
+          this.record?.({ type: 'written', claim, written: files.finish.written ?? [] });
+        timer = look(Math.min(2 * seconds, LOOK_SECONDS.most));
+      }, seconds * 1000).unref();
+    let timer = look(LOOK_SECONDS.first);
+    return () => clearTimeout(timer);
   }
 
   private hashLater({ options }: StepRequest, inputs: Inputs = {}): void {

@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
-import { closeSync, constants, fstatSync, openSync, readSync, type Stats, statSync } from 'node:fs';
+import { closeSync, constants, openSync, readSync, type Stats, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { DIGEST_LENGTH } from '../base/digest.ts';
 import { errorCode } from '../base/errors.ts';
 import { existenceCheck, isCached } from '../base/fresh-files.ts';
+import { forgetCachedSize } from '../base/fresh-size.ts';
 import { range } from '../base/lists.ts';
 import { say } from '../base/voice.ts';
 import type { FileStamp } from '../record/entries.ts';
@@ -41,10 +42,8 @@ export class Stamps {
   stat(path: string): Stats | undefined {
     try {
       if (this.hasCaches && !this.listed(path)) return undefined;
-      const stats = statSync(path, { throwIfNoEntry: false });
-      return this.hasCaches && stats?.isFile()
-        ? withFile(path, (descriptor) => fstatSync(descriptor))
-        : stats;
+      if (this.hasCaches) forgetCachedSize(path);
+      return statSync(path, { throwIfNoEntry: false });
     } catch (error) {
       if (!errorCode(error)) throw error;
       return undefined;
@@ -129,10 +128,13 @@ function timeOf({ size, ctimeMs, mtimeMs }: Stats): number {
 
 function hashOf(path: string, size: number, isSampled: boolean): string {
   const sum = createHash('sha256');
-  withFile(path, (descriptor) => {
+  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
     for (const [position, bytes] of piecesOf(size, isSampled))
       sum.update(buffer.subarray(0, readSync(descriptor, buffer, 0, bytes, position)));
-  });
+  } finally {
+    closeSync(descriptor);
+  }
   return hashText(sum.digest('base64url'), isSampled);
 }
 
@@ -158,13 +160,4 @@ function piecesOf(size: number, isSampled: boolean): Piece[] {
 
 function hashText(hash: string, isSampled: boolean): string {
   return (isSampled ? SAMPLED : '') + hash.slice(0, DIGEST_LENGTH);
-}
-
-function withFile<T>(path: string, use: (descriptor: number) => T): T {
-  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-  try {
-    return use(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
 }

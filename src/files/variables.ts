@@ -8,10 +8,12 @@ import { isIgnored, variablesOf } from './mentions.ts';
 const OF_THE_JOB =
   /^((SLURMD?|SRUN|SBATCH|COSTEP|OMPI|PMIX?|XDG|SSH)_.*|TMP(DIR)?|TEMP|HOSTNAME|(OLD)?PWD|SHLVL|_|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK)$/;
 
+const MADE_BY_MKTEMP = '/tmp\\.[a-z\\d]{10}$';
+
 /** The variables that steps inherit. The records hold only their hashes. */
 export class Variables {
   private readonly hashes = new Map<string, string>();
-  private readonly holdsJobId?: RegExp;
+  private readonly jobsOwnValue: RegExp;
 
   /** `submittedWith` are the names that the login node had, in a job of `costep submit`. */
   constructor(
@@ -19,8 +21,11 @@ export class Variables {
     jobIds: string[],
     private readonly submittedWith?: ReadonlySet<string>,
   ) {
-    // A bare number that equals the job's ID is more likely a parameter.
-    if (jobIds.length > 0) this.holdsJobId = new RegExp(`[/A-Za-z](.*\\D)?(${jobIds.join('|')})(?!\\d)`);
+    // A short ID may be in a value by chance, and a bare number is more likely a parameter.
+    const forms = jobIds.map((id) =>
+      id.length > 3 ? `D${id}(?!d)` : `([/_-]|[a-z].|job|slurm)${id}(?![a-zd])`,
+    );
+    this.jobsOwnValue = new RegExp([...forms, MADE_BY_MKTEMP].join('|'), 'i');
   }
 
   /** Those that a step states or names, as they are now. What it sets for itself is part of its fingerprint. */
@@ -40,7 +45,7 @@ export class Variables {
   }
 
   private isJobsOwn(name: string): boolean {
-    return OF_THE_JOB.test(name) || Boolean(this.holdsJobId?.test(this.env[name] ?? ''));
+    return OF_THE_JOB.test(name) || this.jobsOwnValue.test(this.env[name] ?? '');
   }
 
   /** Empty for one that is not set. */

@@ -107,6 +107,8 @@ export interface AttemptFiles {
   /** The copies of its templates stay as it has left them. */
   keepsCopies: boolean;
   fault?: FileFault;
+  /** The paths that have been moved out of its way. */
+  moved: string[];
   /** Awaited before it starts. */
   settled(): Promise<void> | undefined;
   /** How it has ended, once its files are looked at. */

@@ -19,10 +19,15 @@ export function missingOutput(step: Located, exists: (path: string) => boolean):
 }
 
 /**
- * The paths that a step is known to read and that the steps `before` it may just have written, each after the folders
+ * The paths that a step is known to read and that the steps `before` it may just have written, and those that
+ * were `moved` away, each after the folders
  * that lead to it.
  */
-export function inputPaths(step: Located, before: readonly Located[]): string[] {
+export function inputPaths(
+  step: Located,
+  before: readonly Located[],
+  moved: readonly string[] = [],
+): string[] {
   const here = `${process.cwd()}/`;
   const inputs = new Set<string>();
   const add = (path: string): void => {
@@ -30,7 +35,11 @@ export function inputPaths(step: Located, before: readonly Located[]): string[] 
     add(dirname(path));
     inputs.add(path);
   };
-  const paths = [...pathsIn(step, step.options.reads), ...outputsOfAll(before)];
+  const paths = [
+    ...pathsIn(step, step.options.reads),
+    ...moved.map((path) => resolve(path)),
+    ...outputsOfAll(before),
+  ];
   for (const path of paths) if (inputs.size < MOST_INPUTS) add(path);
   return [...inputs];
 }

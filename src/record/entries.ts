@@ -277,6 +277,8 @@ export type Entry =
   | { type: 'waiting'; step: number; reason: string; cause?: RecordedCause }
   | { type: 'described'; steps: [key: string, ...Description][] }
   | { type: 'amended'; steps: Amendment[] }
+  /** Files that a running attempt names, and that have changed since it started. */
+  | { type: 'written'; claim: string; written: string[] }
   /** Logs that the run has begun anew. */
   | { type: 'emptied'; logs: string[] }
   /** The hash of a large input, which was read while its steps ran. */

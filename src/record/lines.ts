@@ -135,6 +135,8 @@ function isSound(line: Line): boolean {
       return Array.isArray(line.steps) && line.steps.every((step) => typeof step?.key === 'string');
     case 'described':
       return Array.isArray(line.steps) && line.steps.every(Array.isArray);
+    case 'written':
+      return Array.isArray(line.written);
     case 'emptied':
       return Array.isArray(line.logs);
     case 'hashed':

@@ -271,6 +271,9 @@ function updateAttempt(attempt: RecordedAttempt, line: Line): void {
       attempt.waitedSeconds = line.waited;
       attempt.output = attempt.outputPattern = line.output;
       break;
+    case 'written':
+      attempt.written = line.written;
+      break;
     case 'witnessed':
       attempt.ranks = line.ranks;
       // A worker reports its witness late.

@@ -105,7 +105,10 @@ function againNotes(runs: Decision[]): string[] {
     notes.push(`in all, ${count(again.length, 'step')} will run again`);
   const mayKeep = again.some(({ changedInputs }) => changedInputs.length > 0);
   return mayKeep
-    ? [...notes, 'to let results stand after a change that does not matter, use --keep NAME']
+    ? [
+        ...notes,
+        'to let results stand after a change that does not matter, use --keep STEP or --ignore INPUT',
+      ]
     : notes;
 }
 

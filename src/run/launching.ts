@@ -10,7 +10,7 @@ import type { StopCause } from '../engine/causes.ts';
 import type { Assignment, AttemptEvent, Ports } from '../engine/ports.ts';
 import { AttemptStart } from '../launchers/attempt-start.ts';
 import { Dispatcher } from '../launchers/dispatch.ts';
-import type { Starter, WatchedAttempt } from '../launchers/launcher.ts';
+import type { AttemptFiles, Starter, WatchedAttempt } from '../launchers/launcher.ts';
 import { inputPaths } from '../launchers/step-paths.ts';
 import type { Ledger } from '../ledger/ledger.ts';
 import { avoidingListeners } from '../placement/rendezvous.ts';
@@ -84,14 +84,18 @@ export function openLaunching(
   let listening: Set<number> | undefined;
   const hasCaches = allocation.kind === 'slurm' && isCached('.');
   const stepsAt = oncePerList((after: number[]) => after.flatMap((index) => steps[index] ?? []));
-  const watch = ({ step, claim, interruptions, attempt }: Assignment): WatchedAttempt => ({
+  const watch = (
+    { step, claim, interruptions, attempt }: Assignment,
+    own?: AttemptFiles,
+  ): WatchedAttempt => ({
     ...{ claim, interruptions, attempt, stopOn },
     journal: journal.file,
     witness: options.witness,
     after: step.afterAny?.length
       ? { file: resolve(journal.folder, `after-${claim}.csv`), steps: statesBefore?.(step) ?? [] }
       : undefined,
-    inputs: hasCaches ? inputPaths(step, stepsAt(step.after)) : undefined,
+    files: own,
+    inputs: hasCaches ? inputPaths(step, stepsAt(step.after), own?.moved) : undefined,
   });
   const startAttempt: Starter['start'] = (spec, emit) => new AttemptStart(drivers, spec, emit);
   const start = withServices(gpus?.around(startAttempt) ?? startAttempt);
@@ -100,7 +104,7 @@ export function openLaunching(
       const { step, placement, serial } = assignment;
       const port = listening ? avoidingListeners(assignment.port, listening) : assignment.port;
       const hostfile = `${hostfiles}/${pathPart(step.name.slice(0, 40))}.${journal.run}-${serial}`;
-      const watched = Object.assign(watch(assignment), { files: files?.open(assignment) });
+      const watched = watch(assignment, files?.open(assignment));
       const spec = {
         step,
         placement,

@@ -108,6 +108,8 @@ refresh_paths() {
     # The brackets make it a pattern, which bash matches against the folder's listing.
     # shellcheck disable=SC2043,SC2140
     for p in "${name%/*}/"["${list:0:1}"]"${list:1}"; do
+      # A name that has gone is looked up again by a link, which cannot succeed.
+      [[ $p != "$name" && -e $name ]] && PATH=/usr/bin:/bin:$PATH link "$name" "$name"
       [[ $p == "$name" && ! -d $name ]] || continue
       PATH=/usr/bin:/bin:$PATH mkdir -- "$name" && PATH=/usr/bin:/bin:$PATH rmdir -- "$name"
     done

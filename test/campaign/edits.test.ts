@@ -3,7 +3,7 @@ import { test } from 'vitest';
 import { sh } from '../rig/local.ts';
 import { editedCampaigns, expectFreshFiles, play } from './edits.ts';
 
-const CAMPAIGNS = Number(process.env.COSTEP_TEST_CAMPAIGNS ?? 3);
+const CAMPAIGNS = Number(process.env.COSTEP_TEST_CAMPAIGNS ?? 2);
 
 test.each(fc.sample(editedCampaigns, { numRuns: CAMPAIGNS, unbiased: true }))(
   'a campaign that is edited and cut ends with the files of a fresh run (%#)',

@@ -63,6 +63,15 @@ test('a resume with no edit runs nothing, whatever files the commands write', as
   expect(ran.lines[1]).toBe('0');
 });
 
+test('a step that was killed keeps its checkpoint, although a log that it names has grown', async () => {
+  const ran = await lines(
+    `go() { exec costep run --resume --grace 0 --mkdir -D w sh -c 'echo >>$0; test -e state || { touch state; sleep 60; }' ../log; }
+     go & await grep -q '"written"' -r .costep; kill -9 $!; wait; (go); ls -A w`,
+    { log: '' },
+  );
+  expect(ran.lines, ran.err).toEqual(['state']);
+});
+
 describe('a changed step starts clean', () => {
   test.each([
     ['a template', 'echo 2 >in', ''],
