@@ -60,53 +60,33 @@ export class Engine {
   ) {
     const { clock, ledger, site } = ports;
     const { backlog } = this;
-    const mayStart = () => this.mayStart;
-    const claims = new Claims(ledger, nodeSet);
-    const foreign = new ForeignSteps(site, clock, settings.trustsLedger);
-    const nodes = new Nodes(nodeSet, backlog, clock, emit, (usable) => this.onNodesChange(usable));
-    const obstacles = new Obstacles(ports, claims, foreign);
-    const admission = new Admission(settings, ports, { backlog, claims, foreign, nodes, obstacles });
-    const waits = new Waits(settings, clock, emit, { backlog, admission, obstacles });
-    const failed = ({ name }: Step) => settings.failFast && this.stop({ kind: 'fail-fast', step: name });
-    const wake = () => this.alarm.wake();
-    const timeLeft = new TimeLeft(clock, emit, settings.jobEndsAt);
-    const running = () => this.attempts.all.filter(({ state }) => state !== 'ended');
-    const failing = new FailingNodes(clock, emit, { nodes, backlog, running });
-    const retries = new Retries(clock, { backlog, nodes, failing, timeLeft, mayStart, wake });
-    const support = new Support(backlog, nodeSet);
-    const steps = new Steps(clock, emit, {
-      backlog,
-      support,
-      waits,
-      nodes,
-      failing,
-      retries,
-      timeLeft,
-      failed,
-    });
     const run = {
-      mayStart,
-      wake,
+      mayStart: () => this.mayStart,
+      wake: () => this.alarm.wake(),
       stoppedBy: () => this.stoppedBy,
       stop: (cause: StopCause) => this.stop(cause),
       halt: (path: string, reason: string) => this.halt(path, reason),
       crash: (error: unknown) => this.crash(error),
     };
+    const failed = ({ name }: Step) => settings.failFast && this.stop({ kind: 'fail-fast', step: name });
+    const running = () => this.attempts.all.filter(({ state }) => state !== 'ended');
+    const claims = new Claims(ledger, nodeSet);
+    const foreign = new ForeignSteps(site, clock, settings.trustsLedger);
+    const nodes = new Nodes(nodeSet, backlog, clock, emit, (usable) => this.onNodesChange(usable));
+    const obstacles = new Obstacles(ports, claims, foreign);
+    const timeLeft = new TimeLeft(clock, emit, settings.jobEndsAt);
+    const support = new Support(backlog, nodeSet);
+    const failing = new FailingNodes(clock, emit, { nodes, backlog, running });
+    const parts = { backlog, claims, foreign, nodes, obstacles, timeLeft, support, failing, run };
+    const admission = new Admission(settings, ports, parts);
+    const waits = new Waits(settings, clock, emit, { ...parts, admission });
+    const retries = new Retries(clock, { ...parts, ...run });
+    const steps = new Steps(clock, emit, { ...parts, waits, retries, failed });
     this.alarm = new Alarm(clock);
-    this.attempts = new RunningAttempts(settings, ports, emit, {
-      steps,
-      support,
-      retries,
-      waits,
-      claims,
-      foreign,
-      nodes,
-      run,
-    });
-    [this.claims, this.foreign, this.timeLeft] = [claims, foreign, timeLeft];
-    this.support = support;
-    this.serviceRoom = new ServiceRoom(emit, { backlog, support, nodes, retries, steps });
+    this.attempts = new RunningAttempts(settings, ports, emit, { ...parts, waits, retries, steps });
+    this.serviceRoom = new ServiceRoom(emit, { ...parts, retries, steps });
     this.closables = [this.alarm, nodes, failing, retries];
+    [this.claims, this.foreign, this.timeLeft, this.support] = [claims, foreign, timeLeft, support];
     [this.admission, this.waits, this.steps] = [admission, waits, steps];
     ledger.onChange(() => this.onLedgerChange());
   }
@@ -139,9 +119,11 @@ export class Engine {
   /** Ends or unqueues the step with this index, with no retry. Returns whether it had yet to end. */
   cancel(index: number): boolean {
     const step = this.backlog.find(index);
-    if (step && !this.attempts.cancel(step)) this.steps.drop(step, stopped({ kind: 'cancelled' }));
+    // A setup step stays in the backlog after its success, and its clients may be running.
+    if (!step || (step.options.setup && this.support.isUp(step))) return false;
+    if (!this.attempts.cancel(step)) this.steps.drop(step, stopped({ kind: 'cancelled' }));
     this.alarm.wake();
-    return step !== undefined;
+    return true;
   }
 
   /** Keeps a step that another job holds from starting here, and the run from ending. It may be called before the step is submitted. */
@@ -264,15 +246,19 @@ export class Engine {
     if (this.mayStart && !taking) this.giveUpOverdue();
   }
 
+  /** Only services run, and none of them will end by itself. */
+  private get awaitsNothing(): boolean {
+    const { services, size } = this.attempts;
+    return size > 0 && size === services.size && services.areSteady;
+  }
+
   private reviewSupport(): void {
     const { services } = this.attempts;
-    const runsOnlyServices = this.attempts.size === services.size;
-    const isOver = !this.mayStart || (runsOnlyServices && !this.isMoreToCome);
+    const isOver = !this.mayStart || (this.attempts.size === services.size && !this.isMoreToCome);
     services.review(isOver ? (this.stopReason ?? { kind: 'served' }) : undefined);
     if (isOver) return;
     if (this.steps.release()) this.alarm.wake();
-    const mayBeStuck = runsOnlyServices && services.size > 0 && services.areSteady;
-    if (mayBeStuck && this.serviceRoom.make(services.all)) this.alarm.wake();
+    if (this.awaitsNothing && this.serviceRoom.make(services.all)) this.alarm.wake();
   }
 
   /** Since it was admitted, the step may have been ended or parked, or the run or its service stopped. */
@@ -290,7 +276,7 @@ export class Engine {
   }
 
   private giveUpOverdue(): void {
-    for (const overdue of this.waits.review()) {
+    for (const overdue of this.waits.review(this.awaitsNothing)) {
       const steps = this.settings.together && !this.attempts.hasBegun ? this.backlog.ready : [overdue.step];
       for (const step of steps) this.steps.giveUp({ ...overdue, step });
       this.alarm.wake();

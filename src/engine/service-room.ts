@@ -1,7 +1,7 @@
 import type { Backlog } from '../placement/backlog.ts';
 import { place } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
-import type { Step } from '../placement/step.ts';
+import { keyOf } from '../placement/shape.ts';
 import type { Support } from '../placement/support.ts';
 import type { Attempt } from './attempt.ts';
 import type { Emit } from './events.ts';
@@ -19,8 +19,8 @@ interface Parts {
 
 /** A service ends only after its clients, so a step that it stands in the way of would wait for ever. */
 export class ServiceRoom {
-  /** The steps whose own services were started again, on an emptier job, for their sake. */
-  private readonly retried = new Set<Step>();
+  /** The shapes for whose sake their own services were started again, on an emptier job. */
+  private readonly retried = new Set<string>();
 
   constructor(
     private readonly emit: Emit,
@@ -41,15 +41,16 @@ export class ServiceRoom {
 
     const step = backlog.readyByShape[0] ?? support.firstHeld;
     if (!step) return false;
+    const kind = `${step.uses} ${keyOf(step.shape)}`;
     const all = services.map((service) => service.step);
     const others = all.filter(
       ({ index, shape, uses }) => !step.uses?.includes(index) && (shape.hold !== 'none' || uses),
     );
-    if (others.length === 0 && this.retried.has(step)) {
+    if (others.length === 0 && this.retried.has(kind)) {
       steps.drop(step, { state: 'not-started', code: 1, cause: { kind: 'too-few-nodes' } });
       return true;
     }
-    if (others.length === 0) this.retried.add(step);
+    if (others.length === 0) this.retried.add(kind);
     const evicted = others.length > 0 ? others : all;
     this.emit({ type: 'making-room', step, services: evicted });
     for (const service of evicted) support.evict(service);

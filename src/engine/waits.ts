@@ -24,7 +24,7 @@ interface Waiting {
   /** The present series of launches that were turned away. */
   turnedAway?: { since: number; count: number };
   notBefore?: number;
-  told?: { wait: Wait; at: number };
+  told?: { wait: Wait; at: number; isOutside: boolean };
 }
 
 export interface Overdue {
@@ -102,8 +102,11 @@ export class Waits {
     return seconds >= (maxWait ?? OUTSIDE_WAIT_SECONDS) ? { step, wait, seconds } : undefined;
   }
 
-  /** After a scheduling pass: tells of new waits, and returns the steps to give up. */
-  review(): Overdue[] {
+  /**
+   * After a scheduling pass: tells of new waits, and returns the steps to give up. With `awaitsNothing` no step of this
+   * run will make room, as when a service has taken more GPU memory than it claimed.
+   */
+  review(awaitsNothing: boolean): Overdue[] {
     const { admission, backlog, obstacles } = this.parts;
     const { isTogether, head } = admission;
     const blocked = admission.blocked.filter((step) => backlog.isReady(step));
@@ -111,7 +114,8 @@ export class Waits {
       this.first = blocked[0] && { step: blocked[0], since: this.clock.now() };
     return blocked.flatMap((step, position) => {
       const shapes = (isTogether ? backlog.ready : [step]).map(({ shape }) => shape);
-      const isOutside = obstacles.isBlockedFromOutside(shapes);
+      const isOutside =
+        (awaitsNothing && !obstacles.hasOtherProcesses) || obstacles.isBlockedFromOutside(shapes);
       const explain = () => obstacles.explain(shapes, isTogether, head);
       if (this.isWorthExplaining(step, position, isOutside))
         this.tell(step, explain(), backlog.readyCount - 1, isOutside);
@@ -166,8 +170,10 @@ export class Waits {
     const waiting = this.of(step);
     if (wait.kind === 'foreign') waiting.due ??= now;
     const isRepeat = this.isRepeatDue(waiting);
-    if (waiting.told && !isRepeat && !differs(waiting.told.wait, wait, step)) return;
-    [waiting.told, this.hasTold] = [{ wait, at: now }, true];
+    // A wait that has become one with a bound is told again.
+    const { told } = waiting;
+    if (told && !isRepeat && !differs(told.wait, wait, step) && (told.isOutside || !isOutside)) return;
+    [waiting.told, this.hasTold] = [{ wait, at: now, isOutside }, true];
     const limit = this.settings.maxWait ?? (isOutside ? OUTSIDE_WAIT_SECONDS : Infinity);
     this.emit({
       type: 'waiting',

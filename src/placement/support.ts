@@ -61,6 +61,10 @@ export class Support {
     return this.providers.get(index)?.wantedBy !== undefined;
   }
 
+  isUp(step: Step): boolean {
+    return this.providerOf(step).isUp;
+  }
+
   mayStart(step: Step): boolean {
     return (!isSupport(step) || this.isWanted(step)) && this.areUp(step.uses);
   }

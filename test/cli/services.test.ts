@@ -92,6 +92,17 @@ test.concurrent('a run that is killed as its service stops still reads as a full
   expect(ran.out, ran.err).toBe('2 steps: 2 succeeded.\n');
 });
 
+test.concurrent('a sweep does not wait in silence behind a service that takes more GPU memory than it claimed', async () => {
+  const ran = await sh(
+    `unset CUDA_VISIBLE_DEVICES; export FAKE_GPUS=$PWD PATH=$PROJECT/test/programs/gpus:$PATH
+     costep run -O --service -J llm --gpu-mem 4G --ready 'command:cat apps.* | grep .' take 30000 sleep 60 \\
+       --and -O --gpu-mem 8G --each i=1..8 true {i} 2>said &
+     await grep -q 'gives up after 10m' said; kill $!; wait; cat said`,
+    { gpus: '32768 32000\n' },
+  );
+  expect(ran.out).toMatch(/true-\d waits for GPU memory[\s\S]*llm[\s\S]*gives up after 10m/);
+});
+
 test.concurrent.each([
   ['--service true', 'would never run'],
   ['--service -J db -c "$(nproc)" true --and true', 'true cannot run beside db'],

@@ -104,9 +104,10 @@ describe('deadlines', () => {
   });
 
   test('output that never ends does not hold up a stop past the grace', async () => {
-    const run = new FakeJob().run({ a: { drainSeconds: Infinity, options: { time: 5 } } });
+    const job = new FakeJob();
+    const run = job.run({ a: { drainSeconds: Infinity, options: { time: 5 } } });
     expect(await run.finish()).toBe(124);
-    expect(run.endOf('a').at).toBe(35);
+    expect(job.clock.now()).toBe(35);
   });
 
   test('a slow reader is told of and waited for, but a stop that cuts the output short leaves no success', async () => {

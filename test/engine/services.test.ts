@@ -99,6 +99,13 @@ test('a step that needs the whole job neither starves the clients nor waits for 
   expect([job.attemptsOf('db').length, run.events('making-room').length]).toEqual([2, 1]);
 });
 
+test('a cancel of a setup step that has succeeded does not reach its clients', async () => {
+  const job = new FakeJob();
+  const run = job.run({ stage: setup(), c: client({ uses: ['stage'] }) });
+  await job.advance(2);
+  expect([run.cancel('stage'), await run.finish(), run.states.c]).toEqual([false, 0, 'succeeded']);
+});
+
 test('a job whose clients are all with other jobs starts no service, and leaves without it', async () => {
   const job = new FakeJob();
   const run = job.open();
