@@ -38,16 +38,21 @@ export function fileTruncatedByEachRank(
     TELLS_APART.test(text) ||
     ownVariables.some((name) => new RegExp(`\\b${name}\\b`).test(text) && /[$(]/.test(text));
   const isOwn = (path: string) => differs(path) || (isAloneOnNode && ON_NODE.test(path));
+  const ownVariableIn = (word: string) => {
+    const [, name, value = ''] = /^(\w+)=(.*)/s.exec(word) ?? [];
+    return name && isOwn(value) ? name : [];
+  };
   for (const { words, redirections } of scanScript(script).commands) {
     const texts = words.map((word) => unquoted(textOf(word)));
     if (PARTS_WAYS.test(texts[0] ?? '') && [texts.join(' '), ...texts].some(isOwn)) return undefined;
-    for (const [, name, value = ''] of texts.map((word) => /^(\w+)=(.*)/s.exec(word) ?? []))
-      if (name && isOwn(value)) ownVariables.push(name);
+    ownVariables.push(...texts.flatMap(ownVariableIn));
     const shared = redirections
       .filter(({ operator }) => /^(\d*>&?|&>)$/.test(operator))
       .map(({ target }) => unquoted(textOf(target)))
       .find((path) => !/^(\/dev\/(?!shm)|\/proc\/|\/sys\/|\d+-?$|-$|>\()/.test(path) && !isOwn(path));
-    if (shared !== undefined) return shared;
+    const file =
+      shared ?? (ownVariables.length === 0 ? fileTruncatedByEachRank(texts, isAloneOnNode) : undefined);
+    if (file !== undefined) return file;
   }
   return undefined;
 }

@@ -139,6 +139,12 @@ describe('a name with no value', () => {
     [`${SEEDS} train seed={seed} dir=out/\${seed}`],
     [`${SEEDS} ./reads-its-variable`],
     [TEMPLATE, undefined, { in: 'variable seed equal {seed}\n${seed} \\hat{Seed} {x} { }' }],
+    [
+      '--each T=1,2 --mkdir -D r/{T} --template in app',
+      undefined,
+      { in: 'T = {T}; print(f"at {t}"); \\frac{a}{t} $x_{t}$ e^{t}' },
+    ],
+    ['--table t.csv app {a} --name {epoch}-{loss:.2f}', undefined, { 't.csv': 'a,note\n1,x\n' }],
     ['app {sed}'],
     [
       '-f s.yaml',

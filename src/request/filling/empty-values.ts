@@ -70,10 +70,9 @@ export function checkEmptyValues(
   return isLacking;
 }
 
-function emptyCell(name: string, { kind, place }: Passage, optional: string): string {
-  const orDefault = kind === 'option' ? ', give that option a default' : '';
+function emptyCell(name: string, { place }: Passage, optional: string): string {
   const user = /:\d+$/.test(place) ? `the step at ${place}` : place;
-  return `the cell ${shown(name)} is empty, and ${user} needs it. Fill it in${orDefault}, or write ${optional} where it may be empty.`;
+  return `the cell ${shown(name)} is empty, and ${user} needs it. Fill it in, or write ${optional} where it may be empty.`;
 }
 
 export function emptyValue(name: string, optional = `{${name}?}`): string {

@@ -57,7 +57,15 @@ export function scriptReadersIn(words: readonly string[]): ScriptReader[] {
     const script = ANY_SHELL.test(basename(word)) ? scriptOfShell(words, index) : -1;
     return script < 0 ? [] : [{ name: `${basename(word)} -c`, indexes: [script], index }];
   });
-  const { name, index, given } = programOf(words);
+  // With its -c, such a word is the program behind any wrapper: `apptainer exec IMAGE flock`.
+  const locker = Object.hasOwn(SCRIPT_ARGUMENTS, programOf(words).name)
+    ? 0
+    : Math.max(
+        0,
+        words.findIndex((word) => /(^|\/)(flock|runuser)$/.test(word)),
+      );
+  const { name, index: offset, given } = programOf(words.slice(locker));
+  const index = offset + locker;
   const own = Object.hasOwn(SCRIPT_ARGUMENTS, name) ? SCRIPT_ARGUMENTS[name]?.(given) : undefined;
   return own ? [{ name, index, indexes: own.map((i) => index + 1 + i) }, ...shells] : shells;
 }

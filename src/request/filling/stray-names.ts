@@ -24,8 +24,12 @@ export interface Names {
 
 const AWK_STATEMENT = /^(print|printf|next|nextfile|exit|getline|break|continue)$/;
 const SERVICE_ADDRESS = /\.(host|port)$/;
-/** What stands before the program of jq or awk, or before an argument of LaTeX. */
-const OTHER_LANGUAGE = /\b(jq|yq|[gmn]?awk)( +-\S+( +[^-\s'"]\S*){0,2})* +(['"][^'"]*)?$|\\[a-zA-Z]+\*?$/;
+/** What stands before the braces of jq and awk, of LaTeX, and of Python, which fails by itself on an unknown name. */
+const OTHER_LANGUAGES = [
+  /\b(jq|yq|[gmn]?awk)( +-\S+( +[^-\s'"]\S*){0,2})* +(['"][^'"]*)?$/,
+  /\\[a-zA-Z]+\*?(\{[^{}]*\})?$|(\$\p{L}_|\^)$/u,
+  /(?<![\w-])(f|rf|fr)("+[^"\n]*|'+[^'\n]*)$/,
+];
 /** curl's `%{size}`, git's `@{u}` and `^{tree}`, a subscript, and the name that xargs replaces. */
 const OTHER_SYNTAX = /[%@^\\]$|\b\p{L}_$|\bxargs\b/u;
 
@@ -114,7 +118,8 @@ function offsetsOf(braced: string, passage: Passage): number[] {
   const written = kind === 'template' ? Buffer.from(`{${braced}}`).toString('latin1') : `{${braced}}`;
   const offsets: number[] = [];
   for (let at = text.indexOf(written); at >= 0 && offsets.length < 20; at = text.indexOf(written, at + 1))
-    if (text[at - 1] !== '$' && !OTHER_LANGUAGE.test(textBefore(passage, at))) offsets.push(at);
+    if (text[at - 1] !== '$' && !OTHER_LANGUAGES.some((sign) => sign.test(textBefore(passage, at))))
+      offsets.push(at);
   return offsets;
 }
 
@@ -129,7 +134,7 @@ function standsAsValue(passage: Passage, offset: number, length: number, isSuspe
   const isAlone = /[\s=]['"]?$/.test(before) && /^['"]?(\s|;|$)/.test(after);
   if (kind === 'option') return true;
   if (kind === 'template') return isAlone;
-  if (OTHER_SYNTAX.test(before) || /^[<>]/.test(after)) return false;
+  if (OTHER_SYNTAX.test(before) || /^[<>]/.test(after) || /\{\w+:[.\d]+[def]\}/.test(text)) return false;
   const frame = kind === 'shell' ? frameAt(text, offset) : { from: 0 };
   const isInProgram = frame && /[\s(]/.test(text.slice(frame.from, offset) + after.slice(0, 1));
   return !isInProgram && (isAlone || isSuspect);

@@ -68,7 +68,9 @@ function checkList(raw: RawOption, problems: Problems): void {
     );
   const isRange = !raw.list && sweepsIn(raw)[0]?.values[0] !== values[0];
   const range =
-    !isRange && (raw.list?.length ?? 1) === 1 && values.find((value) => NEARLY_A_RANGE.test(value));
+    !isRange &&
+    (raw.list?.length ?? 1) === 1 &&
+    values.find((value) => NEARLY_A_RANGE.test(value.replaceAll(' ', '')));
   if (range)
     problems.add(
       raw.place,

@@ -17,7 +17,7 @@ export function csvRecords(text: string, file: string, delimiter: string, most: 
   const error = readInto(records, text, delimiter, most);
   if (!error) return records;
   throw new Refusal(
-    `${file}:${error.line}: a quote on this line is not closed at the end of its cell. Close it, and write a quote inside a quoted cell as "".`,
+    `${file}:${error.line}: a quote on this line is not closed at the end of its cell. If it is a ditto mark, write the value out. Else close it, and write a quote inside a quoted cell as "".`,
   );
 }
 
