@@ -138,15 +138,6 @@ export function placeOf({ firstCwd, cwd = '' }: { firstCwd?: string; cwd?: strin
   return path.startsWith('/') ? path : `${firstCwd ?? cwd}/${path}`;
 }
 
-/** How long it ran, together with the attempts whose saved work it went on from. */
-export function totalSeconds({
-  start,
-  end,
-  earlierSeconds = 0,
-}: Pick<NewestAttempt, 'start' | 'end' | 'earlierSeconds'>): number | undefined {
-  return start === undefined || end === undefined ? undefined : earlierSeconds + end - start;
-}
-
 function withAmendment(
   attempt: NewestAttempt,
   { name, fingerprint, inputs, outputs }: Amendment,

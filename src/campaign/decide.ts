@@ -48,7 +48,7 @@ export interface Needs {
   unchanged: Before;
   /** The first that will run. */
   waitsFor?: string;
-  /** One will have a result that it did not have before. */
+  /** One that will run is new, or has changed. */
   willChange: boolean;
   areSettled: boolean;
   /** One is, and so the step must be left out too. */
@@ -131,7 +131,7 @@ export function needsOf(steps: readonly Decision[], mayFail: (step: Decision) =>
     lasting,
     unchanged: areDone ? lasting : withSuccess((need) => !need.hasChanged && hasSucceeded(need)),
     waitsFor: steps.find(({ action }) => action === 'run')?.step.name,
-    willChange: steps.some((need) => need.action === 'run' && (need.hasChanged || !hasSucceeded(need))),
+    willChange: steps.some((need) => need.action === 'run' && need.hasChanged),
     areSettled: steps.every((need) => need.action === 'done' || (isCancelled(need) && mayFail(need))),
     isSuperseded: steps.some(({ action }) => action === 'superseded'),
     isCancelled: steps.some((need) => isCancelled(need) && !mayFail(need)),

@@ -1,10 +1,8 @@
-import { digest } from '../base/digest.ts';
 import { Refusal } from '../base/errors.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
 import { oncePerList, sum } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
-import { shown } from '../base/words.ts';
-import { refuseClashes, refuseCopyOverOwnFile, refuseResultOverSource, sourcesOf } from '../files/clashes.ts';
+import { refuseClashes, refuseResultOverSource, sourcesOf } from '../files/clashes.ts';
 import type { StepInputs } from '../files/inputs.ts';
 import { pathsIn, type RunOutputs } from '../files/outputs.ts';
 import { pathIn } from '../files/paths.ts';
@@ -15,9 +13,10 @@ import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { Amender } from './amending.ts';
 import { AttemptIndex, placeOf } from './attempts.ts';
+import { checkCopies, checkReads } from './checks.ts';
 import { type Decision, decide, type Needs, needsOf } from './decide.ts';
 import { type FirstName, listHashOf, stepIdentifier } from './fingerprint.ts';
-import { rivalsOf, type Viewpoint } from './rivals.ts';
+import { hasLaterVersion, type Viewpoint, variantOf } from './rivals.ts';
 import type { RunRules } from './rules.ts';
 import { type Present, type Recorded, writtenSince } from './state.ts';
 
@@ -57,7 +56,7 @@ export class Decisions {
     request: Request,
     readonly grounds: Grounds,
   ) {
-    const { steps, options } = request;
+    const { steps } = request;
     const {
       rules,
       inputs,
@@ -69,7 +68,7 @@ export class Decisions {
     this.view = {
       ...{ cwd, recorded: recorded as Recorded, resumes: rules.resume },
       firstCwd: firstCwd === cwd ? undefined : firstCwd,
-      set: options.set && digest(options.set),
+      variant: variantOf(request),
       hasStep: (key) => this.hasStep(key),
     };
     this.amender = new Amender(inputs, outputs, this.view);
@@ -85,7 +84,7 @@ export class Decisions {
     });
     refuseResultOverSource(request, this.sources);
     if (this.left > 0) refuseClashes(outputs.writers.keys(), outputs, this.sources);
-    for (const decision of this.all) this.checkCopies(decision);
+    for (const decision of this.all) checkCopies(decision, outputs, this.view, this.exists);
   }
 
   /** How many steps will run. Services and setup steps do not count. */
@@ -112,7 +111,7 @@ export class Decisions {
       refuseClashes(paths, outputs, this.sources);
       const identity = this.identify(step);
       const decision = inputs.atOneMoment(() => this.decide(step, identity));
-      this.checkCopies(decision);
+      checkCopies(decision, outputs, this.view, this.exists);
       this.identities.push(identity);
       this.keys?.add(identity.key);
       return decision;
@@ -132,7 +131,7 @@ export class Decisions {
   }
 
   private decide(step: StepRequest, identity: StepIdentity): Decision {
-    const { rules, recorded, lostRun } = this.grounds;
+    const { rules, recorded, lostRun, outputs } = this.grounds;
     const needs = step.after.length > 0 ? this.needsAfter(step.after)(step) : NO_NEEDS;
     if (recorded && rules.keep?.(step.name)) this.amender.keep(step, identity);
     const decision = decide(
@@ -148,7 +147,13 @@ export class Decisions {
       throw new Refusal(
         `${lostRun.message}, so there is no telling which steps are done.\nMove it away to resume from the other records.`,
       );
-    if (decision.action === 'run' && this.hasLaterVersion(decision)) decision.action = 'superseded';
+    const { isLaterRequest } = rules;
+    if (
+      decision.action === 'run' &&
+      isLaterRequest &&
+      hasLaterVersion(decision, outputs.of(step), this.view, isLaterRequest)
+    )
+      decision.action = 'superseded';
     this.all[step.index] = decision;
     this.actOn(decision);
     return decision;
@@ -173,7 +178,7 @@ export class Decisions {
       this.done.add(step.index);
       return;
     }
-    if (step.options.reads && needs.areSettled) this.checkReads(decision);
+    if (step.options.reads && needs.areSettled) checkReads(decision, this.grounds);
     if (outputs.order.inTurn) for (const path of pathsIn(outputs.statedBy(step))) this.toBeWritten.add(path);
   }
 
@@ -217,68 +222,6 @@ export class Decisions {
       );
     }
     return { changedInputs, missingOutput: writes && (() => missingOutput(step, this.exists)) };
-  }
-
-  /** A job that was submitted earlier must not undo what a later request has made. */
-  private hasLaterVersion(decision: Decision): boolean {
-    const { rules, outputs } = this.grounds;
-    const { step, identity, last, state } = decision;
-    const isLater = (id: string) => {
-      const run = this.view.recorded.runOf(id);
-      return run !== undefined && Boolean(rules.isLaterRequest?.(run));
-    };
-    if (!rules.isLaterRequest || isSupport(step)) return false;
-    const own = outputs.of(step);
-    const differs =
-      last?.fingerprint !== identity.fingerprint ||
-      (state.kind === 'inputs-changed' && state.inputs.some((name) => name.startsWith('$')));
-    // The same file under other --set values, with other outputs, is a campaign of its own.
-    const isApart =
-      last && pathsIn(own).length > 0 && !pathsIn(own).some((path) => pathsIn(last.outputs).includes(path));
-    if (
-      last &&
-      differs &&
-      isLater(last.run) &&
-      !(isApart && this.view.recorded.runOf(last.run)?.set !== this.view.set)
-    )
-      return true;
-    return rivalsOf(decision, own, this.view).some(({ occupant }) => isLater(occupant.run));
-  }
-
-  private checkReads({ step, last }: Decision): void {
-    const { inputs, outputs } = this.grounds;
-    const copies = outputs.statedBy(step).copies ?? {};
-    const missing = inputs
-      .checkReads(step, last?.inputs)
-      .find((path) => !copies[pathIn(step.options.chdir, path)]);
-    if (missing === undefined || step.uses || (outputs.order.inTurn && step.index > 0)) return;
-    const repair =
-      step.after.length > 0
-        ? 'Name the step that writes it in --rerun.'
-        : 'Check the path, or put the step that writes it in "after".';
-    throw new Refusal(`${step.name}: --reads ${shown(missing)}: there is no such file. ${repair}`);
-  }
-
-  private checkCopies({ step, identity, action, last, state }: Decision): void {
-    if (!step.templates || action !== 'run') return;
-    const { places } = this.view.recorded.attempts;
-    const isUnknown = (path: string) => !places.has(placeOf(this.view, path));
-    const namesake = identity.nameKey && places.get(identity.nameKey);
-    const former = last ?? (namesake?.key && this.view.recorded.attempts.of({ key: namesake.key })?.last);
-    // Not every record says which copies an attempt made. A step before it may be what makes the file.
-    if (
-      former &&
-      (former.inputs?.isPartial || (state.kind !== 'changed' && former.fingerprint === identity.fingerprint))
-    )
-      return;
-    const isOwnFolder = (path: string) =>
-      former?.outputs?.folder && path.startsWith(`${former.outputs.folder}/`);
-    const copies = Object.keys(this.grounds.outputs.statedBy(step).copies ?? {});
-    refuseCopyOverOwnFile(
-      step,
-      copies.filter((path) => isUnknown(path) && !isOwnFolder(path)),
-      this.exists,
-    );
   }
 
   private hasStep(key: StepKey): boolean {

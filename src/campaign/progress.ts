@@ -17,6 +17,7 @@ import { beforeOf, type Predecessor, type RunFacts, writtenSince } from './state
 /** Another run, by where its journal is. */
 type OtherRun = { run: string; file: string };
 
+const NO_ENDS = { follows: '', hasChanged: false } as const;
 const NO_PAST: Past = { replaced: [], taken: {} };
 
 /** What has become of a run's steps since it decided on them: in this run, or in others that share its steps. */
@@ -24,7 +25,7 @@ export class Progress {
   /** By index: the claim of each success, and the state of each other end. */
   private readonly successes = new Map<number, string>();
   private readonly shortfalls = new Map<number, string>();
-  /** The steps that turned out to have changed only as they started. */
+  /** The steps whose result is another than they had, so that those after them start clean. */
   private readonly changed = new Set<number>();
   /** The runs that may have launched a step, or another on its files, and whose journals tell. */
   private readonly touchedBy = new Map<number, OtherRun[]>();
@@ -54,8 +55,13 @@ export class Progress {
       this.before = this.newMemo();
       this.changed.add(index);
     }
-    if (state === 'succeeded') this.successes.set(index, claim);
-    else this.shortfalls.set(index, state);
+    if (state !== 'succeeded') {
+      this.shortfalls.set(index, state);
+      return;
+    }
+    this.successes.set(index, claim);
+    const { step, last } = this.decisions.all[index] as Decision;
+    if (last?.outcome?.state !== 'succeeded' || this.endsBefore(step).hasChanged) this.changed.add(index);
   }
 
   touch(index: number, other: OtherRun): void {
@@ -68,12 +74,8 @@ export class Progress {
     return isLasting(decision) ? decision.last : undefined;
   }
 
-  followsOf({ after }: Pick<StepRequest, 'after'>): Follows {
-    if (after.length === 0) return '';
-    const known = this.before(after);
-    // Another run's end may be heard before those of the steps before it.
-    if (!known.isSettled) this.before = this.newMemo();
-    return known.follows;
+  followsOf(step: StepRequest): Follows {
+    return this.endsBefore(step).follows;
   }
 
   readonly statesBefore = ({ after }: StepRequest): StateBefore[] => this.states(after);
@@ -102,7 +104,7 @@ export class Progress {
     const hasChanged =
       last !== undefined &&
       ((isAsDecided
-        ? decided.hasChanged || (step.after.length > 0 && this.before(step.after).hasChanged)
+        ? decided.hasChanged || (this.endsBefore(step).hasChanged && last.follows !== this.followsOf(step))
         : last.fingerprint !== decided.identity.fingerprint ||
           last.rerunIn !== decided.rerunIn ||
           last.follows !== this.followsOf(step)) ||
@@ -122,14 +124,22 @@ export class Progress {
     });
   }
 
+  private endsBefore({ after }: StepRequest): { follows: Follows; hasChanged: boolean } {
+    if (after.length === 0) return NO_ENDS;
+    const known = this.before(after);
+    // Another run's end may be heard before those of the steps before it.
+    if (!known.isSettled) this.before = this.newMemo();
+    return known;
+  }
+
   /** The other run has synced its journal before it let go of the step. */
   private learn({ run: id, file }: OtherRun): void {
     const bytes = stampOf(file)?.bytes;
     const run: RunRecord | undefined =
       this.learned.get(id)?.bytes === bytes ? undefined : readRun({ id, file }, UNUSED_LINES);
     if (!run) return;
-    const { startedAt, lag, cwd, firstCwd, set } = run;
-    this.learned.set(id, { bytes, facts: { id, startedAt, lag, cwd, firstCwd, set } });
+    const { startedAt, lag, cwd, firstCwd, variant } = run;
+    this.learned.set(id, { bytes, facts: { id, startedAt, lag, cwd, firstCwd, variant } });
     addRun(this.view.recorded.attempts, run);
   }
 

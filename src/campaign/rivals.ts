@@ -1,16 +1,18 @@
 // The attempts of other steps, and of a step's other versions, that have had its name or its files.
 
+import { digestOfText } from '../base/digest.ts';
 import type { Past } from '../files/attempt.ts';
 import type { EarlierAttempt } from '../files/cleaning.ts';
 import { OWN_KINDS, type OwnKind, pathsIn } from '../files/outputs.ts';
 import { pathIn } from '../files/paths.ts';
 import type { Outputs, StepKey } from '../record/entries.ts';
+import type { Request } from '../request/request.ts';
 import { type NewestAttempt, type Occupant, placeOf } from './attempts.ts';
 import type { Decision } from './decide.ts';
 import type { Recorded, RunFacts } from './state.ts';
 
 /** This run, as it compares itself with earlier ones. */
-export interface Viewpoint extends Pick<RunFacts, 'cwd' | 'firstCwd' | 'set'> {
+export interface Viewpoint extends Pick<RunFacts, 'cwd' | 'firstCwd' | 'variant'> {
   recorded: Recorded;
   resumes: boolean;
   /** Whether one of its own steps has this key. */
@@ -23,6 +25,16 @@ export interface Rival {
   isVersion: boolean;
   /** The output that they have in common, if it is not their name. */
   output?: { kind: OwnKind | 'copies'; path: string };
+}
+
+/** With these on the command line, one file may be run several times side by side. */
+const VARYING_FLAGS = new Set(['chdir', 'env', 'table', 'output', 'writes']);
+
+export function variantOf({ options, flags = [] }: Request): string | undefined {
+  const varying = flags.filter(({ name }) => VARYING_FLAGS.has(name)).map(({ name, text }) => [name, text]);
+  const text = JSON.stringify([options.set, varying]);
+  // A path that the shell made from $PWD moves with the campaign.
+  return options.set || varying.length > 0 ? digestOfText(text.replaceAll(process.cwd(), '.')) : undefined;
 }
 
 export function rivalsOf({ identity, last }: Decision, outputs: Outputs, view: Viewpoint): Rival[] {
@@ -52,6 +64,29 @@ function ownOutputsIn({ copies = {}, ...outputs }: Outputs): { kind: OwnKind | '
   );
 }
 
+/** A job that was submitted earlier must not undo what a later request has made. */
+export function hasLaterVersion(
+  decision: Decision,
+  outputs: Outputs,
+  view: Viewpoint,
+  isLater: (run: RunFacts) => boolean,
+): boolean {
+  const { identity, last, changedInputs } = decision;
+  const laterRun = (id = '') => [view.recorded.runOf(id)].find((run) => run && isLater(run));
+  if (rivalsOf(decision, outputs, view).some(({ occupant }) => laterRun(occupant.run))) return true;
+  const run = laterRun(last?.run);
+  if (!last || !run) return false;
+  const own = pathsIn(outputs);
+  const isApart =
+    run.variant !== view.variant &&
+    own.length > 0 &&
+    !pathsIn(last.outputs).some((path) => own.includes(path));
+  return (
+    !isApart &&
+    (last.fingerprint !== identity.fingerprint || changedInputs.some((name) => name.startsWith('$')))
+  );
+}
+
 /** The attempt that an occupant stands for, unless its step has run again since. */
 export function attemptOf({ key, claim }: Occupant, { attempts }: Recorded): NewestAttempt | undefined {
   const last = key && attempts.of({ key })?.last;
@@ -78,8 +113,8 @@ function withOutputsToClean(attempt: NewestAttempt, present: Outputs, view: View
   const { outputs = {}, claim } = attempt;
   const run: Partial<RunFacts> = view.recorded.runOf(attempt.run) ?? {};
   const isElsewhere = run.cwd !== undefined && placeOf(run, '') !== placeOf(view, '');
-  // One file run with several --set values, or twice with no --resume, may mean to keep its results side by side.
-  const isVariant = !view.resumes || run.set !== view.set;
+  // One file run as several variants, or twice with no --resume, may mean to keep its results side by side.
+  const isVariant = !view.resumes || run.variant !== view.variant;
   if (isElsewhere || (isVariant && !meets(outputs, present))) return { ...attempt, outputs: undefined };
   const isStillIts = (path: string) => {
     const occupant = view.recorded.attempts.places.get(placeOf(view, path));

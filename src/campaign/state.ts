@@ -30,7 +30,7 @@ export type StepState =
 
 export type RunFacts = Pick<
   RunRecord,
-  'id' | 'startedAt' | 'lag' | 'cwd' | 'firstCwd' | 'set' | 'list' | 'job' | 'array'
+  'id' | 'startedAt' | 'lag' | 'cwd' | 'firstCwd' | 'variant' | 'list' | 'job' | 'array'
 > & { liveness?: Liveness };
 
 /** What the runs have recorded. */

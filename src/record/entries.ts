@@ -169,8 +169,8 @@ export interface Header {
   modules?: string[];
   /** The step file, command list or table that its steps came from. */
   source?: string;
-  /** A hash of its `--set` values. */
-  set?: string;
+  /** A hash of its `--set` values, and of the flags that send its file's steps elsewhere. */
+  variant?: string;
   list?: ListHash;
   /** Its steps do not say what they come after. */
   unlinked?: true;

@@ -25,6 +25,8 @@ export interface Request {
   ordered: boolean;
   /** The file that the steps came from, if they did. */
   source?: string;
+  /** The step options that the command line gives for that whole file. */
+  flags?: RawOption[];
   /** Under `--stream` the steps come from here, and `steps` is empty. */
   stream?: Stream;
 }
@@ -62,7 +64,7 @@ export async function readRequest(
     );
   }
   const flags = typed[0]?.options ?? [];
-  const listed = { lone: false, ordered: false, source: path === '-' ? undefined : resolve(path) };
+  const listed = { flags, lone: false, ordered: false, source: path === '-' ? undefined : resolve(path) };
   if (options.stream) {
     const stream = await (await import('./stream.ts')).openStream(path, options, settings, flags);
     return { ...listed, options, steps: [], stream };

@@ -3,13 +3,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { lineage } from '../base/step-names.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
+import { countsFor } from '../campaign/arrays.ts';
 import type { Decision } from '../campaign/decide.ts';
+import type { Decisions } from '../campaign/decisions.ts';
 import { livenessOfRuns } from '../campaign/liveness.ts';
-import type { Unended } from '../campaign/orphans.ts';
 import { type RunSummary, UNUSED_LINES } from '../campaign/records.ts';
 import { attemptOf, rivalsOf } from '../campaign/rivals.ts';
 import { pathsIn } from '../files/outputs.ts';
 import { readRun } from '../record/journal-file.ts';
+import type { StepRecord } from '../record/read.ts';
 import { alsoRunningNote, olderRunNote } from '../report/resuming.ts';
 import type { PreparedRun } from './prepare-run.ts';
 
@@ -24,78 +26,76 @@ interface Obstacle {
  * on the same files. Returns whether it has waited for a live one, after which the records have changed.
  */
 export async function awaitOlderRuns(
-  { decisions, earlier: { records }, prepared }: PreparedRun,
+  { decisions, earlier: { records, task, scope }, prepared: { request } }: PreparedRun,
   toDecide: readonly Decision[],
   env: Environment,
   sharesWith: (run: RunSummary) => boolean = () => false,
 ): Promise<boolean> {
-  const { request } = prepared;
-  const isOlder = (run?: RunSummary): run is RunSummary =>
-    run !== undefined && run.finishedAt === undefined && !sharesWith(run);
-  const older = records?.runs.filter(isOlder) ?? [];
-  if (!records || older.length === 0) return false;
-  const { view, grounds } = decisions;
-  const toRun = toDecide.filter(({ action }) => action === 'run');
-  const conflicts = new Set<string>();
-  const unended = toRun.flatMap((decision): Unended[] => {
-    const { step, last, hasChanged } = decision;
-    const outputs = grounds.outputs.of(step);
-    const rivals = rivalsOf(decision, outputs, view).flatMap(
-      ({ occupant }) => attemptOf(occupant, view.recorded) ?? [],
-    );
-    const ownPaths = pathsIn(outputs);
-    const hasSameFiles =
-      pathsIn(last?.outputs).some((path) => ownPaths.includes(path)) ||
-      (outputs.folder && outputs.folder === last?.outputs?.folder);
-    const isOutdated = hasChanged && view.resumes && records.run(last?.run ?? '')?.set === view.set;
-    for (const { claim } of [...rivals, ...(last && (hasSameFiles || isOutdated) ? [last] : [])])
-      conflicts.add(claim);
-    return [...rivals, ...(last ? [last] : [])].flatMap((attempt) => {
-      const run = records.run(attempt.run);
-      return !attempt.outcome && isOlder(run) ? [{ run, attempt }] : [];
+  const isOlder = (run: RunSummary) =>
+    run.finishedAt === undefined && countsFor({ index: task?.index, scope }, run) && !sharesWith(run);
+  const older = new Map(records?.runs.filter(isOlder).map((run) => [run.id, run]));
+  if (older.size === 0) return false;
+  const unended = toDecide
+    .flatMap((decision) => (decision.action === 'run' ? attemptsAround(decision, decisions) : []))
+    .flatMap(({ attempt, isInTheWay }) => {
+      const run = attempt.outcome ? undefined : older.get(attempt.run);
+      return run ? [{ run, attempt, isInTheWay }] : [];
     });
-  });
   const grace = request.stream ? 0 : request.options.grace;
   const live =
     unended.length > 0
       ? await (await import('../campaign/orphans.ts')).awaitOrphans(unended, grace, env)
       : [];
-  const running = live.filter(({ attempt }) => conflicts.has(attempt.claim));
+  const claims = new Set(live.map(({ attempt }) => attempt.claim));
+  const running = unended.filter(({ attempt, isInTheWay }) => isInTheWay && claims.has(attempt.claim));
+  const source =
+    decisions.skipsDone && !request.stream && request.source && decisions.grounds.firstName(request.source);
+  const enclosing = lineage(env.COSTEP_CLAIM ?? '').map((claim) => claim.split('.').at(-1)?.split('-')[0]);
+  const ofSource = [...older.values()].filter(
+    (run) => source && run.source === source && !enclosing.includes(run.id),
+  );
   const obstacles = [
-    ...running.map(({ run, attempt }) => ({ run: records.run(run.id) as RunSummary, name: attempt.name })),
-    ...(view.resumes && !request.stream ? olderVersionsIn(older) : []),
+    ...running.map(({ run, attempt }) => ({ run, name: attempt.name })),
+    ...ofSource.flatMap((run) => otherFormsIn(run, decisions)),
   ];
   if (obstacles.length > 0) await awaitEnds(obstacles);
   else if (live.length > 0) say(alsoRunningNote(live));
   return obstacles.length > 0;
+}
 
-  /** Steps that a live run of the same file has yet to run, in another form. */
-  function olderVersionsIn(runs: RunSummary[]): Obstacle[] {
-    const source = request.source && grounds.firstName(request.source);
-    const enclosing = lineage(env.COSTEP_CLAIM ?? '').map((claim) => claim.split('.').at(-1)?.split('-')[0]);
-    const others = runs.filter(
-      (run) =>
-        source &&
-        run.source === source &&
-        run.set === view.set &&
-        run.list !== decisions.list &&
-        run.liveness === 'alive' &&
-        !enclosing.includes(run.id),
-    );
-    const forms = new Map(
-      others.length > 0 ? decisions.all.map(({ identity }) => [identity.name, identity]) : [],
-    );
-    const fingerprints = new Set([...forms.values()].map(({ fingerprint }) => fingerprint));
-    return others.flatMap((run) => {
-      const pending =
-        readRun(run, UNUSED_LINES)?.steps.filter(({ outcome, leftOut }) => !outcome && !leftOut) ?? [];
-      const differs = ({ name, fingerprint, after }: (typeof pending)[number]) =>
-        forms.has(name) && (!fingerprints.has(fingerprint) || after !== forms.get(name)?.after);
-      // A step that comes after others would find their files moved.
-      const awaited = pending.some(differs) ? pending.filter((step) => step.after || differs(step)) : [];
-      return awaited.map(({ name }) => ({ run, name }));
-    });
-  }
+/** The step's newest attempt, and those of other steps on its files. The same version with other files is not in its way. */
+function attemptsAround(decision: Decision, { view, grounds }: Decisions) {
+  const { step, last, hasChanged } = decision;
+  const outputs = grounds.outputs.of(step);
+  const rivals = rivalsOf(decision, outputs, view).flatMap(
+    ({ occupant }) => attemptOf(occupant, view.recorded) ?? [],
+  );
+  const around = rivals.map((attempt) => ({ attempt, isInTheWay: true }));
+  if (!last) return around;
+  const own = [...pathsIn(outputs), outputs.folder];
+  const hasSameFiles = [...pathsIn(last.outputs), last.outputs?.folder].some(
+    (path) => path && own.includes(path),
+  );
+  const isOutdated = hasChanged && view.resumes && view.recorded.runOf(last.run)?.variant === view.variant;
+  return [...around, { attempt: last, isInTheWay: hasSameFiles || isOutdated }];
+}
+
+/** The steps that a run of the same file has yet to end, if it has any in another form. */
+function otherFormsIn(run: RunSummary, { view, list, all }: Decisions): Obstacle[] {
+  if (run.variant !== view.variant || run.list === list || run.liveness !== 'alive') return [];
+  const forms = new Map(all.map(({ identity }) => [identity.name, identity]));
+  const fingerprints = new Set(all.map(({ identity }) => identity.fingerprint));
+  const differs = ({ name, fingerprint, after }: StepRecord) =>
+    forms.has(name) && (!fingerprints.has(fingerprint) || after !== forms.get(name)?.after);
+  const pending = pendingIn(run);
+  // A step that comes after others would find their files moved.
+  const awaited = pending.some(differs) ? pending.filter((step) => step.after || differs(step)) : [];
+  return awaited.map(({ name }) => ({ run, name }));
+}
+
+function pendingIn(run: RunSummary): StepRecord[] {
+  const { steps = [], finishedAt } = readRun(run, UNUSED_LINES) ?? {};
+  return finishedAt === undefined ? steps.filter(({ outcome, leftOut }) => !outcome && !leftOut) : [];
 }
 
 async function awaitEnds(obstacles: Obstacle[]): Promise<void> {
@@ -105,12 +105,8 @@ async function awaitEnds(obstacles: Obstacle[]): Promise<void> {
   for (let pause = 0.1; runs.size > 0; pause = Math.min(5, pause * 1.2)) {
     await sleep(pause * 1000);
     const liveness = await livenessOfRuns(runs, 31);
-    for (const run of runs) {
-      const { steps = [], finishedAt } = readRun(run, UNUSED_LINES) ?? {};
-      const hasMore =
-        finishedAt === undefined &&
-        steps.some(({ name, outcome, leftOut }) => names.has(name) && !outcome && !leftOut);
-      if (!hasMore || liveness.of(run) === 'gone') runs.delete(run);
-    }
+    for (const run of runs)
+      if (liveness.of(run) === 'gone' || !pendingIn(run).some(({ name }) => names.has(name)))
+        runs.delete(run);
   }
 }

@@ -98,7 +98,7 @@ function recordedStepsOf(
     recorded: all.map(({ identity }) => identity),
     rowAt: (index) => recordedStepOf(decisionAt(index)),
     header: {
-      ...{ cwd: view.cwd, firstCwd: view.firstCwd, set: view.set, list },
+      ...{ cwd: view.cwd, firstCwd: view.firstCwd, variant: view.variant, list },
       lag: earlier.home.lag || undefined,
       modules: env.LOADEDMODULES?.split(':').filter(Boolean),
       source: origin && grounds.firstName(origin),

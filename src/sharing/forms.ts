@@ -44,8 +44,8 @@ export function placesOf({ step, identity }: Decision, { view, grounds }: Decisi
       .slice(0, 1),
   ];
   if (paths.length === 0 && !identity.nameKey && !outputs.folder) return '';
-  // One file may be run with several --set values at once, if each has outputs of its own.
-  const variant = paths.length > 0 || outputs.folder ? (view.set ?? '') : '';
+  // One file may be run as several variants at once, if each has outputs of its own.
+  const variant = paths.length > 0 || outputs.folder ? (view.variant ?? '') : '';
   const names = [identity.key, ...(identity.nameKey ? [identity.nameKey] : [])];
   const inFolder = outputs.folder ? names.map((name) => name + outputs.folder) : [];
   const hashed = [...paths.map((path) => placeOf(view, path)), ...inFolder].map((place) =>

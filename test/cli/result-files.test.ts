@@ -113,6 +113,22 @@ describe('a changed step starts clean', () => {
     expect(ran.lines.at(-1)).toBe('out.1 out.2');
   });
 
+  test('as does one that is run in other folders', async () => {
+    const ran = await lines('for k in 1 2; do run -f steps.yaml --mkdir -D w$k; done; ls w*/out | xargs', {
+      'steps.yaml': 'steps: [{ name: a, command: "touch out" }]',
+    });
+    expect(ran.lines.at(-1)).toBe('w1/out w2/out');
+  });
+
+  test('a gather keeps its saved work while a case goes on failing, and starts clean once that succeeds', async () => {
+    const ran = await lines('go() { run -f steps.yaml; wc -l <w/state; }; go; go; touch mended; go', {
+      'steps.yaml': `steps:
+        - { name: case, command: "ls | grep -q ^mend" }
+        - { name: gather, after-any: case, mkdir: true, chdir: w, unfinished-code: 85, command: "echo >>state; exit 85" }`,
+    });
+    expect(ran.lines, ran.err).toEqual(['1', '1', '1', '2', '85', '1']);
+  });
+
   test('and a step that has not changed finds its files, also after the one before it ran again', async () => {
     const ran = await lines('for i in 1 2; do costep run -f steps.yaml; done; xargs <w/count', {
       'steps.yaml': `steps:

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { digest } from '../../src/base/digest.ts';
 import { sh } from '../rig/local.ts';
 
 /** Notes its start, ends once `go` or `go-RUN` is there, and prints its arguments and the file `input`. */
@@ -124,4 +125,20 @@ test('a step of a killed run is taken over only once its orphan is gone', async 
     },
   );
   expect([ran.out, ran.folder.has('twice'), ran.started.length], ran.said).toEqual(['0\n', false, 3]);
+});
+
+test('a job of which Slurm cannot say whether it is alive keeps its steps', async () => {
+  const words = '--resume --each i=1,2 ./step {i}';
+  const { folder } = await play(
+    `start a ${words}; started 1; kill -9 $!; wait; echo .costep/.sharing-*/*/0/0 >first`,
+  );
+  const [first] = folder.lines('first');
+  const { format, content } = folder.json(first);
+  Object.assign(content.joins, { host: 'elsewhere', job: { id: '7', cluster: 'other', restarts: 0 } });
+  folder.write(first, JSON.stringify({ format, sum: digest(content), content }));
+  const ran = await sh(
+    `touch go; RUN=b costep run --max-idle 1s ${words} >/dev/null; echo $?; xargs <started`,
+    folder,
+  );
+  expect(ran.out, ran.err).toBe('75\na:1 b:2\n');
 });
