@@ -5,9 +5,9 @@ import { type Liveness, livenessOf, type RunProcess } from '../record/liveness.t
 import type { RunRecord } from '../record/read.ts';
 import { type JobLiveness, type JobStart, readLiveness } from '../slurm/liveness.ts';
 
-export type RunIdentity = RunProcess & Pick<RunRecord, 'job' | 'file'>;
+type RunIdentity = RunProcess & Pick<RunRecord, 'job' | 'file'>;
 
-export interface RunLiveness {
+interface RunLiveness {
   /** Only 'gone' is proof. A run on another node counts as alive while its job runs or is suspended. */
   of: (run: RunIdentity) => Liveness;
   /** Why Slurm gave no answer, if it gave none. */

@@ -68,17 +68,12 @@ export function hasEnded({ outcome }: StepResult): boolean {
   return outcome !== undefined && outcome.cause?.kind !== 'unrecorded';
 }
 
-/** The records of all the runs in this run's folder or `--run-dir`. */
-export function recordsAround(run: FoundRun): Promise<CampaignRecords> {
-  const root = rootOf(run);
-  return CampaignRecords.read(
-    root === run.folder ? recordPlaceOf(root) : { folders: foldersIn(root).flatMap(foldersIn), home: root },
-  );
-}
-
 /** The campaign as this run sees it. */
 export async function campaignOf(run: FoundRun): Promise<CampaignView | undefined> {
-  const records = await recordsAround(run);
+  const root = rootOf(run);
+  const place =
+    root === run.folder ? recordPlaceOf(root) : { folders: foldersIn(root).flatMap(foldersIn), home: root };
+  const records = await CampaignRecords.read(place);
   const summary = records.run(run.id);
   return summary && viewOfRun(records, summary);
 }

@@ -5,7 +5,7 @@ import type { Probe } from './probe.ts';
 import { processesOf } from './processes.ts';
 import { addStacks } from './stacks.ts';
 
-export interface InspectedAttempt {
+interface InspectedAttempt {
   claim: string;
   placement: Pick<Placement, 'shares' | 'hosts'>;
   /** Those that have reported. `host` is there where the launcher need not follow the placement. */

@@ -5,7 +5,7 @@ import type { Stack, StepProcess } from '../engine/ports.ts';
 import { hostList } from './resources.ts';
 
 /** The processes of one program that have one stack. */
-export interface StackGroup extends Stack {
+interface StackGroup extends Stack {
   program: string;
   ranks: number[];
   hosts: string[];
