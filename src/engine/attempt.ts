@@ -139,6 +139,8 @@ export class Attempt {
   private begin(event: Begun): void {
     if (this.begunAt !== undefined) return;
     this.begunAt = this.context.clock.now();
+    // The word that it has begun can come after the word that it has exited.
+    this.exitedAt &&= this.begunAt;
     if (this.state === 'launching') {
       this.enter('running');
       const { timeLimit: time } = this.assignment;

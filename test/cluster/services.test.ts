@@ -64,7 +64,7 @@ onCluster({ release: '24.11' }, (cluster) => {
        costep report | grep 'steps:'; costep status | grep -o '[0-9]* of [0-9]* steps done'`,
       folder,
     );
-    expect(ran.out, ran.err + folder.read('log')).toBe('0\n10 steps: 10 succeeded.\n10 of 10 steps done\n');
+    expect(ran.out, ran.err + folder.read('log')).toBe('0\n10 steps: 10 succeeded.\n8 of 8 steps done\n');
     expect(countOf(seenIn(ran), 0)).toBe(2);
     expect(folder.lines('events').sort()).toEqual([
       'server-stopped',

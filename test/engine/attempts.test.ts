@@ -176,6 +176,15 @@ test('a bug in a listener ends the run with its error', async () => {
   await expect(job.run({ a: { seconds: 1 }, b: {} }).finish()).rejects.toThrow('a bug');
 });
 
+test('a step that is heard to begin only after its exit takes no negative time', async () => {
+  const job = new FakeJob();
+  const run = job.run({ a: { launchSeconds: 2, seconds: 0 } });
+  await job.advance(1);
+  job.attempts[0].emit({ type: 'exited' });
+  await run.finish();
+  expect(run.endOf('a').seconds).toBe(0);
+});
+
 test("the wait for a step's output is no part of its time", async () => {
   const run = new FakeJob().run({ a: { seconds: 2, drainSeconds: 5 } });
   await run.finish();
