@@ -10,7 +10,7 @@ import type { Shell } from './shell.ts';
 const PROGRAMS = join(PROJECT, 'test/programs/cuda');
 const RUNS = 8;
 const TRAININGS = ['resnet 1500', 'transformer 1500', 'lstm 2000', 'large 100'];
-const WATCHED_SECONDS = 120;
+const WATCHED_SECONDS = 60;
 
 /**
  * Eight runs on one real NVIDIA GPU, with the daemon's start included. It needs nvcc, and python with torchvision.
@@ -19,7 +19,9 @@ const WATCHED_SECONDS = 120;
 export function mps(): Promise<Figure[]> {
   return withPrograms(async (shell, folder) => {
     const figures = await compare(shell, 'nbody 4096 8000', `${folder}/nbody 4096 8000`, true);
-    for (const training of TRAININGS)
+    const hasTorch = (await shell("python -c 'import torchvision' 2>/dev/null && echo yes; :")) === 'yes';
+    if (!hasTorch) console.error('Skipped the trainings: python has no torchvision.');
+    for (const training of hasTorch ? TRAININGS : [])
       figures.push(
         ...(await compare(shell, `train.py ${training}`, `python ${PROGRAMS}/train.py ${training} 1`, false)),
       );
@@ -31,7 +33,7 @@ export function mps(): Promise<Figure[]> {
 export function gpuWatch(): Promise<Figure[]> {
   return withPrograms(async (shell, folder) => {
     const cpuSecondsOf = async (flag: string, command: string) => {
-      const run = `costep run -Q --local ${flag} ${command} >/dev/null`;
+      const run = `costep run -Q --local ${flag} ${command} >/dev/null 2>said`;
       const [user = 0, system = 0] = (await shell(`TIMEFORMAT='%U %S'; { time ${run}; } 2>&1`))
         .split(' ')
         .map(Number);

@@ -8,8 +8,8 @@ import { sampleGpus } from './use.ts';
 /** A shorter step is not worth a look. */
 const FIRST_SECONDS = 1.5;
 const LEAST_PAUSE_SECONDS = 2;
-/** The pause between two samples is long enough to keep their cost under this part of a core. */
-const MOST_COST = 0.007;
+/** The pause between two samples is long enough to keep their cost under this part of a core. Carrying them costs about half as much again. */
+const MOST_COST = 0.005;
 
 /** Samples the GPUs while steps that use them run, and tells each step's tally what was seen. */
 export class GpuWatch {
