@@ -11,7 +11,7 @@ import { type CampaignView, viewCampaign } from '../campaign/view.ts';
 import { checkWritable } from '../launchers/preflight.ts';
 import { writePage } from '../report/html/file.ts';
 import { screenOf } from '../report/layout.ts';
-import { checkResultNames } from '../report/results/choice.ts';
+import { refuseTakenNames } from '../report/results/choice.ts';
 import { resultsCsv, resultsJson } from '../report/results/data.ts';
 import { describeUnread } from '../report/results/patterns.ts';
 import { gapNotes, MORE_STEPS, reportOf } from '../report/results/report.ts';
@@ -62,7 +62,7 @@ async function readCampaign(dir: string, all: boolean): Promise<CampaignView> {
 
 /** Returns the names of the steps whose output could not be searched. */
 async function searchOutputs(results: StepResult[], patterns: ResultPattern[]): Promise<Set<string>> {
-  if (patterns.length > 0) checkResultNames(patterns, results);
+  if (patterns.length > 0) refuseTakenNames(patterns, results);
   const unread = await sayIfSlow("reading the steps' -o files", addResultsFromFiles(results, patterns));
   for (const line of describeUnread(unread)) say(line);
   return new Set(unread.map(({ step }) => step));

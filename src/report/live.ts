@@ -14,8 +14,6 @@ import { WorthSaying } from './worth-saying.ts';
 const FRAME_MS = 200;
 /** A log's lines of progress come ever more rarely. */
 const PROGRESS_SECONDS = { first: 10, longest: 1800 };
-/** So many steps with leftover processes get a line each, and the rest share one at the end. */
-const LEFTOVER_LINES = 5;
 
 /** Tells of a run as it goes: live progress on a terminal, and in a log a line an event, or for a sweep now and then. */
 export class LiveReport {
@@ -61,7 +59,7 @@ export class LiveReport {
     if (level && this.worth.decide(event, level, now()))
       this.say(describeEvent(event, this.run.resumeCommand), level);
     if (event.type === 'ended' && event.killedLeftovers && event.outcome.cause.kind === 'completed')
-      this.noteLeftovers(event.step);
+      this.withLeftovers.push({ name: event.step.name });
   }
 
   say(text: string, level: Level = 'notice'): void {
@@ -74,12 +72,7 @@ export class LiveReport {
     clearInterval(this.ticker);
     this.cancelProgress?.();
     if (this.spinner?.isSpinning) this.spinner.stop();
-    const untold = this.withLeftovers.splice(LEFTOVER_LINES);
-    if (untold.length > 0) this.say(describeLeftovers(untold));
-  }
-
-  private noteLeftovers({ name }: Step): void {
-    if (this.withLeftovers.push({ name }) <= LEFTOVER_LINES) this.say(describeLeftovers([{ name }]));
+    if (this.withLeftovers.length > 0) this.say(describeLeftovers(this.withLeftovers));
   }
 
   private noteSubmitted(steps: readonly Step[]): void {

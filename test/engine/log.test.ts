@@ -58,7 +58,7 @@ test('steps that lack time get one line between them', async () => {
   expect(lines).toEqual([expect.stringContaining('s0 is left for a later job: it needs 1h (--needs-time)')]);
 });
 
-test('each step whose processes had to be killed is named', async () => {
+test('the steps whose processes had to be killed share one line', async () => {
   const ending = {
     type: 'ended',
     code: 0,
@@ -69,7 +69,7 @@ test('each step whose processes had to be killed is named', async () => {
   const lines = await logOf(many('s', 8, {}), { quiet: true }, (job) =>
     job.clock.after(1, () => job.attempts.map((attempt) => attempt.emit(ending))),
   );
-  expect(lines.map((line) => line.replace(/ left processes running, which were killed.*\n/, ''))).toEqual(
-    ['s0', 's1', 's2', 's3', 's4', 's5, s6 and s7'].map((names) => `costep: ${names}`),
-  );
+  expect(lines.map((line) => line.replace(/ left processes running, which were killed.*\n/, ''))).toEqual([
+    'costep: s0, s1, s2, s3, s4, s5, s6 and s7',
+  ]);
 });

@@ -20,7 +20,7 @@ export function sortKeysOf(list: string, columns: Column[]): SortKey[] {
 }
 
 /** A result that is read afterwards may replace a recorded one, but no other column. */
-export function checkResultNames(patterns: { name: string }[], results: readonly StepResult[]): void {
+export function refuseTakenNames(patterns: { name: string }[], results: readonly StepResult[]): void {
   const others = columnsOf(results).filter(({ kind }) => kind !== 'result');
   for (const [index, { name }] of patterns.entries()) {
     const isRepeated = patterns.slice(0, index).some((earlier) => earlier.name === name);
