@@ -25,9 +25,9 @@ export async function drivers(shell: Shell): Promise<Figure[]> {
   return [call, ...(await besideRelease(shell))];
 }
 
-/** COSTEP_BENCH_RELEASED names a built copy of the release before. Neither side has its code cache. */
+/** BENCH_RELEASED names a built copy of the release before. Neither side has its code cache. */
 async function besideRelease(shell: Shell): Promise<Figure[]> {
-  const released = process.env.COSTEP_BENCH_RELEASED;
+  const released = process.env.BENCH_RELEASED;
   if (!released) return [];
   const bundleIn = (folder: string) => readFileSync(join(folder, 'dist/costep.cjs'), 'utf8');
   const files = { 'now.cjs': bundleIn(PROJECT), 'before.cjs': bundleIn(released) };

@@ -1,4 +1,4 @@
-// What it costs to tie results to their files, beside a release that did not: BENCH_RELEASED is its bin/costep.cjs.
+// What it costs to tie results to their files, beside a release that did not: BENCH_RELEASED names a built copy of it.
 import { number } from '../src/base/words.ts';
 import { type Figure, time, times } from './figure.ts';
 import { race } from './race.ts';
@@ -6,7 +6,7 @@ import type { Shell } from './shell.ts';
 
 const LINES = Number(process.env.BENCH_LINES ?? 5000);
 const STEPS = Number(process.env.BENCH_STEPS ?? 100_000);
-const RELEASED = process.env.BENCH_RELEASED;
+const RELEASED = process.env.BENCH_RELEASED && `${process.env.BENCH_RELEASED}/bin/costep.cjs`;
 const SCRIPT = { sim: '#!/bin/sh\necho $1\n' };
 
 /** Makes a record in which every line of a list has succeeded, from a run whose first line has failed. */

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { manPage, optionsPage } from '../../scripts/manual.ts';
 import { stepFileSchema } from '../../src/request/schema.ts';
 
-const PAGES = ['README.md', ...readdirSync('docs').map((name) => `docs/${name}`)];
+const PAGES = ['README.md', 'CHANGELOG.md', ...readdirSync('docs').map((name) => `docs/${name}`)];
 const read = (path) => readFileSync(path, 'utf8');
 
 test('the generated files are current; `npm run docs` writes them', async () => {
