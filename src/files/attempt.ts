@@ -90,9 +90,9 @@ export class FilesOfAttempt implements AttemptFiles {
     return ms > 0 ? sleep(ms) : undefined;
   }
 
-  end(ending: Ending, wasStopped: boolean): Ending {
+  end(ending: Ending, isStopped: boolean): Ending {
     try {
-      return this.judge(ending, wasStopped);
+      return this.judge(ending, isStopped);
     } catch (error) {
       if (!isSystemError(error)) throw error;
       const cause = {
@@ -198,13 +198,12 @@ export class FilesOfAttempt implements AttemptFiles {
     const { step, start } = this;
     const { inputs, outputs } = this.context;
     const { same } = this.past;
-    // A file that an unfinished attempt has made is no input of the next.
+    // A file that a stopped attempt has made is no input of the next. After a failure, the user may have supplied it.
     const earlier =
-      same && !isSuccess(same.outcome) && !same.inputs?.isPartial ? (same.inputs ?? {}) : undefined;
+      same && wasStopped(same) && !same.inputs?.isPartial ? (same.inputs?.files ?? {}) : undefined;
     const checkpoints = new Set(step.options.checkpoint && matchesOf(checkpointsOf(step)));
     this.noted = inputs.note(step, (path, isProgram) => {
-      if (!isProgram && this.context.written.has(path)) return false;
-      if (earlier && !earlier.files?.[path] && !earlier.programs?.[path]) return false;
+      if (!isProgram && (this.context.written.has(path) || (earlier && !earlier[path]))) return false;
       const writers = outputs.writers.get(path) ?? [];
       return (
         !checkpoints.has(path) && writers.every(({ index }) => outputs.order.inTurn && index < step.index)
@@ -216,13 +215,10 @@ export class FilesOfAttempt implements AttemptFiles {
   /** An attempt that was stopped may have written them. One that succeeded has, and some other path is gone. */
   private mayKeepWrites(same?: EarlierAttempt): boolean {
     if (!same) return false;
-    const { outcome, start } = same;
-    if (isSuccess(outcome)) return this.writtenPaths.some((path) => !existsNow(path));
-    const wasStopped = !outcome || outcome.state === 'stopped' || outcome.state === 'succeeded';
-    return wasStopped && (start !== undefined || same.earlierSeconds !== undefined);
+    return isSuccess(same.outcome) ? this.writtenPaths.some((path) => !existsNow(path)) : wasStopped(same);
   }
 
-  private judge(ending: Ending, wasStopped: boolean): Ending {
+  private judge(ending: Ending, isStopped: boolean): Ending {
     const { step, finish, checkpoint } = this;
     const { stamps } = this.context.inputs;
     if (checkpoint || this.staleWrites.size > 0) stamps.lookAgain();
@@ -235,11 +231,11 @@ export class FilesOfAttempt implements AttemptFiles {
     );
     const isComplete = ending.cause.kind === 'completed';
     const missing =
-      isComplete && !wasStopped
+      isComplete && !isStopped
         ? this.writtenPaths.findIndex((path) => untouched.includes(path) || !existsNow(path))
         : -1;
     // A gather that comes after it whatever its end would take an earlier success for this attempt's result.
-    if (!wasStopped && (missing >= 0 || ending.cause.kind === 'exited') && isSuccess(this.past.same?.outcome))
+    if (!isStopped && (missing >= 0 || ending.cause.kind === 'exited') && isSuccess(this.past.same?.outcome))
       this.context.cleaner.clean(step, { ...this.own, outputs: { writes: untouched } });
     const path = step.options.writes?.[missing];
     if (path !== undefined) return { ...ending, code: 1, cause: { kind: 'missing-output', path } };
@@ -284,4 +280,10 @@ export class FilesOfAttempt implements AttemptFiles {
     const { writes = [], chdir } = this.step.options;
     return writes.map((path) => pathIn(chdir, path));
   }
+}
+
+/** It has begun, or goes on from one that has, and has neither failed nor succeeded for certain. */
+function wasStopped({ outcome, start, earlierSeconds }: EarlierAttempt): boolean {
+  const hasBegun = start !== undefined || earlierSeconds !== undefined;
+  return hasBegun && (!outcome || outcome.state === 'stopped' || outcome.doubtful === true);
 }

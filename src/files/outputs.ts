@@ -23,7 +23,7 @@ export class RunOutputs {
   private index?: { writers: Map<string, StepRequest[]>; byFolder: Map<string, StepRequest[]> };
   /** For each folder, the one step whose files it holds, or null for several. */
   private tenants?: Map<string, StepRequest | null>;
-  private readonly logs = new Map<string, boolean>();
+  private readonly logs = new Set<string>();
 
   /** With `isStreamed`, further steps come through `add`. */
   constructor(
@@ -43,7 +43,9 @@ export class RunOutputs {
     const { writers, byFolder } = this.built;
     const paths = pathsIn(this.statedBy(step));
     for (const path of paths) addTo(writers, path, step);
-    if (step.options.chdir) addTo(byFolder, pathIn(step.options.chdir, '.'), step);
+    const folder = step.options.chdir && pathIn(step.options.chdir, '.');
+    if (folder) addTo(byFolder, folder, step);
+    for (const path of folder ? [...paths, `${folder}/.`] : paths) this.settle(step, path);
     return paths;
   }
 
@@ -115,11 +117,9 @@ export class RunOutputs {
   isSharedLog(path: string): boolean {
     const writers = this.writers.get(path) ?? NO_STEPS;
     if (writers.length < 2) return false;
-    const known = this.logs.get(path);
-    if (known) return true;
-    const isLog = writers.filter((step) => this.streamsOf(step).includes(path)).length > 1;
-    this.logs.set(path, isLog);
-    return isLog;
+    if (!this.logs.has(path) && writers.filter((step) => this.streamsOf(step).includes(path)).length > 1)
+      this.logs.add(path);
+    return this.logs.has(path);
   }
 
   /** Whether the path is another step's output or folder, or holds one. */
@@ -153,17 +153,19 @@ export class RunOutputs {
   }
 
   private get tenantsByFolder(): ReadonlyMap<string, StepRequest | null> {
-    if (this.tenants && !this.isStreamed) return this.tenants;
-    const tenants = new Map<string, StepRequest | null>();
-    const settle = (folders: string[], steps: StepRequest[]) => {
-      const only = steps.length === 1 ? (steps[0] as StepRequest) : null;
-      for (const folder of folders)
-        tenants.set(folder, tenants.has(folder) && tenants.get(folder) !== only ? null : only);
-    };
-    for (const [path, steps] of this.built.writers) settle(foldersAbove(path), steps);
-    for (const [folder, steps] of this.built.byFolder) settle([folder, ...foldersAbove(folder)], steps);
-    this.tenants = tenants;
-    return tenants;
+    if (this.tenants) return this.tenants;
+    this.tenants = new Map();
+    for (const [path, steps] of this.built.writers) for (const step of steps) this.settle(step, path);
+    for (const [folder, steps] of this.built.byFolder)
+      for (const step of steps) this.settle(step, `${folder}/.`);
+    return this.tenants;
+  }
+
+  private settle(step: StepRequest, path: string): void {
+    const { tenants } = this;
+    if (!tenants) return;
+    for (const folder of foldersAbove(path))
+      tenants.set(folder, tenants.has(folder) && tenants.get(folder) !== step ? null : step);
   }
 }
 

@@ -32,6 +32,13 @@ describe('a step runs again when the content of an input has changed', () => {
     ).toEqual([true, false, true]);
   });
 
+  test('also one that was missing when the step first ran', async () => {
+    const ran = await lines('run ./sim in; echo 1 >in; run ./sim in; echo 2 >in; run ./sim in', {
+      sim: script('cat $1'),
+    });
+    expect(ran.lines).toEqual(['1 sim', '0 sim', '0 sim']);
+  });
+
   test('unless --keep says once that it does not matter, for a template too', async () => {
     const ran = await lines(
       `go() { run --each k=1 --mkdir -D w{k} --template in --result 'r=(r.*)' "$@" ../sim; }
