@@ -8,7 +8,7 @@ import type { NodeSet } from '../placement/node-set.ts';
 import { allowedNodes } from '../placement/place.ts';
 import type { GpuBudget, Pool } from '../placement/pool.ts';
 import type { Shape } from '../placement/shape.ts';
-import { gpusInReach } from '../placement/shared-flags.ts';
+import { poorestNode } from '../placement/shared-flags.ts';
 import type { GpuProbes } from './probes.ts';
 import { isOfClaim } from './processes.ts';
 import { LIST_GPUS, listingIn, type Reading, readGpus } from './reading.ts';
@@ -56,10 +56,10 @@ export class GpuMeter implements GpuMemory {
       ? asking
       : sayIfSlow("waiting to hear of the GPUs' free memory", asking));
     [this.readings, this.fault] = [new Map(), undefined];
+    const reach = probes.allocation.release.capsGpuRequests ? poorestNode(nodeSet) : Infinity;
     for (const { name, gpus } of nodes) {
       const lines = answers.get(name);
       const listing = lines ? listingIn(lines) : { fault: failures.get(name) };
-      const reach = gpusInReach([name], nodeSet, probes.allocation.release);
       const { readings = new Map(), fault } =
         'fault' in listing ? { ...listing, readings: undefined } : readGpus(gpus.slice(0, reach), listing);
       this.readings.set(name, readings);

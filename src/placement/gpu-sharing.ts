@@ -80,6 +80,10 @@ export function refuseLostGpus({ name, command, shape, options }: Step, nodeSet:
 /** Adds what `--mps` and `--torch` need of the GPUs that a step shares. */
 export function withSharingRules(form: Form): Form {
   const { shape, options } = form;
+  if (options.mps && form.defaulted.gpus && !usesGpus(shape) && !options.overlap && !options.setup)
+    throw new Refusal(
+      'under --mps costep picks the GPU, and this step names its own. Set CUDA_VISIBLE_DEVICES for costep itself, or drop --mps.',
+    );
   // NCCL refuses two ranks of a group on one GPU.
   const needsDistinctGpus = (options.torch && shape.ranks > 1 && sharesGpu(shape)) || undefined;
   if (!options.mps || !usesGpus(shape) || options.overlap)

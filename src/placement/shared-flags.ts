@@ -1,6 +1,5 @@
 import { type Allocation, gpusOfJob } from '../allocation/allocation.ts';
 import { headerOn } from '../allocation/components.ts';
-import type { Release } from '../allocation/slurm-release.ts';
 import { minOf } from '../base/lists.ts';
 import type { NodeSet } from './node-set.ts';
 
@@ -17,14 +16,9 @@ export function unboundFlags({ job }: Allocation): string[] {
 /** Asks for as many of the job's GPUs on `hosts` as one shared step can see. */
 export function allGpusFlag(hosts: readonly string[], nodeSet: NodeSet, allocation: Allocation): string {
   const header = headerOn(allocation, hosts[0]);
-  const seen = gpusInReach(hosts, nodeSet, allocation.release);
-  return seen === 0 ? '--gres=none' : `--gres=gpu:${header?.gpuType ? `${header.gpuType}:` : ''}${seen}`;
-}
-
-/** How many GPUs a shared step on `hosts` sees on each of them. */
-export function gpusInReach(hosts: readonly string[], nodeSet: NodeSet, release: Release): number {
   const own = minOf(hosts, (host) => gpusOfJob(nodeSet.node(host)));
-  return release.capsGpuRequests ? Math.min(own, poorestNode(nodeSet)) : own;
+  const seen = allocation.release.capsGpuRequests ? Math.min(own, poorestNode(nodeSet)) : own;
+  return seen === 0 ? '--gres=none' : `--gres=gpu:${header?.gpuType ? `${header.gpuType}:` : ''}${seen}`;
 }
 
 export function poorestNode(nodeSet: NodeSet): number {

@@ -140,3 +140,11 @@ test.each([
     ]);
   },
 );
+
+test.each([
+  ['--env CUDA_VISIBLE_DEVICES=1', 'this step names its own'],
+  ['--gpus-per-task=2', 'a rank has one GPU'],
+  ['--torch -n2', "must see each other's"],
+])('--mps is refused with %s', async (flags, reason) => {
+  await expect(planOf(`--mps ${flags} a`)).rejects.toThrow(reason);
+});
