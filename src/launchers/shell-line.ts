@@ -1,6 +1,7 @@
 import { BASH } from '../base/shell.ts';
 import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
+import { scriptIndex } from '../request/filling/script-readers.ts';
 import type { LaunchSpec } from './launcher.ts';
 import { announcingReaders, forgivingSigpipe, inserted, outlineOf } from './shell-edits.ts';
 
@@ -38,7 +39,7 @@ export function hasTraps({ step, watched, env }: Spec): boolean {
  */
 export function editedCommandOf(spec: Spec): { command: string[]; hasReaders?: boolean; hasJobs?: boolean } {
   const { step, env, watched } = spec;
-  const at = scriptIndex(step.command);
+  const at = /(^|\/)bash$/.test(step.command[0] ?? '') ? scriptIndex(step.command) : -1;
   const script = step.command[at] ?? '';
   const isLine = lineOf(step) !== undefined;
   if (isLine ? onlyProgramOf(script, env) !== undefined : !script.includes('>('))
@@ -76,12 +77,6 @@ function stopsAtFailure(line: string): boolean {
 
 function runsShellCode(name: string, env: Environment): boolean {
   return /^(\.|source|eval)$/.test(name) || `BASH_FUNC_${name}%%` in env || `BASH_FUNC_${name}()` in env;
-}
-
-/** Where the text is in `bash [OPTION]... -c TEXT`, or -1. */
-function scriptIndex([program = '', ...words]: readonly string[]): number {
-  const at = words.findIndex((word) => !/^[-+]|^pipefail$/.test(word));
-  return /(^|\/)bash$/.test(program) && words.slice(0, at).some((word) => /^-\w*c/.test(word)) ? at + 1 : -1;
 }
 
 /** The line's code is that of its last job. Every name here could be one of the user's functions. */

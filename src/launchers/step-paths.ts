@@ -8,14 +8,9 @@ type Located = Pick<StepRequest, 'options'>;
 /** The paths go on the rank's command line, and each may cost it a process. */
 const MOST_INPUTS = 200;
 
-/** The paths of a step's `--writes`, made absolute. */
-export function writtenPaths(step: Located): string[] {
-  return pathsIn(step, step.options.writes);
-}
-
 /** The first path of the step's `--writes` that is not there, as it was written. */
 export function missingOutput(step: Located, exists: (path: string) => boolean): string | undefined {
-  return step.options.writes?.[writtenPaths(step).findIndex((path) => !exists(path))];
+  return step.options.writes?.[pathsIn(step, step.options.writes).findIndex((path) => !exists(path))];
 }
 
 /**

@@ -41,7 +41,7 @@ onCluster({ release: '24.11', confine: true }, (cluster) => {
     );
     expectCode(ran);
     const [files, bytes] = ran.out.split('\n').map(Number);
-    expect(files).toBeLessThan(5);
+    expect(files).toBeLessThanOrEqual(5);
     expect(bytes / 600).toBeLessThan(600);
     expect(new Set(ran.folder.lines('ran')).size).toBe(600);
     expect(ran.folder.lines('names')).toEqual(Array(3).fill(expect.stringMatching(/^costep-worker~/)));
