@@ -20,13 +20,18 @@ const HEARD: NodeJS.Signals[] = [
   'SIGURG',
   'SIGXCPU',
 ];
-/** A short run that does not resume is spared the step. Under a rate limit, an array's own steps go first. */
-const DELAY_SECONDS = { usual: 1, rateLimited: 60 };
+/**
+ * From the first step's start. A run that does not resume is spared the step while it waits or if it is short, as
+ * are the many lone runs of a loop. Under a rate limit, an array's own steps go first.
+ */
+const DELAY_SECONDS = { usual: 1, lone: 5, rateLimited: 60 };
 
 /** Learns of the signals that go to the job's steps and pass costep by: `scancel --signal JOB`, and `--signal` with no `B:`. */
 export class JobSignal {
   private listener?: SignalListener;
   private started?: Promise<void>;
+  /** Set while the listener waits for a step to begin. */
+  private delaySeconds?: number;
   private cancelDelay?: () => void;
 
   constructor(
@@ -38,13 +43,17 @@ export class JobSignal {
   ) {}
 
   /** Settles once these steps may start. */
-  async start(steps: readonly Step[]): Promise<void> {
+  async start(steps: readonly Step[], lone: boolean): Promise<void> {
     // A worker hears signals for its own steps.
     const isDeaf = steps.some(({ shape }) => !shape.inWorker);
     if (this.allocation.kind !== 'slurm' || !(isDeaf || (this.options['stop-on'] && steps.length > 0)))
       return;
-    this.started ??= this.allocation.release.sharesAll ? this.listenInTime() : this.refuseUnheard(steps);
+    this.started ??= this.allocation.release.sharesAll ? this.listenInTime(lone) : this.refuseUnheard(steps);
     await this.started;
+  }
+
+  stepHasBegun(): void {
+    if (this.delaySeconds !== undefined) this.cancelDelay ??= after(this.delaySeconds, () => this.listen());
   }
 
   catchUp(): Promise<void> | undefined {
@@ -56,25 +65,25 @@ export class JobSignal {
     await this.listener?.close();
   }
 
-  private async listenInTime(): Promise<void> {
-    const { 'stop-on': stopOn } = this.options;
-    const listen = () => {
-      const lost = (reason: string) =>
-        this.say(
-          `costep cannot see signals that go to the job's steps: ${reason}. Send them with scancel --batch.`,
-        );
-      const signals = unique([...HEARD, ...(stopOn ? [stopOn] : [])]);
-      this.listener = new SignalListener(signals, this.allocation, this.env, {
-        signalled: this.onSignal,
-        lost,
-      });
-    };
+  private async listenInTime(lone: boolean): Promise<void> {
     const { isRateLimited, array } = this.allocation.job ?? {};
-    if (isRateLimited && array)
-      this.cancelDelay = after(DELAY_SECONDS.rateLimited * (1 + Math.random()), listen);
-    else if (this.goesOnLater) listen();
-    else this.cancelDelay = after(DELAY_SECONDS.usual, listen);
+    if (isRateLimited && array) this.delaySeconds = DELAY_SECONDS.rateLimited * (1 + Math.random());
+    else if (this.goesOnLater) this.listen();
+    else this.delaySeconds = lone ? DELAY_SECONDS.lone : DELAY_SECONDS.usual;
     await this.catchUp();
+  }
+
+  private listen(): void {
+    const { 'stop-on': stopOn } = this.options;
+    const lost = (reason: string) =>
+      this.say(
+        `costep cannot see signals that go to the job's steps: ${reason}. Send them with scancel --batch.`,
+      );
+    const signals = unique([...HEARD, ...(stopOn ? [stopOn] : [])]);
+    this.listener = new SignalListener(signals, this.allocation, this.env, {
+      signalled: this.onSignal,
+      lost,
+    });
   }
 
   /** Before Slurm 22.05 a step that listens would hold CPUs. */

@@ -119,6 +119,7 @@ export function openLaunching(
       };
       running.add(emit);
       return start(spec, (event) => {
+        if (event.type === 'begun') jobSignal.stepHasBegun();
         if (event.type === 'ended') running.delete(emit);
         emit(event);
       });
@@ -129,7 +130,7 @@ export function openLaunching(
       // An srun or mpirun line is never resumed, so a doubt about its end would change nothing.
       await Promise.all([
         dispatcher.prepare(more),
-        ...(standIn ? [] : [jobSignal.start(more), drivers.open()]),
+        ...(standIn ? [] : [jobSignal.start(more, lone), drivers.open()]),
       ]);
     },
     async close() {

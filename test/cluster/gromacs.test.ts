@@ -58,6 +58,14 @@ describe.runIf(process.env.COSTEP_TEST_GROMACS)('the real GROMACS', () => {
         await login('await test -e fresh.280.done -a -e fresh.320.done');
       const report = await login('costep report --csv');
       for (const T of ['280', '320']) {
+        const framesIn = (file) => folder.lines(file).filter((line) => !/^[#@]/.test(line));
+        const stops = folder
+          .read(`runs/${T}/md.log`)
+          .match(/^.*(checkpoint|signal).*/gm)
+          ?.join('\n');
+        expect(framesIn(`runs/${T}/potential.xvg`), `${stops}\n${folder.read('log')}`).toEqual(
+          framesIn(`fresh-${T}/energy.xvg`),
+        );
         expect(Number(folder.read(`fresh.${T}`))).toBeLessThan(0);
         expect(report.out).toMatch(new RegExp(`^energy-${T},.*${folder.read(`fresh.${T}`).trim()}`, 'm'));
       }
