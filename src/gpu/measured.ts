@@ -24,7 +24,7 @@ export function withGpuWatch(start: Start, watch: GpuWatch, say: (text: string) 
         );
       }
       const { usage } = tally;
-      const ranks = usage && tally.corrected(ending.ranks ?? [...tally.ranks]);
+      const ranks = usage && tally.corrected([...tally.ranks]);
       emit({ type: 'ended', ...ending, ...(usage && { usage: { ...ending.usage, ...usage }, ranks }) });
     };
     const explainAndEnd = async (ending: Ending) => {
@@ -34,7 +34,7 @@ export function withGpuWatch(start: Start, watch: GpuWatch, say: (text: string) 
     };
     const hear = (event: AttemptEvent) => {
       if (event.type === 'begun') watch.add(tally);
-      if (event.type === 'witnessed') tally.ranks = event.ranks;
+      if ('ranks' in event && event.ranks) tally.witness(event.ranks);
       if (event.type !== 'ended') emit(event);
       else if (ranOutOfGpuMemory(spec, event)) void explainAndEnd(event);
       else end(event);

@@ -24,6 +24,7 @@ export class GpuTally {
   /** The attempts of this run that share a GPU with it now, and the most that did at once. */
   readonly neighbours = new Set<GpuTally>();
   mostNeighbours = 0;
+  private lastSample?: ReadonlyMap<string, GpuUse[]>;
   private readonly places: string[];
   private readonly utilizations: number[] = [];
   /** By rank, the GPUs that it was seen on. */
@@ -45,8 +46,17 @@ export class GpuTally {
     for (const other of this.neighbours) other.neighbours.delete(this);
   }
 
+  /** A packed step's witness comes late, and behind `env -i` only its pid tells which processes were the step's. */
+  witness(ranks: readonly Witness[]): void {
+    this.ranks = ranks;
+    if (!this.lastSample || this.seenOn.size > 0) return;
+    this.utilizations.pop();
+    this.add(this.lastSample);
+  }
+
   add(byHost: ReadonlyMap<string, GpuUse[]>): void {
     if (!this.hosts.every((host) => byHost.has(host))) return;
+    this.lastSample = byHost;
     const all = this.hosts.flatMap((host) => byHost.get(host) ?? []);
     const rankOfUse = (use: GpuUse) => rankOf(use, use.host, this.ranks);
     const own = all.filter((use) => isOfClaim(use, this.spec.watched.claim) || rankOfUse(use));
