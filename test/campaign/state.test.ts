@@ -41,6 +41,7 @@ const [row4, row5] = ['4', '5'].map((k) => ({ key: `k=${k}`, fingerprint: k, nam
 const [x1, y1] = [success('x', 'x1'), success('y', 'y1')];
 const afterBoth = run(1, {}, { follows: beforeOf([x1, y1]).follows });
 const NOT_NOTED = { follows: null };
+const OTHER = { list: 'other' };
 
 const CASES = [
   ['it never ran', 'new', []],
@@ -87,12 +88,17 @@ const CASES = [
   [
     'another step wrote its output',
     'overwritten',
-    [run(1, {}, writing({ writes: ['o'] })), run(2, { key: 'b' }, writing({ streams: ['o'] }))],
+    [run(1, {}, writing({ writes: ['o'] })), run(2, { key: 'b' }, writing({ streams: ['o'] }), OTHER)],
+  ],
+  [
+    'a step of its own list has the file in common',
+    'done',
+    [run(1, {}, writing({ streams: ['o'] })), run(2, { key: 'b' }, writing({ streams: ['o'] }))],
   ],
   [
     'another step appended to it',
     'done',
-    [run(1, {}, writing({ streams: ['o'] })), run(2, { key: 'b' }, writing({ logs: ['o'] }))],
+    [run(1, {}, writing({ streams: ['o'] })), run(2, { key: 'b' }, writing({ logs: ['o'] }), OTHER)],
   ],
   [
     'its log was begun anew',
@@ -104,18 +110,24 @@ const CASES = [
     'done',
     [
       run(1, {}, writing({ writes: ['o'] }), { cwd: '/a' }),
-      run(2, { key: 'b' }, writing({ writes: ['o'] }), { cwd: '/b' }),
+      run(2, { key: 'b' }, writing({ writes: ['o'] }), { ...OTHER, cwd: '/b' }),
     ],
   ],
   [
     'another step copied the same text',
     'done',
-    [run(1, {}, writing({ copies: { in: 'x' } })), run(2, { key: 'b' }, writing({ copies: { in: 'x' } }))],
+    [
+      run(1, {}, writing({ copies: { in: 'x' } })),
+      run(2, { key: 'b' }, writing({ copies: { in: 'x' } }), OTHER),
+    ],
   ],
   [
     'another step copied another text',
     'overwritten',
-    [run(1, {}, writing({ copies: { in: 'x' } })), run(2, { key: 'b' }, writing({ copies: { in: 'y' } }))],
+    [
+      run(1, {}, writing({ copies: { in: 'x' } })),
+      run(2, { key: 'b' }, writing({ copies: { in: 'y' } }), OTHER),
+    ],
   ],
   [
     'it failed since, by a clock that is behind',
