@@ -1,4 +1,4 @@
-// Measures each figure of docs/performance.md beside its baseline. Usage: npm run bench [-- NAME...]
+// Measures figures beside their baselines and targets. Usage: npm run bench [-- NAME...]
 
 import { cpus } from 'node:os';
 import { Cluster } from '../test/rig/cluster.ts';

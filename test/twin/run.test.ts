@@ -77,9 +77,9 @@ onCluster({ release: '24.11', confine: true, accounting: false }, (cluster) => {
 });
 
 onCluster({ release: '20.11', accounting: false, conf: ['JobFileAppend=1'] }, (cluster) => {
-  test("the site's JobFileAppend holds", async () => {
+  test("the site's JobFileAppend does not reach a step", async () => {
     const ran = await cluster().sbatch('-n1', 'echo old >log; costep run -o log echo new; cat log');
-    expect(ran.out).toBe('old\nnew\n');
+    expect(ran.out).toBe('new\n');
   });
 
   test('lines that call srun run on the oldest release too', async () => {
