@@ -1,11 +1,14 @@
 import { EXIT, Refusal } from '../base/errors.ts';
+import { systemClock } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
+import { livenessOfRuns } from '../campaign/liveness.ts';
 import type { Progress } from '../campaign/progress.ts';
 import type { RunSummary } from '../campaign/records.ts';
 import type { RunFiles } from '../files/run-files.ts';
 import { describeEnd } from '../report/causes.ts';
 import { describeFault, describeNotice, notSharedNote } from '../report/sharing.ts';
+import { buryRun } from '../sharing/deaths.ts';
 import { checkShareFolder } from '../sharing/disk.ts';
 import { LogFault, type ShareLog } from '../sharing/log.ts';
 import { ShareMember } from '../sharing/member.ts';
@@ -51,10 +54,12 @@ export function openSharing(
     hasCompany: runs.some((run) => run.liveness !== 'gone' && sharesWith(run)),
     member: ({ engine, journal, reporter, queue, prepared: { steps } }, progress, files, campaign) =>
       new ShareMember({
-        ...{ log, engine, journal, progress, files, env, steps, queue, describeEnd },
+        ...{ log, engine, journal, progress, files, steps, queue, describeEnd, livenessOfRuns },
+        clock: systemClock,
+        random: Math.random,
         home: earlier.home,
         about: { campaign, isSubmitted: isSubmitted(env) || undefined },
-        graceSeconds: options.grace,
+        bury: (member) => buryRun(member, log.holdings.heldBy(member.run), options.grace, env),
         maxIdle: options['max-idle'],
         earlierRun: earlier.scope === 'shared' ? (id) => earlier.records?.run(id) : undefined,
         tell(notice) {

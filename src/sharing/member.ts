@@ -1,8 +1,6 @@
 import { digest } from '../base/digest.ts';
-import { systemClock } from '../base/timers.ts';
-import type { Environment } from '../base/tool.ts';
 import { isLaterJob, isOtherTaskOf } from '../campaign/arrays.ts';
-import { livenessOfRuns } from '../campaign/liveness.ts';
+import type { livenessOfRuns } from '../campaign/liveness.ts';
 import type { Progress } from '../campaign/progress.ts';
 import type { RunSummary } from '../campaign/records.ts';
 import { hasFailed, isFinal } from '../campaign/results.ts';
@@ -14,7 +12,6 @@ import type { CampaignHome } from '../record/home.ts';
 import type { Journal } from '../record/journal.ts';
 import { livenessOf } from '../record/liveness.ts';
 import { isSuccess } from '../record/outcomes.ts';
-import { buryRun } from './deaths.ts';
 import { type Member, memberName, type Places, type SharedEnd } from './entries.ts';
 import { shareIdsOf } from './forms.ts';
 import type { LogFault, ShareLog } from './log.ts';
@@ -22,21 +19,20 @@ import type { AwaitedSteps, ShareNotice } from './notices.ts';
 import { EngineQueue, type EngineStep, SUCCESS } from './queue.ts';
 import { Rivals } from './rivals.ts';
 import { SharedRun, type ShareEvent } from './shared-run.ts';
-import { ShareWatch } from './watch.ts';
+import { ShareWatch, type WatchPorts } from './watch.ts';
 
-export interface MemberParts {
+export interface MemberParts extends Pick<WatchPorts, 'clock' | 'random' | 'bury'> {
   log: ShareLog;
   engine: Engine;
   journal: Journal;
   home: CampaignHome;
   progress: Progress;
   files: RunFiles;
-  env: Environment;
+  livenessOfRuns: typeof livenessOfRuns;
   /** All of them by index, and those that are to run with the most urgent first. */
   steps: readonly Step[];
   queue: readonly Step[];
   about: Pick<Member, 'campaign' | 'isSubmitted'>;
-  graceSeconds: number;
   maxIdle?: number;
   /** For a task of an array that shares its work: an earlier run by its ID. */
   earlierRun?: (id: string) => RunSummary | undefined;
@@ -69,7 +65,7 @@ export class ShareMember {
   private hasJoined = false;
 
   constructor(private readonly parts: MemberParts) {
-    const { log, engine, journal, home, progress, env } = parts;
+    const { log, engine, journal, home, progress, clock, random, bury } = parts;
     const isLater = (member: Member) => this.isLater(member);
     const steps = { all: parts.steps, queue: parts.queue, ids: shareIdsOf(progress.decisions) };
     const queue = new EngineQueue(steps, engine, progress, { isLater, startedAt: home.now() });
@@ -80,7 +76,7 @@ export class ShareMember {
       ...journal.origin,
       ...parts.about,
       request,
-      since: systemClock.now(),
+      since: clock.now(),
     };
     this.queue = queue;
     this.tooLarge = new Set(queue.open.filter(({ step }) => step.tooLarge));
@@ -122,10 +118,8 @@ export class ShareMember {
       },
     );
     this.watch = new ShareWatch(this.shared, {
-      clock: systemClock,
-      random: Math.random,
+      ...{ clock, random, bury },
       findDead: (members, asksSlurm) => this.findDead(members, asksSlurm),
-      bury: (member) => buryRun(member, log.holdings.heldBy(member.run), parts.graceSeconds, env),
       isIdle: () => engine.isIdle,
       onLook: (idleSeconds) => this.onLook(idleSeconds),
     });
@@ -231,7 +225,7 @@ export class ShareMember {
     this.lacksTime ||= outcome.cause.kind === 'needs-time';
     const end = this.endOf(event);
     if (outcome.cause.kind === 'scancel' && !outcome.cause.why) {
-      const cancel = systemClock.after(SCANCEL_DOUBT_SECONDS, () => this.settleDoubt(event));
+      const cancel = this.parts.clock.after(SCANCEL_DOUBT_SECONDS, () => this.settleDoubt(event));
       this.inDoubt.set(event, { end, cancel });
       return;
     }
@@ -272,7 +266,7 @@ export class ShareMember {
 
   private async findDead(members: Member[], asksSlurm: boolean): Promise<Member[]> {
     if (!asksSlurm) return members.filter((member) => livenessOf(member) === 'gone');
-    const liveness = await livenessOfRuns(members);
+    const liveness = await this.parts.livenessOfRuns(members);
     if (liveness.fault) this.tellOnce({ kind: 'cannot-ask', fault: liveness.fault });
     this.unknown = liveness.fault ? [] : members.filter((member) => liveness.of(member) === 'unknown');
     return members.filter((member) => liveness.of(member) === 'gone');

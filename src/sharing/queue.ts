@@ -70,6 +70,10 @@ export class EngineQueue implements StepQueue<EngineStep> {
     return this.successors.get(step.index) ?? NO_STEPS;
   }
 
+  needsOf({ step }: EngineStep): EngineStep[] {
+    return step.after.flatMap((index) => this.byIndex[index] ?? []);
+  }
+
   descendantsOf(steps: readonly EngineStep[]): EngineStep[] {
     this.followers ??= followersIn(this.open);
     const [reached, groups] = [[...steps], new Set<EngineStep[]>()];

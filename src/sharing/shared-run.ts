@@ -1,3 +1,4 @@
+import { addTo } from '../base/lists.ts';
 import { horizonOf, StepChooser } from './ahead.ts';
 import type { Member, Places, SharedEnd, ShareEntry, ShareListener } from './entries.ts';
 import { LogFault, type ShareLog } from './log.ts';
@@ -17,6 +18,8 @@ export interface StepQueue<Step extends SharedStep> {
   upcoming(most: number): Step[];
   /** Those that come after this one and few others. */
   successorsOf(step: Step): Step[];
+  /** Those that it comes after. */
+  needsOf(step: Step): Step[];
   /** Another run holds it, or no longer does. */
   park(step: Step): void;
   unpark(step: Step): void;
@@ -59,6 +62,10 @@ export class SharedRun<Step extends SharedStep> {
   private readonly unstarted = new Map<Step, number>();
   /** Those that may not start, whoever holds them. */
   private readonly barred = new Set<Step>();
+  /** Ends that were posted before that of a step before them, which their run had read in a journal. They stay parked. */
+  private readonly early = new Map<Step, { end: SharedEnd; by: Member }>();
+  /** Those steps, by the parked step that each waits for. */
+  private readonly earlyAfter = new Map<Step, Step[]>();
   private readonly chooser: StepChooser<Step>;
   private news = noNews();
   private newsSince = Infinity;
@@ -116,11 +123,13 @@ export class SharedRun<Step extends SharedStep> {
 
   unbar(step: Step): void {
     if (this.barred.delete(step) && !this.holderOf(step)) this.free(step);
+    this.judgeAfter(step);
   }
 
   /** The step has ended by another run's version of it. */
   drop(step: Step): void {
     if (!this.held.has(step)) this.forget(step);
+    this.judgeAfter(step);
   }
 
   isOpen({ id }: Step): boolean {
@@ -148,6 +157,7 @@ export class SharedRun<Step extends SharedStep> {
   ended(step: Step, seconds: number, end?: SharedEnd): void {
     const wasHeld = this.held.has(step);
     this.forget(step);
+    this.judgeAfter(step);
     if (!wasHeld) return;
     if (end) this.news.ended.push(end);
     else this.news.gave.push(step.id);
@@ -218,6 +228,7 @@ export class SharedRun<Step extends SharedStep> {
       this.open.has(step.id) &&
       !this.held.has(step) &&
       !this.barred.has(step) &&
+      !this.early.has(step) &&
       (holders.get(step.id)?.run ?? run) === run;
     let told: News | undefined;
     await this.append(() => {
@@ -283,11 +294,37 @@ export class SharedRun<Step extends SharedStep> {
 
   private forget(step: Step): void {
     this.open.delete(step.id);
-    for (const steps of [this.parked, this.held, this.unstarted, this.barred]) steps.delete(step);
+    for (const steps of [this.parked, this.held, this.unstarted, this.barred, this.early]) steps.delete(step);
   }
 
-  private free(step: Step | undefined): void {
-    if (step && !this.barred.has(step) && this.parked.delete(step)) this.queue.unpark(step);
+  private free(step: Step): void {
+    if (!this.barred.has(step) && !this.early.has(step) && this.parked.delete(step)) this.queue.unpark(step);
+  }
+
+  /** Takes another run's end for the step's, or frees the step, or waits to hear of a step before it. */
+  private judge(step: Step, end: SharedEnd, by: Member): void {
+    this.early.delete(step);
+    const isResult = this.queue.endElsewhere(step, end, by);
+    const need = isResult ? undefined : this.queue.needsOf(step).findLast((one) => this.parked.has(one));
+    if (need) {
+      this.early.set(step, { end, by });
+      addTo(this.earlyAfter, need, step);
+    } else if (isResult) this.forget(step);
+    else this.free(step);
+  }
+
+  private judgeAfter(first: Step): void {
+    const needs = [first];
+    for (const need of needs) {
+      if (this.parked.has(need)) continue;
+      const steps = this.earlyAfter.get(need) ?? [];
+      this.earlyAfter.delete(need);
+      for (const step of steps) {
+        const heard = this.early.get(step);
+        if (heard) this.judge(step, heard.end, heard.by);
+        needs.push(step);
+      }
+    }
   }
 
   private took(id: string, step?: Step): void {
@@ -306,19 +343,24 @@ export class SharedRun<Step extends SharedStep> {
       if (member.run === this.me.run) return this.took(id, step);
       this.ports.onlooker?.taken(id, places, member);
       if (!step) return;
+      this.early.delete(step);
       this.parked.add(step);
       this.queue.park(step);
     },
     freed: (id) => {
       this.ports.onlooker?.freed(id);
-      this.free(this.open.get(id));
+      const step = this.open.get(id);
+      if (!step) return;
+      this.free(step);
+      this.judgeAfter(step);
     },
     ended: (end, member) => {
       if (member.run === this.me.run) return;
       this.ports.onlooker?.ended(end, member);
       const step = this.open.get(end.id);
-      if (step && this.queue.endElsewhere(step, end, member)) this.forget(step);
-      else this.free(step);
+      if (!step) return;
+      this.judge(step, end, member);
+      this.judgeAfter(step);
     },
     died: (member) => {
       if (member.run === this.me.run) {

@@ -40,6 +40,7 @@ export const editedCampaigns = fc.record({
   values: fc.array(value, { minLength: 16, maxLength: 16 }),
   rounds: fc.array(round, { minLength: 5, maxLength: 5 }),
   packs: fc.boolean(),
+  checkpoint: fc.constantFrom('state', undefined),
 });
 
 function apply(lists, { list, how, at, other }) {
@@ -53,7 +54,7 @@ function apply(lists, { list, how, at, other }) {
   if (how === 'link') item.need = other % 5;
 }
 
-function filesOf({ steps, rows, lines, solvers, files: [program, named, stated] }) {
+function filesOf({ steps, rows, lines, solvers, files: [program, named, stated] }, checkpoint) {
   const present = (items) => items.filter(({ isOut }) => !isOut);
   const nameOf = ({ id, isRenamed }) => `${isRenamed ? 'other' : 'step'}${id}`;
   const tableOf = (items) =>
@@ -74,6 +75,7 @@ function filesOf({ steps, rows, lines, solvers, files: [program, named, stated] 
         table: 'solvers.csv',
         command: ['../../solver'],
         retries: 1,
+        checkpoint,
         output: 'out',
       },
       ...{ mkdir: true, chdir: 'out/{id}', template: 'in', writes: 'result', reads: '../../stated' },
@@ -94,7 +96,7 @@ function filesOf({ steps, rows, lines, solvers, files: [program, named, stated] 
  * The files and the script that play a campaign in the folder `edited`, and its last version in `fresh`. `submit`
  * is the command that sends each run as jobs, if it is not to run here.
  */
-export function play({ values, rounds, packs }, submit = undefined) {
+export function play({ values, rounds, packs, checkpoint }, submit = undefined) {
   const items = values.map((value, id) => ({ id, value, need: id - 1 }));
   const lists = {
     ...{ steps: items.slice(0, 5), rows: items.slice(5, 8), lines: items.slice(8, 11) },
@@ -122,7 +124,8 @@ export function play({ values, rounds, packs }, submit = undefined) {
     // A file that changes under a step which only names it is taken for that step's own.
     const isUnderWay = all[number - 1]?.signal === 'EDIT';
     for (const one of edits) if (!isUnderWay || one.list !== 'files' || one.at % 3 !== 1) apply(lists, one);
-    for (const [name, text] of Object.entries(filesOf(lists))) files[`version-${number}/${name}`] = text;
+    for (const [name, text] of Object.entries(filesOf(lists, checkpoint)))
+      files[`version-${number}/${name}`] = text;
     const next = Math.min(number + 1, rounds.length);
     script.push(
       `install ${number}; NEXT=${next} SIGNAL=${signal} CUT=${cut} both ${resumes ? '--resume' : ''}`,

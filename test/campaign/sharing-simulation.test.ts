@@ -44,7 +44,7 @@ test('with stale reads, repeated requests and deaths at any point, each step run
       for (const job of [...jobs, { cpus: 2, startsAt: 1 }]) world.add(job);
       await world.run(20_000);
       expect(world.faults).toEqual([]);
-      expect(world.jobs.flatMap(({ told }) => told.filter(({ type }) => type !== 'died'))).toEqual([]);
+      expect(world.jobs.flatMap(({ told }) => told)).toEqual([]);
       expect(world.finishedCount).toBe(shapes.length);
       expect(world.jobs.filter(({ isDead, hasEnded }) => !isDead && !hasEnded)).toEqual([]);
     }),
@@ -89,7 +89,7 @@ test('a job that was taken for dead stops, and another runs its step', async () 
   const [cutOff, other] = [world.add({ cpus: 1 }), world.add({ cpus: 1, startsAt: 1 })];
   world.clock.after(2, () => world.takenForDead.add(cutOff));
   await world.clock.runUntil(() => cutOff.told.length > 0, 60);
-  expect([cutOff.told, other.running.size]).toEqual([[{ type: 'declared-dead' }], 1]);
+  expect([cutOff.told, other.running.size]).toEqual([[{ kind: 'taken-over' }], 1]);
 });
 
 describe('running steps go on, no more are taken, and one event names the file', () => {

@@ -1,31 +1,29 @@
+import type { Decisions } from '../../../src/campaign/decisions.ts';
+import { Progress } from '../../../src/campaign/progress.ts';
+import type { Ended } from '../../../src/engine/events.ts';
+import type { Step } from '../../../src/placement/step.ts';
+import type { Member, SharedEnd } from '../../../src/sharing/entries.ts';
+import { shareIdsOf } from '../../../src/sharing/forms.ts';
 import { ShareLog } from '../../../src/sharing/log.ts';
-import {
-  SharedRun,
-  type SharedStep,
-  type ShareEvent,
-  type StepQueue,
-} from '../../../src/sharing/shared-run.ts';
-import { ShareWatch } from '../../../src/sharing/watch.ts';
+import { type MemberParts, ShareMember } from '../../../src/sharing/member.ts';
 import type { World } from './world.ts';
 
-export interface FakeStep extends SharedStep {
-  index: number;
-  seconds: number;
-  after: number[];
-  successors: FakeStep[];
-}
+export type FakeStep = Step & { seconds: number };
 
+/** As much of a part as sharing uses. */
+export const fake = <Part>(some: object) => some as Part;
+const SUCCEEDED = { state: 'succeeded', code: 0, cause: { kind: 'completed' } };
 export const LOG = '/log';
 
-/** A job with some CPUs and a plain queue, which shares steps through the real protocol. */
+/** A job with some CPUs and a plain queue for its engine, which shares steps through the real ShareMember. */
 export class FakeJob {
   isDead = false;
   hasEnded = false;
   operations = 0;
-  readonly told: ShareEvent[] = [];
+  readonly told: object[] = [];
   readonly askedSlurmAt: number[] = [];
   /** The steps that it has finished. Other nodes can read the first `synced`. */
-  readonly journal: FakeStep[] = [];
+  readonly journal: (SharedEnd & { step: FakeStep })[] = [];
   synced = 0;
   readonly running = new Set<FakeStep>();
   private isStopped = false;
@@ -33,12 +31,13 @@ export class FakeJob {
   private hasJoined = false;
   private isLeaving = false;
   private admitted: FakeStep[] = [];
-  private shared!: SharedRun<FakeStep>;
-  private watch!: ShareWatch<FakeStep>;
+  private member!: ShareMember;
+  private progress!: Progress;
+  private ids: string[] = [];
+  private readonly parked = new Set<number>();
   private left = 0;
   /** By index. */
   private ended = new Uint8Array();
-  private blocked = new Uint8Array();
   private firstOpen = 0;
 
   constructor(
@@ -59,67 +58,84 @@ export class FakeJob {
     const sleep = (seconds: number) => new Promise<void>((wake) => clock.after(seconds, wake));
     const log = new ShareLog(LOG, { files: server.filesFor(this), sleep, random });
     await log.open();
-    [this.ended, this.blocked] = [new Uint8Array(steps.length), new Uint8Array(steps.length)];
-    for (const job of world.jobs)
-      for (const { index } of job.journal.slice(0, job.synced)) this.ended[index] = 1;
-    const open = steps.filter(({ index }) => !this.ended[index]);
-    this.left = open.length;
-    this.shared = new SharedRun(
-      { run: name, file: name, host: name, process: '1-1' },
-      open,
-      log,
-      this.queue(),
-      {
-        now: clock.now,
-        syncJournal: async () => {
-          this.synced = this.journal.length;
+    const decisions = this.decide();
+    const queue = steps.filter(({ index }) => !decisions.done.has(index));
+    this.ended = Uint8Array.from(steps, ({ index }) => Number(decisions.done.has(index)));
+    [this.left, this.progress, this.ids] = [queue.length, new Progress(decisions), shareIdsOf(decisions)];
+    const sync = async () => {
+      this.synced = this.journal.length;
+    };
+    this.member = new ShareMember(
+      fake<MemberParts>({
+        ...{ log, steps, queue, clock, random, progress: this.progress, engine: this.engine(), about: {} },
+        journal: { run: name, file: name, origin: { host: name, process: '1-1' }, sync },
+        home: { now: clock.now, hear() {} },
+        files: { inputsOf() {} },
+        livenessOfRuns: async (members: Member[]) => {
+          if (members.length > 0) this.askedSlurmAt.push(clock.now());
+          return { of: ({ run }: Member) => world.livenessOf(run) };
         },
-        tell: (event) => {
-          this.told.push(event);
-          this.isStopped ||= event.type === 'fault' || event.type === 'declared-dead';
+        bury: async ({ run }: Member) => {
+          const { journal, synced } = world.jobNamed(run);
+          return { run, ended: journal.slice(0, synced).map(({ step, ...end }) => end) };
         },
-      },
+        tell() {},
+        onFault: (fault: object) => this.stop({ fault }),
+      }),
     );
-    this.watch = new ShareWatch(this.shared, {
-      clock,
-      random,
-      findDead: async (members, asksSlurm) => {
-        if (asksSlurm && members.length > 0) this.askedSlurmAt.push(clock.now());
-        return asksSlurm ? members.filter(({ run }) => world.seemsDead(run)) : [];
-      },
-      bury: async ({ run }) => {
-        const { journal, synced } = world.jobNamed(run);
-        return { run, ended: journal.slice(0, synced).map(({ id }) => ({ id })) };
-      },
-      isIdle: () => this.running.size === 0,
-      onLook: () => this.pass(),
-    });
-    await this.watch.join();
+    await this.member.join();
+    this.member.hear({ type: 'submitted', steps: queue });
     this.hasJoined = true;
-    this.pass();
+    queueMicrotask(() => this.pass());
   }
 
-  private queue(): StepQueue<FakeStep> {
+  /** What a run makes of the journals that it can read. */
+  private decide() {
+    const { jobs, steps } = this.world;
+    const ends = jobs.flatMap(({ journal, synced }) => journal.slice(0, synced));
+    const done = new Map(ends.map(({ step, claim }) => [step.index, { claim, outcome: SUCCEEDED }]));
+    const all = steps.map((step) => {
+      const [last, key] = [done.get(step.index), step.name.padEnd(10)];
+      const [action, state] = last ? ['done', { kind: 'done' }] : ['run', { kind: 'new' }];
+      return { step, last, action, state, identity: { key, fingerprint: 'one' } };
+    });
+    const grounds = { inputs: { variablesOf: () => ({}), changed: () => [] }, outputs: { of: () => ({}) } };
+    return fake<Decisions>({ all, done, grounds, view: { recorded: {} } });
+  }
+
+  private engine() {
     const job = this;
-    const set = (flags: Uint8Array, step: FakeStep, value: number) => {
-      flags[step.index] = value;
+    const change = (how: (index: number) => void) => (index: number) => {
+      how(index);
       queueMicrotask(() => this.pass());
     };
     return {
-      get readyCount() {
-        return job.left - job.shared.parked.size - job.running.size;
+      get queued() {
+        return job.left - job.parked.size - job.running.size;
       },
-      upcoming: (most) => this.upcoming(most),
-      successorsOf: ({ successors }) => successors,
-      placesOf: () => '',
-      park: (step) => set(this.blocked, step, 1),
-      unpark: (step) => set(this.blocked, step, 0),
-      endElsewhere: (step) => {
-        this.left--;
-        set(this.ended, step, 1);
-        return true;
+      get isIdle() {
+        return job.running.size === 0;
       },
+      upcoming: (most: number) => this.upcoming(most),
+      park: change((index) => this.parked.add(index)),
+      unpark: change((index) => this.parked.delete(index)),
+      endElsewhere: change((index) => this.end(index)),
+      preferChains() {},
+      leaveParked: () => this.stop({ kind: 'left' }),
+      stop: (why: object) => this.stop(why),
     };
+  }
+
+  private stop(why: object) {
+    this.told.push(why);
+    this.isStopped = true;
+    queueMicrotask(() => this.pass());
+  }
+
+  private end(index: number) {
+    if (!this.ended[index]) this.left--;
+    this.ended[index] = 1;
+    this.parked.delete(index);
   }
 
   private upcoming(most: number) {
@@ -128,7 +144,7 @@ export class FakeJob {
     while (this.ended[this.firstOpen]) this.firstOpen++;
     for (let index = this.firstOpen; index < steps.length && found.length < most; index++) {
       const step = steps[index] as FakeStep;
-      if (this.ended[index] || this.blocked[index] || this.running.has(step) || admitted.includes(step))
+      if (this.ended[index] || this.parked.has(index) || this.running.has(step) || admitted.includes(step))
         continue;
       if (step.after.every((need) => this.ended[need])) found.push(step);
     }
@@ -145,9 +161,9 @@ export class FakeJob {
     this.admitted = this.upcoming(this.cpus - this.running.size);
     if (this.admitted.length === 0) return;
     this.isTaking = true;
-    await this.shared.take(this.admitted);
+    await this.member.take(this.admitted);
     for (const step of this.admitted)
-      if (!this.isStopped && !this.isDead && !this.blocked[step.index] && !this.ended[step.index])
+      if (!this.isStopped && !this.isDead && !this.parked.has(step.index) && !this.ended[step.index])
         this.launch(step);
     [this.isTaking, this.admitted] = [false, []];
     this.pass();
@@ -156,22 +172,22 @@ export class FakeJob {
   private launch(step: FakeStep) {
     this.world.started(step, this);
     this.running.add(step);
+    const [claim, follows] = [`${this.name}-${step.name}`, this.progress.followsOf(step)];
     this.clock.after(step.seconds, () => {
       this.running.delete(step);
-      this.journal.push(step);
+      this.journal.push({ step, id: this.ids[step.index] as string, claim, follows });
       this.world.finished(step, this);
-      this.ended[step.index] = 1;
-      this.left--;
-      this.shared.ended(step, step.seconds, { id: step.id });
-      this.watch.ended(step);
+      this.end(step.index);
+      const event = fake<Ended>({ type: 'ended', step, claim, outcome: SUCCEEDED, seconds: step.seconds });
+      this.progress.hear(event);
+      this.member.hear(event);
       this.pass();
     });
   }
 
   private async leave() {
     this.isLeaving = true;
-    this.watch.close();
-    await this.shared.leave();
+    await this.member.leave();
     this.synced = this.journal.length;
     this.hasEnded = true;
   }

@@ -1,6 +1,6 @@
 import { JumpingClock } from './clock.ts';
 import { FileServer, type ServerWays } from './file-server.ts';
-import { FakeJob, type FakeStep } from './job.ts';
+import { FakeJob, type FakeStep, fake } from './job.ts';
 
 const STEADY = { latency: 0.005, jitters: false, cacheSeconds: 0, repeats: 0 };
 
@@ -25,9 +25,8 @@ export class World {
   ) {
     this.server = new FileServer(this.clock, this.random, { ...STEADY, ...ways });
     this.steps = shapes.map(({ seconds, after = [] }, index) => {
-      return { index, id: `id${index}`, name: `s${index}`, kind: 's', seconds, after, successors: [] };
+      return fake<FakeStep>({ index, name: `s${index}`, written: 's', options: {}, seconds, after });
     });
-    for (const step of this.steps) for (const need of step.after) this.steps[need]?.successors.push(step);
     this.finishers = shapes.map(() => []);
   }
 
@@ -49,9 +48,11 @@ export class World {
     return this.jobs[Number(name.slice(3))] as FakeJob;
   }
 
-  seemsDead(name: string) {
+  /** Slurm cannot always say that a job is alive. */
+  livenessOf(name: string) {
     const job = this.jobNamed(name);
-    return job.isDead || job.hasEnded || this.takenForDead.has(job);
+    if (job.isDead || job.hasEnded || this.takenForDead.has(job)) return 'gone';
+    return this.random() < 0.5 ? 'alive' : 'unknown';
   }
 
   started(step: FakeStep, job: FakeJob) {
@@ -61,7 +62,8 @@ export class World {
       this.faults.push(`${step.name} runs in ${other.name} and ${job.name}`);
     if (step.after.some((need) => this.finishers[need]?.length === 0))
       this.faults.push(`${step.name} starts too early`);
-    const isKnown = (by: FakeJob) => isLive(by) || by.journal.indexOf(step) < by.synced;
+    const isKnown = (by: FakeJob) =>
+      isLive(by) || by.journal.findIndex((end) => end.step === step) < by.synced;
     if (isLive(job) && this.finishers[step.index]?.some((by) => isKnown(by) && !this.takenForDead.has(by)))
       this.faults.push(`${step.name} runs again in ${job.name}`);
     this.runners.set(step, job);
