@@ -39,7 +39,7 @@ export function identify(pid: number): string {
   return `${pid}-${statOf(pid)?.startTick ?? ''}`;
 }
 
-export function stateOf(identity: string): 'running' | 'suspended' | 'gone' {
+export function processStateOf(identity: string): 'running' | 'suspended' | 'gone' {
   const [pid, startTick] = identity.split('-');
   const stat = statOf(Number(pid));
   if (!stat || stat.startTick !== startTick || stat.state === 'Z') return 'gone';

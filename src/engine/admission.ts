@@ -1,5 +1,5 @@
 import type { Backlog } from '../placement/backlog.ts';
-import { type Decision, decide, decideTogether, type Head, type Start } from '../placement/schedule.ts';
+import { chooseStarts, type Decision, decideTogether, type Head, type Start } from '../placement/schedule.ts';
 import { claimsGpuMemory } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { Claims } from './claims.ts';
@@ -113,10 +113,10 @@ export class Admission {
     const oldestWaiter = this.parts.nodes.asSeenHere(ledger.oldestWaiter(head?.since ?? Infinity));
     const situation = { occupancy, now, slots, head, oldestWaiter, isHeldBack };
     const decision = foreign.within(occupancy.pool, () =>
-      this.isTogether ? decideTogether(backlog.ready, situation) : decide(backlog, situation),
+      this.isTogether ? decideTogether(backlog.ready, situation) : chooseStarts(backlog, situation),
     );
     const mayTry = decision.starts.length === 0 && decision.head && foreign.mayTry && !this.isTogether;
-    const trial = mayTry ? decide(backlog, { ...situation, slots: 1 }).starts : [];
+    const trial = mayTry ? chooseStarts(backlog, { ...situation, slots: 1 }).starts : [];
     return trial.length > 0 ? { starts: trial, blocked: [], isTrial: true } : { ...decision, isTrial: false };
   }
 

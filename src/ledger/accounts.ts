@@ -1,5 +1,5 @@
 import { sum } from '../base/lists.ts';
-import { stateOf } from '../base/processes.ts';
+import { processStateOf } from '../base/processes.ts';
 import type { Claim, LedgerChange, NamedWaiter } from '../engine/ports.ts';
 
 /** One process's change to its account. A statement gives the whole account instead. */
@@ -79,11 +79,11 @@ export class Accounts {
   /** Only owners that hold something are checked, unless `isThorough`. */
   dropDead(isThorough = false): void {
     for (const [owner, account] of this.byOwner) {
-      if (owner === this.me || (account.claims.size === 0 && !isThorough) || stateOf(owner) !== 'gone')
+      if (owner === this.me || (account.claims.size === 0 && !isThorough) || processStateOf(owner) !== 'gone')
         continue;
       account.waiter = undefined;
       for (const [id, { processes }] of account.claims)
-        if (processes.every((one) => stateOf(one) === 'gone')) this.release(owner, account, id);
+        if (processes.every((one) => processStateOf(one) === 'gone')) this.release(owner, account, id);
       if (account.claims.size === 0) this.byOwner.delete(owner);
     }
   }

@@ -3,7 +3,7 @@ import { basename, dirname } from 'node:path';
 import { errorCode, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
-import { identify, stateOf } from '../base/processes.ts';
+import { identify, processStateOf } from '../base/processes.ts';
 import type { LedgerChange, Ledger as LedgerPort, NamedWaiter } from '../engine/ports.ts';
 import { Accounts, type LedgerLine, type Overlooked } from './accounts.ts';
 import { Lock } from './lock.ts';
@@ -72,7 +72,8 @@ export class Ledger implements LedgerPort {
 
   oldestWaiter(since: number): NamedWaiter | undefined {
     // Of a hundred waiting processes only the first in line matters, so only that one is checked.
-    return this.accounts.waitersBefore(since).find(({ owner }) => stateOf(owner) === 'running')?.waiter;
+    return this.accounts.waitersBefore(since).find(({ owner }) => processStateOf(owner) === 'running')
+      ?.waiter;
   }
 
   waitersAhead(since: number): number {
@@ -117,7 +118,7 @@ export class Ledger implements LedgerPort {
 
   /** Those of `runFolders` in which a run may still go on. */
   liveRunFolders(): string[] {
-    const live = this.runNotes().filter(([, identity = '']) => stateOf(identity) !== 'gone');
+    const live = this.runNotes().filter(([, identity = '']) => processStateOf(identity) !== 'gone');
     return unique(live.map(([, , folder = '']) => folder));
   }
 

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync }
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../base/errors.ts';
-import { stateOf } from '../base/processes.ts';
+import { processStateOf } from '../base/processes.ts';
 import { say } from '../base/voice.ts';
 import { privateFolder } from './location.ts';
 
@@ -30,7 +30,7 @@ export class Lock {
     for (let pause = 1; this.isHeld || !this.take(); pause = Math.min(pause * 2, 50)) {
       const [holder] = this.isHeld ? [this.owner] : (unlessRaced(() => readdirSync(this.path)) ?? []);
       if (!holder) continue;
-      const state = stateOf(holder);
+      const state = processStateOf(holder);
       if (state === 'gone') rmSync(join(this.path, holder), { force: true });
       else await sleep(pause * (0.5 + Math.random()));
       if (state === 'suspended' && Date.now() > noticeAt) {

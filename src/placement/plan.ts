@@ -5,7 +5,7 @@ import { Occupancy } from './occupancy.ts';
 import { place } from './place.ts';
 import { type GpuBudget, Pool } from './pool.ts';
 import { inQueueOrder } from './priority.ts';
-import { type Decision, decide, type Head, placeTogether, type Start } from './schedule.ts';
+import { chooseStarts, type Decision, type Head, placeTogether, type Start } from './schedule.ts';
 import { keyOf } from './shape.ts';
 import { type Shortage, shortageOf } from './shortage.ts';
 import type { Step } from './step.ts';
@@ -107,7 +107,7 @@ class DryRun {
     const { occupancy, now, running, plan } = this;
     this.support.release();
     const slots = (this.rules.maxParallel ?? Infinity) - running.size + this.services.size;
-    const { starts, head } = decide(this.backlog, { occupancy, now, slots, head: this.head });
+    const { starts, head } = chooseStarts(this.backlog, { occupancy, now, slots, head: this.head });
     this.head = head;
     const leftHost = new Map<string, Step[]>();
     for (const { step, placement } of this.justEnded)

@@ -42,7 +42,7 @@ export interface Decision {
  * Chooses what to start now. Steps go in the backlog's order, and smaller ones backfill behind one that
  * has no room, for as long as that cannot starve it. The backlog is not changed.
  */
-export function decide(backlog: Backlog, situation: Situation): Decision {
+export function chooseStarts(backlog: Backlog, situation: Situation): Decision {
   const { occupancy, now, slots, isHeldBack } = situation;
   const decision: Decision = { starts: [], blocked: [] };
   let waiter = situation.oldestWaiter;

@@ -1,6 +1,6 @@
 import { readlinkSync } from 'node:fs';
 import { shortHostName } from '../allocation/machine.ts';
-import { stateOf } from '../base/processes.ts';
+import { processStateOf } from '../base/processes.ts';
 import type { RunRecord } from './read.ts';
 
 export type Liveness = 'alive' | 'gone' | 'unknown';
@@ -10,7 +10,7 @@ export type RunProcess = Pick<RunRecord, 'host' | 'process' | 'pidNamespace' | '
 export function livenessOf({ host, process, pidNamespace, finishedAt }: RunProcess): Liveness {
   if (finishedAt !== undefined) return 'gone';
   if (host !== shortHostName() || (pidNamespace && pidNamespace !== ownPidNamespace())) return 'unknown';
-  return stateOf(process) === 'gone' ? 'gone' : 'alive';
+  return processStateOf(process) === 'gone' ? 'gone' : 'alive';
 }
 
 export function ownPidNamespace(): string {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Backlog } from '../../src/placement/backlog.ts';
 import { Occupancy } from '../../src/placement/occupancy.ts';
-import { decide } from '../../src/placement/schedule.ts';
+import { chooseStarts } from '../../src/placement/schedule.ts';
 import { planOf } from '../rig/steps.ts';
 
 /** Runs steps in their written order, each for its own time, and returns when each started. */
@@ -17,7 +17,7 @@ async function starts(sizes) {
   for (let now = 0; backlog.hasReady; now = Math.min(...running.map(({ end }) => end))) {
     for (const { holder, end } of running) if (end <= now) occupancy.remove(holder);
     running = running.filter(({ end }) => end > now);
-    const decision = decide(backlog, { occupancy, now, slots: Infinity, head });
+    const decision = chooseStarts(backlog, { occupancy, now, slots: Infinity, head });
     head = decision.head;
     for (const { step, holder } of decision.starts) {
       backlog.take(step);

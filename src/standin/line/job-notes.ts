@@ -2,7 +2,7 @@ import { appendFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import type { Allocation } from '../../allocation/allocation.ts';
 import { readIfThere } from '../../base/files.ts';
 import { smallHash } from '../../base/hash.ts';
-import { identify, stateOf } from '../../base/processes.ts';
+import { identify, processStateOf } from '../../base/processes.ts';
 import { now } from '../../base/timers.ts';
 import type { Environment } from '../../base/tool.ts';
 import { sayIfSlow } from '../../base/voice.ts';
@@ -82,7 +82,7 @@ function createOnce(file: string, text: string): boolean {
 
 /** Settles when the file is there, or its writer is not. */
 async function untilWritten(file: string): Promise<void> {
-  const isBeingRead = () => stateOf(readIfThere(`${file}.reader`) || '0') === 'running';
+  const isBeingRead = () => processStateOf(readIfThere(`${file}.reader`) || '0') === 'running';
   const giveUpAt = now() + 10;
   while (!readIfThere(file) && isBeingRead() && now() < giveUpAt)
     await new Promise((done) => setTimeout(done, POLL_SECONDS * 1000));
