@@ -1,5 +1,14 @@
 import { defineConfig } from 'vitest/config';
 
+/** These need a cluster, or start so many processes that `npm run test:quick` would take over three minutes. */
+const NOT_QUICK = [
+  'test/{cluster,twin}/**',
+  'test/project/install.test.ts',
+  'test/packed/{local,worker}.test.ts',
+  'test/cli/{campaign,stale-results}.test.ts',
+  'test/report/html.test.ts',
+];
+
 export default defineConfig({
   // As the build does.
   plugins: [
@@ -10,6 +19,7 @@ export default defineConfig({
   ],
   test: {
     include: ['test/**/*.test.ts'],
+    exclude: process.env.COSTEP_TEST_QUICK ? NOT_QUICK : [],
     globalSetup: 'test/rig/setup.ts',
     setupFiles: 'test/rig/seed.ts',
     testTimeout: 180_000,
