@@ -22,7 +22,7 @@ steps:
     command: gmx grompp -f md.mdp -c ../../water.gro -p ../../topol.top -o md.tpr
 
   # On SIGTERM mdrun saves md.cpt and exits 1, as it does for a fatal error. `checkpoint` tells the two apart.
-  # With -reprod, a run that goes on from a checkpoint ends with the very numbers of one that was never stopped.
+  # With -reprod, going on from a checkpoint nearly always gives the very numbers of a run that was never stopped.
   - name: md
     each: *cases
     after: prepare-{T}
