@@ -14,14 +14,20 @@ const GMX = `#!/bin/bash
 lib=$(echo ${ROOT}/usr/lib/*-linux-gnu)
 GMXLIB=${ROOT}/usr/share/gromacs/top exec $lib/ld-linux*.so.? --library-path $lib:$lib/blas:$lib/lapack ${ROOT}/usr/bin/gmx "$@"`;
 
-/** What the example does, with no costep and in one go. */
+/**
+ * What the example does, with no costep and in a fresh folder. It pauses at the same steps, since now and then a restart
+ * changes the last bit even under -reprod, and that grows.
+ */
 const BY_HAND = `by_hand() (
   mkdir $1; cd $1; cp ../water.top topol.top; sed "s/{T}/$2/" ../md.mdp >md.mdp
   { gmx solvate -cs spc216.gro -box 1.86206 -p topol.top -o water.gro && gmx grompp -f md.mdp -c water.gro -o md.tpr &&
-    gmx mdrun -deffnm md -nt 1 -reprod && echo Potential | gmx energy -f md.edr; } &>log && tail -1 energy.xvg | awk '{print $2}'
+    at=0 && for stop in $(sed -n 's/^Writing checkpoint, step \\([0-9]*\\).*/\\1/p' ../runs/$2/md.log | sed '$d'); do
+      gmx mdrun -deffnm md -cpi md.cpt -nt 1 -reprod -nsteps $((stop - at)); at=$stop
+    done && gmx mdrun -deffnm md -cpi md.cpt -nt 1 -reprod && echo Potential | gmx energy -f md.edr; } &>log && tail -1 energy.xvg | awk '{print $2}'
 )`;
-/** A job of one minute works for half of it, so this takes three. */
-const WORK_SECONDS = 75;
+/** A job of one minute works for half of it. This takes three or more, even if the sample ran a third too slowly. */
+const WORK_SECONDS = 110;
+const SAMPLE_STEPS = 5000;
 
 describe.runIf(process.env.COSTEP_TEST_GROMACS)('the real GROMACS', () => {
   onCluster({ release: '24.11' }, (cluster) => {
@@ -35,19 +41,21 @@ describe.runIf(process.env.COSTEP_TEST_GROMACS)('the real GROMACS', () => {
       const setSteps = (steps) => `sed -i 's/^nsteps.*/nsteps = ${steps}/' md.mdp`;
       const submit = (flags) => `costep submit ${flags} -N1 -n2 --mem=1G -t 1 -o log -- -f ensemble.yaml`;
 
-      const first = await login(`${setSteps(3000)}; ${submit('--wait')}`);
+      const first = await login(`${setSteps(SAMPLE_STEPS)}; ${submit('--wait')}`);
       expect(first.code, first.err + folder.read('log')).toBe(0);
       const [, cpuSeconds] = /Time: +(\S+)/.exec(folder.read('runs/280/md.log')) ?? [];
-      const steps = 1000 * Math.ceil((3 * WORK_SECONDS) / Number(cpuSeconds));
+      const steps = SAMPLE_STEPS * Math.ceil(WORK_SECONDS / Number(cpuSeconds));
 
       expectCode(
         await login(`${setSteps(steps)}; sed -i 's/^tau-t.*/tau-t = 0.2/' md.mdp; ${submit('')} >array`),
       );
       // Slurm holds a requeued job back for two minutes. Root can end that.
-      const release = `for _ in {1..60}; do [[ $(squeue -h -j $(<array)) ]] || exit 0
+      const release = `for _ in {1..60}; do
+        [[ $(squeue -h -t all -o %T -j $(<array)) =~ ^(COMPLETED|FAILED|TIMEOUT)$ ]] && exit 0
         sleep 2; scontrol update JobId=$(<array) StartTime=now &>/dev/null; done; exit 1`;
       for (let turn = 0; turn < 8 && (await login(release, 'root')).code !== 0; turn++);
       expect(folder.read('log')).toContain('requeue 2 of at most 20');
+      expect((await login('costep status')).out, folder.read('log')).toContain('7 of 7 steps done');
 
       expectCode(
         await login(
@@ -58,7 +66,8 @@ describe.runIf(process.env.COSTEP_TEST_GROMACS)('the real GROMACS', () => {
         await login('await test -e fresh.280.done -a -e fresh.320.done');
       const report = await login('costep report --csv');
       for (const T of ['280', '320']) {
-        const framesIn = (file) => folder.lines(file).filter((line) => !/^[#@]/.test(line));
+        const framesIn = (file) =>
+          folder.lines(file).filter((line) => !/^[#@]/.test(line) && line.includes('.000000 '));
         const stops = folder
           .read(`runs/${T}/md.log`)
           .match(/^.*(checkpoint|signal).*/gm)
