@@ -5,6 +5,7 @@ import { existsNow } from '../base/fresh-files.ts';
 import { foundBy } from '../files/cleaning.ts';
 import { pathsIn } from '../files/outputs.ts';
 import { Stamps } from '../files/stamps.ts';
+import { descriptionOf } from '../record/descriptions.ts';
 import type { FileStamp } from '../record/entries.ts';
 import { readRun } from '../record/journal-file.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
@@ -53,7 +54,7 @@ export function historyOf({ key, last, standing }: StepResult, runs: readonly Ru
     );
     for (const path of since.flatMap((attempt) => attempt.written ?? []))
       written.add(resolve(run.cwd ?? '.', path));
-    Object.assign(history, descriptionIn(run, run.steps[index]?.key ?? key));
+    Object.assign(history, descriptionIn(run, index));
   }
   return last ? withFiles(history, last, runs, written) : history;
 }
@@ -81,9 +82,9 @@ function withFiles(
 
 function descriptionIn(
   { descriptions = [], cwd = '.', modules }: RunRecord,
-  key: string,
+  index: number,
 ): Partial<StepHistory> {
-  const [, command, folder, program] = descriptions.flat().find(([one]) => one === key) ?? [];
+  const [command, folder, program] = descriptionOf(index, descriptions) ?? [];
   if (!command) return {};
   const path = program ?? command[0];
   return {

@@ -1,6 +1,7 @@
 import type { Digest } from '../base/digest.ts';
 import type { GpuUsage, Witness } from '../engine/ports.ts';
 import type { Hold, Share } from '../placement/shape.ts';
+import type { DescriptionRow } from './descriptions.ts';
 
 /**
  * The journal's format. Records of every released format must stay readable: add keys and entry types
@@ -138,9 +139,6 @@ export interface Amendment extends Pick<StepIdentity, 'key' | 'name' | 'fingerpr
   outputs?: Outputs;
 }
 
-/** What only `costep show` reads of a step. */
-export type Description = [command: string[], folder?: string | null, program?: string | null];
-
 export interface Header {
   type: 'run';
   format: number;
@@ -275,7 +273,7 @@ export type Entry =
   /** Steps that join the run after its header. They take the next indexes, the first of which is `from`. */
   | { type: 'added'; from: number; steps: RecordedStep[] }
   | { type: 'waiting'; step: number; reason: string; cause?: RecordedCause }
-  | { type: 'described'; steps: [key: string, ...Description][] }
+  | { type: 'described'; steps: DescriptionRow[] }
   | { type: 'amended'; steps: Amendment[] }
   /** Files that a running attempt names, and that have changed since it started. */
   | { type: 'written'; claim: string; written: string[] }

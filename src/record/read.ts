@@ -1,9 +1,9 @@
 import { dirname } from 'node:path';
 import { sum } from '../base/lists.ts';
 import { isPacked } from '../placement/packed.ts';
+import type { DescriptionRow } from './descriptions.ts';
 import type {
   Amendment,
-  Description,
   Ended,
   FileStamp,
   Header,
@@ -68,7 +68,7 @@ export interface RunRecord extends Omit<Header, 'type' | 'steps'> {
   interrupted: RecordedAttempt[];
   amended?: { at: number; steps: Amendment[] }[];
   emptied?: { at: number; logs: string[] }[];
-  descriptions?: [key: string, ...Description][][];
+  descriptions?: DescriptionRow[][];
 }
 
 type LineOf<Type> = Extract<Line, { type: Type }>;

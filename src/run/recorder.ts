@@ -5,9 +5,9 @@ import type { Assignment } from '../engine/ports.ts';
 import { mapsItself } from '../launchers/mpirun/call.ts';
 import { gpusOfRank } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
+import { type Description, descriptionRows } from '../record/descriptions.ts';
 import type {
   Asked,
-  Description,
   Entry,
   Finish,
   Header,
@@ -53,7 +53,7 @@ export class Recorder {
     const { partial, recorded } = steps;
     const inHeader = partial ?? range(recorded.length);
     if (partial) this.positions = new Map(partial.map((index, position) => [index, position]));
-    this.describe(inHeader);
+    this.describe(0, inHeader);
     journal.onRestored = () => {
       // A reader passes over the steps that it has. The run with the whole list has been deleted too.
       const later = (this.positions ? [...this.positions.keys()] : range(recorded.length)).slice(
@@ -113,17 +113,17 @@ export class Recorder {
 
   private write(from: number, indexes: number[]): void {
     this.journal.add({ type: 'added', from, steps: rowsOf(this.steps, indexes) });
-    this.describe(indexes);
+    this.describe(from, indexes);
   }
 
   /** A step that will not run has been described by the run that did run it. */
-  private describe(indexes: readonly number[]): void {
-    const { describe, recorded, done } = this.steps;
-    const toRun = indexes.filter((index) => describe && !done.has(index));
-    for (let from = 0; describe && from < toRun.length; from += DESCRIPTIONS_A_LINE) {
-      const steps = toRun
-        .slice(from, from + DESCRIPTIONS_A_LINE)
-        .map((index): [string, ...Description] => [recorded[index]?.key ?? '', ...describe(index)]);
+  private describe(first: number, indexes: readonly number[]): void {
+    const { describe, done } = this.steps;
+    if (!describe) return;
+    const toRun = [...indexes.entries()].filter(([, index]) => !done.has(index));
+    for (let from = 0; from < toRun.length; from += DESCRIPTIONS_A_LINE) {
+      const part = toRun.slice(from, from + DESCRIPTIONS_A_LINE);
+      const steps = descriptionRows(part.map(([at, index]) => [first + at, describe(index)]));
       this.journal.add({ type: 'described', steps });
     }
   }

@@ -11,7 +11,7 @@ import type { RunContext, Starter, StartingLauncher } from '../../launchers/laun
 import { NodeSet } from '../../placement/node-set.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import type { Step } from '../../placement/step.ts';
-import type { Description } from '../../record/entries.ts';
+import type { Description } from '../../record/descriptions.ts';
 import { describeCause } from '../../report/causes.ts';
 import { settle } from '../../request/options/raw.ts';
 import { loadSettings } from '../../request/options/settings.ts';
