@@ -5,7 +5,8 @@ const NOT_QUICK = [
   'test/{cluster,twin}/**',
   'test/project/install.test.ts',
   'test/packed/{local,worker}.test.ts',
-  'test/cli/{campaign,stale-results}.test.ts',
+  'test/cli/{campaign,control,faults,gpu-memory,results,sharing,show,stale-results,stream}.test.ts',
+  'test/record/released.test.ts',
   'test/report/html.test.ts',
 ];
 
