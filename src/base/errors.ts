@@ -36,6 +36,16 @@ export function errorCode(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }
 
+/** What `call` returns, or nothing if it throws an error that has a code. */
+export function orUndefined<T>(call: () => T): T | undefined {
+  try {
+    return call();
+  } catch (error) {
+    if (!errorCode(error)) throw error;
+    return undefined;
+  }
+}
+
 /** A failed system call, as against a mistake in costep, to which Node.js also gives a `code`. */
 export function isSystemError(error: unknown): error is NodeJS.ErrnoException {
   return error instanceof Error && 'syscall' in error;

@@ -34,6 +34,11 @@ export function size(mebibytes: number): string {
   return mebibytes > 0 && mebibytes % 1024 === 0 ? `${mebibytes / 1024}G` : `${Math.round(mebibytes)}M`;
 }
 
+/** 0.304 is "30%". */
+export function percent(part: number): string {
+  return `${Math.round(part * 100)}%`;
+}
+
 export function clipped(text: string, width: number): string {
   return text.length > width ? `${text.slice(0, width - 3)}...` : text;
 }

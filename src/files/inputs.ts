@@ -1,5 +1,5 @@
 import type { Stats } from 'node:fs';
-import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
+import { errorCode, orUndefined, Refusal, reasonOf } from '../base/errors.ts';
 import { programFinder } from '../base/files.ts';
 import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
@@ -187,19 +187,10 @@ export class StepInputs {
   }
 
   private isSame(path: string, stats: Stats, before: FileStamp): boolean {
-    return unlessUnreadable(() => this.stamps.isSame(path, stats, before)) ?? true;
+    return orUndefined(() => this.stamps.isSame(path, stats, before)) ?? true;
   }
 
   private quick(path: string, stats: Stats): FileStamp | undefined {
-    return unlessUnreadable(() => this.stamps.quick(path, stats));
-  }
-}
-
-function unlessUnreadable<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (!errorCode(error)) throw error;
-    return undefined;
+    return orUndefined(() => this.stamps.quick(path, stats));
   }
 }

@@ -3,7 +3,7 @@
 import { mkdirSync, realpathSync, utimesSync, writeFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { digest } from '../base/digest.ts';
-import { errorCode } from '../base/errors.ts';
+import { orUndefined } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
 import { existsNow } from '../base/fresh-files.ts';
 import { now } from '../base/timers.ts';
@@ -36,7 +36,7 @@ export class CampaignHome {
 
   /** The whole path under which the campaign first knew a file or folder. Neither a move nor a link changes it. */
   firstName(path: string): string {
-    const real = orNothing(() => realpathSync(path));
+    const real = orUndefined(() => realpathSync(path));
     if (!real) return resolve(path);
     const file = join(this.folder, '.names', digest(relative(this.folder, real)));
     const known = existsNow(file) && readIfThere(file);
@@ -47,13 +47,13 @@ export class CampaignHome {
   /** Call it once the folder is there, and again as the run ends. */
   save(): void {
     for (const [file, name] of this.newNames)
-      orNothing(() => {
+      orUndefined(() => {
         mkdirSync(join(this.folder, '.names'), { recursive: true, mode: 0o700 });
         writeFileSync(file, name, { flag: 'wx', mode: 0o600 });
       });
     this.newNames.clear();
     this.hear(this.savedTime);
-    orNothing(() => {
+    orUndefined(() => {
       writeFileSync(this.clockFile, '', { flag: 'a', mode: 0o600 });
       utimesSync(this.clockFile, this.now(), this.now());
     });
@@ -61,14 +61,5 @@ export class CampaignHome {
 
   private get savedTime(): number {
     return stampOf(this.clockFile)?.changedAt ?? 0;
-  }
-}
-
-function orNothing<T>(call: () => T): T | undefined {
-  try {
-    return call();
-  } catch (error) {
-    if (!errorCode(error)) throw error;
-    return undefined;
   }
 }

@@ -1,7 +1,7 @@
 import type { Allocation, Node } from '../allocation/allocation.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { groupBy, maxOf, sum } from '../base/lists.ts';
-import { clipped, count, listed, size } from '../base/words.ts';
+import { clipped, count, listed, percent, size } from '../base/words.ts';
 import type { GpuShortage } from '../engine/causes.ts';
 import type { GresCounts, Placement, Shape } from '../placement/shape.ts';
 
@@ -82,8 +82,7 @@ export function describeGpuRoom({
   gpuPart,
   mostSharers = 1,
 }: Pick<Shape, 'gpuPart' | 'mostSharers'>): string {
-  if (gpuPart)
-    return gpuPart < 1 ? `${Math.round(gpuPart * 100)}% of a GPU's memory` : "all of a GPU's memory";
+  if (gpuPart) return gpuPart < 1 ? `${percent(gpuPart)} of a GPU's memory` : "all of a GPU's memory";
   return mostSharers > 1 ? `at most ${mostSharers} steps on its GPU` : 'a GPU to itself';
 }
 

@@ -1,4 +1,4 @@
-import { count, duration, listed, number, printable } from '../base/words.ts';
+import { count, duration, listed, number, percent, printable } from '../base/words.ts';
 import type { Finding } from '../verify/findings.ts';
 import type { Span } from '../verify/spans.ts';
 import type { JobVerdict, RunVerdict } from '../verify/verdict.ts';
@@ -50,9 +50,7 @@ export function describeIdle({ idle: { cpu, gpu, isOfWholeJob } }: JobVerdict): 
   const parts = [
     [cpu, 'CPU'],
     [gpu, 'GPU'],
-  ].flatMap(([share, name]) =>
-    typeof share === 'number' ? [`${Math.round(share * 100)}% of the ${name} time`] : [],
-  );
+  ].flatMap(([share, name]) => (typeof share === 'number' ? [`${percent(share)} of the ${name} time`] : []));
   const window = isOfWholeJob ? 'over the whole job' : 'from the first start to the last end';
   return parts.length > 0 ? `Idle: ${listed(parts)}, ${window}.` : undefined;
 }

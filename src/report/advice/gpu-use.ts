@@ -1,5 +1,5 @@
 import { maxOf, minOf, sum } from '../../base/lists.ts';
-import { size } from '../../base/words.ts';
+import { percent, size } from '../../base/words.ts';
 import { PROCESS_MIB } from '../../placement/gpu-slices.ts';
 import type { Advice, Measured } from './resources.ts';
 
@@ -19,7 +19,7 @@ export function gpuUse(name: string, all: Measured[], isEnough: (steps: Measured
   const peakMiB = maxOf(steps, ({ last }) => last.maxGpuMiB ?? 0);
   const options = optionsFor(steps, busy, peakMiB);
   const used = peakMiB < 1024 ? size(peakMiB) : `${Number((peakMiB / 1024).toFixed(1))}G`;
-  const facts = `${name} kept its GPU ${Math.round(busy * 100)}% busy and used ${used}`;
+  const facts = `${name} kept its GPU ${percent(busy)} busy and used ${used}`;
   return [{ text: `${facts}${options.length > 0 ? `: try ${options.join(' ')}` : ''}`, try: options }];
 }
 

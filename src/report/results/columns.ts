@@ -1,6 +1,6 @@
 import { errorLineOf } from '../../base/error-line.ts';
 import type { REPORT_COLUMNS } from '../../base/report-columns.ts';
-import { count, duration, listed, number, size } from '../../base/words.ts';
+import { count, duration, listed, number, percent, size } from '../../base/words.ts';
 import { hasGoneWrong, type StepResult } from '../../campaign/results.ts';
 import { timestamp } from '../layout.ts';
 
@@ -52,7 +52,7 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading
   cpu_efficiency: {
     title: 'CPU',
     of: (result) => thousandths(efficiencyOf(result)),
-    shown: (result) => ifKnown(efficiencyOf(result), (part) => `${Math.round(part * 100)}%`),
+    shown: (result) => ifKnown(efficiencyOf(result), percent),
     unit: '1 is 100%',
   },
   max_rss_mib: {
@@ -69,7 +69,7 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading
   gpu_utilization: {
     title: 'GPU',
     of: ({ last }) => last?.gpuUtilization,
-    shown: ({ last }) => ifKnown(last?.gpuUtilization, (part) => `${Math.round(part * 100)}%`),
+    shown: ({ last }) => ifKnown(last?.gpuUtilization, percent),
     unit: '1 is 100%',
   },
   max_gpu_mib: {

@@ -1,5 +1,5 @@
 import { groupBy, maxOf, minOf } from '../../base/lists.ts';
-import { count, duration, printable, size } from '../../base/words.ts';
+import { count, duration, percent, printable, size } from '../../base/words.ts';
 import type { LiveRank, LiveRanks } from '../../control/live-ranks.ts';
 import { columns } from '../layout.ts';
 import { describeProcessState } from '../processes.ts';
@@ -55,8 +55,4 @@ function describeRest(rest: LiveRank[]): string {
   const [least, most] = [minOf, maxOf].map((pick) => percent(pick(rest, ({ cpuUse }) => cpuUse)));
   const use = least === most ? least : `${least} to ${most}`;
   return `... and ${count(rest.length, 'more rank')}, ${describeProcessState(rest[0]?.state ?? '')} at ${use} CPU; --json lists them`;
-}
-
-function percent(part: number): string {
-  return `${Math.round(part * 100)}%`;
 }
