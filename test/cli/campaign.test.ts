@@ -62,7 +62,8 @@ describe('a signal that steps answer by saving their work', () => {
     const ran = await sh(
       `costep run --commands - <<<'./notes && touch went-on' & await test -e up; kill -USR1 $!; wait $!`,
       {
-        notes: '#!/bin/bash\ntrap got=1 USR1; : >up; until [[ $got ]]; do read -t 0.05 <> <(:); done; exit 0',
+        notes:
+          '#!/bin/bash\nexec 8<> <(:); trap got=1 USR1; : >up; until [[ $got ]]; do read -t 0.05 -u 8; done; exit 0',
       },
     );
     expect(ran.folder.has('went-on'), ran.err).toBe(true);

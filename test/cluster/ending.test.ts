@@ -24,7 +24,7 @@ onCluster({ release: '24.11', accounting: false, conf: ['ProctrackType=proctrack
       'costep run --run-dir record -n2 -N2 --commands list & await has-lines 2 started; kill $!; wait $!',
       {
         list: './slow; touch end\n',
-        slow: `#!/bin/bash\ntrap 'sleep $((2 * COSTEP_RANK)); echo >>saved; exit 0' TERM\necho up >>started; read -t 60 <> <(:)`,
+        slow: `#!/bin/bash\nexec 8<> <(:); trap 'sleep $((2 * COSTEP_RANK)); echo >>saved; exit 0' TERM\necho up >>started; read -t 60 -u 8`,
       },
     );
     expectCode(ran, 143);

@@ -30,7 +30,7 @@ onCluster({ release: '24.11', accounting: false, nvme: 100, conf: PREEMPTION }, 
   test.each(['', '--pack'])(
     'pre-empted steps save their work in their own time, and are unfinished %s',
     async (pack) => {
-      const saver = `trap 'sleep 2; echo $1 >>saved; exit 0' TERM; echo $1 >>up; read -t 100 <> <(:)`;
+      const saver = `exec 8<> <(:); trap 'sleep 2; echo $1 >>saved; exit 0' TERM; echo $1 >>up; read -t 100 -u 8`;
       const folder = cluster().folder({ 'saver.sh': saver });
       const job = await cluster().submit(
         '-p low -w n8 -n2',

@@ -7,8 +7,8 @@ import { HEADER, onCluster } from '../rig/slurm.ts';
 const RANK = `#!/bin/bash
 echo >>ran.log; [[ -e mended ]] && exit
 [[ $1 ]] && srun --overlap -n1 false
-trap 'exit 0' TERM HUP
-echo "$SLURM_JOB_ID.$SLURM_STEP_ID" >up; read -rt 100 <> <(:)`;
+exec 8<> <(:); trap 'exit 0' TERM HUP
+echo "$SLURM_JOB_ID.$SLURM_STEP_ID" >up; read -rt 100 -u 8`;
 
 for (const release of RELEASES)
   onCluster({ release, accounting: false }, (cluster) => {

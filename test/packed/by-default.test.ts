@@ -56,7 +56,7 @@ test.each(['USR1', 'TERM', 'INT'])(
        kill -${signal} $!; wait $!; echo $? $(<got); rm up got
      done 2>/dev/null`,
       {
-        trapper: `#!/bin/bash\ntrap 'echo ${signal} >>got; exit 0' ${signal}; echo >>up; read -t 60 <> <(:)`,
+        trapper: `#!/bin/bash\nexec 8<> <(:); trap 'echo ${signal} >>got; exit 0' ${signal}; echo >>up; read -t 60 -u 8`,
       },
     );
     const [unpacked, packed] = ran.out.split('\n');

@@ -114,7 +114,7 @@ export function stepsEitherWay(cluster, pack: boolean) {
   });
 
   test('a stop reaches every process of a step, and --fail-fast stops the rest', async () => {
-    const member = `trap 'echo $1 >>signals.log; exit 0' TERM; echo >>up.log; read -t 60 <> <(:)`;
+    const member = `exec 8<> <(:); trap 'echo $1 >>signals.log; exit 0' TERM; echo >>up.log; read -t 60 -u 8`;
     // The first process outlives the others, since a step's end kills what is left of it.
     const family = `trap : TERM; bash member child & setsid bash member stray & until wait; do :; done`;
     const ran = await run(

@@ -195,7 +195,7 @@ describe('signals', () => {
     ["all the worker's processes", 'signalAll USR1'],
     ["only the worker's first process", 'kill -USR1 $(<workers)'],
   ])('USR1 that Slurm sends to %s reaches each step once, and leaves it in doubt', async (_, send) => {
-    const counter = `trap 'echo $1 >>got' USR1; echo up >>up; until [[ -e go ]]; do read -t 0.05 <> <(:); done; exit 0`;
+    const counter = `exec 8<> <(:); trap 'echo $1 >>got' USR1; echo up >>up; until [[ -e go ]]; do read -t 0.05 -u 8; done; exit 0`;
     const ran = await inFakeJob(
       `${SIGNAL_ALL}; run() { costep run --resume --each i=1..2 bash counter {i}; }
        run & await has-lines 2 up; ${send}; await has-lines 2 got; sleep 0.5; touch go; wait; run`,
