@@ -1,6 +1,6 @@
 import { accessSync, constants, createReadStream, readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { Refusal, reasonOf } from './errors.ts';
+import { orUndefined, Refusal, reasonOf } from './errors.ts';
 import { sayIfSlow } from './voice.ts';
 
 /** Reads a user's text file, or standard input for "-". */
@@ -38,11 +38,7 @@ export function splitLines(text: string): string[] {
 
 /** What a file holds, or nothing when it cannot be read: /proc entries vanish at any moment. */
 export function readIfThere(path: string): string | undefined {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => readFileSync(path, 'utf8'));
 }
 
 export function isAllowed(path: string, mode: number): boolean {

@@ -14,6 +14,7 @@ import {
   statfsSync,
 } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
+import { orUndefined } from './errors.ts';
 
 /** NFS, FUSE, BeeGFS, CIFS, SMB2 and Cray DVS, by the type that statfs gives. */
 const CACHING_TYPES = new Set([0x6969, 0x65735546, 0x19830326, 0xff534d42, 0xfe534d42, 0x3e3f]);
@@ -38,7 +39,7 @@ export function existenceCheck(): (path: string) => boolean {
     if (names && !names.has(basename(path))) return false;
     const entry = entryAt(path) ?? (names && lookUpAgain(path));
     if (!entry?.isSymbolicLink()) return entry !== undefined;
-    const target = orNothing(() => resolve(realpathSync(folder), readlinkSync(path)));
+    const target = orUndefined(() => resolve(realpathSync(folder), readlinkSync(path)));
     return target !== undefined && links < MOST_LINKS && exists(target, links + 1);
   };
   return (path) => exists(resolve(path));
@@ -46,7 +47,7 @@ export function existenceCheck(): (path: string) => boolean {
 
 /** For a path that should be there by now. It lists folders only when the path seems to be missing. */
 export function existsNow(path: string): boolean {
-  const descriptor = orNothing(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
+  const descriptor = orUndefined(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
   if (descriptor === undefined) return existenceCheck()(path);
   closeSync(descriptor);
   return true;
@@ -54,22 +55,22 @@ export function existsNow(path: string): boolean {
 
 /** Whether each node keeps its own idea of what this folder holds. */
 export function isCached(folder: string): boolean {
-  return CACHING_TYPES.has((orNothing(() => statfsSync(folder).type) ?? 0) >>> 0);
+  return CACHING_TYPES.has((orUndefined(() => statfsSync(folder).type) ?? 0) >>> 0);
 }
 
 /** The names in a folder, and none where it cannot be read. */
 export function listFolder(folder: string): string[] {
-  return orNothing(() => readdirSync(folder)) ?? [];
+  return orUndefined(() => readdirSync(folder)) ?? [];
 }
 
 /** Nothing where it does no harm to ask for a name, or where the folder cannot be read. */
 function namesIn(folder: string): Set<string> | undefined {
-  return isCached(folder) ? orNothing(() => new Set(readdirSync(folder))) : undefined;
+  return isCached(folder) ? orUndefined(() => new Set(readdirSync(folder))) : undefined;
 }
 
 /** An exclusive creation goes to the server, which refuses it, and the node forgets that the name was missing. */
 function lookUpAgain(path: string): Stats | undefined {
-  orNothing(() => {
+  orUndefined(() => {
     mkdirSync(path);
     rmdirSync(path);
   });
@@ -77,13 +78,5 @@ function lookUpAgain(path: string): Stats | undefined {
 }
 
 function entryAt(path: string): Stats | undefined {
-  return orNothing(() => lstatSync(path, { throwIfNoEntry: false }));
-}
-
-function orNothing<T>(call: () => T): T | undefined {
-  try {
-    return call();
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => lstatSync(path, { throwIfNoEntry: false }));
 }

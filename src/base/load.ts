@@ -1,12 +1,12 @@
 /** Something that is held from `start` until `end`. */
-export interface Held {
+export interface Load {
   start: number;
   end: number;
   amount: number;
 }
 
 /** The stretches of time between one change and the next, each with the amount that was held in all. */
-export function loadOf(held: readonly Held[]): Held[] {
+export function loadOf(held: readonly Load[]): Load[] {
   const changes = held
     .flatMap(({ start, end, amount }) => [
       { at: start, by: amount },

@@ -1,3 +1,4 @@
+import { orUndefined } from './errors.ts';
 import { readIfThere } from './files.ts';
 
 export interface ProcessStat {
@@ -48,9 +49,7 @@ export function processStateOf(identity: string): 'running' | 'suspended' | 'gon
 
 /** Signals a process, or a group when `pid` is negative, which may have just ended. */
 export function signalIfThere(pid: number, signal: NodeJS.Signals): void {
-  try {
-    process.kill(pid, signal);
-  } catch {}
+  orUndefined(() => process.kill(pid, signal));
 }
 
 /** The CPUs that this process may run on, as the kernel lists them. */

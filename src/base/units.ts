@@ -41,6 +41,11 @@ export function parseSize(text: string): number {
   return mebibytes;
 }
 
+/** Records and JSON give times to the millisecond. */
+export function toThousandths(value: number): number {
+  return Math.round(value * 1000) / 1000;
+}
+
 function withUnits(text: string): number | undefined {
   if (!/^(?:(?:\d+(?:\.\d+)?|\.\d+)(?:ms|[smhd]))+$/.test(text)) return undefined;
   let seconds = 0;
