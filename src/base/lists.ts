@@ -51,6 +51,16 @@ export function unique<T>(items: Iterable<T>): T[] {
   return [...new Set(items)];
 }
 
+/** Leaves out what is false, absent or empty, so that an item of a list can be written `condition && item`. */
+export function present<T>(items: readonly (T | false | undefined | '' | 0)[]): T[] {
+  return items.filter(Boolean) as T[];
+}
+
+/** The items in order, `size` at a time. */
+export function chunksOf<T>(items: readonly T[], size: number): T[][] {
+  return range(Math.ceil(items.length / size)).map((n) => items.slice(n * size, (n + 1) * size));
+}
+
 export function range(length: number, from = 0): number[] {
   const numbers: number[] = [];
   for (let i = 0; i < length; i++) numbers.push(from + i);

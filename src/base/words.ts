@@ -17,6 +17,14 @@ export function listed(items: readonly string[], most = 4, conjunction = 'and'):
     : `${shown.slice(0, -1).join(', ')} ${conjunction} ${shown.at(-1)}`;
 }
 
+let collator: Intl.Collator | undefined;
+
+/** Sorts run9 before run10. The locale data is slow to load, so that waits for the first comparison. */
+export function naturalOrder(a: string, b: string): number {
+  collator ??= new Intl.Collator('en', { numeric: true });
+  return collator.compare(a, b);
+}
+
 export function duration(seconds: number): string {
   if (seconds < 9.95) return `${Number(seconds.toFixed(seconds < 0.095 ? 2 : 1))}s`;
   const whole = Math.round(seconds);
