@@ -1,36 +1,18 @@
-import type { Backlog } from '../placement/backlog.ts';
 import { chooseStarts, type Decision, decideTogether, type Head, type Start } from '../placement/schedule.ts';
-import { claimsGpuMemory } from '../placement/shape.ts';
+import { claimsGpuMemory, type Shape } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
-import type { Claims } from './claims.ts';
-import type { ForeignSteps } from './foreign-steps.ts';
-import type { Nodes } from './nodes.ts';
-import type { Obstacles } from './obstacles.ts';
-import type { Claim, NamedWaiter, Ports } from './ports.ts';
-import type { EngineSettings } from './settings.ts';
+import { isBlockedFromOutside } from './obstacles.ts';
+import type { Claim, NamedWaiter } from './ports.ts';
+import type { RunState } from './run-state.ts';
 
 export interface AdmittedStep extends Start {
   claim: Claim;
   serial: number;
   /** A foreign step seems to be in its way, and Slurm is to decide. */
-  isTrial: boolean;
+  isTrial?: boolean;
 }
 
-export interface AdmissionResult {
-  admitted: AdmittedStep[];
-  /** The ledger could not be written. */
-  fault?: { path: string; reason: string };
-}
-
-interface Parts {
-  backlog: Backlog;
-  claims: Claims;
-  foreign: ForeignSteps;
-  nodes: Nodes;
-  obstacles: Obstacles;
-}
-
-type Pass = Decision & { isTrial: boolean };
+type Pass = Decision & { isTrial?: boolean };
 
 /** Starting a process takes milliseconds, and between batches costep must read output and hear signals. */
 const BATCH = 32;
@@ -45,25 +27,27 @@ export class Admission {
   private serial = 0;
   private measuredAt = -Infinity;
 
-  constructor(
-    private readonly settings: EngineSettings,
-    private readonly ports: Ports,
-    private readonly parts: Parts,
-  ) {}
+  constructor(private readonly run: RunState) {}
 
   /** `--together` binds the first start. A retry goes by itself. */
   get isTogether(): boolean {
-    return Boolean(this.settings.together) && this.serial === 0;
+    return Boolean(this.run.settings.together) && this.serial === 0;
   }
 
   /** When `--stagger` allows the next start. It counts other processes' starts too. */
   get notBefore(): number {
-    return this.settings.stagger ? this.parts.claims.lastStart + this.settings.stagger : -Infinity;
+    const { settings, claims } = this.run;
+    return settings.stagger ? claims.lastStart + settings.stagger : -Infinity;
+  }
+
+  /** The shapes that must all fit for a step to start. */
+  shapesWith(step: Step): Shape[] {
+    return (this.isTogether ? this.run.backlog.ready : [step]).map(({ shape }) => shape);
   }
 
   /** Claims what can start now, and brings the ledger up to date. With no slots it only does that. */
-  async admit(slots: () => number, isHeldBack: (step: Step) => boolean): Promise<AdmissionResult> {
-    const { backlog, claims, foreign } = this.parts;
+  async admit(slots: () => number, isHeldBack: (step: Step) => boolean): Promise<AdmittedStep[]> {
+    const { backlog, claims, foreign } = this.run;
     if (slots() > 0 && backlog.hasReady) await this.refresh();
     // Most passes of a waiting process change nothing, and need no lock.
     if (!claims.isDirty || foreign.isStale) {
@@ -71,57 +55,57 @@ export class Admission {
       for (const { holder } of dryRun.starts) claims.occupancy.remove(holder);
       if (dryRun.starts.length === 0 && claims.isPosted(this.waiterOf(dryRun))) {
         this.adopt(dryRun);
-        return { admitted: [] };
+        return [];
       }
       if (dryRun.starts.length > 0 && foreign.isStale) await foreign.refresh();
     }
     let admitted: AdmittedStep[] = [];
-    const fault = await this.ports.ledger.locked(() => {
+    const fault = await this.run.ports.ledger.locked(() => {
       const pass = this.schedulingPass(slots(), isHeldBack);
       this.adopt(pass);
       admitted = this.claim(pass);
       claims.post(this.waiterOf(pass));
     });
-    return { admitted, fault };
+    if (fault) this.run.halt(fault.path, fault.reason);
+    return admitted;
   }
 
   /** Asks for what the ledger does not know of: foreign steps, and free GPU memory. */
   private async refresh(): Promise<void> {
-    const { clock, gpuMemory } = this.ports;
-    const { backlog, claims, foreign } = this.parts;
+    const { backlog, claims, clock, foreign, nodes } = this.run;
+    const { gpuMemory } = this.run.ports;
     await foreign.keepUp();
     const isDue = claims.isDirty || clock.now() - this.measuredAt >= MEASURE_SECONDS * 0.9;
     if (!gpuMemory || !isDue || !backlog.readyByShape.some(({ shape }) => claimsGpuMemory(shape))) return;
-    await gpuMemory.measure(new Set(claims.occupancy.nodeSet.index.keys()));
+    await gpuMemory.measure(new Set(nodes.usable.index.keys()));
     this.measuredAt = clock.now();
   }
 
   private schedulingPass(freeSlots: number, isHeldBack: (step: Step) => boolean): Pass {
-    const { backlog, claims, foreign } = this.parts;
-    const { clock, gpuMemory, ledger } = this.ports;
+    const { backlog, claims, clock, foreign, nodes, settings } = this.run;
+    const { gpuMemory, ledger } = this.run.ports;
     const now = clock.now();
     claims.refresh();
-    if (freeSlots <= 0 || !backlog.hasReady || foreign.isUnknown)
-      return { starts: [], blocked: [], isTrial: false };
+    if (freeSlots <= 0 || !backlog.hasReady || foreign.isUnknown) return { starts: [], blocked: [] };
     // Other processes go on giving way to a step that only `--stagger` keeps from its next try.
-    if (now < this.notBefore) return { starts: [], blocked: [], head: this.waitingHead, isTrial: false };
-    const slots = Math.min(freeSlots, this.settings.stagger ? 1 : BATCH);
+    if (now < this.notBefore) return { starts: [], blocked: [], head: this.waitingHead };
+    const slots = Math.min(freeSlots, settings.stagger ? 1 : BATCH);
     if (gpuMemory) claims.setBudget(gpuMemory.budget(claims.all));
 
     const { occupancy } = claims;
     const head = this.waitingHead;
-    const oldestWaiter = this.parts.nodes.asSeenHere(ledger.oldestWaiter(head?.since ?? Infinity));
+    const oldestWaiter = nodes.asSeenHere(ledger.oldestWaiter(head?.since ?? Infinity));
     const situation = { occupancy, now, slots, head, oldestWaiter, isHeldBack };
     const decision = foreign.within(occupancy.pool, () =>
       this.isTogether ? decideTogether(backlog.ready, situation) : chooseStarts(backlog, situation),
     );
     const mayTry = decision.starts.length === 0 && decision.head && foreign.mayTry && !this.isTogether;
     const trial = mayTry ? chooseStarts(backlog, { ...situation, slots: 1 }).starts : [];
-    return trial.length > 0 ? { starts: trial, blocked: [], isTrial: true } : { ...decision, isTrial: false };
+    return trial.length > 0 ? { starts: trial, blocked: [], isTrial: true } : decision;
   }
 
   private get waitingHead(): Head | undefined {
-    return this.head && this.parts.backlog.isReady(this.head.step) ? this.head : undefined;
+    return this.head && this.run.backlog.isReady(this.head.step) ? this.head : undefined;
   }
 
   private adopt({ head, blocked }: Pass): void {
@@ -129,11 +113,11 @@ export class Admission {
   }
 
   private claim({ starts, isTrial }: Pass): AdmittedStep[] {
-    const { backlog, claims, foreign } = this.parts;
+    const { backlog, claims, foreign } = this.run;
     if (isTrial) foreign.startedTrial();
     return starts.map((start) => {
       const serial = this.serial++;
-      const claim = claims.claim(`${this.settings.claimPrefix}-${serial}`, start);
+      const claim = claims.claim(`${this.run.settings.claimPrefix}-${serial}`, start);
       backlog.take(start.step);
       if (start.step === this.head?.step) this.head = undefined;
       return { step: start.step, placement: start.placement, claim, serial, isTrial };
@@ -143,12 +127,10 @@ export class Admission {
   /** Other processes give way only to a step that could start once they have. */
   private waiterOf({ head }: Pass): NamedWaiter | undefined {
     if (!head) return undefined;
-    const { backlog, foreign, nodes, obstacles } = this.parts;
-    const shapes = (this.isTogether ? backlog.ready : [head.step]).map(({ shape }) =>
-      nodes.keepToUsable(shape),
-    );
+    const { foreign, nodes } = this.run;
+    const shapes = this.shapesWith(head.step).map((shape) => nodes.keepToUsable(shape));
     const awaitsTrial = foreign.steps.length > 0 && foreign.areUnproven && !this.isTogether;
-    const isInLine = awaitsTrial || !obstacles.isBlockedFromOutside(shapes);
+    const isInLine = awaitsTrial || !isBlockedFromOutside(this.run, shapes);
     return isInLine ? { name: head.step.name, shapes, since: head.since } : undefined;
   }
 }

@@ -4,7 +4,8 @@ import type { Clock } from './ports.ts';
 export class Alarm {
   private isRinging = false;
   private wakeSleeper?: () => void;
-  private cancelDelayed?: () => void;
+  private isWakeDelayed = false;
+  private readonly timers = new Set<() => void>();
 
   constructor(private readonly clock: Clock) {}
 
@@ -15,10 +16,22 @@ export class Alarm {
 
   /** Further calls before then change nothing. */
   wakeIn(seconds: number): void {
-    this.cancelDelayed ??= this.clock.after(seconds, () => {
-      this.cancelDelayed = undefined;
+    if (this.isWakeDelayed) return;
+    this.isWakeDelayed = true;
+    this.after(seconds, () => {
+      this.isWakeDelayed = false;
       this.wake();
     });
+  }
+
+  /** As `Clock.after`, for a timer that may outlive the attempts. `close` cancels it. */
+  after(seconds: number, action: () => void): () => void {
+    const cancel = this.clock.after(seconds, () => {
+      this.timers.delete(cancel);
+      action();
+    });
+    this.timers.add(cancel);
+    return () => this.timers.delete(cancel) && cancel();
   }
 
   async sleep(maxSeconds: number): Promise<void> {
@@ -35,6 +48,6 @@ export class Alarm {
   }
 
   close(): void {
-    this.cancelDelayed?.();
+    for (const cancel of this.timers) cancel();
   }
 }

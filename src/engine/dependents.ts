@@ -1,10 +1,9 @@
 import { oncePerList } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
-import type { Backlog, Wait } from '../placement/backlog.ts';
+import type { Waiters } from '../placement/backlog.ts';
 import type { Step } from '../placement/step.ts';
-import type { Support } from '../placement/support.ts';
 import type { Outcome } from './causes.ts';
-import type { Emit } from './events.ts';
+import type { RunState } from './run-state.ts';
 
 /**
  * How a step ended without success. After one that `failed`, an `after` step is skipped and an `after-any` step runs.
@@ -25,29 +24,25 @@ export class Dependents {
   private readonly unsuccessful = new Map<number, Unsuccessful>();
   private readonly afterAny = oncePerList((indexes: readonly number[]) => new Set(indexes));
 
-  constructor(
-    private readonly backlog: Backlog,
-    private readonly support: Support,
-    private readonly emit: Emit,
-  ) {}
+  constructor(private readonly run: RunState) {}
 
   submitted(steps: readonly Step[]): Step[] {
-    const ready = this.backlog.submit(steps);
+    const ready = this.run.backlog.submit(steps);
     if (this.unsuccessful.size === 0) return ready;
     const freed = steps.flatMap((step) => {
       const blocker = step.after
         .flatMap((index) => this.unsuccessful.get(index) ?? [])
         .find((earlier) => this.effectOn(step, earlier));
       const how = blocker && this.effectOn(step, blocker);
-      return how && this.backlog.find(step.index) ? this.spread(step, how, blocker.step, [step]) : [];
+      return how && this.run.backlog.find(step.index) ? this.spread(step, how, blocker.step, [step]) : [];
     });
-    return [...ready, ...freed].filter(({ index }) => this.backlog.find(index));
+    return [...ready, ...freed].filter(({ index }) => this.run.backlog.find(index));
   }
 
   ended(step: Step, outcome: Outcome): Step[] {
     if (outcome.state !== 'succeeded') return this.spread(step, noSuccessOf(outcome), step, []);
-    this.support.ended(step);
-    return this.backlog.succeeded(step);
+    this.run.support.ended(step);
+    return this.run.backlog.succeeded(step);
   }
 
   /** Ends `first` and all that now cannot run. `because` is the step to name for those that are skipped. */
@@ -57,26 +52,26 @@ export class Dependents {
     for (const [step, how] of ending) {
       const ended = { step: { index: step.index, name: step.name }, how };
       this.unsuccessful.set(step.index, ended);
-      this.support.ended(step);
-      for (const client of this.support.clientsOf(step))
+      this.run.support.ended(step);
+      for (const client of this.run.support.clientsOf(step))
         if (!ending.has(client)) ending.set(client, how === 'unfinished' ? how : 'failed');
-      const released = this.backlog.end(step).filter((wait) => !this.endsWith(wait, ended, ending));
-      for (const ready of this.backlog.release(released)) freed.push(ready);
+      const released = this.run.backlog.end(step).filter((wait) => !this.endsWith(wait, ended, ending));
+      for (const ready of this.run.backlog.release(released)) freed.push(ready);
     }
     const steps = [...skipped, ...[...ending.keys()].slice(1)].filter(
       (step) => ending.get(step) === 'failed' && !isSupport(step),
     );
     this.hasSkipped ||= steps.length > 0;
-    if (steps.length > 0) this.emit({ type: 'skipped', steps, because: { name: because.name } });
+    if (steps.length > 0) this.run.emit({ type: 'skipped', steps, because: { name: because.name } });
     return freed;
   }
 
   /** Returns whether the steps of `wait` cannot run after `ended`, and if so adds them to `ending`. */
-  private endsWith({ steps }: Wait, ended: Unsuccessful, ending: Map<Step, NoSuccess>): boolean {
+  private endsWith({ steps }: Waiters, ended: Unsuccessful, ending: Map<Step, NoSuccess>): boolean {
     const effect = steps[0] && this.effectOn(steps[0], ended);
     if (!effect) return false;
     for (const dependent of steps.splice(0))
-      if (!ending.has(dependent) && this.backlog.find(dependent.index)) ending.set(dependent, effect);
+      if (!ending.has(dependent) && this.run.backlog.find(dependent.index)) ending.set(dependent, effect);
     return true;
   }
 

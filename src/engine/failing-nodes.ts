@@ -1,10 +1,8 @@
 import { sum } from '../base/lists.ts';
-import type { Backlog } from '../placement/backlog.ts';
 import type { Step } from '../placement/step.ts';
 import type { Attempt } from './attempt.ts';
-import type { Emit } from './events.ts';
-import { type Nodes, SET_ASIDE_SECONDS } from './nodes.ts';
-import type { Clock } from './ports.ts';
+import { SET_ASIDE_SECONDS } from './nodes.ts';
+import type { RunState } from './run-state.ts';
 
 /** So many steps that failed on a node and then succeeded elsewhere show that the node is at fault. */
 const STEPS_FOR_PROOF = 2;
@@ -30,23 +28,13 @@ interface Streak {
   rest?: { isPause: boolean; cancel: () => void };
 }
 
-interface Parts {
-  nodes: Nodes;
-  backlog: Backlog;
-  running: () => Attempt[];
-}
-
 /** Finds a node on which programs fail, as for a missing mount. Such a node is always free, and would take the whole queue. */
 export class FailingNodes {
   private readonly streaks = new Map<string, Streak>();
   private hasSuccess = false;
   private ownFailureAt = -Infinity;
 
-  constructor(
-    private readonly clock: Clock,
-    private readonly emit: Emit,
-    private readonly parts: Parts,
-  ) {}
+  constructor(private readonly run: RunState) {}
 
   /** It has been set aside, and nothing has cleared it since. */
   isAtFault(host: string): boolean {
@@ -77,7 +65,7 @@ export class FailingNodes {
       const streak = this.streaks.get(host);
       if (!streak) continue;
       this.streaks.delete(host);
-      this.ownFailureAt = this.clock.now();
+      this.ownFailureAt = this.run.clock.now();
       this.bringBack(host, streak);
     }
     for (const host of new Set(failedOn)) {
@@ -88,13 +76,9 @@ export class FailingNodes {
     }
   }
 
-  close(): void {
-    for (const { rest } of this.streaks.values()) rest?.cancel();
-  }
-
   private streakOn(host: string): Streak {
     const streak = this.streaks.get(host) ?? {
-      since: this.clock.now(),
+      since: this.run.clock.now(),
       steps: new Set(),
       quickFailures: 0,
       succeededElsewhere: 0,
@@ -107,16 +91,16 @@ export class FailingNodes {
 
   private get mostNodesFail(): boolean {
     const failing = sum(this.streaks.values(), (streak) => Number(isLong(streak)));
-    return failing > this.parts.nodes.count / 2;
+    return failing > this.run.nodes.count / 2;
   }
 
   private isSuspect(streak: Streak): boolean {
-    return !streak.rest && isLong(streak) && this.clock.now() - this.ownFailureAt >= TRUST_SECONDS;
+    return !streak.rest && isLong(streak) && this.run.clock.now() - this.ownFailureAt >= TRUST_SECONDS;
   }
 
   /** Steps fail on several nodes, so a mere suspicion no longer holds. */
   private blameSteps(): void {
-    this.ownFailureAt = this.clock.now();
+    this.ownFailureAt = this.run.clock.now();
     for (const [host, streak] of this.streaks) {
       if (isProven(streak)) continue;
       streak.timesSetAside = 0;
@@ -132,47 +116,41 @@ export class FailingNodes {
 
   private endPause(host: string, streak: Streak): void {
     const worksThere = this.runningOn(host).length > 0;
-    const worksElsewhere = this.hasSuccess || this.parts.running().length > 0;
+    const worksElsewhere = this.hasSuccess || this.run.running.length > 0;
     // Where only its own failures wait, their retries will tell.
-    const isUrgent = streak.hasFinalFailure || this.parts.backlog.readyCount > streak.steps.size;
+    const isUrgent = streak.hasFinalFailure || this.run.backlog.readyCount > streak.steps.size;
     const seconds = Math.min(SET_ASIDE_SECONDS, FIRST_SET_ASIDE_SECONDS * 2 ** streak.timesSetAside);
-    if (worksThere) this.ownFailureAt = this.clock.now();
+    if (worksThere) this.ownFailureAt = this.run.clock.now();
     if (worksThere || !worksElsewhere || !isUrgent || !this.setAside(host, streak, seconds))
       this.bringBack(host, streak);
   }
 
   private runningOn(host: string): Attempt[] {
-    return this.parts.running().filter(({ assignment }) => assignment.placement.hosts.includes(host));
+    return this.run.running.filter(({ hosts }) => hosts.includes(host));
   }
 
   private setAside(host: string, streak: Streak, seconds: number): boolean {
     if (!this.rest(host, streak, seconds, false)) return false;
-    const { steps, succeededElsewhere, hasFinalFailure } = streak;
+    const { succeededElsewhere, hasFinalFailure } = streak;
+    const failed = streak.steps.size;
     streak.timesSetAside++;
-    this.emit({
-      type: 'host-failing',
-      host,
-      failed: steps.size,
-      succeededElsewhere,
-      seconds,
-      hasFinalFailure,
-    });
+    this.run.emit({ type: 'host-failing', host, failed, succeededElsewhere, seconds, hasFinalFailure });
     return true;
   }
 
   /** Returns false where a queued step cannot do without the node. */
   private rest(host: string, streak: Streak, seconds: number, isPause: boolean): boolean {
-    if (!this.parts.nodes.avoid(host)) return false;
+    if (!this.run.nodes.avoid(host, this.run.backlog.readyByShape)) return false;
     streak.rest?.cancel();
     const end = () => (isPause ? this.endPause(host, streak) : this.bringBack(host, streak));
-    streak.rest = { isPause, cancel: this.clock.after(seconds, end) };
+    streak.rest = { isPause, cancel: this.run.alarm.after(seconds, end) };
     return true;
   }
 
   private bringBack(host: string, streak: Streak): void {
     streak.rest?.cancel();
     streak.rest = undefined;
-    this.parts.nodes.stopAvoiding(host);
+    this.run.nodes.stopAvoiding(host);
   }
 }
 

@@ -1,6 +1,6 @@
 import { coresOf } from '../allocation/allocation.ts';
 import type { Pool } from '../placement/pool.ts';
-import { type Held, NOTHING, type Placement, type Shape } from '../placement/shape.ts';
+import { type Held, NOTHING, type Shape } from '../placement/shape.ts';
 import type { Clock, ForeignStep, Site } from './ports.ts';
 
 const FIRST_PAUSE_SECONDS = 0.5;
@@ -96,7 +96,7 @@ export class ForeignSteps {
   }
 
   /** Slurm let a trial start, so the steps on its nodes hold less than they seemed to. */
-  passedTrial({ hosts }: Placement): void {
+  passedTrial(hosts: string[]): void {
     const used = new Set(hosts);
     for (const step of this.steps) if (step.hosts.some((host) => used.has(host))) this.harmless.add(step.id);
     this.steps = this.steps.filter(({ id }) => !this.harmless.has(id));

@@ -1,10 +1,11 @@
-import type { Backlog } from '../placement/backlog.ts';
 import { NodeSet } from '../placement/node-set.ts';
 import { place, placeAll } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
 import { keyOf, NOTHING, type Shape } from '../placement/shape.ts';
+import type { Step } from '../placement/step.ts';
+import type { Alarm } from './alarm.ts';
 import type { Emit } from './events.ts';
-import type { Clock, NamedWaiter } from './ports.ts';
+import type { NamedWaiter } from './ports.ts';
 
 const FAILURES_TO_SET_ASIDE = 3;
 /** Twice Slurm's default SlurmdTimeout: by then the node is back, or Slurm has given it up. */
@@ -15,11 +16,12 @@ const LIMIT_SETTLES_SECONDS = 2;
 /** The one owner of the set of nodes that steps may use. */
 export class Nodes {
   usable: NodeSet;
+  onChange = () => {};
   private stepsPerNode: number;
   private cancelTellingLimit?: () => void;
   private readonly lost = new Set<string>();
-  /** With the function that cancels each one's return. */
-  private readonly setAside = new Map<string, () => void>();
+  /** Steps could not be launched there. */
+  private readonly setAside = new Set<string>();
   /** Programs fail there, but a step that needs them may still have them. */
   private readonly avoided = new Set<string>();
   /** Whether the usable nodes could hold a shape, by its key. */
@@ -28,10 +30,8 @@ export class Nodes {
 
   constructor(
     private readonly all: NodeSet,
-    private readonly backlog: Backlog,
-    private readonly clock: Clock,
+    private readonly alarm: Alarm,
     private readonly emit: Emit,
-    private readonly changed: (usable: NodeSet) => void,
   ) {
     this.usable = all;
     this.stepsPerNode = all.stepsPerNode;
@@ -61,7 +61,7 @@ export class Nodes {
     if (this.isWhole) return shape;
     return {
       ...shape,
-      excluded: [...(shape.excluded ?? []), ...this.lost, ...this.setAside.keys(), ...this.avoided],
+      excluded: [...(shape.excluded ?? []), ...this.lost, ...this.setAside, ...this.avoided],
     };
   }
 
@@ -87,27 +87,21 @@ export class Nodes {
       (host) => this.usable.index.has(host) && (this.failures.get(host) ?? 0) >= FAILURES_TO_SET_ASIDE,
     );
     if (failing.length === 0) return;
-    for (const host of failing) {
-      const bringBack = () => {
-        this.setAside.delete(host);
-        this.update();
-      };
-      this.setAside.set(host, this.clock.after(SET_ASIDE_SECONDS, bringBack));
-    }
+    for (const host of failing) this.setAside.add(host);
+    this.alarm.after(SET_ASIDE_SECONDS, () => {
+      for (const host of failing) this.setAside.delete(host);
+      this.update();
+    });
     this.emit({ type: 'hosts-set-aside', hosts: failing, seconds: SET_ASIDE_SECONDS });
     this.update();
   }
 
-  /** Keeps steps off a node, unless a ready one needs it. Returns whether it does so. */
-  avoid(host: string): boolean {
+  /** Keeps steps off a node, unless one of the `ready` ones needs it. Returns whether it does so. */
+  avoid(host: string, ready: readonly Step[]): boolean {
     if (this.avoided.has(host)) return true;
-    const others = new NodeSet(
-      this.usable.nodes.filter(({ name }) => name !== host),
-      this.stepsPerNode,
-    );
-    const idle = new Pool(others);
-    if (others.nodes.length === 0 || !this.backlog.readyByShape.every(({ shape }) => place(idle, shape)))
-      return false;
+    const others = this.usable.nodes.filter(({ name }) => name !== host);
+    const idle = new Pool(new NodeSet(others, this.stepsPerNode));
+    if (others.length === 0 || !ready.every(({ shape }) => place(idle, shape))) return false;
     this.avoided.add(host);
     this.update();
     return true;
@@ -131,23 +125,20 @@ export class Nodes {
     if (limit >= this.stepsPerNode) return;
     this.stepsPerNode = limit;
     this.cancelTellingLimit?.();
-    this.cancelTellingLimit = this.clock.after(LIMIT_SETTLES_SECONDS, () => this.tellLimit());
+    this.cancelTellingLimit = this.alarm.after(LIMIT_SETTLES_SECONDS, () => this.tellLimit());
     this.update();
   }
 
-  close(): void {
-    for (const cancel of this.setAside.values()) cancel();
-    if (this.cancelTellingLimit) this.tellLimit();
+  /** Tells of a limit on a node's steps that has not been told yet. */
+  tellLimit(): void {
+    if (!this.cancelTellingLimit) return;
+    this.cancelTellingLimit();
+    this.cancelTellingLimit = undefined;
+    this.emit({ type: 'steps-per-node', limit: this.stepsPerNode });
   }
 
   private get isWhole(): boolean {
     return this.usable.nodes.length === this.all.nodes.length;
-  }
-
-  private tellLimit(): void {
-    this.cancelTellingLimit?.();
-    this.cancelTellingLimit = undefined;
-    this.emit({ type: 'steps-per-node', limit: this.stepsPerNode });
   }
 
   private update(): void {
@@ -155,6 +146,6 @@ export class Nodes {
     const nodes = this.all.nodes.filter(({ name }) => !barred.some((hosts) => hosts.has(name)));
     this.fitting.clear();
     this.usable = new NodeSet(nodes, this.stepsPerNode);
-    this.changed(this.usable);
+    this.onChange();
   }
 }

@@ -3,19 +3,29 @@ import { signalCode } from '../base/signals.ts';
 import { type Attempt, isForClosedPipe } from './attempt.ts';
 import type { Outcome, StopCause, StopReason } from './causes.ts';
 import type { Ending } from './ports.ts';
+import type { RunState } from './run-state.ts';
 
 /** A program that exits this soon after a signal has probably only saved its work. */
 const DOUBT_SECONDS = 120;
 /** A signal this near the job's end is its warning, however long the program then takes. */
 const LAST_SECONDS = 15 * 60;
 
-type Seen = Pick<Attempt, 'step' | 'stopReason' | 'hasFailedFirst' | 'signalledAt'>;
+type Seen = Pick<Attempt, 'step' | 'stopReason' | 'hasFailedFirst'>;
+
+/** What an attempt that ended `at` has come to. One that Slurm ended with its job is unfinished, and has not failed. */
+export function outcomeOf(attempt: Attempt, ending: Ending, at: number, run: RunState): Outcome {
+  const { stoppedBy, settings } = run;
+  const by = stoppedBy && hasEndedWithJob(attempt, ending, stoppedBy) && stoppedBy.kind;
+  const stopReason = by && (attempt.stopReason ?? ({ kind: 'run-stopped', by, signal: 'SIGTERM' } as const));
+  const seen = stopReason ? { step: attempt.step, stopReason, hasFailedFirst: false } : attempt;
+  const wasSignalled = !by && !settings.trustsExits && isSoonAfterSignal(attempt, at, settings.jobEndsAt);
+  const outcome = withSavedWork(plainOutcomeOf(seen, ending), ending, wasSignalled);
+  // A cancellation that came too late for this attempt still forbids another.
+  return attempt.isCancelled && outcome.state !== 'succeeded' ? stopped({ kind: 'cancelled' }) : outcome;
+}
 
 /** An attempt that was told to stop, and whose `--checkpoint` has changed, has saved its work, whatever its code. */
-export function outcomeOf(attempt: Seen, ending: Ending, now: number, jobEndsAt = Infinity): Outcome {
-  const outcome = plainOutcomeOf(attempt, ending);
-  const { code, hasCheckpointed } = ending;
-  const wasSignalled = isSoonAfterSignal(attempt, now, jobEndsAt);
+function withSavedWork(outcome: Outcome, { code, hasCheckpointed }: Ending, wasSignalled: boolean): Outcome {
   const saved = { state: 'stopped', code, cause: { kind: 'saved-work', code }, hasCheckpointed } as const;
   const { kind } = outcome.cause;
   if (kind === 'completed' && wasSignalled) return { ...saved, doubtful: true };
@@ -24,11 +34,9 @@ export function outcomeOf(attempt: Seen, ending: Ending, now: number, jobEndsAt 
   return wasStopped && code !== 0 ? saved : { ...outcome, hasCheckpointed };
 }
 
-function isSoonAfterSignal({ signalledAt }: Seen, now: number, jobEndsAt: number): boolean {
-  return (
-    signalledAt !== undefined &&
-    (now - signalledAt <= DOUBT_SECONDS || jobEndsAt - signalledAt <= LAST_SECONDS)
-  );
+function isSoonAfterSignal({ signalledAt }: Attempt, now: number, jobEndsAt = Infinity): boolean {
+  if (signalledAt === undefined) return false;
+  return now - signalledAt <= DOUBT_SECONDS || jobEndsAt - signalledAt <= LAST_SECONDS;
 }
 
 /** An attempt succeeds only if it ran to its own end. A failed rank is blamed before costep's own reason to stop. */
@@ -50,23 +58,14 @@ function plainOutcomeOf(attempt: Seen, { code, cause }: Ending): Outcome {
  * Whether Slurm has ended the attempt together with its job. It signals the steps before costep or beside it, so
  * they may end before costep has stopped them. Under pre-emption none is known to have run to its own end.
  */
-export function hasEndedWithJob({ signalledAt }: Seen, ending: Ending, stop: StopCause): boolean {
-  const { code, cause, suspectsNode = false } = ending;
+function hasEndedWithJob({ signalledAt }: Attempt, ending: Ending, stop: StopCause): boolean {
+  const { code, cause, suspectsNode = false, hasCheckpointed = false } = ending;
   if (stop.kind === 'preempted') return true;
   if (stop.kind !== 'job-ended' && !(stop.kind === 'signal' && stop.signal === 'SIGTERM')) return false;
   // mpirun exits 1 when its ranks or its daemons are killed.
   const isFromOutside =
-    code === signalCode('SIGTERM') ||
-    suspectsNode ||
-    signalledAt !== undefined ||
-    Boolean(ending.hasCheckpointed);
+    code === signalCode('SIGTERM') || suspectsNode || signalledAt !== undefined || hasCheckpointed;
   return cause.kind === 'scancel' || (cause.kind === 'exited' && isFromOutside);
-}
-
-/** Such a step is unfinished, and has not failed. */
-export function outcomeWithJob(attempt: Seen, ending: Ending, now: number, by: StopCause['kind']): Outcome {
-  const stopReason = attempt.stopReason ?? { kind: 'run-stopped', by, signal: 'SIGTERM' };
-  return outcomeOf({ step: attempt.step, stopReason, hasFailedFirst: false }, ending, now);
 }
 
 export function stopped(cause: StopReason, exitCode?: number): Outcome {

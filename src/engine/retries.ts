@@ -1,16 +1,12 @@
 import { unique } from '../base/lists.ts';
 import { signalCode } from '../base/signals.ts';
-import type { Backlog } from '../placement/backlog.ts';
 import type { Shape } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import { type Cause, type GpuShortage, OUT_OF_MEMORY_CODE, type Outcome } from './causes.ts';
 import type { Ended } from './events.ts';
 import type { FailingNodes } from './failing-nodes.ts';
-import { withMoreGpu } from './gpu-growth.ts';
-import type { Nodes } from './nodes.ts';
 import { isRetriable } from './outcome.ts';
-import type { Clock } from './ports.ts';
-import type { TimeLeft } from './time-left.ts';
+import type { RunState } from './run-state.ts';
 
 /** After a single failure on a node, a retry waits only this long for another. */
 const OTHER_NODE_SECONDS = 30;
@@ -18,7 +14,7 @@ const OTHER_NODE_SECONDS = 30;
 const GROWTH_SEARCH_STEPS = 24;
 
 /** What a step's attempts in this run have come to. */
-export interface AttemptCounts {
+interface AttemptCounts {
   /** Those that ended with an outcome. */
   ended: number;
   /** Those that began, and were queued again with no outcome, as when their worker was lost. */
@@ -34,22 +30,13 @@ export interface AttemptCounts {
 
 export type Retry = Pick<Ended, 'retry' | 'faultyHost' | 'growth' | 'wasCrowded'>;
 
-interface Parts {
-  backlog: Backlog;
-  nodes: Nodes;
-  failing: FailingNodes;
-  mayStart: () => boolean;
-  timeLeft: TimeLeft;
-  wake: () => void;
-}
-
 /** Decides whether a step runs again, on which nodes, and with how much memory and time. It replaces the step's `shape`. */
 export class Retries {
   private readonly byStep = new Map<Step, AttemptCounts>();
 
   constructor(
-    private readonly clock: Clock,
-    private readonly parts: Parts,
+    private readonly run: RunState,
+    private readonly failing: FailingNodes,
   ) {}
 
   countsOf(step: Step): AttemptCounts {
@@ -66,11 +53,11 @@ export class Retries {
 
   /** Counts an attempt that has an outcome, and prepares the step for the retry that follows, if one does. */
   decide(step: Step, outcome: Outcome, host?: string): Retry {
-    const { failing, mayStart } = this.parts;
+    const { mayStart } = this.run;
     const attempts = this.countsOf(step);
     this.endDetour(step);
     const shortage = outcome.cause.kind === 'exited' ? outcome.cause.gpuShortage : undefined;
-    const room = shortage?.isExcused && mayStart() && this.growOnGpu(step, shortage, 2);
+    const room = shortage?.isExcused && mayStart && this.growOnGpu(step, shortage, 2);
     if (room) {
       attempts.restarted++;
       return { retry: Math.max(1, attempts.ended), growth: room, wasCrowded: true };
@@ -78,9 +65,9 @@ export class Retries {
     attempts.ended++;
     if (host) attempts.failedOn.push(host);
     // Once for each node, so that a step which must go there still comes to an end.
-    const excused = unique(attempts.failedOn).filter((one) => failing.isAtFault(one));
+    const excused = unique(attempts.failedOn).filter((one) => this.failing.isAtFault(one));
     const used = attempts.ended - excused.length;
-    if (!isRetriable(outcome) || !mayStart() || used > step.options.retries) return {};
+    if (!isRetriable(outcome) || !mayStart || used > step.options.retries) return {};
     const growth = this.grow(step, attempts, outcome.cause);
     if (host) this.keepOffFailures(step, attempts);
     const isExcused =
@@ -90,14 +77,11 @@ export class Retries {
 
   /** Lets a step go back to the nodes where it failed. */
   endDetour(step: Step): void {
-    const { backlog } = this.parts;
     const attempts = this.byStep.get(step);
     if (!attempts?.detour) return;
-    const isQueued = backlog.isReady(step);
-    if (isQueued) backlog.take(step);
     attempts.detour.cancel();
-    [step.shape, attempts.detour] = [attempts.detour.shape, undefined];
-    if (isQueued) backlog.add(step);
+    this.run.backlog.reshape(step, attempts.detour.shape);
+    attempts.detour = undefined;
   }
 
   forget(step: Step): void {
@@ -105,12 +89,8 @@ export class Retries {
     this.byStep.delete(step);
   }
 
-  close(): void {
-    for (const { detour } of this.byStep.values()) detour?.cancel();
-  }
-
   private keepOffFailures(step: Step, attempts: AttemptCounts): void {
-    const { backlog, nodes, failing, wake } = this.parts;
+    const { alarm, backlog, nodes } = this.run;
     const { shape } = step;
     const last = attempts.failedOn.slice(-1);
     const detoured = [attempts.failedOn, last]
@@ -118,14 +98,15 @@ export class Retries {
       .find((candidate) => nodes.fits(candidate));
     if (!detoured) return;
     const review = () => {
-      if (!backlog.isReady(step) || last.some((host) => failing.hasFailedRepeatedly(host))) reviewLater();
+      if (!backlog.isReady(step) || last.some((host) => this.failing.hasFailedRepeatedly(host)))
+        reviewLater();
       else {
         this.endDetour(step);
-        wake();
+        alarm.wake();
       }
     };
     const reviewLater = () => {
-      attempts.detour = { shape, cancel: this.clock.after(OTHER_NODE_SECONDS, review) };
+      attempts.detour = { shape, cancel: alarm.after(OTHER_NODE_SECONDS, review) };
     };
     step.shape = detoured;
     reviewLater();
@@ -134,7 +115,7 @@ export class Retries {
   private grow(step: Step, attempts: AttemptCounts, cause: Cause): Retry['growth'] {
     const { 'retry-growth': factor = 1 } = step.options;
     if (cause.kind === 'time-limit') {
-      const seconds = Math.min(cause.seconds * factor, Math.floor(this.parts.timeLeft.seconds));
+      const seconds = Math.min(cause.seconds * factor, Math.floor(this.run.secondsLeft));
       if (seconds <= cause.seconds) return undefined;
       attempts.timeLimit = seconds;
       return { seconds };
@@ -151,22 +132,19 @@ export class Retries {
 
   /** Steps that were dealt their GPUs claim nothing, so those that wait learn from its first failure, or each would fail in turn. */
   private growOnGpu(step: Step, shortage: GpuShortage, factor: number): Retry['growth'] {
-    const { backlog, nodes } = this.parts;
+    const { backlog, nodes } = this.run;
     const shape = withMoreGpu(step.shape, shortage, factor);
     if (!shape || !nodes.fits(shape)) return undefined;
     const isFirstTime = this.countsOf(step).restarted === 0;
-    for (const alike of shape.isDealt && isFirstTime ? [...backlog.queueOf(step)].reverse() : []) {
-      backlog.take(alike);
-      alike.shape = shape;
-      backlog.add(alike);
-    }
+    if (shape.isDealt && isFirstTime)
+      for (const alike of backlog.queueOf(step).toReversed()) backlog.reshape(alike, shape);
     step.shape = shape;
     return { gpuPart: shape.gpuPart, mostSharers: shape.mostSharers };
   }
 
   /** With `factor` times the memory, or as near to that as the job can hold. */
   private withMostMemory(shape: Shape, factor: number): Shape {
-    const { nodes } = this.parts;
+    const { nodes } = this.run;
     if (nodes.fits(withMemory(shape, factor))) return withMemory(shape, factor);
     let [fitting, tooLarge] = [1, factor];
     for (let i = 0; i < GROWTH_SEARCH_STEPS; i++) {
@@ -200,4 +178,13 @@ function withMemory(shape: Shape, factor: number): Shape {
     memoryPerNode: Math.floor(memoryPerNode * factor),
     memoryPerRank: Math.floor((memoryPerRank / cpusPerRank) * factor) * cpusPerRank,
   };
+}
+
+/** The shape with `factor` times the room on its GPU, or nothing where it has all that there is. */
+function withMoreGpu(shape: Shape, { part, sharers }: GpuShortage, factor: number): Shape | undefined {
+  if (part !== undefined)
+    return part < 1 ? { ...shape, gpuMiB: 0, gpuPart: Math.min(1, part * factor) } : undefined;
+  if (!shape.isDealt || shape.mostSharers === 1 || sharers === 1) return undefined;
+  const crowd = Math.min(sharers, shape.mostSharers ?? sharers);
+  return { ...shape, mostSharers: Math.max(1, Math.floor(crowd / factor)) };
 }

@@ -1,11 +1,13 @@
+import { place } from '../placement/place.ts';
+import { Pool } from '../placement/pool.ts';
+import { keyOf } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
-import type { Support } from '../placement/support.ts';
-import type { Attempt, Readiness } from './attempt.ts';
-import type { StopCause, StopReason } from './causes.ts';
-import type { Emit } from './events.ts';
-import type { JobTime } from './job-time.ts';
-import type { Clock, Ending } from './ports.ts';
-import { OUTSIDE_WAIT_SECONDS } from './waits.ts';
+import type { Attempt } from './attempt.ts';
+import type { StopReason } from './causes.ts';
+import type { AttemptEvent, Ending } from './ports.ts';
+import type { RunState } from './run-state.ts';
+import { OUTSIDE_WAIT_SECONDS } from './settings.ts';
+import { type Steps, TOO_FEW_NODES } from './steps.ts';
 
 const SLOW_SECONDS = 10;
 /** A client notices that its service has died before the service's launcher says so. */
@@ -20,38 +22,27 @@ interface Live {
   onUnused?: () => void;
 }
 
-interface Parts {
-  support: Support;
-  jobTime: JobTime;
-  /** The attempts whose ends have yet to be settled. */
-  underWay: () => Attempt[];
-  run: { stoppedBy: () => StopCause | undefined; wake: () => void };
-}
-
 /** Takes each attempt at a service from its start, through being ready, to an end that comes after its clients'. */
 export class Services {
   private readonly live = new Map<Attempt, Live>();
+  /** The shapes for whose sake their own services were started again, on an emptier job. */
+  private readonly retried = new Set<string>();
 
   constructor(
-    private readonly readySeconds: number = OUTSIDE_WAIT_SECONDS,
-    private readonly clock: Clock,
-    private readonly emit: Emit,
-    private readonly parts: Parts,
+    private readonly run: RunState,
+    private readonly steps: Steps,
   ) {}
-
-  get all(): Attempt[] {
-    return [...this.live.keys()];
-  }
 
   get size(): number {
     return this.live.size;
   }
 
-  /** None is starting or stopping. */
-  get areSteady(): boolean {
+  /** Only services run, and none of them is starting or stopping. */
+  get areAllThatRuns(): boolean {
+    const { attempts, support } = this.run;
+    if (this.size === 0 || attempts.size !== this.size) return false;
     return [...this.live].every(
-      ([service, { isReady }]) =>
-        isReady && !hasFaltered(service) && this.parts.support.isWanted(service.step),
+      ([one, { isReady }]) => isReady && !hasFaltered(one) && support.isWanted(one.step),
     );
   }
 
@@ -62,17 +53,17 @@ export class Services {
   begun(service: Attempt): void {
     const live = this.live.get(service);
     if (!live) return;
-    const limitSeconds = this.readySeconds || undefined;
+    const limitSeconds = (this.run.settings.launchTimeout ?? OUTSIDE_WAIT_SECONDS) || undefined;
     const seconds = Math.min(SLOW_SECONDS, (limitSeconds ?? Infinity) / 2);
     const report = () =>
-      this.emit({ type: 'not-ready', step: service.step, reason: live.lack, seconds, limitSeconds });
-    live.timers.push(this.clock.after(seconds, report));
+      this.run.emit({ type: 'not-ready', step: service.step, reason: live.lack, seconds, limitSeconds });
+    live.timers.push(this.run.clock.after(seconds, report));
     if (!limitSeconds) return;
     const giveUp = () => service.stop({ kind: 'not-ready', seconds: limitSeconds, reason: live.lack });
-    live.timers.push(this.parts.jobTime.after(limitSeconds, giveUp));
+    live.timers.push(this.run.jobTime.after(limitSeconds, giveUp));
   }
 
-  probed(service: Attempt, event: Readiness): void {
+  probed(service: Attempt, event: Extract<AttemptEvent, { type: 'ready' | 'not-ready' }>): void {
     const live = this.live.get(service);
     if (!live || live.isReady || hasFaltered(service)) return;
     if (event.type === 'not-ready') {
@@ -81,15 +72,15 @@ export class Services {
     }
     live.isReady = true;
     for (const cancel of live.timers) cancel();
-    const seconds = this.clock.now() - (service.begunAt ?? service.launchedAt);
-    this.emit({ type: 'ready', assignment: service.assignment, address: event.address, seconds });
-    this.parts.support.cameUp(service.step);
-    this.parts.run.wake();
+    const seconds = this.run.clock.now() - (service.begunAt ?? service.launchedAt);
+    this.run.emit({ type: 'ready', assignment: service.assignment, address: event.address, seconds });
+    this.run.support.cameUp(service.step);
+    this.run.alarm.wake();
   }
 
   /** Stops the services that nothing needs. With `last`, the run needs none, for that reason. */
   review(last?: StopReason): void {
-    const { support } = this.parts;
+    const { support } = this.run;
     for (const [service, { onUnused }] of this.live) {
       if (hasFaltered(service)) support.wentDown(service.step);
       const isNeeded = !onUnused && !last && support.isWanted(service.step);
@@ -100,15 +91,49 @@ export class Services {
     }
   }
 
+  /**
+   * A service ends only after its clients, so a step that it stands in the way of would wait for ever. If nothing can
+   * start beside the services, this stops some. Returns whether it has acted.
+   */
+  makeRoom(): boolean {
+    const { backlog, support, nodes } = this.run;
+    const services = [...this.live.keys()];
+    const held = services.map(({ assignment }) => assignment.placement);
+    const hasRoom = () =>
+      backlog.readyByShape.some(({ shape }) => place(new Pool(nodes.usable, held), shape));
+    if (hasRoom()) return false;
+    // A step would rather run on a node where steps have failed than cost a service its state.
+    for (const step of backlog.readyByShape) this.steps.retries.endDetour(step);
+    if (backlog.hasReady) nodes.avoidNone();
+    if (hasRoom()) return true;
+
+    const step = backlog.readyByShape[0] ?? support.firstHeld;
+    if (!step) return false;
+    const kind = `${step.uses} ${keyOf(step.shape)}`;
+    const all = services.map((service) => service.step);
+    const others = all.filter(
+      ({ index, shape, uses }) => !step.uses?.includes(index) && (shape.hold !== 'none' || uses),
+    );
+    if (others.length === 0 && this.retried.has(kind)) {
+      this.steps.drop(step, TOO_FEW_NODES);
+      return true;
+    }
+    if (others.length === 0) this.retried.add(kind);
+    const evicted = others.length > 0 ? others : all;
+    this.run.emit({ type: 'making-room', step, services: evicted });
+    for (const service of evicted) support.evict(service);
+    return true;
+  }
+
   /** Stops the clients of a service that has ended. It settles once they have ended too. */
   async ended(service: Attempt): Promise<void> {
     const live = this.live.get(service) as Live;
-    const { support, run } = this.parts;
+    const { support, stoppedBy } = this.run;
     for (const cancel of live.timers) cancel();
     support.wentDown(service.step);
     const clients = this.usersOf(service);
-    if (clients.length > 0 && !run.stoppedBy()) {
-      this.emit({ type: 'service-lost', step: service.step, clients: clients.map(({ step }) => step) });
+    if (clients.length > 0 && !stoppedBy) {
+      this.run.emit({ type: 'service-lost', step: service.step, clients: clients.map(({ step }) => step) });
       for (const client of clients) client.stop({ kind: 'service-lost', service: service.step.name });
     }
     if (clients.length > 0)
@@ -122,14 +147,14 @@ export class Services {
   /** The service that went while this attempt used it. Whatever the attempt made of that is not believed. */
   async lostUnder({ step, stopReason }: Attempt, { cause }: Ending): Promise<Step | undefined> {
     if (stopReason && stopReason.kind !== 'service-lost') return undefined;
-    const used = this.all.filter((service) => step.uses?.includes(service.step.index));
+    const used = [...this.live.keys()].filter((service) => step.uses?.includes(service.step.index));
     const mayBeNews = cause.kind === 'exited' && used.length > 0 && !used.some(hasFaltered);
-    if (mayBeNews) await new Promise<void>((done) => this.clock.after(NEWS_SECONDS, done));
+    if (mayBeNews) await new Promise<void>((done) => this.run.clock.after(NEWS_SECONDS, done));
     return used.find(hasFaltered)?.step;
   }
 
   private usersOf({ step: { index } }: Attempt): Attempt[] {
-    return this.parts.underWay().filter(({ step }) => step.uses?.includes(index));
+    return [...this.run.attempts.values()].filter(({ step }) => step.uses?.includes(index));
   }
 }
 

@@ -1,3 +1,6 @@
+/** The default bound on a wait for anything but costep's own steps. */
+export const OUTSIDE_WAIT_SECONDS = 600;
+
 /** How one run is to be carried out. Times are in seconds. */
 export interface EngineSettings {
   /** Starts each claim's ID. */

@@ -1,9 +1,9 @@
 import { maxOf, minOf } from '../base/lists.ts';
 import type { Attempt } from './attempt.ts';
-import type { Emit, Stalled } from './events.ts';
+import type { Stalled } from './events.ts';
 import { type Baseline, baselineAt, hasComputed, hasWritten } from './idleness.ts';
-import type { JobTime } from './job-time.ts';
-import type { Clock, Inspection } from './ports.ts';
+import type { Inspection } from './ports.ts';
+import type { RunState } from './run-state.ts';
 
 const DEFAULT_SECONDS = 15 * 60;
 const CHECKS_PER_PERIOD = 4;
@@ -29,11 +29,7 @@ export class StallWatch {
   private next?: { at: number; cancel: () => void };
   private hasComplained = false;
 
-  constructor(
-    private readonly clock: Clock,
-    private readonly jobTime: JobTime,
-    private readonly emit: Emit,
-  ) {}
+  constructor(private readonly run: RunState) {}
 
   add(attempt: Attempt): void {
     const { stall, 'stall-output': stallOutput, 'launcher-arg': handedOn } = attempt.step.options;
@@ -42,7 +38,7 @@ export class StallWatch {
     const watches: Watch[] = [];
     const watch = (period: number | undefined, byOutput?: true) => {
       if (!period) return;
-      watches.push({ period, byOutput, baseline: baselineAt(this.clock.now(), []), threshold: period });
+      watches.push({ period, byOutput, baseline: baselineAt(this.run.clock.now(), []), threshold: period });
       this.checkIn(period / CHECKS_PER_PERIOD);
     };
     watch(stall ?? (mayWait || stallOutput ? 0 : DEFAULT_SECONDS));
@@ -58,7 +54,7 @@ export class StallWatch {
   }
 
   private checkIn(seconds: number): void {
-    const at = this.clock.now() + seconds;
+    const at = this.run.clock.now() + seconds;
     if (this.next && this.next.at <= at) return;
     this.next?.cancel();
     const check = async () => {
@@ -67,7 +63,7 @@ export class StallWatch {
       if (this.watched.size > 0)
         this.checkIn(minOf([...this.watched.values()].flat(), ({ period }) => period) / CHECKS_PER_PERIOD);
     };
-    this.next = { at, cancel: this.clock.after(Math.max(0.1, seconds), () => void check()) };
+    this.next = { at, cancel: this.run.clock.after(Math.max(0.1, seconds), () => void check()) };
   }
 
   private async check(): Promise<void> {
@@ -82,7 +78,7 @@ export class StallWatch {
     const began = ({ attempt }: { attempt: Attempt }) => attempt.begunAt ?? 0;
     const beganTogether =
       stalled.length > 1 && maxOf(stalled, began) - minOf(stalled, began) < TOGETHER_SECONDS;
-    this.emit({ type: 'stalled', steps: stalled.map(({ report }) => report), beganTogether });
+    this.run.emit({ type: 'stalled', steps: stalled.map(({ report }) => report), beganTogether });
     for (const { attempt, report } of stalled)
       if (attempt.step.options['on-stall'] === 'kill')
         attempt.stop({ kind: 'stalled', idleSeconds: report.idleSeconds, byOutput: report.byOutput });
@@ -90,13 +86,13 @@ export class StallWatch {
 
   private async judge(attempt: Attempt, watches: Watch[]) {
     if (attempt.state !== 'running') return undefined;
-    const silence = this.clock.now() - attempt.handle.lastOutputAt();
+    const silence = this.run.clock.now() - attempt.handle.lastOutputAt();
     const due = watches.filter(({ period }) => silence >= (0.9 * period) / CHECKS_PER_PERIOD);
     if (due.length === 0) return undefined;
     const inspection = await attempt.handle.inspect();
     if (!inspection.ok) {
       const isNews = !this.hasComplained && attempt.state === 'running';
-      if (isNews) this.emit({ type: 'unwatched', reason: inspection.reason });
+      if (isNews) this.run.emit({ type: 'unwatched', reason: inspection.reason });
       this.hasComplained ||= isNews;
       return undefined;
     }
@@ -116,15 +112,18 @@ export class StallWatch {
     { processes, countsWrites, usesGpu }: Inspected,
     lastOutputAt: number,
   ): Promise<number | undefined> {
-    const now = this.clock.now();
+    const now = this.run.clock.now();
     const idleSince = Math.max(watch.baseline.at, lastOutputAt);
     // With no process found there is no evidence, and no stall.
     const isActive =
       (countsWrites && (processes.length === 0 || hasWritten(watch.baseline, processes))) ||
       (!watch.byOutput && (processes.length === 0 || usesGpu || hasComputed(watch.baseline, processes, now)));
     if (!isActive && now - idleSince < watch.threshold) return undefined;
-    if (isActive || (await this.jobTime.suspendedSince(idleSince)) > 0) {
-      Object.assign(watch, { baseline: baselineAt(this.clock.now(), processes), threshold: watch.period });
+    if (isActive || (await this.run.jobTime.suspendedSince(idleSince)) > 0) {
+      Object.assign(watch, {
+        baseline: baselineAt(this.run.clock.now(), processes),
+        threshold: watch.period,
+      });
       return undefined;
     }
     watch.threshold = (now - idleSince) * 4;

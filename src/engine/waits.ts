@@ -1,15 +1,12 @@
 import { minOf } from '../base/lists.ts';
-import type { Backlog } from '../placement/backlog.ts';
 import { keyOf } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { Admission } from './admission.ts';
-import type { Emit, Wait } from './events.ts';
-import type { Obstacles } from './obstacles.ts';
-import type { Clock } from './ports.ts';
-import type { EngineSettings } from './settings.ts';
+import type { Wait } from './events.ts';
+import { explainWait, hasOtherProcesses, isBlockedFromOutside } from './obstacles.ts';
+import type { RunState } from './run-state.ts';
+import { OUTSIDE_WAIT_SECONDS } from './settings.ts';
 
-/** The default bound on a wait for anything but costep's own steps. */
-export const OUTSIDE_WAIT_SECONDS = 600;
 /** In a busy run most waits are over at once. Those that cost nothing are not worth a line. */
 const NOTICEABLE_SECONDS = 1;
 const FIRST_REPEAT_SECONDS = 60;
@@ -44,15 +41,13 @@ export class Waits {
   private holds: number[] = [];
 
   constructor(
-    private readonly settings: EngineSettings,
-    private readonly clock: Clock,
-    private readonly emit: Emit,
-    private readonly parts: { backlog: Backlog; admission: Admission; obstacles: Obstacles },
+    private readonly run: RunState,
+    private readonly admission: Admission,
   ) {}
 
   /** The step is ready, or ready again, from now or from `notBefore`. */
   begin(step: Step, notBefore?: number): void {
-    this.waiting.set(step, { readyAt: notBefore ?? this.clock.now(), notBefore });
+    this.waiting.set(step, { readyAt: notBefore ?? this.run.clock.now(), notBefore });
     if (notBefore) this.holds.push(notBefore);
   }
 
@@ -63,13 +58,13 @@ export class Waits {
   /** Notes that the step has been given room. */
   granted(step: Step): { readyAt: number; due: number } {
     const waiting = this.of(step);
-    waiting.due ??= this.clock.now();
+    waiting.due ??= this.run.clock.now();
     return { readyAt: waiting.readyAt, due: waiting.due };
   }
 
   /** The room that the step was given turned out not to be all that it needs, so it was not yet due to start. */
   hadNoRoom(step: Step): void {
-    if (!this.settings.together) this.of(step).due = undefined;
+    if (!this.run.settings.together) this.of(step).due = undefined;
   }
 
   /** Nothing outside is in the way of this shape now, so a later wait starts from zero. */
@@ -77,17 +72,18 @@ export class Waits {
     if (this.outsideSince.size > 0) this.outsideSince.delete(keyOf(shape));
   }
 
-  readonly isHeldBack = (step: Step): boolean => (this.waiting.get(step)?.notBefore ?? 0) > this.clock.now();
+  readonly isHeldBack = (step: Step): boolean =>
+    (this.waiting.get(step)?.notBefore ?? 0) > this.run.clock.now();
 
   /** When the next step that is held back may start. */
   nextRelease(): number {
-    this.holds = this.holds.filter((until) => until > this.clock.now());
+    this.holds = this.holds.filter((until) => until > this.run.clock.now());
     return minOf(this.holds, (until) => until);
   }
 
   /** Holds back a step that was turned away, ever longer. Returns it if it should now be given up. */
   backOff(step: Step, wait: Wait): Overdue | undefined {
-    const now = this.clock.now();
+    const now = this.run.clock.now();
     const waiting = this.of(step);
     // A step that has waited for room since its last back-off begins a new series.
     const isSameSeries = now - (waiting.notBefore ?? now) <= 2 * LONGEST_BACK_OFF_SECONDS;
@@ -97,7 +93,7 @@ export class Waits {
     this.holds.push(waiting.notBefore);
     // The first time, it usually has a foreign step behind it, which the next pass will name.
     if (count > 0) this.tell(step, wait, 0, true);
-    const { maxWait } = this.settings;
+    const { maxWait } = this.run.settings;
     const seconds = now - (maxWait === undefined ? since : waiting.readyAt);
     return seconds >= (maxWait ?? OUTSIDE_WAIT_SECONDS) ? { step, wait, seconds } : undefined;
   }
@@ -107,16 +103,15 @@ export class Waits {
    * run will make room, as when a service has taken more GPU memory than it claimed.
    */
   review(awaitsNothing: boolean): Overdue[] {
-    const { admission, backlog, obstacles } = this.parts;
-    const { isTogether, head } = admission;
+    const { admission, run } = this;
+    const { backlog } = run;
     const blocked = admission.blocked.filter((step) => backlog.isReady(step));
     if (this.first?.step !== blocked[0])
-      this.first = blocked[0] && { step: blocked[0], since: this.clock.now() };
+      this.first = blocked[0] && { step: blocked[0], since: this.run.clock.now() };
     return blocked.flatMap((step, position) => {
-      const shapes = (isTogether ? backlog.ready : [step]).map(({ shape }) => shape);
-      const isOutside =
-        (awaitsNothing && !obstacles.hasOtherProcesses) || obstacles.isBlockedFromOutside(shapes);
-      const explain = () => obstacles.explain(shapes, isTogether, head);
+      const shapes = admission.shapesWith(step);
+      const isOutside = (awaitsNothing && !hasOtherProcesses(run)) || isBlockedFromOutside(run, shapes);
+      const explain = () => explainWait(run, shapes, admission.isTogether, admission.head);
       if (this.isWorthExplaining(step, position, isOutside))
         this.tell(step, explain(), backlog.readyCount - 1, isOutside);
       const late = this.lateInQueue(step, isOutside);
@@ -126,14 +121,14 @@ export class Waits {
   }
 
   private of(step: Step): Waiting {
-    const waiting = this.waiting.get(step) ?? { readyAt: this.clock.now() };
+    const waiting = this.waiting.get(step) ?? { readyAt: this.run.clock.now() };
     this.waiting.set(step, waiting);
     return waiting;
   }
 
   private isWorthExplaining(step: Step, position: number, isOutside: boolean): boolean {
     if (isOutside) return position < MAX_EXPLAINED;
-    const waited = this.clock.now() - (this.first?.since ?? 0);
+    const waited = this.run.clock.now() - (this.first?.since ?? 0);
     const isNoticed = position === 0 && (!this.hasTold || waited >= NOTICEABLE_SECONDS);
     const waiting = this.of(step);
     return isNoticed && (waiting.told?.wait.kind !== 'room' || this.isRepeatDue(waiting));
@@ -141,8 +136,8 @@ export class Waits {
 
   /** A queue can be long, so it is gone through at most twice a second. */
   private lateInQueue(step: Step, isOutside: boolean): Omit<Overdue, 'wait'>[] {
-    const now = this.clock.now();
-    const { maxWait } = this.settings;
+    const now = this.run.clock.now();
+    const { maxWait } = this.run.settings;
     const key = keyOf(step.shape);
     const since = isOutside ? (this.outsideSince.get(key) ?? now) : undefined;
     if (since === undefined) this.outsideSince.delete(key);
@@ -150,23 +145,21 @@ export class Waits {
     const isBound = maxWait === undefined ? now - (since ?? now) >= OUTSIDE_WAIT_SECONDS : maxWait < Infinity;
     if (!isBound || now - (this.checkedAt.get(key) ?? -Infinity) < Math.min(0.5, maxWait ?? 0)) return [];
     this.checkedAt.set(key, now);
-    return this.parts.backlog
+    const earliest = maxWait === undefined ? (since ?? now) : -Infinity;
+    return this.run.backlog
       .queueOf(step)
-      .map((one) => ({
-        step: one,
-        seconds: now - Math.max(this.of(one).readyAt, maxWait === undefined ? (since ?? now) : -Infinity),
-      }))
+      .map((one) => ({ step: one, seconds: now - Math.max(this.of(one).readyAt, earliest) }))
       .filter(({ seconds }) => seconds >= (maxWait ?? OUTSIDE_WAIT_SECONDS))
       .reverse();
   }
 
   private isRepeatDue({ told, readyAt }: Waiting): boolean {
-    if (!told || !this.settings.repeatsWaits) return false;
-    return this.clock.now() - told.at >= Math.max(FIRST_REPEAT_SECONDS, 2 * (told.at - readyAt));
+    if (!told || !this.run.settings.repeatsWaits) return false;
+    return this.run.clock.now() - told.at >= Math.max(FIRST_REPEAT_SECONDS, 2 * (told.at - readyAt));
   }
 
   private tell(step: Step, wait: Wait, others: number, isOutside: boolean): void {
-    const now = this.clock.now();
+    const now = this.run.clock.now();
     const waiting = this.of(step);
     if (wait.kind === 'foreign') waiting.due ??= now;
     const isRepeat = this.isRepeatDue(waiting);
@@ -174,12 +167,12 @@ export class Waits {
     const { told } = waiting;
     if (told && !isRepeat && !differs(told.wait, wait, step) && (told.isOutside || !isOutside)) return;
     [waiting.told, this.hasTold] = [{ wait, at: now, isOutside }, true];
-    const limit = this.settings.maxWait ?? (isOutside ? OUTSIDE_WAIT_SECONDS : Infinity);
-    this.emit({
+    const limit = this.run.settings.maxWait ?? (isOutside ? OUTSIDE_WAIT_SECONDS : Infinity);
+    this.run.emit({
       type: 'waiting',
       step,
       wait,
-      isBehindOwn: !isOutside && !this.parts.obstacles.hasOtherProcesses,
+      isBehindOwn: !isOutside && !hasOtherProcesses(this.run),
       others,
       limitSeconds: limit < Infinity ? limit : undefined,
       waitedSeconds: isRepeat ? now - waiting.readyAt : undefined,

@@ -1,18 +1,18 @@
 import { firstIndex, groupBy } from '../base/lists.ts';
-import { keyOf } from './shape.ts';
+import { keyOf, type Shape } from './shape.ts';
 import type { Step } from './step.ts';
 
 interface Entry {
   step: Step;
   /** In the queue: the lower, the more urgent. */
   position: number;
-  wait?: Wait;
+  wait?: Waiters;
   /** Those that it is in the way of. */
-  blocks: Wait[];
+  blocks: Waiters[];
 }
 
 /** Steps that come after the same steps wait as one. */
-export interface Wait {
+export interface Waiters {
   steps: Step[];
   /** How many of the steps that they come after are still in their way. */
   unmet: number;
@@ -120,6 +120,14 @@ export class Backlog {
     this.unqueue(step);
   }
 
+  /** Gives a step another shape, and so another queue if it is ready. */
+  reshape(step: Step, shape: Shape): void {
+    const isReady = this.isReady(step);
+    this.unqueue(step);
+    step.shape = shape;
+    if (isReady) this.add(step);
+  }
+
   /** Keeps a step from being ready. It need not have been submitted yet. */
   park(index: number): void {
     this.parked.add(index);
@@ -166,7 +174,7 @@ export class Backlog {
   }
 
   /** Forgets a step. Returns the waits of those that come after it, which go on until they are released. */
-  end(step: Step): Wait[] {
+  end(step: Step): Waiters[] {
     const { wait, blocks = [] } = this.entries.get(step.index) ?? {};
     this.unqueue(step);
     this.entries.delete(step.index);
@@ -176,7 +184,7 @@ export class Backlog {
   }
 
   /** Each of these has one step fewer to wait for. Returns the steps that became ready. */
-  release(waits: readonly Wait[]): Step[] {
+  release(waits: readonly Waiters[]): Step[] {
     const freed = waits.flatMap((wait) => (--wait.unmet === 0 ? wait.steps : []));
     const entries = freed.flatMap(({ index }) => this.entries.get(index) ?? []);
     return this.makeReady(entries.sort((a, b) => a.position - b.position));
