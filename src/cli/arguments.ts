@@ -11,14 +11,11 @@ import { layered, settle } from '../request/options/raw.ts';
 import { configFileOf, loadSettings } from '../request/options/settings.ts';
 import { pluginOptions } from '../request/options/srun.ts';
 import { PAPER_OPTIONS, RUN_OPTIONS } from '../request/options/table.ts';
-import { type ParsedArguments, readRequest } from '../request/request.ts';
+import { type Request, readRequest } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 
 /** Reads the words after `run` or `plan`, with the settings under them. Nothing when they only asked for help. */
-export async function readArguments(
-  command: 'run' | 'plan',
-  words: string[],
-): Promise<ParsedArguments | undefined> {
+export async function readArguments(command: 'run' | 'plan', words: string[]): Promise<Request | undefined> {
   refuseSpoilt(words);
   // The settings may change the separator, and the words may name the settings' file, so a first reading only looks for that.
   const first = await cut(words, RUN_OPTIONS.separator.fallback).catch(() => undefined);
@@ -47,7 +44,7 @@ export async function readArguments(
   else if (command === 'run' && (options.resume || options.requeue)) limitHeapGrowth(100);
   const request = await readRequest(line.steps, options, settings);
   checkSpoiltVariables(request.steps);
-  return { request, paper: settle(PAPER_OPTIONS, flags) };
+  return { ...request, paper: settle(PAPER_OPTIONS, flags) };
 }
 
 /** Node.js has put U+FFFD for bytes that are not UTF-8, so the step would get another word. */

@@ -28,9 +28,15 @@ async function dispatch(words: string[]): Promise<number> {
   if (first === 'mpirun' || first === 'mpiexec')
     return (await import('../standin/mpirun/step.ts')).runMpirunLine(first, rest);
   if (first !== 'shim') hideShim(process.env);
-  if (first === 'run') return (await import('./run.ts')).runCommand(rest);
+  if (first === 'run' || first === 'plan') {
+    const act =
+      first === 'run'
+        ? (await import('../run/run.ts')).runRequest
+        : (await import('../run/plan.ts')).printPlan;
+    const request = await (await import('./arguments.ts')).readArguments(first, rest);
+    return request ? act(request) : 0;
+  }
   if (first === 'submit') return (await import('./submit.ts')).submitCommand(rest);
-  if (first === 'plan') return (await import('./plan.ts')).planCommand(rest);
   const invocation = (await import('./invocation.ts')).parseInvocation(words);
   switch (invocation?.command) {
     case 'report':

@@ -40,9 +40,9 @@ export async function submitCommand(words: string[]): Promise<number> {
   const runtime = options.runtime && resolve(options.runtime);
   enter(given('chdir'));
   const read = () => readArguments('run', [...SHARING_WORDS, ...runWords]);
-  const request = (await read())?.request;
+  const request = await read();
   if (!request) return 0;
-  const readAgain = async () => (await read())?.request ?? request;
+  const readAgain = async () => (await read()) ?? request;
   return submit({ ...options, runtime, sbatchOptions, given, submittedFrom, runWords, request, readAgain });
 }
 

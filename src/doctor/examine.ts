@@ -10,7 +10,7 @@ import { cutCommandLine } from '../request/argv.ts';
 import { settle } from '../request/options/raw.ts';
 import { RUN_OPTIONS, type RunOptions } from '../request/options/table.ts';
 import { readRequest } from '../request/request.ts';
-import { execute } from '../run/execute.ts';
+import { execute, recordOf } from '../run/execute.ts';
 import { discoverJob, fitSteps, type Prepared } from '../run/prepare.ts';
 import { shimsThatWereOn } from '../shim/path.ts';
 import { askSlurm } from '../slurm/client.ts';
@@ -94,11 +94,9 @@ async function probe(
     ];
   }
   const steps = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>() };
-  const { record, stoppedBy, code } = await execute(prepared, steps, env, {
-    tell() {},
-    prefixOf: () => '',
-  });
-  if (stoppedBy) return code;
+  const executed = await execute(prepared, steps, { tell() {}, prefixOf: () => '' });
+  if (executed.stoppedBy) return executed.code;
+  const record = recordOf(executed);
   const skipBecause = allocation.job?.accounting === false ? 'this cluster keeps no accounting' : undefined;
   const { jobs } = judge(await evidenceOnRuns([record], PATIENCE_SECONDS, skipBecause));
   return probeChecks(record, jobs[0] as JobVerdict, allocation);
@@ -111,7 +109,7 @@ async function firstThatFits(
 ): Promise<Prepared | Refusal> {
   try {
     const request = await readRequest(cutCommandLine(words, options.separator).steps, options, []);
-    return await fitSteps(request, await discoverJob({ request, paper: {} }, env), env);
+    return await fitSteps(request, await discoverJob(request, env));
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return others.length > 0 ? firstThatFits(others, options, env) : error;

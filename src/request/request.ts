@@ -29,11 +29,8 @@ export interface Request {
   flags?: RawOption[];
   /** Under `--stream` the steps come from here, and `steps` is empty. */
   stream?: Stream;
-}
-
-export interface ParsedArguments {
-  request: Request;
-  paper: PaperOptions;
+  /** The nodes to plan for, in place of a job's. */
+  paper?: PaperOptions;
 }
 
 /** Reads the steps from wherever the command line says they are. */

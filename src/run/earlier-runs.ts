@@ -5,14 +5,16 @@ import { Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { arrayTaskIn, namesIndex, type ResumeScope } from '../campaign/arrays.ts';
-import type { CampaignRecords } from '../campaign/records.ts';
+import { CampaignRecords, recordPlaceOf } from '../campaign/records.ts';
 import { isInTurn, resumes } from '../campaign/rules.ts';
 import type { Recorded } from '../campaign/state.ts';
 import { CampaignHome } from '../record/home.ts';
 import { ownPidNamespace } from '../record/liveness.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import type { LogFault, ShareLog } from '../sharing/log.ts';
+import { diskFiles } from '../sharing/disk.ts';
+import { LogFault, ShareLog } from '../sharing/log.ts';
+import { shareFolderOf } from '../sharing/place.ts';
 
 /** The runs before this one, as far as it has reason to look at them. */
 export interface EarlierRuns {
@@ -45,20 +47,12 @@ export async function readEarlierRuns(request: Request, env: Environment, job?: 
 
   // The log is read before the journals, so that each end is learned from the one or the other.
   const shareLog = mayShare(request) ? await openShareLog(request, earlier, job) : undefined;
-  const { CampaignRecords, recordPlaceOf } = await import('../campaign/records.ts');
-  const records = await CampaignRecords.read(
-    recordPlaceOf(options['run-dir']),
-    shareLog?.log.holdings.journals,
-  );
+  const place = recordPlaceOf(options['run-dir']);
+  const records = await CampaignRecords.read(place, shareLog?.log.holdings.journals);
   for (const { lastAt, lag = 0 } of records.runs) home.hear(lastAt + lag);
   const lostRun = isResumed || options.skip ? heedDamage(records, isResumed) : undefined;
-  return {
-    ...earlier,
-    records,
-    recorded: records.seenFrom({ index: task?.index, scope }),
-    lostRun,
-    shareLog,
-  };
+  const recorded = records.seenFrom({ index: task?.index, scope });
+  return { ...earlier, records, recorded, lostRun, shareLog };
 }
 
 /** Names each damaged record. Returns the newest run that is lost, if that matters. */
@@ -81,11 +75,6 @@ async function openShareLog(
   { task, scope }: EarlierRuns,
   job?: Job,
 ): Promise<EarlierRuns['shareLog']> {
-  const [{ LogFault, ShareLog }, { diskFiles }, { shareFolderOf }] = await Promise.all([
-    import('../sharing/log.ts'),
-    import('../sharing/disk.ts'),
-    import('../sharing/place.ts'),
-  ]);
   const machine = job ? undefined : `${shortHostName()}-${ownPidNamespace()}`;
   const folder = shareFolderOf(options['run-dir'], { index: task?.index, scope, machine });
   const log = new ShareLog(folder, {

@@ -1,6 +1,5 @@
 import { Refusal } from '../base/errors.ts';
 import { maxOf } from '../base/lists.ts';
-import type { Environment } from '../base/tool.ts';
 import { learnLayouts, mayHaveNuma } from '../gpu/layout.ts';
 import { withGpuWatch } from '../gpu/measured.ts';
 import { GpuMeter } from '../gpu/meter.ts';
@@ -26,19 +25,14 @@ export interface RunGpus {
 }
 
 /** Looks at the nodes as far as the steps need that, and refuses what no GPU could ever hold. */
-export async function openGpus(
-  prepared: Runnable,
-  env: Environment,
-  say: (text: string) => void,
-): Promise<RunGpus> {
-  const { allocation, nodeSet } = prepared;
+export async function openGpus(prepared: Runnable, say: (text: string) => void): Promise<RunGpus> {
+  const { allocation, nodeSet, env } = prepared;
   const steps = (prepared.samples ?? prepared.steps).filter(({ tooLarge }) => !tooLarge);
-  const some = (holds: (step: Step) => unknown) => steps.some(holds);
   const probes = new GpuProbes(allocation, env);
   const meter = new GpuMeter(probes, nodeSet);
   const isMeasured = canSeeGpus(allocation, env);
-  const claimsMemory = some(({ shape }) => claimsGpuMemory(shape));
-  const daemons = some(({ shape }) => shape.mps) ? new Daemons(probes, say) : undefined;
+  const claimsMemory = steps.some(({ shape }) => claimsGpuMemory(shape));
+  const daemons = steps.some(({ shape }) => shape.mps) ? new Daemons(probes, say) : undefined;
   const watch = new GpuWatch(new GpuProbes(allocation, env), isMeasured || claimsMemory);
   const close = async () => {
     await Promise.all([daemons?.close(), watch.close()]);
@@ -46,14 +40,14 @@ export async function openGpus(
   };
   try {
     // On a workstation each GPU's compute mode is known already.
-    const needsModes = isMeasured && allocation.kind !== 'local' && some(({ shape }) => shape.isDealt);
+    const needsModes = isMeasured && allocation.kind !== 'local' && steps.some(({ shape }) => shape.isDealt);
     if (claimsMemory || daemons || needsModes) await meter.measure();
     await daemons?.survey(meter);
     if (claimsMemory) checkMemory(prepared, steps, meter, say);
     noteExclusiveGpus(prepared, steps, say);
     const isPinned = ({ shape, launcher }: Step) =>
       shape.hold === 'shared' && (allocation.kind !== 'local' || !['local', 'packed'].includes(launcher));
-    if (mayHaveNuma(allocation, env) && some(isPinned)) await learnLayouts(probes);
+    if (mayHaveNuma(allocation, env) && steps.some(isPinned)) await learnLayouts(probes);
     if (!claimsMemory && !daemons) await probes.close();
   } catch (error) {
     await close();

@@ -1,12 +1,13 @@
 // Runs that share steps settle through their log which of them has a step. This is for all others.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lineage } from '../base/step-names.ts';
-import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { countsFor } from '../campaign/arrays.ts';
 import type { Decision } from '../campaign/decide.ts';
 import type { Decisions } from '../campaign/decisions.ts';
 import { livenessOfRuns } from '../campaign/liveness.ts';
+import { awaitOrphans } from '../campaign/orphans.ts';
 import { type RunSummary, UNUSED_LINES } from '../campaign/records.ts';
 import { attemptOf, rivalsOf } from '../campaign/rivals.ts';
 import { pathsIn } from '../files/outputs.ts';
@@ -26,9 +27,8 @@ interface Obstacle {
  * on the same files. Returns whether it has waited for a live one, after which the records have changed.
  */
 export async function awaitOlderRuns(
-  { decisions, earlier: { records, task, scope }, prepared: { request } }: PreparedRun,
+  { decisions, earlier: { records, task, scope }, prepared: { request, env } }: PreparedRun,
   toDecide: readonly Decision[],
-  env: Environment,
   sharesWith: (run: RunSummary) => boolean = () => false,
 ): Promise<boolean> {
   const isOlder = (run: RunSummary) =>
@@ -42,10 +42,7 @@ export async function awaitOlderRuns(
       return run ? [{ run, attempt, isInTheWay }] : [];
     });
   const grace = request.stream ? 0 : request.options.grace;
-  const live =
-    unended.length > 0
-      ? await (await import('../campaign/orphans.ts')).awaitOrphans(unended, grace, env)
-      : [];
+  const live = unended.length > 0 ? await awaitOrphans(unended, grace, env) : [];
   const claims = new Set(live.map(({ attempt }) => attempt.claim));
   const running = unended.filter(({ attempt, isInTheWay }) => isInTheWay && claims.has(attempt.claim));
   const source =

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
 import { pathPart } from '../base/hash.ts';
+import { print, printJsonPieces } from '../base/output.ts';
 import { isSupport } from '../base/support.ts';
 import { say } from '../base/voice.ts';
 import { withPrograms } from '../launchers/preflight.ts';
@@ -8,48 +9,50 @@ import { launcherOf } from '../launchers/registry.ts';
 import { makePlan, type Planned } from '../placement/plan.ts';
 import { freePort } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
-import type { PlanView } from '../report/plan.ts';
+import { screenOf } from '../report/layout.ts';
+import { type PlanView, planJson, planLines } from '../report/plan.ts';
 import { resumeNotes, whyItRuns } from '../report/resuming.ts';
-import type { ParsedArguments } from '../request/request.ts';
+import type { Request } from '../request/request.ts';
 import { NoAllocation } from '../slurm/discover.ts';
 import { discoverJob } from './prepare.ts';
 import { prepareRun } from './prepare-run.ts';
 
-/** What a run of this request would do. Its notes are said on the way. */
-export async function planOf(parsed: ParsedArguments): Promise<PlanView> {
+/** Prints what a run of this request would do. */
+export async function printPlan(request: Request): Promise<number> {
+  const view = await planOf(request);
+  if (request.options.json) printJsonPieces(planJson(view));
+  else print(planLines(view, screenOf(process.stdout), request.options.verbose));
+  return 0;
+}
+
+/** The run's notes are said on the way. */
+async function planOf(request: Request): Promise<PlanView> {
   const env = { ...process.env };
-  const job = await discoverJob(parsed, env).catch(suggestPaper);
-  const { prepared, decisions } = await prepareRun(parsed.request, job, env);
+  const { prepared, decisions } = await prepareRun(
+    request,
+    await discoverJob(request, env).catch(suggestPaper),
+  );
   const { done, all, skipsDone } = decisions;
-  const { request, allocation, nodeSet, positions, notes, steps } = prepared;
-  const { options } = request;
+  const { allocation, nodeSet, positions, notes, steps } = prepared;
+  const { together, 'max-parallel': maxParallel } = request.options;
   // Nodes on paper may have other programs than this machine.
   const found = allocation.kind === 'paper' ? steps : withPrograms(steps, env, done);
   for (const note of [...notes, ...resumeNotes(decisions)]) say(note);
-  const plan = makePlan(found, nodeSet, {
-    positions,
-    done,
-    together: options.together,
-    maxParallel: options['max-parallel'],
-  });
+  const plan = makePlan(found, nodeSet, { positions, done, together, maxParallel });
 
   const ports = new Set<number>();
   const folder = resolve('.costep', 'plan');
   const launchOf = ({ step, placement }: Planned) => {
     const port = freePort(`${allocation.job?.id} ${step.name}`, ports);
     ports.add(port);
-    const stem = `${folder}/${pathPart(step.name)}`;
-    return launcherOf(step).describe({
+    const own = {
       step,
       placement,
-      allocation,
-      nodeSet,
-      env,
       port,
       serial: step.index,
-      hostfile: `${stem}.hosts`,
-      lone: request.lone,
-    });
+      hostfile: `${folder}/${pathPart(step.name)}.hosts`,
+    };
+    return launcherOf(step).describe({ ...own, allocation, nodeSet, env, lone: request.lone });
   };
   const whyRuns = ({ index }: Step) => {
     const decision = skipsDone && !isSupport(steps[index] as Step) ? all[index] : undefined;

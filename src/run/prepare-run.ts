@@ -31,30 +31,28 @@ const MOST_CLOCK_ERROR_SECONDS = 3600;
 export async function prepareRun(
   request: Request,
   job: Discovered,
-  env: Environment,
-  { sharesWithJobs = false } = {},
+  isOneOfJobs = false,
 ): Promise<PreparedRun> {
-  const earlier = await readEarlierRuns(request, env, job.allocation.job);
-  const decisions = await decideSteps(request, earlier, job.allocation, env);
+  const earlier = await readEarlierRuns(request, job.env, job.allocation.job);
+  const decisions = await decideSteps(request, earlier, job);
   const live = earlier.records?.runs.filter(({ liveness }) => liveness === 'alive') ?? [];
   const logs = logsToEmpty(decisions, (id) => live.some((run) => run.id === id));
   const isOtherJobs = ({ job: other, list }: (typeof live)[number]) =>
     list === decisions.list && other !== undefined && other.id !== job.allocation.job?.id;
-  if (sharesWithJobs || (mayShare(request) && live.some(isOtherJobs))) refuseLogOfSeveralJobs(decisions);
+  if (isOneOfJobs || (mayShare(request) && live.some(isOtherJobs))) refuseLogOfSeveralJobs(decisions);
   const leavesLargeSteps = request.options['max-idle'] !== undefined && mayShare(request);
   // With nothing to run and nobody to tell of its steps, a run has no use for their shapes.
   const isIdle = decisions.left === 0 && !earlier.shareLog?.log.holdings.members.size;
   const options = { ...request.options, 'resume-scope': earlier.scope };
   const toFit = { ...request, options, steps: isIdle ? [] : request.steps };
-  const prepared = await fitSteps(toFit, job, env, decisions.done, leavesLargeSteps);
+  const prepared = await fitSteps(toFit, job, decisions.done, leavesLargeSteps);
   return { prepared, earlier, decisions, logsToEmpty: logs };
 }
 
 async function decideSteps(
   request: Request,
   { home, task, recorded, lostRun }: EarlierRuns,
-  allocation: Allocation,
-  env: Environment,
+  { allocation, env }: Discovered,
 ): Promise<Decisions> {
   const { steps, stream } = request;
   const { job } = allocation;

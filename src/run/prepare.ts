@@ -21,7 +21,7 @@ import { describeAllocation, names } from '../report/resources.ts';
 import { describeMisfit, describeShortage } from '../report/shortage.ts';
 import { unlikeSrunNotes } from '../report/unlike-srun.ts';
 import { refuseTruncationByEachRank } from '../request/redirects.ts';
-import type { ParsedArguments, Request } from '../request/request.ts';
+import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { discover } from '../slurm/discover.ts';
 import { readHostfile } from '../slurm/hostfile.ts';
@@ -36,6 +36,7 @@ export interface Prepared extends Runnable {
 /** All that it takes to execute steps. A line of srun or mpirun has no more. */
 export interface Runnable {
   request: Pick<Request, 'options' | 'lone'>;
+  env: Environment;
   allocation: Allocation;
   nodeSet: NodeSet;
   steps: Step[];
@@ -48,6 +49,7 @@ export interface Runnable {
 
 /** What is found out before any step is looked at. */
 export interface Discovered {
+  env: Environment;
   allocation: Allocation;
   flavours: ReadonlyMap<string, string>;
   ownHosts?: string[];
@@ -55,7 +57,7 @@ export interface Discovered {
 
 /** With `given`, Slurm is not asked for the allocation. */
 export async function discoverJob(
-  { request, paper }: ParsedArguments,
+  request: Request,
   env: Environment,
   given?: Allocation,
 ): Promise<Discovered> {
@@ -63,23 +65,23 @@ export async function discoverJob(
   const wantsGpus = requests.some(
     (step) => asksForGpus(step) || !(request.lone || mentionsGpus(step.options)),
   );
-  const discovery = { ...paper, local: request.options.local, wantsGpus };
+  const discovery = { ...request.paper, local: request.options.local, wantsGpus };
+  const isArbitrary = requests.some(({ options }) => options.distribution.arbitrary && !options.nodelist);
   const [allocation, flavours, ownHosts] = await Promise.all([
     given ??
       discover(discovery, env).then(async (whole) =>
         env.COSTEP_CLAIM ? (await import('../record/nested.ts')).withinParent(whole, env) : whole,
       ),
     detectFlavours(requests),
-    readOwnHosts(requests, env),
+    isArbitrary && env.SLURM_HOSTFILE ? readHostfile(env.SLURM_HOSTFILE) : undefined,
   ]);
-  return { allocation, flavours, ownHosts };
+  return { env, allocation, flavours, ownHosts };
 }
 
 /** The steps in `passedOver` will not run, and so need not fit. With `leavesLargeSteps` none must. */
 export async function fitSteps(
   request: Request,
-  { allocation, flavours, ownHosts }: Discovered,
-  env: Environment,
+  { env, allocation, flavours, ownHosts }: Discovered,
   passedOver?: ReadonlySet<number>,
   leavesLargeSteps = false,
 ): Promise<Prepared> {
@@ -101,11 +103,11 @@ export async function fitSteps(
   const steps = fitting(all.filter(isOurs), allocation, nodeSet);
   refuseCrowding(steps, all, nodeSet);
   const prepared = {
-    ...{ request, allocation, nodeSet, steps: all, admit },
+    ...{ request, env, allocation, nodeSet, steps: all, admit },
     positions: queuePositions(all, nodeSet, request.ordered, request.options['max-parallel']),
     notes: [
       ...allocation.assumptions,
-      ...notesOn(steps, allocation),
+      ...ignoredOptionsNotes(steps, allocation),
       ...defaultsNotes(steps),
       ...gpuDefaultsNotes(steps, allocation, request.lone),
       ...unlikeSrunNotes(steps, request.lone, { allocation, nodeSet, env }),
@@ -153,22 +155,10 @@ export function checkTogether(
   );
 }
 
-async function readOwnHosts(
-  steps: StepRequest[],
-  { SLURM_HOSTFILE: file }: Environment,
-): Promise<string[] | undefined> {
-  if (!file || !steps.some(({ options }) => options.distribution.arbitrary && !options.nodelist))
-    return undefined;
-  return readHostfile(file);
-}
-
-function notesOn(steps: Step[], { kind }: Allocation): string[] {
+function ignoredOptionsNotes(steps: Step[], { kind }: Allocation): string[] {
   const ignored = unique(
     steps.flatMap(({ launcher, options }) => (launcher === 'local' ? (options['launcher-arg'] ?? []) : [])),
   ).filter((word) => !word.startsWith('--kill-on-bad-exit'));
-  return [
-    ...(kind === 'local' && ignored.length > 0
-      ? [`there is no srun here, so ${listed(ignored)} ${ignored.length > 1 ? 'have' : 'has'} no effect`]
-      : []),
-  ];
+  if (kind !== 'local' || ignored.length === 0) return [];
+  return [`there is no srun here, so ${listed(ignored)} ${ignored.length > 1 ? 'have' : 'has'} no effect`];
 }

@@ -38,11 +38,13 @@ export async function openRecord(prepared: Runnable, steps: RecordedSteps): Prom
     .toString(36)
     .padStart(6, '0');
   const header = headerOf(prepared, steps);
+  const { cwd } = header;
   const chosen = request.options['run-dir'];
   const open = async (folder: string) => {
     if (request.options.requeue) checkRequeueFolder(folder);
     const file = chosen || series ? await journalFor(folder, header) : join(folder, JOURNAL);
-    const journal = new Journal(file, runId, { ...header, recordedIn: placeIn(header.cwd, folder) });
+    const recordedIn = cwd && folder.startsWith(`${cwd}/`) ? folder.slice(cwd.length + 1) : undefined;
+    const journal = new Journal(file, runId, { ...header, recordedIn });
     // One node at a time writes a shared folder's plan, as it does its first journal.
     if (!series && basename(file) === JOURNAL) writePlan(folder, prepared, steps);
     return journal;
@@ -53,10 +55,6 @@ export async function openRecord(prepared: Runnable, steps: RecordedSteps): Prom
   return open(resolve(chosen)).catch((error) => {
     throw refusal(resolve(chosen), error);
   });
-}
-
-function placeIn(cwd: string | undefined, folder: string): string | undefined {
-  return cwd && folder.startsWith(`${cwd}/`) ? folder.slice(cwd.length + 1) : undefined;
 }
 
 async function openInFirstRoot(name: string, open: (folder: string) => Promise<Journal>): Promise<Journal> {
@@ -116,22 +114,11 @@ function writePlan(folder: string, prepared: Runnable, { done, partial }: Record
   const { together, 'max-parallel': maxParallel } = request.options;
   const toRun = steps.filter(({ index }) => !done.has(index));
   const isLong = partial && partial.length < toRun.length ? () => true : isPacked;
-  const omitted = toRun
-    .filter(isLong)
-    .slice(MOST_PLANNED)
-    .map(({ index }) => index);
-  const plan = makePlan(steps, nodeSet, {
-    positions,
-    done: new Set([...done, ...omitted]),
-    together,
-    maxParallel,
-  });
-  const text = JSON.stringify({
-    version: 1,
-    steps: plan.steps.map(plannedJson),
-    omitted: omitted.length || undefined,
-  });
-  writeFileSync(join(folder, 'plan.json'), `${text}\n`, { mode: 0o600 });
+  const omitted = toRun.filter(isLong).slice(MOST_PLANNED);
+  const passedOver = new Set([...done, ...omitted.map(({ index }) => index)]);
+  const plan = makePlan(steps, nodeSet, { positions, done: passedOver, together, maxParallel });
+  const json = { version: 1, steps: plan.steps.map(plannedJson), omitted: omitted.length || undefined };
+  writeFileSync(join(folder, 'plan.json'), `${JSON.stringify(json)}\n`, { mode: 0o600 });
 }
 
 function refusal(folder: string, error: unknown): unknown {

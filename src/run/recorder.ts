@@ -1,5 +1,6 @@
 import { foldHosts } from '../base/hostlist.ts';
 import { range } from '../base/lists.ts';
+import { toThousandths } from '../base/units.ts';
 import type { Ended, EngineEvent } from '../engine/events.ts';
 import type { Assignment } from '../engine/ports.ts';
 import { mapsItself } from '../launchers/mpirun/call.ts';
@@ -43,28 +44,27 @@ const DESCRIPTIONS_A_LINE = 500;
 
 /** Writes the engine's events into the journal. A step that the journal does not have yet is added first. */
 export class Recorder {
-  /** The index in the journal of each step that is there, where the two can differ. */
-  private readonly positions?: Map<number, number>;
+  /** The index of each step that the journal has, in the journal's order. */
+  private readonly indexes: number[] = [];
+  /** The reverse: each such step's place in the journal, by its index. */
+  private readonly positions: number[] = [];
 
   constructor(
     private readonly journal: Journal,
     private readonly steps: RecordedSteps,
   ) {
-    const { partial, recorded } = steps;
-    const inHeader = partial ?? range(recorded.length);
-    if (partial) this.positions = new Map(partial.map((index, position) => [index, position]));
-    this.describe(0, inHeader);
+    const inHeader = steps.partial ?? range(steps.recorded.length);
+    const from = inHeader.length;
+    this.enter(inHeader);
     journal.onRestored = () => {
       // A reader passes over the steps that it has. The run with the whole list has been deleted too.
-      const later = (this.positions ? [...this.positions.keys()] : range(recorded.length)).slice(
-        inHeader.length,
-      );
-      if (later.length > 0)
-        journal.add({ type: 'added', from: inHeader.length, steps: rowsOf(steps, later) });
-      this.addMissing(range(recorded.length));
+      const later = this.indexes.slice(from);
+      if (later.length > 0) journal.add({ type: 'added', from, steps: rowsOf(steps, later) });
+      this.addMissing(range(steps.recorded.length));
     };
   }
 
+  /** Each entry has its cause as a tagged value beside the text. */
   hear(event: EngineEvent): void {
     const { journal, steps } = this;
     if (event.type === 'launched') {
@@ -73,9 +73,25 @@ export class Recorder {
     } else if (event.type === 'ended') {
       const finish = event.claim ? steps.atEnd?.(event.step) : undefined;
       journal.add(Object.assign(ended(event, this.positionOf(event.step)), finish), event.at);
-    } else {
-      if (event.type === 'skipped') this.addMissing(event.steps.map(({ index }) => index));
-      for (const entry of entriesFor(event, (step) => this.positionOf(step))) journal.add(entry);
+    } else if (event.type === 'begun') {
+      const { assignment, stepId, output } = event;
+      const waited = toThousandths(event.waitedSeconds);
+      journal.add({ type: 'begun', claim: assignment.claim, stepId, output, waited });
+    } else if (event.type === 'witnessed') {
+      journal.add({ type: 'witnessed', claim: event.assignment.claim, ranks: event.ranks });
+    } else if (event.type === 'requeued') {
+      const { assignment, cause } = event;
+      const reason = 'reason' in cause ? cause.reason : describeCause(cause);
+      journal.add({ type: 'refused', claim: assignment.claim, reason, cause });
+    } else if (event.type === 'waiting') {
+      const { step, wait } = event;
+      const reason = describeWait(step, wait);
+      journal.add({ type: 'waiting', step: this.positionOf(step), reason, cause: { kind: wait.kind } });
+    } else if (event.type === 'skipped') {
+      const skipped = skippedAfter(event.because);
+      const outcome = { ...skipped, detail: describeCause(skipped.cause) };
+      this.addMissing(event.steps.map(({ index }) => index));
+      for (const step of event.steps) journal.add({ type: 'ended', step: this.positionOf(step), outcome });
     }
   }
 
@@ -83,7 +99,7 @@ export class Recorder {
   add(identities: StepIdentity[]): void {
     const from = this.steps.recorded.length;
     this.steps.recorded.push(...identities);
-    this.write(from, range(identities.length, from));
+    this.addMissing(range(identities.length, from));
   }
 
   indexesOf(keys: readonly string[]): number[] {
@@ -93,37 +109,30 @@ export class Recorder {
 
   /** By their places in the journal. */
   stepsAt(positions: readonly number[]): StepIdentity[] {
-    const indexes = this.positions && positions.length > 0 ? [...this.positions.keys()] : undefined;
-    return positions.flatMap((position) => this.steps.recorded[indexes?.[position] ?? position] ?? []);
+    return positions.flatMap((position) => this.steps.recorded[this.indexes[position] ?? -1] ?? []);
   }
 
   private positionOf({ index }: Step): number {
-    if (!this.positions) return index;
-    this.addMissing([index]);
-    return this.positions.get(index) as number;
+    if (this.positions[index] === undefined) this.addMissing([index]);
+    return this.positions[index] as number;
   }
 
   private addMissing(indexes: number[]): void {
-    const { positions } = this;
-    const missing = indexes.filter((index) => positions && !positions.has(index));
-    if (!positions || missing.length === 0) return;
-    this.write(positions.size, missing);
-    for (const index of missing) positions.set(index, positions.size);
+    const missing = indexes.filter((index) => this.positions[index] === undefined);
+    if (missing.length === 0) return;
+    this.journal.add({ type: 'added', from: this.indexes.length, steps: rowsOf(this.steps, missing) });
+    this.enter(missing);
   }
 
-  private write(from: number, indexes: number[]): void {
-    this.journal.add({ type: 'added', from, steps: rowsOf(this.steps, indexes) });
-    this.describe(from, indexes);
-  }
-
-  /** A step that will not run has been described by the run that did run it. */
-  private describe(first: number, indexes: readonly number[]): void {
+  /** Notes the places of steps that have been written, and describes them. One that is done was described by its own run. */
+  private enter(indexes: readonly number[]): void {
+    for (const index of indexes) this.positions[index] = this.indexes.push(index) - 1;
     const { describe, done } = this.steps;
     if (!describe) return;
-    const toRun = [...indexes.entries()].filter(([, index]) => !done.has(index));
+    const toRun = indexes.filter((index) => !done.has(index));
     for (let from = 0; from < toRun.length; from += DESCRIPTIONS_A_LINE) {
       const part = toRun.slice(from, from + DESCRIPTIONS_A_LINE);
-      const steps = descriptionRows(part.map(([at, index]) => [first + at, describe(index)]));
+      const steps = descriptionRows(part.map((index) => [this.positions[index] as number, describe(index)]));
       this.journal.add({ type: 'described', steps });
     }
   }
@@ -138,55 +147,6 @@ export function rowsOf(
     const row = rowAt?.(index) ?? (recorded[index] as RecordedStep);
     return partial ? { ...row, after: undefined, afterAny: undefined } : row;
   });
-}
-
-/** Each has its cause as a tagged value beside the text. */
-function entriesFor(event: EngineEvent, positionOf: (step: Step) => number): Entry[] {
-  switch (event.type) {
-    case 'begun': {
-      const { assignment, stepId, output, waitedSeconds } = event;
-      return [
-        {
-          type: 'begun',
-          claim: assignment.claim,
-          stepId,
-          output,
-          waited: Math.round(waitedSeconds * 1000) / 1000,
-        },
-      ];
-    }
-    case 'witnessed':
-      return [{ type: 'witnessed', claim: event.assignment.claim, ranks: event.ranks }];
-    case 'requeued': {
-      const { assignment, cause } = event;
-      return [
-        {
-          type: 'refused',
-          claim: assignment.claim,
-          reason: 'reason' in cause ? cause.reason : describeCause(cause),
-          cause,
-        },
-      ];
-    }
-    case 'waiting': {
-      const { step, wait } = event;
-      return [
-        {
-          type: 'waiting',
-          step: positionOf(step),
-          reason: describeWait(step, wait),
-          cause: { kind: wait.kind },
-        },
-      ];
-    }
-    case 'skipped': {
-      const skipped = skippedAfter(event.because);
-      const outcome = { ...skipped, detail: describeCause(skipped.cause) };
-      return event.steps.map((step) => ({ type: 'ended', step: positionOf(step), outcome }));
-    }
-    default:
-      return [];
-  }
 }
 
 function launched(

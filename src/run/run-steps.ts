@@ -7,8 +7,7 @@ import { maxOf } from '../base/lists.ts';
 import { signalCode } from '../base/signals.ts';
 import { isSupport } from '../base/support.ts';
 import { now } from '../base/timers.ts';
-import type { Environment } from '../base/tool.ts';
-import { say, sayIfSlow } from '../base/voice.ts';
+import { sayIfSlow } from '../base/voice.ts';
 import { type Action, type Decision, isOutdated, recordedStepOf } from '../campaign/decide.ts';
 import { Progress } from '../campaign/progress.ts';
 import { rangesOf } from '../campaign/ranges.ts';
@@ -18,10 +17,12 @@ import { RunFiles } from '../files/run-files.ts';
 import { lineOf } from '../launchers/shell-line.ts';
 import { UnmatchedPatterns } from '../report/results/patterns.ts';
 import { cleanStartNote } from '../report/resuming.ts';
-import { type Attachment, type Executed, execute, type LiveRun, type Reporter } from './execute.ts';
+import { type Executed, execute, type Reporter } from './execute.ts';
+import type { Attachment, LiveRun } from './live-run.ts';
 import type { PreparedRun } from './prepare-run.ts';
 import type { RecordedSteps } from './recorder.ts';
 import type { Sharing } from './sharing.ts';
+import { feedStream } from './stream.ts';
 
 /** A shorter list is written out in every run. */
 const LEAST_REFERRED_STEPS = 1000;
@@ -29,8 +30,7 @@ const LEAST_REFERRED_STEPS = 1000;
 export async function runSteps(
   run: PreparedRun,
   sharing: Sharing | undefined,
-  env: Environment,
-  reporter: Reporter,
+  reporter: Required<Reporter>,
   first: Attachment[],
 ): Promise<Executed> {
   const { prepared, decisions, earlier } = run;
@@ -42,9 +42,9 @@ export async function runSteps(
     sources: [...decisions.sources.keys()],
     stopOn: options['stop-on'],
     resumes: decisions.skipsDone,
-    onCleaned: (step) => options.quiet || (reporter.say ?? say)(cleanStartNote(step.name)),
+    onCleaned: (step) => options.quiet || reporter.say(cleanStartNote(step.name)),
   });
-  const steps = recordedStepsOf(run, progress, files, env, sharing);
+  const steps = recordedStepsOf(run, progress, files, sharing);
   const open: Attachment = async (live) => {
     for (const listener of [progress.hear, fileListener(files), unmatched.hear.bind(unmatched)])
       live.subscribe(listener);
@@ -57,14 +57,13 @@ export async function runSteps(
     };
   };
   const attachments = [...first, open];
-  if (stream) attachments.push((await import('./stream.ts')).feedStream(stream, run, files, env));
-  const executed = await execute(prepared, steps, env, reporter, {
+  if (sharing) attachments.unshift(sharing.join(progress, files, steps.header?.source ?? decisions.list));
+  if (stream) attachments.push(feedStream(stream, run, files));
+  const executed = await execute(prepared, steps, reporter, {
     ...{ attachments, files, statesBefore: progress.statesBefore },
-    share:
-      sharing && ((live) => sharing.member(live, progress, files, steps.header?.source ?? decisions.list)),
     finishing: () => sayIfSlow('reading the last inputs, to know them again', files.finishHashing()),
   });
-  for (const line of unmatched.lines()) reporter.say?.(line);
+  for (const line of unmatched.lines()) reporter.say(line);
   if (executed.leftIdle) executed.code = EXIT.leftToOthers;
   else if (executed.code === 0 && isSpoiltByCancel(decisions.all)) executed.code = signalCode('SIGTERM');
   return executed;
@@ -81,7 +80,6 @@ function recordedStepsOf(
   { prepared, decisions, earlier }: PreparedRun,
   progress: Progress,
   files: RunFiles,
-  env: Environment,
   sharing?: Sharing,
 ): RecordedSteps {
   const { source, stream } = prepared.request;
@@ -100,7 +98,7 @@ function recordedStepsOf(
     header: {
       ...{ cwd: view.cwd, firstCwd: view.firstCwd, variant: view.variant, list },
       lag: earlier.home.lag || undefined,
-      modules: env.LOADEDMODULES?.split(':').filter(Boolean),
+      modules: prepared.env.LOADEDMODULES?.split(':').filter(Boolean),
       source: origin && grounds.firstName(origin),
       toRun: stream ? undefined : (rangesOf(toRun.map(({ step }) => step.index)) ?? ''),
       resumes: decisions.skipsDone || undefined,

@@ -1,74 +1,61 @@
 import { setTimeout } from 'node:timers/promises';
 import { signalCode } from '../base/signals.ts';
 import { isSupport } from '../base/support.ts';
-import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { count } from '../base/words.ts';
-import type { Decisions } from '../campaign/decisions.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
 import { screenOf, stepColour } from '../report/layout.ts';
 import { LiveReport } from '../report/live.ts';
 import { describeAllocation, names } from '../report/resources.ts';
 import { resumeNotes } from '../report/resuming.ts';
-import type { RunOptions } from '../request/options/table.ts';
-import type { ParsedArguments, Request } from '../request/request.ts';
+import type { Request } from '../request/request.ts';
 import { conclude } from './conclude.ts';
-import type { Attachment, Reporter } from './execute.ts';
-import { type Discovered, discoverJob, type Prepared } from './prepare.ts';
+import type { Reporter } from './execute.ts';
+import { resumeCommandOf, warnOfStepLimit, warnOfTimeLimit } from './limits.ts';
+import type { Attachment } from './live-run.ts';
+import { awaitOlderRuns } from './older-runs.ts';
+import { type Discovered, discoverJob } from './prepare.ts';
 import { type PreparedRun, prepareRun } from './prepare-run.ts';
-import type { Requeuer } from './requeue/requeuer.ts';
+import { leaveSubmittedJob } from './requeue/leave.ts';
+import { Requeuer } from './requeue/requeuer.ts';
 import { runSteps } from './run-steps.ts';
-import type { Sharing } from './sharing.ts';
+import { openSharing } from './sharing.ts';
 
 /** One run from start to end. Returns the exit code. */
-export async function runRequest(parsed: ParsedArguments): Promise<number> {
+export async function runRequest(request: Request): Promise<number> {
   const env = { ...process.env };
-  const { request } = parsed;
   const { options, lone } = request;
   const handOverStop = leaveOn(options['stop-on']);
   for (const path of [options.report, options.html]) if (path) checkWritable(path);
-  const job = await discoverJob(parsed, env);
-  const { run, sharing, requeuer } = await prepareInTurn(request, job, env);
-  const { prepared, decisions } = run;
+  const { run, sharing, requeuer } = await prepareInTurn(request, await discoverJob(request, env));
 
-  const resumeCommand = env.COSTEP_SUBMITTED_JOB ? 'the same costep submit again' : resumeCommandOf(options);
-  const live = new LiveReport({ lone, options, resumeCommand });
-  const reporter = reporterOf(prepared, decisions, live, resumeCommand);
-  const attachments = [handOverStop, ...(requeuer ? [requeuer.stopInTime] : [])];
-  const executed = await runSteps(run, sharing, env, reporter, attachments).finally(() => live.close());
+  const live = new LiveReport({ lone, options, resumeCommand: resumeCommandOf(options, env) });
+  const attachments = [warnOfStepLimit, warnOfTimeLimit, handOverStop];
+  if (requeuer) attachments.push(requeuer.stopInTime);
+  const executed = await runSteps(run, sharing, reporterOf(run, live), attachments).finally(() =>
+    live.close(),
+  );
   if (executed.stoppedBy?.kind === 'closed-pipe') return executed.code;
   // The verdict reads the record. With the steps still in memory, a long run would peak there.
-  for (const { steps } of [request, prepared]) steps.length = 0;
+  for (const { steps } of [request, run.prepared]) steps.length = 0;
   // Closed pipes and watchers still lead to the engine until the event loop has turned.
   await setTimeout();
   try {
-    const code = await conclude(executed, prepared, decisions, live, resumeCommand);
-    if (!env.COSTEP_SUBMITTED_JOB) return code;
-    return await (await import('./requeue/leave.ts')).leaveSubmittedJob(executed, prepared, env, code);
+    return await leaveSubmittedJob(executed, run.prepared, await conclude(executed, run));
   } finally {
     await requeuer?.requeueIfDue(executed);
   }
 }
 
 /** Prepares the run again after each wait for an older one, whose results it must then judge. */
-async function prepareInTurn(
-  request: Request,
-  job: Discovered,
-  env: Environment,
-): Promise<{ run: PreparedRun; sharing?: Sharing; requeuer?: Requeuer }> {
+async function prepareInTurn(request: Request, job: Discovered) {
   for (;;) {
-    const run = await prepareRun(request, job, env);
-    const requeuer = request.options.requeue
-      ? (await import('./requeue/requeuer.ts')).Requeuer.open(run.prepared, env)
-      : undefined;
-    run.prepared.steps = withPrograms(run.prepared.steps, env, run.decisions.done);
-    const sharing = run.earlier.shareLog && (await import('./sharing.ts')).openSharing(run, env);
-    const hasWaited =
-      run.earlier.records &&
-      (await (
-        await import('./older-runs.ts')
-      ).awaitOlderRuns(run, run.decisions.all, env, sharing?.sharesWith));
-    if (!hasWaited) return { run, sharing, requeuer };
+    const run = await prepareRun(request, job);
+    const { prepared, decisions } = run;
+    const requeuer = request.options.requeue ? Requeuer.open(prepared) : undefined;
+    prepared.steps = withPrograms(prepared.steps, job.env, decisions.done);
+    const sharing = openSharing(run);
+    if (!(await awaitOlderRuns(run, decisions.all, sharing?.sharesWith))) return { run, sharing, requeuer };
   }
 }
 
@@ -82,27 +69,13 @@ function leaveOn(signal?: NodeJS.Signals): Attachment {
   return () => void (signal && process.off(signal, leave));
 }
 
-/** It never repeats the command line, which may hold a secret. In another job `--rerun` would act once more. */
-function resumeCommandOf({ resume, requeue, rerun, keep }: RunOptions): string {
-  const changes = [!resume && !requeue && !keep && 'with --resume', rerun && 'without --rerun'].filter(
-    Boolean,
-  );
-  return `the same command ${changes.join(' and ') || 'again'}`;
-}
-
-function reporterOf(
-  prepared: Prepared,
-  decisions: Decisions,
-  live: LiveReport,
-  resumeCommand: string,
-): Reporter {
+function reporterOf({ prepared, decisions }: PreparedRun, live: LiveReport): Required<Reporter> {
   const { allocation, request, steps } = prepared;
   const outputScreen = screenOf(process.stdout);
   return {
     tell: (event) => live.tell(event),
     prefixOf: (step) => `${stepColour(outputScreen, step.index)(`[${step.name}]`)} `,
     say: (text) => live.say(text),
-    resumeCommand,
     starting(tally) {
       for (const note of [...prepared.notes, ...(request.stream ? [] : resumeNotes(decisions))]) say(note);
       const toRun = decisions.left;

@@ -1,6 +1,5 @@
 import { EXIT, Refusal } from '../base/errors.ts';
 import { systemClock } from '../base/timers.ts';
-import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { livenessOfRuns } from '../campaign/liveness.ts';
 import type { Progress } from '../campaign/progress.ts';
@@ -12,7 +11,7 @@ import { buryRun } from '../sharing/deaths.ts';
 import { checkShareFolder } from '../sharing/disk.ts';
 import { LogFault, type ShareLog } from '../sharing/log.ts';
 import { ShareMember } from '../sharing/member.ts';
-import type { LiveRun } from './execute.ts';
+import type { Attachment } from './live-run.ts';
 import type { PreparedRun } from './prepare-run.ts';
 import { isSubmitted } from './requeue/submitted-job.ts';
 
@@ -23,14 +22,12 @@ export interface Sharing {
   hasCompany: boolean;
   /** Whether that run goes on, and will share its steps with this one. */
   sharesWith(run: RunSummary): boolean;
-  member(run: LiveRun, progress: Progress, files: RunFiles, campaign: string): ShareMember;
+  /** Makes the run a member of the log. */
+  join(progress: Progress, files: RunFiles, campaign: string): Attachment;
 }
 
 /** Nothing where the run has no step to run and nobody to tell so, or the file system cannot share. */
-export function openSharing(
-  { earlier, decisions, prepared }: PreparedRun,
-  env: Environment,
-): Sharing | undefined {
+export function openSharing({ earlier, decisions, prepared }: PreparedRun): Sharing | undefined {
   const { log, fault } = earlier.shareLog ?? {};
   if (!log || (decisions.left === 0 && (fault || log.holdings.members.size === 0))) return undefined;
   const { members } = log.holdings;
@@ -43,34 +40,36 @@ export function openSharing(
     throw new Refusal(notSharedNote(log.folder, obstacle));
   if (obstacle && earlier.scope === 'shared') say(notSharedNote(log.folder, obstacle));
   if (obstacle) return undefined;
-  const { options } = prepared.request;
   const isInJob = prepared.allocation.job !== undefined;
   // One that has yet to join the log will find this one there.
   const sharesWith = ({ id, shares, liveness, job }: RunSummary) =>
-    members.has(id) || (Boolean(shares) && liveness !== 'gone' && (job !== undefined) === isInJob);
-  return {
-    log,
-    sharesWith: (run) => run.liveness !== 'gone' && sharesWith(run),
-    hasCompany: runs.some((run) => run.liveness !== 'gone' && sharesWith(run)),
-    member: ({ engine, journal, reporter, queue, prepared: { steps } }, progress, files, campaign) =>
-      new ShareMember({
-        ...{ log, engine, journal, progress, files, steps, queue, describeEnd, livenessOfRuns },
-        clock: systemClock,
-        random: Math.random,
-        home: earlier.home,
-        about: { campaign, isSubmitted: isSubmitted(env) || undefined },
-        bury: (member) => buryRun(member, log.holdings.heldBy(member.run), options.grace, env),
-        maxIdle: options['max-idle'],
-        earlierRun: earlier.scope === 'shared' ? (id) => earlier.records?.run(id) : undefined,
-        tell(notice) {
-          if (notice.kind !== 'company' || !options.quiet) (reporter.say ?? say)(describeNotice(notice));
-        },
-        onFault(fault) {
-          const { reason, repair } = describeFault(fault, log.folder);
-          engine.halt(fault.path, reason, repair);
-        },
-      }),
+    liveness !== 'gone' && (members.has(id) || (Boolean(shares) && (job !== undefined) === isInJob));
+  const join: Sharing['join'] = (progress, files, campaign) => async (run) => {
+    const { engine, journal, steps, queue, env } = run;
+    const { options } = run.request;
+    const member = new ShareMember({
+      ...{ log, engine, journal, progress, files, steps, queue, describeEnd, livenessOfRuns },
+      clock: systemClock,
+      random: Math.random,
+      home: earlier.home,
+      about: { campaign, isSubmitted: isSubmitted(env) || undefined },
+      bury: (dead) => buryRun(dead, log.holdings.heldBy(dead.run), options.grace, env),
+      maxIdle: options['max-idle'],
+      earlierRun: earlier.scope === 'shared' ? (id) => earlier.records?.run(id) : undefined,
+      tell(notice) {
+        if (notice.kind !== 'company' || !options.quiet) run.say(describeNotice(notice));
+      },
+      onFault(fault) {
+        const { reason, repair } = describeFault(fault, log.folder);
+        engine.halt(fault.path, reason, repair);
+      },
+    });
+    run.member = member;
+    run.subscribe((event) => member.hear(event));
+    await member.join();
+    return undefined;
   };
+  return { log, sharesWith, hasCompany: runs.some(sharesWith), join };
 }
 
 function refusalFor(fault: LogFault, { folder }: ShareLog): Refusal {

@@ -1,13 +1,13 @@
 import { basename } from 'node:path';
 import { readIfThere } from '../base/files.ts';
-import type { Attachment } from './execute.ts';
+import type { Attachment } from './live-run.ts';
 
 const STOPPING: NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 const PASSED_ON: NodeJS.Signals[] = ['SIGUSR1', 'SIGUSR2'];
 
 /** Turns this process's signals into a stop, or passes them on. */
-export const handleSignals: Attachment = ({ engine, prepared }) => {
-  const { 'stop-on': stopOn } = prepared.request.options;
+export const handleSignals: Attachment = ({ engine, request }) => {
+  const { 'stop-on': stopOn } = request.options;
   const handle = (signal: NodeJS.Signals) => {
     if (signal === 'SIGHUP' && signal !== stopOn && isUnderNohup) return;
     if (signal === stopOn || STOPPING.includes(signal)) engine.stop({ kind: 'signal', signal });

@@ -2,8 +2,6 @@ import { EXIT, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { BASH } from '../base/shell.ts';
 import { after } from '../base/timers.ts';
-import type { Environment } from '../base/tool.ts';
-import { say } from '../base/voice.ts';
 import { number } from '../base/words.ts';
 import type { Decision } from '../campaign/decide.ts';
 import type { RunFiles } from '../files/run-files.ts';
@@ -11,7 +9,7 @@ import { withPrograms } from '../launchers/preflight.ts';
 import type { Step } from '../placement/step.ts';
 import type { StreamedCommand } from '../request/command-stream.ts';
 import type { Stream } from '../request/stream.ts';
-import type { Attachment, LiveRun } from './execute.ts';
+import type { Attachment, LiveRun } from './live-run.ts';
 import { awaitOlderRuns } from './older-runs.ts';
 import type { PreparedRun } from './prepare-run.ts';
 
@@ -20,14 +18,9 @@ const MOST_QUEUED = 1000;
 const FIRST_NOTICE_SECONDS = 3;
 
 /** Submits each line as it arrives, and keeps the run open until the input has ended. */
-export function feedStream(
-  stream: Stream,
-  campaign: PreparedRun,
-  files: RunFiles,
-  env: Environment,
-): Attachment {
+export function feedStream(stream: Stream, campaign: PreparedRun, files: RunFiles): Attachment {
   return (run) => {
-    const feeder = new Feeder(stream, campaign, files, env, run);
+    const feeder = new Feeder(stream, campaign, files, run);
     void feeder.feed().finally(run.keepOpen());
     return () => feeder.close();
   };
@@ -44,7 +37,6 @@ class Feeder {
     private readonly stream: Stream,
     private readonly campaign: PreparedRun,
     private readonly files: RunFiles,
-    private readonly env: Environment,
     private readonly run: LiveRun,
   ) {
     run.subscribe(({ type }) => {
@@ -58,7 +50,7 @@ class Feeder {
     this.noticeIdleness();
     try {
       for await (const command of stream.commands()) if (!(await this.take(command))) return;
-      if (this.nextIndex === 0 && !this.isClosed) this.say(`${stream.name} ended with no command`);
+      if (this.nextIndex === 0 && !this.isClosed) this.run.say(`${stream.name} ended with no command`);
     } catch (error) {
       if (this.isClosed) return;
       if (!isSystemError(error)) throw error;
@@ -77,7 +69,7 @@ class Feeder {
     const steps = this.stepsOf(command);
     if (this.nextIndex + steps.length > LIMITS.steps) {
       const why = `${command.place}: this is past the limit of ${number(LIMITS.steps)} steps, so no more is read. Split the run.`;
-      this.say(why);
+      this.run.say(why);
       await this.submit([this.failing(command.label, why)]);
       return false;
     }
@@ -93,7 +85,7 @@ class Feeder {
   private stepsOf(command: StreamedCommand): Step[] {
     try {
       const steps = this.stream.expand(command);
-      return withPrograms(this.run.prepared.admit?.(steps) ?? [], this.env);
+      return withPrograms(this.run.admit?.(steps) ?? [], this.run.env);
     } catch (error) {
       if (error instanceof Refusal) return [this.failing(command.label, error.message)];
       throw error;
@@ -102,32 +94,16 @@ class Feeder {
 
   /** A step that says why and fails, so that it is counted, recorded and reported as any other failure is. */
   private failing(name = 'line', why: string): Step {
-    const sample = this.run.prepared.samples?.[0] as Step;
+    const { values, templates, templateDigest, ...sample } = (this.run.samples ?? [])[0] as Step;
+    const { reads, writes, checkpoint, output, error, ...options } = sample.options;
     const command = [BASH, '--norc', '-c', `printf '%s\\n' "$0" >&2; exit ${EXIT.refused}`, why];
-    const options = {
-      ...sample.options,
-      retries: 0,
-      reads: undefined,
-      writes: undefined,
-      checkpoint: undefined,
-      output: undefined,
-      error: undefined,
-    };
-    return {
-      ...sample,
-      name,
-      command,
-      options,
-      values: undefined,
-      templates: undefined,
-      templateDigest: undefined,
-    };
+    return { ...sample, name, command, options: { ...options, retries: 0 } };
   }
 
   private async submit(steps: Step[]): Promise<void> {
     const { campaign, run } = this;
     const added = steps.map((step) => this.decide({ ...step, index: this.nextIndex++ }));
-    await awaitOlderRuns(campaign, added, this.env);
+    await awaitOlderRuns(campaign, added);
     if (this.isClosed) return;
     run.recorder.add(added.map(({ identity }) => identity));
     const { amendments, renames } = campaign.decisions.amender.take();
@@ -153,13 +129,9 @@ class Feeder {
     this.cancelNotice = after(this.noticeSeconds, () => {
       const { engine, tally } = this.run;
       if (engine.queued > 0 || tally.running.size > 0) return;
-      this.say(`nothing is running; waiting for the next line of ${this.stream.name}, or its end`);
+      this.run.say(`nothing is running; waiting for the next line of ${this.stream.name}, or its end`);
       this.noticeSeconds *= 10;
       this.noticeIdleness();
     });
-  }
-
-  private say(text: string): void {
-    (this.run.reporter.say ?? say)(text);
   }
 }

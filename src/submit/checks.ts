@@ -41,10 +41,8 @@ export async function prepareOnPaper(
   const steps = request.steps.map(onAnyNodes);
   const allocation = { ...jobOnPaper(given, target), assumptions: [JOB_AS_ASKED] };
   const anywhere = { ...request, steps };
-  const job = await discoverJob({ request: anywhere, paper: {} }, env, allocation);
-  const { prepared, decisions } = await prepareRun(anywhere, job, env, {
-    sharesWithJobs: hasSeveralJobs(submission),
-  });
+  const job = await discoverJob(anywhere, env, allocation);
+  const { prepared, decisions } = await prepareRun(anywhere, job, hasSeveralJobs(submission));
   withPrograms(prepared.steps, env, decisions.done);
   const toRun = steps.filter(({ index }) => !decisions.done.has(index));
   refuseBeyondTimeLimit(toRun, given('time') ?? '');

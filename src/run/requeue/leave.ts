@@ -1,5 +1,4 @@
 import { EXIT } from '../../base/errors.ts';
-import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
 import { count } from '../../base/words.ts';
 import { dismissPendingTasks } from '../../slurm/queue.ts';
@@ -12,8 +11,7 @@ import { isSubmitted } from './submitted-job.ts';
 /** Ends the run of a job that `costep submit` sent, and returns the job's exit code. Any other run keeps `code`. */
 export async function leaveSubmittedJob(
   { tally, stoppedBy, leftIdle }: Executed,
-  { allocation: { job } }: Prepared,
-  env: Environment,
+  { allocation: { job }, env }: Prepared,
   code: number,
 ): Promise<number> {
   if (!isSubmitted(env)) return code;

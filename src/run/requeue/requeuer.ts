@@ -3,7 +3,6 @@ import type { Release } from '../../allocation/slurm-release.ts';
 import { Refusal } from '../../base/errors.ts';
 import { findProgram } from '../../base/files.ts';
 import { after, now } from '../../base/timers.ts';
-import type { Environment } from '../../base/tool.ts';
 import { say } from '../../base/voice.ts';
 import { count, duration } from '../../base/words.ts';
 import { countRequeues, noteNotRequeued, noteRequeue } from '../../campaign/requeues.ts';
@@ -12,7 +11,8 @@ import type { RunOptions } from '../../request/options/table.ts';
 import { askPatiently, askSlurm } from '../../slurm/client.ts';
 import { readJobDetail } from '../../slurm/queries.ts';
 import { requeueJob } from '../../slurm/queue.ts';
-import type { Attachment, Executed } from '../execute.ts';
+import type { Executed } from '../execute.ts';
+import type { Attachment } from '../live-run.ts';
 import type { Prepared } from '../prepare.ts';
 import { storageOf } from './folder.ts';
 import { CLOSING_SECONDS, decideRequeue, type RequeueDecision } from './rules.ts';
@@ -34,10 +34,10 @@ export class Requeuer {
   ) {}
 
   /** Refuses a job that could not be requeued. One of `costep submit`'s, which nobody watches, goes on without. */
-  static open(prepared: Prepared, env: Environment): Requeuer | undefined {
-    const { job, release } = prepared.allocation;
+  static open({ allocation, request, env }: Prepared): Requeuer | undefined {
+    const { job, release } = allocation;
     const obstacle = obstacleIn(job);
-    if (job && !obstacle) return new Requeuer(job, release, prepared.request.options);
+    if (job && !obstacle) return new Requeuer(job, release, request.options);
     if (!isSubmitted(env)) throw new Refusal(`${obstacle?.fault}. ${obstacle?.repair}`);
     say(`${obstacle?.fault}, so this job ends at its time limit. Submit again to go on from there.`);
     return undefined;
@@ -72,17 +72,13 @@ export class Requeuer {
   };
 
   /** The run's last act, since Slurm ends the job at once. */
-  async requeueIfDue({ tally, stoppedBy, folder, leftIdle }: Executed): Promise<void> {
+  async requeueIfDue({ tally, stoppedBy, leftIdle, journal: { folder } }: Executed): Promise<void> {
     if (leftIdle || tally.unfinished.size === 0) return;
     const [endedAt, most] = [this.stoppedAt ?? now(), this.options['max-requeues']];
     const requeues = this.requeuesSoFar(folder);
     // A controller that is down cannot end the job at its limit either, so there is time to wait for it.
-    const {
-      state = 'unknown',
-      secondsLeft = Infinity,
-      isPreempted,
-      fault,
-    } = await readJobDetail(this.job.id, askPatiently);
+    const detail = await readJobDetail(this.job.id, askPatiently);
+    const { state = 'unknown', secondsLeft = Infinity, isPreempted, fault } = detail;
     const decision = decideRequeue({
       ...{ tally, stoppedBy, state, isPreempted },
       stopOn: this.options['stop-on'],
@@ -104,16 +100,31 @@ export class Requeuer {
     requeues: number,
     folder: string,
   ): Promise<string | undefined> {
-    const most = this.options['max-requeues'];
-    if (decision.kind === 'requeue')
-      return noteRequeue(this.options['run-dir'] ?? folder, this.job)
-        ? this.requeue(decision.steps, `requeue ${requeues + 1} of at most ${most}`)
-        : `${folder} cannot be written`;
-    if (decision.kind !== 'preempted') return whyNot(decision, most);
-    // Where Slurm sees to it, a requeue of its own would start the job once too often.
-    if (!this.release.requeuesAfterGrace) return this.requeue(decision.steps, 'it is being pre-empted');
-    say(`job ${this.job.id} is being pre-empted; Slurm requeues it, unless the site's PreemptMode is CANCEL`);
-    return undefined;
+    const { 'max-requeues': most, 'run-dir': runDir } = this.options;
+    switch (decision.kind) {
+      case 'requeue':
+        if (!noteRequeue(runDir ?? folder, this.job)) return `${folder} cannot be written`;
+        return this.requeue(decision.steps, `requeue ${requeues + 1} of at most ${most}`);
+      case 'preempted':
+        // Where Slurm sees to it, a requeue of its own would start the job once too often.
+        if (!this.release.requeuesAfterGrace) return this.requeue(decision.steps, 'it is being pre-empted');
+        say(
+          `job ${this.job.id} is being pre-empted; Slurm requeues it, unless the site's PreemptMode is CANCEL`,
+        );
+        return undefined;
+      case 'not-running':
+        return /^(CANCELLED|COMPLETING)$/.test(decision.state)
+          ? 'it was cancelled, or Slurm ended it'
+          : `its state is ${decision.state}`;
+      case 'not-for-time':
+        return 'the run was stopped for another reason than its time limit';
+      case 'too-early':
+        return `the run ended ${duration(decision.secondsLeft)} before its time limit`;
+      case 'no-progress':
+        return 'no step succeeded or saved its work in this run, so the next would fare no better. Raise --time, or name the file where a step saves its work with --checkpoint.';
+      case 'used-up':
+        return `it has been requeued ${count(most, 'time')}, which is --max-requeues. Submit it again to go on.`;
+    }
   }
 
   private async requeue(steps: number, note: string): Promise<string | undefined> {
@@ -145,24 +156,4 @@ function obstacleIn(job: Job | undefined): { fault: string; repair: string } | u
     return { fault: `--requeue: job ${job.id} is interactive, and Slurm requeues only batch jobs`, repair };
   if (mayRequeue) return undefined;
   return { fault: `--requeue: job ${job.id} has Requeue=0`, repair: 'Put #SBATCH --requeue in its script.' };
-}
-
-function whyNot(
-  decision: Exclude<RequeueDecision, { kind: 'requeue' | 'preempted' | 'no-need' }>,
-  most: number,
-): string {
-  switch (decision.kind) {
-    case 'not-running':
-      return /^(CANCELLED|COMPLETING)$/.test(decision.state)
-        ? 'it was cancelled, or Slurm ended it'
-        : `its state is ${decision.state}`;
-    case 'not-for-time':
-      return 'the run was stopped for another reason than its time limit';
-    case 'too-early':
-      return `the run ended ${duration(decision.secondsLeft)} before its time limit`;
-    case 'no-progress':
-      return 'no step succeeded or saved its work in this run, so the next would fare no better. Raise --time, or name the file where a step saves its work with --checkpoint.';
-    case 'used-up':
-      return `it has been requeued ${count(most, 'time')}, which is --max-requeues. Submit it again to go on.`;
-  }
 }

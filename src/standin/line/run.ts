@@ -16,7 +16,8 @@ import { describeCause } from '../../report/causes.ts';
 import { settle } from '../../request/options/raw.ts';
 import { loadSettings } from '../../request/options/settings.ts';
 import { RUN_OPTIONS, STEP_OPTIONS } from '../../request/options/table.ts';
-import { type Attachment, execute } from '../../run/execute.ts';
+import { execute } from '../../run/execute.ts';
+import type { Attachment } from '../../run/live-run.ts';
 import type { Runnable } from '../../run/prepare.ts';
 import { JobRefusal } from '../../shim/job-refusal.ts';
 import { jobIdIn } from '../../slurm/job.ts';
@@ -125,7 +126,7 @@ export async function runLine(line: PlacedLine, job: LineJob, settings: LineSett
     open: async (context) => ({ start: line.open(context, state), async close() {} }),
   };
   const run = () =>
-    execute(runnable, steps, { ...process.env }, report, {
+    execute(runnable, steps, report, {
       attachments: [releaseMemory],
       standIn,
       runsLedger: caller,
@@ -165,7 +166,7 @@ function runnableOf(line: PlacedLine, { allocation, nodeSet }: LineJob, settings
     defaulted: { gpus: false, cpus: false },
   };
   const request = { options: { ...settle(RUN_OPTIONS, []), ...settings }, lone: true };
-  return { request, allocation, nodeSet, steps: [step], positions: [0] };
+  return { request, env: { ...process.env }, allocation, nodeSet, steps: [step], positions: [0] };
 }
 
 /** A fault in costep's own files must not fail a line that the real tool would run. */
