@@ -23,6 +23,19 @@ export class Refusal extends Error {
   }
 }
 
+/** Keeps every srun or mpirun line of a job from being placed, and not only the one at hand. */
+export class JobRefusal extends Refusal {}
+
+/** What `read` returns, or nothing if it refuses. */
+export function unlessRefused<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return undefined;
+  }
+}
+
 /** Runs `read`, and puts `place` in front of any refusal that it raises. */
 export function at<T>(place: string, read: () => T): T {
   try {

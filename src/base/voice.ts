@@ -1,6 +1,10 @@
 /** costep's own words go to standard error. */
 export function say(message: string): void {
-  process.stderr.write(`costep: ${message.replaceAll('\n', '\n  ')}\n`);
+  process.stderr.write(asSaid(message));
+}
+
+export function asSaid(message: string): string {
+  return `costep: ${message.replaceAll('\n', '\n  ')}\n`;
 }
 
 /** Awaits `work`, and says `message` if that takes long enough to be noticed. */

@@ -1,11 +1,11 @@
 import type { Allocation } from '../allocation/allocation.ts';
-import { Refusal } from '../base/errors.ts';
+import { unlessRefused } from '../base/errors.ts';
 import { maxOf } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { count } from '../base/words.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import { place } from '../placement/place.ts';
-import { hasAllTasksThere, type Layout, layoutOf } from '../placement/plain-srun/layout.ts';
+import { hasAllTasksThere, type Layout, layoutOf, type Shortfall } from '../placement/plain-srun/layout.ts';
 import { SrunOptions } from '../placement/plain-srun/options.ts';
 import { Pool } from '../placement/pool.ts';
 import { type Share, usesGpus } from '../placement/shape.ts';
@@ -46,30 +46,20 @@ function componentsNote({ command }: Step): string[] {
 }
 
 function headerNotes(steps: Step[], env: Environment): string[] {
-  const lacking = (...flags: string[]) =>
-    steps.filter(({ options }) => !handsOn(options['launcher-arg'] ?? [], ...flags));
+  const { SLURM_DISTRIBUTION: distribution = 'block', SLURM_CPU_BIND: cpuBinding } = env;
   const gpuBinding = headersGpuBinding(env);
-  const srunOptions: [flag: string, value: string | undefined, setAsideBy: () => Step[]][] = [
-    [
-      '--distribution',
-      env.SLURM_DISTRIBUTION === 'block' ? undefined : env.SLURM_DISTRIBUTION,
-      () => steps.filter(({ options, shape }) => !options.distribution.isStated && shape.ranks > 1),
-    ],
-    [
-      '--cpu-bind',
-      env.SLURM_CPU_BIND_TYPE ? undefined : env.SLURM_CPU_BIND,
-      () => lacking('cpu-bind', 'cpu_bind'),
-    ],
-    [
-      '--gpu-bind',
-      asVisibility(gpuBinding, '').length > 0 ? undefined : gpuBinding,
-      () => lacking('gpu-bind', 'tres-bind').filter(({ shape }) => usesGpus(shape)),
-    ],
-  ];
-  return srunOptions.flatMap(([flag, value, setAsideBy]) =>
-    value && setAsideBy().length > 0
-      ? [`the job's ${flag}=${value} is set aside. For that, add it to the line, or use costep srun.`]
-      : [],
+  const lacks = ({ options }: Step, ...flags: string[]) => !handsOn(options['launcher-arg'] ?? [], ...flags);
+  const dealsItself = ({ options, shape }: Step) => !options.distribution.isStated && shape.ranks > 1;
+  const bindsGpus = (step: Step) => usesGpus(step.shape) && lacks(step, 'gpu-bind', 'tres-bind');
+  const setAside: string[] = [];
+  if (distribution && distribution !== 'block' && steps.some(dealsItself))
+    setAside.push(`--distribution=${distribution}`);
+  if (cpuBinding && !env.SLURM_CPU_BIND_TYPE && steps.some((step) => lacks(step, 'cpu-bind', 'cpu_bind')))
+    setAside.push(`--cpu-bind=${cpuBinding}`);
+  if (gpuBinding && asVisibility(gpuBinding, '').length === 0 && steps.some(bindsGpus))
+    setAside.push(`--gpu-bind=${gpuBinding}`);
+  return setAside.map(
+    (wish) => `the job's ${wish} is set aside. For that, add it to the line, or use costep srun.`,
   );
 }
 
@@ -80,12 +70,10 @@ function loneNotes(step: Step, job: Job): string[] {
   if (!layout || (step.options.ntasks && !hasAllTasksThere(layout, allocation))) return [];
   const { shares = [] } = place(new Pool(nodeSet), step.shape) ?? {};
   const first = layoutShortfall(step, shares, layout) ?? cpuShortfall(step, shares, nodeSet);
-  return [first, gpuShortfall(step, shares, job)].flatMap((shortfall) =>
-    shortfall
-      ? [
-          `${step.name} gets ${shortfall[0]}, where srun would give it ${shortfall[1]}. For that, add ${shortfall[2]}, or use costep srun.`,
-        ]
-      : [],
+  const shortfalls = [first, gpuShortfall(step, shares, job)].filter((one) => one !== undefined);
+  return shortfalls.map(
+    ({ gets, instead, flag }) =>
+      `${step.name} gets ${gets}, where srun would give it ${instead}. For that, add ${flag}, or use costep srun.`,
   );
 }
 
@@ -96,50 +84,52 @@ function layoutUnderSrun({ options, shape, command }: Step, { allocation, env }:
     ntasks: options.ntasks,
     nodes: options.nodes && shape.nodeCount,
     'ntasks-per-node': options['ntasks-per-node'],
+    'cpus-per-task': options['cpus-per-task'],
     nodelist: shape.required?.join(),
     exclude: shape.excluded?.join(),
   };
   const onLine = Object.entries(stated).flatMap(([name, value]) =>
     value ? [{ name, value: String(value) }] : [],
   );
-  try {
-    return layoutOf(new SrunOptions({ options: onLine, command }, env), { allocation });
-  } catch (error) {
-    if (error instanceof Refusal) return undefined;
-    throw error;
-  }
+  return unlessRefused(() => layoutOf(new SrunOptions({ options: onLine, command }, env), allocation));
 }
 
-type Shortfall = [gets: string, instead: string, flag: string] | undefined;
-
-function layoutShortfall({ options, shape }: Step, shares: Share[], layout: Layout): Shortfall {
+function layoutShortfall({ options, shape }: Step, shares: Share[], layout: Layout): Shortfall | undefined {
   if (options['ntasks-per-node']) return undefined;
   const { ranks, nodes } = layout;
-  if (ranks > shape.ranks) return [count(shape.ranks, 'rank'), String(ranks), `-n${ranks}`];
+  if (ranks > shape.ranks)
+    return { gets: count(shape.ranks, 'rank'), instead: String(ranks), flag: `-n${ranks}` };
   if (options.nodes || options.nodelist || options.exclude) return undefined;
   const [most, perNode = Infinity] = [maxOf(shares, (share) => share.ranks), layout.shape.maxPerNode];
   if (most > perNode)
-    return [`${most} ranks on a node`, `the job's ${perNode}`, `--ntasks-per-node=${perNode}`];
-  const isCrowded = !options.ntasks && shares.length < nodes.length;
-  return isCrowded ? [count(shares.length, 'node'), String(nodes.length), `-N${nodes.length}`] : undefined;
+    return {
+      gets: `${most} ranks on a node`,
+      instead: `the job's ${perNode}`,
+      flag: `--ntasks-per-node=${perNode}`,
+    };
+  if (options.ntasks || shares.length >= nodes.length) return undefined;
+  return { gets: count(shares.length, 'node'), instead: String(nodes.length), flag: `-N${nodes.length}` };
 }
 
-function cpuShortfall({ defaulted, shape }: Step, shares: Share[], nodeSet: NodeSet): Shortfall {
+function cpuShortfall({ defaulted, shape }: Step, shares: Share[], nodeSet: NodeSet): Shortfall | undefined {
   const [share] = shares;
   const node = share && nodeSet.node(share.host);
   if (!defaulted.cpus || !node || share.cores.length * node.threads >= node.cpus) return undefined;
   const each = Math.floor(node.cpus / maxOf(shares, ({ ranks }) => ranks));
-  return each > shape.cpusPerRank && shape.cpusPerRank === 1
-    ? ['1 CPU a rank', `the job's ${node.cpus} on a node`, `-c${each}`]
-    : undefined;
+  if (each <= 1 || shape.cpusPerRank !== 1) return undefined;
+  return { gets: '1 CPU a rank', instead: `the job's ${node.cpus} on a node`, flag: `-c${each}` };
 }
 
-function gpuShortfall({ defaulted, shape, options }: Step, shares: Share[], { allocation }: Job): Shortfall {
+function gpuShortfall(
+  { defaulted, shape, options }: Step,
+  shares: Share[],
+  { allocation }: Job,
+): Shortfall | undefined {
   const isConfined = defaulted.gpus && shape.gpusPerRank > 0 && options['gpu-visibility'] === 'rank';
   const onNode = maxOf(shares, ({ gpus }) => gpus.length);
   const isWished =
     allocation.header?.gpusPerTask || handsOn(options['launcher-arg'] ?? [], 'gpu-bind', 'tres-bind');
   if (!isConfined || isWished || onNode <= shape.gpusPerRank) return undefined;
   const gets = `${count(shape.gpusPerRank, 'GPU')} in each rank's sight`;
-  return [gets, `all ${onNode} of the node`, '--gpu-visibility=step'];
+  return { gets, instead: `all ${onNode} of the node`, flag: '--gpu-visibility=step' };
 }

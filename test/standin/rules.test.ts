@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
+import { JobRefusal } from '../../src/base/errors.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
 import { parseLine, wordOf } from '../../src/placement/plain-srun/line.ts';
 import { SrunOptions } from '../../src/placement/plain-srun/options.ts';
-import { JobRefusal } from '../../src/shim/job-refusal.ts';
 import { resourcesOfLine } from '../../src/standin/srun/rules.ts';
 import { isStartedByMpirun, refuseUnplaceable } from '../../src/standin/srun/unplaceable.ts';
 import { THREE_NODES } from '../rig/steps.ts';

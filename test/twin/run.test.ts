@@ -69,6 +69,12 @@ onCluster({ release: '24.11', confine: true, accounting: false }, (cluster) => {
     expect(ran.err).toContain(words);
   });
 
+  test('with -c and no count, costep run tells how many ranks srun starts', async () => {
+    const ran = await job('-N1 --exclusive', 'srun -c2 echo | wc -l; costep run -c2 --gres=none true');
+    expect(ran.out).toBe('4\n');
+    expect(ran.err).toContain('1 rank, where srun would give it 4. For that, add -n4');
+  });
+
   test('lines that call srun run, though they fill the job', async () => {
     const ran = await job(PER_NODE, SRUN_LINES);
     expectCode(ran);

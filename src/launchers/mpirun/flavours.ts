@@ -33,7 +33,7 @@ export function isOpenMpi(flavour: string): boolean {
 }
 
 /** Words of bash that give a rank's number, and its number on its node. */
-export function rankWords(flavour: MpiFlavour): [global: string, local: string] {
+export function rankWords(flavour: string): [global: string, local: string] {
   return isOpenMpi(flavour)
     ? ['$OMPI_COMM_WORLD_RANK', '$OMPI_COMM_WORLD_LOCAL_RANK']
     : ['$PMI_RANK', '$MPI_LOCALRANKID'];

@@ -1,8 +1,7 @@
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
-import { Refusal } from '../../base/errors.ts';
+import { JobRefusal, Refusal } from '../../base/errors.ts';
 import type { Environment } from '../../base/tool.ts';
 import { countIn } from '../../placement/plain-srun/options.ts';
-import { JobRefusal } from '../../shim/job-refusal.ts';
 import { type Binding, bindingOf, type Mapping, mappingOf } from './binding.ts';
 import type { MpiFlavour } from './flavours.ts';
 import type { MpirunLine, MpirunOption, Topic } from './options.ts';

@@ -7,62 +7,51 @@ import { atLeastOneEach } from '../deal.ts';
 import type { Shape } from '../shape.ts';
 import { countIn, type SrunOptions } from './options.ts';
 
-/** The ranks and nodes that srun gives a line when it runs alone. */
-export interface Layout {
+/** What srun gives a line when it runs alone. */
+export interface Layout extends Spread {
+  /** Its ranks on one node, with room for one on each of the job's CPUs. */
+  fewestOnANode: number;
+  mostOnANode: number;
+  /** The `-c` that srun itself goes by. */
+  cpusPerTask?: number;
+  threadsPerCore?: number;
+}
+
+interface Spread {
   ranks: number;
   /** Those of a job's first step. */
   nodes: Node[];
   /** What the line states of its nodes, whichever it gets. */
   shape: Pick<Shape, 'ranks' | 'plane' | 'maxPerNode' | 'required' | 'excluded' | 'only' | 'fixed'>;
   /** Nothing ties it to that many nodes, and a hostfile can say all that it asks. */
-  isFlexible: boolean;
+  isFlexible?: boolean;
   /** The ranks fill one node after another, in place of being dealt round. */
-  isPacked: boolean;
+  isPacked?: boolean;
 }
 
-export interface LayoutFacts {
-  allocation: Allocation;
-  /** The `-c` that srun sees. */
-  cpusPerTask?: number;
-  /** The lines of SLURM_HOSTFILE, where srun reads one. */
-  hostfile?: string[];
+/** In words: what a step gets, what srun would give it instead, and the flag that asks for that. */
+export interface Shortfall {
+  gets: string;
+  instead: string;
+  flag: string;
 }
 
-/** It refuses what srun would, and what it cannot foretell. */
-export function layoutOf(srunOptions: SrunOptions, facts: LayoutFacts): Layout {
-  const { allocation } = facts;
-  const distribution = distributionOf(srunOptions, allocation);
-  const named = hostsIn(srunOptions.onLine('nodelist'));
-  if (distribution.isArbitrary || facts.hostfile)
-    return fixedLayout(srunOptions, facts.hostfile ?? named, allocation);
-
-  const [required, excluded] = [named && unique(named), hostsIn(srunOptions.onLine('exclude'))];
-  const barred = new Set(excluded);
-  const available = allocation.nodes.filter(({ name }) => !barred.has(name));
-  const { ranks, nodeCount, maxPerNode } = sizeOf(srunOptions, facts, distribution.isPacked);
-  const first = nodesNamed(required ?? [], available);
-  if (nodeCount > available.length || first.length > nodeCount || ranks > LIMITS.ranks)
-    throw new Refusal('its nodes do not add up');
-  const { plane, isPlain, isPacked } = distribution;
-  return {
-    ranks,
-    nodes: unique([...first, ...available]).slice(0, nodeCount),
-    shape: { ranks, plane, maxPerNode, required, excluded },
-    isFlexible:
-      isPlain &&
-      srunOptions.isOnLine('ntasks') &&
-      !srunOptions.isOnLine('nodes', 'nodelist', 'ntasks-per-node'),
-    isPacked,
-  };
-}
-
-/** When the line runs alone, with room for one rank on each of the job's CPUs. */
-export function ranksOnANode({ ranks, nodes, shape, isPacked }: Layout): { fewest: number; most: number } {
+/** It refuses what srun would, and what it cannot foretell. `hostfile` holds the lines of SLURM_HOSTFILE. */
+export function layoutOf(srunOptions: SrunOptions, allocation: Allocation, hostfile?: string[]): Layout {
+  const spread = spreadOf(srunOptions, allocation, hostfile);
+  const { ranks, nodes, shape, isPacked } = spread;
   const room = nodes.map(({ cpus }) => cpus);
   const counts = shape.fixed
     ? [...groupBy(shape.fixed, (host) => host).values()].map(({ length }) => length)
     : (atLeastOneEach(room, ranks, isPacked ? 0 : shape.plane || 1) ?? [ranks]);
-  return { fewest: minOf(counts, (n) => n), most: maxOf(counts, (n) => n) };
+  const usesOneThread = /nomultithread|_bound/.test(srunOptions.get('hint') ?? '');
+  return {
+    ...spread,
+    fewestOnANode: minOf(counts, (n) => n),
+    mostOnANode: maxOf(counts, (n) => n),
+    cpusPerTask: cpusPerTaskSeen(srunOptions, allocation),
+    threadsPerCore: countIn(srunOptions.get('threads-per-core')) ?? (usesOneThread ? 1 : undefined),
+  };
 }
 
 /** Whether the line has all of the job's tasks that belong on its nodes. */
@@ -71,11 +60,29 @@ export function hasAllTasksThere({ ranks, nodes }: Layout, { header, nodes: all 
   return ranks * cpusOf(all) >= (header?.tasks ?? all.length) * cpusOf(nodes);
 }
 
-/** The `-c` that srun itself goes by. */
-export function cpusPerTaskSeen(
-  srunOptions: SrunOptions,
-  release: Allocation['release'],
-): number | undefined {
+function spreadOf(srunOptions: SrunOptions, allocation: Allocation, hostfile?: string[]): Spread {
+  const { plane, isPlain, isPacked, isArbitrary } = distributionOf(srunOptions, allocation);
+  const named = hostsIn(srunOptions.onLine('nodelist'));
+  if (isArbitrary || hostfile) return fixedSpread(srunOptions, hostfile ?? named, allocation);
+
+  const [required, excluded] = [named && unique(named), hostsIn(srunOptions.onLine('exclude'))];
+  const barred = new Set(excluded);
+  const available = allocation.nodes.filter(({ name }) => !barred.has(name));
+  const { ranks, nodeCount, maxPerNode } = sizeOf(srunOptions, allocation, isPacked);
+  const first = nodesNamed(required ?? [], available);
+  if (nodeCount > available.length || first.length > nodeCount || ranks > LIMITS.ranks)
+    throw new Refusal('its nodes do not add up');
+  const statesNodes = srunOptions.isOnLine('nodes', 'nodelist', 'ntasks-per-node');
+  return {
+    ranks,
+    nodes: unique([...first, ...available]).slice(0, nodeCount),
+    shape: { ranks, plane, maxPerNode, required, excluded },
+    isFlexible: isPlain && srunOptions.isOnLine('ntasks') && !statesNodes,
+    isPacked,
+  };
+}
+
+function cpusPerTaskSeen(srunOptions: SrunOptions, { release }: Allocation): number | undefined {
   const inTres = (text?: string) => /(?:^|,)cpu[:=](\w+)/.exec(text ?? '')?.[1];
   const inherited = release.inheritsCpusPerTask
     ? (srunOptions.inherited('cpus-per-task') ?? inTres(srunOptions.inherited('tres-per-task')))
@@ -86,8 +93,9 @@ export function cpusPerTaskSeen(
 }
 
 /** srun takes `-N` from the job when the line has none, so it spreads over as many nodes as it has ranks for. */
-function sizeOf(srunOptions: SrunOptions, facts: LayoutFacts, isPacked: boolean) {
-  const { nodes, release } = facts.allocation;
+function sizeOf(srunOptions: SrunOptions, allocation: Allocation, isPacked: boolean) {
+  const { nodes, release } = allocation;
+  const cpusPerTask = cpusPerTaskSeen(srunOptions, allocation);
   const most = mostNodes(srunOptions, nodes.length);
   const perNode = countIn(srunOptions.get('ntasks-per-node'));
   const dropsJobTasks =
@@ -95,9 +103,9 @@ function sizeOf(srunOptions: SrunOptions, facts: LayoutFacts, isPacked: boolean)
     perNode &&
     srunOptions.isOnLine('nodes') &&
     !srunOptions.isOnLine('ntasks');
-  const ranks =
-    (dropsJobTasks ? undefined : countIn(srunOptions.get('ntasks'))) ?? defaultRanks(most, perNode, facts);
-  const fewest = Math.ceil((ranks * (facts.cpusPerTask ?? 1)) / (nodes[0]?.cpus ?? 1));
+  const stated = dropsJobTasks ? undefined : countIn(srunOptions.get('ntasks'));
+  const ranks = stated ?? (perNode ? perNode * most : ranksThatFit(most, nodes, cpusPerTask));
+  const fewest = Math.ceil((ranks * (cpusPerTask ?? 1)) / (nodes[0]?.cpus ?? 1));
   const nodeCount = Math.min(most, isPacked && !srunOptions.isOnLine('nodes') ? fewest : ranks);
   if (isPacked && (nodeCount !== fewest || nodes.some(({ cpus }) => cpus !== nodes[0]?.cpus)))
     throw new Refusal('it packs its ranks unevenly');
@@ -114,34 +122,23 @@ function mostNodes(srunOptions: SrunOptions, inJob: number): number {
   return Math.min(most ?? least, inJob);
 }
 
-function defaultRanks(nodeCount: number, perNode: number | undefined, facts: LayoutFacts): number {
-  const { allocation, cpusPerTask } = facts;
-  if (perNode || !cpusPerTask) return nodeCount * (perNode ?? 1);
-  if (nodeCount < allocation.nodes.length)
-    throw new Refusal('its rank count depends on the nodes that are free');
-  return Math.max(
-    nodeCount,
-    sum(allocation.nodes, ({ cpus }) => Math.floor(cpus / cpusPerTask)),
-  );
+/** With no count, srun starts one rank on each node, or as many of a `-c` as there is room for. */
+function ranksThatFit(nodeCount: number, nodes: readonly Node[], cpusPerTask?: number): number {
+  if (!cpusPerTask) return nodeCount;
+  if (nodeCount < nodes.length) throw new Refusal('its rank count depends on the nodes that are free');
+  const room = sum(nodes, ({ cpus }) => Math.floor(cpus / cpusPerTask));
+  return Math.max(nodeCount, room);
 }
 
-function fixedLayout(srunOptions: SrunOptions, hosts: string[] | undefined, { nodes }: Allocation): Layout {
+function fixedSpread(srunOptions: SrunOptions, hosts: string[] | undefined, { nodes }: Allocation): Spread {
   const isFromFile = !srunOptions.isOnLine('nodelist');
   const ranks =
     countIn(isFromFile ? srunOptions.get('ntasks') : srunOptions.onLine('ntasks')) ?? hosts?.length;
   const fixed = isFromFile && srunOptions.isOnLine('ntasks') ? hosts?.slice(0, ranks) : hosts;
-  if (
-    !fixed ||
-    !ranks ||
-    fixed.length !== ranks ||
-    srunOptions.isOnLine('nodes', 'exclude', 'ntasks-per-node')
-  )
+  if (!ranks || fixed?.length !== ranks || srunOptions.isOnLine('nodes', 'exclude', 'ntasks-per-node'))
     throw new Refusal('its list of hosts does not match its other options');
   const only = unique(fixed);
-  return {
-    ...{ ranks, nodes: nodesNamed(only, nodes), isFlexible: false, isPacked: false },
-    shape: { ranks, plane: 0, fixed, only },
-  };
+  return { ranks, nodes: nodesNamed(only, nodes), shape: { ranks, plane: 0, fixed, only } };
 }
 
 /** `isPlain`: it has no second level and no plane, which `arbitrary` would lose. */

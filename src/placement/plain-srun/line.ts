@@ -10,7 +10,7 @@ export interface LineOption {
 }
 
 /** The words after `srun`, cut as srun cuts them. The values are srun's to judge. */
-export interface Line {
+export interface SrunLine {
   options: LineOption[];
   command: string[];
 }
@@ -33,7 +33,7 @@ const SPELLINGS: Spellings<Spelling> = {
 };
 
 /** Reads a line by getopt's rules. It refuses an option that costep does not know, such as `--help` or a plugin's. */
-export function parseLine(words: readonly string[]): Line {
+export function parseLine(words: readonly string[]): SrunLine {
   const rest = words.toReversed();
   const options: LineOption[] = [];
   while (/^-./s.test(rest.at(-1) ?? '')) {

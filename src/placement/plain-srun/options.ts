@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { Refusal } from '../../base/errors.ts';
 import type { Environment } from '../../base/tool.ts';
-import type { Line } from './line.ts';
+import type { SrunLine } from './line.ts';
 
 /** srun's input variables for the options that costep must know of, strongest first. A header leaves them too. */
 const VARIABLES: Record<string, string[]> = {
@@ -49,7 +49,7 @@ const VARIABLES: Record<string, string[]> = {
 /** What a line asks of srun, by its options or else by srun's input variables. A bare flag's value is "". */
 export class SrunOptions {
   constructor(
-    readonly line: Line,
+    readonly line: SrunLine,
     readonly env: Environment,
   ) {}
 

@@ -1,12 +1,13 @@
 import { isatty } from 'node:tty';
-import { EXIT, Refusal } from '../../base/errors.ts';
+import { EXIT, JobRefusal, Refusal } from '../../base/errors.ts';
 import { statOf } from '../../base/processes.ts';
 import { isSpoilt, spoiltVariables } from '../../base/spoilt-bytes.ts';
+import { say } from '../../base/voice.ts';
 import { isInStep } from '../../drivers/caller.ts';
 import { startChild } from '../../process/child.ts';
 import { Reaper } from '../../process/reaper.ts';
 import { withRawBytes } from '../../shim/become.ts';
-import { JobRefusal } from '../../shim/job-refusal.ts';
+import { isNewsInJob } from './job-notes.ts';
 import { releaseMemorySoon } from './memory-use.ts';
 import type { RealTool } from './real-tool.ts';
 import { explainWait, type Watch } from './waiting.ts';
@@ -30,17 +31,22 @@ export async function handOver(tool: RealTool, words: string[], watch?: Watch): 
   const reaper = new Reaper();
   reaper.guard([child]);
   releaseMemorySoon();
-  let hasGivenUp = false;
-  const giveUp = () => {
-    hasGivenUp = true;
-    child.signal('SIGTERM');
-  };
-  const stopWatching = watch && child.pid ? explainWait(watch, child.pid, giveUp) : undefined;
+  const endWatch = watch && explainWait(watch, child);
   const { code } = await child.exited;
-  stopWatching?.();
+  const hasGivenUp = endWatch?.();
   reaper.release([child]);
   await reaper.close();
   return hasGivenUp ? EXIT.timedOut : code;
+}
+
+/** Says once a job why a line goes to the real tool. */
+export function sayUnplaced({ name, env }: RealTool, refusal: Refusal): void {
+  const risk = name === 'srun' ? 'run in turn' : 'run in turn, or on the same cores';
+  const text =
+    refusal instanceof JobRefusal
+      ? `${name} lines go to plain ${name} here, because ${refusal.message}. Lines in the background may then ${risk}.`
+      : `a line goes to plain ${name}, because ${refusal.message}. It may wait for other steps, or share their cores and GPUs.`;
+  if (isNewsInJob(env, text)) say(text);
 }
 
 /** Only a line that is handed over gets such bytes as they came. */

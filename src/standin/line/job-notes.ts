@@ -1,5 +1,6 @@
 import { appendFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import type { Allocation } from '../../allocation/allocation.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { unlessRefused } from '../../base/errors.ts';
 import { readIfThere } from '../../base/files.ts';
 import { smallHash } from '../../base/hash.ts';
 import { identify, processStateOf } from '../../base/processes.ts';
@@ -7,27 +8,17 @@ import { now } from '../../base/timers.ts';
 import type { Environment } from '../../base/tool.ts';
 import { sayIfSlow } from '../../base/voice.ts';
 import { ledgerPath } from '../../ledger/location.ts';
+import { jobIdIn } from '../../slurm/job.ts';
 import { jobKeyIn } from '../../slurm/queries.ts';
 
-/** What the reading of a job depends on, beside the job. The first two change when it is resized. */
-const READ_WITH = ['SLURM_JOB_NODELIST', 'SLURM_JOB_CPUS_PER_NODE', 'SLURM_THREADS_PER_CORE', 'SLURM_HINT'];
-const POLL_SECONDS = 0.02;
+const POLL_MS = 20;
 
 /** What the lines of one job tell each other, in small files beside its ledger. */
 export class JobNotes {
   private readonly path: string;
 
-  constructor(
-    id: string,
-    private readonly env: Environment,
-  ) {
-    this.path = ledgerPath(env, { job: { id, ...jobKeyIn(env) } });
-  }
-
-  allocation(read: () => Promise<Allocation>): Promise<Allocation> {
-    // A cluster that has lost its state counts its jobs from 1 again.
-    const key = [...READ_WITH, 'SLURM_JOB_START_TIME'].map((name) => this.env[name]).join();
-    return this.onceAJob('scontrol', key, read, ({ isGuessed }) => !isGuessed);
+  constructor(env: Environment) {
+    this.path = ledgerPath(env, { job: { id: jobIdIn(env) ?? '', ...jobKeyIn(env) } });
   }
 
   /**
@@ -71,6 +62,11 @@ export class JobNotes {
   }
 }
 
+/** With nowhere to note that a line of the job has said `text`, every line says it. */
+export function isNewsInJob(env: Environment, text: string): boolean {
+  return unlessRefused(() => new JobNotes(env).isFirstToSay(text)) ?? true;
+}
+
 function createOnce(file: string, text: string): boolean {
   try {
     writeFileSync(file, text, { flag: 'wx', mode: 0o600 });
@@ -84,6 +80,5 @@ function createOnce(file: string, text: string): boolean {
 async function untilWritten(file: string): Promise<void> {
   const isBeingRead = () => processStateOf(readIfThere(`${file}.reader`) || '0') === 'running';
   const giveUpAt = now() + 10;
-  while (!readIfThere(file) && isBeingRead() && now() < giveUpAt)
-    await new Promise((done) => setTimeout(done, POLL_SECONDS * 1000));
+  while (!readIfThere(file) && isBeingRead() && now() < giveUpAt) await sleep(POLL_MS);
 }

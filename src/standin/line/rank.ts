@@ -1,5 +1,6 @@
 import type { Environment } from '../../base/tool.ts';
 import type { RunSpec } from '../../launchers/launcher.ts';
+import { rankWords } from '../../launchers/mpirun/flavours.ts';
 import { reportRedirection } from '../../launchers/report-files.ts';
 import { VISIBLE } from '../../launchers/wrapper.ts';
 import { piecesOf } from '../../shell/pieces.ts';
@@ -18,20 +19,16 @@ const RANK_VARIABLES = [
   ]),
 ];
 
-export interface LineRank {
-  /** A word of bash that gives its number. */
-  rank: string;
-  /** What it must be given, to see what it would under the plain tool. */
-  restored: Environment;
-  isWitness: boolean;
-  /** A folder, in place of standard error. */
-  reportsTo?: string;
-}
-
-/** The command of a rank that reports, and then is the user's program just as srun or mpirun would have started it. */
-export function lineRankCommand(spec: RunSpec, { rank, restored, isWitness, reportsTo }: LineRank): string[] {
+/**
+ * The command of a rank that reports, and then is the user's program just as srun or mpirun would have started it,
+ * with the variables in `restored`. `reportsTo` is a folder, in place of standard error.
+ */
+export function lineRankCommand(spec: RunSpec, restored: Environment, reportsTo?: string): string[] {
   const { step, watched } = spec;
   const isSrun = step.launcher === 'srun';
+  const [rank] = isSrun ? ['$SLURM_PROCID'] : rankWords(step.launcher);
+  // Where mpirun orders the ranks, only their own word tells where they are.
+  const isWitness = watched.witness || !isSrun;
   // A shared line's ranks have been told their GPU by the shell that bound them.
   const findsGpu = step.shape.hold === 'exclusive';
   const report = [

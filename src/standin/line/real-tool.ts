@@ -20,16 +20,8 @@ export interface RealTool {
   isUnasked: boolean;
 }
 
-export function realSrun(): RealTool {
-  return realTool('srun', 'Load the module of Slurm, or use costep run.');
-}
-
-export function realMpirun(name: string): RealTool {
-  return realTool(process.env[CALLED_AS] ?? name, 'Load an MPI module.');
-}
-
-/** From here on, costep's own calls pass the shim by. */
-function realTool(name: string, repair: string): RealTool {
+/** Finds the tool. From here on, costep's own calls pass the shim by. `repair` is for when there is none. */
+export function realTool(name: string, repair: string): RealTool {
   const found = findRealTool(name, process.env);
   if (!found) throw new Refusal(`${name} is not on PATH. ${repair}`, EXIT.notFound);
   const { path, isScript } = found;

@@ -5,15 +5,15 @@ import type { Cause } from '../../engine/causes.ts';
 import type { EngineEvent, Wait } from '../../engine/events.ts';
 import type { Shape } from '../../placement/shape.ts';
 import { describeEvent, levelOf } from '../../report/events.ts';
-import type { JobNotes } from './job-notes.ts';
+import type { LineJob } from './job.ts';
 
 /** What there is to say of one line of srun or mpirun. */
 export interface LineFacts {
   tool: 'srun' | 'mpirun';
   name: string;
   shape: Shape;
-  /** What it gets less of than from the real tool, as the rest of a sentence that starts with its name. */
-  less?: string;
+  /** What it gets less of than from the real tool. */
+  less?: { gets: string; instead: string; repair: string };
   /** A sentence on what lets lines share nodes. */
   howToShare: string;
   /** Said once a job. */
@@ -32,9 +32,7 @@ export class LineReport {
 
   constructor(
     private readonly facts: LineFacts,
-    private readonly notes: JobNotes,
-    private readonly isQuiet: boolean,
-    private readonly isInStep: boolean,
+    private readonly job: LineJob,
   ) {}
 
   /** The real tool's exit code says nothing of these. */
@@ -42,68 +40,68 @@ export class LineReport {
     return this.cause !== undefined && UNTOLD_BY_TOOL.includes(this.cause.kind);
   }
 
-  readonly prefixOf = (): string => '';
-
-  readonly tell = (event: EngineEvent): void => {
-    if (event.type === 'submitted' && this.takesWholeNodes) this.notes.noteWhole(this.facts.name);
-    if (event.type === 'launched') this.wasLaunched = true;
-    if (event.type === 'begun') this.hasBegun = true;
-    if (event.type === 'ended') this.cause = event.outcome.cause;
-    for (const text of this.wordsFor(event)) say(text);
-  };
+  hear(event: EngineEvent): void {
+    const { name, warning } = this.facts;
+    const { notes, settings, caller } = this.job;
+    const text = () => describeEvent(event, 'the line again', 'variables');
+    switch (event.type) {
+      case 'submitted':
+        if (this.takesWholeNodes) notes.noteWhole(name);
+        if (warning && notes.isFirstToSay(warning)) say(warning);
+        break;
+      case 'waiting':
+        this.tellWait(event, text());
+        break;
+      case 'launched':
+        this.wasLaunched = true;
+        break;
+      case 'begun':
+        this.hasBegun = true;
+        if (this.hasWaited && !settings.quiet) say(text());
+        this.tellLess();
+        break;
+      case 'ended':
+        this.cause = event.outcome.cause;
+        if (this.wasEndedByCostep) say(text());
+        break;
+      case 'halted':
+        say(`cannot write ${event.path}: ${event.reason}`);
+        break;
+      case 'stopping':
+        if (!caller) say(text()); // a step's own run has said so
+        break;
+      default:
+        if (levelOf(event) === 'notice') say(text());
+    }
+  }
 
   private get takesWholeNodes(): boolean {
     return Boolean(this.facts.shape.allCpus || this.facts.shape.allGpus);
   }
 
-  private wordsFor(event: EngineEvent): string[] {
-    const text = () => describeEvent(event, 'the line again', 'variables');
-    switch (event.type) {
-      case 'submitted':
-        return this.facts.warning && this.notes.isFirstToSay(this.facts.warning) ? [this.facts.warning] : [];
-      case 'waiting':
-        return this.waitNotice(event, text());
-      case 'begun':
-        return [...(this.hasWaited && !this.isQuiet ? [text()] : []), ...this.lessNotice()];
-      case 'ended':
-        return this.wasEndedByCostep ? [text()] : [];
-      case 'stopping':
-        return this.isInStep ? [] : [text()]; // the step's own run has said so
-      case 'halted':
-        return [`cannot write ${event.path}: ${event.reason}`];
-      default:
-        return levelOf(event) === 'notice' ? [text()] : [];
-    }
-  }
-
-  private waitNotice(
-    { wait, waitedSeconds }: Extract<EngineEvent, { type: 'waiting' }>,
-    text: string,
-  ): string[] {
+  private tellWait({ wait, waitedSeconds }: { wait: Wait; waitedSeconds?: number }, text: string): void {
+    const { name, tool, howToShare } = this.facts;
+    const { notes, caller } = this.job;
     // The lines of a sweep wait for each other as a matter of course, so only a long wait is news.
-    if (this.isInStep && waitedSeconds === undefined && (wait.kind === 'room' || wait.kind === 'turn'))
-      return [];
+    if (caller && waitedSeconds === undefined && (wait.kind === 'room' || wait.kind === 'turn')) return;
     this.hasWaited = true;
-    return [[text, ...this.sharingAdvice(wait)].join('\n')];
-  }
-
-  /** What the line gets less of than under the real tool, once a job for lines of one shape. */
-  private lessNotice(): string[] {
-    const { name, shape, less } = this.facts;
-    return less && this.notes.isFirstToSay(`${shape.ranks} ${less}`) ? [`${name} ${less}`] : [];
-  }
-
-  /** For a line that waits for whole nodes, or behind one that has them. */
-  private sharingAdvice(wait: Wait): string[] {
-    const { tool, howToShare } = this.facts;
     const ahead = [
       ...(wait.kind === 'room' ? wait.holders : []),
       ...(wait.kind === 'turn' ? [wait.behind] : []),
     ];
-    const whole = ahead.filter((name) => this.notes.tookWholeNodes(name));
-    const names = unique([...whole, ...(this.takesWholeNodes ? [this.facts.name] : [])]);
-    if (names.length === 0) return [];
-    const take = names.length > 1 ? 'take' : 'takes';
-    return [`${listed(names)} ${take} whole nodes, as under ${tool}. ${howToShare}`];
+    const whole = unique([
+      ...ahead.filter((one) => notes.tookWholeNodes(one)),
+      ...(this.takesWholeNodes ? [name] : []),
+    ]);
+    const advice = `${listed(whole)} ${whole.length > 1 ? 'take' : 'takes'} whole nodes, as under ${tool}. ${howToShare}`;
+    say(whole.length > 0 ? `${text}\n${advice}` : text);
+  }
+
+  /** Once a job for lines of one shape. */
+  private tellLess(): void {
+    const { name, tool, shape, less } = this.facts;
+    if (!less) return;
+    const text = `gets ${less.gets}, so that other steps fit beside it, where ${tool} alone would give it ${less.instead}. For that, ${less.repair}.`;
+    if (this.job.notes.isFirstToSay(`${shape.ranks} ${text}`)) say(`${name} ${text}`);
   }
 }

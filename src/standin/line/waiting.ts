@@ -3,11 +3,11 @@ import { statOf } from '../../base/processes.ts';
 import { after, now } from '../../base/timers.ts';
 import { say } from '../../base/voice.ts';
 import { count, duration } from '../../base/words.ts';
+import type { Child } from '../../process/child.ts';
 import { describeForeign } from '../../report/waits.ts';
 import { shimsThatWereOn } from '../../shim/path.ts';
 import { readRunningSteps } from '../../slurm/queries.ts';
 import type { RunningStep } from '../../slurm/scontrol.ts';
-import { SHIM_CURE } from './words.ts';
 
 /** A line that was handed to the real srun. */
 export interface Watch {
@@ -22,15 +22,20 @@ export interface Watch {
   maxWait?: number;
 }
 
+export const SHIM_CURE = 'eval "$(costep shim --mpirun)"';
+
 const FIRST_LOOK_SECONDS = 2;
 const FIRST_REPEAT_SECONDS = 60;
 const MOST_NAMED = 5;
 
-/** Says at growing intervals what srun waits for, until it has its step. Returns the function that ends the watch. */
-export function explainWait(watch: Watch, pid: number, giveUp: () => void): () => void {
+/**
+ * Says at growing intervals what srun waits for, until it has its step, and ends it after `maxWait`. Returns the
+ * function that ends the watch, and says whether it came to that.
+ */
+export function explainWait(watch: Watch, { pid = 0, signal }: Child): () => boolean {
   const { jobId, name, maxWait = Infinity, speak = say } = watch;
   const startedAt = now();
-  let [isOver, nextWordAt] = [false, 0];
+  let [isOver, hasGivenUp, nextWordAt] = [false, false, 0];
   const look = async () => {
     const steps = await readRunningSteps(jobId);
     const waited = now() - startedAt;
@@ -43,13 +48,15 @@ export function explainWait(watch: Watch, pid: number, giveUp: () => void): () =
     }
     if (isBlocked && waited >= maxWait) {
       speak(`${name} did not start in ${duration(waited)}, so costep gives up (COSTEP_MAX_WAIT).`);
-      giveUp();
+      hasGivenUp = true;
+      signal('SIGTERM');
     } else cancel = after(Math.min(waited, Math.max(1, maxWait - waited)), () => void look());
   };
   let cancel = after(FIRST_LOOK_SECONDS, () => void look());
   return () => {
     isOver = true;
     cancel();
+    return hasGivenUp;
   };
 }
 

@@ -1,11 +1,8 @@
 import { isatty } from 'node:tty';
 import { signalIfThere } from '../../base/processes.ts';
 import type { Environment } from '../../base/tool.ts';
-import type { AttemptEvent, AttemptHandle, Signal } from '../../engine/ports.ts';
+import type { AttemptHandle, Signal } from '../../engine/ports.ts';
 import { blame } from '../../launchers/blame.ts';
-import type { RunSpec } from '../../launchers/launcher.ts';
-import type { MpirunCall } from '../../launchers/mpirun/call.ts';
-import { rankWords } from '../../launchers/mpirun/flavours.ts';
 import { Mpiruns } from '../../launchers/mpirun/mpiruns.ts';
 import type { Ranks, Wiring } from '../../launchers/ranks.ts';
 import { ReportFiles } from '../../launchers/report-files.ts';
@@ -13,44 +10,25 @@ import { SILENT_START_SECONDS } from '../../launchers/srun/signals.ts';
 import { isInForeground } from '../../process/terminal.ts';
 import { lineRankCommand } from '../line/rank.ts';
 import type { RealTool } from '../line/real-tool.ts';
-import type { LineState, PlacedLine } from '../line/run.ts';
+import type { LineAttempt } from '../line/run.ts';
 import type { MpirunResources } from './rules.ts';
 
-/** Starts one line of `costep mpirun`. mpirun keeps the line's input, its output and its exit code to itself. */
-export function mpirunStandIn(resources: MpirunResources, mpirun: RealTool): PlacedLine['open'] {
-  return (context, state) => {
-    const mpiruns = new Mpiruns(context);
-    return (spec, emit) => start(resources, mpirun, mpiruns, { ...spec, env: mpirun.env }, emit, state);
-  };
-}
-
-function start(
-  { request, hosts, binding, keepsGpus, isExact }: MpirunResources,
+/** One launch of a line. mpirun keeps its input, its output and its exit code to itself. */
+export function startMpirunLine(
   mpirun: RealTool,
-  mpiruns: Mpiruns,
-  spec: RunSpec,
-  emit: (event: AttemptEvent) => void,
-  state: LineState,
+  { request, hosts, binding, keepsGpus, isExact }: MpirunResources,
+  { spec, context, emit, onExit }: LineAttempt,
 ): AttemptHandle {
   const reportsTo = request.reshapesOutput ? `${spec.hostfile}.reports` : undefined;
   const files = reportsTo ? new ReportFiles(reportsTo) : undefined;
-  const rankCommand = (restored: Environment) =>
-    lineRankCommand(spec, {
-      ...{ rank: rankWords(request.flavour)[0], isWitness: true, reportsTo },
-      restored: { ...restored, ...(spec.allocation.inside?.claim && { PATH: mpirun.givenPath }) },
-    });
-  const call: MpirunCall = {
-    program: mpirun.program,
-    request,
-    hosts,
-    binding,
-    line: { keepsGpus, rankCommand },
-  };
+  const path = spec.allocation.inside?.claim ? { PATH: mpirun.givenPath } : {};
+  const rankCommand = (restored: Environment) => lineRankCommand(spec, { ...restored, ...path }, reportsTo);
+  const call = { program: mpirun.program, request, hosts, binding, line: { keepsGpus, rankCommand } };
   // Open MPI reads a terminal only from its foreground.
   const needsTerminal = isatty(0);
   const wiring: Wiring = { stdio: ['inherit', 'fifo'], cost: { files: 3, processes: 12 }, needsTerminal };
   const isOnRecord = spec.watched.witness && isExact;
-  const { ranks, kill, finish } = mpiruns.start(spec, call, wiring, (event) => {
+  const { ranks, kill, finish } = new Mpiruns(context).start(spec, call, wiring, (event) => {
     if (isOnRecord || event.type !== 'witnessed') emit(event);
   });
   files?.feed(ranks);
@@ -58,7 +36,7 @@ function start(
   ranks.later(SILENT_START_SECONDS, () => ranks.begin(SILENT_START_SECONDS));
   const lastReports = ranks.children[0]?.drained.then(() => files?.close());
   finish((code) => {
-    state.exitCode = code;
+    onExit(code);
     return { ...blame({ ranks: spec.step.shape.ranks, code, failures: [] }), suspectsNode: false };
   }, lastReports);
   const handle = ranks.handle(wiring, { signal: signalling(ranks, needsTerminal), kill });

@@ -31,17 +31,13 @@ interface Entry {
   slots?: number;
 }
 
-export function mpirunLayoutOf(
-  request: MpirunRequest,
-  named: HostEntry[] | undefined,
-  job: MpirunJob,
-): MpirunLayout {
+export function mpirunLayoutOf(request: MpirunRequest, job: MpirunJob, named?: HostEntry[]): MpirunLayout {
   if ((request.ranks ?? 0) > LIMITS.ranks) throw new Refusal('it has too many ranks');
   const isOpenMpi = request.flavour.startsWith('openmpi');
   const entries = named && entriesOf(named, job, isOpenMpi);
   const nodes = unique((entries ?? job.slots).map(({ node }) => node));
   if (request.mapping === 'unknown') return { nodes };
-  const alone = (isOpenMpi ? byOpenMpi : byHydra)(request, entries, job);
+  const alone = (isOpenMpi ? byOpenMpi : byHydra)(request, job, entries);
   return { nodes, alone: alone?.filter(({ ranks }) => ranks > 0) };
 }
 
@@ -57,11 +53,7 @@ function entriesOf(named: HostEntry[], { slots, here }: MpirunJob, knowsLocalhos
 }
 
 /** It starts on its own node. Open MPI 4 goes on in the job's order, and 5 in the line's. */
-function byOpenMpi(
-  request: MpirunRequest,
-  entries: Entry[] | undefined,
-  job: MpirunJob,
-): NodeRanks[] | undefined {
+function byOpenMpi(request: MpirunRequest, job: MpirunJob, entries?: Entry[]): NodeRanks[] | undefined {
   const { flavour, hosts, perNode, mapping } = request;
   const inJob = new Map(job.slots.map(({ node, ranks }) => [node, ranks]));
   const byNode = groupBy(entries ?? [], ({ node }) => node);
@@ -69,12 +61,8 @@ function byOpenMpi(
     const [own = [], most = 0] = [byNode.get(node), inJob.get(node)];
     // A hostfile's lone name with no count has all the job's slots there.
     const isBare = own.length === 0 || (hosts?.topic !== 'hosts' && own.length === 1 && !own[0]?.slots);
-    return isBare
-      ? most
-      : Math.min(
-          most,
-          sum(own, ({ slots = 1 }) => slots),
-        );
+    const stated = sum(own, ({ slots = 1 }) => slots);
+    return isBare ? most : Math.min(most, stated);
   };
   const listed = entries && flavour === 'openmpi5' ? [...byNode.keys()] : [...inJob.keys()];
   const isHere = ({ name }: Node) => Number(name === job.here);
@@ -89,11 +77,7 @@ function byOpenMpi(
 }
 
 /** It goes round its entries, and srun then starts them on their nodes in the job's order. */
-function byHydra(
-  request: MpirunRequest,
-  entries: Entry[] | undefined,
-  job: MpirunJob,
-): NodeRanks[] | undefined {
+function byHydra(request: MpirunRequest, job: MpirunJob, entries?: Entry[]): NodeRanks[] | undefined {
   const round = entries
     ? roundOf(request, entries)
     : job.slots.map(({ node, ranks }) => ({ node, ranks: request.perNode ?? ranks }));

@@ -1,5 +1,5 @@
-import { type Allocation, GPU_VARIABLES, gpuEntries } from '../../allocation/allocation.ts';
-import { Refusal } from '../../base/errors.ts';
+import { GPU_VARIABLES, gpuEntries } from '../../allocation/allocation.ts';
+import { JobRefusal, Refusal, unlessRefused } from '../../base/errors.ts';
 import { LIMITS } from '../../base/limits.ts';
 import { maxOf, minOf, sum, unique } from '../../base/lists.ts';
 import type { Environment } from '../../base/tool.ts';
@@ -10,8 +10,8 @@ import type { NodeSet } from '../../placement/node-set.ts';
 import { place } from '../../placement/place.ts';
 import { Pool } from '../../placement/pool.ts';
 import { NOTHING, type Shape, sharesGpu } from '../../placement/shape.ts';
-import { JobRefusal } from '../../shim/job-refusal.ts';
 import { hostsIn, parseCpusPerNode } from '../../slurm/job.ts';
+import type { LineJob } from '../line/job.ts';
 import { sharedShape } from '../line/shared-shape.ts';
 import type { HostEntry } from './hosts.ts';
 import { type MpirunJob, type MpirunLayout, mpirunLayoutOf, type NodeRanks } from './layout.ts';
@@ -31,11 +31,8 @@ export interface MpirunResources extends Pick<MpirunCall, 'request' | 'hosts' | 
   cannotShareOn?: string;
 }
 
-export interface MpirunContext {
-  allocation: Allocation;
-  nodeSet: NodeSet;
-  env: Environment;
-}
+type Unshaped = Omit<MpirunResources, 'shape'>;
+type MpirunContext = Pick<LineJob, 'allocation' | 'nodeSet' | 'env'>;
 
 /** The rule table of docs/srun-and-mpirun.md. It refuses a line that it cannot place, which then goes to the real mpirun. */
 export function resourcesOfMpirunLine(
@@ -45,7 +42,7 @@ export function resourcesOfMpirunLine(
 ): MpirunResources {
   const { nodeSet, env } = context;
   const job = mpirunJobOf(context);
-  const layout = mpirunLayoutOf(request, named, job);
+  const layout = mpirunLayoutOf(request, job, named);
   const { alone = [] } = layout;
   const slots = sum(job.slots, ({ ranks }) => ranks);
   const ranks = sum(alone, (one) => one.ranks);
@@ -53,19 +50,13 @@ export function resourcesOfMpirunLine(
   const sharesOnlyGpu = nodeSet.gpus < slots && nodeSet.nodes.every(({ gpus }) => gpus.length === 1);
   const gpusHere = nodeSet.node(job.here ?? '')?.gpus.length ?? 0;
   const keepsGpus = setsGpus(request) || sharesOnlyGpu || hasOwnGpus(env, gpusHere);
-  const common = {
-    request,
-    alone,
-    slots,
-    keepsGpus,
-    hosts: named ? 'own' : 'by-count',
-    isExact: true,
-  } as const;
+  const hosts = named ? 'own' : 'by-count';
+  const common = { request, alone, slots, keepsGpus, hosts, isExact: true } as const;
   const isPart = ranks > 0 && ranks < slots && ranks <= LIMITS.boundRanks && Boolean(named ?? request.ranks);
   const all = allNodes(layout, Boolean(named) || ranks >= slots);
   const shape = wholeNodes(fixedTo(all), nodeSet);
   const fitting = [
-    ...(isPart ? partsOfJob(request, common, context) : []),
+    ...(isPart ? partsOfJob(common, context) : []),
     { ...common, shape, hosts: 'own' as const, isExact: all === alone && ranks === request.ranks },
   ].find((one) => place(new Pool(nodeSet), one.shape));
   if (!fitting) throw new Refusal('it does not fit the job');
@@ -106,17 +97,13 @@ export function resourcesInRoom(
 }
 
 /** Best first: its ranks' part of some nodes, or else all of as many nodes as it would use alone. */
-function partsOfJob(
-  request: MpirunRequest,
-  common: Omit<MpirunResources, 'shape'>,
-  { allocation, nodeSet, env }: MpirunContext,
-): MpirunResources[] {
-  const { alone, slots, keepsGpus } = common;
+function partsOfJob(common: Unshaped, { allocation, nodeSet, env }: MpirunContext): MpirunResources[] {
+  const { request, alone, slots } = common;
   const whole = { ...common, shape: wholeNodes(nodesOf(request, alone, true), nodeSet) };
-  if (wantsWhole(env)) return [whole];
+  if (!/^(|0|no|false)$/i.test(env.COSTEP_WHOLE ?? '')) return [whole];
   if (!allocation.release.sharesAll && nodeSet.gpus > 0)
     return [{ ...whole, cannotShareOn: allocation.release.version }];
-  const gpus = gpusOf(request, alone, slots, nodeSet, keepsGpus);
+  const gpus = gpusOf(common, nodeSet);
   const parts = cpuChoices(request, slots, nodeSet).map((cpusPerRank) => {
     const shape = { ...NOTHING, ...nodesOf(request, alone, gpus.gpusPerNode > 0), ...gpus, cpusPerRank };
     return { ...common, binding: request.binding, shape: sharedShape(shape, allocation, 'mpirun') };
@@ -125,35 +112,17 @@ function partsOfJob(
 }
 
 function wholeNodes(nodes: Partial<Shape>, { gpus }: NodeSet): Shape {
-  return {
-    ...NOTHING,
-    ...nodes,
-    cpusPerRank: 1,
-    allCpus: true,
-    allGpus: gpus > 0 || undefined,
-    hold: 'shared',
-  };
-}
-
-function wantsWhole({ COSTEP_WHOLE = '' }: Environment): boolean {
-  return !/^(|0|no|false)$/i.test(COSTEP_WHOLE);
+  const allGpus = gpus > 0 || undefined;
+  return { ...NOTHING, ...nodes, cpusPerRank: 1, allCpus: true, allGpus, hold: 'shared' };
 }
 
 function mpirunJobOf({ nodeSet, env }: MpirunContext): MpirunJob {
   const hosts = hostsIn(env);
-  const refusal = new JobRefusal("SLURM_TASKS_PER_NODE does not match the job's nodes");
-  let tasks: number[];
-  try {
-    tasks = parseCpusPerNode(env.SLURM_TASKS_PER_NODE ?? '', hosts.length);
-  } catch (error) {
-    throw error instanceof Refusal ? refusal : error;
-  }
-  const slots = hosts.map(({ name }, i) => {
-    const node = nodeSet.node(name);
-    if (!node) throw refusal;
-    return { node, ranks: tasks[i] ?? 0 };
-  });
-  return { slots, here: env.SLURMD_NODENAME };
+  const tasks = unlessRefused(() => parseCpusPerNode(env.SLURM_TASKS_PER_NODE ?? '', hosts.length));
+  const nodes = hosts.flatMap(({ name }) => nodeSet.node(name) ?? []);
+  if (!tasks || nodes.length < hosts.length)
+    throw new JobRefusal("SLURM_TASKS_PER_NODE does not match the job's nodes");
+  return { slots: nodes.map((node, i) => ({ node, ranks: tasks[i] ?? 0 })), here: env.SLURMD_NODENAME };
 }
 
 /** The script has changed a variable that lists GPUs, as in `CUDA_VISIBLE_DEVICES=1 mpirun`. */
@@ -175,16 +144,10 @@ function cpuChoices(
 }
 
 /** With fewer GPUs than tasks, the ranks on a node share their part, which is at least one. */
-function gpusOf(
-  { hosts }: MpirunRequest,
-  alone: NodeRanks[],
-  slots: number,
-  { gpus }: NodeSet,
-  keepsGpus: boolean,
-) {
+function gpusOf({ request, alone, slots, keepsGpus }: Unshaped, { gpus }: NodeSet) {
   const gpusPerRank = keepsGpus ? 0 : Math.floor(gpus / slots);
   if (keepsGpus || gpus === 0 || gpusPerRank > 0) return { gpusPerRank, gpusPerNode: 0 };
-  const most = hosts
+  const most = request.hosts
     ? maxOf(alone, ({ ranks }) => ranks)
     : Math.ceil(sum(alone, ({ ranks }) => ranks) / alone.length);
   const fewestGpus = minOf(alone, ({ node }) => node.gpus.length);

@@ -1,35 +1,41 @@
 import { constants, realpathSync } from 'node:fs';
 import { basename, join, relative, resolve } from 'node:path';
-import { Refusal } from '../../base/errors.ts';
+import { JobRefusal, Refusal } from '../../base/errors.ts';
 import { findProgram, isAllowed, isProgram } from '../../base/files.ts';
 import { pathPart } from '../../base/hash.ts';
+import { maxOf, minOf } from '../../base/lists.ts';
 import type { Environment } from '../../base/tool.ts';
-import { shown } from '../../base/words.ts';
+import { count, listed, shown } from '../../base/words.ts';
 import { type Caller, isInStep } from '../../drivers/caller.ts';
-import { identifyMpirun, isOpenMpi, type MpiFlavour } from '../../launchers/mpirun/flavours.ts';
+import {
+  type Identified,
+  identifyMpirun,
+  isOpenMpi,
+  type MpiFlavour,
+} from '../../launchers/mpirun/flavours.ts';
 import { parseMpirunLine, startsNothing } from '../../launchers/mpirun/options.ts';
 import { type MpirunRequest, requestOf } from '../../launchers/mpirun/request.ts';
 import { unbinding } from '../../launchers/mpirun/room.ts';
 import { recordRoots } from '../../record/folders.ts';
-import { JobRefusal } from '../../shim/job-refusal.ts';
+import { CALLED_AS } from '../../shim/path.ts';
 import { readEnclosingStep } from '../../slurm/inherited.ts';
 import { jobIdIn } from '../../slurm/job.ts';
-import { handOver, refuseSpoiltBytes } from '../line/hand-over.ts';
+import { handOver, refuseSpoiltBytes, sayUnplaced } from '../line/hand-over.ts';
 import { besideStep, callFromStep, withWholeNode } from '../line/in-step.ts';
+import { type LineJob, openNotes, readLineJob, readLineSettings } from '../line/job.ts';
 import type { JobNotes } from '../line/job-notes.ts';
-import { type RealTool, realMpirun } from '../line/real-tool.ts';
-import { Deadlock, openNotes, readLineJob, readLineSettings, runLine, sayOnceAJob } from '../line/run.ts';
-import { describeGivingUp, describeUnplaced, mpirunLineFacts } from '../line/words.ts';
+import { type RealTool, realTool } from '../line/real-tool.ts';
+import { Deadlock, type PlacedLine, runLine } from '../line/run.ts';
 import { readHosts } from './hosts.ts';
-import { mpirunStandIn } from './launcher.ts';
-import { resourcesInRoom, resourcesOfMpirunLine } from './rules.ts';
+import { startMpirunLine } from './launcher.ts';
+import { type MpirunResources, resourcesInRoom, resourcesOfMpirunLine } from './rules.ts';
 
 /** mpirun says so itself. */
 class MissingProgram extends Refusal {}
 
 /** Places an mpirun line if it can, and otherwise hands it to the real mpirun. */
 export async function runMpirunLine(name: string, given: string[]): Promise<number> {
-  const mpirun = realMpirun(name);
+  const mpirun = realTool(process.env[CALLED_AS] ?? name, 'Load an MPI module.');
   const { env } = mpirun;
   // The pipe of a <(command) stays with this process.
   const words = given.map((word) =>
@@ -40,56 +46,84 @@ export async function runMpirunLine(name: string, given: string[]): Promise<numb
   if (caller?.welcome.allocation.kind === 'local')
     return handOver({ ...mpirun, env: { ...env, ...unbinding(env) } }, words);
   if (!jobIdIn(env) || (!caller && isInStep(env))) return handOver(besideStep(mpirun), words);
-  return placeOrHandOver(mpirun, words, caller);
-}
-
-async function placeOrHandOver(mpirun: RealTool, words: string[], caller?: Caller): Promise<number> {
   try {
-    refuseSpoiltBytes(mpirun, words);
-    return await placeLine(mpirun, words, caller);
+    return await placeAndRun(mpirun, words, caller);
   } catch (error) {
     if (!(error instanceof Refusal) || error instanceof Deadlock) throw error;
-    const describe = error instanceof JobRefusal ? describeGivingUp : describeUnplaced;
-    if (!(error instanceof MissingProgram)) sayOnceAJob(mpirun.env, describe(mpirun.name, error.message));
+    if (!(error instanceof MissingProgram)) sayUnplaced(mpirun, error);
     return caller ? handOver(withWholeNode(mpirun, words, caller.welcome), []) : handOver(mpirun, words);
   }
 }
 
-async function placeLine(mpirun: RealTool, words: string[], caller?: Caller): Promise<number> {
+async function placeAndRun(mpirun: RealTool, words: string[], caller?: Caller): Promise<number> {
   const { env } = mpirun;
+  refuseSpoiltBytes(mpirun, words);
   const stepId = await readEnclosingStep(env);
   if (stepId) throw new JobRefusal(`it runs inside step ${jobIdIn(env)}.${stepId}`);
   if (env.OMPI_COMM_WORLD_RANK) throw new JobRefusal('it runs inside a rank of another mpirun');
-  const notes = await openNotes(mpirun);
-  const [job, flavour, settings] = await Promise.all([
+  const notes = openNotes(mpirun);
+  const [found, flavour, settings] = await Promise.all([
     readLineJob(notes, env, caller),
     flavourOnceAJob(mpirun, notes),
     readLineSettings(env, caller),
   ]);
+  const job = { ...found, settings: { ...settings, 'run-dir': settings['run-dir'] ?? inSubmitFolder(env) } };
   const asked = requestOf(parseMpirunLine(words, flavour), flavour, env);
-  const request = { ...asked, command: locateCommand(asked, env.PATH) };
-  const room = caller?.welcome.room;
+  return runLine(placeLine(mpirun, { ...asked, command: locateCommand(asked, env.PATH) }, job), job);
+}
+
+function placeLine(mpirun: RealTool, request: MpirunRequest, job: LineJob): PlacedLine {
+  const room = job.caller?.welcome.room;
   const inRoom = room && resourcesInRoom(request, room);
-  const resources = inRoom ?? resourcesOfMpirunLine(request, readHosts(request), { ...job, env });
-  const line = {
-    facts: mpirunLineFacts(basename(request.command[0] ?? ''), resources),
-    step: { command: request.command, launcher: flavour, named: false },
-    options: { launcher: 'mpirun', 'calls-mpirun': true, 'gpu-visibility': 'step' } as const,
+  const resources = inRoom ?? resourcesOfMpirunLine(request, readHosts(request), job);
+  const { shape, slots, cannotShareOn } = resources;
+  return {
+    tool: 'mpirun',
+    launcher: request.flavour,
+    name: basename(request.command[0] ?? ''),
+    named: false,
+    command: request.command,
+    shape,
+    options: { launcher: 'mpirun', 'calls-mpirun': true, 'gpu-visibility': 'step' },
     isInRoom: inRoom !== undefined,
-    open: mpirunStandIn(resources, mpirun),
+    less: lessThanMpirun(resources),
+    howToShare: cannotShareOn
+      ? 'Start the ranks with srun --mpi=pmi2 or pmix to share them.'
+      : `Lines share nodes when they state -np, and it is less than the job's ${slots} tasks.`,
+    warning:
+      cannotShareOn &&
+      `Slurm ${cannotShareOn} cannot share a node's GPUs between mpiruns (22.05 can), so each line takes whole nodes, and they may run in turn. To overlap them, start the ranks with srun --mpi=pmi2 or pmix.`,
+    start: (attempt) => startMpirunLine(mpirun, resources, attempt),
   };
-  return runLine(line, job, { ...settings, 'run-dir': settings['run-dir'] ?? inSubmitFolder(env) });
+}
+
+function lessThanMpirun({ shape, alone, binding }: MpirunResources): PlacedLine['less'] {
+  if (shape.allCpus || alone.length === 0) return undefined;
+  const { cpusPerRank, gpusPerRank, gpusPerNode } = shape;
+  const fewest = minOf(alone, ({ ranks }) => ranks);
+  const cpus = maxOf(alone, ({ node }) => node.cpus);
+  const gpus = maxOf(alone, ({ node }) => node.gpus.length);
+  const ownGpus = gpusPerNode || fewest * gpusPerRank;
+  const [gets, onNode]: [string[], string[]] = [[], []];
+  if (fewest * cpusPerRank < cpus && binding !== 'core') {
+    gets.push(`${count(cpusPerRank, 'CPU')} a rank`);
+    onNode.push(count(cpus, 'CPU'));
+  }
+  if (ownGpus > 0 && ownGpus < gpus) {
+    gets.push(gpusPerNode ? `${count(gpusPerNode, 'GPU')} a node` : `${count(gpusPerRank, 'GPU')} a rank`);
+    onNode.push(count(gpus, 'GPU'));
+  }
+  const instead = `the job's ${listed(onNode)} on a node`;
+  return gets.length > 0
+    ? { gets: listed(gets), instead, repair: 'set COSTEP_WHOLE=1 for the line' }
+    : undefined;
 }
 
 async function flavourOnceAJob({ name, path, env }: RealTool, notes: JobNotes): Promise<MpiFlavour> {
   // A site's wrapper may choose among MPIs by the modules that are loaded.
   const key = `${realpathSync(path)} ${env.LOADEDMODULES}`;
-  const found = await notes.onceAJob(
-    name,
-    key,
-    () => identifyMpirun(path),
-    (answer) => 'flavour' in answer || Boolean(answer.isLasting),
-  );
+  const isLasting = (answer: Identified) => 'flavour' in answer || Boolean(answer.isLasting);
+  const found = await notes.onceAJob(name, key, () => identifyMpirun(path), isLasting);
   if ('fault' in found) throw new JobRefusal(found.fault);
   return found.flavour;
 }

@@ -1,21 +1,23 @@
-import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
+import type { AttemptHandle } from '../../engine/ports.ts';
 import type { ExitReason } from '../../launchers/blame.ts';
-import type { Launch, RunContext, RunSpec } from '../../launchers/launcher.ts';
 import { Ranks, type Wiring } from '../../launchers/ranks.ts';
 import { ReportFiles } from '../../launchers/report-files.ts';
 import { SrunMessageReader } from '../../launchers/srun/message-reader.ts';
 import { SILENT_START_SECONDS, StepSignals, signalTools } from '../../launchers/srun/signals.ts';
 import { readSrunMessage, type SrunMessage } from '../../slurm/messages.ts';
 import { readRunningSteps } from '../../slurm/queries.ts';
-import type { LineState } from '../line/run.ts';
+import type { LineAttempt } from '../line/run.ts';
+import { lineLaunch } from './command.ts';
+import { allowsWrapper } from './grant.ts';
+import type { LineResources } from './rules.ts';
 
 type Refused = Extract<SrunMessage, { type: 'refused' | 'interconnect-full' }>;
 
 const WIRING: Wiring = { stdio: ['inherit', 'fifo'], cost: { files: 3, processes: 8 } };
-/** After this many refusals, a few seconds, costep looks whether anything is in the way at all. */
+/** After this many launches that Slurm has turned away, a few seconds, costep looks whether anything is in the way at all. */
 const MOST_UNEXPLAINED_REFUSALS = 5;
 
-/** One launch of a line. All that srun says reaches the user, unless Slurm turns the step away. */
+/** One launch of a line. srun keeps its output, files and exit code to itself, unless Slurm turns the step away. */
 export class StandInAttempt {
   readonly handle: AttemptHandle;
   private readonly ranks: Ranks;
@@ -28,18 +30,19 @@ export class StandInAttempt {
   private refused?: Refused;
 
   constructor(
-    private readonly spec: RunSpec,
-    launch: Launch,
-    context: RunContext,
-    private readonly emit: (event: AttemptEvent) => void,
-    private readonly state: LineState,
-    reportsFolder?: string,
+    srun: string,
+    resources: LineResources,
+    private readonly attempt: LineAttempt,
   ) {
-    const ranks = new Ranks(spec, launch, context, emit);
+    const { spec, context, emit } = attempt;
+    const { srunOptions } = resources;
+    const isFiled = allowsWrapper(srunOptions) && srunOptions.has('output', 'error');
+    const reportsTo = isFiled ? `${spec.hostfile}.reports` : undefined;
+    const ranks = new Ranks(spec, lineLaunch(srun, resources, spec, reportsTo), context, emit);
     this.ranks = ranks;
     this.srunMessages = new SrunMessageReader(spec.step.shape.ranks);
     this.signals = new StepSignals(ranks, this.srunMessages, signalTools());
-    if (reportsFolder) this.files = new ReportFiles(reportsFolder);
+    if (reportsTo) this.files = new ReportFiles(reportsTo);
     ranks.start(WIRING);
     const errors = ranks.children[0]?.streams[2];
     const writer = errors && ranks.output.writer('launcher', errors);
@@ -64,7 +67,7 @@ export class StandInAttempt {
       this.refused = undefined;
       this.ranks.beginOnceReported();
       this.started();
-      this.emit({ type: 'rank-failed' });
+      this.attempt.emit({ type: 'rank-failed' });
     }
     const isOfOtherStep =
       message.type === 'cancelled' && (this.ranks.stepId ?? message.step) !== message.step;
@@ -101,19 +104,19 @@ export class StandInAttempt {
     await this.ranks.children[0]?.drained;
     await this.files?.close();
     const { refused } = this;
-    if (refused?.type !== 'refused' || ++this.state.refusals < MOST_UNEXPLAINED_REFUSALS) return;
+    const { serial, allocation } = this.attempt.spec;
+    if (refused?.type !== 'refused' || serial + 1 < MOST_UNEXPLAINED_REFUSALS) return;
     // With nothing in its way, it is costep's choice of nodes that Slurm will never grant.
-    const running = await readRunningSteps(this.spec.allocation.job?.id ?? '');
+    const running = await readRunningSteps(allocation.job?.id ?? '');
     if (running?.length === 0) this.refused = { ...refused, isTransient: false };
   }
 
   private verdict(code: number): ExitReason {
-    if (code !== 0 && this.refused && this.ranks.started.length === 0) {
-      this.srunMessages.hear(this.refused);
-      return { ...this.srunMessages.verdict(code), suspectsNode: false };
+    if (code !== 0 && this.refused && this.ranks.started.length === 0) this.srunMessages.hear(this.refused);
+    else {
+      this.release();
+      this.attempt.onExit(code);
     }
-    this.release();
-    this.state.exitCode = code;
     return { ...this.srunMessages.verdict(code), suspectsNode: false };
   }
 }

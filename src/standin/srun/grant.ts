@@ -1,10 +1,11 @@
 import type { Allocation } from '../../allocation/allocation.ts';
+import type { Environment } from '../../base/tool.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
-import type { Layout } from '../../placement/plain-srun/layout.ts';
+import type { Layout, Shortfall } from '../../placement/plain-srun/layout.ts';
 import type { SrunOptions } from '../../placement/plain-srun/options.ts';
 import type { Shape } from '../../placement/shape.ts';
 
-/** What the rules for CPUs and for GPUs both judge by. */
+/** What the rules for each resource judge by. */
 export interface Question {
   srunOptions: SrunOptions;
   layout: Layout;
@@ -16,13 +17,44 @@ export interface Question {
   asksWholeNodes: boolean;
 }
 
-/** The CPUs, the GPUs or the memory that a line gets. */
-export interface ResourceGrant {
-  shape: Partial<Shape>;
+/** A change to the user's own options and variables. */
+export interface LineChange {
   /** For srun, after the user's own. */
-  flags: string[];
-  /** Options whose input variables srun must not see. The ranks get them back. */
-  hides?: string[];
+  flags?: string[];
+  /** The user's options that srun does not get. */
+  drops?: string[];
+  /** Changes to srun's environment. */
+  env?: Environment;
+  /** What the ranks must then be given, to see what they would under plain srun. */
+  restored?: Environment;
+  /** The lines of SLURM_HOSTFILE, where costep sets one. */
+  hostfile?: string[];
+}
+
+/** What a line gets of one resource, with the change that makes srun give it that. */
+export interface Grant extends LineChange {
+  shape: Partial<Shape>;
   /** Present when this is less than srun gives the line alone. */
-  less?: { gets: string; instead: string; flag: string };
+  less?: Shortfall;
+  /** It is a part of the job's GPUs or other generic resources, whose flag depends on the placement. */
+  isPart?: boolean;
+  /** Each rank has GPUs of its own, and sees no others. */
+  confinesRanks?: boolean;
+}
+
+/** srun reads or copies the program's own file under the first two, and a container need not have bash. */
+export function allowsWrapper(srunOptions: SrunOptions): boolean {
+  return !srunOptions.has('multi-prog', 'bcast', 'container');
+}
+
+/** These variables as the line was given them. */
+export function asGiven({ env }: SrunOptions, ...names: string[]): Environment {
+  return Object.fromEntries(names.map((name) => [name, env[name]]));
+}
+
+/** srun writes the line's own `-c` and `--gpus-per-task` into this variable. */
+export function perTaskVariable(srunOptions: SrunOptions): string[] {
+  return srunOptions.isOnLine('cpus-per-task', 'gpus-per-task', 'tres-per-task')
+    ? []
+    : ['SLURM_TRES_PER_TASK'];
 }

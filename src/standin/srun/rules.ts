@@ -2,30 +2,19 @@ import type { Allocation } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
 import { place } from '../../placement/place.ts';
-import {
-  cpusPerTaskSeen,
-  hasAllTasksThere,
-  type Layout,
-  layoutOf,
-} from '../../placement/plain-srun/layout.ts';
-import { countIn, type SrunOptions } from '../../placement/plain-srun/options.ts';
+import { hasAllTasksThere, type Layout, layoutOf } from '../../placement/plain-srun/layout.ts';
+import type { SrunOptions } from '../../placement/plain-srun/options.ts';
 import { Pool } from '../../placement/pool.ts';
 import { NOTHING, type Shape } from '../../placement/shape.ts';
 import { cpuGrants } from './cpus.ts';
-import { type GpuGrant, gpuGrants } from './gpus.ts';
-import type { Question, ResourceGrant } from './grant.ts';
-import { type GresGrant, gresGrants } from './gres.ts';
+import { gpuGrants } from './gpus.ts';
+import type { Grant, Question } from './grant.ts';
+import { gresGrants } from './gres.ts';
 import { memoryGrant } from './memory.ts';
 
 /** What a line gets. */
-export interface LineResources {
-  srunOptions: SrunOptions;
-  layout: Layout;
+export interface LineResources extends Question, Record<'cpus' | 'gpus' | 'gres' | 'memory', Grant> {
   shape: Shape;
-  cpus: ResourceGrant;
-  gpus: GpuGrant;
-  gres: GresGrant;
-  memory: ResourceGrant;
 }
 
 /** The rule table of docs/srun-and-mpirun.md. It refuses a line that it cannot place, which then goes to the real srun. */
@@ -35,55 +24,40 @@ export function resourcesOfLine(
   nodeSet: NodeSet,
   hostfile?: string[],
 ): LineResources {
-  const cpusPerTask = cpusPerTaskSeen(srunOptions, allocation.release);
-  const layout = layoutOf(srunOptions, { allocation, cpusPerTask, hostfile });
+  const layout = layoutOf(srunOptions, allocation, hostfile);
   const jobTasks = allocation.header?.tasks ?? nodeSet.nodes.length;
   const asksWholeNodes = hasAllTasksThere(layout, allocation) || isWrittenForWholeNodes(srunOptions, layout);
   const question = { srunOptions, layout, allocation, nodeSet, jobTasks, asksWholeNodes };
   const choices = gpuGrants(question).flatMap((gpus) =>
     cpuGrants(question, gpus.shape).flatMap((cpus) =>
-      gresGrants(question, gpus).map((gres) => ({ cpus, gpus, gres })),
+      gresGrants(question, gpus).map((gres) => combine(question, cpus, gpus, gres)),
     ),
   );
-  for (const { cpus, gpus, gres } of choices) {
-    const resources = combine(question, cpus, gpus, gres);
-    const alone = { ...resources.shape, nodeCount: layout.shape.fixed ? undefined : layout.nodes.length };
-    if (place(new Pool(nodeSet), alone)) return resources;
-  }
-  throw new Refusal('it does not fit the job');
+  const nodeCount = layout.shape.fixed ? undefined : layout.nodes.length;
+  const fitting = choices.find(({ shape }) => place(new Pool(nodeSet), { ...shape, nodeCount }));
+  if (!fitting) throw new Refusal('it does not fit the job');
+  return fitting;
 }
 
 function isWrittenForWholeNodes(srunOptions: SrunOptions, { ranks }: Layout): boolean {
-  const isOneANode = ranks > 1 && srunOptions.onLine('nodes') === String(ranks);
-  return (
-    !srunOptions.isOnLine('ntasks') ||
-    countIn(srunOptions.onLine('ntasks-per-node')) === 1 ||
-    isOneANode ||
-    srunOptions.has('whole')
-  );
+  const isOneANode =
+    srunOptions.onLine('ntasks-per-node') === '1' ||
+    (ranks > 1 && srunOptions.onLine('nodes') === String(ranks));
+  return !srunOptions.isOnLine('ntasks') || isOneANode || srunOptions.has('whole');
 }
 
-function combine(question: Question, cpus: ResourceGrant, gpus: GpuGrant, gres: GresGrant): LineResources {
+function combine(question: Question, cpus: Grant, gpus: Grant, gres: Grant): LineResources {
   const { srunOptions, layout } = question;
-  const shape: Shape = {
-    ...NOTHING,
-    cpusPerRank: 1,
-    ...layout.shape,
-    ...cpus.shape,
-    ...gpus.shape,
-    ...gres.shape,
-    hold: 'exclusive',
-  };
+  const granted = { ...cpus.shape, ...gpus.shape, ...gres.shape };
+  const base: Shape = { ...NOTHING, ...layout.shape, ...granted, hold: 'exclusive' };
   // On fewer nodes, a step that has something on each would get less.
-  const hasPerNode = shape.allCpus || shape.allGpus || shape.gpusPerNode > 0 || srunOptions.isOnLine('mem');
-  const memory = memoryGrant(question, shape);
-  return {
-    ...{ srunOptions, layout, cpus, gpus, gres, memory },
-    shape: { ...shape, ...memory.shape, ...spreadOf(layout, layout.isFlexible && !hasPerNode) },
-  };
+  const hasPerNode = base.allCpus || base.allGpus || base.gpusPerNode > 0 || srunOptions.isOnLine('mem');
+  const memory = memoryGrant(question, base);
+  const shape = { ...base, ...memory.shape, ...nodesOf(layout, hasPerNode) };
+  return { ...question, cpus, gpus, gres, memory, shape };
 }
 
-function spreadOf({ nodes, shape, isPacked }: Layout, mayUseFewerNodes: boolean): Partial<Shape> {
+function nodesOf({ nodes, shape, isPacked, isFlexible }: Layout, hasPerNode: boolean): Partial<Shape> {
   if (shape.fixed || (isPacked && nodes.length > 1)) return {};
-  return mayUseFewerNodes ? { spreads: true } : { nodeCount: nodes.length };
+  return isFlexible && !hasPerNode ? { spreads: true } : { nodeCount: nodes.length };
 }

@@ -1,17 +1,14 @@
-// A line inside a step of costep run. Slurm still counts what that step holds, so the line is a shared step: Slurm lets
-// it overlap everything, and costep picks its cores and GPUs.
-import type { Allocation } from '../../allocation/allocation.ts';
 import { bindingsOf } from '../../launchers/bindings.ts';
 import type { LaunchSpec } from '../../launchers/launcher.ts';
 import { NO_FILES } from '../../launchers/outputs.ts';
 import { restoring } from '../../launchers/srun/variables.ts';
 import { hidingGpus, wrap } from '../../launchers/wrapper.ts';
 import { gresEntries } from '../../placement/gres.ts';
-import { type Shape, usesGpus } from '../../placement/shape.ts';
+import { usesGpus } from '../../placement/shape.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
 import { cleaning } from '../../slurm/leaked-variables.ts';
 import { sharedShape } from '../line/shared-shape.ts';
-import type { Amendment } from './command.ts';
+import type { LineChange } from './grant.ts';
 import type { LineResources } from './rules.ts';
 
 /** The options whose work costep has done. */
@@ -21,21 +18,21 @@ const PLACED = `ntasks nodes ntasks-per-node ntasks-per-core ntasks-per-socket n
 const CPU_BINDING = ['cpu-bind', 'cpu_bind', 'hint', 'threads-per-core'];
 
 /** Before 22.05 Slurm shares no GPU, so it goes on picking those. */
-export function asShared(resources: LineResources, allocation: Allocation): LineResources {
-  const { shape } = resources;
+export function asShared(resources: LineResources): LineResources {
+  const { shape, allocation } = resources;
   if (!allocation.release.sharesAll && usesGpus(shape)) return resources;
   return { ...resources, shape: sharedShape(shape, allocation, 'inside') };
 }
 
-export function sharedAmendment({ shape }: LineResources, spec: LaunchSpec): Amendment {
+export function sharedChange({ shape }: LineResources, spec: LaunchSpec): LineChange {
   const { allocation, placement, nodeSet } = spec;
   const hosts = placement.shares.map(({ host }) => host);
   const gpus = usesGpus(shape) ? allGpusFlag(hosts, nodeSet, allocation) : '';
   const gres = [...(gpus.match(/gpu:.*/) ?? []), ...gresEntries(placement)];
-  const pins = isPinned(shape);
+  const pins = !shape.allCpus;
   return {
     drops: [...PLACED, ...(pins ? CPU_BINDING : []), ...(shape.allGpus ? [] : ['gpu-bind', 'tres-bind'])],
-    options: [
+    flags: [
       ...['--distribution=arbitrary', `--ntasks=${shape.ranks}`],
       ...sharedFlags(allocation),
       ...(pins ? unboundFlags(allocation) : []),
@@ -51,9 +48,8 @@ export function sharedAmendment({ shape }: LineResources, spec: LaunchSpec): Ame
 /** The rank's command, behind a shell that takes the rank's own cores and GPUs if the line is a shared one. */
 export function withinClaim(spec: LaunchSpec, { shape, gpus }: LineResources, command: string[]): string[] {
   if (shape.hold !== 'shared') return command;
-  const seesOwn = shape.gpusPerRank > 0 && !gpus.isPart && !gpus.isUnbound;
-  const options = { ...spec.step.options, 'gpu-visibility': seesOwn ? 'rank' : 'step' } as const;
-  const choices = { gpus: shape.allGpus ? 'bound' : 'claimed', pins: isPinned(shape) } as const;
+  const options = { ...spec.step.options, 'gpu-visibility': gpus.confinesRanks ? 'rank' : 'step' } as const;
+  const choices = { gpus: shape.allGpus ? 'bound' : 'claimed', pins: !shape.allCpus } as const;
   return wrap(spec, {
     rank: ['$SLURM_PROCID', '$SLURM_LOCALID'],
     env: hidingGpus(spec),
@@ -62,8 +58,4 @@ export function withinClaim(spec: LaunchSpec, { shape, gpus }: LineResources, co
     reports: 'none',
     command,
   });
-}
-
-function isPinned({ allCpus }: Shape): boolean {
-  return !allCpus;
 }

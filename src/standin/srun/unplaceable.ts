@@ -1,8 +1,7 @@
-import { Refusal } from '../../base/errors.ts';
+import { JobRefusal, Refusal, unlessRefused } from '../../base/errors.ts';
 import { statOf } from '../../base/processes.ts';
 import { parseLine } from '../../placement/plain-srun/line.ts';
 import { type SrunOptions, variablesFor } from '../../placement/plain-srun/options.ts';
-import { JobRefusal } from '../../shim/job-refusal.ts';
 import { jobIdIn } from '../../slurm/job.ts';
 
 /** With these srun chooses nodes or counts ranks in ways that costep cannot follow, or there is nothing to claim. */
@@ -16,13 +15,8 @@ const MPIRUN = /^(mpirun|mpiexec|orterun|prterun|prte$|hydra_)/;
 
 /** Whether these words after `srun` come from an mpirun that is starting its daemons. */
 export function isStartedByMpirun(words: readonly string[]): boolean {
-  if (MPIRUN.test(statOf(process.ppid)?.command ?? '')) return true;
-  try {
-    return MPI_DAEMON.test(parseLine(words).command[0] ?? '');
-  } catch (error) {
-    if (error instanceof Refusal) return false;
-    throw error;
-  }
+  const program = unlessRefused(() => parseLine(words).command[0]);
+  return MPIRUN.test(statOf(process.ppid)?.command ?? '') || MPI_DAEMON.test(program ?? '');
 }
 
 /** Refuses a line that goes to the real srun whatever the job holds. `enclosing` is the step that it runs in. */
@@ -33,15 +27,11 @@ export function refuseUnplaceable(srunOptions: SrunOptions, enclosing: string | 
   const options = SRUNS_OWN.filter((name) => srunOptions.has(name) && !isOwnCluster(name));
   const stated = options.find((name) => srunOptions.isOnLine(name));
   const job = jobIdIn(env);
-  const reasons: [applies: unknown, reason: string][] = [
-    [!job, 'there is no allocation'],
-    [(srunOptions.onLine('jobid') ?? job) !== job, 'it is for another job'],
-    [line.command.length === 0 || srunOptions.get('mpi') === 'list', 'it starts nothing'],
-    [line.command.includes(':'), 'it has several components'],
-    [stated, `of --${stated}`],
-  ];
-  const reason = reasons.find(([applies]) => applies)?.[1];
-  if (reason) throw new Refusal(reason);
+  if (!job) throw new Refusal('there is no allocation');
+  if ((srunOptions.onLine('jobid') ?? job) !== job) throw new Refusal('it is for another job');
+  if (line.command.length === 0 || srunOptions.get('mpi') === 'list') throw new Refusal('it starts nothing');
+  if (line.command.includes(':')) throw new Refusal('it has several components');
+  if (stated) throw new Refusal(`of --${stated}`);
   if (enclosing) throw new JobRefusal(`it runs inside step ${enclosing}`);
   const variable = variablesFor(...options).find((name) => env[name] !== undefined);
   if (variable) throw new JobRefusal(`${variable} is set`);
