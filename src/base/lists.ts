@@ -73,3 +73,15 @@ export function expandNumbers(text: string): number[] {
     range(Number(high ?? low) - Number(low) + 1, Number(low)),
   );
 }
+
+/** Numbers as "0-2,5", which `expandNumbers` reads. Nothing for none. */
+export function rangesOf(numbers: readonly number[] = []): string | undefined {
+  if (numbers.length === 0) return undefined;
+  const sorted = numbers.toSorted((a, b) => a - b);
+  let text = '';
+  for (const [at, number] of sorted.entries()) {
+    if (sorted[at - 1] !== number - 1) text += `,${number}`;
+    else if (sorted[at + 1] !== number + 1) text += `-${number}`;
+  }
+  return text.slice(1);
+}

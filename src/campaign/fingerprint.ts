@@ -1,14 +1,13 @@
 import { createHash } from 'node:crypto';
 import { resolve } from 'node:path';
 import { DIGEST_LENGTH, digest, digestOfText } from '../base/digest.ts';
-import { oncePerList } from '../base/lists.ts';
+import { oncePerList, rangesOf } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
 import type { Fingerprint, ListHash, NameKey, StepIdentity, StepKey } from '../record/entries.ts';
 import { withoutValueExports } from '../request/filling/command.ts';
 import type { StepOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import { rangesOf } from './ranges.ts';
 
 /** All that makes a step what it is. Where it ran, and how patiently, does not change its result. */
 interface Substance {

@@ -3,7 +3,7 @@ import { isSupport } from '../base/support.ts';
 import type { Emit } from '../engine/events.ts';
 import type { Past } from '../files/attempt.ts';
 import type { StateBefore } from '../launchers/after-file.ts';
-import type { Follows, Outputs, State } from '../record/entries.ts';
+import type { Follows, Outcome, Outputs } from '../record/entries.ts';
 import { readRun, stampOf } from '../record/journal-file.ts';
 import type { RunRecord } from '../record/read.ts';
 import type { StepRequest } from '../request/step-request.ts';
@@ -43,11 +43,10 @@ export class Progress {
   readonly hear: Emit = (event) => {
     if (event.type === 'skipped') for (const { index } of event.steps) this.shortfalls.set(index, 'skipped');
     if (event.type !== 'ended' || event.retry) return;
-    const { state, cause } = event.outcome;
-    this.note(event.step.index, cause.kind === 'cancelled' ? 'cancelled' : state, event.claim);
+    this.note(event.step.index, event.outcome, event.claim);
   };
 
-  note(index: number, state: State | 'cancelled', claim = ''): void {
+  note(index: number, { state, cause }: Outcome, claim = ''): void {
     if (this.successOf(index) || this.shortfalls.has(index))
       this.states = oncePerList((after) => this.statesOf(after));
     // Another run has done it again.
@@ -56,7 +55,7 @@ export class Progress {
       this.changed.add(index);
     }
     if (state !== 'succeeded') {
-      this.shortfalls.set(index, state);
+      this.shortfalls.set(index, cause?.kind === 'cancelled' ? 'cancelled' : state);
       return;
     }
     this.successes.set(index, claim);

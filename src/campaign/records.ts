@@ -4,11 +4,11 @@ import { sum } from '../base/lists.ts';
 import { journalsIn, rootsIn, runFoldersIn } from '../record/folders.ts';
 import { isOwn, type JournalContent, readJournal, readRun, stampOf } from '../record/journal-file.ts';
 import type { Liveness } from '../record/liveness.ts';
+import { livenessOfRuns } from '../record/liveness.ts';
 import type { RunRecord, StepRecord } from '../record/read.ts';
 import { addRun, startOf } from './add-run.ts';
 import { type ArrayPosition, countsFor } from './arrays.ts';
 import { AttemptIndex } from './attempts.ts';
-import { livenessOfRuns } from './liveness.ts';
 import type { Recorded } from './state.ts';
 import {
   type AttemptGroup,

@@ -1,8 +1,9 @@
+import { oncePerList } from '../base/lists.ts';
+import { inDependencyOrder } from '../request/dependencies.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { type NameTest, nameTest } from './selection.ts';
-import { applySkip } from './skipping.ts';
 import type { RunFacts } from './state.ts';
 
 /** What a run's options say of its steps. */
@@ -43,4 +44,20 @@ export async function rulesOf({ options, steps }: Request, rerunIn: string): Pro
     isSkipped: ({ index, name }) => Boolean(names ? skipped?.has(index) : skips?.(name)),
     rerunIn,
   };
+}
+
+/**
+ * The indexes of the steps that `--skip` names, and of those that come after nothing else. Every other step
+ * is changed to come after them no longer.
+ */
+function applySkip(steps: readonly StepRequest[], isNamed: NameTest): Set<number> {
+  const skipped = new Set<number>();
+  const staying = oncePerList((indexes: number[]) => indexes.filter((index) => !skipped.has(index)));
+  for (const step of inDependencyOrder(steps)) {
+    const after = staying(step.after);
+    if (isNamed(step.name) || (step.after.length > 0 && after.length === 0)) skipped.add(step.index);
+    else if (after.length < step.after.length)
+      [step.after, step.afterAny] = [after, step.afterAny && staying(step.afterAny)];
+  }
+  return skipped;
 }

@@ -1,10 +1,10 @@
 import { Refusal } from '../base/errors.ts';
 import { findProgram } from '../base/files.ts';
 import { print, printJson } from '../base/output.ts';
-import { warnIfUnknown } from '../campaign/liveness.ts';
 import { readCampaignStatus } from '../control/campaign-status.ts';
 import { checkedJobId } from '../control/job-runs.ts';
 import { statusOfJob, statusOfMachine } from '../control/job-status.ts';
+import { warnIfUnknown } from '../record/liveness.ts';
 import { screenOf } from '../report/layout.ts';
 import { type Status, statusLines } from '../report/status/job.ts';
 import { statusJson } from '../report/status/json.ts';

@@ -1,13 +1,12 @@
 import { Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
-import { livenessOfRuns, warnIfUnknown } from '../campaign/liveness.ts';
 import { jobNameOf } from '../campaign/results.ts';
 import { runDirsIn, submissionsIn } from '../campaign/submissions.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
 import { readAllRuns, runFoldersIn } from '../record/folders.ts';
-import { livenessOf } from '../record/liveness.ts';
+import { livenessOf, livenessOfRuns, warnIfUnknown } from '../record/liveness.ts';
 import type { RunRecord } from '../record/read.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { jobKeyIn, readJobDetail } from '../slurm/queries.ts';

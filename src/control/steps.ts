@@ -2,13 +2,13 @@
 import { basename, dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../base/timers.ts';
-import { warnIfUnknown } from '../campaign/liveness.ts';
 import { CampaignRecords, recordPlaceOf, UNUSED_LINES } from '../campaign/records.ts';
 import type { StepResult } from '../campaign/results.ts';
 import type { RunHeading } from '../campaign/summary.ts';
 import { type CampaignView, type RunSummary, viewOfRecords, viewOfRun } from '../campaign/view.ts';
 import { foldersIn } from '../record/folders.ts';
 import { readRun } from '../record/journal-file.ts';
+import { warnIfUnknown } from '../record/liveness.ts';
 import type { RunRecord } from '../record/read.ts';
 
 export type FoundRun = RunRecord | RunHeading;

@@ -128,7 +128,7 @@ export class StepInputs {
    * The paths, and the variables with their `$`, that differ from `before`. What the step states, and did not then,
    * has changed. A file that it only names has not if it is gone, or if steps write it.
    */
-  changed(step: StepRequest, before: Inputs = {}, isWritten: (path: string) => boolean): string[] {
+  changed(step: StepRequest, before: Inputs = {}, isWritten?: (path: string) => boolean): string[] {
     const { reads = [], chdir, 'reads-env': statesVariables } = step.options;
     const changed = reads.filter((given) => this.hasChanged(pathIn(chdir, given), before.reads?.[given]));
     changed.push(...this.changedFiles(before, isWritten).filter((path) => !isIgnored(step, path)));
@@ -154,12 +154,12 @@ export class StepInputs {
   }
 
   /** Of the files that an attempt's command named. */
-  changedFiles({ programs, files }: Inputs, isWritten: (path: string) => boolean): string[] {
+  changedFiles({ programs, files }: Inputs, isWritten?: (path: string) => boolean): string[] {
     const changed: string[] = [];
     for (const stamps of [programs, files])
       for (const path in stamps) {
         const stats = this.stat(path);
-        if (!stats?.isFile() || (stamps === files && isWritten(path))) continue;
+        if (!stats?.isFile() || (stamps === files && isWritten?.(path))) continue;
         if (!this.isSame(path, stats, stamps[path] as FileStamp)) changed.push(path);
       }
     return changed;

@@ -1,6 +1,5 @@
-import { groupBy, minOf, unique } from '../base/lists.ts';
+import { groupBy, minOf, rangesOf, unique } from '../base/lists.ts';
 import { clipped, count, printable } from '../base/words.ts';
-import { rangesOf } from '../campaign/ranges.ts';
 import type { Stack, StepProcess } from '../engine/ports.ts';
 import { hostList } from './resources.ts';
 

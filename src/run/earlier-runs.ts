@@ -1,6 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Job } from '../allocation/allocation.ts';
-import { shortHostName } from '../allocation/machine.ts';
 import { Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
@@ -9,12 +7,10 @@ import { CampaignRecords, recordPlaceOf } from '../campaign/records.ts';
 import { isInTurn, resumes } from '../campaign/rules.ts';
 import type { Recorded } from '../campaign/state.ts';
 import { CampaignHome } from '../record/home.ts';
-import { ownPidNamespace } from '../record/liveness.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import { diskFiles } from '../sharing/disk.ts';
-import { LogFault, ShareLog } from '../sharing/log.ts';
-import { shareFolderOf } from '../sharing/place.ts';
+import { openShareLog } from '../sharing/disk.ts';
+import type { LogFault, ShareLog } from '../sharing/log.ts';
 
 /** The runs before this one, as far as it has reason to look at them. */
 export interface EarlierRuns {
@@ -46,12 +42,13 @@ export async function readEarlierRuns(request: Request, env: Environment, job?: 
   if (!isResumed && !options.skip && !(stream?.samples ?? steps).some(mayFindOldFiles)) return earlier;
 
   // The log is read before the journals, so that each end is learned from the one or the other.
-  const shareLog = mayShare(request) ? await openShareLog(request, earlier, job) : undefined;
+  const position = { index: task?.index, scope };
+  const shareLog = mayShare(request) ? await openShareLog(options['run-dir'], position, job) : undefined;
   const place = recordPlaceOf(options['run-dir']);
   const records = await CampaignRecords.read(place, shareLog?.log.holdings.journals);
   for (const { lastAt, lag = 0 } of records.runs) home.hear(lastAt + lag);
   const lostRun = isResumed || options.skip ? heedDamage(records, isResumed) : undefined;
-  const recorded = records.seenFrom({ index: task?.index, scope });
+  const recorded = records.seenFrom(position);
   return { ...earlier, records, recorded, lostRun, shareLog };
 }
 
@@ -68,27 +65,6 @@ function heedDamage({ damage }: CampaignRecords, isResumed: boolean): EarlierRun
 /** Even a run that does not resume must know whether such a step has changed. */
 function mayFindOldFiles({ options, templates }: StepRequest): boolean {
   return Boolean(options.writes || options.checkpoint || options.mkdir || templates);
-}
-
-async function openShareLog(
-  { options }: Request,
-  { task, scope }: EarlierRuns,
-  job?: Job,
-): Promise<EarlierRuns['shareLog']> {
-  const machine = job ? undefined : `${shortHostName()}-${ownPidNamespace()}`;
-  const folder = shareFolderOf(options['run-dir'], { index: task?.index, scope, machine });
-  const log = new ShareLog(folder, {
-    files: diskFiles,
-    sleep: (seconds) => sleep(seconds * 1000),
-    random: Math.random,
-  });
-  try {
-    await log.open();
-    return { log };
-  } catch (error) {
-    if (!(error instanceof LogFault)) throw error;
-    return { log, fault: error };
-  }
 }
 
 /** An array that runs one task at a time may be a chain of jobs over one campaign, or only polite. */

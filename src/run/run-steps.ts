@@ -3,14 +3,13 @@
 import { join } from 'node:path';
 import { digest } from '../base/digest.ts';
 import { EXIT, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
-import { maxOf } from '../base/lists.ts';
+import { maxOf, rangesOf } from '../base/lists.ts';
 import { signalCode } from '../base/signals.ts';
 import { isSupport } from '../base/support.ts';
 import { now } from '../base/timers.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import { type Action, type Decision, isOutdated, recordedStepOf } from '../campaign/decide.ts';
 import { Progress } from '../campaign/progress.ts';
-import { rangesOf } from '../campaign/ranges.ts';
 import type { Emit } from '../engine/events.ts';
 import { renameAll, renameOnce } from '../files/renames.ts';
 import { RunFiles } from '../files/run-files.ts';

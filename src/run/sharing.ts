@@ -1,10 +1,10 @@
 import { EXIT, Refusal } from '../base/errors.ts';
 import { systemClock } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
-import { livenessOfRuns } from '../campaign/liveness.ts';
 import type { Progress } from '../campaign/progress.ts';
 import type { RunSummary } from '../campaign/records.ts';
 import type { RunFiles } from '../files/run-files.ts';
+import { livenessOfRuns } from '../record/liveness.ts';
 import { describeEnd } from '../report/causes.ts';
 import { describeFault, describeNotice, notSharedNote } from '../report/sharing.ts';
 import { buryRun } from '../sharing/deaths.ts';

@@ -5,9 +5,8 @@ import { awaitOrphans } from '../campaign/orphans.ts';
 import { UNUSED_LINES } from '../campaign/records.ts';
 import { isFinal } from '../campaign/results.ts';
 import { readRun } from '../record/journal-file.ts';
-import type { Member } from './entries.ts';
+import type { Death, Member } from './entries.ts';
 import { keyPartOf } from './forms.ts';
-import type { Death } from './shared-run.ts';
 
 /** Reads from a dead run's journal how the steps that it `held` have ended, and waits until the others are gone. */
 export async function buryRun(

@@ -48,10 +48,8 @@ const BACK_OFF = { firstSeconds: 0.005, mostSeconds: 0.5 };
 /** Longer than NFS remembers a missing name. */
 const MOST_HIDDEN_SECONDS = 90;
 
-const NOBODY: ShareListener = { read() {}, taken() {}, freed() {}, ended() {}, died() {} };
-
 export class ShareLog {
-  holdings = new Holdings();
+  readonly holdings = new Holdings();
   /** The number of the first entry that has not been read. */
   private next = 0;
   private drafts = 0;
@@ -64,20 +62,21 @@ export class ShareLog {
 
   /** Reads the log as far as it goes, and tells nobody of it. It writes nothing. */
   async open(): Promise<void> {
-    [this.holdings, this.next] = [new Holdings(), 0];
+    this.holdings.load();
+    this.next = 0;
     const parts = (await this.parts()).sort((a, b) => b - a);
     for (const part of parts) {
       const folder = `${this.folder}/${part}`;
       if (part > 0 && !(await this.list(folder))?.includes(STATE_FILE)) continue;
       if (part > 0) this.holdings.load(await this.read(`${folder}/${STATE_FILE}`));
       this.next = part * ENTRIES_A_FOLDER;
-      return this.catchUp(NOBODY);
+      return this.catchUp();
     }
     if (parts.length > 0) throw new LogFault('missing', `${this.folder}/0`);
   }
 
   /** Reads the entries that have been added. */
-  async catchUp(listener: ShareListener): Promise<void> {
+  async catchUp(listener?: ShareListener): Promise<void> {
     do {
       const folder = this.folderOf(this.next);
       const names = await this.list(folder);
@@ -93,22 +92,22 @@ export class ShareLog {
   }
 
   /**
-   * Adds the entry that `build` gives once all before it are known, if it gives one. It is called again after each
-   * race that is lost. The entry becomes visible only after `prepare` has settled.
+   * Adds and returns the entry that `build` gives once all before it are known, if it gives one. It is called again
+   * after each race that is lost. The entry becomes visible only after `prepare` has settled.
    */
   async append(
     build: () => ShareEntry | undefined,
     listener: ShareListener,
     prepare: () => Promise<void>,
-  ): Promise<void> {
+  ): Promise<ShareEntry | undefined> {
     for (let losses = 0; ; losses++) {
       await this.catchUp(listener);
       const entry = build();
-      if (!entry) return;
+      if (!entry) return undefined;
       const winner = await this.race(entry, prepare());
       this.holdings.apply(winner, this.next++, listener);
-      if (winner === entry)
-        return this.next % ENTRIES_A_FOLDER === 0 ? this.closeFolder(entry.run) : undefined;
+      if (winner === entry && this.next % ENTRIES_A_FOLDER === 0) this.closeFolder(entry.run);
+      if (winner === entry) return entry;
       const most = Math.min(BACK_OFF.mostSeconds, BACK_OFF.firstSeconds * 2 ** losses);
       await this.ports.sleep(most * this.ports.random());
     }
@@ -126,26 +125,16 @@ export class ShareLog {
     const draft = this.draftIn(this.folderOf(this.next), entry.run);
     try {
       await Promise.all([this.makeFolders().then(() => files.write(draft, text)), ready]);
-      const error = await files.link(draft, path).then(
-        () => undefined,
-        (error: unknown) => error,
+      const found = await files.link(draft, path).then(
+        () => text,
+        (error) => this.winnerAt(path, error),
       );
-      if (!error) return entry;
-      const found = await (errorCode(error) === 'EEXIST'
-        ? this.awaitText(path)
-        : files.read(path).catch(() => {
-            throw error;
-          }));
       // No other run's entry has this one's ID in it as its writer.
       return found === text ? entry : parsed<ShareEntry>(found, path);
     } catch (error) {
       if (!errorCode(error)) throw error;
-      const isGone = errorCode(error) === 'ENOENT' || errorCode(error) === 'ESTALE';
-      throw new LogFault(
-        isGone ? 'missing' : 'unwritable',
-        isGone ? this.folderOf(this.next) : path,
-        reasonOf(error),
-      );
+      if (isGone(error)) throw new LogFault('missing', this.folderOf(this.next), reasonOf(error));
+      throw new LogFault('unwritable', path, reasonOf(error));
     } finally {
       this.later(files.remove(draft));
     }
@@ -165,8 +154,9 @@ export class ShareLog {
     const [folder, text] = [this.folderOf(this.next), textOf(this.holdings.save())];
     const draft = this.draftIn(folder, run);
     const slowest = minOf(this.holdings.members.values(), ({ wroteLast }) => wroteLast);
-    const firstKept = Math.floor(
-      Math.min(slowest, this.next - KEPT_FOLDERS * ENTRIES_A_FOLDER) / ENTRIES_A_FOLDER,
+    const firstKept = Math.min(
+      Math.floor(slowest / ENTRIES_A_FOLDER),
+      this.next / ENTRIES_A_FOLDER - KEPT_FOLDERS,
     );
     const work = async () => {
       await files.write(draft, text);
@@ -189,7 +179,7 @@ export class ShareLog {
 
   private async list(folder: string): Promise<string[] | undefined> {
     return this.ports.files.list(folder).catch((error) => {
-      if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ESTALE') return undefined;
+      if (isGone(error)) return undefined;
       throw new LogFault('unreadable', folder, reasonOf(error));
     });
   }
@@ -201,12 +191,13 @@ export class ShareLog {
     return parsed<T>(text, path);
   }
 
-  /** The server has said that the file is there, but this node may remember otherwise. */
-  private async awaitText(path: string): Promise<string> {
+  /** What is there after a link has failed. Where the server has said that a file is, this node may remember otherwise. */
+  private async winnerAt(path: string, failure: unknown): Promise<string> {
     for (let seconds = 0; ; seconds++) {
       try {
         return await this.ports.files.read(path);
       } catch (error) {
+        if (errorCode(failure) !== 'EEXIST') throw failure;
         if (errorCode(error) !== 'ENOENT' || seconds >= MOST_HIDDEN_SECONDS) throw error;
         await this.ports.sleep(1);
       }
@@ -224,6 +215,10 @@ export class ShareLog {
   private pathOf(number: number): string {
     return `${this.folderOf(number)}/${number}`;
   }
+}
+
+function isGone(error: unknown): boolean {
+  return errorCode(error) === 'ENOENT' || errorCode(error) === 'ESTALE';
 }
 
 function textOf(content: object): string {

@@ -1,9 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { expandNumbers } from '../../src/base/lists.ts';
+import { expandNumbers, rangesOf } from '../../src/base/lists.ts';
 import { addRun } from '../../src/campaign/add-run.ts';
 import { AttemptIndex } from '../../src/campaign/attempts.ts';
-import { rangesOf } from '../../src/campaign/ranges.ts';
 import { beforeOf, stateOf } from '../../src/campaign/state.ts';
 
 const [OK, FAILED] = [

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import * as timers from '../../src/base/timers.ts';
-import { livenessOfRuns } from '../../src/campaign/liveness.ts';
+import { livenessOfRuns } from '../../src/record/liveness.ts';
 import { livenessOfStart, readLiveness } from '../../src/slurm/liveness.ts';
 import { scratch } from '../rig/local.ts';
 

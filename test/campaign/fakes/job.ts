@@ -5,7 +5,8 @@ import type { Step } from '../../../src/placement/step.ts';
 import type { Member, SharedEnd } from '../../../src/sharing/entries.ts';
 import { shareIdsOf } from '../../../src/sharing/forms.ts';
 import { ShareLog } from '../../../src/sharing/log.ts';
-import { type MemberParts, ShareMember } from '../../../src/sharing/member.ts';
+import { ShareMember } from '../../../src/sharing/member.ts';
+import type { MemberParts } from '../../../src/sharing/parts.ts';
 import type { World } from './world.ts';
 
 export type FakeStep = Step & { seconds: number };
