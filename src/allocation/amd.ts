@@ -1,3 +1,4 @@
+import { listAt, pick } from '../base/json.ts';
 import type { GpuProcess, GpuTool, InstalledGpu } from './gpu-tool.ts';
 
 const MIB = 2 ** 20;
@@ -14,12 +15,12 @@ export const AMD_SMI: GpuTool = {
     const [processes, list] = [gpusIn(answers.processes), gpusIn(answers.order)];
     return inRuntimeOrder(
       gpusIn(answers.memory).map((gpu) => {
-        const isSame = (other: unknown) => get(other, 'gpu') === get(gpu, 'gpu');
+        const isSame = (other: unknown) => pick(other, 'gpu') === pick(gpu, 'gpu');
         return {
-          node: amount(get(list.find(isSame), 'node_id')),
-          totalMiB: amount(get(gpu, 'mem_usage', 'total_vram')),
-          freeMiB: amount(get(gpu, 'mem_usage', 'free_vram')),
-          processes: arrayOf(get(processes.find(isSame), 'process_list')).flatMap(processOf),
+          node: amount(pick(list.find(isSame), 'node_id')),
+          totalMiB: amount(pick(gpu, 'mem_usage', 'total_vram')),
+          freeMiB: amount(pick(gpu, 'mem_usage', 'free_vram')),
+          processes: listAt(processes.find(isSame), 'process_list').flatMap(processOf),
         };
       }),
     );
@@ -36,10 +37,10 @@ export const ROCM_SMI: GpuTool = {
       Object.entries(jsonIn(memory) ?? {}).flatMap(([name, card]) => {
         if (!/^card\d+$/.test(name)) return [];
         const [totalMiB, usedMiB] = ['VRAM Total Memory (B)', 'VRAM Total Used Memory (B)'].map((key) =>
-          inMiB(get(card, key)),
+          inMiB(pick(card, key)),
         );
         const freeMiB = totalMiB === undefined || usedMiB === undefined ? undefined : totalMiB - usedMiB;
-        return [{ node: amount(get(card, 'Node ID')), totalMiB, freeMiB, processes: [] }];
+        return [{ node: amount(pick(card, 'Node ID')), totalMiB, freeMiB, processes: [] }];
       }),
     ),
 };
@@ -52,16 +53,16 @@ function inRuntimeOrder(gpus: (Omit<InstalledGpu, 'index'> & { node?: number })[
 }
 
 function processOf(entry: unknown): GpuProcess[] {
-  const info = get(entry, 'process_info');
-  const pid = amount(get(info, 'pid'));
-  const usedMiB = inMiB(get(info, 'memory_usage', 'vram_mem'));
-  return pid === undefined ? [] : [{ pid, name: String(get(info, 'name') ?? ''), usedMiB }];
+  const info = pick(entry, 'process_info');
+  const pid = amount(pick(info, 'pid'));
+  const usedMiB = inMiB(pick(info, 'memory_usage', 'vram_mem'));
+  return pid === undefined ? [] : [{ pid, name: String(pick(info, 'name') ?? ''), usedMiB }];
 }
 
 /** A bare list, or from ROCm 7 one under "gpu_data". */
 function gpusIn(output?: string): unknown[] {
   const document = jsonIn(output);
-  return arrayOf(get(document, 'gpu_data') ?? document).filter((gpu) => get(gpu, 'gpu') !== undefined);
+  return listAt(pick(document, 'gpu_data') ?? document).filter((gpu) => pick(gpu, 'gpu') !== undefined);
 }
 
 /** Warnings may stand before and after the document. */
@@ -73,17 +74,9 @@ function jsonIn(output = ''): object | undefined {
   }
 }
 
-function get(value: unknown, ...path: string[]): unknown {
-  return path.reduce((inner, key) => (inner as Record<string, unknown> | undefined)?.[key], value);
-}
-
-function arrayOf(value: unknown): unknown[] {
-  return Array.isArray(value) ? value : [];
-}
-
 /** A number, its text, or `{ value, unit }`. "N/A" is none. */
 function amount(value: unknown): number | undefined {
-  const text = String(get(value, 'value') ?? value);
+  const text = String(pick(value, 'value') ?? value);
   return /^\d+$/.test(text) ? Number(text) : undefined;
 }
 

@@ -1,15 +1,12 @@
 import { Refusal } from '../base/errors.ts';
+import { oncePerList } from '../base/lists.ts';
 import type { Allocation, Header, Node } from './allocation.ts';
 
-const groups = new WeakMap<Allocation, Map<string, number | undefined>>();
+const groupByHost = oncePerList((nodes: Node[]) => new Map(nodes.map((node) => [node.name, node.hetGroup])));
 
 /** The component of a heterogeneous job that a node belongs to. Nothing in any other job. */
 export function hetGroupOf(allocation: Allocation, host = ''): number | undefined {
-  if (!allocation.components) return undefined;
-  const byHost =
-    groups.get(allocation) ?? new Map(allocation.nodes.map((node) => [node.name, node.hetGroup]));
-  groups.set(allocation, byHost);
-  return byHost.get(host);
+  return allocation.components && groupByHost(allocation.nodes).get(host);
 }
 
 /** The nodes that `--het-group` names, or without it all. An ordinary job is its own component 0. */

@@ -13,7 +13,7 @@ export const GPU_TOOLS = [NVIDIA_SMI, AMD_SMI, ROCM_SMI];
 /** A desktop takes a few percent of a GPU's memory. */
 export const IDLE_PART = 0.1;
 
-export interface LocalGpus {
+interface LocalGpus {
   /** The idle ones first, which makes placement prefer them. */
   gpus: Gpu[];
   /** The variable whose entries they are. */
@@ -32,16 +32,11 @@ export async function readLocalGpus(env: Environment, asksTool: boolean): Promis
     const gpu = findGpu(installed, entry);
     const heldBy = gpu && holderOf(gpu);
     // The index is the same for every costep process, however each one's variable spells the GPU.
-    return {
-      id: gpu?.index ?? entry,
-      entry,
-      heldBy,
-      isExclusive: gpu?.isExclusive,
-      freeMiB: heldBy ? (gpu.freeMiB ?? 0) : Number.MAX_SAFE_INTEGER,
-    };
+    const own = { id: gpu?.index ?? entry, entry, heldBy, isExclusive: gpu?.isExclusive };
+    return { own, freeMiB: heldBy ? (gpu.freeMiB ?? 0) : Number.MAX_SAFE_INTEGER };
   });
   return {
-    gpus: found.sort((a, b) => b.freeMiB - a.freeMiB).map(({ freeMiB: _, ...gpu }) => gpu),
+    gpus: found.sort((a, b) => b.freeMiB - a.freeMiB).map(({ own }) => own),
     variable: stated?.variable ?? tool?.variable ?? NVIDIA_SMI.variable,
     fault: stated ? undefined : fault,
   };

@@ -1,4 +1,4 @@
-import type { GpuProcess, GpuTool, InstalledGpu } from './gpu-tool.ts';
+import type { GpuProcess, GpuTool } from './gpu-tool.ts';
 
 const FORMAT = '--format=csv,noheader,nounits';
 
@@ -11,22 +11,18 @@ export const NVIDIA_SMI: GpuTool = {
     instances: ['-L'],
   },
   parse: ({ memory = '', processes = '', instances = '' }) =>
-    rows(memory).flatMap(([index = '', uuid, total, free, busy, mode]): InstalledGpu[] => {
-      if (!/^\d+$/.test(index) || !uuid) return [];
-      const [totalMiB, freeMiB] = [amount(total), amount(free)];
-      return [
-        {
-          index,
-          uuid,
-          totalMiB,
-          freeMiB,
-          utilization: partOf(busy),
-          isExclusive: mode === 'Exclusive_Process',
-          processes: processesOn(uuid, processes),
-          instances: instancesOf(uuid, instances),
-        },
-      ];
-    }),
+    rows(memory)
+      .filter(([index = '', uuid]) => /^\d+$/.test(index) && uuid)
+      .map(([index = '', uuid = '', total, free, busy, mode]) => ({
+        index,
+        uuid,
+        totalMiB: amount(total),
+        freeMiB: amount(free),
+        utilization: partOf(busy),
+        isExclusive: mode === 'Exclusive_Process',
+        processes: processesOn(uuid, processes),
+        instances: instancesOf(uuid, instances),
+      })),
 };
 
 /** The arguments that ask for each process's use of its GPU, over a second. */

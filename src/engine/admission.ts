@@ -1,4 +1,4 @@
-import { chooseStarts, type Decision, decideTogether, type Head, type Start } from '../placement/schedule.ts';
+import { chooseStarts, chooseTogether, type Head, type Schedule, type Start } from '../placement/schedule.ts';
 import { claimsGpuMemory, type Shape } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import { isBlockedFromOutside } from './obstacles.ts';
@@ -12,7 +12,7 @@ export interface AdmittedStep extends Start {
   isTrial?: boolean;
 }
 
-type Pass = Decision & { isTrial?: boolean };
+type Pass = Schedule & { isTrial?: boolean };
 
 /** Starting a process takes milliseconds, and between batches costep must read output and hear signals. */
 const BATCH = 32;
@@ -96,12 +96,12 @@ export class Admission {
     const head = this.waitingHead;
     const oldestWaiter = nodes.asSeenHere(ledger.oldestWaiter(head?.since ?? Infinity));
     const situation = { occupancy, now, slots, head, oldestWaiter, isHeldBack };
-    const decision = foreign.within(occupancy.pool, () =>
-      this.isTogether ? decideTogether(backlog.ready, situation) : chooseStarts(backlog, situation),
+    const schedule = foreign.within(occupancy.pool, () =>
+      this.isTogether ? chooseTogether(backlog.ready, situation) : chooseStarts(backlog, situation),
     );
-    const mayTry = decision.starts.length === 0 && decision.head && foreign.mayTry && !this.isTogether;
+    const mayTry = schedule.starts.length === 0 && schedule.head && foreign.mayTry && !this.isTogether;
     const trial = mayTry ? chooseStarts(backlog, { ...situation, slots: 1 }).starts : [];
-    return trial.length > 0 ? { starts: trial, blocked: [], isTrial: true } : decision;
+    return trial.length > 0 ? { starts: trial, blocked: [], isTrial: true } : schedule;
   }
 
   private get waitingHead(): Head | undefined {

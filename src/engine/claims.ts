@@ -2,7 +2,7 @@ import type { NodeSet } from '../placement/node-set.ts';
 import { Occupancy } from '../placement/occupancy.ts';
 import type { GpuBudget } from '../placement/pool.ts';
 import { freePort } from '../placement/rendezvous.ts';
-import type { Decision } from '../placement/schedule.ts';
+import type { HeldStart } from '../placement/schedule.ts';
 import type { Claim, Ledger, LedgerChange, NamedWaiter } from './ports.ts';
 
 /** This run's claims and the other processes', kept in step with the ledger. */
@@ -57,7 +57,7 @@ export class Claims {
   }
 
   /** Makes a claim of a start, whose room is held already. */
-  claim(id: string, { step, holder }: Decision['starts'][number]): Claim {
+  claim(id: string, { step, holder }: HeldStart): Claim {
     const claim = Object.assign(holder, { id, name: step.name, port: freePort(id, this.portsInUse) });
     this.remember(claim);
     this.unposted.added.push(claim);

@@ -1,4 +1,4 @@
-import type { Suspension } from '../slurm/health.ts';
+import type { Suspension } from '../slurm/scontrol.ts';
 import type { Clock, Site } from './ports.ts';
 
 const WHILE_SUSPENDED_SECONDS = 5;

@@ -1,6 +1,5 @@
 import { NodeSet } from '../placement/node-set.ts';
-import { place, placeAll } from '../placement/place.ts';
-import { Pool } from '../placement/pool.ts';
+import { fitsIdle } from '../placement/place.ts';
 import { keyOf, NOTHING, type Shape } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { Alarm } from './alarm.ts';
@@ -44,7 +43,7 @@ export class Nodes {
 
   /** Whether the usable nodes could hold the shape, with nothing else on them. */
   fits(shape: Shape): boolean {
-    const fits = this.fitting.get(keyOf(shape)) ?? place(new Pool(this.usable), shape) !== undefined;
+    const fits = this.fitting.get(keyOf(shape)) ?? fitsIdle(this.usable, [shape]);
     this.fitting.set(keyOf(shape), fits);
     return fits;
   }
@@ -53,7 +52,7 @@ export class Nodes {
   couldHold(shapes: readonly Shape[]): boolean {
     if (this.isWhole) return true;
     const [first, second] = shapes;
-    return first && !second ? this.fits(first) : Boolean(placeAll(new Pool(this.usable), shapes));
+    return first && !second ? this.fits(first) : fitsIdle(this.usable, shapes);
   }
 
   /** The shape as other processes must see it, who may not know which nodes are gone. */
@@ -100,8 +99,8 @@ export class Nodes {
   avoid(host: string, ready: readonly Step[]): boolean {
     if (this.avoided.has(host)) return true;
     const others = this.usable.nodes.filter(({ name }) => name !== host);
-    const idle = new Pool(new NodeSet(others, this.stepsPerNode));
-    if (others.length === 0 || !ready.every(({ shape }) => place(idle, shape))) return false;
+    const without = new NodeSet(others, this.stepsPerNode);
+    if (others.length === 0 || !ready.every(({ shape }) => fitsIdle(without, [shape]))) return false;
     this.avoided.add(host);
     this.update();
     return true;

@@ -3,7 +3,8 @@ import type { GpuBudget, Pool } from '../placement/pool.ts';
 import type { Waiter } from '../placement/reservation.ts';
 import type { Holder, Placement, Shape } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
-import type { Health, Suspension } from '../slurm/health.ts';
+import type { Health } from '../slurm/health.ts';
+import type { Suspension } from '../slurm/scontrol.ts';
 import type { LaunchCause } from './causes.ts';
 
 export type Signal = NodeJS.Signals;

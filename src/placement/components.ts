@@ -1,20 +1,17 @@
-import type { Allocation, Node } from '../allocation/allocation.ts';
+import type { Allocation } from '../allocation/allocation.ts';
 import { hetGroupOf, nodesOfComponent } from '../allocation/components.ts';
 import { at, Refusal } from '../base/errors.ts';
 import { expandHosts, foldHosts } from '../base/hostlist.ts';
-import { groupBy, unique } from '../base/lists.ts';
+import { unique } from '../base/lists.ts';
 import { clipped } from '../base/words.ts';
 import type { StepOptions } from '../request/options/table.ts';
-import type { Shape } from './shape.ts';
-
-type Options = StepOptions & { 'het-group'?: number };
 
 /**
  * Keeps a step to the component of a heterogeneous job that its options name, and gives it that component's header.
  * A step that names none may go to any, and has the first one's header, as with srun.
  */
 export function forComponent(
-  options: Options,
+  options: StepOptions,
   allocation: Allocation,
 ): { options: StepOptions; allocation: Allocation } {
   const group = chosenGroup(options, allocation);
@@ -26,24 +23,7 @@ export function forComponent(
   };
 }
 
-const variants = new WeakMap<Shape, { nodes: readonly Node[]; shapes: Shape[] }>();
-
-/** A step cannot span components, so it is tried in each in turn. In an ordinary job this is the shape itself. */
-export function shapesByComponent(shape: Shape, nodes: readonly Node[]): Shape[] {
-  if (nodes[0]?.hetGroup === undefined) return [shape];
-  const known = variants.get(shape);
-  if (known?.nodes === nodes) return known.shapes;
-  const allowed = shape.only && new Set(shape.only);
-  const components = groupBy(
-    nodes.filter(({ name }) => allowed?.has(name) ?? true),
-    ({ hetGroup }) => hetGroup,
-  );
-  const shapes = [...components.values()].map((own) => ({ ...shape, only: own.map(({ name }) => name) }));
-  variants.set(shape, { nodes, shapes });
-  return shapes;
-}
-
-function chosenGroup(options: Options, allocation: Allocation): number | undefined {
+function chosenGroup(options: StepOptions, allocation: Allocation): number | undefined {
   const { 'het-group': stated, nodelist } = options;
   const last = (allocation.components?.length ?? 1) - 1;
   nodesOfComponent(allocation, stated); // refuses one that the job lacks

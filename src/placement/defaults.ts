@@ -1,8 +1,7 @@
 import type { Header } from '../allocation/allocation.ts';
 import { firstIndex, range } from '../base/lists.ts';
 import type { NodeSet } from './node-set.ts';
-import { place } from './place.ts';
-import { Pool } from './pool.ts';
+import { fitsIdle } from './place.ts';
 import { type Shape, sharesGpu } from './shape.ts';
 import type { Form } from './step.ts';
 
@@ -13,8 +12,7 @@ import type { Form } from './step.ts';
 export function withFittingDefaults(form: Form, nodeSet: NodeSet, header?: Header): Form {
   const { shape, defaulted, options } = form;
   if (!header) return form;
-  const idle = new Pool(nodeSet);
-  const fits = (candidate: Shape) => place(idle, candidate) !== undefined;
+  const fits = (candidate: Shape) => fitsIdle(nodeSet, [candidate]);
   // A header's --gpus-per-task is no default of costep's: srun would insist on it too.
   const mayShareGpus =
     defaulted.gpus && shape.gpusPerRank > 0 && !header.gpusPerTask && !options['cpus-per-gpu'];

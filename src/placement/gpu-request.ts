@@ -4,8 +4,7 @@ import { unique } from '../base/lists.ts';
 import { listed } from '../base/words.ts';
 import type { StepOptions } from '../request/options/table.ts';
 import type { NodeSet } from './node-set.ts';
-import { place } from './place.ts';
-import { Pool } from './pool.ts';
+import { fitsIdle } from './place.ts';
 import { Misfit, type Shape } from './shape.ts';
 
 export type GpuRequest = Pick<Shape, 'gpusPerRank' | 'gpusPerNode' | 'gpuMiB' | 'gpuPart' | 'gpuType'>;
@@ -55,7 +54,7 @@ export function withGpuTotal(shape: Shape, total: number, nodeSet: NodeSet): Sha
   const fixedCount = shape.nodeCount ?? shape.only?.length;
   const most = fixedCount ?? Math.min(total, shape.ranks, nodeSet.nodes.length);
   for (let nodes = fixedCount ?? 1; nodes <= most; nodes++)
-    if (total % nodes === 0 && (fixedCount || place(new Pool(nodeSet), over(nodes)))) return over(nodes);
+    if (total % nodes === 0 && (fixedCount || fitsIdle(nodeSet, [over(nodes)]))) return over(nodes);
   throw new Misfit(
     `--gpus=${total} divides evenly neither among ${shape.ranks} ranks nor over nodes that could hold them. Use --gpus-per-task or --gpus-per-node.`,
   );

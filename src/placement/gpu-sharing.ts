@@ -1,14 +1,12 @@
 import { type Allocation, GPU_VARIABLES } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
 import { sum } from '../base/lists.ts';
-import { handsOn } from '../request/options/srun.ts';
 import type { StepOptions } from '../request/options/table.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { statedGpus } from './gpu-request.ts';
-import { sharedReason } from './holding.ts';
+import { sharedReason, takesNoWrapper } from './holding.ts';
 import type { NodeSet } from './node-set.ts';
-import { place } from './place.ts';
-import { Pool } from './pool.ts';
+import { fitsIdle } from './place.ts';
 import { type Shape, sharesGpu, usesGpus } from './shape.ts';
 import type { Form, Step } from './step.ts';
 
@@ -48,14 +46,13 @@ export function withDealtGpus(form: Form, allocation: Allocation, nodeSet: NodeS
   const choose = (): Shape | undefined => {
     const reason = sharedReason(form, allocation);
     const isWholeJob = shape.ranks >= (header?.tasks ?? Infinity) && !options.overcommit;
-    const takesNoWrapper = handsOn(options['launcher-arg'] ?? [], 'multi-prog', 'bcast');
     // As under srun, each rank sees all the GPUs of its node.
-    if (!reason && ((isWholeJob && shape.ranks > 1) || takesNoWrapper)) return byNode(fewest);
+    if (!reason && ((isWholeJob && shape.ranks > 1) || takesNoWrapper(options))) return byNode(fewest);
     if (release.sharesAll || reason === 'packed') return dealt;
     return reason ? undefined : byNode(Math.min(fewest, shape.ranks));
   };
   const chosen = choose();
-  return chosen && place(new Pool(nodeSet), chosen) ? { ...form, shape: chosen } : form;
+  return chosen && fitsIdle(nodeSet, [chosen]) ? { ...form, shape: chosen } : form;
 }
 
 const EMPTIED = /(?:^|[\s;&|(/])env\s+(?:-i|--ignore-environment|-)\s/;

@@ -2,7 +2,10 @@ import { type Allocation, gpusOfJob, type Node } from '../allocation/allocation.
 import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
+import { oncePerList } from '../base/lists.ts';
 import { clipped, number } from '../base/words.ts';
+import { handsOn } from '../request/options/srun.ts';
+import type { StepOptions } from '../request/options/table.ts';
 import type { NodeSet } from './node-set.ts';
 import { Misfit, type Shape, sharesGpu, usesGpus } from './shape.ts';
 import type { Form, SharedReason } from './step.ts';
@@ -30,6 +33,11 @@ export function sharedReason(step: Form, allocation: Allocation): SharedReason |
   const unbinds =
     options['gpu-visibility'] === 'step' && shape.gpusPerRank > 0 && allocation.release.bindsGpus;
   return unbinds && allocation.release.sharesAll && !fullGpuMask(allocation.nodes) ? 'visibility' : undefined;
+}
+
+/** srun's options allow no shell in front of the step's ranks. */
+export function takesNoWrapper(options: StepOptions): boolean {
+  return handsOn(options['launcher-arg'] ?? [], 'multi-prog', 'bcast');
 }
 
 /** Refuses a step that fits, but that Slurm would turn down because of the job's other nodes. */
@@ -67,20 +75,10 @@ export function holdOf(step: Form, allocation: Allocation): Pick<Shape, 'hold' |
   return { hold: 'shared', gpuReach: release.capsGpuRequests ? 'job' : 'step' };
 }
 
-const masks = new WeakMap<readonly Node[], string | undefined>();
-
 /** A mask of all the GPUs of a node. Slurm rejects a wider one, so there is none where nodes differ. */
-export function fullGpuMask(nodes: readonly Node[]): string | undefined {
-  if (!masks.has(nodes)) {
-    const [installed, other] = new Set(
-      nodes.filter(({ gpus }) => gpus.length > 0).map((node) => node.installedGpus ?? 0),
-    );
-    masks.set(
-      nodes,
-      installed && other === undefined && installed <= WIDEST_MASK
-        ? `0x${(2 ** installed - 1).toString(16)}`
-        : undefined,
-    );
-  }
-  return masks.get(nodes);
-}
+export const fullGpuMask = oncePerList((nodes: readonly Node[]): string | undefined => {
+  const withGpus = nodes.filter(({ gpus }) => gpus.length > 0);
+  const [installed, other] = new Set(withGpus.map((node) => node.installedGpus ?? 0));
+  if (!installed || other !== undefined || installed > WIDEST_MASK) return undefined;
+  return `0x${(2 ** installed - 1).toString(16)}`;
+});

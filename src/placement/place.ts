@@ -1,50 +1,65 @@
 import type { Node } from '../allocation/allocation.ts';
 import { LIMITS } from '../base/limits.ts';
-import { groupBy, sum } from '../base/lists.ts';
-import { shapesByComponent } from './components.ts';
+import { groupBy, oncePerList, sum } from '../base/lists.ts';
 import { asRound, atLeastOneEach, countsOf, deal } from './deal.ts';
+import type { NodeSet } from './node-set.ts';
 import { Pool } from './pool.ts';
 import { keyOf, type Placement, type Shape, usesGpus } from './shape.ts';
 
+/** A node, and how many of a step's ranks it can take or is to take. */
 interface Offer {
   node: Node;
   room: number;
 }
 
+/** How many of a node's GPUs a shared step can see, and whether it is kept to one node. */
+type Reach = { reach: number; oneNode: boolean };
+
 /** One way of looking at the pool. `place` tries the strictest first. */
-interface Search {
+interface Search extends Reach {
   pool: Pool;
   shape: Shape;
   avoid?: ReadonlySet<string>;
   sharesCpus: boolean;
-  reach: number;
-  oneNode: boolean;
 }
+
+const CROWDS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
 
 /** Where a step can go now, keeping off the nodes in `avoid`. The pool is not changed. */
 export function place(actual: Pool, shape: Shape, avoid?: ReadonlySet<string>): Placement | undefined {
   // Nothing is in the way of a step that claims nothing.
   const pool = shape.hold === 'none' ? new Pool(actual.nodeSet) : actual;
   if (pool.isPlainlyTooFull(shape)) return undefined;
-  for (const inComponent of shapesByComponent(shape, pool.nodeSet.nodes)) {
-    for (const candidate of pool.nodeSet.nodes.length > 1 ? leastCrowdedFirst(inComponent) : [inComponent]) {
-      const placement = placeWithin(pool, candidate, avoid);
-      if (placement) return placement;
-    }
+  for (const variant of variantsOn(pool.nodeSet)(shape)) {
+    const placement = placeWithin(pool, variant, avoid);
+    if (placement) return placement;
   }
   return undefined;
 }
 
-const CROWDS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
-const byCrowd = new WeakMap<Shape, Shape[]>();
+/** Whether the nodes could hold the shapes together, with nothing else on them. */
+export function fitsIdle(nodeSet: NodeSet, shapes: readonly Shape[]): boolean {
+  return placeAll(new Pool(nodeSet), shapes) !== undefined;
+}
+
+/** The narrower forms of a shape that are tried in turn. */
+const variantsOn = oncePerList((nodeSet: NodeSet) =>
+  oncePerList((shape: Shape) =>
+    nodeSet.nodes.length > 1 ? byComponent(shape, nodeSet).flatMap(leastCrowdedFirst) : [shape],
+  ),
+);
+
+/** A step cannot span the components of a heterogeneous job. */
+function byComponent(shape: Shape, nodeSet: NodeSet): Shape[] {
+  if (nodeSet.nodes[0]?.hetGroup === undefined) return [shape];
+  const components = groupBy(allowedNodes({ nodeSet }, shape), ({ hetGroup }) => hetGroup);
+  return [...components.values()].map((own) => ({ ...shape, only: own.map(({ name }) => name) }));
+}
 
 /** A step that is dealt GPUs looks for the emptiest, or the first node's would get all the steps that its CPUs can run. */
 function leastCrowdedFirst(shape: Shape): Shape[] {
-  if (!shape.isDealt) return [shape];
-  const crowds = CROWDS.filter((crowd) => crowd < (shape.mostSharers ?? Infinity));
-  const shapes = byCrowd.get(shape) ?? [...crowds.map((mostSharers) => ({ ...shape, mostSharers })), shape];
-  byCrowd.set(shape, shapes);
-  return shapes;
+  const crowds = CROWDS.filter((crowd) => shape.isDealt && crowd < (shape.mostSharers ?? Infinity));
+  return [...crowds.map((mostSharers) => ({ ...shape, mostSharers })), shape];
 }
 
 function placeWithin(pool: Pool, shape: Shape, avoid?: ReadonlySet<string>): Placement | undefined {
@@ -66,57 +81,46 @@ export function placeAll(pool: Pool, shapes: readonly Shape[]): Placement[] | un
   }
   const placements = placeInEitherOrder(pool, shapes);
   if (placements || !shapes.some(({ prefersOneNode }) => prefersOneNode)) return placements;
-  return placeInEitherOrder(
-    pool,
-    shapes.map((shape) => ({ ...shape, prefersOneNode: undefined })),
-  );
+  const loose = shapes.map((shape) => ({ ...shape, prefersOneNode: undefined }));
+  return placeInEitherOrder(pool, loose);
 }
 
 /** In their own order, or else widest first. */
 function placeInEitherOrder(pool: Pool, shapes: readonly Shape[]): Placement[] | undefined {
-  const width = (index: number) => {
-    const { ranks, cpusPerRank, gpusPerRank, only } = shapes[index] as Shape;
-    return ranks * (cpusPerRank + gpusPerRank) + (only ? 2 ** 40 : 0);
-  };
-  const written = [...shapes.keys()];
-  return (
-    placeInOrder(pool, shapes, written) ??
-    placeInOrder(
-      pool,
-      shapes,
-      written.toSorted((a, b) => width(b) - width(a)),
-    )
-  );
+  const written = [...shapes.entries()];
+  const widestFirst = written.toSorted(([, a], [, b]) => widthOf(b) - widthOf(a));
+  return placeInOrder(pool, written) ?? placeInOrder(pool, widestFirst);
 }
 
-function placeInOrder(pool: Pool, shapes: readonly Shape[], order: number[]): Placement[] | undefined {
+/** A step that names its nodes has the least choice of all. */
+function widthOf({ ranks, cpusPerRank, gpusPerRank, only }: Shape): number {
+  return ranks * (cpusPerRank + gpusPerRank) + (only ? 2 ** 40 : 0);
+}
+
+function placeInOrder(pool: Pool, order: [index: number, shape: Shape][]): Placement[] | undefined {
   const placements: Placement[] = [];
   const added: Placement[] = [];
-  for (const index of order) {
-    const placement = place(pool, shapes[index] as Shape);
+  for (const [index, shape] of order) {
+    const placement = place(pool, shape);
     if (!placement) break;
     placements[index] = placement;
     added.push(placement);
     pool.add(placement);
   }
   for (const placement of added) pool.remove(placement);
-  return added.length === shapes.length ? placements : undefined;
+  return added.length === order.length ? placements : undefined;
 }
 
 /** The nodes that a shape may use at all, in the allocation's order. */
-export function allowedNodes(pool: Pool, { only, excluded }: Shape): readonly Node[] {
-  const { index, nodes } = pool.nodeSet;
+export function allowedNodes({ nodeSet }: Pick<Pool, 'nodeSet'>, { only, excluded }: Shape): readonly Node[] {
+  const { index, nodes } = nodeSet;
   const positions = only?.flatMap((host) => index.get(host) ?? []).sort((a, b) => a - b);
   const allowed = positions?.flatMap((position) => nodes[position] ?? []) ?? nodes;
   const barred = excluded && new Set(excluded);
   return barred ? allowed.filter(({ name }) => !barred.has(name)) : allowed;
 }
 
-function reachesFor(
-  { nodeSet, isIdle }: Pool,
-  shape: Shape,
-  sharesCpus: boolean,
-): { reach: number; oneNode: boolean }[] {
+function reachesFor({ nodeSet, isIdle }: Pool, shape: Shape, sharesCpus: boolean): Reach[] {
   const isLimited = shape.gpuReach && usesGpus(shape) && nodeSet.gpuCounts.length > 1;
   if (isLimited && shape.gpuReach === 'step') {
     const across = nodeSet.gpuCounts.map((reach) => ({ reach, oneNode: false }));
@@ -132,11 +136,7 @@ function placeBy(search: Search): Placement | undefined {
   const quotas = quotasFor(search);
   if (!quotas) return undefined;
   const used = quotas.filter(({ room }) => room > 0);
-  const order = deal(
-    used.map(({ room }) => room),
-    shape.ranks,
-    shape.plane,
-  );
+  const order = deal(roomsOf(used), shape.ranks, shape.plane);
   if (shape.wraps && !shape.fixed && !asRound(order)) return undefined;
   return {
     hold: shape.hold,

@@ -1,11 +1,11 @@
-import { addTo, maxOf, minOf, oncePerList, unique } from '../base/lists.ts';
+import { addTo, minOf, oncePerList, unique } from '../base/lists.ts';
 import { Backlog } from './backlog.ts';
 import type { NodeSet } from './node-set.ts';
 import { Occupancy } from './occupancy.ts';
 import { place } from './place.ts';
 import { type GpuBudget, Pool } from './pool.ts';
 import { inQueueOrder } from './priority.ts';
-import { chooseStarts, type Decision, type Head, placeTogether, type Start } from './schedule.ts';
+import { chooseStarts, type Head, type HeldStart, placeTogether, type Start } from './schedule.ts';
 import { keyOf } from './shape.ts';
 import { type Shortage, shortageOf } from './shortage.ts';
 import type { Step } from './step.ts';
@@ -66,9 +66,9 @@ class DryRun {
   private readonly backlog = new Backlog();
   private readonly occupancy: Occupancy;
   private readonly support: Support;
-  private readonly services = new Set<Decision['starts'][number]>();
+  private readonly services = new Set<HeldStart>();
   private readonly running = new Set<Step>();
-  private readonly endings = new Map<number, Decision['starts']>();
+  private readonly endings = new Map<number, HeldStart[]>();
   private justEnded: Start[] = [];
   private head?: Head;
   private now = 0;
@@ -94,13 +94,7 @@ class DryRun {
       this.stopIdleServices();
       this.startWhatFits();
     }
-    return {
-      ...this.plan,
-      seconds: Math.max(
-        this.now,
-        maxOf(this.endings.keys(), (time) => time),
-      ),
-    };
+    return { ...this.plan, seconds: this.now };
   }
 
   private startWhatFits(): void {
@@ -150,11 +144,8 @@ class DryRun {
     const needs = this.needsOf(step.after);
     if (needs.length > MANY_NEEDS) return needs;
     const used = step.uses?.flatMap((index) => this.steps[index] ?? []) ?? [];
-    const before = unique([
-      ...used,
-      ...needs,
-      ...placement.shares.flatMap(({ host }) => leftHost.get(host) ?? []),
-    ]);
+    const madeRoom = placement.shares.flatMap(({ host }) => leftHost.get(host) ?? []);
+    const before = unique([...used, ...needs, ...madeRoom]);
     return before.length > 0 ? before : this.justEnded.slice(0, 1).map((start) => start.step);
   }
 

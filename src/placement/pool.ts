@@ -85,10 +85,6 @@ export class Pool {
     return this.cpusHeld === 0 && this.gpusHeld === 0;
   }
 
-  get hasFreeCpus(): boolean {
-    return this.cpusHeld < this.nodeSet.cpus;
-  }
-
   /** Some step holds a core whose threads it does not all use. */
   get hasIdleThreads(): boolean {
     return this.idleThreads > 0;
@@ -131,15 +127,8 @@ export class Pool {
     const memoryMiB = shape.memoryPerNode + ranks * shape.memoryPerRank;
     const spare = cores.length * threadsFor(node, shape) - ranks * shape.cpusPerRank;
     const idleThreads = spare > 0 && !shape.allCpus ? spare : undefined;
-    return {
-      host: node.name,
-      ranks,
-      cores,
-      idleThreads,
-      memoryMiB,
-      ...gpus,
-      gres: gresOfRanks(shape, ranks),
-    };
+    const gres = gresOfRanks(shape, ranks);
+    return { host: node.name, ranks, cores, idleThreads, memoryMiB, ...gpus, gres };
   }
 
   /** Where memory has not been measured, as on paper, any size fits, and slices are spread evenly. */

@@ -46,11 +46,8 @@ export function queuePositions(
   const isSearchable =
     estimates.length === steps.length && steps.length <= Math.min(MAX_SEARCHED_STEPS, maxParallel);
   if (isSearchable && behind.every((seconds) => seconds === 0)) order = improved(order);
-  const positions: number[] = [];
-  positions.length = steps.length;
-  order.forEach(({ step }, position) => {
-    positions[step.index] = position;
-  });
+  const positions = steps.map(() => 0);
+  for (const [position, { step }] of order.entries()) positions[step.index] = position;
   return positions;
 }
 
@@ -107,11 +104,8 @@ function simulate(queue: Load[]): { seconds: number; order: Load[] } {
       else {
         free -= load.width;
         order.push(load);
-        const endsAt = now + load.seconds;
-        running.splice(running.findLastIndex((other) => other.endsAt > endsAt) + 1, 0, {
-          endsAt,
-          width: load.width,
-        });
+        const start = { endsAt: now + load.seconds, width: load.width };
+        running.splice(running.findLastIndex(({ endsAt }) => endsAt > start.endsAt) + 1, 0, start);
       }
     }
     waiting = left;

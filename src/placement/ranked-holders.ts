@@ -9,9 +9,6 @@ import { type Holder, keyOf, type Shape } from './shape.ts';
  */
 export class RankedHolders {
   private count = 0;
-  /** Breaks ties, so that a holder is found by bisection. */
-  private readonly serials = new Map<Holder, number>();
-  private serial = 0;
   private known?: { key: string; hosts?: ReadonlySet<string>; isLargest?: boolean };
 
   constructor(
@@ -19,8 +16,7 @@ export class RankedHolders {
     private readonly sorted: Holder[],
     private readonly rank: (holder: Holder) => number,
   ) {
-    for (const holder of sorted) this.serials.set(holder, this.serial++);
-    sorted.sort((a, b) => this.compare(a, b));
+    sorted.sort((a, b) => rank(a) - rank(b));
   }
 
   /** The first holder that the pool leaves out. */
@@ -30,24 +26,19 @@ export class RankedHolders {
 
   /** Makes the pool hold those whose rank is at most `rank`. */
   holdUpTo(rank: number): void {
-    while (this.count > 0 && this.rank(this.sorted[this.count - 1] as Holder) > rank) this.retreat();
-    while (this.next && this.rank(this.next) <= rank) this.advance();
+    while (this.last && this.rank(this.last) > rank) this.letGo(this.last);
+    while (this.next && this.rank(this.next) <= rank) this.hold(this.next);
   }
 
   /** Makes the pool hold as many as leave room for the shapes. Returns whether even an empty pool has that. */
   holdMostBeside(shapes: readonly Shape[]): boolean {
-    let fits = Boolean(this.hostsFor(shapes));
-    if (this.known?.isLargest) return fits;
-    while (fits && this.next) {
-      this.advance();
-      fits = Boolean(this.hostsFor(shapes));
-    }
-    while (!fits && this.count > 0) {
-      this.retreat();
-      fits = Boolean(this.hostsFor(shapes));
-    }
+    const fits = () => this.hostsFor(shapes) !== undefined;
+    const fitsNow = fits();
+    if (this.known?.isLargest) return fitsNow;
+    while (this.next && fits()) this.hold(this.next);
+    while (!fits() && this.last) this.letGo(this.last);
     if (this.known) this.known.isLargest = true;
-    return fits;
+    return fits();
   }
 
   /** The nodes that the shapes would take in the pool, if they fit. */
@@ -61,23 +52,18 @@ export class RankedHolders {
   }
 
   add(holder: Holder): void {
-    this.serials.set(holder, this.serial++);
-    const at = this.indexOf(holder);
+    const at = firstIndex(this.sorted, (other) => this.rank(other) > this.rank(holder));
     this.sorted.splice(at, 0, holder);
-    this.changedAt(at);
-    if (at >= this.count) return;
-    this.count++;
-    this.pool.add(holder);
+    if (at < this.count) this.hold(holder);
+    else if (at === this.count && this.known) this.known.isLargest = false;
   }
 
   remove(holder: Holder): void {
-    const at = this.indexOf(holder);
+    const firstOfRank = firstIndex(this.sorted, (other) => this.rank(other) >= this.rank(holder));
+    const at = this.sorted.indexOf(holder, firstOfRank);
     this.sorted.splice(at, 1);
-    this.serials.delete(holder);
-    this.changedAt(at);
-    if (at >= this.count) return;
-    this.count--;
-    this.pool.remove(holder);
+    if (at < this.count) this.letGo(holder);
+    else if (at === this.count && this.known) this.known.isLargest = false;
   }
 
   setBudget(budget: GpuBudget): void {
@@ -85,26 +71,20 @@ export class RankedHolders {
     this.known = undefined;
   }
 
-  private changedAt(index: number): void {
-    if (index < this.count) this.known = undefined;
-    else if (index === this.count && this.known) this.known.isLargest = false;
+  /** The last holder that the pool holds. */
+  private get last(): Holder | undefined {
+    return this.sorted[this.count - 1];
   }
 
-  private advance(): void {
-    this.pool.add(this.sorted[this.count++] as Holder);
+  private hold(holder: Holder): void {
+    this.pool.add(holder);
+    this.count++;
     this.known = undefined;
   }
 
-  private retreat(): void {
-    this.pool.remove(this.sorted[--this.count] as Holder);
+  private letGo(holder: Holder): void {
+    this.pool.remove(holder);
+    this.count--;
     this.known = undefined;
-  }
-
-  private indexOf(holder: Holder): number {
-    return firstIndex(this.sorted, (other) => this.compare(other, holder) >= 0);
-  }
-
-  private compare(a: Holder, b: Holder): number {
-    return this.rank(a) - this.rank(b) || (this.serials.get(a) ?? 0) - (this.serials.get(b) ?? 0);
   }
 }

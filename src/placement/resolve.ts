@@ -1,7 +1,6 @@
 import type { Allocation, Header } from '../allocation/allocation.ts';
 import { at, Refusal } from '../base/errors.ts';
 import { groupBy } from '../base/lists.ts';
-import { handsOn } from '../request/options/srun.ts';
 import type { StepOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
@@ -11,10 +10,9 @@ import { withCpusToShare, withFittingDefaults } from './defaults.ts';
 import { type GpuRequest, gpuRequestOf, mentionsGpus, withGpuTotal } from './gpu-request.ts';
 import { leavesGpus, picksOwnGpus, refuseLostGpus, withDealtGpus, withSharingRules } from './gpu-sharing.ts';
 import { gresCounts } from './gres.ts';
-import { checkAgainstOtherNodes, holdOf, sharedReason } from './holding.ts';
+import { checkAgainstOtherNodes, holdOf, sharedReason, takesNoWrapper } from './holding.ts';
 import type { NodeSet } from './node-set.ts';
-import { place } from './place.ts';
-import { Pool } from './pool.ts';
+import { fitsIdle } from './place.ts';
 import { onEveryNode } from './setup.ts';
 import { Misfit, NOTHING, type Shape, usesGpus } from './shape.ts';
 import { type Size, sizeOf } from './size.ts';
@@ -38,13 +36,11 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
   const hasSharers = allocation.header !== undefined || (allocation.kind === 'local' && !request.lone);
   const dealsGpus = hasSharers && leavesGpus(request.steps, nodeSet);
   // Thousands of steps usually ask for the same few things.
-  const alike = [
-    ...groupBy(
-      request.steps,
-      ({ options }) => JSON.stringify(shaping(options)) + picksOwnGpus(options),
-    ).values(),
-  ];
-  const drafts = alike.map((steps) => {
+  const alike = groupBy(
+    request.steps,
+    ({ options }) => JSON.stringify(shaping(options)) + picksOwnGpus(options),
+  );
+  const drafts = [...alike.values()].map((steps) => {
     const { name, options } = steps[0] as StepRequest;
     const mayMisfit = steps.every(({ index }) => context.mayMisfit?.(index));
     const role = {
@@ -59,14 +55,13 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
   const reasons = new Set(
     drafts.flatMap(({ form }) => (allocation.release.sharesAll && form.sharedBecause) || []),
   );
-  const idle = new Pool(nodeSet);
   const resolved = drafts
     .flatMap(({ steps, name, form, mayMisfit }) => {
       const { launcher, defaulted, unfitDefaults } = form;
       const sharedBecause =
         form.sharedBecause ?? (followsSiblings(form.options, reasons) ? 'sibling' : undefined);
       const shape = { ...form.shape, ...at(name, () => holdOf({ ...form, sharedBecause }, allocation)) };
-      const tooLarge = (mayMisfit && !place(idle, shape)) || undefined;
+      const tooLarge = (mayMisfit && !fitsIdle(nodeSet, [shape])) || undefined;
       return steps.map(
         (step): Step => ({ launcher, shape, defaulted, sharedBecause, unfitDefaults, tooLarge, ...step }),
       );
@@ -74,7 +69,7 @@ export function resolveSteps(request: Request, context: PlacementContext): Step[
     .map((step) => onEveryNode(step, context.nodeSet))
     .sort((a, b) => a.index - b.index);
   for (const step of resolved) refuseLostGpus(step, nodeSet);
-  setThreadCounts(resolved, request, allocation, nodeSet);
+  setThreadCounts(resolved, request, allocation.kind === 'local', nodeSet);
   return resolved;
 }
 
@@ -100,10 +95,9 @@ function draftOrMisfit(options: StepOptions, role: Role, context: PlacementConte
   }
 }
 
-/** A step that allows no shell in front of its ranks cannot be given cores, so it takes turns with packed ones. */
+/** A step with no wrapper cannot be given cores, so it takes turns with packed ones. */
 function followsSiblings(options: StepOptions, reasons: ReadonlySet<SharedReason>): boolean {
-  const isBare = handsOn(options['launcher-arg'] ?? [], 'multi-prog', 'bcast');
-  return !options.overlap && [...reasons].some((reason) => reason !== 'packed' || !isBare);
+  return !options.overlap && [...reasons].some((reason) => reason !== 'packed' || !takesNoWrapper(options));
 }
 
 /** The options less those that commonly differ from step to step, none of which bears on the shape. */
@@ -124,20 +118,16 @@ function shaping({
 
 function draft(stated: StepOptions, { lone, count, isDealtGpus }: Role, whole: PlacementContext): Form {
   const { options, allocation } = forComponent(stated, whole.allocation);
-  const context = { ...whole, allocation };
-  const { nodeSet } = context;
-  const size = sizeOf(options, nodeSet, lone ? (allocation.header?.tasks ?? 1) : 1, context.ownHosts);
-  const { launcher, wraps, inWorker, sharedBecause } = context.launcherFor({
-    options,
-    ranks: size.ranks,
-    lone,
-  });
+  const { nodeSet, ownHosts } = whole;
+  const size = sizeOf(options, nodeSet, lone ? (allocation.header?.tasks ?? 1) : 1, ownHosts);
+  const { ranks } = size;
+  const { launcher, wraps, inWorker, sharedBecause } = whole.launcherFor({ options, ranks, lone });
   if (wraps && size.fixed && !asRound(size.fixed)) {
     throw new Refusal(
       'this mpirun can only go round a list of nodes, and the hostfile is no such round. Use --launcher srun.',
     );
   }
-  const gpus = gpuRequestOf(options, size.ranks, nodeSet, allocation.header);
+  const gpus = gpuRequestOf(options, ranks, nodeSet, allocation.header);
   const shape: Shape = {
     ...size,
     ...gpus,
@@ -150,18 +140,14 @@ function draft(stated: StepOptions, { lone, count, isDealtGpus }: Role, whole: P
     prefersOneNode: prefersOneNode(options, size) || undefined,
     hold: 'exclusive',
   };
-  const hasLooseTotal = options.gpus && !usesGpus(shape) && options.gpus.count > 0;
-  const asked = {
-    options,
-    launcher,
-    sharedBecause,
-    shape: hasLooseTotal ? withGpuTotal(shape, options.gpus?.count ?? 0, nodeSet) : shape,
-    defaulted: {
-      gpus: !mentionsGpus(options),
-      cpus: !options['cpus-per-task'] && !options['cpus-per-gpu'],
-    },
+  const looseTotal = !usesGpus(shape) && options.gpus?.count;
+  const asked = looseTotal ? withGpuTotal(shape, looseTotal, nodeSet) : shape;
+  const defaulted = {
+    gpus: !mentionsGpus(options),
+    cpus: !options['cpus-per-task'] && !options['cpus-per-gpu'],
   };
-  const fitted = withFittingDefaults(asked, nodeSet, allocation.header);
+  const form = { options, launcher, sharedBecause, shape: asked, defaulted };
+  const fitted = withFittingDefaults(form, nodeSet, allocation.header);
   const sharing = withSharingRules(isDealtGpus ? withDealtGpus(fitted, allocation, nodeSet) : fitted);
   const step = withCpusToShare(sharing, nodeSet, count);
   checkAgainstOtherNodes(step, allocation, nodeSet);

@@ -11,6 +11,9 @@ export interface Start {
   placement: Placement;
 }
 
+/** A start whose room has been taken out of the occupancy. */
+export type HeldStart = Start & { holder: Holder };
+
 /** The step of this run that is first in line, and since when. */
 export interface Head {
   step: Step;
@@ -31,8 +34,8 @@ export interface Situation {
   isHeldBack?: (step: Step) => boolean;
 }
 
-export interface Decision {
-  starts: (Start & { holder: Holder })[];
+export interface Schedule {
+  starts: HeldStart[];
   /** For each shape that found no room, its most urgent step. The first of them is first in line. */
   blocked: Step[];
   head?: Head;
@@ -42,9 +45,9 @@ export interface Decision {
  * Chooses what to start now. Steps go in the backlog's order, and smaller ones backfill behind one that
  * has no room, for as long as that cannot starve it. The backlog is not changed.
  */
-export function chooseStarts(backlog: Backlog, situation: Situation): Decision {
+export function chooseStarts(backlog: Backlog, situation: Situation): Schedule {
   const { occupancy, now, slots, isHeldBack } = situation;
-  const decision: Decision = { starts: [], blocked: [] };
+  const schedule: Schedule = { starts: [], blocked: [] };
   let waiter = situation.oldestWaiter;
   let reservation: Reservation | undefined;
   const placeBehindWaiter = (step: Step) => {
@@ -55,23 +58,23 @@ export function chooseStarts(backlog: Backlog, situation: Situation): Decision {
   };
 
   backlog.walk((step) => {
-    if (decision.starts.length >= slots) return 'stop';
+    if (schedule.starts.length >= slots) return 'stop';
     if (isHeldBack?.(step)) return 'next';
     const placement = placeBehindWaiter(step);
     if (placement) {
-      decision.starts.push(hold({ step, placement }, situation));
+      schedule.starts.push(hold({ step, placement }, situation));
       return 'next';
     }
-    decision.blocked.push(step);
-    decision.head ??= situation.head?.step === step ? situation.head : { step, since: now };
-    waiter ??= { shapes: [step.shape], since: decision.head.since };
+    schedule.blocked.push(step);
+    schedule.head ??= situation.head?.step === step ? situation.head : { step, since: now };
+    waiter ??= { shapes: [step.shape], since: schedule.head.since };
     return 'skip-shape';
   });
-  return decision;
+  return schedule;
 }
 
 /** Starts all of `steps` or none. */
-export function decideTogether(steps: Step[], situation: Situation): Decision {
+export function chooseTogether(steps: Step[], situation: Situation): Schedule {
   const { occupancy, now, oldestWaiter } = situation;
   const [step] = steps;
   const starts = placeTogether(steps, occupancy.pool);
@@ -91,7 +94,7 @@ export function placeTogether(steps: readonly Step[], pool: Pool): Start[] | und
   return placeAll(pool, shapes)?.map((placement, index) => ({ step: steps[index] as Step, placement }));
 }
 
-function hold({ step, placement }: Start, { occupancy, now }: Situation): Start & { holder: Holder } {
+function hold({ step, placement }: Start, { occupancy, now }: Situation): HeldStart {
   // A service counts as older than any waiting step, whose reservation would keep out the clients that let it end.
   const since = step.options.service ? 0 : now;
   const holder = { hold: placement.hold, shares: placement.shares, since, endsAt: endOf(step, now) };

@@ -1,7 +1,6 @@
 import { groupBy } from '../base/lists.ts';
 import type { NodeSet } from './node-set.ts';
-import { place } from './place.ts';
-import { Pool } from './pool.ts';
+import { fitsIdle } from './place.ts';
 import type { Shape } from './shape.ts';
 import type { Step } from './step.ts';
 
@@ -18,7 +17,7 @@ export function onEveryNode(step: Step, nodeSet: NodeSet): Step {
   };
   const rounds = [...groupBy(nodes, ({ hetGroup }) => hetGroup).values()].map((own): Shape => {
     const spread = { ...shape, ranks: own.length, nodeCount: own.length, only: own.map(({ name }) => name) };
-    return place(new Pool(nodeSet), spread) ? spread : { ...spread, ...least };
+    return fitsIdle(nodeSet, [spread]) ? spread : { ...spread, ...least };
   });
   return { ...step, shape: rounds[0] ?? shape, rounds };
 }

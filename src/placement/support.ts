@@ -2,8 +2,7 @@ import { unique } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
 import type { Backlog } from './backlog.ts';
 import type { NodeSet } from './node-set.ts';
-import { placeAll } from './place.ts';
-import { Pool } from './pool.ts';
+import { fitsIdle } from './place.ts';
 import type { Step } from './step.ts';
 
 /** A service or a setup step. */
@@ -177,7 +176,7 @@ export class Support {
     );
     const clients = unique([client, ...others.flatMap(({ wantedBy }) => wantedBy ?? [])]);
     const shapes = [...[...own, ...others].map(({ step }) => step), ...clients].map(({ shape }) => shape);
-    return others.length === 0 || placeAll(new Pool(this.nodeSet), shapes) !== undefined;
+    return others.length === 0 || fitsIdle(this.nodeSet, shapes);
   }
 
   private areUp(uses?: Uses): boolean {

@@ -1,4 +1,3 @@
-import type { Allocation } from '../allocation/allocation.ts';
 import { groupBy, maxOf, oncePerList, sum } from '../base/lists.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { Request } from '../request/request.ts';
@@ -6,13 +5,7 @@ import type { NodeSet } from './node-set.ts';
 import type { Step } from './step.ts';
 
 /** Sets `threads` of each step that runs beside others, or whose CPUs the user has counted. */
-export function setThreadCounts(
-  steps: Step[],
-  request: Request,
-  { kind }: Allocation,
-  nodeSet: NodeSet,
-): void {
-  const isLocal = kind === 'local';
+export function setThreadCounts(steps: Step[], request: Request, isLocal: boolean, nodeSet: NodeSet): void {
   const claiming = steps.filter(({ shape }) => shape.hold !== 'none');
   for (const step of claiming)
     if (!request.lone || !step.defaulted.cpus) step.threads = step.shape.cpusPerRank;
@@ -42,16 +35,12 @@ function stagesOf(steps: Step[]): Step[][] {
 function mostCpusAtOnce(stage: Step[], { options, stream }: Request, nodeSet: NodeSet): number {
   const { 'max-parallel': maxParallel = Infinity } = options;
   const cpusOf = ({ shape }: Step) => (shape.hold === 'none' ? 0 : shape.ranks * shape.cpusPerRank);
-  const byGpus = [...groupBy(stage, ({ shape }) => shape)].map(([shape, alike]) => {
+  const byShape = groupBy(stage, ({ shape }) => shape);
+  const byGpus = sum(byShape, ([shape, alike]) => {
     const gpus = shape.ranks * (shape.gpuPart ?? shape.gpusPerRank) + shape.gpusPerNode;
     const count = stream ? nodeSet.cpus : alike.length;
     return cpusOf(alike[0] as Step) * Math.min(count, gpus ? Math.floor(nodeSet.gpus / gpus) : count);
   });
-  return Math.max(
-    1,
-    Math.min(
-      sum(byGpus, (cpus) => cpus),
-      maxParallel * Math.max(1, maxOf(stage, cpusOf)),
-    ),
-  );
+  const byMaxParallel = maxParallel * Math.max(1, maxOf(stage, cpusOf));
+  return Math.max(1, Math.min(byGpus, byMaxParallel));
 }

@@ -11,7 +11,7 @@ const PREFERENCES = /^(SQUEUE|SACCT|SCONTROL|SCANCEL|SSTAT|SINFO)_|^SLURM_(CLUST
 const NOT_NOW = /did not answer|timed out|try again|Unable to contact|Zero Bytes|backoff|in standby/i;
 const PATIENCE_SECONDS = 300;
 
-export interface AskOptions {
+interface AskOptions {
   env?: Environment;
   timeoutMs?: number;
   /** Another cluster than this node's. */
@@ -29,10 +29,10 @@ export function askSlurm(
 }
 
 /** For an answer that a lasting decision rests on: a controller that is slow is asked again. */
-export async function askPatiently(program: string, args: string[], options?: AskOptions): Promise<Answer> {
+export async function askPatiently(program: string, args: string[]): Promise<Answer> {
   const deadline = now() + PATIENCE_SECONDS;
   for (let tries = 1; ; tries++) {
-    const answer = await askSlurm(program, args, options);
+    const answer = await askSlurm(program, args);
     if (answer.ok || !NOT_NOW.test(answer.reason) || now() > deadline) return answer;
     if (tries === 1) say(`${answer.reason}; asking again for up to ${duration(PATIENCE_SECONDS)}`);
     await sleep(2000 * (1 + Math.random()));
@@ -49,6 +49,11 @@ export function clientVariables(env: Environment): Environment {
     ...(mayBeRemote && { SLURM_CLUSTERS: env.SLURM_CLUSTER_NAME }),
     SLURM_TIME_FORMAT: '%s',
   };
+}
+
+/** Nothing where there was no answer. */
+export function textOf(answer: Answer): string {
+  return answer.ok ? answer.text : '';
 }
 
 /** The controller answered, and has no such job or step. Any other failure says nothing about the job. */

@@ -3,8 +3,8 @@ import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { groupBy } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
-import { askSlurm } from './client.ts';
-import { configValue, field, type Hardware, parseNodes } from './scontrol.ts';
+import { askSlurm, textOf } from './client.ts';
+import { configValue, field, type Hardware, hostsAt, parseNodes } from './scontrol.ts';
 
 /** A cluster as a login node sees it. A part that Slurm would not show is empty. */
 export interface Cluster {
@@ -39,10 +39,8 @@ interface Saved {
 
 /** `name` is that of another cluster than this node's. */
 export async function readCluster(name?: string): Promise<Cluster> {
-  const show = async (...words: string[]) => {
-    const answer = await askSlurm('scontrol', words, { cluster: name, timeoutMs: TIMEOUT_MS });
-    return answer.ok ? answer.text : '';
-  };
+  const show = (...words: string[]) =>
+    askSlurm('scontrol', words, { cluster: name, timeoutMs: TIMEOUT_MS }).then(textOf);
   const [config, nodes, partitions] = await Promise.all([
     show('show', 'config'),
     show('--all', '--oneliner', 'show', 'node'),
@@ -58,10 +56,7 @@ export function savedText({ config, hardware }: Cluster, hasGres: boolean): stri
 }
 
 /** What the job's submission saved, if that is recent, is of this cluster, and has all of `hosts`. */
-export function readSavedCluster(
-  env: Environment,
-  hosts: string[],
-): (Omit<Cluster, 'partitions'> & Pick<Saved, 'hasGres'>) | undefined {
+export function readSavedCluster(env: Environment, hosts: string[]) {
   const file = env[SAVED_CLUSTER_VARIABLE];
   if (!file) return undefined;
   try {
@@ -78,14 +73,13 @@ export function readSavedCluster(
 function parsePartitions(output: string, config: string): Partition[] {
   const isLinear = /linear/.test(configValue(config, 'SelectType') ?? '');
   return (output.match(/^PartitionName=.*/gm) ?? []).map((line) => {
-    const hosts = field(line, 'Nodes');
     const isSet = (key: string) => line.includes(key) || config.includes(key);
     return {
       name: field(line, 'PartitionName') ?? '',
       isDefault: field(line, 'Default') === 'YES',
       givesWholeNodes: isLinear || field(line, 'OverSubscribe') === 'EXCLUSIVE',
       addsCpusFor: { gpus: isSet('DefCpuPerGPU'), memory: isSet('MaxMemPerCPU') },
-      hosts: hosts && hosts !== '(null)' ? expandHosts(hosts) : [],
+      hosts: hostsAt(line, 'Nodes'),
     };
   });
 }

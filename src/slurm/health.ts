@@ -1,7 +1,8 @@
 import { foldHosts } from '../base/hostlist.ts';
-import { askSlurm } from './client.ts';
+import { askSlurm, textOf } from './client.ts';
 import { holdsNodes } from './job-states.ts';
 import { readJobDetail } from './queries.ts';
+import type { Suspension } from './scontrol.ts';
 
 export interface Health {
   lostHosts: string[];
@@ -11,9 +12,6 @@ export interface Health {
   isPreempted?: boolean;
 }
 
-export type Suspension =
-  { isSuspended: true } | { isSuspended: false; totalSeconds: number; resumedSecondsAgo: number };
-
 /** Those of `hosts` that are down or no longer in the job, and the job's state if it has ended. */
 export async function readHealth(jobId: string, hosts: string[]): Promise<Health> {
   const [job, nodes] = await Promise.all([
@@ -22,7 +20,7 @@ export async function readHealth(jobId: string, hosts: string[]): Promise<Health
   ]);
   const { state = 'RUNNING', hosts: held, isPreempted } = job;
   if (!holdsNodes(state)) return { lostHosts: [], endState: state };
-  const down = downNodesIn(nodes.ok ? nodes.text : '');
+  const down = downNodesIn(textOf(nodes));
   const kept = new Set(held);
   const lostHosts = hosts.filter((host) => down.has(host) || (kept.size > 0 && !kept.has(host)));
   return { lostHosts, ...(isPreempted && { isPreempted }) };
@@ -36,13 +34,5 @@ export function downNodesIn(output: string): Set<string> {
 }
 
 export async function readSuspension(jobId: string): Promise<Suspension | undefined> {
-  const { state, suspension, startedAt = 0 } = await readJobDetail(jobId);
-  if (state === 'SUSPENDED') return { isSuspended: true };
-  if (!suspension) return undefined;
-  const { changedAt, secondsBefore, secondsRun = secondsBefore } = suspension;
-  return {
-    isSuspended: false,
-    totalSeconds: changedAt - startedAt - secondsBefore,
-    resumedSecondsAgo: secondsRun - secondsBefore,
-  };
+  return (await readJobDetail(jobId)).suspension;
 }

@@ -1,5 +1,5 @@
 import { readIfThere } from '../base/files.ts';
-import { askSlurm } from './client.ts';
+import { askSlurm, textOf } from './client.ts';
 import type { RunningStep } from './scontrol.ts';
 
 /**
@@ -10,24 +10,22 @@ export async function readOverlapping(
   steps: readonly RunningStep[],
   here: { host: string; hasAccounting: boolean },
 ): Promise<Set<string>> {
-  const own = steps.flatMap(({ id, srun }) =>
-    srun?.host.replace(/\..*/, '') === here.host && isOverlappingProcess(srun.pid) ? [id] : [],
-  );
-  const remote = steps.filter(({ srun }) => srun?.host.replace(/\..*/, '') !== here.host).map(({ id }) => id);
-  const answer =
-    remote.length > 0 && here.hasAccounting
-      ? await askSlurm('sacct', ['-nP', '-j', remote.join(','), '--format=JobID,SubmitLine'], {
-          timeoutMs: 5000,
-        })
-      : undefined;
-  const recorded = (answer?.ok ? answer.text.split('\n') : []).flatMap((row) => {
+  const isHere = ({ srun }: RunningStep) => srun?.host.replace(/\..*/, '') === here.host;
+  const own = steps
+    .filter((step) => isHere(step) && isOverlappingProcess(step.srun?.pid))
+    .map(({ id }) => id);
+  const remote = steps.filter((step) => !isHere(step)).map(({ id }) => id);
+  if (remote.length === 0 || !here.hasAccounting) return new Set(own);
+  const args = ['-nP', '-j', remote.join(','), '--format=JobID,SubmitLine'];
+  const rows = textOf(await askSlurm('sacct', args, { timeoutMs: 5000 })).split('\n');
+  const recorded = rows.flatMap((row) => {
     const [id = '', line = ''] = row.split(/\|(.*)/);
     return hasOverlapFlag(line.split(' ')) ? [id] : [];
   });
   return new Set([...own, ...recorded]);
 }
 
-function isOverlappingProcess(pid: number): boolean {
+function isOverlappingProcess(pid?: number): boolean {
   const [words = [], variables = []] = ['cmdline', 'environ'].map((name) =>
     (readIfThere(`/proc/${pid}/${name}`) ?? '').split('\0'),
   );

@@ -1,3 +1,4 @@
+import { oncePerList } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { stepIdIn } from './job.ts';
 
@@ -26,15 +27,8 @@ export function removing(env: Environment, pattern: RegExp): Environment {
   );
 }
 
-const cleanings = new WeakMap<Environment, Environment>();
-
 /** The changes that rid `env` of all that would shape a step behind costep's back. */
-export function cleaning(env: Environment): Environment {
+export const cleaning = oncePerList((env: Environment): Environment => {
   const isRank = stepIdIn(env) !== undefined || env.COSTEP_CLAIM !== undefined;
-  const changes = cleanings.get(env) ?? {
-    ...removing(env, LEAKED),
-    ...(isRank ? removing(env, OF_ENCLOSING_RANK) : {}),
-  };
-  cleanings.set(env, changes);
-  return changes;
-}
+  return { ...removing(env, LEAKED), ...(isRank ? removing(env, OF_ENCLOSING_RANK) : {}) };
+});

@@ -1,6 +1,6 @@
 import { groupBy, unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
-import { askSlurm, faultOf } from './client.ts';
+import { askSlurm, faultOf, textOf } from './client.ts';
 import { jobIdIn } from './job.ts';
 import { hasEnded } from './job-states.ts';
 import { configValue } from './scontrol.ts';
@@ -110,7 +110,7 @@ async function readQueue(
   const fault = faultOf(answer);
   if (fault) return { fault };
   return (
-    parseQueue(answer.ok ? answer.text : '') ?? {
+    parseQueue(textOf(answer)) ?? {
       fault: 'squeue printed something other than the columns that it was asked for',
     }
   );

@@ -4,7 +4,7 @@ import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { now } from '../base/timers.ts';
 import type { Answer, Environment } from '../base/tool.ts';
-import { askPatiently, askSlurm, faultOf, isUnknownToSlurm } from './client.ts';
+import { askPatiently, askSlurm, faultOf, isUnknownToSlurm, textOf } from './client.ts';
 import { readSavedCluster } from './cluster.ts';
 import { readEnclosingStep } from './inherited.ts';
 import {
@@ -211,8 +211,4 @@ async function readHardware(hosts: string[]): Promise<HardwareReading> {
     askPatiently,
   );
   return { hardware: parseNodes(textOf(answer)), fault: answer.ok ? undefined : answer.reason };
-}
-
-function textOf(answer: Answer): string {
-  return answer.ok ? answer.text : '';
 }

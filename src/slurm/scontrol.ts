@@ -1,10 +1,13 @@
-import type { ArrayTask, Gpu, GpuParts, Header, Job } from '../allocation/allocation.ts';
+import type { ArrayTask, Header, Job, Node } from '../allocation/allocation.ts';
 import { expandHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
 import { sum } from '../base/lists.ts';
 import { parseClock } from '../base/units.ts';
 import { parseGpuParts, parseGpus, parseOtherGres } from './gres.ts';
 import { type Holding, parseTres } from './tres.ts';
+
+export type Suspension =
+  { isSuspended: true } | { isSuspended: false; totalSeconds: number; resumedSecondsAgo: number };
 
 export interface JobDetail {
   id?: string;
@@ -27,23 +30,16 @@ export interface JobDetail {
   threadsPerCore?: number;
   secondsLeft?: number;
   workDir?: string;
-  /** Its last suspension or resumption, and its run time up to the last suspension and in all. */
-  suspension?: { changedAt: number; secondsBefore: number; secondsRun?: number };
+  /** Absent when it has never been suspended. */
+  suspension?: Suspension;
   /** In a heterogeneous job, those of all its components. */
   nodes: NodeDetail[];
   /** Only a heterogeneous job has these, in the order of `--het-group`. */
   components?: JobDetail[];
 }
 
-export interface NodeDetail {
-  name: string;
-  /** Absent where CPU_IDs is cut short. */
-  cpus?: number;
-  memoryMiB?: number;
-  gpus: Gpu[];
-  gpuParts?: GpuParts;
-  gres?: Record<string, number>;
-}
+/** `cpus` is absent where CPU_IDs is cut short. */
+type NodeDetail = Pick<Node, 'name' | 'memoryMiB' | 'gpus' | 'gpuParts' | 'gres'> & { cpus?: number };
 
 export interface Hardware {
   /** The CPUs that Slurm counts on one core. */
@@ -89,26 +85,22 @@ export function parseJob(output: string, id?: string): JobDetail {
 
 /** Reads `scontrol --oneliner show node`. */
 export function parseNodes(output: string): Map<string, Hardware> {
-  return new Map(
-    output
-      .split(/(?=^NodeName=)/m)
-      .filter((text) => text.startsWith('NodeName='))
-      .map((text) => {
-        const amount = (key: string) => Number(field(text, key)) || 1;
-        const cores = amount('Sockets') * amount('CoresPerSocket');
-        const hardware = {
-          // A site may count only cores as CPUs on nodes that have threads.
-          threads: amount('CPUTot') > cores ? amount('ThreadsPerCore') : 1,
-          smt: amount('ThreadsPerCore') > 1,
-          installedGpus: parseGpus(field(text, 'Gres') ?? '').length,
-          cpus: amount('CPUTot'),
-          memoryMiB: amount('RealMemory'),
-          architecture: field(text, 'Arch'),
-          features: field(text, 'AvailableFeatures')?.split(',') ?? [],
-        };
-        return [field(text, 'NodeName') ?? '', hardware];
-      }),
-  );
+  const records = output.split(/(?=^NodeName=)/m).filter((text) => text.startsWith('NodeName='));
+  return new Map(records.map((text) => [field(text, 'NodeName') ?? '', hardwareOf(text)]));
+}
+
+function hardwareOf(text: string): Hardware {
+  const amount = (key: string) => numberAt(text, key) ?? 1;
+  return {
+    // A site may count only cores as CPUs on nodes that have threads.
+    threads: amount('CPUTot') > amount('Sockets') * amount('CoresPerSocket') ? amount('ThreadsPerCore') : 1,
+    smt: amount('ThreadsPerCore') > 1,
+    installedGpus: parseGpus(field(text, 'Gres') ?? '').length,
+    cpus: amount('CPUTot'),
+    memoryMiB: amount('RealMemory'),
+    architecture: field(text, 'Arch'),
+    features: field(text, 'AvailableFeatures')?.split(',') ?? [],
+  };
 }
 
 /** Reads `scontrol show step JOB`. The batch, extern and interactive steps hold nothing and are left out. */
@@ -118,14 +110,12 @@ export function parseSteps(output: string): RunningStep[] {
     const [withName = '', name = ''] = / Name=(.*) Network=\S*(?=\s*$|\s+TRES=)/ms.exec(record) ?? [];
     const text = record.replace(withName, '');
     const id = field(text, 'StepId') ?? '';
-    const hosts = field(text, 'NodeList');
-    if (!/\.\d+$/.test(id) || !hosts || hosts === '(null)' || field(text, 'State') === 'PENDING') return [];
+    const hosts = hostsAt(text, 'NodeList');
+    if (!/\.\d+$/.test(id) || hosts.length === 0 || field(text, 'State') === 'PENDING') return [];
     const holding = parseTres(field(text, 'TRES') ?? '');
-    holding.cpus ??= Number(field(text, 'CPUs')) || undefined;
+    holding.cpus ??= numberAt(text, 'CPUs');
     const [, host, pid] = /\sSrunHost:Pid=(\S+):(\d+)/.exec(text) ?? [];
-    return [
-      { id, name, hosts: expandHosts(hosts), holding, srun: host ? { host, pid: Number(pid) } : undefined },
-    ];
+    return [{ id, name, hosts, holding, srun: host ? { host, pid: Number(pid) } : undefined }];
   });
 }
 
@@ -137,6 +127,17 @@ export function configValue(output: string, key: string): string | undefined {
 /** One `Key=value` of a record. */
 export function field(text: string, key: string): string | undefined {
   return new RegExp(`(?:^|\\s)${key}=(\\S*)`).exec(text)?.[1];
+}
+
+/** The hosts of a field such as NodeList. */
+export function hostsAt(text: string, key: string): string[] {
+  const list = field(text, key);
+  return list && list !== '(null)' ? expandHosts(list) : [];
+}
+
+/** Nothing for 0, or for a word such as "Unknown". */
+function numberAt(text: string, key: string): number | undefined {
+  return Number(field(text, key)) || undefined;
 }
 
 /** The name is free text, and may look like fields. It ends where the user's line begins. */
@@ -151,11 +152,9 @@ function parseRecord(record: string): JobDetail {
   const [text = ''] = record.split(/\sCommand=/, 1);
   const [runTime, timeLimit] = ['RunTime', 'TimeLimit'].map((key) => parseClock(field(text, key) ?? ''));
   const nodes = nodesIn(text);
-  const list = field(text, 'NodeList');
-  const hosts = list && list !== '(null)' ? expandHosts(list) : [];
-  const time = (key: string) => Number(field(text, key)) || undefined;
+  const hosts = hostsAt(text, 'NodeList');
   const state = field(text, 'JobState');
-  const isPreempted = time('PreemptTime') !== undefined;
+  const isPreempted = numberAt(text, 'PreemptTime') !== undefined;
   const [restarts, arrayId, index] = ['Restarts', 'ArrayJobId', 'ArrayTaskId'].map((key) => field(text, key));
   return {
     id: field(text, 'JobId'),
@@ -164,9 +163,10 @@ function parseRecord(record: string): JobDetail {
     array: arrayId && index ? { id: arrayId, index } : undefined,
     batch: batchOf(text),
     suspension: suspensionOf(text, runTime),
-    startedAt: time('StartTime'),
+    startedAt: numberAt(text, 'StartTime'),
     // A job with no time limit is given an end a year away.
-    endsAt: state === 'RUNNING' && (timeLimit !== undefined || isPreempted) ? time('EndTime') : undefined,
+    endsAt:
+      state === 'RUNNING' && (timeLimit !== undefined || isPreempted) ? numberAt(text, 'EndTime') : undefined,
     isPreempted,
     hosts,
     gpus:
@@ -174,7 +174,7 @@ function parseRecord(record: string): JobDetail {
       Number(/^\s*TresPerJob=\S*gpu\S*[:=](\d+)/m.exec(record)?.[1]) ||
       undefined,
     header: headerOf(text, record, nodes.length || hosts.length),
-    cpus: Number(field(text, 'NumCPUs')) || undefined,
+    cpus: numberAt(text, 'NumCPUs'),
     threadsPerCore: Number(field(text, 'ReqB:S:C:T')?.split(':')[3]) || undefined,
     secondsLeft: timeLimit === undefined ? undefined : timeLimit - (runTime ?? 0),
     workDir: /^\s*WorkDir=(.*)$/m.exec(record)?.[1],
@@ -197,11 +197,18 @@ function nodesIn(text: string): NodeDetail[] {
   });
 }
 
-function suspensionOf(text: string, secondsRun?: number): JobDetail['suspension'] {
-  const [changedAt, secondsBefore = 0] = ['SuspendTime', 'SecsPreSuspend'].map(
-    (key) => Number(field(text, key)) || 0,
-  );
-  return changedAt ? { changedAt, secondsBefore, secondsRun } : undefined;
+/** SuspendTime is that of the last suspension or resumption, and SecsPreSuspend the run time up to the last suspension. */
+function suspensionOf(text: string, secondsRun?: number): Suspension | undefined {
+  if (field(text, 'JobState') === 'SUSPENDED') return { isSuspended: true };
+  const changedAt = numberAt(text, 'SuspendTime');
+  if (!changedAt) return undefined;
+  const secondsBefore = numberAt(text, 'SecsPreSuspend') ?? 0;
+  const totalSeconds = changedAt - (numberAt(text, 'StartTime') ?? 0) - secondsBefore;
+  return {
+    isSuspended: false,
+    totalSeconds,
+    resumedSecondsAgo: (secondsRun ?? secondsBefore) - secondsBefore,
+  };
 }
 
 function batchOf(text: string): JobDetail['batch'] {
@@ -210,7 +217,7 @@ function batchOf(text: string): JobDetail['batch'] {
   return {
     isBatch: Number(flag) > 0,
     mayRequeue: field(text, 'Requeue') === '1',
-    tasksAtOnce: Number(field(text, 'ArrayTaskThrottle')) || undefined,
+    tasksAtOnce: numberAt(text, 'ArrayTaskThrottle'),
   };
 }
 

@@ -1,4 +1,5 @@
 import { Refusal, reasonOf } from '../../base/errors.ts';
+import { listAt, pick } from '../../base/json.ts';
 import { exitCodeOf, type Row } from './row.ts';
 
 /** Reads `sacct --json`. Up to 23.02 it has plain numbers and words; later `{set, number}` and lists of words. */
@@ -26,14 +27,8 @@ export function parseSacctJson(text: string, source: string): Row[] {
       ranks: numberAt(step, 'tasks', 'count'),
       submitLine: wordAt(step, 'step', 'submit_line') ?? wordAt(step, 'submit_line'),
     }));
-    return [
-      {
-        ...common(job, id, pick(job, 'state', 'current')),
-        name: wordAt(job, 'name'),
-        hosts: wordAt(job, 'nodes'),
-      },
-      ...steps,
-    ];
+    const own = common(job, id, pick(job, 'state', 'current'));
+    return [{ ...own, name: wordAt(job, 'name'), hosts: wordAt(job, 'nodes') }, ...steps];
   });
 }
 
@@ -79,10 +74,6 @@ function stepIdOf(step: unknown): string {
   return String(pick(id, 'step_id') ?? id).replace(/^.*\./, '');
 }
 
-function pick(value: unknown, ...path: string[]): unknown {
-  return path.reduce((inner, key) => (inner as Record<string, unknown> | null | undefined)?.[key], value);
-}
-
 function numberAt(value: unknown, ...path: string[]): number | undefined {
   const found = pick(value, ...path);
   const plain = pick(found, 'set') === false ? undefined : (pick(found, 'number') ?? found);
@@ -92,9 +83,4 @@ function numberAt(value: unknown, ...path: string[]): number | undefined {
 function wordAt(value: unknown, ...path: string[]): string | undefined {
   const found = pick(value, ...path);
   return typeof found === 'string' && found ? found : undefined;
-}
-
-function listAt(value: unknown, ...path: string[]): unknown[] {
-  const found = pick(value, ...path);
-  return Array.isArray(found) ? found : [];
 }

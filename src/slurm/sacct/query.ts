@@ -3,7 +3,7 @@ import { claimInStepName } from '../../base/step-names.ts';
 import { now } from '../../base/timers.ts';
 import { sayIfSlow } from '../../base/voice.ts';
 import { duration } from '../../base/words.ts';
-import { askSlurm } from '../client.ts';
+import { askSlurm, textOf } from '../client.ts';
 import { type AccountedJob, jobsOf } from './jobs.ts';
 import type { Row } from './row.ts';
 import { parseTable } from './table.ts';
@@ -11,6 +11,7 @@ import { parseTable } from './table.ts';
 /** sacct escapes nothing, so the name goes last. */
 const FIELDS =
   'JobID,JobIDRaw,State,ExitCode,Start,End,ElapsedRaw,NNodes,NTasks,AllocCPUS,AllocTRES,NodeList,TotalCPU,MaxRSS,TRESUsageInAve,TRESUsageInMax,JobName';
+const USAGE_FIELDS = 'JobIDRaw,State,TotalCPU,MaxRSS,TRESUsageInAve,TRESUsageInMax,JobName';
 const MOST_SUBMIT_LINES = 200;
 const SEPARATOR = '\x1f';
 
@@ -31,11 +32,8 @@ export async function readAccounting(
   isComplete: (jobs: AccountedJob[]) => boolean,
   patienceSeconds: number,
 ): Promise<Accounting> {
-  const accounting = await sayIfSlow(
-    `waiting up to ${duration(patienceSeconds)} for sacct to record the steps (see --sacct-wait)`,
-    poll(jobId, isComplete, patienceSeconds),
-    2000,
-  );
+  const message = `waiting up to ${duration(patienceSeconds)} for sacct to record the steps (see --sacct-wait)`;
+  const accounting = await sayIfSlow(message, poll(jobId, isComplete, patienceSeconds), 2000);
   await addSubmitLines(accounting.jobs);
   return accounting;
 }
@@ -46,12 +44,10 @@ async function poll(
   patienceSeconds: number,
 ): Promise<Accounting> {
   const deadline = now() + patienceSeconds;
-  const args = ['-j', jobId, '--duplicates', '--parsable2', '--noconvert', `--format=${FIELDS}`];
-  const options = { timeoutMs: Math.max(5, patienceSeconds) * 1000 };
   for (let pause = 0.03; ; pause = Math.min(5, pause * 1.6)) {
-    const answer = await askSlurm('sacct', args, options);
-    if (!answer.ok) return { jobs: [], fault: answer.reason };
-    const jobs = answer.text.includes('JobID') ? jobsOf(parseTable(answer.text, 'sacct')) : [];
+    const { rows, fault } = await askRows(jobId, FIELDS, Math.max(5, patienceSeconds));
+    if (fault) return { jobs: [], fault };
+    const jobs = jobsOf(rows);
     if (isComplete(jobs)) return { jobs };
     if (now() >= deadline)
       return { jobs, fault: `sacct had not recorded every step after ${duration(patienceSeconds)}` };
@@ -61,11 +57,19 @@ async function poll(
 
 /** The steps of these jobs that have ended, with what they used. None where sacct does not answer in time. */
 export async function readUsage(jobIds: string[], timeoutSeconds: number): Promise<Row[]> {
-  const format = '--format=JobIDRaw,State,TotalCPU,MaxRSS,TRESUsageInAve,TRESUsageInMax,JobName';
-  const args = ['-j', jobIds.join(','), '--duplicates', '--parsable2', '--noconvert', format];
-  const answer = await askSlurm('sacct', args, { timeoutMs: timeoutSeconds * 1000 });
-  if (!answer.ok || !answer.text.includes('JobID')) return [];
-  return parseTable(answer.text, 'sacct').filter(({ running }) => !running);
+  const { rows } = await askRows(jobIds.join(','), USAGE_FIELDS, timeoutSeconds);
+  return rows.filter(({ running }) => !running);
+}
+
+async function askRows(
+  jobs: string,
+  fields: string,
+  seconds: number,
+): Promise<{ rows: Row[]; fault?: string }> {
+  const args = ['-j', jobs, '--duplicates', '--parsable2', '--noconvert', `--format=${fields}`];
+  const answer = await askSlurm('sacct', args, { timeoutMs: seconds * 1000 });
+  if (!answer.ok) return { rows: [], fault: answer.reason };
+  return { rows: answer.text.includes('JobID') ? parseTable(answer.text, 'sacct') : [] };
 }
 
 /**
@@ -78,10 +82,10 @@ async function addSubmitLines(jobs: AccountedJob[]): Promise<void> {
   if (steps.length === 0) return;
   const ids = steps.slice(0, MOST_SUBMIT_LINES).map(({ id }) => id);
   const args = ['-j', ids.join(','), '--duplicates', '--noheader', '--parsable2', `--delimiter=${SEPARATOR}`];
-  const answer = await askSlurm('sacct', [...args, '--format=JobID,Start,SubmitLine'], {
-    timeoutMs: 5000,
-  });
-  const rows = answer.ok ? answer.text.split('\n').map((line) => line.split(SEPARATOR)) : [];
+  const answer = await askSlurm('sacct', [...args, '--format=JobID,Start,SubmitLine'], { timeoutMs: 5000 });
+  const rows = textOf(answer)
+    .split('\n')
+    .map((line) => line.split(SEPARATOR));
   const lines = new Map(rows.map(([id, start, line]) => [`${id} ${start}`, line]));
   for (const step of steps) step.submitLine = lines.get(`${step.id} ${step.start}`) || undefined;
 }

@@ -1,5 +1,5 @@
 import type { Clock, ForeignStep, Site } from '../../../src/engine/ports.ts';
-import type { Suspension } from '../../../src/slurm/health.ts';
+import type { Suspension } from '../../../src/slurm/scontrol.ts';
 
 /** Slurm's answers, as a test sets them. */
 export class FakeSite implements Site {
