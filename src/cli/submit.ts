@@ -27,18 +27,16 @@ export async function submitCommand(words: string[]): Promise<number> {
 
   const typed = readSbatchOptions(before, ['dry-run']);
   const sbatchOptions = typed.filter(({ name }) => !optionIn(SUBMIT_OPTIONS, name));
-  const options = settle(
-    SUBMIT_OPTIONS,
-    typed.map(({ name, value }) => ({
-      name,
-      text: value ?? (name === 'dry-run' ? 'true' : ''),
-      place: `--${name}`,
-    })),
-  );
+  const raw = typed.map(({ name, value }) => ({
+    name,
+    text: value ?? (name === 'dry-run' ? 'true' : ''),
+    place: `--${name}`,
+  }));
+  const options = settle(SUBMIT_OPTIONS, raw);
   const submittedFrom = process.cwd();
   const given = sbatchValues(sbatchOptions, process.env);
   const runtime = options.runtime && resolve(options.runtime);
-  enter(given('chdir'));
+  enter(given('chdir') || '.');
   const read = () => readArguments('run', [...SHARING_WORDS, ...runWords]);
   const request = await read();
   if (!request) return 0;
@@ -47,12 +45,10 @@ export async function submitCommand(words: string[]): Promise<number> {
 }
 
 /** The request is read in the folder where the jobs will read it. */
-function enter(folder: string | undefined): void {
+function enter(folder: string): void {
   try {
-    if (folder) process.chdir(folder);
+    process.chdir(folder);
   } catch (error) {
-    throw new Refusal(
-      `sbatch's --chdir ${shown(folder ?? '')}: ${reasonOf(error)}. Create the folder first.`,
-    );
+    throw new Refusal(`sbatch's --chdir ${shown(folder)}: ${reasonOf(error)}. Create the folder first.`);
   }
 }

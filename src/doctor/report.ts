@@ -1,26 +1,12 @@
 import { arch, platform, release } from 'node:os';
-import type { Allocation } from '../allocation/allocation.ts';
 import { VERSION } from '../base/version.ts';
 import { count } from '../base/words.ts';
 import { type Screen, wrapped } from '../report/layout.ts';
 import { describeAllocation, describeNodes } from '../report/resources.ts';
-import type { Check } from './check.ts';
-import type { NodeKind } from './nodes.ts';
+import type { Examination } from './examine.ts';
 
-export interface Examination {
-  allocation: Allocation;
-  /** Empty where the nodes could not be asked. */
-  nodeKinds: NodeKind[];
-  settings: Record<string, string>;
-  inherited: Record<string, string>;
-  checks: Check[];
-  canOverlap: boolean;
-}
-
-export function doctorLines(
-  { allocation, nodeKinds, settings, inherited, checks, canOverlap }: Examination,
-  screen: Screen,
-): string[] {
+export function doctorLines(examination: Examination, screen: Screen): string[] {
+  const { allocation, nodeKinds, settings, inherited, checks, canOverlap } = examination;
   const { paint } = screen;
   const { header, assumptions } = allocation;
   const section = (title: string, lines: string[]) =>

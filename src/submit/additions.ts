@@ -1,32 +1,34 @@
 // What `costep submit` adds to the user's words for sbatch and for `costep run`.
+
 import { Refusal } from '../base/errors.ts';
+import { present } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { signal as stopSignals } from '../request/options/values.ts';
 import { CLOSING_SECONDS } from '../run/requeue/rules.ts';
-import type { SbatchValues } from '../slurm/sbatch-options.ts';
 import { configValue } from '../slurm/scontrol.ts';
 import { readWarningSignal, type WarningSignal } from '../slurm/warning-signal.ts';
-import type { SubmitRequest } from './submit-request.ts';
-import type { Target } from './target.ts';
+import type { Submission } from './submission.ts';
 
 /** They go before the user's own arguments, which can override them. */
 export const SHARING_WORDS = ['--resume', '--resume-scope', 'shared'];
 
 /** Long enough for the steps after a short one to come free, and short enough to cost little. */
 const MAX_IDLE = '30s';
+const EXPORTS_ALL = /(^|,)ALL(,|$)/i;
 
 /** The `--array` that costep adds. The user may have given one, and a site may allow none. */
-export function addedArray(jobs: number | undefined, given: SbatchValues, { cluster }: Target): string[] {
-  if (jobs === undefined && given('array') !== undefined) return [];
-  if (!/^[01]$/.test(configValue(cluster.config, 'MaxArraySize') ?? '')) return [`--array=1-${jobs ?? 1}`];
-  if ((jobs ?? 1) === 1) return [];
+export function addedArray({ jobs, given, target }: Submission): string | undefined {
+  if (jobs === undefined && given('array') !== undefined) return undefined;
+  if (!/^[01]$/.test(configValue(target.cluster.config, 'MaxArraySize') ?? ''))
+    return `--array=1-${jobs ?? 1}`;
+  if ((jobs ?? 1) === 1) return undefined;
   throw new Refusal(
     `--jobs ${jobs}: this site allows no job arrays (MaxArraySize). Leave it out, and submit once for each job: they share the steps.`,
   );
 }
 
 /** Each option's words, for sbatch. Those of the user follow costep's, and so override them. */
-export function sbatchWordsOf(submission: SubmitRequest, requeues: boolean): string[][] {
+export function sbatchWordsOf(submission: Submission, requeues: boolean): string[][] {
   const { sbatchOptions: typed, given } = submission;
   const warning = stoppingSignalOf(submission);
   const exported = given('export') ?? 'ALL';
@@ -34,21 +36,21 @@ export function sbatchWordsOf(submission: SubmitRequest, requeues: boolean): str
   const kept = typed.filter(
     ({ name }) => name !== 'wait' && name !== 'quiet' && !(warning && name === 'signal'),
   );
-  const added = [
-    // Slurm would empty a requeued job's log at each start.
-    ...(requeues ? ['--requeue', '--open-mode=append'] : []),
-    // Without B: the signal would pass costep by.
-    ...(warning ? [`--signal=${warning.forBatchScript}`] : []),
+  const assigned = exported.split(',').filter((entry) => entry.includes('='));
+  const isExportChosen = EXPORTS_ALL.test(exported) || typed.some(({ name }) => name === 'export');
+  const added = present([
+    addedArray(submission),
+    requeues && '--requeue',
+    requeues && '--open-mode=append', // Slurm would empty a requeued job's log at each start
+    warning && `--signal=${warning.forBatchScript}`, // without B: the signal would pass costep by
     // The script loads no module, so a site's SBATCH_EXPORT=NONE would leave the steps without their programs.
-    ...(exportsAll(exported) || typed.some(({ name }) => name === 'export')
-      ? []
-      : [`--export=${['ALL', ...exported.split(',').filter((entry) => entry.includes('='))].join(',')}`]),
-  ];
+    !isExportChosen && `--export=${['ALL', ...assigned].join(',')}`,
+  ]);
   return [...added.map((word) => [word]), ...kept.map(({ words }) => words)];
 }
 
 /** Those of this shell's variables that the jobs get. Under a typed `--export` with no ALL, the script sets PATH. */
-export function variablesOfJobs({ sbatchOptions }: SubmitRequest): { env: Environment; path?: string } {
+export function variablesOfJobs({ sbatchOptions }: Submission): { env: Environment; path?: string } {
   const exported = sbatchOptions.findLast(({ name }) => name === 'export')?.value ?? 'ALL';
   const listed = Object.fromEntries(
     exported.split(',').flatMap((entry) => {
@@ -56,16 +58,12 @@ export function variablesOfJobs({ sbatchOptions }: SubmitRequest): { env: Enviro
       return value === undefined ? [] : [[name, value]];
     }),
   );
-  if (exportsAll(exported)) return { env: { ...listed, ...process.env } };
+  if (EXPORTS_ALL.test(exported)) return { env: { ...listed, ...process.env } };
   const { PATH } = process.env;
   return { env: { PATH, ...listed }, path: 'PATH' in listed ? undefined : PATH };
 }
 
-function exportsAll(exported: string): boolean {
-  return /(^|,)ALL(,|$)/i.test(exported);
-}
-
-export function addedRunWords(submission: SubmitRequest, requeues: boolean): string[] {
+export function addedRunWords(submission: Submission, requeues: boolean): string[] {
   const { options } = submission.request;
   const warning = stoppingSignalOf(submission);
   const grace = (warning?.seconds ?? 0) - CLOSING_SECONDS;
@@ -82,7 +80,7 @@ export function addedRunWords(submission: SubmitRequest, requeues: boolean): str
 }
 
 /** sbatch's `--signal`, if the run can stop on it. Any other goes to the steps as it was typed. */
-function stoppingSignalOf({ given, request }: SubmitRequest): WarningSignal | undefined {
+function stoppingSignalOf({ given, request }: Submission): WarningSignal | undefined {
   const warning = readWarningSignal(given('signal'));
   const { 'stop-on': stopOn = warning?.signal } = request.options;
   const canStop = stopSignals.choices?.some((name) => `SIG${name}` === stopOn);

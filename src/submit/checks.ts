@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { machine } from 'node:os';
 import { EXIT, Refusal } from '../base/errors.ts';
 import { isProgram } from '../base/files.ts';
+import { present } from '../base/lists.ts';
 import { parseClock } from '../base/units.ts';
 import { duration, shown } from '../base/words.ts';
 import { checkWritable, withPrograms } from '../launchers/preflight.ts';
@@ -12,9 +13,15 @@ import { discoverJob } from '../run/prepare.ts';
 import { prepareRun } from '../run/prepare-run.ts';
 import { variablesOfJobs } from './additions.ts';
 import { jobOnPaper } from './job-size.ts';
-import type { WorkLeft } from './messages.ts';
-import type { SubmitRequest } from './submit-request.ts';
-import type { Target } from './target.ts';
+import type { Submission } from './submission.ts';
+
+/** A request's steps, by what the earlier runs make of them. */
+export interface WorkLeft {
+  left: number;
+  done: number;
+  /** By `--only` or `--skip`, or because they are cancelled. */
+  leftOut: number;
+}
 
 /** It follows the refusal of a step that is too large. */
 const JOB_AS_ASKED =
@@ -24,18 +31,15 @@ const JOB_AS_ASKED =
 const PIPE = /^(--[\w-]+=)?\/(dev|proc\/self)\/fd\/[1-9]\d$/;
 
 /** Refuses what only a submitted job could not do. */
-export function checkSubmission(submission: SubmitRequest, target: Target): void {
+export function checkSubmission(submission: Submission): void {
   refuseForBatch(submission);
   if (hasSeveralJobs(submission)) refuseUnshared(submission.request);
-  checkRuntime(submission, target);
+  checkRuntime(submission);
 }
 
 /** Prepares the run as a job would, and so refuses all that it would. Nothing is written. */
-export async function prepareOnPaper(
-  submission: SubmitRequest,
-  target: Target,
-): Promise<WorkLeft & { notes: string[] }> {
-  const { request, given } = submission;
+export async function prepareOnPaper(submission: Submission): Promise<WorkLeft & { notes: string[] }> {
+  const { request, given, target } = submission;
   const { env } = variablesOfJobs(submission);
   for (const path of [request.options.report, request.options.html]) if (path) checkWritable(path);
   const steps = request.steps.map(onAnyNodes);
@@ -54,11 +58,11 @@ export async function prepareOnPaper(
   };
 }
 
-function hasSeveralJobs({ jobs = 1, given }: SubmitRequest): boolean {
+function hasSeveralJobs({ jobs = 1, given }: Submission): boolean {
   return jobs > 1 || given('array') !== undefined;
 }
 
-function refuseForBatch({ request: { options }, sbatchOptions, given, jobs, runWords }: SubmitRequest): void {
+function refuseForBatch({ request: { options }, sbatchOptions, given, jobs, runWords }: Submission): void {
   if (given('wrap') !== undefined)
     throw new Refusal(
       "sbatch's --wrap has no place, since costep writes the script. Put the command after --.",
@@ -71,7 +75,8 @@ function refuseForBatch({ request: { options }, sbatchOptions, given, jobs, runW
     throw new Refusal(
       '--stream has no producer in a submitted job. Save the lines in a file, and leave it out.',
     );
-  const pipe = runWords.find((word) => PIPE.test(word)) ?? [options.file, options.commands].find(isFifo);
+  const pipe =
+    runWords.find((word) => PIPE.test(word)) ?? present([options.file, options.commands]).find(isFifo);
   // A step file too may name standard input as its table.
   if (pipe || process.stdin.readableEnded)
     throw new Refusal(
@@ -79,11 +84,8 @@ function refuseForBatch({ request: { options }, sbatchOptions, given, jobs, runW
     );
 }
 
-function isFifo(path: string | undefined): boolean {
-  return (
-    path !== undefined &&
-    (path === '/dev/stdin' || Boolean(statSync(path, { throwIfNoEntry: false })?.isFIFO()))
-  );
+function isFifo(path: string): boolean {
+  return path === '/dev/stdin' || Boolean(statSync(path, { throwIfNoEntry: false })?.isFIFO());
 }
 
 /** Jobs that do not share would each do all the work, over the same files. */
@@ -101,16 +103,14 @@ function refuseUnshared({ options, lone }: Request): void {
 }
 
 /** The script names a program of this machine's. */
-function checkRuntime({ runtime }: SubmitRequest, { nodes }: Target): void {
-  if (runtime !== undefined) {
-    if (isProgram(runtime)) return;
+function checkRuntime({ runtime, target }: Submission): void {
+  if (runtime !== undefined && !isProgram(runtime))
     throw new Refusal(
       `--runtime: there is no program ${shown(runtime)}. Give its whole path.`,
       EXIT.notFound,
     );
-  }
-  const other = nodes.find(({ architecture = machine() }) => architecture !== machine())?.architecture;
-  if (other)
+  const other = target.nodes.find(({ architecture = machine() }) => architecture !== machine())?.architecture;
+  if (other && runtime === undefined)
     throw new Refusal(
       `the jobs may get ${other} nodes, where this machine's ${process.execPath} (${machine()}) cannot run. Name their build of it with --runtime PATH before --, or choose other nodes with -p or -C.`,
     );

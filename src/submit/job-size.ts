@@ -2,10 +2,11 @@ import { type Allocation, plainGpus } from '../allocation/allocation.ts';
 import { NEWEST, releaseOf } from '../allocation/slurm-release.ts';
 import { maxOf, range, sum } from '../base/lists.ts';
 import { readSize } from '../base/units.ts';
+import type { Partition } from '../slurm/cluster.ts';
 import { parseGpuParts, parseOtherGres } from '../slurm/gres.ts';
 import type { SbatchValues } from '../slurm/sbatch-options.ts';
 import { configValue } from '../slurm/scontrol.ts';
-import { hostsOf, type Target } from './target.ts';
+import { hostsNamed, type Target } from './target.ts';
 
 /** A node of which Slurm tells nothing. */
 const ANY_NODE = { cpus: 1024, installedGpus: 64, threads: 1, memoryMiB: 0 };
@@ -13,9 +14,8 @@ const MOST_NODES = 100_000;
 
 /** With any of these a job's CPUs, or its GPUs, cannot be told from its tasks. */
 const OTHER_CPU_OPTIONS =
-  'cpus-per-gpu ntasks-per-gpu ntasks-per-socket mincpus cores-per-socket extra-node-info tres-per-task'.split(
-    ' ',
-  );
+  `cpus-per-gpu ntasks-per-gpu ntasks-per-socket mincpus cores-per-socket extra-node-info
+  tres-per-task`.split(/\s+/);
 const OTHER_GPU_OPTIONS = ['gpus-per-socket', 'ntasks-per-gpu', 'tres-per-task'];
 
 interface Asked {
@@ -37,7 +37,7 @@ export function jobOnPaper(given: SbatchValues, target: Target): Allocation {
   const tasks = asked.tasks ?? tasksPerNode * nodeCount;
   const isWhole = given('exclusive') === '' || target.partitions.some((one) => one.givesWholeNodes);
   const hasAllCpus = isWhole || mayGetMoreCpus(given, asked, target);
-  const hasAllGpus = isWhole || OTHER_GPU_OPTIONS.some((name) => given(name) !== undefined);
+  const hasAllGpus = isWhole || hasAny(given, OTHER_GPU_OPTIONS);
   const tracksMemory = !config || /MEMORY/i.test(configValue(config, 'SelectTypeParameters') ?? '');
 
   const nodes = range(nodeCount).map((index) => {
@@ -113,7 +113,7 @@ function nodeCountOf(given: SbatchValues, asked: Asked, largest: typeof ANY_NODE
   );
   const tasksPerNode = asked.tasksPerNode ?? Math.max(1, Math.floor(room));
   const fewest = Math.max(
-    hostsOf(given('nodelist')).length,
+    hostsNamed(given('nodelist')).length,
     Math.ceil(tasks / tasksPerNode),
     Math.ceil(gpus / (largest.installedGpus || Infinity)),
   );
@@ -122,12 +122,12 @@ function nodeCountOf(given: SbatchValues, asked: Asked, largest: typeof ANY_NODE
 
 function mayGetMoreCpus(given: SbatchValues, asked: Asked, { partitions }: Target): boolean {
   const hasGpus = Boolean(asked.gpus ?? asked.gpusPerTask ?? asked.gpusPerNode);
-  const hasMemory = ['mem', 'mem-per-cpu', 'mem-per-gpu'].some((name) => given(name) !== undefined);
-  return (
-    OTHER_CPU_OPTIONS.some((name) => given(name) !== undefined) ||
-    partitions.some(
-      ({ addsCpusFor }) =>
-        (addsCpusFor.gpus && hasGpus && !asked.cpusPerTask) || (addsCpusFor.memory && hasMemory),
-    )
-  );
+  const hasMemory = hasAny(given, ['mem', 'mem-per-cpu', 'mem-per-gpu']);
+  const addsCpus = ({ addsCpusFor }: Partition) =>
+    (addsCpusFor.gpus && hasGpus && !asked.cpusPerTask) || (addsCpusFor.memory && hasMemory);
+  return hasAny(given, OTHER_CPU_OPTIONS) || partitions.some(addsCpus);
+}
+
+function hasAny(given: SbatchValues, names: string[]): boolean {
+  return names.some((name) => given(name) !== undefined);
 }

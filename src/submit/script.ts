@@ -1,28 +1,24 @@
+import { ownCommand } from '../base/own-command.ts';
 import { BASH, isPlainWord, quote } from '../base/shell.ts';
+import { now } from '../base/timers.ts';
 import {
   SUBMITTED_AT_VARIABLE,
   SUBMITTED_NAMES_VARIABLE,
   SUBMITTED_VARIABLE,
 } from '../run/requeue/submitted-job.ts';
 import { SPARE_NAME } from '../slurm/queue.ts';
-
-export interface BatchScript {
-  /** Each option's words. */
-  sbatchWords: string[][];
-  /** Those that the submitting shell has. */
-  variables: string[];
-  /** Where sbatch does not hand on the PATH on which the programs were found. */
-  path?: string;
-  folder: string;
-  at: number;
-  /** From the program's path on. */
-  command: string[];
-}
+import { addedRunWords, sbatchWordsOf, variablesOfJobs } from './additions.ts';
+import type { Submission } from './submission.ts';
 
 /** The whole batch script. It can also be given to sbatch by hand. */
-export function scriptText({ sbatchWords, variables, path, folder, at, command }: BatchScript): string {
+export function scriptText(submission: Submission, requeues: boolean): string {
+  const { runWords, runtime } = submission;
+  const { env, path } = variablesOfJobs(submission);
+  const variables = Object.keys(env).filter((name) => /^\w+$/.test(name));
+  const costep = runtime ? ownCommand().with(0, runtime) : ownCommand();
+  const command = [...costep, 'run', ...addedRunWords(submission, requeues), ...runWords];
   // A directive cannot hold a line end. sbatch gets every option on its command line too.
-  const directives = sbatchWords
+  const directives = sbatchWordsOf(submission, requeues)
     .filter((words) => !words.some((word) => /[\n\r]/.test(word)))
     .map((words) => `#SBATCH ${words.map(directiveWord).join(' ')}`);
   return [
@@ -33,14 +29,14 @@ export function scriptText({ sbatchWords, variables, path, folder, at, command }
     '# The campaign was finished while this job was pending.',
     `[[ $SLURM_JOB_NAME != ${SPARE_NAME} ]] || exit 0`,
     '# Where Slurm cannot enter the folder, it starts the job in /tmp.',
-    `cd ${shellWord(folder)} || exit`,
+    `cd ${shellWord(process.cwd())} || exit`,
     "# --open-mode is meant for this job's log, and not for the files of its steps.",
     'unset SLURM_OPEN_MODE',
     ...(path === undefined ? [] : [`export PATH=${shellWord(path)}`]),
     '# With this, a job that leaves idle exits 0, and the end of the campaign dismisses the pending ones.',
     `export ${SUBMITTED_VARIABLE}=$SLURM_JOB_ID`,
     '# A later request for the same steps wins over this one.',
-    `export ${SUBMITTED_AT_VARIABLE}=${at}`,
+    `export ${SUBMITTED_AT_VARIABLE}=${now()}`,
     "# Any other variable is the job's own, and no input of a step.",
     `export ${SUBMITTED_NAMES_VARIABLE}=${shellWord(variables.join(' '))}`,
     `exec ${command.map(shellWord).join(' ')}`,

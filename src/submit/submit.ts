@@ -2,131 +2,77 @@ import { mkdirSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { EXIT, Refusal, reasonOf } from '../base/errors.ts';
 import { findProgram } from '../base/files.ts';
+import { present, unique } from '../base/lists.ts';
 import { print } from '../base/output.ts';
-import { ownCommand } from '../base/own-command.ts';
-import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
-import { count } from '../base/words.ts';
-import {
-  noteSubmission,
-  removeScript,
-  saveCluster,
-  saveScript,
-  submissionsIn,
-} from '../campaign/submissions.ts';
+import { count, listed, number } from '../base/words.ts';
+import { submissionsIn } from '../campaign/submissions.ts';
 import { storageOf } from '../run/requeue/folder.ts';
-import { SAVED_CLUSTER_VARIABLE, savedText } from '../slurm/cluster.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { hasEnded } from '../slurm/job-states.ts';
 import { readOwnJobs } from '../slurm/queue.ts';
-import { findSubmitted, type SubmittedJobs, sbatch } from '../slurm/sbatch.ts';
-import { addedArray, addedRunWords, sbatchWordsOf, variablesOfJobs } from './additions.ts';
+import { addedArray, sbatchWordsOf } from './additions.ts';
+import type { WorkLeft } from './checks.ts';
 import { checkSubmission, prepareOnPaper } from './checks.ts';
-import {
-  earlierJobsLine,
-  NOT_FOUND_AFTER_TIMEOUT,
-  refusedBySbatch,
-  submittedLine,
-  workLeftLine,
-} from './messages.ts';
 import { scriptText } from './script.ts';
-import type { SubmitRequest } from './submit-request.ts';
-import { readTarget, type Target } from './target.ts';
+import { send } from './send.ts';
+import type { Submission } from './submission.ts';
+import { readTarget } from './target.ts';
 import { awaitJobs } from './wait.ts';
 
 /** Checks a request on the login node, and sends one array of jobs that share it. Returns the exit code. */
-export async function submit(submission: SubmitRequest): Promise<number> {
-  const { request, given, 'dry-run': isDryRun } = submission;
+export async function submit(typed: Omit<Submission, 'target'>): Promise<number> {
+  const { given, jobs = 1, 'dry-run': isDryRun } = typed;
   if (!isDryRun) refuseWhereSbatchCannotRun();
-  const target = await readTarget(given);
-  checkSubmission(submission, target);
-  const array = addedArray(submission.jobs, given, target);
-  const { notes, ...work } = await prepareOnPaper(submission, target);
-  for (const note of [...notes, workLeftLine(work)]) say(note);
+  const submission = { ...typed, target: await readTarget(given) };
+  checkSubmission(submission);
+  const isOwnArray = addedArray(submission) !== undefined;
+  const { notes, ...work } = await prepareOnPaper(submission);
+  for (const note of [...notes, describeWork(work)]) say(note);
   if (work.left === 0) return 0;
 
   const requeues = canRequeue(submission);
-  const sbatchWords = [...array.map((word) => [word]), ...sbatchWordsOf(submission, requeues)];
-  const text = scriptOf(submission, sbatchWords, requeues);
+  const script = scriptText(submission, requeues);
   if (isDryRun) {
-    process.stdout.write(text);
+    process.stdout.write(script);
     return 0;
   }
   makeLogFolders(submission);
   await mentionEarlierJobs(submission);
-  const script = saveScript(text);
-  const jobs = await send(submission, target, sbatchWords.flat(), script);
-  if (given('test-only') !== undefined) return 0;
-  const chosen = request.options['run-dir'];
-  noteSubmission(script, {
-    arrayId: jobs?.id,
-    cluster: jobs?.cluster ?? given('clusters'),
-    runDir: chosen && resolve(chosen),
-    steps: work.left,
-    done: work.done,
-    leftOut: work.leftOut,
-  });
-  if (!jobs) throw new Refusal(NOT_FOUND_AFTER_TIMEOUT, EXIT.timedOut);
-  print([jobs.id]);
-  const isOwnArray = array.length > 0;
-  say(
-    submittedLine(
-      jobs,
-      isOwnArray || given('array') !== undefined,
-      isOwnArray ? (submission.jobs ?? 1) : undefined,
-    ),
-  );
-  if (given('wait') === undefined) return 0;
-  return awaitJobs(jobs, target.isRateLimited, async (wasCancelled) => {
-    // The jobs have read the files as they were by then, and have acted on --rerun unless they were cancelled.
-    const { options, ...rest } = await submission.readAgain();
-    const rerun = wasCancelled ? options.rerun : undefined;
-    return prepareOnPaper({ ...submission, request: { ...rest, options: { ...options, rerun } } }, target);
-  });
+  const sent = await send(submission, sbatchWordsOf(submission, requeues).flat(), script, work);
+  if (!sent) return 0;
+  const { id, cluster } = sent;
+  print([id]);
+  const kind = isOwnArray || given('array') !== undefined ? 'array' : 'job';
+  const what = present([
+    `${kind} ${id}`,
+    isOwnArray && `of ${count(jobs, 'job')}`,
+    cluster && `to ${cluster}`,
+  ]);
+  const scancel = cluster ? `scancel -M ${cluster} ${id}` : `scancel ${id}`;
+  say(`submitted ${what.join(' ')}. Follow it with costep status, or end it with ${scancel}.`);
+  return given('wait') === undefined ? 0 : awaitJobs(submission, sent);
 }
 
-function scriptOf(submission: SubmitRequest, sbatchWords: string[][], requeues: boolean): string {
-  const { runWords, runtime } = submission;
-  const { env, path } = variablesOfJobs(submission);
-  const costep = runtime ? ownCommand().with(0, runtime) : ownCommand();
-  return scriptText({
-    sbatchWords,
-    folder: process.cwd(),
-    at: now(),
-    variables: Object.keys(env).filter((name) => /^\w+$/.test(name)),
-    path,
-    command: [...costep, 'run', ...addedRunWords(submission, requeues), ...runWords],
-  });
-}
-
-/** Nothing where sbatch named no job, and none was found in the queue. */
-async function send(
-  { given, submittedFrom }: SubmitRequest,
-  { cluster, isRateLimited }: Target,
-  words: string[],
-  script: string,
-): Promise<SubmittedJobs | undefined> {
-  const saved = isRateLimited
-    ? saveCluster(script, savedText(cluster, Boolean(given('gres') ?? given('tres-per-task'))))
-    : undefined;
-  const env = { SBATCH_WAIT: undefined, [SAVED_CLUSTER_VARIABLE]: saved };
-  const answer = await sbatch([...words, script], submittedFrom, env);
-  const isTest = given('test-only') !== undefined;
-  if (answer.kind === 'refused' || isTest) removeScript(script);
-  if (answer.kind === 'refused') throw new Refusal(refusedBySbatch(answer.said));
-  if (answer.kind === 'accepted' && (answer.jobs || isTest)) return answer.jobs;
-  say('sbatch named no job, but Slurm may have taken them; looking in the queue');
-  return findSubmitted(script, given('clusters'));
+function describeWork({ left, done, leftOut }: WorkLeft): string {
+  const rest = listed(present([done && `${number(done)} done`, leftOut && `${number(leftOut)} left out`]));
+  if (left === 0) return `nothing is left to do (${rest}), so no job is submitted`;
+  if (!rest) return `${count(left, 'step')} to do`;
+  return `${number(left)} of ${count(left + done + leftOut, 'step')} left to do (${rest})`;
 }
 
 /** After a time-out, or a day later, the user may not know that they are there. */
-async function mentionEarlierJobs({ given }: SubmitRequest): Promise<void> {
+async function mentionEarlierJobs({ given }: Submission): Promise<void> {
   const scripts = new Set(submissionsIn('.').map(({ script }) => script));
   const queue = scripts.size > 0 ? await readOwnJobs(given('clusters')) : [];
   if ('fault' in queue) return;
   const isAtWork = (state: string) => !hasEnded(state) && state !== 'COMPLETING';
   const earlier = queue.filter((job) => scripts.has(job.script) && !job.isSpare && isAtWork(job.state));
-  if (earlier.length > 0) say(earlierJobsLine(earlier));
+  const arrays = listed(unique(earlier.map(({ arrayId }) => arrayId)));
+  if (earlier.length > 0)
+    say(
+      `this folder already has ${count(earlier.length, 'job')} pending or running, of array ${arrays}; the new ones share with them the steps that they have in common`,
+    );
 }
 
 function refuseWhereSbatchCannotRun(): void {
@@ -143,7 +89,7 @@ function refuseWhereSbatchCannotRun(): void {
 }
 
 /** Also warns where the jobs may not see each other's records at all. */
-function canRequeue({ given, request, jobs = 1 }: SubmitRequest): boolean {
+function canRequeue({ given, request, jobs = 1 }: Submission): boolean {
   const folder = resolve(request.options['run-dir'] ?? '.');
   const storage = storageOf(folder);
   if (storage.kind !== 'shared')
@@ -154,7 +100,7 @@ function canRequeue({ given, request, jobs = 1 }: SubmitRequest): boolean {
 }
 
 /** Before Slurm 23.02, a job whose log has no folder fails with no message. */
-function makeLogFolders({ given }: SubmitRequest): void {
+function makeLogFolders({ given }: Submission): void {
   for (const name of ['output', 'error']) {
     const folder = dirname(given(name) ?? '');
     try {

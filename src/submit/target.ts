@@ -23,7 +23,7 @@ export async function readTarget(given: SbatchValues): Promise<Target> {
 export function targetIn(cluster: Cluster, given: SbatchValues): Target {
   const named = given('partition')?.split(',');
   const partitions = cluster.partitions.filter(({ name, isDefault }) => named?.includes(name) ?? isDefault);
-  const [listed, excluded] = [hostsOf(given('nodelist')), new Set(hostsOf(given('exclude')))];
+  const [listed, excluded] = [hostsNamed(given('nodelist')), new Set(hostsNamed(given('exclude')))];
   const hosts = listed.length > 0 ? listed : partitions.flatMap(({ hosts }) => hosts);
   // Only "a&b" is judged. Any other constraint lets every node pass.
   const wanted = /^[\w.&,-]+$/.exec(given('constraint') ?? '')?.[0].split(/[&,]/) ?? [];
@@ -34,6 +34,6 @@ export function targetIn(cluster: Cluster, given: SbatchValues): Target {
 }
 
 /** With a slash in it, sbatch takes the list for a file's name. */
-export function hostsOf(list: string | undefined): string[] {
+export function hostsNamed(list: string | undefined): string[] {
   return list && !list.includes('/') ? expandHosts(list) : [];
 }

@@ -1,17 +1,11 @@
-import { unique } from '../base/lists.ts';
-import { count, listed, number } from '../base/words.ts';
-import type { SubmittedJobs } from '../slurm/sbatch.ts';
-
-/** A request's steps, by what the earlier runs make of them. */
-export interface WorkLeft {
-  left: number;
-  done: number;
-  /** By `--only` or `--skip`, or because they are cancelled. */
-  leftOut: number;
-}
-
-export const NOT_FOUND_AFTER_TIMEOUT =
-  'the jobs were not found in the queue, and have not been sent again, since Slurm may still take them. Look with costep status in a few minutes, and submit again if it shows none.';
+import { resolve } from 'node:path';
+import { EXIT, Refusal } from '../base/errors.ts';
+import { say } from '../base/voice.ts';
+import { noteSubmission, removeScript, saveCluster, saveScript } from '../campaign/submissions.ts';
+import { SAVED_CLUSTER_VARIABLE, savedText } from '../slurm/cluster.ts';
+import { findSubmitted, type SubmittedJobs, sbatch } from '../slurm/sbatch.ts';
+import type { WorkLeft } from './checks.ts';
+import type { Submission } from './submission.ts';
 
 /** By sbatch's words, which differ a little between releases. The first that matches counts. */
 const REPAIRS: [said: RegExp, repair: string][] = [
@@ -52,35 +46,45 @@ const REPAIRS: [said: RegExp, repair: string][] = [
   [/Unable to contact slurm controller/i, 'Try again once scontrol ping says that the controller is up.'],
 ];
 
-export function workLeftLine({ left, done, leftOut }: WorkLeft): string {
-  const others = [done > 0 && `${number(done)} done`, leftOut > 0 && `${number(leftOut)} left out`];
-  const rest = listed(others.filter((part) => part !== false));
-  if (left === 0) return `nothing is left to do (${rest}), so no job is submitted`;
-  const total = left + done + leftOut;
-  return rest
-    ? `${number(left)} of ${count(total, 'step')} left to do (${rest})`
-    : `${count(left, 'step')} to do`;
-}
-
-export function earlierJobsLine(jobs: { arrayId: string }[]): string {
-  const arrays = listed(unique(jobs.map(({ arrayId }) => arrayId)));
-  return `this folder already has ${count(jobs.length, 'job')} pending or running, of array ${arrays}; the new ones share with them the steps that they have in common`;
-}
-
-export function submittedLine({ id, cluster }: SubmittedJobs, isArray: boolean, jobs?: number): string {
-  const what = isArray ? `array ${id}${jobs ? ` of ${count(jobs, 'job')}` : ''}` : `job ${id}`;
-  const [where, flag] = cluster ? [` to ${cluster}`, `-M ${cluster} `] : ['', ''];
-  return `submitted ${what}${where}. Follow it with costep status, or end it with scancel ${flag}${id}.`;
-}
-
-export function endOfWaitLine({ left, done }: WorkLeft): string {
-  return left === 0
-    ? `the jobs have ended, with ${count(done, 'step')} done`
-    : `the jobs have ended with ${number(left)} of ${count(left + done, 'step')} left to do. Their logs and costep status say why.`;
+/** Gives the script to sbatch, and notes the jobs in the folder. Under `--test-only` there are none. */
+export async function send(
+  submission: Submission,
+  words: string[],
+  text: string,
+  work: WorkLeft,
+): Promise<SubmittedJobs | undefined> {
+  const { given, target, submittedFrom, request } = submission;
+  const script = saveScript(text);
+  const hasGres = Boolean(given('gres') ?? given('tres-per-task'));
+  const saved = target.isRateLimited ? saveCluster(script, savedText(target.cluster, hasGres)) : undefined;
+  const env = { SBATCH_WAIT: undefined, [SAVED_CLUSTER_VARIABLE]: saved };
+  const answer = await sbatch([...words, script], submittedFrom, env);
+  if (answer.kind === 'refused' || given('test-only') !== undefined) {
+    removeScript(script);
+    if (answer.kind === 'refused') throw new Refusal(refusedBySbatch(answer.said));
+    return undefined;
+  }
+  const named = answer.kind === 'accepted' ? answer.jobs : undefined;
+  if (!named) say('sbatch named no job, but Slurm may have taken them; looking in the queue');
+  const jobs = named ?? (await findSubmitted(script, given('clusters')));
+  const chosen = request.options['run-dir'];
+  noteSubmission(script, {
+    arrayId: jobs?.id,
+    cluster: jobs?.cluster ?? given('clusters'),
+    runDir: chosen && resolve(chosen),
+    steps: work.left,
+    done: work.done,
+    leftOut: work.leftOut,
+  });
+  if (jobs) return jobs;
+  throw new Refusal(
+    'the jobs were not found in the queue, and have not been sent again, since Slurm may still take them. Look with costep status in a few minutes, and submit again if it shows none.',
+    EXIT.timedOut,
+  );
 }
 
 /** sbatch's own lines stand above this one. */
-export function refusedBySbatch(said: string): string {
+function refusedBySbatch(said: string): string {
   // A site's plugin may add remarks. Slurm's own are its verdict, and before that the name of a limit.
   const own = said.match(/(submission failed|allocation failure): .*|error: [A-Z]\w+$/gm)?.join('\n');
   const repair = REPAIRS.find(([pattern]) => pattern.test(own ?? said))?.[1];
