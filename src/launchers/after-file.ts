@@ -1,4 +1,3 @@
-import { rmSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { oncePerList } from '../base/lists.ts';
@@ -22,12 +21,4 @@ const csvOf = oncePerList(async (steps: StateBefore[]) => {
 export async function writeAfterFile({ file, steps }: AfterFile): Promise<void> {
   await mkdir(dirname(file), { recursive: true, mode: 0o700 });
   await writeFile(file, await csvOf(steps));
-}
-
-export function removeAfterFile({ file }: AfterFile): void {
-  try {
-    rmSync(file, { force: true });
-  } catch {
-    // A file that stays does the step no harm.
-  }
 }

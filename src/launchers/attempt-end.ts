@@ -1,80 +1,38 @@
-import type { AttemptEvent, Ending } from '../engine/ports.ts';
+import type { Ending } from '../engine/ports.ts';
 import type { ExitReason } from './blame.ts';
-import { LastLines } from './last-lines.ts';
-import type { RunContext, RunSpec } from './launcher.ts';
-import { type Outputs, rankFactsOf } from './outputs.ts';
+import type { RunSpec } from './launcher.ts';
 import { cutShortBy } from './shell-line.ts';
-import { StepOutput } from './step-output.ts';
+import type { StepOutput } from './step-output.ts';
 
 /** What a launcher saw of an attempt's end. */
-export interface EndFacts extends ExitReason, Pick<Ending, 'ranks' | 'usage'> {
-  killedLeftovers?: boolean;
+interface EndFacts extends ExitReason, Pick<Ending, 'ranks' | 'usage'> {
+  killedLeftovers: boolean;
 }
 
-/** Carries an attempt's output, and decides from its launcher's facts how it ended. Every launcher ends through it. */
-export class AttemptEnd {
-  readonly output: StepOutput;
-  readonly lastLines: LastLines;
-  /** Slurm's number for the step, once the launcher knows it. */
-  stepId?: string;
-  private isWaiting = true;
-  private onStopWaiting?: () => void;
-
-  constructor(
-    private readonly spec: RunSpec,
-    private readonly outputs: Outputs,
-    private readonly context: RunContext,
-    private readonly emit: (event: AttemptEvent) => void,
-  ) {
-    const prefix = context.lone ? '' : context.prefixOf(spec.step);
-    const onLost = () => emit({ type: 'output-lost' });
-    this.output = new StepOutput(context.sinks, outputs, prefix, onLost, spec.step.options.result);
-    this.output.onOutput = spec.watched.onOutput;
-    this.lastLines = new LastLines(spec.step, this.output.tail, outputs);
-  }
-
-  /** The file that a rank's standard output goes to. */
-  outputPath(rank = 0): string | undefined {
-    const { out } = this.outputs;
-    return out?.path(rankFactsOf(this.spec.placement, rank, this.stepId));
-  }
-
-  /** The attempt was killed, so its end does not wait for a slow reader. */
-  stopWaiting(): void {
-    this.isWaiting = false;
-    this.onStopWaiting?.();
-  }
-
-  /** Waits until the output is written, calls `release`, and emits `ended`. */
-  async finish({ ranks, usage, killedLeftovers, ...seen }: EndFacts, release?: () => void): Promise<void> {
-    await new Promise<void>((done) => {
-      this.onStopWaiting = done;
-      void this.output.close(this.spec.placement, this.stepId).then(done);
-      if (!this.isWaiting) done();
-    });
-    release?.();
-    if (seen.code === 0) await this.context.hearSignals?.();
-    const reason = this.decide(seen);
-    const rank = seen.cause.kind === 'exited' ? seen.cause.rank : undefined;
-    const facts = () => rankFactsOf(this.spec.placement, rank ?? 0, this.stepId);
-    this.emit({
-      type: 'ended',
-      ...reason,
-      lastLines: reason.code === 0 ? this.output.tail.lines() : this.lastLines.ofFailure(rank, facts()),
-      output: this.outputPath(rank),
-      ranks,
-      usage,
-      results: this.output.results,
-      killedLeftovers: (killedLeftovers && !this.spec.watched.isStopped) || undefined,
-    });
-  }
-
-  /** An attempt is `completed` only if its ranks ran to their own end, and their output is written. */
-  private decide(seen: ExitReason): ExitReason {
-    const { lost } = this.output;
-    const reason = withCutLine(seen, this.spec);
-    return lost ? { ...reason, cause: { kind: 'output-lost', ...lost } } : reason;
-  }
+/**
+ * Every launcher ends its attempts through this. It waits until the output is written, calls `release`, and emits
+ * `ended`. An attempt is `completed` only if its ranks ran to their own end, and their output is written.
+ */
+export async function endAttempt(output: StepOutput, facts: EndFacts, release?: () => void): Promise<void> {
+  const { spec, context, emit } = output.attempt;
+  const { ranks, usage, killedLeftovers, ...seen } = facts;
+  await output.close();
+  release?.();
+  if (seen.code === 0) await context.hearSignals();
+  const reason = withCutLine(seen, spec);
+  const rank = seen.cause.kind === 'exited' ? seen.cause.rank : undefined;
+  emit({
+    type: 'ended',
+    ...reason,
+    cause: output.lost ? { kind: 'output-lost', ...output.lost } : reason.cause,
+    lastLines:
+      reason.code === 0 ? output.tail.lines() : output.lastLines.ofFailure(rank, output.factsOf(rank)),
+    output: output.path(rank),
+    ranks,
+    usage,
+    results: output.results,
+    killedLeftovers: (killedLeftovers && !spec.watched.isStopped) || undefined,
+  });
 }
 
 /**

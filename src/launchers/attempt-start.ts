@@ -1,11 +1,15 @@
+import { rmSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
-import { EXIT, isSystemError, reasonOf } from '../base/errors.ts';
+import { EXIT, isSystemError, orUndefined, Refusal, reasonOf } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
 import { now } from '../base/timers.ts';
+import type { LaunchCause } from '../engine/causes.ts';
 import type { AttemptEvent, AttemptHandle, Inspection, Signal } from '../engine/ports.ts';
+import { UlimitReached } from '../process/headroom.ts';
 import { copyTemplates } from '../request/templates/copy.ts';
-import { removeAfterFile, writeAfterFile } from './after-file.ts';
+import { writeAfterFile } from './after-file.ts';
 import type { ExitReason } from './blame.ts';
+import { ulimitCause } from './children.ts';
 import type { FileFault, RunSpec, Starter } from './launcher.ts';
 
 const PASSED_ON: readonly Signal[] = ['SIGUSR1', 'SIGUSR2'];
@@ -20,24 +24,15 @@ export class AttemptStart implements AttemptHandle {
   private hasEnded = false;
 
   constructor(
-    starter: Pick<Starter, 'start'>,
+    private readonly starter: Starter,
     private readonly spec: RunSpec,
     private readonly emit: (event: AttemptEvent) => void,
   ) {
     const { step, watched } = spec;
-    const start = () => {
-      this.started = starter.start(spec, (event) => this.hear(event));
-    };
     const settled = watched.files?.settled();
-    if (!step.options.mkdir && !step.templates?.length && !watched.after && !settled && !watched.files?.fault)
-      start();
-    else
-      void makeFiles(spec, settled).then((fault) => {
-        if (fault) this.endUnstarted({ code: EXIT.cannotWrite, cause: { kind: 'cannot-prepare', ...fault } });
-        if (this.hasEnded) return;
-        start();
-        emit({ type: 'spawned' });
-      });
+    const needsFiles = step.options.mkdir || step.templates?.length || watched.after;
+    if (needsFiles || settled || watched.files?.fault || watched.prepared) void this.startLater(settled);
+    else this.start();
   }
 
   get processes(): string[] {
@@ -78,10 +73,26 @@ export class AttemptStart implements AttemptHandle {
     return this.started?.inspect() ?? { ok: true, processes: [], countsWrites: false };
   }
 
+  private async startLater(settled?: Promise<void>): Promise<void> {
+    const fault = this.spec.watched.files?.fault ?? (await makeFiles(this.spec, settled));
+    if (fault) this.endUnstarted({ code: EXIT.cannotWrite, cause: { kind: 'cannot-prepare', ...fault } });
+    await this.spec.watched.prepared;
+    if (!this.hasEnded) this.start();
+    if (this.started) this.emit({ type: 'spawned' });
+  }
+
+  private start(): void {
+    try {
+      this.started = this.starter.start(this.spec, (event) => this.hear(event));
+    } catch (error) {
+      this.endUnstarted({ code: EXIT.notExecutable, cause: causeOf(error, this.spec) });
+    }
+  }
+
   private hear(event: AttemptEvent): void {
     const { after, files, isStopped = false } = this.spec.watched;
     this.hasFailed ||= event.type === 'rank-failed';
-    if (event.type === 'ended' && after) removeAfterFile(after);
+    if (event.type === 'ended' && after) orUndefined(() => rmSync(after.file));
     this.emit(event.type === 'ended' && files ? { ...files.end(event, isStopped), type: 'ended' } : event);
   }
 
@@ -96,7 +107,6 @@ async function makeFiles(
   { step, watched }: RunSpec,
   settled?: Promise<void>,
 ): Promise<FileFault | undefined> {
-  if (watched.files?.fault) return watched.files.fault;
   await settled;
   const { chdir, mkdir: makesFolder } = step.options;
   try {
@@ -107,6 +117,14 @@ async function makeFiles(
     return { path: error.path ?? watched.after?.file ?? '', reason: reasonOf(error) };
   }
   return copyTemplates(step, watched.files?.keepsCopies);
+}
+
+function causeOf(error: unknown, { hostfile }: RunSpec): LaunchCause {
+  if (error instanceof UlimitReached) return { kind: 'ulimit', resource: error.resource };
+  if (error instanceof Refusal) return { kind: 'cannot-write', path: 'a pipe', reason: error.message };
+  if (!isSystemError(error)) throw error;
+  const path = error.path ?? hostfile;
+  return ulimitCause(error.code) ?? { kind: 'cannot-write', path, reason: reasonOf(error) };
 }
 
 function killedBy(signal: Signal): ExitReason {

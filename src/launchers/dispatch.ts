@@ -1,20 +1,22 @@
-import { EXIT, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
-import type { LaunchCause } from '../engine/causes.ts';
 import type { AttemptEvent, AttemptHandle } from '../engine/ports.ts';
+import { sharesGpu } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
-import { UlimitReached } from '../process/headroom.ts';
 import type { RunContext, RunSpec, Starter, StartingLauncher } from './launcher.ts';
-import { ulimitCause } from './ranks.ts';
 import { launcherOf } from './registry.ts';
 
 /** Hands each attempt of a run to its step's launcher. */
 export class Dispatcher {
   private readonly starters = new Map<StartingLauncher, Starter>();
+  /** The workstation's GPUs that another program uses, until that has been said. */
+  private readonly holders = new Map<string, string>();
 
   constructor(
     private readonly context: RunContext,
     private readonly standIn?: StartingLauncher,
-  ) {}
+  ) {
+    for (const { id, heldBy } of context.nodeSet.nodes.flatMap(({ gpus }) => gpus))
+      if (heldBy && !standIn) this.holders.set(id, heldBy);
+  }
 
   /** Opens the launchers that these steps need. It must settle before they are submitted. */
   async prepare(steps: readonly Step[]): Promise<void> {
@@ -25,35 +27,21 @@ export class Dispatcher {
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
     const starter = this.starters.get(this.standIn ?? launcherOf(spec.step));
     if (!starter) throw new Error(`the launcher ${spec.step.launcher} was not opened`);
-    try {
-      return starter.start(spec, emit);
-    } catch (error) {
-      const cause = causeOf(error, spec);
-      queueMicrotask(() => emit({ type: 'ended', code: EXIT.notExecutable, cause, lastLines: [] }));
-      return NOTHING_STARTED;
-    }
+    if (this.holders.size > 0 && !sharesGpu(spec.step.shape)) this.warnOfHeldGpus(spec);
+    return starter.start(spec, emit);
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.starters.values()].map((starter) => starter.close()));
+    await Promise.all([...this.starters.values()].map((starter) => starter.close?.()));
+  }
+
+  private warnOfHeldGpus({ step, placement }: RunSpec): void {
+    for (const id of placement.shares.flatMap(({ gpus }) => gpus)) {
+      const holder = this.holders.get(id);
+      if (this.holders.delete(id))
+        this.context.say(
+          `no idle GPU is left, so ${step.name} shares GPU ${id} with ${holder}. To wait for room instead, use --gpu-mem SIZE.`,
+        );
+    }
   }
 }
-
-function causeOf(error: unknown, { hostfile }: RunSpec): LaunchCause {
-  if (error instanceof UlimitReached) return { kind: 'ulimit', resource: error.resource };
-  if (error instanceof Refusal) return { kind: 'cannot-write', path: 'a pipe', reason: error.message };
-  if (!isSystemError(error)) throw error;
-  return (
-    ulimitCause(error.code) ?? { kind: 'cannot-write', path: error.path ?? hostfile, reason: reasonOf(error) }
-  );
-}
-
-const NOTHING_STARTED: AttemptHandle = {
-  processes: [],
-  isWitnessed: false,
-  command: [],
-  signal() {},
-  kill() {},
-  lastOutputAt: () => 0,
-  inspect: async () => ({ ok: true, processes: [], countsWrites: false }),
-};

@@ -1,10 +1,11 @@
 import { statSync } from 'node:fs';
-import { findProgram, readIfThere } from '../base/files.ts';
+import { findProgram } from '../base/files.ts';
+import { softLimitOf } from '../process/headroom.ts';
 
 /** Where the shim notes `ulimit -n` before Node.js starts. */
 export const OPEN_FILES = 'COSTEP_OPEN_FILES';
 
-const [ownLimit, usersLimit] = [limitOf('self'), parentsLimit()];
+const [ownLimit, usersLimit] = [softLimitOf('self', 'open files'), parentsLimit()];
 const prlimit = findProgram('prlimit', '/usr/bin:/bin');
 
 /**
@@ -19,9 +20,5 @@ export function underUsersFileLimit(): string[] {
 /** After `exec costep` the parent is slurmstepd or sshd, whose limit says nothing. */
 function parentsLimit(): number {
   const isOwn = statSync(`/proc/${process.ppid}`, { throwIfNoEntry: false })?.uid === process.getuid?.();
-  return isOwn ? limitOf(process.ppid) : Infinity;
-}
-
-function limitOf(pid: number | 'self'): number {
-  return Number(/^Max open files +(\d+)/m.exec(readIfThere(`/proc/${pid}/limits`) ?? '')?.[1] ?? Infinity);
+  return isOwn ? softLimitOf(process.ppid, 'open files') : Infinity;
 }

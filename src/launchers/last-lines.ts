@@ -1,7 +1,8 @@
+import type { Facts } from '../base/output-pattern.ts';
 import type { Step } from '../placement/step.ts';
 import { lastLinesOfFile, lastWithError, type Stream, Tail } from '../process/tail.ts';
 import { handsOn } from '../request/options/srun.ts';
-import type { Outputs, RankFacts } from './outputs.ts';
+import type { Outputs } from './launcher.ts';
 
 /** The boxes in which Open MPI's and MPICH's mpirun explain that a rank has failed. */
 const MPIRUN_BOILERPLATE = /^-{74}\n.*?^-{74}\n|^={83}\n= {3}BAD TERMINATION.*/gms;
@@ -33,7 +34,7 @@ export class LastLines {
   }
 
   /** `rank` is the one that is blamed, if any is. `facts` name its files, or else those of rank 0. */
-  ofFailure(rank: number | undefined, facts: RankFacts): string[] {
+  ofFailure(rank: number | undefined, facts: Facts): string[] {
     const { out, err } = this.outputs;
     const [inErr = [], inOut = []] = [err, out].map((file) =>
       file?.perRank ? lastLinesOfFile(file.path(facts)) : [],

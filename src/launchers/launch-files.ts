@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { orUndefined } from '../base/errors.ts';
 import type { Launch } from './launcher.ts';
 
 /** Later hostfiles are removed as their steps end, since they count against the user's quota of files. */
@@ -7,30 +8,16 @@ const KEPT_HOSTFILES = 1000;
 
 let launches = 0;
 
-/** The hostfile of one launch, and any other file that its command line names. */
-export class LaunchFiles {
-  private readonly launchesBefore = launches++;
-
-  constructor(
-    private readonly files: Launch['files'],
-    private readonly hostfile: string,
-  ) {}
-
-  /** Throws a system error. */
-  write(): void {
-    for (const { path, lines, executable } of this.files) {
-      mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-      writeFileSync(path, `${lines.join('\n')}\n`, { mode: executable ? 0o700 : 0o600 });
-    }
+/** Writes the files that a launch's command line names, or throws a system error. Returns the function that tidies up. */
+export function writeLaunchFiles(files: Launch['files'], hostfile: string): (stepId?: string) => void {
+  const launchesBefore = launches++;
+  for (const { path, lines, executable } of files) {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    writeFileSync(path, `${lines.join('\n')}\n`, { mode: executable ? 0o700 : 0o600 });
   }
-
-  /** Each line under the shim is a run of its own, so Slurm's number for the step counts too. */
-  tidy(stepId?: string): void {
-    if (Math.max(this.launchesBefore, Number(stepId) || 0) < KEPT_HOSTFILES) return;
-    try {
-      for (const { path } of this.files) if (path.startsWith(this.hostfile)) rmSync(path, { force: true });
-    } catch {
-      // A file that stays does the step no harm.
-    }
-  }
+  return (stepId) => {
+    // Each line under the shim is a run of its own, so Slurm's number for the step counts too.
+    if (Math.max(launchesBefore, Number(stepId) || 0) < KEPT_HOSTFILES) return;
+    for (const { path } of files) if (path.startsWith(hostfile)) orUndefined(() => rmSync(path));
+  };
 }

@@ -1,4 +1,5 @@
 import type { Allocation } from '../allocation/allocation.ts';
+import type { OutputPattern } from '../base/output-pattern.ts';
 import type { Environment } from '../base/tool.ts';
 import type { Assignment, AttemptEvent, AttemptHandle, Ending } from '../engine/ports.ts';
 import type { NodeSet } from '../placement/node-set.ts';
@@ -9,7 +10,6 @@ import type { Reaper } from '../process/reaper.ts';
 import type { Sinks } from '../process/sinks.ts';
 import type { StepShim } from '../shim/write.ts';
 import type { AfterFile } from './after-file.ts';
-import type { Outputs } from './outputs.ts';
 
 /** One way of starting ranks. It owns its command line, its signals and its reading of failures. */
 export interface Launcher {
@@ -36,7 +36,7 @@ export interface Starter {
   /** It may throw a system error when nothing has been started. It never emits before it has returned. */
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle;
   /** Called once all its attempts have ended. */
-  close(): Promise<void>;
+  close?(): Promise<void>;
 }
 
 /** What the attempts of one run share. */
@@ -57,7 +57,7 @@ export interface RunContext {
   lone: boolean;
   prefixOf: (step: Step) => string;
   /** Settles once each signal that the job's steps have got by now has been told as `signalled`. */
-  hearSignals?: () => Promise<void> | undefined;
+  hearSignals: () => Promise<void> | undefined;
 }
 
 /** All that is needed to build one attempt's command line. */
@@ -90,6 +90,8 @@ export interface WatchedAttempt extends Pick<Assignment, 'claim' | 'interruption
   onOutput?: (bytes: Buffer, stream: 'out' | 'err') => void;
   /** What the step reads, where its nodes may remember those paths as they were before another node wrote them. */
   inputs?: string[];
+  /** Awaited before it starts. Meanwhile `prefix` and `mps` may be set. */
+  prepared?: Promise<void>;
   /** Words in front of each rank's command. */
   prefix?: string[];
   /** Its ranks are clients of MPS, the first of the daemon at `pipe`. */
@@ -116,6 +118,24 @@ export interface AttemptFiles {
 }
 
 export type RunSpec = LaunchSpec & { watched: WatchedAttempt };
+
+/** An attempt that a launcher has taken on. */
+export interface LaunchedAttempt {
+  readonly spec: RunSpec;
+  readonly context: RunContext;
+  readonly emit: (event: AttemptEvent) => void;
+  /** Slurm's number for the step, once it is known. */
+  readonly stepId?: string;
+}
+
+/** The files of `-o` and `-e`: absolute, with all filled in but what only a rank or Slurm can know: %t, %n, %N and %s. */
+export interface Outputs {
+  /** Absent: costep's own standard output. */
+  out?: OutputPattern;
+  /** Absent: costep's own standard error. It is `out` itself when only `-o` was given, as with srun. */
+  err?: OutputPattern;
+  append: boolean;
+}
 
 export interface Launch {
   /** One for srun or mpirun; one a rank where costep starts the ranks itself. */

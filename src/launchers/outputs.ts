@@ -3,19 +3,7 @@ import type { Allocation } from '../allocation/allocation.ts';
 import { pathPart } from '../base/hash.ts';
 import { type Facts, OutputPattern } from '../base/output-pattern.ts';
 import type { Environment } from '../base/tool.ts';
-import type { Placement } from '../placement/shape.ts';
-import type { LaunchSpec } from './launcher.ts';
-
-/** The files of `-o` and `-e`: absolute, with all filled in but what only a rank or Slurm can know: %t, %n, %N and %s. */
-export interface Outputs {
-  /** Absent: costep's own standard output. */
-  out?: OutputPattern;
-  /** Absent: costep's own standard error. It is `out` itself when only `-o` was given, as with srun. */
-  err?: OutputPattern;
-  append: boolean;
-}
-
-export type RankFacts = Partial<Record<'t' | 'n' | 'N' | 's', string | number>>;
+import type { LaunchSpec, Outputs } from './launcher.ts';
 
 export function outputsOf(spec: LaunchSpec): Outputs {
   const { output, error, 'open-mode': mode } = spec.step.options;
@@ -29,12 +17,6 @@ export const NO_FILES: Outputs = { append: false };
 /** The files that the ranks open themselves. costep writes the others. */
 export function perRankOf({ out, err, append }: Outputs): Outputs {
   return { out: out?.perRank ? out : undefined, err: err?.perRank ? err : undefined, append };
-}
-
-export function rankFactsOf({ hosts, shares }: Placement, rank: number, stepId?: string): RankFacts {
-  const host = hosts[rank] ?? '';
-  const n = shares.findIndex((share) => share.host === host);
-  return { t: rank, n, N: host.replace(/\..*/, ''), s: stepId };
 }
 
 /** What the job puts into a pattern. With no record of a job to go by, as under --local, the variables are believed. */

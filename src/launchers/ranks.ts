@@ -1,24 +1,20 @@
 import type { Readable } from 'node:stream';
 import { isatty } from 'node:tty';
 import { sum } from '../base/lists.ts';
-import { identify } from '../base/processes.ts';
-import type { LaunchCause } from '../engine/causes.ts';
 import type { AttemptEvent, AttemptHandle, Witness } from '../engine/ports.ts';
 import { inspect } from '../probe/inspect.ts';
-import { type Child, type Exit, type Stdio, startChild } from '../process/child.ts';
+import type { Exit, Stdio } from '../process/child.ts';
 import type { Cost } from '../process/headroom.ts';
 import { type MessageSource, StderrFilter } from '../process/stderr-filter.ts';
 import type { Stream } from '../process/tail.ts';
 import { aroundSuspension, isInForeground, relayInput } from '../process/terminal.ts';
-import { AttemptEnd } from './attempt-end.ts';
+import { endAttempt } from './attempt-end.ts';
 import type { ExitReason } from './blame.ts';
-import { underUsersFileLimit } from './file-limit.ts';
-import { allowForHeldOutput } from './held-output.ts';
-import type { LastLines } from './last-lines.ts';
-import { LaunchFiles } from './launch-files.ts';
-import type { Launch, RunContext, RunSpec } from './launcher.ts';
+import { Children, faultIn } from './children.ts';
+import { writeLaunchFiles } from './launch-files.ts';
+import type { Launch, LaunchedAttempt, RunContext, RunSpec } from './launcher.ts';
 import { parseReport, type RankReport } from './reports.ts';
-import type { StepOutput } from './step-output.ts';
+import { StepOutput } from './step-output.ts';
 
 export interface Wiring {
   /** Of standard output and error, and any descriptor after them. */
@@ -26,24 +22,19 @@ export interface Wiring {
   needsTerminal?: boolean;
   /** Of one command. */
   cost: Cost;
-  /** The launcher may hold back this much of what the ranks write. */
-  heldBytes?: number;
 }
 
 const REPORT_LAG_SECONDS = 1;
 
-/** What the launchers that start processes have in common: the children, their output, and the ranks' reports. */
-export class Ranks {
+/** What the launchers that start processes have in common: the children's output, and the ranks' reports. */
+export class Ranks extends Children implements LaunchedAttempt {
   readonly output: StepOutput;
-  readonly lastLines: LastLines;
-  children: Child[] = [];
+  stepId?: string;
   /** Those that have reported. */
   readonly started: { rank: number; pid: number }[] = [];
   hasBegun = false;
   /** Hears each report after it has been noted here. */
-  onReport: (report: RankReport) => void = () => {};
-  private readonly end: AttemptEnd;
-  private readonly files: LaunchFiles;
+  onReport?: (report: RankReport) => void;
   /** Of each rank that has told it. */
   private readonly cpuSeconds: number[] = [];
   /** Known from the launcher's word alone. */
@@ -52,64 +43,34 @@ export class Ranks {
   private readonly witnesses: Witness[] = [];
   private toldWitnesses = 0;
   private readonly streams: Readable[] = [];
-  private readonly timers: NodeJS.Timeout[] = [];
-  private giveBack = () => {};
+  private tidyFiles?: (stepId?: string) => void;
   private endInput?: () => void;
 
   constructor(
     readonly spec: RunSpec,
     readonly launch: Launch,
-    private readonly context: RunContext,
-    private readonly emit: (event: AttemptEvent) => void,
+    context: RunContext,
+    readonly emit: (event: AttemptEvent) => void,
   ) {
-    this.end = new AttemptEnd(spec, launch.outputs, context, emit);
-    this.files = new LaunchFiles(launch.files, spec.hostfile);
-    this.output = this.end.output;
-    this.lastLines = this.end.lastLines;
-  }
-
-  get stepId(): string | undefined {
-    return this.end.stepId;
-  }
-
-  set stepId(stepId: string | undefined) {
-    this.end.stepId = stepId;
+    super(context);
+    this.output = new StepOutput(this, launch.outputs);
   }
 
   /** Throws a system error when nothing could be started. Standard output is carried; the caller reads the rest. */
   start({ stdio, needsTerminal, cost }: Wiring): void {
-    const { launch, context } = this;
-    const count = launch.commands.length;
+    const { launch, spec } = this;
     const input = this.input(needsTerminal);
-    this.giveBack = context.headroom.reserve({
-      files: cost.files * count,
-      processes: cost.processes * count,
-    });
-    try {
-      this.files.write();
-      context.reaper.start();
-      const options = {
-        env: { ...this.spec.env, ...launch.env },
-        cwd: launch.cwd,
-        stdio: [input, ...stdio],
-        needsTerminal,
-      };
-      const limit = underUsersFileLimit();
-      for (const command of launch.commands) this.adopt(startChild([...limit, ...command], options));
-    } catch (error) {
-      this.signalChildren('SIGKILL');
-      context.reaper.release(this.children);
-      this.giveBack();
-      this.files.tidy(this.stepId);
-      throw error;
-    }
+    const env = { ...spec.env, ...launch.env };
+    this.tidyFiles = writeLaunchFiles(launch.files, spec.hostfile);
+    this.output.prepare();
+    this.spawn(launch.commands, { env, cwd: launch.cwd, stdio: [input, ...stdio], needsTerminal }, cost);
+    for (const { streams } of this.children) this.carry(streams[1]);
     // Ctrl-Z does not reach a rank in a session of its own, which would go on reading the terminal.
     if (input === 'inherit' && isatty(0) && !needsTerminal)
       this.endInput = aroundSuspension(
         () => this.signalChildren('SIGSTOP'),
         () => this.signalChildren('SIGCONT'),
       );
-    this.output.prepare(this.spec.placement);
   }
 
   /** Reads a stream that may carry reports, and the lines of the program `messagesOf`. `isTaken` says which of those are not output. */
@@ -137,12 +98,12 @@ export class Ranks {
   begin(secondsAgo?: number): void {
     if (this.hasBegun) return;
     this.hasBegun = true;
-    this.output.open(this.stepId);
+    this.output.open();
     // Only now, since a launch that Slurm turns away would take the input with it.
-    const inputs = this.children.flatMap(({ stdin }) => stdin?.on('error', () => {}) ?? []);
+    const inputs = this.children.flatMap(({ stdin }) => stdin ?? []);
     if (inputs.length > 0) this.endInput = relayInput(inputs);
     const { out } = this.launch.outputs;
-    const output = out?.perRank ? out.text : this.end.outputPath();
+    const output = out?.perRank ? out.text : this.output.path();
     this.emit({ type: 'begun', stepId: this.stepId, secondsAgo, output });
   }
 
@@ -154,31 +115,15 @@ export class Ranks {
     else this.later(REPORT_LAG_SECONDS, () => this.begin(REPORT_LAG_SECONDS));
   }
 
-  /** Runs `action` later, unless the attempt has ended by then. */
-  later(seconds: number, action: () => void): void {
-    this.timers.push(setTimeout(action, seconds * 1000));
-  }
-
-  signalChildren(signal: NodeJS.Signals): void {
-    for (const child of this.children) child.signal(signal);
-  }
-
   /** The handle, with the two things that only the launcher knows how to do. */
-  handle({ stdio, heldBytes = 0 }: Wiring, own: Pick<AttemptHandle, 'signal' | 'kill'>): AttemptHandle {
-    const { spec, launch, output } = this;
+  handle({ stdio }: Wiring, own: Pick<AttemptHandle, 'signal' | 'kill'>): AttemptHandle {
+    const { spec, launch, output, started: ranks } = this;
     const { out, err } = launch.outputs;
-    const isLeftToLauncher = Boolean(spec.step.options.output ?? spec.step.options.error) && !out && !err;
-    const countsWrites =
-      stdio.includes('inherit') || isLeftToLauncher || Boolean(out?.perRank || err?.perRank);
-    const subject = {
-      claim: spec.watched.claim,
-      placement: spec.placement,
-      ranks: this.started,
-      countsWrites,
-    };
-    const withHeldOutput = allowForHeldOutput(heldBytes);
+    const { placement, step, watched } = spec;
+    const isLeftToLauncher = Boolean(step.options.output ?? step.options.error) && !out && !err;
+    const countsWrites = stdio.includes('inherit') || isLeftToLauncher || output.ranksFiles.length > 0;
     return {
-      processes: this.children.flatMap(({ pid }) => (pid ? [identify(pid)] : [])),
+      processes: this.identities,
       isWitnessed: launch.reports === 'witness',
       command: launch.commands[0] ?? [],
       signal: own.signal,
@@ -187,12 +132,8 @@ export class Ranks {
         void this.exits().then(() => this.later(1, () => this.dropOutput()));
       },
       lastOutputAt: () => output.lastActive,
-      inspect: async () => withHeldOutput(await inspect(this.context.probe, subject), output.lastActive),
+      inspect: () => inspect(this.context.probe, { claim: watched.claim, placement, ranks, countsWrites }),
     };
-  }
-
-  exits(): Promise<Exit[]> {
-    return Promise.all(this.children.map(({ exited }) => exited));
   }
 
   /** Waits for the children and all their output, and ends the attempt as `judge` says. */
@@ -200,8 +141,7 @@ export class Ranks {
     const exits = await this.exits();
     this.emit({ type: 'exited' });
     const [, ...drains] = await Promise.all([alsoDrained, ...this.children.map(({ drained }) => drained)]);
-    const fault = exits.find((exit) => exit.fault);
-    const reason = fault ? { code: fault.code, cause: causeOfFault(fault) } : judge(exits);
+    const reason = faultIn(exits) ?? judge(exits);
     if (this.hasRun || reason.cause.kind === 'completed' || 'rank' in reason.cause) this.begin();
     const cpuSeconds = Math.round(100 * sum(this.cpuSeconds, (seconds) => seconds)) / 100;
     const facts = {
@@ -209,21 +149,19 @@ export class Ranks {
       usage: this.cpuSeconds.length === this.spec.step.shape.ranks ? { cpuSeconds } : undefined,
       killedLeftovers: this.hasLeftovers || (this.areRanks && drains.some((drain) => drain.hadLeftovers)),
     };
-    await this.end.finish(facts, () => this.release());
+    await endAttempt(this.output, facts, () => this.release());
+  }
+
+  protected override release(): void {
+    super.release();
+    this.endInput?.();
+    this.tellWitnesses();
+    this.tidyFiles?.(this.stepId);
   }
 
   /** The children are the ranks, and no launcher with helpers of its own. */
   private get areRanks(): boolean {
     return this.spec.step.launcher === 'local';
-  }
-
-  private release(): void {
-    for (const timer of this.timers) clearTimeout(timer);
-    this.endInput?.();
-    this.context.reaper.release(this.children);
-    this.giveBack();
-    this.tellWitnesses();
-    this.files.tidy(this.stepId);
   }
 
   private input(needsTerminal = false): Stdio {
@@ -235,10 +173,7 @@ export class Ranks {
     return isInForeground() ? 'inherit' : 'ignore';
   }
 
-  private adopt(child: Child): void {
-    this.children.push(child);
-    this.context.reaper.guard([child]);
-    const [, out] = child.streams;
+  private carry(out?: Readable): void {
     if (!out) return;
     this.streams.push(out);
     const writer = this.output.writer('out', out);
@@ -255,7 +190,7 @@ export class Ranks {
     if (this.launch.commands.length === 1) return write;
     const rank = this.children.findIndex(({ streams }) => streams.includes(source));
     return (bytes) => {
-      this.lastLines.hear(rank, bytes, stream);
+      this.output.lastLines.hear(rank, bytes, stream);
       write(bytes);
     };
   }
@@ -271,10 +206,10 @@ export class Ranks {
       this.begin();
       if (this.witnesses.length === step.shape.ranks) this.tellWitnesses();
     }
-    if (report.type === 'exit' && report.code !== 0) this.lastLines.noteFailure(report.rank);
+    if (report.type === 'exit' && report.code !== 0) this.output.lastLines.noteFailure(report.rank);
     if (report.type === 'cpu') this.cpuSeconds.push(report.seconds);
     else if (report.type === 'leftovers') this.hasLeftovers = true;
-    else this.onReport(report);
+    else this.onReport?.(report);
   }
 
   private tellWitnesses(): void {
@@ -285,15 +220,6 @@ export class Ranks {
 
   private dropOutput(): void {
     for (const stream of this.streams) stream.destroy();
-    this.end.stopWaiting();
+    this.output.stopWaiting();
   }
-}
-
-function causeOfFault({ fault }: Exit): LaunchCause {
-  return ulimitCause(fault?.code) ?? { kind: 'not-executed', reason: fault?.reason ?? '' };
-}
-
-export function ulimitCause(code: string | undefined): LaunchCause | undefined {
-  if (code === 'EMFILE' || code === 'ENFILE') return { kind: 'ulimit', resource: 'files' };
-  return code === 'EAGAIN' ? { kind: 'ulimit', resource: 'processes' } : undefined;
 }

@@ -1,7 +1,9 @@
-import { mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
-import { isFolder, readIfThere } from '../base/files.ts';
+import { orUndefined } from '../base/errors.ts';
+import { readIfThere } from '../base/files.ts';
+import { listFolder } from '../base/fresh-files.ts';
 import { quote } from '../base/shell.ts';
 import type { Ranks } from './ranks.ts';
 
@@ -44,16 +46,13 @@ export class ReportFiles {
 
   async close(): Promise<void> {
     this.read();
-    try {
-      rmSync(this.folder, { recursive: true, force: true });
-    } catch {
-      // A file that this node cannot see yet keeps the folder.
-    }
+    // A file that this node cannot see yet keeps the folder.
+    orUndefined(() => rmSync(this.folder, { recursive: true, force: true }));
     await new Promise((done) => this.stream.end().once('close', done));
   }
 
   private read(): void {
-    for (const name of isFolder(this.folder) ? readdirSync(this.folder) : []) {
+    for (const name of listFolder(this.folder)) {
       const text = readIfThere(join(this.folder, name)) ?? '';
       const [from, to] = [this.lengths.get(name) ?? 0, text.lastIndexOf('\n') + 1];
       this.lengths.set(name, Math.max(from, to));

@@ -21,6 +21,7 @@ export interface Child {
   pid?: number;
   /** As `kill` takes it: its process group when it has one of its own, or else itself. */
   target?: number;
+  /** What is written after its end is dropped. */
   stdin?: Writable;
   /** By descriptor. */
   streams: (Readable | undefined)[];
@@ -30,6 +31,8 @@ export interface Child {
   /** Signals its `target`. */
   signal: (signal: NodeJS.Signals) => void;
 }
+
+export type ChildOptions = { env: Environment; cwd?: string; stdio: Stdio[]; needsTerminal?: boolean };
 
 /** How long a finished child's pipes may stay open, held by something that it left behind. */
 const LINGER_MS = 1000;
@@ -41,10 +44,7 @@ const MOST_LEFT_BYTES = 4 * 2 ** 20;
  * only costep, which then stops each step in the way that lets its ranks tidy up.
  * Throws a system error when it can make no pipe.
  */
-export function startChild(
-  [file = '', ...args]: string[],
-  options: { env: Environment; cwd?: string; stdio: Stdio[]; needsTerminal?: boolean },
-): Child {
+export function startChild([file = '', ...args]: string[], options: ChildOptions): Child {
   const detached = !options.needsTerminal;
   const fifos = takePipes(options.stdio);
   const stdio = options.stdio.map(
@@ -84,7 +84,8 @@ export function startChild(
     if (wereClosed.includes(false)) signal('SIGKILL');
     return { hadLeftovers };
   });
-  return { pid, target, stdin: subprocess.stdin ?? undefined, streams, exited, drained, signal };
+  const stdin = subprocess.stdin?.on('error', () => {});
+  return { pid, target, stdin, streams, exited, drained, signal };
 }
 
 function takePipes(stdio: Stdio[]): (ReturnType<typeof takePipe> | undefined)[] {

@@ -20,6 +20,13 @@ const MARGIN: Cost = { files: 14, processes: 8 };
 const SAFE_SHARE = 0.25;
 const LOW_LIMIT = 1024;
 
+const ULIMITS: Cost = {
+  files: softLimitOf('self', 'open files'),
+  processes: process.getuid?.() === 0 ? Infinity : softLimitOf('self', 'processes'),
+};
+/** Pipes that are kept ready. Each takes two descriptors. */
+export const MOST_SPARE_PIPES = Math.max(1, Math.min(128, Math.floor(ULIMITS.files / 24)));
+
 /**
  * Keeps a run within `ulimit -n` and `ulimit -u`. Waiting for a launch to fail would not do: the steps' own
  * programs would fail to fork first.
@@ -31,7 +38,7 @@ export class Headroom {
   /** Returns the function that gives it back. While nothing is held, any cost is allowed. */
   reserve(cost: Cost): () => void {
     for (const resource of ['files', 'processes'] as const) {
-      const [limit, wanted] = [softLimit(resource), this.held[resource] + cost[resource]];
+      const [limit, wanted] = [ULIMITS[resource], this.held[resource] + cost[resource]];
       if (limit > LOW_LIMIT && wanted < limit * SAFE_SHARE) continue;
       this.taken[resource] ??= takenByOthers(resource, this.held[resource]);
       if (this.held[resource] > 0 && this.taken[resource] + wanted + MARGIN[resource] > limit)
@@ -47,29 +54,14 @@ export class Headroom {
   }
 }
 
-let limits: Cost | undefined;
-
-function softLimit(resource: keyof Cost): number {
-  if (!limits) {
-    const text = readIfThere('/proc/self/limits') ?? '';
-    const read = (name: string) =>
-      Number(new RegExp(`^Max ${name} +(\\d+)`, 'm').exec(text)?.[1] ?? Infinity);
-    limits = {
-      files: read('open files'),
-      processes: process.getuid?.() === 0 ? Infinity : read('processes'),
-    };
-  }
-  return limits[resource];
-}
-
-/** The most pipes that are kept ready. Each takes two descriptors. */
-export function mostSparePipes(): number {
-  return Math.max(1, Math.min(128, Math.floor(softLimit('files') / 24)));
+export function softLimitOf(pid: number | 'self', name: 'open files' | 'processes'): number {
+  const text = readIfThere(`/proc/${pid}/limits`) ?? '';
+  return Number(new RegExp(`^Max ${name} +(\\d+)`, 'm').exec(text)?.[1] ?? Infinity);
 }
 
 function takenByOthers(resource: keyof Cost, held: number): number {
   if (resource === 'files')
-    return Math.max(0, readdirSync('/proc/self/fd').length - held) + 2 * mostSparePipes();
+    return Math.max(0, readdirSync('/proc/self/fd').length - held) + 2 * MOST_SPARE_PIPES;
   const threads = sum(readdirSync('/proc'), (name) => {
     const tasks = /^\d+$/.test(name) ? statSync(`/proc/${name}/task`, { throwIfNoEntry: false }) : undefined;
     return tasks && tasks.uid === process.getuid?.() ? tasks.nlink - 2 : 0;

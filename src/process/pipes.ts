@@ -2,18 +2,17 @@ import { closeSync, constants, openSync, rmSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
 import { execaSync } from 'execa';
+import { orUndefined } from '../base/errors.ts';
 import { range } from '../base/lists.ts';
 import { bashCommand } from '../base/shell.ts';
 import { stateFolder } from '../ledger/location.ts';
-import { mostSparePipes } from './headroom.ts';
+import { MOST_SPARE_PIPES } from './headroom.ts';
 
 const { O_RDONLY, O_WRONLY, O_NONBLOCK } = constants;
 
-/** Making pipes takes a process, so each batch is twice the last. */
-const FIRST_BATCH = 8;
-
 const stock: [read: number, write: number][] = [];
-let batch = FIRST_BATCH;
+/** Making pipes takes a process, so each batch is twice the last. */
+let batch = 8;
 
 /**
  * A real pipe for a child's output. Node.js offers only sockets, on which `> /dev/stderr` fails, and
@@ -28,11 +27,8 @@ export function takePipe(): { reader: Socket; writeEnd: number } {
 
 /** A pipe that has ended is empty and has no writer, so it can serve the next step. */
 function recycle(fd: number): void {
-  try {
-    if (stock.length < mostSparePipes()) stock.push(bothEnds(`/proc/self/fd/${fd}`));
-  } catch {
-    // With no descriptor to spare it is not kept.
-  }
+  // With no descriptor to spare it is not kept.
+  if (stock.length < MOST_SPARE_PIPES) orUndefined(() => stock.push(bothEnds(`/proc/self/fd/${fd}`)));
 }
 
 function bothEnds(path: string): [read: number, write: number] {
@@ -48,7 +44,7 @@ function bothEnds(path: string): [read: number, write: number] {
 /** Named pipes, which lose their names once they are open. */
 function restock(): void {
   const folder = stateFolder(process.env);
-  const paths = range(Math.min(batch, mostSparePipes())).map((n) =>
+  const paths = range(Math.min(batch, MOST_SPARE_PIPES)).map((n) =>
     join(folder, `pipe-${process.pid}-${Date.now()}-${n}`),
   );
   const [bash = '', ...args] = bashCommand('command -p mkfifo -m 600 -- "$@"', 'costep', ...paths);
@@ -64,5 +60,5 @@ function restock(): void {
   } finally {
     for (const path of paths) rmSync(path, { force: true });
   }
-  batch = Math.min(mostSparePipes(), batch * 2);
+  batch *= 2;
 }

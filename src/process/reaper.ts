@@ -14,7 +14,6 @@ export class Reaper {
       cwd: '/',
       stdio: ['pipe', 'ignore', 'ignore'],
     });
-    this.child.stdin?.on('error', () => {});
   }
 
   guard(children: readonly Child[]): void {

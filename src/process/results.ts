@@ -1,7 +1,7 @@
 import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
 import type { ResultPattern } from '../request/options/values.ts';
-import type { Writer } from './line-writer.ts';
+import type { Writer } from './lines.ts';
 
 export type Results = Record<string, string>;
 
@@ -15,7 +15,7 @@ const LOOKS_PAST_LINE = /\[\^|\(\?<?!|\\[DW]|\[[^\]]*\\[sn]/;
 export class ResultScanner {
   private readonly found = new Map<string, string>();
 
-  constructor(private readonly patterns: readonly ResultPattern[]) {}
+  constructor(readonly patterns: readonly ResultPattern[]) {}
 
   get results(): Results {
     return Object.fromEntries(this.found);

@@ -11,6 +11,8 @@ export interface Source {
   isPaused(): boolean;
 }
 
+type OnError = (error: Error, path: string) => void;
+
 /** Where output goes. While it is full, its sources are paused, so a slow reader slows the steps. */
 export class Sink {
   /** The first error. From then on all is dropped. */
@@ -20,7 +22,7 @@ export class Sink {
   constructor(
     readonly path: string,
     private readonly stream: Writable,
-    private readonly onError: (error: Error, path: string) => void,
+    private readonly onError: OnError,
   ) {
     stream.on('drain', () => this.resumeAll());
     stream.on('error', (error) => this.fail(error));
@@ -63,32 +65,32 @@ export class Sink {
   }
 }
 
-/** costep's own output streams, and the files of one run. */
+/** costep's own output streams. */
 export class Sinks {
   readonly out: Sink;
   readonly err: Sink;
 
-  constructor(onError: (error: Error, path: string) => void) {
+  constructor(onError: OnError) {
     // Two streams into one pipe would cut into each other's lines.
     const isShared = sharesOutput();
     this.err = new Sink(isShared ? 'standard output' : 'standard error', ownStream(process.stderr), onError);
     this.out = isShared ? this.err : new Sink('standard output', ownStream(process.stdout), onError);
   }
+}
 
-  openFile(path: string, append: boolean, onError: (error: Error, path: string) => void): Sink {
-    this.prepare(path, append);
-    return new Sink(
-      path,
-      createWriteStream(path, { fd: openSync(path, 'a'), highWaterMark: 2 ** 18 }),
-      onError,
-    );
-  }
+export function fileSink(path: string, append: boolean, onError: OnError): Sink {
+  prepareFile(path, append);
+  return new Sink(
+    path,
+    createWriteStream(path, { fd: openSync(path, 'a'), highWaterMark: 2 ** 18 }),
+    onError,
+  );
+}
 
-  /** Makes a file ready for ranks that append to it. */
-  prepare(path: string, append: boolean): void {
-    mkdirSync(dirname(path), { recursive: true });
-    if (!append) writeFileSync(path, '');
-  }
+/** Makes a file ready for those that append to it. */
+export function prepareFile(path: string, append: boolean): void {
+  mkdirSync(dirname(path), { recursive: true });
+  if (!append) writeFileSync(path, '');
 }
 
 /** Whether standard output and standard error lead to the same place, as after `2>&1`. */

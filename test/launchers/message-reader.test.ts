@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { allowForHeldOutput } from '../../src/launchers/held-output.ts';
+import { allowForHeldOutput } from '../../src/launchers/srun/held-output.ts';
 import { SrunMessageReader } from '../../src/launchers/srun/message-reader.ts';
 import { downNodesIn } from '../../src/slurm/health.ts';
 import { hasOverlapFlag } from '../../src/slurm/holders.ts';

@@ -11,6 +11,12 @@ test('--mkdir makes the folder, and the program may come from a template', async
   expect([1, 2].map((k) => ran.folder.read(`runs/${k}/log`))).toEqual(['case 1\n', 'case 2\n']);
 });
 
+test("a node's file is emptied before its ranks start, so it keeps what the first of them write", async () => {
+  const ran = await sh(`echo old >log.0; costep run -O -n12 -o 'log.%n' echo new`);
+  expectCode(ran);
+  expect(ran.folder.read('log.0')).toBe('new\n'.repeat(12));
+});
+
 test('a missing folder is refused with the option that makes it, and so is one that cannot be made', async () => {
   const ran = await sh('costep run -D new true; echo $?; costep run --mkdir -D file/new true; echo $?', {
     file: '',

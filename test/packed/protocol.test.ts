@@ -6,8 +6,8 @@ import { NodeView } from '../../src/launchers/packed/node-view.ts';
 import {
   asciiWord,
   FrameReader,
+  quotedBytes,
   taskFraming,
-  unquoted,
   workerFraming,
 } from '../../src/launchers/packed/protocol.ts';
 import { TaskStream } from '../../src/launchers/packed/task-stream.ts';
@@ -65,18 +65,18 @@ test("what bash's printf %q wrote is read back byte for byte", () => {
   const lines = execFileSync('bash', ['--norc', '-c', script], { input, env: { LC_ALL: 'C' } })
     .toString('latin1')
     .split('\n');
-  expect(lines.slice(0, -1).map((line) => unquoted(line.split(' ')))).toEqual(texts);
+  expect(lines.slice(0, -1).map((line) => quotedBytes(line.split(' ')))).toEqual(texts);
 });
 
 test('a relay is told to go on only once the reader has room', () => {
-  const askForMore = vi.fn();
+  const send = vi.fn();
   const output = { writer: (_, source) => ({ write: () => source.pause(), end() {} }) };
-  const stream = new TaskStream('out', output, taskFraming(SECRET), { askForMore, completed() {} });
+  const stream = new TaskStream('out', output, taskFraming(SECRET), { send, completed() {} });
   stream.write(Buffer.alloc(65_536));
   stream.relayWaits();
-  expect(askForMore).not.toHaveBeenCalled();
+  expect(send).not.toHaveBeenCalled();
   stream.resume();
-  expect(askForMore).toHaveBeenCalledOnce();
+  expect(send).toHaveBeenCalledExactlyOnceWith('more');
 });
 
 const viewOf = (node, facts) =>
@@ -98,12 +98,13 @@ test.each([
 });
 
 test("a task's GPU is taken by its position among the worker's", () => {
+  const spec = { allocation: { kind: 'slurm' }, placement: { shares: [{ gpus: ['1'] }] } };
   const view = viewOf({}, { CUDA_VISIBLE_DEVICES: '2,3', SLURM_STEP_GPUS: '2,3', devices: '0 1 2 3' });
-  expect(view.gpusOf(['1'])).toEqual({
+  expect(view.gpusOf(spec)).toEqual({
     variables: expect.objectContaining({ CUDA_VISIBLE_DEVICES: '3', SLURM_STEP_GPUS: '3' }),
     physical: ['nvidia3'],
   });
-  expect(viewOf({}, { CUDA_VISIBLE_DEVICES: '2' }).gpusOf(['1'])).toHaveProperty('fault');
+  expect(viewOf({}, { CUDA_VISIBLE_DEVICES: '2' }).gpusOf(spec)).toHaveProperty('fault');
 });
 
 test("each of the kernel's kills for memory is put down to one killed task that was running by then", () => {

@@ -1,9 +1,9 @@
 import { GPU_VARIABLES, gpuEntries } from '../../allocation/allocation.ts';
 import { AMD_SMI } from '../../allocation/amd.ts';
 import type { Environment } from '../../base/tool.ts';
-import { claimsGpuMemory, sharesGpu, usesGpus } from '../../placement/shape.ts';
+import { claimsGpuMemory, usesGpus } from '../../placement/shape.ts';
 import { removing } from '../../slurm/leaked-variables.ts';
-import type { LaunchSpec, RunContext } from '../launcher.ts';
+import type { LaunchSpec } from '../launcher.ts';
 
 /** ROCm would apply these to the GPUs that ROCR_VISIBLE_DEVICES has left. */
 const STACKED_BY_ROCM = /^((CUDA|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL)$/;
@@ -24,23 +24,4 @@ export function localGpuVariables({ step, env, allocation }: LaunchSpec): Enviro
   // nvidia-smi numbers GPUs by their bus, and CUDA by their speed unless it is told otherwise.
   const isNumberedByCostep = claimsGpuMemory(step.shape) || env.CUDA_VISIBLE_DEVICES === undefined;
   return isNumberedByCostep ? { ...variables, CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } : variables;
-}
-
-/** Returns a function that says, once for each GPU, when a step is given one that another program uses. */
-export function heldGpuWarner({ nodeSet, say }: RunContext): (spec: LaunchSpec) => void {
-  const held = new Map(
-    nodeSet.nodes.flatMap(({ gpus }) =>
-      gpus.flatMap(({ id, heldBy }) => (heldBy ? [[id, heldBy] as const] : [])),
-    ),
-  );
-  return ({ step, placement }) => {
-    if (held.size === 0 || sharesGpu(step.shape)) return;
-    for (const id of placement.shares.flatMap(({ gpus }) => gpus)) {
-      const holder = held.get(id);
-      if (held.delete(id))
-        say(
-          `no idle GPU is left, so ${step.name} shares GPU ${id} with ${holder}. To wait for room instead, use --gpu-mem SIZE.`,
-        );
-    }
-  };
 }

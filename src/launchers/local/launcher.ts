@@ -6,5 +6,8 @@ export const local: Launcher = {
   names: ['local'],
   choose: ({ allocation }) => (allocation.kind === 'local' ? { launcher: 'local' } : undefined),
   describe: localLaunch,
-  open: async (context) => (await import('./starter.ts')).localStarter(context),
+  async open(context) {
+    const { startLocally } = await import('./starter.ts');
+    return { start: (spec, emit) => startLocally(spec, context, emit) };
+  },
 };

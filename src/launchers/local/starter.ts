@@ -3,23 +3,15 @@ import type { Stdio } from '../../process/child.ts';
 import { canFill, sharesOutput } from '../../process/sinks.ts';
 import type { RankFailure } from '../../slurm/messages.ts';
 import { blame } from '../blame.ts';
-import type { RunContext, RunSpec, Starter } from '../launcher.ts';
+import type { RunContext, RunSpec } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { localLaunch } from './command.ts';
-import { heldGpuWarner } from './gpus.ts';
 
-export function localStarter(context: RunContext): Starter {
-  const warn = heldGpuWarner(context);
-  return {
-    start(spec, emit) {
-      warn(spec);
-      return start(spec, context, emit);
-    },
-    async close() {},
-  };
-}
-
-function start(spec: RunSpec, context: RunContext, emit: (event: AttemptEvent) => void): AttemptHandle {
+export function startLocally(
+  spec: RunSpec,
+  context: RunContext,
+  emit: (event: AttemptEvent) => void,
+): AttemptHandle {
   const { options, shape } = spec.step;
   const launch = localLaunch(spec);
   const ranks = new Ranks(spec, launch, context, emit);
@@ -28,10 +20,7 @@ function start(spec: RunSpec, context: RunContext, emit: (event: AttemptEvent) =
       options.output || options.error || options.stall || options['stall-output'] || options.result?.length,
     ) || options['on-stall'] === 'kill';
   const outputs: Stdio[] = context.lone && !isWatched ? loneOutputs() : ['fifo', 'fifo'];
-  const wiring: Wiring = {
-    stdio: [...outputs, 'fifo'],
-    cost: { files: 4, processes: 4 },
-  };
+  const wiring: Wiring = { stdio: [...outputs, 'fifo'], cost: { files: 4, processes: 4 } };
   ranks.start(wiring);
 
   const failures: RankFailure[] = [];

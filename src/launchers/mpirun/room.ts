@@ -49,7 +49,7 @@ export const mpirunRoom: Launcher = {
   describe: (spec) => launcherFor(spec).describe(commandsSpec(spec)),
   async open(context) {
     const starter = await launcherFor(context).open(context);
-    return { start: (spec, emit) => starter.start(commandsSpec(spec), emit), close: () => starter.close() };
+    return { start: (spec, emit) => starter.start(commandsSpec(spec), emit) };
   },
 };
 

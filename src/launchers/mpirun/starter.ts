@@ -2,7 +2,6 @@ import type { AttemptEvent, AttemptHandle } from '../../engine/ports.ts';
 import type { RankFailure } from '../../slurm/messages.ts';
 import { blame } from '../blame.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
-import { heldGpuWarner } from '../local/gpus.ts';
 import type { Wiring } from '../ranks.ts';
 import type { RankReport } from '../reports.ts';
 import { callOfStep } from './call.ts';
@@ -14,14 +13,7 @@ const WIRING: Wiring = { stdio: ['fifo', 'fifo'], cost: { files: 4, processes: 1
 
 export function mpirunStarter(context: RunContext): Starter {
   const mpiruns = new Mpiruns(context);
-  const warn = heldGpuWarner(context);
-  return {
-    start(spec, emit) {
-      warn(spec);
-      return start(spec, mpiruns, emit);
-    },
-    async close() {},
-  };
+  return { start: (spec, emit) => start(spec, mpiruns, emit) };
 }
 
 function start(spec: RunSpec, mpiruns: Mpiruns, emit: (event: AttemptEvent) => void): AttemptHandle {

@@ -1,6 +1,6 @@
 import type { Send } from './protocol.ts';
 
-export interface HeartbeatListener {
+interface HeartbeatListener {
   send: Send;
   /** Called before each regular check. */
   beat: () => void;
@@ -52,7 +52,7 @@ export class Heartbeat {
   }
 
   /** `memoryKills` comes only with the answer to a check. */
-  answered(serial: number, memoryKills = 0): void {
+  answered(serial: number, memoryKills: number): void {
     if (serial === 0) this.missed = 0;
     if (serial === 0 && this.recentKills.push(memoryKills) > DYING_SECONDS / BEAT_SECONDS)
       this.accountedKills = Math.max(this.accountedKills, this.recentKills.shift() ?? 0);

@@ -3,10 +3,12 @@ import type { Environment } from '../../base/tool.ts';
 import { threadsFor } from '../../placement/pool.ts';
 import type { Shape } from '../../placement/shape.ts';
 import { forContainers } from '../environment.ts';
+import type { LaunchSpec } from '../launcher.ts';
+import { localGpuVariables } from '../local/gpus.ts';
 import { physicalGpus } from '../reports.ts';
 
 /** A task's GPUs: the variables that say so, and their names for its witness. */
-export type GpuChoice = { variables: Environment; physical?: string[] } | { fault: string };
+type GpuChoice = { variables: Environment; physical?: string[] } | { fault: string };
 
 /** A node as its worker sees it. It turns the plan's positions into the kernel's CPUs and the driver's GPUs. */
 export class NodeView {
@@ -16,6 +18,8 @@ export class NodeView {
   readonly hasBashEnv: boolean;
   readonly cpus: string;
   readonly onlineCpus: string;
+  /** The programs that tasks have started there. */
+  readonly proven = new Set<string>();
   /** The CPUs of each of the job's cores. Empty where it is not known which those are. */
   private readonly cores: number[][];
   private readonly devices: string[];
@@ -42,15 +46,27 @@ export class NodeView {
     return own.includes(undefined) ? this.cpus : own.join(',');
   }
 
-  gpusOf(ids: readonly string[]): GpuChoice {
-    const positions = ids.map((id) => this.positionOf(id));
-    const own = narrowedGpuVariables(positions, (name) => this.fact(name));
-    if ('fault' in own) return own;
-    const { variables, visible } = own;
+  /** Narrows each variable that lists GPUs to the step's own. */
+  gpusOf(spec: LaunchSpec): GpuChoice {
+    const isLocal = spec.allocation.kind === 'local';
+    const ofLocal = isLocal ? localGpuVariables(spec) : {};
+    const positions = (spec.placement.shares[0]?.gpus ?? []).map((id) => this.positionOf(id));
+    const narrowed = (all: string[]) => positions.map((position) => all[position]).join(',');
+    const own: Record<string, string> = {};
+    for (const name of GPU_VARIABLES) {
+      const all = gpuEntries(isLocal ? ofLocal[name] : this.fact(name));
+      if (all.length === 0) continue;
+      const missing = positions.find((position) => all[position] === undefined);
+      if (missing !== undefined)
+        return { fault: `its worker has no GPU ${missing} in ${name}=${all.join(',')}` };
+      own[name] = narrowed(all);
+    }
+    const [visible = positions.join(',')] = Object.values(own);
+    if (Object.keys(own).length === 0) own.CUDA_VISIBLE_DEVICES = visible;
+    const variables = { ...ofLocal, ...(positions.length === 1 ? forContainers(own) : own) };
     const ofStep = gpuEntries(this.fact('SLURM_STEP_GPUS'));
-    if (ofStep.length > 0)
-      variables.SLURM_STEP_GPUS = positions.map((position) => ofStep[position]).join(',');
-    return { variables, physical: physicalGpus(visible, this.devices, false) };
+    if (!isLocal && ofStep.length > 0) variables.SLURM_STEP_GPUS = narrowed(ofStep);
+    return { variables, physical: physicalGpus(visible, isLocal ? [] : this.devices, isLocal) };
   }
 
   private fact(name: string): string | undefined {
@@ -62,23 +78,4 @@ export class NodeView {
     const device = this.node.gpus[position]?.device;
     return device === undefined ? position : this.devices.indexOf(String(device));
   }
-}
-
-/** Narrows each variable that lists GPUs to those at `positions`. `visible` is the list that a program goes by. */
-export function narrowedGpuVariables(
-  positions: readonly number[],
-  listOf: (name: string) => string | undefined,
-): { variables: Record<string, string>; visible: string } | { fault: string } {
-  const variables: Record<string, string> = {};
-  for (const name of GPU_VARIABLES) {
-    const all = gpuEntries(listOf(name));
-    if (all.length === 0) continue;
-    const missing = positions.find((position) => all[position] === undefined);
-    if (missing !== undefined)
-      return { fault: `its worker has no GPU ${missing} in ${name}=${all.join(',')}` };
-    variables[name] = positions.map((position) => all[position]).join(',');
-  }
-  const [visible = positions.join(',')] = Object.values(variables);
-  if (Object.keys(variables).length === 0) variables.CUDA_VISIBLE_DEVICES = visible;
-  return { variables: positions.length === 1 ? forContainers(variables) : variables, visible };
 }

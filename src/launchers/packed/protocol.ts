@@ -23,13 +23,13 @@
 //
 // A task's own stream has frames too, which end in a NUL: `flush` means nothing to costep, and `end` answers `end`.
 
-export type Stream = 1 | 2;
+import { isPlainWord } from '../../base/shell.ts';
 
 export type Verb = 'open' | 'pin' | 'run' | 'more' | 'end' | 'signal' | 'sweep' | 'sync' | 'check' | 'leave';
 
 export type Send = (verb: Verb, text?: string, lane?: number) => void;
 
-export interface FrameListener {
+interface FrameListener {
   frame: (words: string[]) => void;
   /** All that is no frame, byte for byte. */
   bytes: (bytes: Buffer) => void;
@@ -102,7 +102,7 @@ export class FrameReader {
 
 /** One word of bash in printable ASCII, which means the same bytes in every locale. */
 export function asciiWord(text: string): string {
-  if (/^[\w.,:+@%/=-]+$/.test(text)) return text;
+  if (isPlainWord(text)) return text;
   if (/^[ -&(-~]*$/.test(text)) return `'${text}'`;
   const escaped = Buffer.from(text)
     .toString('latin1')
@@ -124,7 +124,7 @@ const ESCAPES: Record<string, string> = {
 };
 
 /** The bytes that bash's `printf %q` wrote as these words of a frame. */
-export function unquoted(words: readonly string[]): Buffer {
+export function quotedBytes(words: readonly string[]): Buffer {
   const text = words.join(' ');
   if (text === "''") return NOTHING;
   const plain = text.startsWith("$'")
@@ -138,6 +138,6 @@ export function unquoted(words: readonly string[]): Buffer {
 }
 
 /** bash writes times with the locale's decimal mark. */
-export function secondsOf(clock = ''): number {
+export function clockSeconds(clock = ''): number {
   return Number(clock.replace(',', '.'));
 }

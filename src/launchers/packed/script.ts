@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
 import { BASH } from '../../base/shell.ts';
 import { piece } from '../../shell/scripts.ts';
@@ -24,9 +25,10 @@ export const FOR_TASKS_ONLY =
 
 /**
  * Starts a worker, which reads its script from its input. With `-p` bash takes neither BASH_ENV nor exported functions,
- * and still hands them on. Every process of the worker inherits `id`, by which it finds and kills them all.
+ * and still hands them on. Every process of the worker inherits COSTEP_WORKER, by which it finds and kills them all.
  */
-export function workerWords(id: string): string[] {
+export function workerWords(): string[] {
+  const id = randomBytes(6).toString('hex');
   return ['/usr/bin/env', `COSTEP_WORKER=${id}`, BASH, '--norc', '-p', '-c', BOOTSTRAP, 'costep-worker'];
 }
 

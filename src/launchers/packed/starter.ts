@@ -4,12 +4,9 @@ import { usesGpus } from '../../placement/shape.ts';
 import { inspect } from '../../probe/inspect.ts';
 import type { Cost } from '../../process/headroom.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
-import { heldGpuWarner } from '../local/gpus.ts';
-import { LOCAL_SITE } from './local-site.ts';
-import type { WorkerSite } from './site.ts';
-import { SLURM_SITE } from './slurm-site.ts';
 import { Task } from './task.ts';
 import { Worker } from './worker.ts';
+import { workerFlags } from './worker-command.ts';
 
 /** Twice is no longer chance, so the third attempt runs where it can take no other step down. */
 const INTERRUPTIONS_BEFORE_ALONE = 2;
@@ -20,22 +17,17 @@ const IDLE_SECONDS = { first: 5, longest: 300 };
 
 /** Runs packed steps, each in the worker of its node. A worker starts with the first step that needs it. */
 export class PackedStarter implements Starter {
-  private readonly current = new Map<string, { worker: Worker; idleSeconds: number }>();
+  private readonly current = new Map<string, Worker>();
   private readonly all = new Set<Worker>();
-  private readonly site: WorkerSite;
-  private readonly warnOfHeldGpu: (spec: RunSpec) => void;
 
   constructor(private readonly context: RunContext) {
-    this.site = context.allocation.kind === 'local' ? LOCAL_SITE : SLURM_SITE;
-    this.warnOfHeldGpu = heldGpuWarner(context);
     limitHeapGrowth();
   }
 
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
-    this.warnOfHeldGpu(spec);
     const worker = this.workerFor(spec);
     // A worker's one task is never held back, since nothing else might end to make room for it.
-    const giveBack = worker.isBusy ? this.context.headroom.reserve(this.costOf(spec)) : undefined;
+    const giveBack = worker.tasks.size > 0 ? this.context.headroom.reserve(this.costOf(spec)) : undefined;
     let task: Task;
     try {
       task = new Task(spec, this.context, worker, (event) => {
@@ -48,7 +40,7 @@ export class PackedStarter implements Starter {
     }
     worker.add(task);
     return {
-      processes: worker.process.identity,
+      processes: worker.identities,
       isWitnessed: spec.watched.witness,
       command: spec.step.command,
       signal: (signal) => task.signal(signal),
@@ -60,7 +52,7 @@ export class PackedStarter implements Starter {
           claim: spec.watched.claim,
           placement: spec.placement,
           ranks: task.witness ? [task.witness] : [],
-          countsWrites: task.opensOwnFiles,
+          countsWrites: task.output.ranksFiles.length > 0,
         }),
     };
   }
@@ -71,30 +63,29 @@ export class PackedStarter implements Starter {
   }
 
   /** On costep's machine: its output files, and without Slurm its pipes, its lane and a few processes of its own. */
-  private costOf({ step: { options } }: RunSpec): Cost {
+  private costOf({ step: { options }, allocation }: RunSpec): Cost {
     const files = Number(Boolean(options.output)) + Number(Boolean(options.error));
-    return this.site.isSlurm ? { files, processes: 0 } : { files: files + 4, processes: 4 };
+    return allocation.kind === 'local' ? { files: files + 4, processes: 4 } : { files, processes: 0 };
   }
 
   private workerFor(spec: RunSpec): Worker {
-    const key = this.site.workerKey(spec);
+    const key = workerFlags(spec).join(' ');
     const last = this.current.get(key);
     const { sharesAll } = spec.allocation.release;
     if (spec.watched.interruptions >= INTERRUPTIONS_BEFORE_ALONE) {
       // Before 22.05 only one worker at a time can have the node's GPUs.
-      if (!sharesAll && usesGpus(spec.step.shape)) last?.worker.retire();
+      if (!sharesAll && usesGpus(spec.step.shape)) last?.retire();
       return this.open(spec, 0, true);
     }
-    if (last?.worker.takesTasks) return last.worker;
+    if (last?.takesTasks) return last;
     const patience = last ? Math.min(IDLE_SECONDS.longest, last.idleSeconds * 2) : IDLE_SECONDS.first;
-    const idleSeconds = sharesAll ? patience : IDLE_SECONDS_WHEN_HOLDING;
-    const worker = this.open(spec, idleSeconds, false);
-    this.current.set(key, { worker, idleSeconds });
+    const worker = this.open(spec, sharesAll ? patience : IDLE_SECONDS_WHEN_HOLDING, false);
+    this.current.set(key, worker);
     return worker;
   }
 
   private open(spec: RunSpec, idleSeconds: number, isAlone: boolean): Worker {
-    const worker = new Worker(spec, this.context, { site: this.site, idleSeconds, isAlone });
+    const worker = new Worker(spec, this.context, idleSeconds, isAlone);
     this.all.add(worker);
     void worker.gone.then(() => this.all.delete(worker));
     return worker;

@@ -1,21 +1,20 @@
 import { closeSync } from 'node:fs';
 import { drainOf } from '../../process/child.ts';
-import type { Writer } from '../../process/line-writer.ts';
+import type { Writer } from '../../process/lines.ts';
 import { takePipe } from '../../process/pipes.ts';
+import type { Stream } from '../../process/tail.ts';
 import type { StepOutput } from '../step-output.ts';
-import type { TaskOutput } from './task-stream.ts';
 
-export interface PipeListener {
+interface PipeListener {
   /** Something that the task left running has kept the pipe open. */
   lingered: () => void;
   completed: () => void;
 }
 
-/** One output stream of a task on costep's own machine: a pipe of costep's, as a rank of the local launcher has. */
-export class TaskPipe implements TaskOutput {
-  readonly isSpent = true;
+/** One output stream of a task on costep's own machine: a pipe of costep's, as a rank of the local launcher has. Its methods are those of `TaskStream`. */
+export class TaskPipe {
   /** By which the task opens it. */
-  readonly path: string;
+  readonly redirection: string;
   isComplete = false;
   private readonly pipe = takePipe();
   private readonly drained = drainOf(this.pipe.reader);
@@ -23,12 +22,12 @@ export class TaskPipe implements TaskOutput {
   private isWritable = true;
 
   constructor(
-    name: 'out' | 'err',
+    name: Stream,
     output: StepOutput,
     private readonly listener: PipeListener,
   ) {
     const { reader, writeEnd } = this.pipe;
-    this.path = `/proc/${process.pid}/fd/${writeEnd}`;
+    this.redirection = ` ${name === 'out' ? '' : 2}>/proc/${process.pid}/fd/${writeEnd}`;
     reader.on('data', (bytes: Buffer) => {
       this.writer ??= output.writer(name, reader);
       this.writer.write(bytes);

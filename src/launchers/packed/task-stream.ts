@@ -1,5 +1,6 @@
-import type { Writer } from '../../process/line-writer.ts';
+import type { Writer } from '../../process/lines.ts';
 import type { Source } from '../../process/sinks.ts';
+import type { Stream } from '../../process/tail.ts';
 import type { StepOutput } from '../step-output.ts';
 import { FrameReader, type Framing } from './protocol.ts';
 
@@ -10,23 +11,9 @@ const TRICKLE_MS = 25;
 /** A process that outlived even its sweep keeps the pipe open, and is waited for no longer than this. */
 const END_MARK_MS = 1200;
 
-/** What a task needs of each of its two output streams. */
-export interface TaskOutput {
-  /** All that the task wrote has arrived. */
-  readonly isComplete: boolean;
-  /** Nothing of it can reach the lane's next task. */
-  readonly isSpent: boolean;
-  /** The task has exited, so the rest is to be read. */
-  drain(): void;
-  /** The task is being killed, so a slow reader is not waited for. */
-  drop(): void;
-  /** No more is to come. */
-  complete(): void;
-}
-
-export interface StreamListener {
-  askForMore: () => void;
-  askForEndMark: () => void;
+interface StreamListener {
+  /** Gives the task's lane an order for this stream. */
+  send: (verb: 'more' | 'end') => void;
   completed: () => void;
 }
 
@@ -34,7 +21,8 @@ export interface StreamListener {
  * One output stream of a task on a node. The worker's own pipes are never paused, since they carry every task's
  * output and its reports. A slow reader holds a task up by keeping its relay waiting.
  */
-export class TaskStream implements Source, TaskOutput {
+export class TaskStream implements Source {
+  /** All that the task wrote has arrived. */
   isComplete = false;
   /** The lane has been told to write the end mark, which has yet to arrive. */
   private expectsEndMark = false;
@@ -48,7 +36,7 @@ export class TaskStream implements Source, TaskOutput {
   private bytesSinceWait = 0;
 
   constructor(
-    private readonly name: 'out' | 'err',
+    private readonly name: Stream,
     private readonly output: StepOutput,
     private readonly framing: Framing,
     private readonly listener: StreamListener,
@@ -90,12 +78,13 @@ export class TaskStream implements Source, TaskOutput {
     else this.release();
   }
 
+  /** The task has exited, so the rest is to be read. */
   drain(): void {
     this.release();
     if (this.isComplete) return;
     this.timer = setTimeout(() => {
       this.expectsEndMark = true;
-      this.listener.askForEndMark();
+      this.listener.send('end');
     }, END_MARK_MS);
   }
 
@@ -103,9 +92,10 @@ export class TaskStream implements Source, TaskOutput {
   private release(): void {
     if (!this.isRelayWaiting || this.isPaused()) return;
     this.isRelayWaiting = false;
-    this.listener.askForMore();
+    this.listener.send('more');
   }
 
+  /** The task is being killed, so a slow reader is not waited for. */
   drop(): void {
     this.isDropping = true;
     this.release();
@@ -116,6 +106,7 @@ export class TaskStream implements Source, TaskOutput {
     this.complete();
   }
 
+  /** No more is to come. */
   complete(): void {
     if (this.isComplete) return;
     clearTimeout(this.timer);

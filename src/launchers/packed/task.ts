@@ -2,32 +2,35 @@ import { EXIT } from '../../base/errors.ts';
 import { signalCode } from '../../base/signals.ts';
 import type { AttemptEvent, Ending, Signal, Witness } from '../../engine/ports.ts';
 import { usesGpus } from '../../placement/shape.ts';
-import { AttemptEnd } from '../attempt-end.ts';
+import type { Stream } from '../../process/tail.ts';
+import { endAttempt } from '../attempt-end.ts';
 import { blame, type ExitReason } from '../blame.ts';
-import type { RunContext, RunSpec } from '../launcher.ts';
-import { type Outputs, outputsOf, perRankOf, rankFactsOf } from '../outputs.ts';
+import type { LaunchedAttempt, RunContext, RunSpec } from '../launcher.ts';
+import { outputsOf } from '../outputs.ts';
 import { isUnderShell } from '../shell-line.ts';
 import { OUT_OF_MEMORY } from '../srun/message-reader.ts';
-import type { StepOutput } from '../step-output.ts';
+import { StepOutput } from '../step-output.ts';
 import type { Heartbeat } from './heartbeat.ts';
-import type { Lane } from './lanes.ts';
+import type { Lane } from './lane.ts';
 import type { NodeView } from './node-view.ts';
-import type { Framing, Stream } from './protocol.ts';
-import type { WorkerSite } from './site.ts';
-import type { SignalledTask } from './step-signals.ts';
 import { TaskPipe } from './task-pipe.ts';
 import type { TaskProcesses } from './task-processes.ts';
 import { taskScript } from './task-script.ts';
 import { TaskStream } from './task-stream.ts';
+import { taskVariables } from './task-variables.ts';
+import type { WorkerProcess } from './worker-process.ts';
 
 /** What a task needs of its worker. */
 export interface TaskHost {
-  readonly site: WorkerSite;
+  /**
+   * As in a Slurm step, a task's processes are all that carry its claim, it is pinned to its cores, and what it
+   * leaves running is killed. Otherwise a task is its process group, as a local step is.
+   */
+  readonly isSlurm: boolean;
+  readonly process: WorkerProcess;
   readonly heartbeat: Heartbeat;
   readonly processes: TaskProcesses;
-  readonly taskFraming: Framing;
-  /** The programs that its tasks have started. */
-  readonly proven: Set<string>;
+  takeLane(task: Task, cpus: string): Lane;
   /** Present once the worker is being ended, since no exit is a task's own from then on. */
   interruption(): ExitReason | undefined;
   /** The task has no further use for the worker. */
@@ -35,7 +38,7 @@ export interface TaskHost {
 }
 
 /** What its lane saw of a task's end. */
-export interface TaskExit {
+interface TaskExit {
   code: number;
   /** By the node's clock. */
   at: number;
@@ -55,14 +58,14 @@ const WORTH_A_SYNC_SECONDS = 0.25;
 const MEASURABLE_SECONDS = 0.5;
 
 /** One attempt at a packed step. */
-export class Task implements SignalledTask {
+export class Task implements LaunchedAttempt {
   readonly output: StepOutput;
-  readonly streams: Record<Stream, TaskStream | TaskPipe>;
+  /** Its standard output and error. */
+  readonly streams: (TaskStream | TaskPipe)[] = [];
+  stepId?: string;
   lane?: Lane;
   witness?: Witness;
   isKilled = false;
-  private readonly files: Outputs;
-  private readonly attemptEnd: AttemptEnd;
   private view?: NodeView;
   private gpus?: string[];
   private program?: string;
@@ -79,69 +82,50 @@ export class Task implements SignalledTask {
 
   /** Throws a system error when it can make no pipe. */
   constructor(
-    private readonly spec: RunSpec,
-    context: RunContext,
+    readonly spec: RunSpec,
+    readonly context: RunContext,
     private readonly host: TaskHost,
-    private readonly emit: (event: AttemptEvent) => void,
+    readonly emit: (event: AttemptEvent) => void,
   ) {
-    this.files = outputsOf(spec);
-    this.attemptEnd = new AttemptEnd(spec, this.files, context, emit);
-    this.output = this.attemptEnd.output;
-    const out = this.newStream(1);
+    this.output = new StepOutput(this, outputsOf(spec));
     try {
-      this.streams = { 1: out, 2: this.newStream(2) };
+      for (const name of ['out', 'err'] as const) this.streams.push(this.newStream(name));
     } catch (error) {
-      out.complete();
+      this.streams[0]?.complete();
       throw error;
     }
   }
 
-  get firstCore(): number {
-    return this.spec.placement.shares[0]?.cores[0] ?? -1;
-  }
-
-  get opensOwnFiles(): boolean {
-    return Boolean(this.files.out?.perRank || this.files.err?.perRank);
-  }
-
   /** Nothing of this task can reach the next one in its lane. */
   get isLaneClean(): boolean {
-    return this.streams[1].isSpent && this.streams[2].isSpent;
+    return this.streams.every((stream) => stream instanceof TaskPipe || stream.isSpent);
   }
 
-  start(takeLane: () => Lane, view: NodeView): void {
-    const { spec } = this;
+  start(view: NodeView): void {
+    const { spec, host, output } = this;
     const { step, placement } = spec;
-    const { site } = this.host;
-    const gpus = usesGpus(step.shape) ? site.taskGpus(spec, view) : { variables: {}, physical: [] };
+    const gpus = usesGpus(step.shape) ? view.gpusOf(spec) : { variables: {}, physical: [] };
     if ('fault' in gpus) {
       this.end({ code: EXIT.notExecutable, cause: { kind: 'not-executed', reason: gpus.fault } });
       return;
     }
-    const lane = takeLane();
-    [this.lane, this.view, this.gpus] = [lane, view, gpus.physical];
-    const stepId = site.isSlurm ? view.stepId : undefined;
-    this.attemptEnd.stepId = stepId;
-    this.output.prepare(placement);
-    this.output.open(stepId);
-    if (site.isSlurm) lane.pin(view.cpusOf(placement.shares[0]?.cores ?? [], step.shape));
-    const script = taskScript(spec, {
-      variables: site.taskVariables(spec),
-      gpus: gpus.variables,
-      pipes: Object.values(this.streams).flatMap((stream) => (stream instanceof TaskPipe ? stream.path : [])),
-      files: perRankOf(this.files),
-      facts: rankFactsOf(placement, 0, stepId),
-      hasBashEnv: view.hasBashEnv,
-      proven: this.host.proven,
-    });
-    this.program = script.program;
-    lane.send('run', script.text);
+    const cpus = host.isSlurm ? view.cpusOf(placement.shares[0]?.cores ?? [], step.shape) : view.cpus;
+    [this.lane, this.view, this.gpus] = [host.takeLane(this, cpus), view, gpus.physical];
+    if (host.isSlurm) this.stepId = view.stepId;
+    output.prepare();
+    output.open();
+    const piping = this.streams
+      .map((stream) => (stream instanceof TaskPipe ? stream.redirection : ''))
+      .join('');
+    const { text, program } = taskScript(spec, taskVariables(spec, gpus.variables), output, view);
+    this.program = program;
+    this.lane.send('run', (piping && `exec${piping}||exit;`) + text);
   }
 
   begin(pid: number, start: number): void {
     const { host = '', onlineCpus = '' } = this.view ?? {};
     this.witness = { rank: 0, host, pid, start, cpus: this.lane?.cpus ?? '', onlineCpus, gpus: this.gpus };
-    this.emit({ type: 'begun', stepId: this.attemptEnd.stepId, output: this.attemptEnd.outputPath() });
+    this.emit({ type: 'begun', stepId: this.stepId, output: this.output.path() });
     for (const signal of this.pendingSignals.splice(0)) this.signal(signal);
   }
 
@@ -153,18 +137,19 @@ export class Task implements SignalledTask {
   }
 
   exit({ code, at, cpuSeconds, killedLeftovers, memoryKillsBefore }: TaskExit): void {
-    const { heartbeat, processes, proven, site } = this.host;
+    const { heartbeat, processes, isSlurm } = this.host;
     const seconds = at - (this.witness?.start ?? at);
     [this.hasExited, this.killedLeftovers] = [true, killedLeftovers];
     if (this.witness) this.witness.end = at;
-    if (this.program && code !== EXIT.notFound && code !== EXIT.notExecutable) proven.add(this.program);
+    if (this.program && code !== EXIT.notFound && code !== EXIT.notExecutable)
+      this.view?.proven.add(this.program);
     if (seconds >= MEASURABLE_SECONDS) this.usage = { cpuSeconds };
-    if (site.isSlurm && (seconds > WORTH_A_SWEEP_SECONDS || usesGpus(this.spec.step.shape)))
+    if (isSlurm && (seconds > WORTH_A_SWEEP_SECONDS || usesGpus(this.spec.step.shape)))
       processes.markForSweep(this.spec.watched.claim);
     const drain = (wasForMemory = false) => this.drain(wasForMemory ? OUT_OF_MEMORY : exited(code));
     // The worker may be being killed with it, a process at a time.
     if (code > 128 && !this.wasSignalled) heartbeat.confirm(memoryKillsBefore, drain);
-    else if (site.isSlurm && seconds >= WORTH_A_SYNC_SECONDS) heartbeat.sync(() => drain());
+    else if (isSlurm && seconds >= WORTH_A_SYNC_SECONDS) heartbeat.sync(() => drain());
     else drain();
   }
 
@@ -188,8 +173,8 @@ export class Task implements SignalledTask {
 
   kill(): void {
     this.isKilled = true;
-    for (const stream of Object.values(this.streams)) stream.drop();
-    this.attemptEnd.stopWaiting();
+    for (const stream of this.streams) stream.drop();
+    this.output.stopWaiting();
     this.signal('SIGKILL');
   }
 
@@ -197,32 +182,27 @@ export class Task implements SignalledTask {
     if (this.hasEnded) return;
     this.hasEnded = true;
     clearTimeout(this.timer);
-    this.streams[1].complete();
-    this.streams[2].complete();
+    for (const stream of this.streams) stream.complete();
     this.host.release(this);
     const { witness, usage, killedLeftovers } = this;
     const ranks = witness && this.spec.watched.witness ? [witness] : undefined;
-    void this.attemptEnd.finish({ ...reason, ranks, usage, killedLeftovers });
+    void endAttempt(this.output, { ...reason, ranks, usage, killedLeftovers });
   }
 
-  private newStream(number: Stream): TaskStream | TaskPipe {
-    const name = number === 1 ? 'out' : 'err';
+  private newStream(name: Stream): TaskStream | TaskPipe {
+    const { host, output } = this;
     const completed = () => this.endIfDrained();
-    if (!this.host.site.isSlurm)
-      return new TaskPipe(name, this.output, { lingered: () => this.killLeftovers(), completed });
-    return new TaskStream(name, this.output, this.host.taskFraming, {
-      askForMore: () => this.lane?.send('more', String(number)),
-      askForEndMark: () => this.lane?.send('end', String(number)),
-      completed,
-    });
+    if (!host.isSlurm) return new TaskPipe(name, output, { lingered: () => this.killLeftovers(), completed });
+    const send = (verb: 'more' | 'end') => this.lane?.send(verb, name === 'out' ? '1' : '2');
+    return new TaskStream(name, output, host.process.taskFraming, { send, completed });
   }
 
   private allProcesses(pid: number): string {
-    return this.host.site.isSlurm ? `${this.hasExited ? '' : pid}:${this.spec.watched.claim}` : `-${pid}`;
+    return this.host.isSlurm ? `${this.hasExited ? '' : pid}:${this.spec.watched.claim}` : `-${pid}`;
   }
 
   private endIfDrained(): void {
-    if (this.result && this.streams[1].isComplete && this.streams[2].isComplete) this.end(this.result);
+    if (this.result && this.streams.every((stream) => stream.isComplete)) this.end(this.result);
   }
 
   private drain(result: ExitReason): void {
@@ -231,14 +211,14 @@ export class Task implements SignalledTask {
     this.emit({ type: 'exited' });
     this.endIfDrained();
     if (this.hasEnded) return;
-    for (const stream of Object.values(this.streams)) stream.drain();
-    if (this.host.site.isSlurm) this.timer = setTimeout(() => this.killLeftovers(), SWEEP_MS);
+    for (const stream of this.streams) stream.drain();
+    if (this.host.isSlurm) this.timer = setTimeout(() => this.killLeftovers(), SWEEP_MS);
   }
 
   /** Without Slurm, what was left in its process group has had only SIGTERM. */
   private killLeftovers(): void {
-    const { processes, site } = this.host;
-    if (site.isSlurm) {
+    const { processes, isSlurm } = this.host;
+    if (isSlurm) {
       processes.markForSweep(this.spec.watched.claim);
       processes.sweep();
     } else if (this.killedLeftovers) processes.signal('SIGKILL', `-${this.witness?.pid}`);

@@ -1,90 +1,64 @@
 import { randomBytes } from 'node:crypto';
-import { identify } from '../../base/processes.ts';
 import { signalCode } from '../../base/signals.ts';
 import { clipped, printable } from '../../base/words.ts';
-import { type Child, type Exit, startChild } from '../../process/child.ts';
+import type { Child } from '../../process/child.ts';
 import { Prefixer } from '../../process/lines.ts';
-import { removing } from '../../slurm/leaked-variables.ts';
 import { readSrunMessage } from '../../slurm/messages.ts';
 import type { ExitReason } from '../blame.ts';
-import { underUsersFileLimit } from '../file-limit.ts';
+import { Children, faultIn } from '../children.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
-import { ulimitCause } from '../ranks.ts';
-import { SrunMessageReader } from '../srun/message-reader.ts';
-import {
-  commandText,
-  type FrameListener,
-  FrameReader,
-  type Framing,
-  type Send,
-  taskFraming,
-  workerFraming,
-} from './protocol.ts';
-import { FOR_TASKS_ONLY, workerScript, workerWords } from './script.ts';
-import type { WorkerSite } from './site.ts';
+import { OUT_OF_MEMORY, SrunMessageReader } from '../srun/message-reader.ts';
+import { commandText, FrameReader, type Send, taskFraming, workerFraming } from './protocol.ts';
+import { workerScript } from './script.ts';
+import { workerCommand, workerEnvironment } from './worker-command.ts';
 
-export interface ProcessListener {
-  frame: FrameListener['frame'];
+interface ProcessListener {
+  frame: (words: string[]) => void;
   /** Bytes on standard output. Returns whether they were a task's. */
   bytes: (bytes: Buffer) => boolean;
   /** Slurm is ending the step, so no exit that follows is a task's own. */
   cancelled: () => void;
 }
 
-/** srun gets this long to end by itself, and as long again to clear its step away. */
-const PATIENCE_MS = 10_000;
+/** srun gets this long to end by itself. */
+const PATIENCE_SECONDS = 10;
 const MEMORY = /oom[-_]kill|out of memory|exceeded (job )?memory limit/i;
 
 /** A worker's srun, or without Slurm its bash: what goes in, what comes out, and what Slurm says of it. */
-export class WorkerProcess {
+export class WorkerProcess extends Children {
+  readonly host: string;
+  private readonly secret = randomBytes(8).toString('hex');
   /** Of the frames in its tasks' own streams. */
-  readonly taskFraming: Framing;
-  readonly identity: string[];
+  readonly taskFraming = taskFraming(this.secret);
   /** Settles when srun has ended and all that it wrote has been heard. */
-  readonly ended: Promise<ExitReason>;
-  /** Slurm has said that the step ran out of memory. */
-  isOutOfMemory = false;
-  /** The last thing said that was no frame and no known message, as by a worker that could not start. */
-  complaint?: string;
+  readonly ended: Promise<void>;
   private readonly child: Child;
   private readonly srunMessages = new SrunMessageReader(1);
-  private readonly timers: NodeJS.Timeout[] = [];
+  private exit?: ExitReason;
+  /** Slurm has said that the step ran out of memory. */
+  private isOutOfMemory = false;
+  /** The last thing said that was no frame and no known message, as by a worker that could not start. */
+  private complaint?: string;
   private unsent = '';
   private isClosed = false;
 
   /** Throws a system error when nothing could be started. */
   constructor(
     spec: RunSpec,
-    site: WorkerSite,
-    private readonly context: RunContext,
+    context: RunContext,
     private readonly listener: ProcessListener,
   ) {
-    const { reaper, headroom, runId } = context;
-    const [secret, id] = [randomBytes(8).toString('hex'), randomBytes(6).toString('hex')];
-    const command = [...underUsersFileLimit(), ...site.launcherWords(spec, runId), ...workerWords(id)];
-    this.taskFraming = taskFraming(secret);
-    const giveBack = headroom.reserve({ files: 3, processes: 8 });
-    try {
-      reaper.start();
-      this.child = startChild(command, {
-        env: { ...site.workerEnvironment(spec), ...removing(spec.env, FOR_TASKS_ONLY) },
-        stdio: ['pipe', 'fifo', 'fifo'],
-      });
-    } catch (error) {
-      giveBack();
-      throw error;
-    }
-    const { child } = this;
-    reaper.guard([child]);
-    this.identity = child.pid ? [identify(child.pid)] : [];
-    child.stdin?.on('error', () => {}).write(workerScript(secret, site.isSlurm));
-    this.listen(workerFraming(secret), spec.placement.hosts[0] ?? '');
-    this.ended = Promise.all([child.exited, child.drained]).then(([exit]) => {
+    super(context);
+    this.host = spec.placement.hosts[0] ?? '';
+    const [command, env] = [workerCommand(spec, context.runId), workerEnvironment(spec)];
+    this.spawn([command], { env, stdio: ['pipe', 'fifo', 'fifo'] }, { files: 3, processes: 8 });
+    this.child = this.children[0] as Child;
+    this.child.stdin?.write(workerScript(this.secret, spec.allocation.kind !== 'local'));
+    this.listen();
+    this.ended = Promise.all([this.child.exited, this.child.drained]).then(([exit]) => {
       this.isClosed = true;
-      for (const timer of this.timers) clearTimeout(timer);
-      reaper.release([child]);
-      giveBack();
-      return this.reasonFor(exit);
+      this.exit = faultIn([exit]) ?? this.srunMessages.verdict(exit.code || 1);
+      this.release();
     });
   }
 
@@ -101,17 +75,28 @@ export class WorkerProcess {
     this.flush();
     this.isClosed = true;
     this.child.stdin?.end();
-    this.timers.push(setTimeout(() => this.kill(), PATIENCE_MS));
+    this.later(PATIENCE_SECONDS, () => this.terminate());
   }
 
-  /** For a step that is being ended, and whose srun has yet to say how. */
-  reasonSoFar(): ExitReason {
-    return this.srunMessages.verdict(signalCode('SIGTERM'));
-  }
-
-  kill(): void {
-    this.child.signal('SIGTERM');
-    this.timers.push(setTimeout(() => this.child.signal('SIGKILL'), PATIENCE_MS).unref());
+  /** How its tasks end, now that it has ended or is being ended. */
+  failure(wasReady: boolean, isAlone: boolean): ExitReason {
+    const { host, exit = this.srunMessages.verdict(signalCode('SIGTERM')) } = this;
+    const { code, cause } = exit;
+    const failed = (kind: 'interrupted' | 'not-executed', reason: string): ExitReason => ({
+      code,
+      cause: { kind, reason },
+      suspectsNode: true,
+    });
+    if (cause.kind === 'node-failure') return failed('interrupted', cause.reason);
+    if (cause.kind !== 'exited' && cause.kind !== 'scancel') return exit;
+    if (!wasReady && cause.kind === 'exited' && cause.signal === undefined) {
+      const why = this.complaint ?? `it exited with code ${code}`;
+      return failed('not-executed', `its worker on ${host} did not start: ${why}`);
+    }
+    if (isAlone && this.isOutOfMemory) return OUT_OF_MEMORY;
+    const ended = cause.kind === 'scancel' ? 'was cancelled' : 'was killed';
+    const what = `its worker on ${host} ${this.isOutOfMemory ? 'ran out of memory' : ended}`;
+    return failed('interrupted', isAlone ? `${what}, though nothing else ran in it` : what);
   }
 
   private flush(): void {
@@ -119,37 +104,32 @@ export class WorkerProcess {
     this.unsent = '';
   }
 
-  private listen(framing: Framing, host: string): void {
+  private listen(): void {
     const [, out, err] = this.child.streams;
     const { frame, bytes } = this.listener;
-    const [outRemarks, errRemarks] = [this.remarks(host), this.remarks(host)];
+    const [framing, outRemarks] = [workerFraming(this.secret), this.remarks()];
     const ofOut = new FrameReader(framing, { frame, bytes: (some) => bytes(some) || outRemarks(some) });
-    const ofErr = new FrameReader(framing, { frame, bytes: errRemarks });
+    const ofErr = new FrameReader(framing, { frame, bytes: this.remarks() });
     out?.on('data', (chunk: Buffer) => ofOut.write(chunk));
     err?.on('data', (chunk: Buffer) => ofErr.write(chunk));
   }
 
   /** Hears what srun, slurmstepd or a prolog writes between the frames. */
-  private remarks(host: string): (bytes: Buffer) => void {
+  private remarks(): (bytes: Buffer) => void {
     const lines = new Prefixer('');
     return (bytes) => {
-      for (const line of lines.push(bytes).split('\n').slice(0, -1)) {
-        if (this.isNews(line)) this.context.sinks.err.write(`[worker on ${host}] ${line}\n`);
-      }
+      for (const line of lines.push(bytes).split('\n').slice(0, -1)) this.hearRemark(line);
     };
   }
 
-  private isNews(line: string): boolean {
+  private hearRemark(line: string): void {
     const message = readSrunMessage(line);
     this.srunMessages.hear(message);
     if (message.type === 'cancelled' || message.type === 'aborted') this.listener.cancelled();
     if (MEMORY.test(line)) this.isOutOfMemory = true;
-    else if (message.type === 'other') this.complaint = clipped(printable(line), 200);
-    return message.type === 'other' && !MEMORY.test(line);
-  }
-
-  private reasonFor({ code, fault }: Exit): ExitReason {
-    if (!fault) return this.srunMessages.verdict(code || 1);
-    return { code, cause: ulimitCause(fault.code) ?? { kind: 'not-executed', reason: fault.reason } };
+    else if (message.type === 'other') {
+      this.complaint = clipped(printable(line), 200);
+      this.context.sinks.err.write(`[worker on ${this.host}] ${line}\n`);
+    }
   }
 }

@@ -4,64 +4,56 @@ import { duration } from '../../base/words.ts';
 import type { Signal } from '../../engine/ports.ts';
 import type { ExitReason } from '../blame.ts';
 import type { RunContext, RunSpec } from '../launcher.ts';
-import { failureOfWorker } from './failure.ts';
-import { Heartbeat } from './heartbeat.ts';
-import { Lanes } from './lanes.ts';
+import { Heartbeat, SETTLE_MS } from './heartbeat.ts';
+import { Lane } from './lane.ts';
 import { NodeView } from './node-view.ts';
-import { type Framing, type Stream, secondsOf, unquoted } from './protocol.ts';
-import type { WorkerSite } from './site.ts';
-import { StepSignals } from './step-signals.ts';
+import { clockSeconds, quotedBytes } from './protocol.ts';
 import type { Task, TaskHost } from './task.ts';
 import { TaskProcesses } from './task-processes.ts';
 import type { TaskStream } from './task-stream.ts';
 import { WorkerProcess } from './worker-process.ts';
 
-export interface WorkerOptions {
-  site: WorkerSite;
-  /** How long it stays with nothing to run. */
-  idleSeconds: number;
-  /** It runs one task only, to find out whether that task is what kills workers. */
-  isAlone: boolean;
-}
-
 /** A worker that has not answered for this long cannot be left to kill a task. */
 const UNRESPONSIVE_SECONDS = 10;
 const NUL = Buffer.of(0);
-const TASK_FRAMES = new Set(['up', 'exit', 'pinned']);
-const STREAM_FRAMES = new Set(['text', 'piece', 'waits', 'closed']);
 
 /** One long-lived shell on a node, and the tasks that run in it. */
 export class Worker implements TaskHost {
-  readonly site: WorkerSite;
+  readonly isSlurm: boolean;
   readonly process: WorkerProcess;
+  readonly identities: string[];
   readonly heartbeat: Heartbeat;
   readonly processes: TaskProcesses;
-  readonly taskFraming: Framing;
   /** Settles when its process has ended, and with it all its tasks. */
   readonly gone: Promise<void>;
-  readonly proven = new Set<string>();
+  readonly tasks = new Set<Task>();
   takesTasks = true;
-  private readonly host: string;
-  private readonly stepSignals: StepSignals;
-  private readonly tasks = new Set<Task>();
   /** By lane. A task stays until both its streams are closed, which may be after its end. */
   private readonly inLane: (Task | undefined)[] = [];
+  private readonly idleLanes: Lane[] = [];
   private readonly facts = new Map<string, string[]>();
-  private ready?: { view: NodeView; lanes: Lanes; clockOffset: number };
+  /** Present once the worker is ready. */
+  private view?: NodeView;
+  private clockOffset = 0;
   /** Present between a `piece` and its `sent`. */
   private piece?: { stream?: TaskStream };
+  /** How often each signal has reached all its processes, less the times that this was taken into account. */
+  private readonly signalsToAll = new Map<Signal, number>();
   private idleTimer?: NodeJS.Timeout;
   private isDying = false;
 
-  /** Throws a system error when nothing could be started. */
+  /**
+   * It stays for `idleSeconds` with nothing to run. With `isAlone` it runs one task only, to find out whether that task
+   * is what kills workers. Throws a system error when nothing could be started.
+   */
   constructor(
     spec: RunSpec,
     private readonly context: RunContext,
-    private readonly options: WorkerOptions,
+    readonly idleSeconds: number,
+    private readonly isAlone: boolean,
   ) {
-    this.site = options.site;
-    this.host = spec.placement.hosts[0] ?? '';
-    this.process = new WorkerProcess(spec, this.site, context, {
+    this.isSlurm = spec.allocation.kind !== 'local';
+    this.process = new WorkerProcess(spec, context, {
       frame: (words) => this.hear(words),
       bytes: (bytes) => {
         this.piece?.stream?.write(bytes);
@@ -69,33 +61,38 @@ export class Worker implements TaskHost {
       },
       cancelled: () => this.die(),
     });
-    const { send, taskFraming, ended } = this.process;
-    this.taskFraming = taskFraming;
+    const { send, ended, identities } = this.process;
+    this.identities = identities;
     this.heartbeat = new Heartbeat({
       send,
       beat: () => this.beat(),
       silent: (seconds) => this.sayIsSilent(seconds),
     });
     this.processes = new TaskProcesses(send, context.say);
-    this.stepSignals = new StepSignals(this.heartbeat);
-    this.gone = ended.then((reason) => {
+    this.gone = ended.then(() => {
       this.takesTasks = false;
       this.heartbeat.stop();
       this.processes.saySwept();
       clearTimeout(this.idleTimer);
-      for (const task of [...this.tasks]) task.end(this.failure(reason));
+      for (const task of [...this.tasks]) task.end(this.failure());
     });
-  }
-
-  get isBusy(): boolean {
-    return this.tasks.size > 0;
   }
 
   add(task: Task): void {
     clearTimeout(this.idleTimer);
     this.tasks.add(task);
-    if (this.options.isAlone) this.takesTasks = false;
-    if (this.ready) this.dispatch(task, this.ready);
+    if (this.isAlone) this.takesTasks = false;
+    if (this.view) task.start(this.view);
+  }
+
+  /** There are only as many lanes as there have been tasks at once. Pinning costs a process, so one on `cpus` is preferred. */
+  takeLane(task: Task, cpus: string): Lane {
+    const at = this.idleLanes.findLastIndex(({ pinnedTo }) => pinnedTo === cpus);
+    const [idle] = this.idleLanes.splice(Math.max(0, at), 1);
+    const lane = idle ?? new Lane(this.inLane.length, this.view?.cpus ?? '', this.process.send);
+    this.inLane[lane.number] = task;
+    lane.pin(cpus);
+    return lane;
   }
 
   /** It takes no more tasks, and leaves once it has none. */
@@ -104,14 +101,14 @@ export class Worker implements TaskHost {
     if (this.tasks.size > 0) return;
     clearTimeout(this.idleTimer);
     this.heartbeat.stop();
-    if (this.site.isSlurm && !this.isDying) this.process.send('sweep', 'all');
+    if (this.isSlurm && !this.isDying) this.process.send('sweep', 'all');
     // An srun may still be waiting for its step, and reads no input until then.
-    if (this.ready || !this.site.isSlurm) this.process.close();
-    else this.process.kill();
+    if (this.view || !this.isSlurm) this.process.close();
+    else this.process.terminate();
   }
 
   interruption(): ExitReason | undefined {
-    return this.isDying ? this.failure(this.process.reasonSoFar()) : undefined;
+    return this.isDying ? this.failure() : undefined;
   }
 
   release(task: Task): void {
@@ -119,73 +116,45 @@ export class Worker implements TaskHost {
     this.freeLaneOf(task);
     if (this.tasks.size > 0) return;
     if (!this.takesTasks) this.retire();
-    else this.idleTimer = setTimeout(() => this.retire(), this.options.idleSeconds * 1000);
+    else this.idleTimer = setTimeout(() => this.retire(), this.idleSeconds * 1000);
   }
 
-  private failure(reason: ExitReason): ExitReason {
-    const { isOutOfMemory, complaint } = this.process;
-    const { host, options, ready } = this;
-    return failureOfWorker(reason, {
-      host,
-      wasReady: Boolean(ready),
-      isAlone: options.isAlone,
-      isOutOfMemory,
-      complaint,
-    });
-  }
-
-  private dispatch(task: Task, { view, lanes }: { view: NodeView; lanes: Lanes }): void {
-    task.start(() => {
-      const lane = lanes.take(task.firstCore);
-      this.inLane[lane.number] = task;
-      return lane;
-    }, view);
+  private failure(): ExitReason {
+    return this.process.failure(this.view !== undefined, this.isAlone);
   }
 
   private freeLaneOf(task: Task): void {
     const { lane } = task;
     if (!lane || this.inLane[lane.number] !== task || this.tasks.has(task) || !task.isLaneClean) return;
     this.inLane[lane.number] = undefined;
-    this.ready?.lanes.give(lane, task.firstCore);
+    this.idleLanes.push(lane);
   }
 
-  private hear([type = '', first = '', ...rest]: string[]): void {
-    if (TASK_FRAMES.has(type)) this.hearOfTask(type, this.inLane[Number(first)], rest);
-    else if (STREAM_FRAMES.has(type)) this.hearOfStream(type, this.inLane[Number(first)], rest);
-    else this.hearOfWorker(type, first, rest);
-  }
-
-  private hearOfTask(
-    type: string,
-    task: Task | undefined,
-    [value = '', clock, ticks, left, kills]: string[],
-  ): void {
-    if (!task?.lane) return;
-    const at = secondsOf(clock) + (this.ready?.clockOffset ?? 0);
-    if (type === 'pinned') task.lane.cpus = value;
-    else if (type === 'up') task.begin(Number(value), at);
-    else {
-      const cpuSeconds = task.lane.takeCpuSeconds(Number(ticks));
-      const memoryKillsBefore = kills ? Number(kills) : undefined;
-      task.exit({ code: Number(value), at, cpuSeconds, killedLeftovers: left === '1', memoryKillsBefore });
-    }
-  }
-
-  private hearOfStream(type: string, task: Task | undefined, [number, ...words]: string[]): void {
-    const stream = task?.streams[Number(number) as Stream] as TaskStream | undefined;
-    if (type === 'piece') this.piece = { stream };
-    if (!task || !stream) return;
-    const hasNul = type === 'piece' && words.shift() === '1';
-    stream.write(unquoted(words));
-    if (hasNul) stream.write(NUL);
-    if (type === 'waits') stream.relayWaits();
-    if (type !== 'closed') return;
-    stream.close();
-    this.freeLaneOf(task);
-  }
-
-  private hearOfWorker(type: string, first: string, rest: string[]): void {
+  private hear([type, first = '', ...rest]: string[]): void {
+    const task = this.inLane[Number(first)];
+    const [value = '', clock, ticks, leftovers, kills] = rest;
     switch (type) {
+      case 'up':
+        task?.begin(Number(value), clockSeconds(clock) + this.clockOffset);
+        break;
+      case 'exit':
+        task?.exit({
+          code: Number(value),
+          at: clockSeconds(clock) + this.clockOffset,
+          cpuSeconds: task.lane?.takeCpuSeconds(Number(ticks)) ?? 0,
+          killedLeftovers: leftovers === '1',
+          memoryKillsBefore: kills ? Number(kills) : undefined,
+        });
+        break;
+      case 'pinned':
+        if (task?.lane) task.lane.cpus = value;
+        break;
+      case 'text':
+      case 'piece':
+      case 'waits':
+      case 'closed':
+        this.hearOfStream(type, task, rest);
+        break;
       case 'sent':
         this.piece = undefined;
         break;
@@ -193,56 +162,83 @@ export class Worker implements TaskHost {
         addTo(this.facts, first, rest.join(' '));
         break;
       case 'ready':
-        this.begin(secondsOf(first) - secondsOf(rest[0]));
+        this.begin(clockSeconds(first) - clockSeconds(value));
         break;
       case 'synced':
       case 'alive':
-        this.heartbeat.answered(Number(first), Number(rest[0] ?? 0));
+        this.heartbeat.answered(Number(first), Number(value));
         break;
       case 'signalled':
-        // A program that exits 0 on this signal has not finished its work.
-        if (first === 'TERM') this.die();
-        this.stepSignals.hear(`SIG${first}` as Signal, rest[0] as 'first' | 'all', [...this.tasks]);
+        this.hearSignal(`SIG${first}` as Signal, value === 'all');
         break;
       case 'left':
-        this.processes.noteSwept(unquoted([first, ...rest]).toString());
+        this.processes.noteSwept(quotedBytes([first, ...rest]).toString());
         break;
       case 'lost':
         this.die();
     }
   }
 
-  private begin(clockOffset: number): void {
-    const view = new NodeView(this.context.nodeSet.node(this.host) as Node, this.facts);
-    // Where the clock is the time of day already, the difference is only that of the two readings.
-    const ready = {
-      view,
-      lanes: new Lanes(view.cpus, this.process.send),
-      clockOffset: clockOffset > 60 ? clockOffset : 0,
+  private hearOfStream(type: string, task: Task | undefined, [descriptor, ...words]: string[]): void {
+    const stream = task?.streams[Number(descriptor) - 1] as TaskStream | undefined;
+    if (type === 'piece') this.piece = { stream };
+    if (!task || !stream) return;
+    const hasNul = type === 'piece' && words.shift() === '1';
+    stream.write(quotedBytes(words));
+    if (hasNul) stream.write(NUL);
+    if (type === 'waits') stream.relayWaits();
+    if (type !== 'closed') return;
+    stream.close();
+    this.freeLaneOf(task);
+  }
+
+  /**
+   * Slurm has signalled the step, as for `#SBATCH --signal` with no `B:`. Under proctrack/cgroup only the worker's first
+   * process gets the signal, so it is forwarded. Elsewhere it reaches all, and the tasks have had it already.
+   */
+  private hearSignal(signal: Signal, hasReachedAll: boolean): void {
+    // A program that exits 0 on this signal has not finished its work.
+    if (signal === 'SIGTERM') this.die();
+    const { signalsToAll } = this;
+    const tasks = [...this.tasks];
+    const forward = () => {
+      const times = signalsToAll.get(signal) ?? 0;
+      if (times > 0) signalsToAll.set(signal, times - 1);
+      else for (const task of tasks) task.forwardOutsideSignal(signal);
     };
-    this.ready = ready;
-    for (const task of [...this.tasks]) this.dispatch(task, ready);
+    for (const task of tasks) task.noteOutsideSignal(signal);
+    if (hasReachedAll) signalsToAll.set(signal, (signalsToAll.get(signal) ?? 0) + 1);
+    else setTimeout(() => this.heartbeat.sync(forward), SETTLE_MS);
+  }
+
+  private begin(clockOffset: number): void {
+    this.view = new NodeView(this.context.nodeSet.node(this.process.host) as Node, this.facts);
+    // Where the clock is the time of day already, the difference is only that of the two readings.
+    if (clockOffset > 60) this.clockOffset = clockOffset;
+    for (const task of [...this.tasks]) task.start(this.view);
   }
 
   /** The tasks have been signalled, by Slurm or by a worker that has lost a lane. */
   private die(): void {
     this.isDying = true;
     this.takesTasks = false;
-    if (this.ready && this.tasks.size === 0) this.retire();
+    if (this.view) this.retire();
   }
 
   private beat(): void {
-    if (!this.ready) return;
+    if (!this.view) return;
     this.processes.sweep();
     for (const task of this.tasks) task.tellWitness();
     const isInTheWay =
       this.heartbeat.silentSeconds >= UNRESPONSIVE_SECONDS && [...this.tasks].some((task) => task.isKilled);
-    if (isInTheWay) this.process.kill();
+    if (isInTheWay) this.process.terminate();
   }
 
   private sayIsSilent(seconds: number): void {
-    if (!this.ready || this.isDying) return;
-    const outlook = this.site.isSlurm ? ' If Slurm finds the node dead, its steps run again elsewhere.' : '';
-    this.context.say(`the worker on ${this.host} has not answered for ${duration(seconds)}.${outlook}`);
+    if (!this.view || this.isDying) return;
+    const outlook = this.isSlurm ? ' If Slurm finds the node dead, its steps run again elsewhere.' : '';
+    this.context.say(
+      `the worker on ${this.process.host} has not answered for ${duration(seconds)}.${outlook}`,
+    );
   }
 }

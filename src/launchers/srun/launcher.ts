@@ -1,7 +1,6 @@
 import { Refusal } from '../../base/errors.ts';
 import type { Launcher } from '../launcher.ts';
 import { needsWrapperForGpus, srunLaunch, takesWrapper } from './command.ts';
-import { secondLevelNote } from './layout.ts';
 
 export const srun: Launcher = {
   names: ['srun'],
@@ -13,17 +12,5 @@ export const srun: Launcher = {
       );
   },
   describe: srunLaunch,
-  async open(context) {
-    const starter = (await import('./starter.ts')).srunStarter(context);
-    const said = new Set<string>();
-    return {
-      ...starter,
-      start(spec, emit) {
-        const note = secondLevelNote(spec);
-        if (note && !said.has(note)) context.say(`${spec.step.name}: ${note}`);
-        if (note) said.add(note);
-        return starter.start(spec, emit);
-      },
-    };
-  },
+  open: async (context) => (await import('./starter.ts')).srunStarter(context),
 };

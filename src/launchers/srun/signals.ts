@@ -13,8 +13,6 @@ import type { SrunMessageReader } from './message-reader.ts';
 export const SILENT_START_SECONDS = 1.5;
 /** A signal waits this long for the ranks that have yet to start, since it cannot be sent to them alone. */
 const STRAGGLER_SECONDS = 2;
-/** srun gets this long to clear its ranks away before it is killed itself. */
-const CLEARING_SECONDS = 10;
 
 /** The attempts of one run share these, so that stopping them all takes one call to Slurm. */
 export interface SignalTools {
@@ -55,8 +53,7 @@ export class StepSignals {
 
   readonly kill = (): void => {
     this.srunMessages.isEnding = true;
-    this.ranks.signalChildren('SIGTERM');
-    this.ranks.later(CLEARING_SECONDS, () => this.ranks.signalChildren('SIGKILL'));
+    this.ranks.terminate();
   };
 
   /** To be called whenever a rank may have started. */

@@ -7,25 +7,29 @@ import { handsOn } from '../../request/options/srun.ts';
 import { mpiAbortCodeIn, readSrunMessage } from '../../slurm/messages.ts';
 import { readJobDetail } from '../../slurm/queries.ts';
 import { blame, type ExitReason } from '../blame.ts';
-import { SLURM_LINE_BYTES } from '../held-output.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { cutShortBy } from '../shell-line.ts';
 import { srunLaunch, stopsOtherRanks } from './command.ts';
 import { containerOf, exitWithoutBash, foundNoBash, needsBash } from './container.ts';
+import { allowForHeldOutput, SLURM_LINE_BYTES } from './held-output.ts';
+import { secondLevelNote } from './layout.ts';
 import { isChosenCode, SrunMessageReader } from './message-reader.ts';
 import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
 
 export function srunStarter(context: RunContext): Starter {
   const tools = signalTools();
   const withoutBash = new Set<string>();
+  const said = new Set<string>();
   return {
     start(spec, emit) {
+      const note = secondLevelNote(spec);
+      if (note && !said.has(note)) context.say(`${spec.step.name}: ${note}`);
+      if (note) said.add(note);
       const container = containerOf(spec.step, spec.env) ?? '';
       const known = withoutBash.has(container) && !needsBash(spec) ? { ...spec, lacksBash: true } : spec;
       return new SrunAttempt(known, context, emit, tools, () => withoutBash.add(container)).handle;
     },
-    async close() {},
   };
 }
 
@@ -46,12 +50,7 @@ class SrunAttempt {
     const { shape, options } = spec.step;
     const needsTerminal = context.lone && handsOn(options['launcher-arg'] ?? [], 'pty');
     const output = needsTerminal ? 'inherit' : 'fifo';
-    const wiring: Wiring = {
-      stdio: [output, output],
-      needsTerminal,
-      cost: { files: 5, processes: 8 },
-      heldBytes: 2 * SLURM_LINE_BYTES * shape.ranks,
-    };
+    const wiring: Wiring = { stdio: [output, output], needsTerminal, cost: { files: 5, processes: 8 } };
     // srun opens it by this name itself, so it need not pass through a site's wrapper as a descriptor.
     const { reader, writeEnd } = takePipe();
     this.srunMessages = new SrunMessageReader(shape.ranks, options['unfinished-code']);
@@ -76,7 +75,9 @@ class SrunAttempt {
       if (this.srunMessages.mayBeMpiAbort) this.mpiAbortCode = await this.findMpiAbort(exit?.code ?? 1);
     });
     void ranks.finish(([exit]) => this.exitReason(exit?.code ?? 1), drained);
-    this.handle = ranks.handle(wiring, this.signals);
+    const handle = ranks.handle(wiring, this.signals);
+    const withHeld = allowForHeldOutput(2 * SLURM_LINE_BYTES * shape.ranks);
+    this.handle = { ...handle, inspect: async () => withHeld(await handle.inspect(), handle.lastOutputAt()) };
   }
 
   /** The program's code, if it has ended its step by itself. */
@@ -115,7 +116,7 @@ class SrunAttempt {
     if (message.type === 'rank-failed') {
       this.ranks.beginOnceReported();
       // Its last words may be waiting in the other pipes.
-      setImmediate(() => this.ranks.lastLines.noteFailure(message.rank));
+      setImmediate(() => this.ranks.output.lastLines.noteFailure(message.rank));
       // After Slurm's own SIGTERM, the other ranks have Slurm's time in which to save their work.
       const hasSaved = srunMessages.wasEndedFirst && cutShortBy(message.code, this.spec);
       const stopIn =

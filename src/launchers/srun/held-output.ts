@@ -1,5 +1,5 @@
-import { sum } from '../base/lists.ts';
-import type { Inspection } from '../engine/ports.ts';
+import { sum } from '../../base/lists.ts';
+import type { Inspection } from '../../engine/ports.ts';
 
 /** slurmstepd passes on an unfinished line, such as a progress bar, only once it is this long. */
 export const SLURM_LINE_BYTES = 1024;

@@ -8,34 +8,15 @@ import { cleaning, removing } from '../../slurm/leaked-variables.ts';
 import { exportsOf } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
 import type { LaunchSpec } from '../launcher.ts';
-import type { WorkerSite } from './site.ts';
+import { withheldVariables } from '../local/command.ts';
+import { FOR_TASKS_ONLY, workerWords } from './script.ts';
 
 /** srun would take these as options that label or redirect the worker's streams. */
 const REDIRECTING = /^(SLURM_(LABELIO|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)|SRUN_(INPUT|OUTPUT|ERROR))$/;
 
-/** A worker as the one task of a shared Slurm step. */
-export const SLURM_SITE: WorkerSite = {
-  isSlurm: true,
-  workerKey: (spec) => workerFlags(spec).join(' '),
-  launcherWords,
-  workerEnvironment,
-  taskVariables,
-  taskGpus: ({ placement }, view) => view.gpusOf(placement.shares[0]?.gpus ?? []),
-};
-
-/** The flags in which two workers may differ. */
-function workerFlags(spec: LaunchSpec): string[] {
-  const { only } = exportsOf(spec.step.options);
-  const host = spec.placement.hosts[0] ?? '';
-  return [
-    `--nodelist=${host}`,
-    ...hetGroupFlags(spec.allocation, host),
-    gpuFlag(spec, host),
-    `--export=${only ? only.join(',') || 'NONE' : 'ALL'}`, // overrides sbatch --export=NONE
-  ];
-}
-
-function launcherWords(spec: LaunchSpec, runId: string): string[] {
+/** A worker is the one task of a shared Slurm step, or without Slurm costep's own child. */
+export function workerCommand(spec: LaunchSpec, runId: string): string[] {
+  if (spec.allocation.kind === 'local') return workerWords();
   return [
     'srun',
     '--nodes=1',
@@ -46,37 +27,28 @@ function launcherWords(spec: LaunchSpec, runId: string): string[] {
     '--mpi=none', // or every task would take itself for rank 0 of one PMI server
     '--immediate', // srun gives up after a second, and costep does the waiting aloud
     `--job-name=${workerName(runId)}`,
+    ...workerWords(),
   ];
 }
 
-function workerEnvironment({ env }: LaunchSpec): Environment {
+/** Steps that give the same flags can share a worker. */
+export function workerFlags(spec: LaunchSpec): string[] {
+  const { only } = exportsOf(spec.step.options);
+  const exported = `--export=${only ? only.join(',') || 'NONE' : 'ALL'}`; // overrides sbatch --export=NONE
+  if (spec.allocation.kind === 'local') return [exported];
+  const host = spec.placement.hosts[0] ?? '';
+  return [`--nodelist=${host}`, ...hetGroupFlags(spec.allocation, host), gpuFlag(spec, host), exported];
+}
+
+export function workerEnvironment(spec: LaunchSpec): Environment {
+  const env = { ...spec.env, ...removing(spec.env, FOR_TASKS_ONLY) };
+  if (spec.allocation.kind === 'local') return { ...env, ...withheldVariables(spec) };
   return {
     ...env,
-    ...cleaning(env),
+    ...cleaning(spec.env),
     ...removing(env, REDIRECTING),
     ...removing(env, /^PMI(?!X_MCA_)/),
     SLURM_HINT: undefined, // it and --cpu-bind exclude each other
-  };
-}
-
-/** As a one-rank step of its own would have them. The worker's describe the whole node. */
-function taskVariables({ step, placement, env, allocation }: LaunchSpec): Environment {
-  const { shape } = step;
-  const gpus = placement.shares[0]?.gpus.length ?? 0;
-  return {
-    SLURM_CPUS_PER_TASK: String(shape.cpusPerRank),
-    SLURM_CPUS_ON_NODE: String(shape.cpusPerRank),
-    SLURM_JOB_NAME: env.SLURM_JOB_NAME,
-    SLURM_JOB_NUM_NODES: env.SLURM_JOB_NUM_NODES,
-    SLURM_NTASKS_PER_NODE: (shape.maxPerNode ?? env.SLURM_NTASKS_PER_NODE) ? '1' : undefined,
-    SLURM_OVERCOMMIT: undefined,
-    SLURM_GPUS: undefined,
-    ...(gpus > 0 && allocation.release.bindsGpus && { SLURM_GPUS_ON_NODE: String(gpus) }),
-    ...(shape.memoryPerNode > 0 && { SLURM_MEM_PER_NODE: String(shape.memoryPerNode) }),
-    ...(shape.memoryPerRank > 0 && {
-      SLURM_MEM_PER_CPU: String(shape.memoryPerRank / shape.cpusPerRank),
-      SLURM_MEM_PER_NODE: undefined,
-    }),
   };
 }
 
