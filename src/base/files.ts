@@ -54,6 +54,11 @@ export function isFolder(path: string): boolean {
   return isAllowed(path, constants.F_OK) && statSync(path).isDirectory();
 }
 
+/** Whether `path` is `folder` or lies in it, by their text alone. */
+export function isWithin(path: string, folder: string): boolean {
+  return `${path}/`.startsWith(folder.replace(/\/*$/, '/'));
+}
+
 export function isProgram(path: string): boolean {
   return isAllowed(path, constants.X_OK) && statSync(path).isFile();
 }

@@ -1,4 +1,5 @@
 // yargs reads every command line but those with srun's or sbatch's grammar, and writes all help and completions.
+
 import yargs, { type Argv } from 'yargs';
 import { at, Refusal } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
@@ -7,6 +8,7 @@ import { listed, shown } from '../base/words.ts';
 import { optionIn, type RawOption } from '../request/options/raw.ts';
 import { describeOption, type Table } from '../request/options/table.ts';
 import { flag, oneOf } from '../request/options/values.ts';
+import { notAFlag } from '../request/options/words.ts';
 import { COMMANDS, type Command, type CommandName, isCommand, tableOf } from './commands.ts';
 
 export interface Invocation {
@@ -80,19 +82,13 @@ function withPlainFlag(word: string, table: Table): string {
 
 function checkedOption(command: CommandName, name: string, value: unknown): RawOption {
   const table = tableOf(command);
-  const [option, place, text] = [
-    optionIn(table, name),
-    `${name.length > 1 ? '--' : '-'}${name}`,
-    String(value),
-  ];
+  const option = optionIn(table, name);
+  const [place, text] = [`${name.length > 1 ? '--' : '-'}${name}`, String(value)];
   if (!option) {
     const hint = name.length > 1 && didYouMean(name, Object.keys(table), '--');
     throw new Refusal(`unknown option ${shown(place)}.${hint || ` See costep ${command} --help.`}`);
   }
-  if (option.kind.hint && value === false)
-    throw new Refusal(
-      `${place} takes a value, so there is no --no-${name}. Leave it out, or give ${place} a value.`,
-    );
+  if (option.kind.hint && value === false) throw notAFlag(name);
   if (text.startsWith('--')) throw new Refusal(`${place} needs a value.`);
   return { name, text, place };
 }

@@ -1,11 +1,12 @@
-import { Refusal } from '../base/errors.ts';
+import { at, Refusal } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { shown } from '../base/words.ts';
 import { asVisibility } from './header.ts';
 import { optionIn, type RawOption } from './options/raw.ts';
 import { SRUN_OPTIONS, type SrunOption } from './options/srun.ts';
 import { PAPER_OPTIONS, RUN_OPTIONS, SRUN_STEP_OPTIONS, STEP_OPTIONS } from './options/table.ts';
-import { negationOf, readOption, type Spelling, spellingsOf, type TypedOption } from './options/words.ts';
+import { flag } from './options/values.ts';
+import { notAFlag, readOption, type Spelling, spellingsOf, type TypedOption } from './options/words.ts';
 
 export interface TypedStep {
   options: RawOption[];
@@ -20,7 +21,7 @@ export interface CommandLine {
 
 export class UnknownOption extends Refusal {}
 
-type ScopedSpelling = Spelling & SrunOption & { scope: 'run' | 'step' | 'srun' };
+type ScopedSpelling = Spelling & SrunOption & { scope: 'run' | 'step' | 'srun'; isNegated?: true };
 
 const SPELLINGS = new Map(
   [
@@ -68,7 +69,8 @@ export function cutCommandLine(
 }
 
 function rawOptionsOf({ spelling, typed, value }: TypedOption<ScopedSpelling>): RawOption[] {
-  const { name, scope, implied } = spelling;
+  const { name, scope, implied, isNegated } = spelling;
+  if (isNegated) return [{ name, text: String(!at(typed, () => flag.parse(value ?? 'true'))), place: typed }];
   if (scope !== 'srun') return [{ name, text: value ?? 'true', place: typed }];
   const visibility = name === 'gpu-bind' ? asVisibility(value, typed) : [];
   if (visibility.length > 0) return visibility;
@@ -86,8 +88,10 @@ function findLong(typed: string, plugins: Map<string, SrunOption>): ScopedSpelli
   const exact = SPELLINGS.get(typed) ?? (plugin && { ...plugin, name: typed, scope: 'srun' });
   if (exact) return exact;
   const positive = typed.startsWith('no-') ? SPELLINGS.get(typed.slice(3)) : undefined;
-  const negated = negationOf(positive?.scope === 'srun' ? undefined : positive);
-  if (negated) return negated;
+  if (positive && positive.scope !== 'srun') {
+    if (positive.value === 'required') throw notAFlag(positive.name);
+    return { ...positive, isNegated: true };
+  }
   // srun takes any unambiguous start of one of its options, and scripts rely on it: --job=x, --dist=cyclic.
   const [only, another] = [...SPELLINGS.values()].filter(
     ({ name, scope, refused }) =>

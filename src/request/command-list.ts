@@ -46,14 +46,15 @@ export class CommandList {
   /** Returns the command that this line completes, if any. */
   add(line: string): ListedCommand[] {
     const number = ++this.lines;
+    const place = `${this.file}:${number}`;
     if (this.unfinished) this.unfinished.command += `\n${line}`;
-    else if (/^\s*(#|$)/.test(line)) return this.passOver(line);
+    else if (/^\s*(#|$)/.test(line)) return passOver(line, place);
     if (/^[^#]*\s\\[ \t]+$/.test(line))
       throw new Refusal(
-        `${this.file}:${number}: a space follows the backslash, so the next line would run by itself. Remove the space, or write ' ' for it.`,
+        `${place}: a space follows the backslash, so the next line would run by itself. Remove the space, or write ' ' for it.`,
       );
     this.unfinished ??= {
-      place: `${this.file}:${number}`,
+      place,
       label: `line-${number}`,
       line: number,
       command: line,
@@ -68,15 +69,15 @@ export class CommandList {
     this.unfinished = undefined;
     return last;
   }
+}
 
-  private passOver(comment: string): [] {
-    const word = /^\s*#DISBATCH\s+(\w+)/i.exec(comment)?.[1]?.toUpperCase();
-    if (!word) return [];
-    const effect = Object.hasOwn(DIRECTIVES, word) ? `, so ${DIRECTIVES[word]}` : '';
-    throw new Refusal(
-      `${this.file}:${this.lines}: costep does not follow #DISBATCH ${word}${effect}. To keep it as a comment, start it with ##.`,
-    );
-  }
+function passOver(comment: string, place: string): [] {
+  const word = /^\s*#DISBATCH\s+(\w+)/i.exec(comment)?.[1]?.toUpperCase();
+  if (!word) return [];
+  const effect = Object.hasOwn(DIRECTIVES, word) ? `, so ${DIRECTIVES[word]}` : '';
+  throw new Refusal(
+    `${place}: costep does not follow #DISBATCH ${word}${effect}. To keep it as a comment, start it with ##.`,
+  );
 }
 
 /** Why a line that a pipe ended in is not taken. */

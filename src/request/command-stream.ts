@@ -40,15 +40,8 @@ export async function* streamedCommands(
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     // A directive bears on all the lines below it, so none of them is read.
-    yield {
-      place: 'no more is read',
-      label: 'input',
-      line: 0,
-      command: '',
-      options: [],
-      after: [],
-      fault: error.message,
-    };
+    const fault = error.message;
+    yield { place: 'no more is read', label: 'input', line: 0, command: '', options: [], after: [], fault };
   }
   yield* completed(list.end(), true);
 }

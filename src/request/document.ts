@@ -22,10 +22,10 @@ export type Value = { place: string; size: number } & (
   | { type: 'text'; text: string; isQuoted?: boolean }
   | { type: 'empty' }
   | { type: 'list'; items: Value[] }
-  | { type: 'map'; entries: Entry[] }
+  | { type: 'map'; entries: MapEntry[] }
 );
 
-export interface Entry {
+export interface MapEntry {
   key: string;
   place: string;
   value: Value;
@@ -114,18 +114,11 @@ function parse(saved: string, file: string, problems: Problems): Value {
       }
       const entries = node.items.map(({ key, value }) => {
         const name = convert(key, place);
-        return {
-          key: name.type === 'text' ? name.text : '',
-          place: name.place,
-          value: convert(value, name.place),
-        };
+        const text = name.type === 'text' ? name.text : '';
+        return { key: text, place: name.place, value: convert(value, name.place) };
       });
-      return {
-        type: 'map',
-        place,
-        entries: merged(entries, problems),
-        size: 1 + sum(entries, (entry) => entry.value.size),
-      };
+      const size = 1 + sum(entries, (entry) => entry.value.size);
+      return { type: 'map', place, entries: merged(entries, problems), size };
     }
     const isEmpty = !isScalar(node) || (node.type === 'PLAIN' && node.value === '');
     return isEmpty
@@ -155,8 +148,8 @@ function* tokensOf(
 }
 
 /** Applies YAML's `<<` key: what the map states itself wins. */
-function merged(entries: Entry[], problems: Problems): Entry[] {
-  const byKey = new Map<string, Entry>();
+function merged(entries: MapEntry[], problems: Problems): MapEntry[] {
+  const byKey = new Map<string, MapEntry>();
   for (const entry of entries) {
     if (entry.key === '<<') continue;
     if (byKey.has(entry.key))
@@ -165,13 +158,9 @@ function merged(entries: Entry[], problems: Problems): Entry[] {
   }
   if (byKey.size === entries.length) return entries;
   const sources = entries.filter(({ key }) => key === '<<').flatMap(({ value }) => itemsOf(value));
-  for (const entry of sources.flatMap((source) => mergedEntries(source, problems)))
+  for (const { place } of sources.filter(({ type }) => type !== 'map'))
+    problems.add(place, '<< takes a map, or an alias of one.');
+  for (const entry of sources.flatMap((source) => (source.type === 'map' ? source.entries : [])))
     if (!byKey.has(entry.key)) byKey.set(entry.key, entry);
   return [...byKey.values()];
-}
-
-function mergedEntries(source: Value, problems: Problems): Entry[] {
-  if (source.type === 'map') return source.entries;
-  problems.add(source.place, '<< takes a map, or an alias of one.');
-  return [];
 }

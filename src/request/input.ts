@@ -2,12 +2,12 @@ import { fstatSync, statSync } from 'node:fs';
 import { Refusal } from '../base/errors.ts';
 import { readText, sourceName, splitLines } from '../base/files.ts';
 import { LIMITS } from '../base/limits.ts';
-import { cutShort } from './command-list.ts';
+import { cutShort, endsInBackslash } from './command-list.ts';
 
-/** Reads a list, a table or a step file. From a pipe it must end with a line end, unless `isWhole` knows better. */
-export async function readInput(path: string, isWhole: (text: string) => boolean): Promise<string> {
+/** Reads a list of commands, or as `data` a table or a step file. From a pipe it must have come whole. */
+export async function readInput(path: string, kind: 'commands' | 'data'): Promise<string> {
   const text = await readText(path, LIMITS.stepFileBytes);
-  if (isSaved(path) || isWhole(text)) return text;
+  if (isSaved(path) || isWhole(text, kind)) return text;
   const lines = splitLines(text.trimEnd());
   throw new Refusal(`${sourceName(path)}:${lines.length}: ${cutShort(lines.at(-1) ?? '')}`);
 }
@@ -17,11 +17,9 @@ export function isSaved(path: string): boolean {
   return Boolean((path === '-' ? fstatSync(0) : statSync(path, { throwIfNoEntry: false }))?.isFile());
 }
 
-export function endsWithLine(text: string): boolean {
-  return text.slice(Math.max(text.lastIndexOf('\n'), text.lastIndexOf('\r')) + 1).trim() === '';
-}
-
-/** JSON that is cut short does not parse, so it needs no line end. */
-export function isJsonOrEndsWithLine(text: string): boolean {
-  return /^\s*\{/.test(text) || endsWithLine(text);
+function isWhole(text: string, kind: 'commands' | 'data'): boolean {
+  const endsWithLine = text.slice(Math.max(text.lastIndexOf('\n'), text.lastIndexOf('\r')) + 1).trim() === '';
+  // JSON that is cut short does not parse, so it needs no line end.
+  if (kind === 'data') return endsWithLine || /^\s*\{/.test(text);
+  return endsWithLine && !endsInBackslash(text.replace(/\r?\n$/, ''));
 }

@@ -1,4 +1,4 @@
-import { at, Refusal } from '../base/errors.ts';
+import { Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { addTo, oncePerList, sum, unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
@@ -17,15 +17,18 @@ export interface Unlinked {
   /** The name before a sweep filled it in. In `after` it stands for all the sweep's steps. */
   family: string;
   /** Its `name` or `-J`, as it was written. */
-  chosenName?: string;
+  chosen?: RawOption;
   /** Its name with all its values, should the shorter one be taken. */
   fullName: string;
-  isNamedInFile: boolean;
-  place: string;
   needs: FilledNeed[];
 }
 
 type FilledNeed = Need & { glob?: string };
+
+/** Where its name was chosen, or else where it was written. */
+export function placeOf({ chosen, written }: Unlinked): string {
+  return chosen?.place ?? written.place;
+}
 
 /** Fills in each step's `after` and `afterAny`, and reports unknown names and cycles. `sweepFlag` sweeps the whole file. */
 export function linkSteps(steps: Unlinked[], sweepFlag: RawOption | undefined, problems: Problems): void {
@@ -33,12 +36,9 @@ export function linkSteps(steps: Unlinked[], sweepFlag: RawOption | undefined, p
   const find = needFinder(steps, sweepFlag, problems);
   const linksOf = linkSharer();
   for (const step of steps) {
+    if (step.needs.length === 0) continue;
     const found = step.needs.map((need) => ({ mayFail: need.mayFail, indexes: find(need, step) }));
-    if (found.length > 0)
-      Object.assign(
-        step.request,
-        at(step.written.place, () => linksOf(found)),
-      );
+    Object.assign(step.request, linksOf(found, step.written.place));
   }
   for (const cycle of cyclesIn(steps.map(({ request }) => request))) {
     const names = [...cycle, ...cycle.slice(0, 1)].map(({ name }) => name).join(' -> ');
@@ -47,30 +47,35 @@ export function linkSteps(steps: Unlinked[], sweepFlag: RawOption | undefined, p
   }
 }
 
-type Links = Pick<StepRequest, 'after' | 'afterAny'>;
+/** Steps to wait for, as one item of `after` or `after-any` finds them. */
+interface Found {
+  mayFail: boolean;
+  indexes: readonly number[];
+}
 
-/** Returns the function that joins the steps that a step's needs found. The same finds give the same lists. */
-function linkSharer(): (found: { mayFail: boolean; indexes: readonly number[] }[]) => Links {
-  const shared = new Map<string, Links>();
+/** A step that is found both ways must succeed. */
+export function joinLinks(found: Found[]): Pick<StepRequest, 'after' | 'afterAny'> {
+  const after = unique(found.flatMap(({ indexes }) => indexes));
+  const strict = new Set(found.flatMap(({ mayFail, indexes }) => (mayFail ? [] : indexes)));
+  return strict.size < after.length
+    ? { after, afterAny: after.filter((index) => !strict.has(index)) }
+    : { after };
+}
+
+/** Returns a `joinLinks` that gives the same lists for the same finds, and holds them to the limit. */
+function linkSharer() {
+  const shared = new Map<string, ReturnType<typeof joinLinks>>();
   let [lists, links] = [0, 0];
   const idOf = oncePerList(() => lists++);
-  return (found) => {
+  return (found: Found[], place: string) => {
     const key = found.map(({ mayFail, indexes }) => `${idOf(indexes)}${mayFail ? '?' : ''}`).join();
-    const known = shared.get(key);
-    if (known) return known;
+    if (shared.has(key)) return shared.get(key);
     links += sum(found, ({ indexes }) => indexes.length);
     if (links > LIMITS.links)
       throw new Refusal(
-        `after makes more than the limit of ${number(LIMITS.links)} links, since each step waits for a long list of its own. Let one step wait for what the lists have in common, and name that step here.`,
+        `${place}: after makes more than the limit of ${number(LIMITS.links)} links, since each step waits for a long list of its own. Let one step wait for what the lists have in common, and name that step here.`,
       );
-    const after = unique(found.flatMap(({ indexes }) => indexes));
-    const strict = new Set(found.flatMap(({ mayFail, indexes }) => (mayFail ? [] : indexes)));
-    const joined =
-      strict.size < after.length
-        ? { after, afterAny: after.filter((index) => !strict.has(index)) }
-        : { after };
-    shared.set(key, joined);
-    return joined;
+    return shared.set(key, joinLinks(found)).get(key);
   };
 }
 
@@ -101,10 +106,8 @@ function needFinder(
     const renamed =
       sweepFlag && [...byName.keys()].find((name) => name.startsWith(`${text}-`) && !name.includes('{'));
     if (renamed) throw new Refusal(renamedBySweep(sweepFlag, text, renamed));
-    problems.add(
-      place,
-      `no ${glob ? 'other step matches' : 'step is named'} ${shown(text)}.${didYouMean(text, byName.keys())}`,
-    );
+    const fault = glob ? 'no other step matches' : 'no step is named';
+    problems.add(place, `${fault} ${shown(text)}.${didYouMean(text, byName.keys())}`);
     return [];
   };
 }

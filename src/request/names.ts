@@ -2,9 +2,9 @@ import { basename } from 'node:path';
 import { groupBy } from '../base/lists.ts';
 import { printable, shown } from '../base/words.ts';
 import { fillText } from './filling/placeholders.ts';
-import type { Unlinked } from './linking.ts';
+import { placeOf, type Unlinked } from './linking.ts';
 import type { Problems } from './problems.ts';
-import { type Combination, type Grid, NAME_COLUMN } from './sweeps/combinations.ts';
+import { type Combination, NAME_COLUMN } from './sweeps/combinations.ts';
 import type { WrittenStep } from './written-step.ts';
 
 /** What a step is called when the user gives no name: its label, or its program. */
@@ -17,7 +17,8 @@ export function defaultName({ command, label }: WrittenStep): string {
 /** Gives each step its `written`. Written steps that would share that name get -1, -2 and so on, or their one step's name. */
 export function nameWrittenSteps(steps: Unlinked[]): void {
   const families = groupBy(steps, ({ written }) => (written.line === undefined ? written : 'the lines'));
-  const nameOf = ([first]: Unlinked[]) => (first ? withoutValues(first.chosenName ?? '', first.written) : '');
+  const nameOf = ([first]: Unlinked[]) =>
+    first ? withoutValues(first.chosen?.text ?? '', first.written) : '';
   for (const [name, alike] of groupBy(families.values(), nameOf)) {
     for (const [index, family] of alike.entries()) {
       const own = family.length === 1 ? family[0]?.request.name : `${name}-${index + 1}`;
@@ -33,12 +34,8 @@ function withoutValues(chosen: string, written: WrittenStep): string {
 }
 
 /** `family` filled in, then the values that it lacks. A row may have a shorter name, which serves unless it is repeated. */
-export function namesOf(
-  family: string,
-  isChosen: boolean,
-  { sweeps, table }: Grid,
-  { swept }: Combination,
-): { name: string; fullName: string } {
+export function stepNamesOf(family: string, isChosen: boolean, { grid, swept }: Combination) {
+  const { sweeps, table } = grid;
   const isLacking = (name: string) => !family.includes(`{${name}}`) && !family.includes(`{${name}?}`);
   const join = (start: string[], columns: string[]) => {
     const keys = [...columns, ...sweeps.map(({ name }) => name)].filter(isLacking);
@@ -72,14 +69,16 @@ export function makeNamesDistinct(steps: Unlinked[], problems: Problems): void {
 
 /** Two steps of a file may not share a name, since `after` refers to it. */
 function noteSharedName(group: Unlinked[], problems: Problems): void {
-  const [first, ...others] = group.filter(({ isNamedInFile }) => isNamedInFile);
-  for (const { request, place, written } of others) {
-    if (written === first?.written) continue;
+  const [first, ...others] = group.filter(isNamedInFile);
+  for (const other of others.filter(({ written }) => written !== first?.written))
     problems.add(
-      place,
-      `${shown(request.name)} is also the name of the step at ${first?.written.place}. Rename one.`,
+      placeOf(other),
+      `${shown(other.request.name)} is also the name of the step at ${first?.written.place}. Rename one.`,
     );
-  }
+}
+
+function isNamedInFile({ chosen, written: { defaults, options } }: Unlinked): boolean {
+  return Boolean(chosen && defaults && [...defaults, ...options].includes(chosen));
 }
 
 function numberRepeats(name: string, group: Unlinked[], taken: Set<string>): void {

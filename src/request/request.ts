@@ -3,18 +3,18 @@ import { Refusal } from '../base/errors.ts';
 import { sourceName } from '../base/files.ts';
 import { shown } from '../base/words.ts';
 import type { TypedStep } from './argv.ts';
-import { endsInBackslash, parseCommandList } from './command-list.ts';
-import { endsWithLine, isJsonOrEndsWithLine, readInput } from './input.ts';
+import { parseCommandList } from './command-list.ts';
+import { readInput } from './input.ts';
 import type { RawOption } from './options/raw.ts';
 import { type PaperOptions, type RunOptions, SWEEP_OPTIONS } from './options/table.ts';
 import { Problems } from './problems.ts';
 import type { StepRequest } from './step-request.ts';
 import { expandSteps } from './steps.ts';
-import type { Stream } from './stream.ts';
+import type { CommandStream } from './stream.ts';
 import { readSweepFiles } from './sweeps/files.ts';
 import { SetValues } from './sweeps/set-values.ts';
 import { templateReader } from './templates/files.ts';
-import type { WrittenStep } from './written-step.ts';
+import type { WrittenSteps } from './written-step.ts';
 
 export interface Request {
   options: RunOptions;
@@ -28,7 +28,7 @@ export interface Request {
   /** The step options that the command line gives for that whole file. */
   flags?: RawOption[];
   /** Under `--stream` the steps come from here, and `steps` is empty. */
-  stream?: Stream;
+  stream?: CommandStream;
   /** The nodes to plan for, in place of a job's. */
   paper?: PaperOptions;
 }
@@ -39,47 +39,42 @@ export async function readRequest(
   options: RunOptions,
   settings: RawOption[],
 ): Promise<Request> {
-  const problems = new Problems();
-  const expand = async (writtenSteps: WrittenStep[], flags: RawOption[], vars: RawOption[] = []) => {
-    const set = new SetValues(options.set, vars, problems);
-    await readSweepFiles(writtenSteps, flags, set, problems);
-    const context = { settings, flags, set, readTemplate: templateReader(), env: process.env };
-    return { options, steps: expandSteps(writtenSteps, context, problems) };
-  };
   refuseMisusedStream(options);
+  const problems = new Problems();
   const path = options.file ?? options.commands;
+  const flags = path === undefined ? [] : flagsBeside(path, typed, options);
+  const { steps: written, vars = [] } =
+    path === undefined ? fromCommandLine(typed, options.separator) : await fromFile(path, options, problems);
+  const set = new SetValues(options.set, vars, problems);
+  const context = { settings, flags, set, problems, readTemplate: templateReader(), env: process.env };
+  await readSweepFiles(written, context);
+  const steps = expandSteps(written, context, !options.stream);
   if (path === undefined) {
-    const expanded = await expand(fromCommandLine(typed, options.separator), []);
     const ordered = typed.every((step) => step.options.every(({ name }) => !SWEEP_OPTIONS.has(name)));
-    return { ...expanded, ordered, lone: ordered && expanded.steps.length === 1 };
+    return { options, steps, ordered, lone: ordered && steps.length === 1 };
   }
+  const source = path === '-' ? undefined : resolve(path);
+  const stream = options.stream ? (await import('./stream.ts')).openStream(path, steps, context) : undefined;
+  return { options, steps: stream ? [] : steps, flags, lone: false, ordered: false, source, stream };
+}
+
+/** The step options of a command line that names a file of steps. It may have nothing else. */
+function flagsBeside(path: string, typed: TypedStep[], options: RunOptions): RawOption[] {
   if (options.file && options.commands) throw new Refusal('-f and --commands exclude each other. Keep one.');
   const stray = typed[0]?.command[0] ?? (typed.length > 1 ? options.separator : undefined);
-  if (stray !== undefined) {
-    throw new Refusal(
-      `the steps come from ${sourceName(path)}, so ${shown(stray)} has no place. Move it into the file.`,
-    );
-  }
-  const flags = typed[0]?.options ?? [];
-  const listed = { flags, lone: false, ordered: false, source: path === '-' ? undefined : resolve(path) };
-  if (options.stream) {
-    const stream = await (await import('./stream.ts')).openStream(path, options, settings, flags);
-    return { ...listed, options, steps: [], stream };
-  }
-  if (options.commands) {
-    const text = await readInput(
-      path,
-      (read) => endsWithLine(read) && !endsInBackslash(read.replace(/\r?\n$/, '')),
-    );
-    return { ...listed, ...(await expand(parseCommandList(text, sourceName(path)), flags)) };
-  }
-  const { parseStepFile } = await import('./step-file.ts');
-  const { steps, vars } = parseStepFile(
-    await readInput(path, isJsonOrEndsWithLine),
-    sourceName(path),
-    problems,
+  if (stray === undefined) return typed[0]?.options ?? [];
+  throw new Refusal(
+    `the steps come from ${sourceName(path)}, so ${shown(stray)} has no place. Move it into the file.`,
   );
-  return { ...listed, ...(await expand(steps, flags, vars)) };
+}
+
+/** A stream has no lines yet, so a sample stands for them. */
+async function fromFile(path: string, options: RunOptions, problems: Problems): Promise<WrittenSteps> {
+  const name = sourceName(path);
+  if (options.stream)
+    return { steps: [{ place: name, label: 'each line', command: 'true', options: [], after: [] }] };
+  if (options.commands) return { steps: parseCommandList(await readInput(path, 'commands'), name) };
+  return (await import('./step-file.ts')).parseStepFile(await readInput(path, 'data'), name, problems);
 }
 
 function refuseMisusedStream({ stream, commands, together }: RunOptions): void {
@@ -90,8 +85,8 @@ function refuseMisusedStream({ stream, commands, together }: RunOptions): void {
     );
 }
 
-function fromCommandLine(typed: TypedStep[], separator: string): WrittenStep[] {
-  return typed.map(({ command, options }, index) => {
+function fromCommandLine(typed: TypedStep[], separator: string): WrittenSteps {
+  const steps = typed.map(({ command, options }, index) => {
     const place = typed.length > 1 ? `step ${index + 1}` : 'the step';
     if (command[0]) return { place, command, options, after: [] };
     throw new Refusal(
@@ -100,4 +95,5 @@ function fromCommandLine(typed: TypedStep[], separator: string): WrittenStep[] {
         : 'there is no command to run. Try: costep run -n 2 hostname',
     );
   });
+  return { steps };
 }

@@ -1,23 +1,17 @@
 import { LIMITS } from '../base/limits.ts';
 import { itemsOf, parseValue, type Value } from './document.ts';
-import { entriesOf, isNull, optionsOf, textOf, unknownKey, wrongType } from './options/entries.ts';
+import { entriesOf, isNull, optionsIn, textOf, unknownKey, wrongType } from './options/entries.ts';
 import type { RawOption } from './options/raw.ts';
 import { STEP_OPTIONS } from './options/table.ts';
 import { type Problems, tooManySteps } from './problems.ts';
-import type { Need, WrittenStep } from './written-step.ts';
+import type { Need, WrittenStep, WrittenSteps } from './written-step.ts';
 
 const TOP_KEYS = ['steps', 'defaults', 'vars', '$schema'];
 const COMMAND_KEY = /(^[ -]*|[{,]\s*|\t)"?command"?:/gm;
 const STEP_KEYS = ['name', 'command', 'after', 'after-any'];
 
-export interface StepFile {
-  steps: WrittenStep[];
-  /** Its `vars`, each as a `--set`. */
-  vars: RawOption[];
-}
-
 /** Reads a YAML or JSON step file. Keys that start with "x-" are free, to hold anchors. */
-export function parseStepFile(text: string, file: string, problems: Problems): StepFile {
+export function parseStepFile(text: string, file: string, problems: Problems): WrittenSteps {
   // Parsing up to the limit takes seconds. A few of these keys may be text inside a command.
   if ((text.match(COMMAND_KEY)?.length ?? 0) > 2 * LIMITS.steps) throw tooManySteps(file);
   const root = parseValue(text, file, problems);
@@ -25,7 +19,7 @@ export function parseStepFile(text: string, file: string, problems: Problems): S
     const repair =
       root.type === 'text' ? 'For one command a line, use --commands.' : 'Start it with "steps:".';
     problems.add(root.place, `a step file is a map with a list of steps. ${repair}`);
-    return { steps: [], vars: [] };
+    return { steps: [] };
   }
   for (const entry of root.entries) {
     if (!TOP_KEYS.includes(entry.key) && !entry.key.startsWith('x-')) unknownKey(entry, TOP_KEYS, problems);
@@ -34,9 +28,13 @@ export function parseStepFile(text: string, file: string, problems: Problems): S
     (key) => root.entries.find((entry) => entry.key === key)?.value,
   );
   const common = defaults
-    ? optionsOf(entriesOf(defaults, 'defaults', problems), STEP_OPTIONS, [], problems)
+    ? optionsIn(entriesOf(defaults, 'defaults', problems), STEP_OPTIONS, [], problems)
     : [];
-  return { steps: readSteps(steps, root, common, problems), vars: vars ? readVars(vars, problems) : [] };
+  const items = stepsIn(steps, root, problems);
+  return {
+    steps: items.flatMap((step) => readStep(step, common, problems)),
+    vars: vars && readVars(vars, problems),
+  };
 }
 
 function readVars(vars: Value, problems: Problems): RawOption[] {
@@ -46,15 +44,8 @@ function readVars(vars: Value, problems: Problems): RawOption[] {
   });
 }
 
-function readSteps(
-  steps: Value | undefined,
-  root: Value,
-  common: RawOption[],
-  problems: Problems,
-): WrittenStep[] {
-  if (steps?.type === 'list' && steps.items.length > 0) {
-    return steps.items.flatMap((step) => readStep(step, common, problems));
-  }
+function stepsIn(steps: Value | undefined, root: Value, problems: Problems): Value[] {
+  if (steps?.type === 'list' && steps.items.length > 0) return steps.items;
   if (steps?.type === 'map' || steps?.type === 'text') wrongType(steps, 'steps', 'a list', problems);
   else
     problems.add((steps ?? root).place, 'there are no steps. List them under "steps:", each with a command.');
@@ -69,19 +60,13 @@ function readStep(step: Value, common: RawOption[], problems: Problems): Written
   const [name, command, after, afterAny] = STEP_KEYS.map(
     (key) => step.entries.find((entry) => entry.key === key && !isNull(entry.value))?.value,
   );
-  const own = optionsOf(step.entries, STEP_OPTIONS, STEP_KEYS, problems);
+  const own = optionsIn(step.entries, STEP_OPTIONS, STEP_KEYS, problems);
   for (const text of name ? textOf(name, 'name', problems) : []) {
     own.push({ name: 'job-name', text, place: `${name?.place}: name` });
   }
-  return [
-    {
-      place: step.place,
-      command: readCommand(command, step.place, problems),
-      defaults: common,
-      options: own,
-      after: [...readNeeds(after, 'after', problems), ...readNeeds(afterAny, 'after-any', problems)],
-    },
-  ];
+  const words = readCommand(command, step.place, problems);
+  const needs = [...readNeeds(after, 'after', problems), ...readNeeds(afterAny, 'after-any', problems)];
+  return [{ place: step.place, command: words, defaults: common, options: own, after: needs }];
 }
 
 function readNeeds(value: Value | undefined, key: 'after' | 'after-any', problems: Problems): Need[] {

@@ -1,5 +1,5 @@
 import type { StepOptions } from './options/table.ts';
-import type { TemplateCopy } from './templates/copy.ts';
+import type { TemplateCopy } from './templates/source.ts';
 
 /** One step that the user asked for. */
 export interface StepRequest {

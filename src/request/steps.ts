@@ -1,14 +1,15 @@
 import { at } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { printable } from '../base/words.ts';
-import { allPassages, type Expansion, expansionOf, type RunContext } from './expansion.ts';
+import { type Expansion, type ExpansionContext, expansionOf } from './expansion.ts';
 import { tooLong } from './filling/command.ts';
 import { checkEmptyValues, optionsBesideEmpty } from './filling/empty-values.ts';
 import { fillOptions } from './filling/options.ts';
+import { passagesOf } from './filling/passages.ts';
 import { fillText } from './filling/placeholders.ts';
 import { linkSteps, type Unlinked } from './linking.ts';
 import { globOf } from './name-globs.ts';
-import { defaultName, makeNamesDistinct, namesOf, nameWrittenSteps } from './names.ts';
+import { defaultName, makeNamesDistinct, nameWrittenSteps, stepNamesOf } from './names.ts';
 import { type RawOption, settle } from './options/raw.ts';
 import { STEP_OPTIONS, type StepOptions, SWEEP_OPTIONS } from './options/table.ts';
 import { Problems, tooManySteps } from './problems.ts';
@@ -16,7 +17,7 @@ import { checkResultNames, isResult } from './result-names.ts';
 import type { StepRequest } from './step-request.ts';
 import { linkSupport } from './support.ts';
 import { sweptNames } from './sweeps/checks.ts';
-import { type Combination, combinations, sizeOf, valuesOf } from './sweeps/combinations.ts';
+import { type Combination, combinations, stepCountOf, valuesOf } from './sweeps/combinations.ts';
 import { refuseClashingCopies } from './templates/clashes.ts';
 import type { TemplateSource } from './templates/source.ts';
 import { copiesOf } from './templates/step-templates.ts';
@@ -28,40 +29,37 @@ import type { WrittenStep } from './written-step.ts';
  */
 export function expandSteps(
   writtenSteps: WrittenStep[],
-  context: RunContext,
-  problems: Problems,
+  context: ExpansionContext,
   areAll = true,
 ): StepRequest[] {
+  const { flags, set, problems } = context;
   const steps: Unlinked[] = [];
   const sweptInRun = new Map(
     writtenSteps.flatMap(({ defaults = [], options, place }) =>
-      [...defaults, ...context.flags, ...options].flatMap(sweptNames).map((name) => [name, place] as const),
+      [...defaults, ...flags, ...options].flatMap(sweptNames).map((name) => [name, place] as const),
     ),
   );
   const results = new Set<RawOption>();
   for (const written of writtenSteps) {
-    const expansion = expansionOf(written, context, sweptInRun, problems);
+    const expansion = expansionOf(written, context, sweptInRun);
     const { grid, options } = expansion;
-    if (steps.length + sizeOf(grid) > LIMITS.steps) throw tooManySteps(written.place);
+    if (steps.length + stepCountOf(grid) > LIMITS.steps) throw tooManySteps(written.place);
     for (const raw of options.filter(isResult)) results.add(raw);
     for (const combination of combinations(grid)) {
-      steps.push(oneStep(expansion, combination, steps.length, context, problems));
+      steps.push(oneStep(expansion, combination, steps.length, context));
       if (problems.plenty) break;
     }
   }
   makeNamesDistinct(steps, problems);
   nameWrittenSteps(steps);
-  linkSteps(
-    steps,
-    context.flags.find(({ name }) => SWEEP_OPTIONS.has(name)),
-    problems,
-  );
+  const sweepFlag = flags.find(({ name }) => SWEEP_OPTIONS.has(name));
+  linkSteps(steps, sweepFlag, problems);
   linkSupport(steps, !writtenSteps[0]?.defaults, problems);
-  checkResultNames(results, new Set([...sweptInRun.keys(), ...context.set.values.keys()]), problems);
+  checkResultNames(results, new Set([...sweptInRun.keys(), ...set.values.keys()]), problems);
   const requests = steps.map(({ request }) => request);
   problems.collect(() => refuseClashingCopies(requests));
-  if (areAll) context.set.checkUsed(problems);
-  checkMkdir(requests, context, problems);
+  if (areAll) set.checkUsed(problems);
+  checkMkdir(requests, context);
   problems.refuseIfAny();
   return requests;
 }
@@ -70,21 +68,18 @@ function oneStep(
   expansion: Expansion,
   combination: Combination,
   index: number,
-  { readTemplate }: RunContext,
-  problems: Problems,
+  { readTemplate, problems }: ExpansionContext,
 ): Unlinked {
   const { written, grid, templates, fillCommand } = expansion;
   const { swept, row } = combination;
   const place = row?.place ?? written.place;
   const hasEmpty = [...swept.values()].includes('');
-  const unfilled = hasEmpty ? optionsBesideEmpty(expansion.layers, grid, combination) : expansion.options;
+  const unfilled = hasEmpty ? optionsBesideEmpty(expansion.layers, combination) : expansion.options;
   const lacks = (sources: TemplateSource[]) =>
-    hasEmpty && checkEmptyValues(allPassages(written, unfilled, sources), grid, combination, problems);
+    hasEmpty && checkEmptyValues(passagesOf(written, unfilled, sources), combination, problems);
   // An option that lacks a value would be refused once more for what is left of it.
-  const options = readOptions(
-    lacks([]) ? [] : (problems.collect(() => fillOptions(unfilled, grid, combination)) ?? []),
-    problems,
-  );
+  const filled = lacks([]) ? [] : problems.collect(() => fillOptions(unfilled, combination));
+  const options = readOptions(filled ?? [], problems);
   const conflict = conflictIn(options);
   if (conflict) problems.add(written.place, conflict);
   const command = problems.collect(() => at(place, () => fillCommand(swept))) ?? [];
@@ -94,7 +89,7 @@ function oneStep(
 
   const chosen = unfilled.findLast((raw) => raw.name === 'job-name');
   const family = chosen?.text ?? defaultName(written);
-  const { name, fullName } = namesOf(family, Boolean(chosen), grid, combination);
+  const { name, fullName } = stepNamesOf(family, Boolean(chosen), combination);
   const request: StepRequest = {
     index,
     name,
@@ -104,30 +99,20 @@ function oneStep(
     command,
     options,
     after: [],
-    values: valuesOf(grid, combination),
+    values: valuesOf(combination),
   };
   // With options that could not be read, the step's folder is not known.
   if (options.template) {
-    const copies = () => copiesOf(templates, options.chdir, grid, combination, readTemplate);
+    const copies = () => copiesOf(templates, options.chdir, combination, readTemplate);
     Object.assign(request, problems.collect(copies));
     lacks(request.templates?.map(({ source }) => source) ?? []);
   }
-  return {
-    request,
-    family: fillText(family, grid.set),
-    chosenName: chosen?.text,
-    fullName,
-    isNamedInFile: Boolean(
-      chosen && written.defaults && [...written.defaults, ...written.options].includes(chosen),
-    ),
-    written,
-    place: chosen?.place ?? written.place,
-    needs: written.after.map((need) => ({
-      ...need,
-      text: printable(fillText(need.text, swept)),
-      glob: globOf(need.text, swept),
-    })),
-  };
+  const needs = written.after.map((need) => ({
+    ...need,
+    text: printable(fillText(need.text, swept)),
+    glob: globOf(need.text, swept),
+  }));
+  return { request, written, chosen, family: fillText(family, grid.set), fullName, needs };
 }
 
 /** Notes every option that is wrong, and reads the rest. */
@@ -143,7 +128,7 @@ function readOptions(rawOptions: RawOption[], problems: Problems): StepOptions {
 }
 
 /** Without a folder, the steps that were meant to have one each would all write into the same. A setting may be idle. */
-function checkMkdir(steps: StepRequest[], { settings }: RunContext, problems: Problems): void {
+function checkMkdir(steps: StepRequest[], { settings, problems }: ExpansionContext): void {
   const makers = steps.filter(({ options }) => options.mkdir);
   if (makers.length === 0 || makers.some(({ options }) => options.chdir)) return;
   if (!settings.some(({ name }) => name === 'mkdir'))

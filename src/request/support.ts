@@ -3,13 +3,9 @@ import { nearest } from '../base/suggest.ts';
 import { ADDRESS, isSupport } from '../base/support.ts';
 import { listed } from '../base/words.ts';
 import { inDependencyOrder } from './dependencies.ts';
+import { joinLinks, placeOf, type Unlinked } from './linking.ts';
 import type { Problems } from './problems.ts';
 import type { StepRequest } from './step-request.ts';
-
-export interface PlacedRequest {
-  request: StepRequest;
-  place: string;
-}
 
 type Links = Pick<StepRequest, 'after' | 'afterAny' | 'uses'>;
 
@@ -17,16 +13,16 @@ type Links = Pick<StepRequest, 'after' | 'afterAny' | 'uses'>;
  * Moves the support steps out of each step's `after` and into its `uses`. A step also uses each service whose address
  * it names, and on a command line every support step.
  */
-export function linkSupport(steps: PlacedRequest[], isCommandLine: boolean, problems: Problems): void {
+export function linkSupport(steps: Unlinked[], isCommandLine: boolean, problems: Problems): void {
   const requests = steps.map(({ request }) => request);
   const support = requests.filter(isSupport);
-  const addresses = new Addresses(requests, problems);
+  const servicesNamedBy = serviceFinder(requests, problems);
   // Steps that share one `after` list go on doing so.
   const extended = oncePerList((_after: number[]) => new Map<string, number[]>());
   for (const step of steps) {
     const { request } = step;
     const implied = isCommandLine ? support.filter((one) => precedes(one, request)) : [];
-    const added = [...addresses.servicesNamedBy(step), ...implied]
+    const added = [...servicesNamedBy(step), ...implied]
       .map(({ index }) => index)
       .filter((index) => index !== request.index);
     if (added.length === 0) continue;
@@ -39,8 +35,11 @@ export function linkSupport(steps: PlacedRequest[], isCommandLine: boolean, prob
   problems.refuseIfAny();
   const ordered = inDependencyOrder(requests);
   const sound = new Set(ordered);
-  for (const { request, place } of steps.filter(({ request }) => isSupport(request) && !sound.has(request)))
-    problems.add(place, `${request.name} waits for a step that waits for it. Remove one of the links.`);
+  for (const step of steps.filter(({ request }) => isSupport(request) && !sound.has(request)))
+    problems.add(
+      placeOf(step),
+      `${step.request.name} waits for a step that waits for it. Remove one of the links.`,
+    );
   problems.refuseIfAny();
   moveLinks(ordered, requests);
   refuseUnused(steps, problems);
@@ -51,17 +50,17 @@ function precedes(support: StepRequest, step: StepRequest): boolean {
   return !isSupport(step) || (support.index < step.index && support.written !== step.written);
 }
 
-function checkOptions(steps: PlacedRequest[], problems: Problems): void {
+function checkOptions(steps: Unlinked[], problems: Problems): void {
   const hasService = steps.some(({ request }) => request.options.service);
-  for (const { request, place } of steps) {
-    const { options } = request;
-    if (options.ready && !hasService) problems.add(place, '--ready is for a service. Add --service.');
-    if (!isSupport(request)) continue;
-    if (options.service && options.setup)
-      problems.add(place, '--service and --setup exclude each other. Keep one.');
+  for (const step of steps) {
+    const { options } = step.request;
+    const refuse = (message: string) => problems.add(placeOf(step), message);
+    if (options.ready && !hasService) refuse('--ready is for a service. Add --service.');
+    if (!isSupport(step.request)) continue;
+    if (options.service && options.setup) refuse('--service and --setup exclude each other. Keep one.');
     const isUnseen = [options.output, options.error].some((path) => /%\d*[tnN]/.test(path ?? ''));
     if (options.service && options.ready?.kind === 'output' && isUnseen)
-      problems.add(place, '--ready output: cannot see a file for each rank or node. Give -o one file.');
+      refuse('--ready output: cannot see a file for each rank or node. Give -o one file.');
     options.pack = false;
     // Waiting is what a service is for.
     if (options.service) options.stall ??= 0;
@@ -98,77 +97,64 @@ function passedOnBy(earlier: StepRequest, all: StepRequest[]): number[] {
 /** A step waits for what its support steps wait for, so that it is due only when they can start. */
 function withoutSupport(step: StepRequest, before: StepRequest[]): Links {
   const setOf = oncePerList((indexes: number[]) => new Set(indexes));
-  const isStrict = ({ afterAny }: StepRequest, index: number) => !afterAny || !setOf(afterAny).has(index);
-  const links = before.flatMap((one) =>
-    isSupport(one)
-      ? one.after.map((index) => ({ index, isStrict: isStrict(one, index) }))
-      : [{ index: one.index, isStrict: isStrict(step, one.index) }],
+  const linkOf = ({ afterAny }: StepRequest, index: number) => ({
+    indexes: [index],
+    mayFail: afterAny !== undefined && setOf(afterAny).has(index),
+  });
+  return joinLinks(
+    before.flatMap((one) =>
+      isSupport(one) ? one.after.map((index) => linkOf(one, index)) : linkOf(step, one.index),
+    ),
   );
-  const after = unique(links.map(({ index }) => index));
-  const strict = new Set(links.flatMap(({ index, isStrict }) => (isStrict ? index : [])));
-  return { after, afterAny: strict.size < after.length ? after.filter((i) => !strict.has(i)) : undefined };
 }
 
-function refuseUnused(steps: PlacedRequest[], problems: Problems): void {
+function refuseUnused(steps: Unlinked[], problems: Problems): void {
   const lists = unique(steps.flatMap(({ request }) => (isSupport(request) ? [] : [request.uses ?? []])));
   const used = new Set(lists.flat());
-  for (const { request, place } of steps) {
+  for (const step of steps) {
+    const { request } = step;
     if (!isSupport(request) || used.has(request.index)) continue;
     const option = request.options.service ? '--service' : '--setup';
     problems.add(
-      place,
+      placeOf(step),
       `${request.name} would never run: ${option} runs only for the steps after it, and there is none. Add one with "after: [${request.name}]" or behind --and, or drop ${option}.`,
     );
   }
 }
 
-/** Finds the service that each `{NAME.host}` and `{NAME.port}` means. */
-class Addresses {
-  private byName?: Map<string | undefined, StepRequest[]>;
-
-  constructor(
-    private readonly all: StepRequest[],
-    private readonly problems: Problems,
-  ) {}
-
-  servicesNamedBy({ request, place }: PlacedRequest): StepRequest[] {
-    return namesIn(request).flatMap((name) => {
-      const named = this.stepsNamed(name);
+/** Returns the function that finds the service that each `{NAME.host}` and `{NAME.port}` of a step means. */
+function serviceFinder(all: StepRequest[], problems: Problems): (step: Unlinked) => StepRequest[] {
+  let byName: Map<string | undefined, StepRequest[]> | undefined;
+  return (step) =>
+    addressesIn(step.request).flatMap((name) => {
+      // A step's own name comes before that of a written step.
+      byName ??= new Map([...groupBy(all, ({ written }) => written), ...groupBy(all, (one) => one.name)]);
+      const named = byName.get(name) ?? [];
       const services = named.filter(({ options }) => options.service);
-      const isLinked = ({ index }: StepRequest) => index === request.index || request.after.includes(index);
-      const own = services.length > 1 ? services.filter(isLinked) : [];
-      const meant = own.length > 0 ? own : services;
-      const fault = this.faultIn(name, named, meant);
-      if (fault) this.problems.add(place, `{${name}.host} and {${name}.port}: ${fault}`);
+      const { index: own, after } = step.request;
+      const linked =
+        services.length > 1 ? services.filter(({ index }) => index === own || after.includes(index)) : [];
+      const meant = linked.length > 0 ? linked : services;
+      const fault = meant.length === 1 ? undefined : whyNoService(name, named, meant, all);
+      if (fault) problems.add(placeOf(step), `{${name}.host} and {${name}.port}: ${fault}`);
       return meant;
     });
-  }
-
-  /** By its own name, or else by that of its written step. */
-  private stepsNamed(name: string): StepRequest[] {
-    this.byName ??= new Map([
-      ...groupBy(this.all, ({ written }) => written),
-      ...groupBy(this.all, (step) => step.name),
-    ]);
-    return this.byName.get(name) ?? [];
-  }
-
-  /** Other braces are the program's own, as in Python's f"{args.port}". */
-  private faultIn(name: string, named: StepRequest[], meant: StepRequest[]): string | undefined {
-    const names = (steps: StepRequest[]) => steps.map((step) => step.name);
-    if (meant.length > 1) return `that may be ${listed(names(meant), 4, 'or')}. Name one of them.`;
-    if (meant.length === 1) return undefined;
-    if (named.length > 0) return `${name} is no service. Give it --service, or another name.`;
-    const services = names(this.all.filter(({ options }) => options.service));
-    const letters = (word: string) => [...word].sort().join('');
-    const near =
-      nearest(name, services, name.length > 4 ? 2 : 1) ??
-      services.find((one) => letters(one) === letters(name));
-    return near && `there is no such service. Write ${near}, or if you mean the braces, rename ${near}.`;
-  }
 }
 
-function namesIn({ command, options: { env = [], ready }, templates = [] }: StepRequest): string[] {
+/** Braces that are near no service's name are the program's own, as in Python's f"{args.port}". */
+function whyNoService(name: string, named: StepRequest[], meant: StepRequest[], all: StepRequest[]) {
+  const names = (steps: StepRequest[]) => steps.map((step) => step.name);
+  if (meant.length > 1) return `that may be ${listed(names(meant), 4, 'or')}. Name one of them.`;
+  if (named.length > 0) return `${name} is no service. Give it --service, or another name.`;
+  const services = names(all.filter(({ options }) => options.service));
+  const letters = (word: string) => [...word].sort().join('');
+  const near =
+    nearest(name, services, name.length > 4 ? 2 : 1) ??
+    services.find((one) => letters(one) === letters(name));
+  return near && `there is no such service. Write ${near}, or if you mean the braces, rename ${near}.`;
+}
+
+function addressesIn({ command, options: { env = [], ready }, templates = [] }: StepRequest): string[] {
   const texts = [
     ...command,
     ...env.map(([, value]) => value),

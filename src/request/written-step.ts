@@ -16,6 +16,12 @@ export interface WrittenStep {
   label?: string;
 }
 
+export interface WrittenSteps {
+  steps: WrittenStep[];
+  /** The `vars` of their file, each as a `--set`. */
+  vars?: RawOption[];
+}
+
 /** One item of `after` or `after-any`. */
 export interface Need {
   text: string;
@@ -24,7 +30,7 @@ export interface Need {
 }
 
 /** The names by which a written step asks for values. */
-export interface Mentions {
+export interface AskedNames {
   /** All that stands in braces, in the order in which it is written. */
   placeholders: string[];
   /** Whether the step has `{name}`, or the variable that carries it. */
@@ -32,15 +38,13 @@ export interface Mentions {
 }
 
 /** `inTemplates` is what stands in braces in the step's templates. A `--result` changes no step, so its names do not count. */
-export function mentionsOf(
+export function namesAskedBy(
   { command, after }: Pick<WrittenStep, 'command' | 'after'>,
   options: RawOption[],
   inTemplates: Iterable<string> = [],
-): Mentions {
-  const texts = [
-    command,
-    [...options.filter(({ name }) => name !== 'result'), ...after].map(({ text }) => text),
-  ].flat();
+): AskedNames {
+  const others = [...options.filter(({ name }) => name !== 'result'), ...after];
+  const texts = [command, others.map(({ text }) => text)].flat();
   const placeholders = [...texts.flatMap(placeholdersIn), ...inTemplates];
   const variables = texts.flatMap((text): string[] => text.match(/COSTEP_EACH_\w+/g) ?? []);
   return {

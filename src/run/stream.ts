@@ -8,7 +8,7 @@ import type { RunFiles } from '../files/run-files.ts';
 import { withPrograms } from '../launchers/preflight.ts';
 import type { Step } from '../placement/step.ts';
 import type { StreamedCommand } from '../request/command-stream.ts';
-import type { Stream } from '../request/stream.ts';
+import type { CommandStream } from '../request/stream.ts';
 import type { Attachment, LiveRun } from './live-run.ts';
 import { awaitOlderRuns } from './older-runs.ts';
 import type { PreparedRun } from './prepare-run.ts';
@@ -18,7 +18,7 @@ const MOST_QUEUED = 1000;
 const FIRST_NOTICE_SECONDS = 3;
 
 /** Submits each line as it arrives, and keeps the run open until the input has ended. */
-export function feedStream(stream: Stream, campaign: PreparedRun, files: RunFiles): Attachment {
+export function feedStream(stream: CommandStream, campaign: PreparedRun, files: RunFiles): Attachment {
   return (run) => {
     const feeder = new Feeder(stream, campaign, files, run);
     void feeder.feed().finally(run.keepOpen());
@@ -34,7 +34,7 @@ class Feeder {
   private wake?: () => void;
 
   constructor(
-    private readonly stream: Stream,
+    private readonly stream: CommandStream,
     private readonly campaign: PreparedRun,
     private readonly files: RunFiles,
     private readonly run: LiveRun,

@@ -26,14 +26,15 @@ steps:
 
 function stepsOf(text) {
   const problems = new Problems();
-  const { steps, vars } = parseStepFile(text, 'steps.yaml', problems);
+  const { steps, vars = [] } = parseStepFile(text, 'steps.yaml', problems);
   const context = {
     settings: [],
     flags: [],
     set: new SetValues([], vars, problems),
     env: {},
+    problems,
   };
-  return expandSteps(steps, context, problems);
+  return expandSteps(steps, context);
 }
 
 test('defaults, sweeps and after make the steps, and numbers stay as typed', () => {

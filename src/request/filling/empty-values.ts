@@ -1,8 +1,8 @@
 import { shown } from '../../base/words.ts';
-import { layered, optionIn, type RawOption } from '../options/raw.ts';
+import { familyOf, layered, optionIn, type RawOption } from '../options/raw.ts';
 import { STEP_OPTIONS, SWEEP_OPTIONS } from '../options/table.ts';
 import type { Problems } from '../problems.ts';
-import { allValuesOf, type Combination, type Grid } from '../sweeps/combinations.ts';
+import { allValuesOf, type Combination } from '../sweeps/combinations.ts';
 import type { Passage } from './passages.ts';
 import { bracedIn } from './placeholders.ts';
 
@@ -27,8 +27,9 @@ const MAY_BE_LEFT_OUT = new Set([
  * The options of a step that has an empty value. An option whose cell is empty is left out, so that the one under
  * it in `layers` applies. So is one whose whole value is an empty `{name?}`.
  */
-export function optionsBesideEmpty(layers: RawOption[][], grid: Grid, combination: Combination): RawOption[] {
-  const values = allValuesOf(grid, combination);
+export function optionsBesideEmpty(layers: RawOption[][], combination: Combination): RawOption[] {
+  const { grid } = combination;
+  const values = allValuesOf(combination);
   const isEmptyCell = (name: string) => values.get(name) === '' && grid.table?.columns.includes(name);
   const isOptional = ({ text }: RawOption) => values.get(/^\{(.*)\?\}$/.exec(text)?.[1] ?? '') === '';
   const lacksCell = ({ name, text }: RawOption) =>
@@ -45,15 +46,10 @@ export function optionsBesideEmpty(layers: RawOption[][], grid: Grid, combinatio
 }
 
 /** Refuses each empty value that stands in a passage as `{name}`, or as its bare variable. Returns whether there is one. */
-export function checkEmptyValues(
-  passages: Passage[],
-  grid: Grid,
-  combination: Combination,
-  problems: Problems,
-): boolean {
-  const { row } = combination;
+export function checkEmptyValues(passages: Passage[], combination: Combination, problems: Problems): boolean {
+  const { grid, row } = combination;
   let isLacking = false;
-  for (const [name, value] of allValuesOf(grid, combination)) {
+  for (const [name, value] of allValuesOf(combination)) {
     if (value !== '') continue;
     const variable = grid.variables.get(name);
     const asVariable = new RegExp(`\\$(${variable}\\b|\\{${variable}\\})`);
@@ -81,6 +77,6 @@ export function emptyValue(name: string, optional = `{${name}?}`): string {
 
 /** Repeats of an option such as `reads` add up, so none stands in for another. */
 function standsIn(other: RawOption, raw: RawOption): boolean {
-  const familyOf = ({ name }: RawOption) => optionIn(STEP_OPTIONS, name)?.family ?? name;
-  return familyOf(other) === familyOf(raw) && !optionIn(STEP_OPTIONS, raw.name)?.kind.many;
+  const isSameFamily = familyOf(STEP_OPTIONS, other) === familyOf(STEP_OPTIONS, raw);
+  return isSameFamily && !optionIn(STEP_OPTIONS, raw.name)?.kind.many;
 }

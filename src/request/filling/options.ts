@@ -12,8 +12,8 @@ import { fillText, placeholdersIn, type Swept } from './placeholders.ts';
 const WRITES_INTO_FOLDER = new Set(['output', 'error', 'mkdir', 'template']);
 
 /** The options of one step, with the variables that carry its values. An option that a row fills in is blamed on that row. */
-export function fillOptions(options: RawOption[], grid: Grid, combination: Combination): RawOption[] {
-  const { swept, row } = combination;
+export function fillOptions(options: RawOption[], combination: Combination): RawOption[] {
+  const { grid, swept, row } = combination;
   const filled = options.flatMap((raw) => {
     // A row is known within its table, so the step keeps the table's path.
     if (SWEEP_OPTIONS.has(raw.name)) return raw.name === 'table' && raw.text ? raw : [];
@@ -22,7 +22,7 @@ export function fillOptions(options: RawOption[], grid: Grid, combination: Combi
     // A --result, or a default that stands in for an empty cell, may name a column that the step does not use.
     const values = placeholdersIn(raw.text).every((name) => swept.has(name))
       ? swept
-      : allValuesOf(grid, combination);
+      : allValuesOf(combination);
     return { ...raw, place, text: at(place, () => fillOption(raw, options, values, grid)) };
   });
   const carried = [...swept].map(([name, value]) => ({
@@ -73,10 +73,6 @@ function fillOption({ name, text }: RawOption, options: RawOption[], values: Swe
     return fillText(text, values, (value) => value.replace(/^(\d+)\.0+$/, '$1'));
   const writer = name === 'chdir' && options.find((raw) => WRITES_INTO_FOLDER.has(raw.name));
   if (!writer) return fillText(text, values);
-  return fillPath(
-    text,
-    values,
-    grid,
-    writer.name === 'output' || writer.name === 'error' ? 'the output file' : 'the step',
-  );
+  const isOutput = writer.name === 'output' || writer.name === 'error';
+  return fillPath(text, values, grid, isOutput ? 'the output file' : 'the step');
 }

@@ -18,7 +18,11 @@ export interface Passage {
 }
 
 /** `after` is left out, since it may name another step's sweep, and so is `--result`, whose braces count repeats. */
-export function passagesOf({ command, place }: WrittenStep, options: RawOption[]): Passage[] {
+export function passagesOf(
+  { command, place }: WrittenStep,
+  options: RawOption[],
+  sources: TemplateSource[],
+): Passage[] {
   const words = typeof command === 'string' ? [command] : command;
   const script = typeof command === 'string' ? 0 : scriptIndex(command);
   return [
@@ -32,10 +36,11 @@ export function passagesOf({ command, place }: WrittenStep, options: RawOption[]
         const kind = /^(env|launcher-arg|ready)$/.test(name) ? 'word' : 'option';
         return { place, kind, text, braced: bracedIn(text) };
       }),
+    ...sources.flatMap(templatePassages),
   ];
 }
 
-export function templatePassages({ path, entries }: TemplateSource): Passage[] {
+function templatePassages({ path, entries }: TemplateSource): Passage[] {
   return entries.flatMap((entry): Passage[] => {
     if (entry.type !== 'file' || entry.text === undefined) return [];
     const place = entry.path ? `${path}/${entry.path}` : path;

@@ -22,17 +22,17 @@ export function bracedIn(text: string): string[] {
 
 /** The names that `text` may ask for. */
 export function placeholdersIn(text: string): string[] {
-  return bracedIn(text).flatMap(namesOf);
+  return bracedIn(text).flatMap(namesMeantBy);
 }
 
 /** `{tag?}` is a `tag` that may be empty, unless a column has the heading `tag?`. */
-export function namesOf(braced: string): string[] {
+export function namesMeantBy(braced: string): string[] {
   return braced.endsWith('?') ? [braced, braced.slice(0, -1)] : [braced];
 }
 
 /** The name among `known` that `{braced}` stands for. */
 export function nameIn(known: { has(name: string): boolean }, braced: string): string | undefined {
-  return known.has(braced) ? braced : namesOf(braced).find((name) => known.has(name));
+  return known.has(braced) ? braced : namesMeantBy(braced).find((name) => known.has(name));
 }
 
 /** Replaces each `{name}` of a swept name. `${name}` and all other braces are left alone. */

@@ -3,23 +3,21 @@ import { nearest } from '../../base/suggest.ts';
 import { clipped, listed, printable } from '../../base/words.ts';
 import { SWEEP_NAME } from '../options/values.ts';
 import type { Problems } from '../problems.ts';
+import { type Grid, NAME_COLUMN } from '../sweeps/combinations.ts';
+import type { AskedNames } from '../written-step.ts';
 import type { Passage } from './passages.ts';
 import { nameIn } from './placeholders.ts';
 import { frameAt } from './shell-context.ts';
 
-/** The names that a written step's braces are compared with. */
-export interface Names {
+/** A written step's values, and what else its braces are compared with. */
+export interface NameScope extends Grid {
+  asked: AskedNames;
+  /** Every name that a `{name}` of the step could stand for. */
   known: ReadonlySet<string>;
-  /** Those of them that the step sweeps, or has as a column, and never asks for. */
-  unused: string[];
-  /** One of those is no mere note: it is swept, or the step names no column at all. */
-  hasIdleSweep: boolean;
   /** The names that any step of the run sweeps, each with that step's place. */
   inRun: ReadonlyMap<string, string>;
   /** The user has said that these braces are text. */
   literal: ReadonlySet<string>;
-  /** Its table, if the step names none of the columns. */
-  unnamedTable?: string;
 }
 
 const AWK_STATEMENT = /^(print|printf|next|nextfile|exit|getline|break|continue)$/;
@@ -34,7 +32,7 @@ const OTHER_LANGUAGES = [
 const OTHER_SYNTAX = /[%@^\\]$|\b\p{L}_$|\bxargs\b/u;
 
 /** Refuses braces that would reach the program as they are, though they look meant for a value. */
-export function checkStrayNames(passage: Passage, names: Names, problems: Problems): void {
+export function checkStrayNames(passage: Passage, names: NameScope, problems: Problems): void {
   for (const braced of new Set(passage.braced)) {
     const isSound = nameIn(names.known, braced) ?? nameIn(names.literal, braced);
     if (isSound !== undefined || AWK_STATEMENT.test(braced) || SERVICE_ADDRESS.test(braced)) continue;
@@ -59,7 +57,7 @@ export function isDefinedIn(text: string, braced: string): boolean {
   );
 }
 
-function hintFor(braced: string, passage: Passage, names: Names): string | undefined {
+function hintFor(braced: string, passage: Passage, names: NameScope): string | undefined {
   const name = braced.replace(/\?$/, '');
   const sweptAt = names.inRun.get(name);
   const meant = nearName(name, names);
@@ -70,18 +68,19 @@ function hintFor(braced: string, passage: Passage, names: Names): string | undef
   if (sweptAt !== undefined)
     return `Only another step sweeps it (${sweptAt}). Sweep it here too, or name the files with a * in a shell command.`;
   if (meant !== undefined) return `Did you mean {${meant}}?`;
-  const isSuspect = names.unused.length > 0 || passage.kind === 'option';
+  const isSuspect = unusedIn(names).length > 0 || passage.kind === 'option';
   if (!offsets.some((offset) => standsAsValue(passage, offset, braced.length + 2, isSuspect)))
     return undefined;
   const known = [...names.known].map((one) => `{${clipped(one, 60)}}`);
-  const header = names.unnamedTable
-    ? ` The first line of ${names.unnamedTable} must name the columns, with commas, semicolons or tabs between them.`
+  const header = names.table?.isUnnamed
+    ? ` The first line of ${names.table.source} must name the columns, with commas, semicolons or tabs between them.`
     : '';
   return `There ${known.length > 1 ? 'are' : 'is only'} ${listed(known, 8)}.${header}`;
 }
 
 /** The known name that this one would be but for a slip: `{LR}`, `{time step}`, `{sed}`, `{seed:03d}`. An unused `temp` is near `{temperature}`. */
-function nearName(name: string, { known, unused }: Names): string | undefined {
+function nearName(name: string, names: NameScope): string | undefined {
+  const [known, unused] = [names.known, unusedIn(names)];
   const plain = name.replace(/:[-+0<>.\d]*[defgs]?$/, '');
   if (!/^[\p{L}\p{M}\p{N} ()[\]/%#_.-]{1,100}$/u.test(plain)) return undefined;
   const typed = folded(plain);
@@ -98,6 +97,11 @@ function nearName(name: string, { known, unused }: Names): string | undefined {
   });
 }
 
+/** The names that the step sweeps, or has as a column, and never asks for. */
+function unusedIn({ known, asked, set }: NameScope): string[] {
+  return [...known].filter((name) => !asked.has(name) && !set.has(name) && name !== NAME_COLUMN);
+}
+
 /** A name without the case, accents and spacing that are easy to get wrong. */
 function folded(name: string): string {
   return name
@@ -107,7 +111,12 @@ function folded(name: string): string {
 }
 
 /** An input file has many braces of its own, so there it takes a value that nothing uses to raise a doubt. */
-function couldBeForgotten(name: string, { kind }: Passage, { known, hasIdleSweep }: Names): boolean {
+function couldBeForgotten(
+  name: string,
+  { kind }: Passage,
+  { known, table, sweeps, asked }: NameScope,
+): boolean {
+  const hasIdleSweep = table?.isUnnamed || sweeps.some((sweep) => !asked.has(sweep.name));
   const hasValues = kind === 'template' ? hasIdleSweep : known.size > 0;
   return hasValues && SWEEP_NAME.test(name) && !name.includes('..');
 }

@@ -1,6 +1,6 @@
 import { didYouMean } from '../../base/suggest.ts';
 import { shown } from '../../base/words.ts';
-import type { Entry, Value } from '../document.ts';
+import type { MapEntry, Value } from '../document.ts';
 import type { Problems } from '../problems.ts';
 import { rowsOfMaps } from '../sweeps/rows.ts';
 import { optionIn, type RawOption } from './raw.ts';
@@ -10,8 +10,8 @@ import { type Option, RUN_OPTIONS, type Table } from './table.ts';
 const CALLED = { text: 'a single value', empty: 'nothing', list: 'a list', map: 'a map' };
 
 /** Reads the keys of a step file or a config file as options. `ownKeys` are left to the caller. */
-export function optionsOf(
-  entries: Entry[],
+export function optionsIn(
+  entries: MapEntry[],
   table: Table,
   ownKeys: string[],
   problems: Problems,
@@ -28,7 +28,7 @@ export function optionsOf(
   return rawOptions;
 }
 
-function rawOptionsOf({ key: name, value }: Entry, { kind }: Option, problems: Problems): RawOption[] {
+function rawOptionsOf({ key: name, value }: MapEntry, { kind }: Option, problems: Problems): RawOption[] {
   const single = (item: Value, prefix = '') =>
     textOf(item, name, problems).map((text) => ({
       name,
@@ -47,7 +47,7 @@ function rawOptionsOf({ key: name, value }: Entry, { kind }: Option, problems: P
 
 /** `each` as a list of maps is a table. */
 function listedRows({ items, place }: Value & { type: 'list' }, problems: Problems): RawOption {
-  const cellOf = ({ key, value }: Entry) =>
+  const cellOf = ({ key, value }: MapEntry) =>
     [key, value.type === 'empty' ? '' : (textOf(value, key, problems)[0] ?? '')] as const;
   const maps = items.map((item) => ({
     place: item.place,
@@ -74,7 +74,7 @@ export function textOf(value: Value, key: string, problems: Problems): string[] 
   return [];
 }
 
-export function entriesOf(value: Value, what: string, problems: Problems): Entry[] {
+export function entriesOf(value: Value, what: string, problems: Problems): MapEntry[] {
   if (value.type === 'map') return value.entries;
   if (value.type !== 'empty') wrongType(value, what, 'a map of keys', problems);
   return [];
@@ -88,7 +88,7 @@ export function wrongType(value: Value, what: string, wanted: string, problems: 
   problems.add(value.place, `${what} takes ${wanted}, not ${CALLED[value.type]}.${repair}`);
 }
 
-export function unknownKey({ key, place }: Entry, known: string[], problems: Problems): void {
+export function unknownKey({ key, place }: MapEntry, known: string[], problems: Problems): void {
   const hint = () => {
     if (SRUN_OPTIONS.has(key)) return ` Hand it to srun with launcher-arg: [--${key}=...].`;
     if (key === 'set' || key === 'vars')

@@ -1,5 +1,6 @@
 import { at, Refusal } from '../../base/errors.ts';
-import type { Rows } from '../sweeps/rows.ts';
+import { oncePerList } from '../../base/lists.ts';
+import type { SweepTable } from '../sweeps/rows.ts';
 import type { Option, Settled, Table } from './table.ts';
 
 /** An option as it was written, wherever that was. It is still text: a sweep may have to fill it in. */
@@ -11,11 +12,15 @@ export interface RawOption {
   /** A sweep's values, where a file lists them one by one. */
   list?: string[];
   /** A table's rows, once they have been read. */
-  rows?: Rows;
+  rows?: SweepTable;
 }
 
 export function optionIn(table: Table, name: string): Option | undefined {
   return Object.hasOwn(table, name) ? table[name] : undefined;
+}
+
+export function familyOf(table: Table, { name }: RawOption): string {
+  return optionIn(table, name)?.family ?? name;
 }
 
 /** Lays layers of options over each other, weakest first. */
@@ -23,11 +28,9 @@ export function layered(table: Table, ...layers: RawOption[][]): RawOption[] {
   return layers.reduce((under, over) => {
     if (under.length === 0) return over;
     if (over.length === 0) return under;
-    const replaced = new Set(over.map(({ name }) => optionIn(table, name)?.family ?? name));
-    const stays = ({ name }: RawOption) => {
-      const option = optionIn(table, name);
-      return option?.kind.many || !replaced.has(option?.family ?? name);
-    };
+    const replaced = new Set(over.map((raw) => familyOf(table, raw)));
+    const stays = (raw: RawOption) =>
+      optionIn(table, raw.name)?.kind.many || !replaced.has(familyOf(table, raw));
     return [...under.filter(stays), ...over];
   }, []);
 }
@@ -48,16 +51,10 @@ export function settle<T extends Table>(table: T, rawOptions: RawOption[]): Sett
   return values as Settled<T>;
 }
 
-const fallbacks = new WeakMap<Table, Record<string, unknown>>();
-
-function fallbacksOf(table: Table): Record<string, unknown> {
-  const values =
-    fallbacks.get(table) ??
-    Object.fromEntries(
-      Object.entries(table).flatMap(([name, { kind, fallback }]) =>
-        fallback ? [[name, kind.parse(fallback)]] : [],
-      ),
-    );
-  fallbacks.set(table, values);
-  return values;
-}
+const fallbacksOf = oncePerList((table: Table) =>
+  Object.fromEntries(
+    Object.entries(table).flatMap(([name, { kind, fallback }]) =>
+      fallback ? [[name, kind.parse(fallback)]] : [],
+    ),
+  ),
+);

@@ -4,12 +4,12 @@ import { shown } from '../../base/words.ts';
 import { type Kind, resultPatterns } from './values.ts';
 
 /** When a service is ready for its clients. `text` is a regular expression or shell text. */
-export interface Readiness {
+export interface ReadyWhen {
   kind: 'port' | 'started' | 'output' | 'command';
   text: string;
 }
 
-export const readiness: Kind<Readiness> = {
+export const readiness: Kind<ReadyWhen> = {
   hint: 'WHEN',
   schema: { type: 'string' },
   parse(value) {

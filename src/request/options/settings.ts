@@ -4,9 +4,10 @@ import { Refusal } from '../../base/errors.ts';
 import { readText } from '../../base/files.ts';
 import { LIMITS } from '../../base/limits.ts';
 import type { Environment } from '../../base/tool.ts';
+import { spelled } from '../../base/words.ts';
 import { asVisibility, headersGpuBinding } from '../header.ts';
 import { Problems } from '../problems.ts';
-import { entriesOf, optionsOf } from './entries.ts';
+import { entriesOf, optionsIn } from './entries.ts';
 import { layered, type RawOption, settle } from './raw.ts';
 import { RUN_OPTIONS, STEP_OPTIONS, type Table } from './table.ts';
 
@@ -14,15 +15,11 @@ const SETTINGS: Table = Object.fromEntries(
   Object.entries<Table[string]>({ ...STEP_OPTIONS, ...RUN_OPTIONS }).filter(([, option]) => !option.once),
 );
 
-function variableFor(option: string): string {
-  return `COSTEP_${option.toUpperCase().replaceAll('-', '_')}`;
-}
-
 /** What the config file and then the `COSTEP_*` variables set. Flags go on top of these. */
 export async function loadSettings(env: Environment, configFlag?: string): Promise<RawOption[]> {
   const fromVariables = Object.keys(SETTINGS).flatMap((name) => {
-    const text = env[variableFor(name)];
-    return text ? [{ name, text, place: variableFor(name) }] : [];
+    const place = spelled(name, 'variables');
+    return env[place] ? [{ name, text: env[place], place }] : [];
   });
   const fromHeader = asVisibility(headersGpuBinding(env), "the job's --gpu-bind");
   const file = configFileOf(env, configFlag);
@@ -67,5 +64,5 @@ function findConfig(): string | undefined {
 async function readConfig(file: string, problems: Problems): Promise<RawOption[]> {
   const { parseValue } = await import('../document.ts');
   const root = parseValue(await readText(file, LIMITS.stepFileBytes), file, problems);
-  return optionsOf(entriesOf(root, 'a config file', problems), SETTINGS, [], problems);
+  return optionsIn(entriesOf(root, 'a config file', problems), SETTINGS, [], problems);
 }

@@ -1,14 +1,11 @@
-import { at, Refusal } from '../../base/errors.ts';
+import { Refusal } from '../../base/errors.ts';
 import type { Table } from './table.ts';
-import { flag } from './values.ts';
 
 /** How an option is typed. An optional value must be attached: `-K0`, `--kill-on-bad-exit=0`. */
 export interface Spelling {
   name: string;
   short?: string;
   value: 'none' | 'optional' | 'required';
-  /** It was typed with "no-" in front. */
-  negated?: true;
 }
 
 /** Each refuses what it does not know. */
@@ -34,12 +31,18 @@ export function readOption<S extends Spelling>(
   spellings: Spellings<S>,
   isValue: (next: string, spelling: S) => boolean,
 ): TypedOption<S> {
-  const option = word.startsWith('--') ? readLong(word, spellings) : readShort(word, rest, spellings);
-  if (option.value !== undefined || option.spelling.value !== 'required') return option;
+  const isLong = word.startsWith('--');
+  const [, typed = '', attached] = (isLong ? /^(--[^=]*)(?:=(.*))?$/s : /^(-.)(.+)?$/s).exec(word) ?? [];
+  const spelling = isLong ? spellings.long(typed.slice(2)) : spellings.short(typed.slice(1));
+  if (attached && !isLong && spelling.value === 'none') {
+    // -lu is -l -u.
+    rest.push(`-${attached}`);
+    return { spelling, typed };
+  }
+  if (attached !== undefined || spelling.value !== 'required') return { spelling, typed, value: attached };
   const value = rest.pop();
-  if (value === undefined || !isValue(value, option.spelling))
-    throw new Refusal(`${option.typed} needs a value.`);
-  return { ...option, value };
+  if (value === undefined || !isValue(value, spelling)) throw new Refusal(`${typed} needs a value.`);
+  return { spelling, typed, value };
 }
 
 export function spellingsOf(table: Table): Spelling[] {
@@ -51,28 +54,8 @@ export function spellingsOf(table: Table): Spelling[] {
 }
 
 /** `--no-NAME` turns a flag off. An option that takes a value has no such form. */
-export function negationOf<S extends Spelling>(positive: S | undefined): S | undefined {
-  if (positive?.value !== 'required') return positive && { ...positive, negated: true };
-  throw new Refusal(
-    `--${positive.name} takes a value, so there is no --no-${positive.name}. Leave it out, or give --${positive.name} a value.`,
+export function notAFlag(name: string): Refusal {
+  return new Refusal(
+    `--${name} takes a value, so there is no --no-${name}. Leave it out, or give --${name} a value.`,
   );
-}
-
-function readLong<S extends Spelling>(word: string, spellings: Spellings<S>): TypedOption<S> {
-  const [, name = '', attached] = /^--([^=]*)(?:=(.*))?$/s.exec(word) ?? [];
-  const [spelling, typed] = [spellings.long(name), `--${name}`];
-  const value = spelling.negated ? String(!at(typed, () => flag.parse(attached ?? 'true'))) : attached;
-  return { spelling, typed, value };
-}
-
-function readShort<S extends Spelling>(
-  word: string,
-  rest: string[],
-  spellings: Spellings<S>,
-): TypedOption<S> {
-  const [spelling, typed] = [spellings.short(word.charAt(1)), word.slice(0, 2)];
-  const tail = word.slice(2) || undefined;
-  if (spelling.value !== 'none') return { spelling, typed, value: tail };
-  if (tail) rest.push(`-${tail}`);
-  return { spelling, typed };
 }

@@ -4,31 +4,31 @@ import type { RawOption } from '../options/raw.ts';
 import { SWEEP_OPTIONS } from '../options/table.ts';
 import { sweepAssignment } from '../options/values.ts';
 import type { Problems } from '../problems.ts';
-import type { Mentions } from '../written-step.ts';
+import type { AskedNames } from '../written-step.ts';
 import { type Grid, sweepsIn, type UsedTable } from './combinations.ts';
-import type { Row } from './rows.ts';
+import type { TableRow } from './rows.ts';
 
 /** What is left of a range that is wrong: `0.1..0.5`, `1e-3..1e-1`, `1...5`, `{1..5}`, or `1..$N` with no N. */
 const NEARLY_A_RANGE =
   /^\{?(?=.*\d)(?:-?[\d.]*\d(?:e[-+]?\d+)?)?(?:\.{2,3}(?:-?[\d.]*\d(?:e[-+]?\d+)?)?){1,2}\}?$/i;
 const DITTO = /^(["“”„″〃]|''|-+ ?["”] ?-+|ditto)$/i;
+const WORD_OR_NUMBER = /^[\p{L}\p{N}][^"'`$;]*$|^[-./]+\w/u;
 
 /** Refuses a list or a table that does not say what was meant. */
 export function checkSweeps({ table }: Grid, options: RawOption[], problems: Problems): void {
   for (const raw of options) if (raw.name === 'each') checkList(raw, problems);
-  if (!table) return;
-  checkDittoMarks(table, problems);
-  checkTwins(table, problems);
+  if (table?.isSheet) checkDittoMarks(table, problems);
+  if (table) checkTwins(table, problems);
 }
 
 /**
  * An `--each` or `--table` beside `-f` sweeps every step of the file, where most people mean one value for the whole
- * run, or a table for some of the steps. `mentions` leaves out `after`: a step that gathers a sweep names it there.
+ * run, or a table for some of the steps. `asked` leaves out `after`: a step that gathers a sweep names it there.
  */
-export function needlessSweep(flags: RawOption[], mentions: Mentions): string | undefined {
+export function needlessSweep(flags: RawOption[], asked: AskedNames): string | undefined {
   const flag = flags.find((raw) => {
     const values = raw.rows?.rows ?? sweepsIn(raw)[0]?.values ?? [];
-    return values.length > 1 && !sweptNames(raw).some((name) => mentions.has(name));
+    return values.length > 1 && !sweptNames(raw).some((name) => asked.has(name));
   });
   if (!flag) return undefined;
   return `${sweepsEveryStep(flag)}, and this one uses none of its values. ${besideFileRepair(flag)} To repeat it all the same, put {${sweptNames(flag)[0]}} in its name.`;
@@ -67,10 +67,8 @@ function checkList(raw: RawOption, problems: Problems): void {
       `the list is split at every comma, so ${shown(broken)} has an unbalanced bracket or quote. For values with commas use ${asJson('[[64,64],"a,b"]')}.`,
     );
   const isRange = !raw.list && sweepsIn(raw)[0]?.values[0] !== values[0];
-  const range =
-    !isRange &&
-    (raw.list?.length ?? 1) === 1 &&
-    values.find((value) => NEARLY_A_RANGE.test(value.replaceAll(' ', '')));
+  const mayMeanRange = !isRange && (raw.list?.length ?? 1) === 1;
+  const range = mayMeanRange && values.find((value) => NEARLY_A_RANGE.test(value.replaceAll(' ', '')));
   if (range)
     problems.add(
       raw.place,
@@ -82,12 +80,8 @@ function checkList(raw: RawOption, problems: Problems): void {
 function checkDittoMarks({ columns, used, rows }: UsedTable, problems: Problems): void {
   for (const column of used) {
     const index = columns.indexOf(column);
-    const row = rows.find(
-      ({ cells, isTyped }, at) =>
-        isTyped &&
-        DITTO.test(cells[index] ?? '') &&
-        /^[\p{L}\p{N}][^"'`$;]*$|^[-./]+\w/u.test(rows[at - 1]?.cells[index] ?? ''),
-    );
+    const cellAt = (at: number) => rows[at]?.cells[index] ?? '';
+    const row = rows.find((_, at) => DITTO.test(cellAt(at)) && WORD_OR_NUMBER.test(cellAt(at - 1)));
     if (row)
       problems.add(
         row.place,
@@ -100,7 +94,7 @@ function checkDittoMarks({ columns, used, rows }: UsedTable, problems: Problems)
 function checkTwins({ columns, used, rows }: UsedTable, problems: Problems): void {
   if (used.length === columns.length) return;
   const positions = used.map((column) => columns.indexOf(column));
-  const seen = new Map<string, Row>();
+  const seen = new Map<string, TableRow>();
   for (const row of rows) {
     const key = positions.map((index) => row.cells[index]).join('\0');
     const twin = seen.get(key);

@@ -5,8 +5,8 @@ import { placeholdersIn, type Swept, spelledOutVariable, sweepVariable } from '.
 import type { RawOption } from '../options/raw.ts';
 import { STEP_OPTIONS } from '../options/table.ts';
 import { type Sweep, sweepAssignment } from '../options/values.ts';
-import type { Mentions } from '../written-step.ts';
-import type { Row, Rows } from './rows.ts';
+import type { AskedNames } from '../written-step.ts';
+import type { SweepTable, TableRow } from './rows.ts';
 
 /** All that one written step is swept over. */
 export interface Grid {
@@ -20,7 +20,7 @@ export interface Grid {
   ownPaths: ReadonlySet<string>;
 }
 
-export interface UsedTable extends Rows {
+export interface UsedTable extends SweepTable {
   /** The columns that the step uses, in the order in which it names them. The others are only reported. */
   used: string[];
   /** The step names no column, so it gets them all as variables. */
@@ -29,9 +29,10 @@ export interface UsedTable extends Rows {
 
 /** What makes one step of a grid. */
 export interface Combination {
+  grid: Grid;
   /** The values that reach the step. */
   swept: Swept;
-  row?: Row;
+  row?: TableRow;
 }
 
 export const NAME_COLUMN = 'name';
@@ -40,31 +41,27 @@ export const NAME_COLUMN = 'name';
 export const NO_GRID: Grid = { sweeps: [], set: new Map(), variables: new Map(), ownPaths: new Set() };
 
 /** `options` are all the step's, with their files read. */
-export function gridOf(place: string, options: RawOption[], mentions: Mentions, set: Swept): Grid {
+export function gridOf(place: string, options: RawOption[], asked: AskedNames, set: Swept): Grid {
   const sweeps = [...new Map(options.flatMap(sweepsIn).map((sweep) => [sweep.name, sweep])).values()];
   const rows = options.findLast(({ name }) => name === 'table')?.rows;
-  const table = rows && withUsedColumns(rows, mentions, options);
+  const table = rows && withUsedColumns(rows, asked, options);
   const swept = sweeps.map(({ name }) => name);
   const globbed = options.flatMap(({ name, text }) => (name === 'each-file' ? sweepAssignment(text)[0] : []));
   return at(place, () => {
     refuseTwoSources(swept, set, table);
-    const usedSet = [...set.keys()].filter((name) => mentions.has(name));
+    const usedSet = [...set.keys()].filter((name) => asked.has(name));
     const variables = variablesOf([...(table?.used ?? []), ...swept, ...usedSet]);
     return { sweeps, table, set, variables, ownPaths: new Set([...set.keys(), ...globbed]) };
   });
 }
 
-/** Every name that a `{name}` of the step could stand for. */
-export function namesIn({ sweeps, table, set }: Grid): string[] {
-  return [...sweeps.map(({ name }) => name), ...(table?.columns ?? []), ...set.keys()];
-}
-
-export function sizeOf({ sweeps, table }: Grid): number {
+export function stepCountOf({ sweeps, table }: Grid): number {
   return sweeps.reduce((n, { values }) => n * values.length, table?.rows.length ?? 1);
 }
 
 /** Row by row, with the last swept name changing fastest. With no sweep there is one. */
-export function* combinations({ sweeps, table, set, variables }: Grid): Generator<Combination> {
+export function* combinations(grid: Grid): Generator<Combination> {
+  const { sweeps, table, set, variables } = grid;
   // The order of the variables is part of a step's fingerprint, which moving a column or a --set must not change.
   const usedSet = [...set].filter(([name]) => variables.has(name)).sort(([a], [b]) => (a < b ? -1 : 1));
   const swept = sweeps.reduce<Swept[]>(
@@ -72,23 +69,23 @@ export function* combinations({ sweeps, table, set, variables }: Grid): Generato
       done.flatMap((one) => values.map((value) => new Map([...one, [name, value]]))),
     [new Map(usedSet)],
   );
-  if (!table) return yield* swept.map((one) => ({ swept: one }));
+  if (!table) return yield* swept.map((one) => ({ grid, swept: one }));
   const positions = table.used.toSorted().map((name) => [name, table.columns.indexOf(name)] as const);
   for (const row of table.rows) {
     const cells = positions.map(([name, index]) => [name, row.cells[index] ?? ''] as const);
-    for (const one of swept) yield { row, swept: new Map([...cells, ...one]) };
+    for (const one of swept) yield { grid, row, swept: new Map([...cells, ...one]) };
   }
 }
 
 /** For the record: the values that reach the step, and every cell of the row. */
-export function valuesOf(grid: Grid, combination: Combination): Record<string, string> | undefined {
+export function valuesOf(combination: Combination): Record<string, string> | undefined {
   const { swept } = combination;
-  return swept.size > 0 ? Object.fromEntries([...cellsOf(grid, combination), ...swept]) : undefined;
+  return swept.size > 0 ? Object.fromEntries([...cellsOf(combination), ...swept]) : undefined;
 }
 
 /** With the cells and the `--set` values that do not reach the step. */
-export function allValuesOf(grid: Grid, combination: Combination): Swept {
-  return new Map([...grid.set, ...cellsOf(grid, combination), ...combination.swept]);
+export function allValuesOf(combination: Combination): Swept {
+  return new Map([...combination.grid.set, ...cellsOf(combination), ...combination.swept]);
 }
 
 export function sweepsIn({ name, text, list, place }: RawOption): Sweep[] {
@@ -98,21 +95,21 @@ export function sweepsIn({ name, text, list, place }: RawOption): Sweep[] {
   );
 }
 
-function cellsOf({ table }: Grid, { row }: Combination): (readonly [string, string])[] {
+function cellsOf({ grid: { table }, row }: Combination): (readonly [string, string])[] {
   return table?.columns.map((column, index) => [column, row?.cells[index] ?? ''] as const) ?? [];
 }
 
-function withUsedColumns(rows: Rows, mentions: Mentions, options: RawOption[]): UsedTable {
-  const named = rows.columns.filter((column) => mentions.has(column));
+function withUsedColumns(rows: SweepTable, asked: AskedNames, options: RawOption[]): UsedTable {
+  const named = rows.columns.filter((column) => asked.has(column));
   if (named.length === 0) return { ...rows, used: rows.columns, isUnnamed: true };
   const jobName = options.findLast(({ name }) => name === 'job-name')?.text ?? '';
   const needsName = !named.some((column) => placeholdersIn(jobName).includes(column));
-  const mentioned = mentions.placeholders.filter((name) => named.includes(name));
+  const mentioned = asked.placeholders.filter((name) => named.includes(name));
   const own = needsName && rows.columns.includes(NAME_COLUMN) ? [NAME_COLUMN] : [];
   return { ...rows, used: unique([...mentioned, ...named.toSorted(), ...own]), isUnnamed: false };
 }
 
-function refuseTwoSources(swept: string[], set: Swept, table?: Rows): void {
+function refuseTwoSources(swept: string[], set: Swept, table?: SweepTable): void {
   const column = table?.columns.find((name) => swept.includes(name) || set.has(name));
   if (column !== undefined)
     throw new Refusal(

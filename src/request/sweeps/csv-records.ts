@@ -1,5 +1,4 @@
 import { CsvError, parse } from 'csv-parse/sync';
-import { Refusal } from '../../base/errors.ts';
 
 export interface CsvRecord {
   /** The line that it starts on. */
@@ -11,40 +10,12 @@ const DELIMITERS = [',', ';', '\t'];
 /** How far down the header is looked for, and the delimiter judged. */
 export const FIRST_RECORDS = 30;
 
-/** Up to `most` records that are not empty. Space around a cell is dropped, unless it is inside quotes. */
-export function csvRecords(text: string, file: string, delimiter: string, most: number): CsvRecord[] {
-  const records: CsvRecord[] = [];
-  const error = readInto(records, text, delimiter, most);
-  if (!error) return records;
-  throw new Refusal(
-    `${file}:${error.line}: a quote on this line is not closed at the end of its cell. If it is a ditto mark, write the value out. Else close it, and write a quote inside a quoted cell as "".`,
-  );
-}
-
 /**
- * The delimiter that brings out the most `wanted` names on one of the first lines; failing that, the one that
- * cuts the first line into the most cells. Only headers count, since 1,5 may be one cell or two.
+ * Up to `most` records that are not empty, and the line of one that could not be read. Space around a cell is dropped,
+ * unless it is inside quotes.
  */
-export function delimiterOf(text: string, wanted: ReadonlySet<string>): string {
-  const scored = DELIMITERS.map((delimiter) => {
-    const records: CsvRecord[] = [];
-    readInto(records, text, delimiter, FIRST_RECORDS);
-    const names = Math.max(0, ...records.map(({ cells }) => cells.filter((cell) => wanted.has(cell)).length));
-    return { delimiter, names, width: records[0]?.cells.length ?? 0 };
-  });
-  const [best] = scored.sort((a, b) => b.names - a.names || b.width - a.width);
-  // A table of one column has no delimiter, so its commas and semicolons are text.
-  const isOneColumn = scored.every(({ names, width }) => names === best?.names && width === 1);
-  return isOneColumn || !best ? '\t' : best.delimiter;
-}
-
-/** Returns the line of the record that could not be read, if there is one. */
-function readInto(
-  records: CsvRecord[],
-  text: string,
-  delimiter: string,
-  most: number,
-): { line: number } | undefined {
+export function csvRecords(text: string, delimiter: string, most: number) {
+  const records: CsvRecord[] = [];
   let line = 1;
   try {
     parse(text, {
@@ -61,9 +32,25 @@ function readInto(
         return isEmpty ? undefined : cells;
       },
     });
-    return undefined;
+    return { records };
   } catch (error) {
-    if (error instanceof CsvError) return { line };
+    if (error instanceof CsvError) return { records, brokenLine: line };
     throw error;
   }
+}
+
+/**
+ * The delimiter that brings out the most `wanted` names on one of the first lines; failing that, the one that
+ * cuts the first line into the most cells. Only headers count, since 1,5 may be one cell or two.
+ */
+export function delimiterOf(text: string, wanted: ReadonlySet<string>): string {
+  const scored = DELIMITERS.map((delimiter) => {
+    const { records } = csvRecords(text, delimiter, FIRST_RECORDS);
+    const names = Math.max(0, ...records.map(({ cells }) => cells.filter((cell) => wanted.has(cell)).length));
+    return { delimiter, names, width: records[0]?.cells.length ?? 0 };
+  });
+  const [best] = scored.sort((a, b) => b.names - a.names || b.width - a.width);
+  // A table of one column has no delimiter, so its commas and semicolons are text.
+  const isOneColumn = scored.every(({ names, width }) => names === best?.names && width === 1);
+  return isOneColumn || !best ? '\t' : best.delimiter;
 }

@@ -1,10 +1,11 @@
 import { Refusal } from '../../base/errors.ts';
 import { LIMITS } from '../../base/limits.ts';
+import { groupBy } from '../../base/lists.ts';
 import { count, shown } from '../../base/words.ts';
 import type { Problems } from '../problems.ts';
 import { type CsvRecord, csvRecords, delimiterOf, FIRST_RECORDS } from './csv-records.ts';
 import { falseRowFinder } from './false-rows.ts';
-import type { Row, Rows } from './rows.ts';
+import type { SweepTable, TableRow } from './rows.ts';
 
 /** Reads a table as spreadsheets, pandas and R save it. Whatever could be misread is a problem, with its line. */
 export function parseCsvTable(
@@ -12,12 +13,16 @@ export function parseCsvTable(
   file: string,
   wanted: ReadonlySet<string>,
   problems: Problems,
-): Rows {
+): SweepTable {
   // Excel reads the delimiter from such a first line, so some programs write it.
   const stated = /^sep=(.)$/i.exec(lines[0] ?? '')?.[1];
   const text = (stated ? lines.with(0, '') : lines).join('\n');
   const delimiter = stated ?? delimiterOf(text, wanted);
-  const records = csvRecords(text, file, delimiter, LIMITS.steps + 2);
+  const { records, brokenLine } = csvRecords(text, delimiter, LIMITS.steps + 2);
+  if (brokenLine)
+    throw new Refusal(
+      `${file}:${brokenLine}: a quote on this line is not closed at the end of its cell. If it is a ditto mark, write the value out. Else close it, and write a quote inside a quoted cell as "".`,
+    );
   const [header, ...body] = records;
   if (!header) return { source: file, columns: [], rows: [] };
   refuseTitle(records.slice(0, FIRST_RECORDS), file, wanted);
@@ -27,8 +32,10 @@ export function parseCsvTable(
   const names = header.cells.slice(0, header.cells.findLastIndex(Boolean) + 1);
   const isNamed = (_: string, index: number) => Boolean(names[index]);
   const columns = names.filter(isNamed);
-  refuseRepeats(columns, `${file}:${header.line}`);
-  const rows: Row[] = [];
+  const [, repeated] = [...groupBy(columns, String).values()].find((alike) => alike.length > 1) ?? [];
+  if (repeated)
+    throw new Refusal(`${file}:${header.line}: the column ${shown(repeated)} is repeated. Rename one.`);
+  const rows: TableRow[] = [];
   const filled = body.filter(({ cells }) => cells.slice(from).some(Boolean));
   const whyNoRow = falseRowFinder(filled, lines, delimiter);
   for (const record of filled) {
@@ -36,9 +43,9 @@ export function parseCsvTable(
     const place = `${file}:${record.line}`;
     const fault = whyNoRow(record) ?? faultIn(record.cells, names, from, header.cells.length);
     if (fault) problems.add(place, fault);
-    else rows.push({ place, cells: record.cells.filter(isNamed), isTyped: true });
+    else rows.push({ place, cells: record.cells.filter(isNamed) });
   }
-  return { source: file, columns, rows };
+  return { source: file, columns, rows, isSheet: true };
 }
 
 /** The header is the first line that names a wanted column; with none wanted, the first that is not a lone cell. */
@@ -54,14 +61,6 @@ function refuseTitle(records: CsvRecord[], file: string, wanted: ReadonlySet<str
   throw new Refusal(
     `${file}:${first.line}: ${shown(first.cells.filter(Boolean).join(' '))} is a title above the header, which is on line ${header.line}. Remove what stands above the header.`,
   );
-}
-
-function refuseRepeats(columns: string[], place: string): void {
-  const seen = new Set<string>();
-  for (const column of columns) {
-    if (seen.has(column)) throw new Refusal(`${place}: the column ${shown(column)} is repeated. Rename one.`);
-    seen.add(column);
-  }
 }
 
 /** `names` is the header without the empty cells at its end, and `width` counts those too. */

@@ -35,13 +35,8 @@ function unitsIn([first, ...below]: CsvRecord[], written: string): string | unde
     below.every(({ cells }) => /^[-+]?[\d.,]+(e[-+]?\d+)?$/i.test(cells[index] ?? ''));
   const units =
     first?.cells.filter(isNumeric).filter((cell) => cell !== '' && (cell !== '-' || !first.cells[0])) ?? [];
-  if (
-    below.length < 2 ||
-    !units[0] ||
-    !units.every((cell) => UNIT.test(cell)) ||
-    written.includes(`"${units[0]}"`)
-  )
-    return undefined;
+  const isUnits = below.length > 1 && units.length > 0 && units.every((cell) => UNIT.test(cell));
+  if (!isUnits || written.includes(`"${units[0]}"`)) return undefined;
   return `the first row looks like the columns' units. Remove it, or to run it write "${units[0]}" in quotes.`;
 }
 
@@ -52,11 +47,8 @@ function totalIn(records: CsvRecord[], written: string): string | undefined {
   const addsUp = (cell: string, index: number) => {
     const total = sum(above, (record) => Number(record.cells[index]));
     const isAlike = above.every((record) => record.cells[index] === cell);
-    return (
-      !isAlike &&
-      above.length > 1 &&
-      [total, total / above.length].some((n) => Math.abs(n / Number(cell) - 1) < 1e-6)
-    );
+    const isNear = (n: number) => Math.abs(n / Number(cell) - 1) < 1e-6;
+    return !isAlike && above.length > 1 && [total, total / above.length].some(isNear);
   };
   const isTotal = TOTAL.test(label) || (MAYBE_TOTAL.test(label) && cells.some(addsUp));
   if (!isTotal || above.length === 0 || written.includes(`"${label}"`)) return undefined;

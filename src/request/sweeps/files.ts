@@ -1,27 +1,22 @@
 import { lstatSync } from 'node:fs';
 import { at, Refusal } from '../../base/errors.ts';
 import { sourceName } from '../../base/files.ts';
+import { groupBy } from '../../base/lists.ts';
 import { isSpoilt } from '../../base/spoilt-bytes.ts';
 import { shown } from '../../base/words.ts';
-import { isJsonOrEndsWithLine, readInput } from '../input.ts';
+import type { ExpansionContext } from '../expansion.ts';
+import { readInput } from '../input.ts';
 import type { RawOption } from '../options/raw.ts';
 import { SWEEP_OPTIONS } from '../options/table.ts';
 import { sweepAssignment } from '../options/values.ts';
-import type { Problems } from '../problems.ts';
-import { mentionsOf, type WrittenStep } from '../written-step.ts';
-import type { SetValues } from './set-values.ts';
+import { namesAskedBy, type WrittenStep } from '../written-step.ts';
 
 /** Fills `--set` values into the sweep options, and gives each `--table` its `rows` and each `--each-file` its `list`. */
 export async function readSweepFiles(
-  writtenSteps: WrittenStep[],
-  flags: RawOption[],
-  set: SetValues,
-  problems: Problems,
+  written: WrittenStep[],
+  { flags, set, problems }: ExpansionContext,
 ): Promise<void> {
-  const layers = [
-    flags,
-    ...new Set(writtenSteps.flatMap(({ defaults = [], options }) => [defaults, options])),
-  ];
+  const layers = [flags, ...new Set(written.flatMap(({ defaults = [], options }) => [defaults, options]))];
   const sweeps = layers.flatMap((layer) => layer.filter(({ name }) => SWEEP_OPTIONS.has(name)));
   for (const raw of sweeps) {
     raw.text = at(raw.place, () => set.fill(raw.text));
@@ -32,28 +27,17 @@ export async function readSweepFiles(
   }
   const tables = sweeps.filter(({ name, rows }) => name === 'table' && !rows);
   if (tables.length === 0) return;
-  const wanted = new Set(
-    writtenSteps.flatMap(
-      (one) => mentionsOf(one, [...(one.defaults ?? []), ...flags, ...one.options]).placeholders,
-    ),
-  );
-  const read = new Map<string, RawOption['rows']>();
-  for (const raw of tables) {
-    if (raw.text === '') throw new Refusal(`${raw.place}: the value is empty. Give a FILE.`);
-    raw.rows = read.get(raw.text) ?? (await readTable(raw.text, wanted, problems));
-    read.set(raw.text, raw.rows);
+  const askedBy = (one: WrittenStep) =>
+    namesAskedBy(one, [...(one.defaults ?? []), ...flags, ...one.options]);
+  const wanted = new Set(written.flatMap((one) => askedBy(one).placeholders));
+  const { parseSweepTable } = await import('./table.ts');
+  for (const [path, alike] of groupBy(tables, ({ text }) => text)) {
+    if (path === '') throw new Refusal(`${alike[0]?.place}: the value is empty. Give a FILE.`);
+    if (/\.(xls[xmb]?|ods|numbers|parquet)$/i.test(path))
+      throw new Refusal(`${path} is not a text table. Save it as CSV (UTF-8).`);
+    const rows = parseSweepTable(await readInput(path, 'data'), sourceName(path), wanted, problems);
+    for (const raw of alike) raw.rows = rows;
   }
-}
-
-async function readTable(
-  path: string,
-  wanted: ReadonlySet<string>,
-  problems: Problems,
-): Promise<RawOption['rows']> {
-  if (/\.(xls[xmb]?|ods|numbers|parquet)$/i.test(path))
-    throw new Refusal(`${path} is not a text table. Save it as CSV (UTF-8).`);
-  const { parseTable } = await import('./table.ts');
-  return parseTable(await readInput(path, isJsonOrEndsWithLine), sourceName(path), wanted, problems);
 }
 
 function matchingPaths({ text }: RawOption, matchPaths: (glob: string) => string[]): string[] {

@@ -1,19 +1,19 @@
-import { Refusal } from '../../base/errors.ts';
+import { at, Refusal } from '../../base/errors.ts';
 import { splitLines } from '../../base/files.ts';
 import { LIMITS } from '../../base/limits.ts';
 import { number, shown } from '../../base/words.ts';
 import { jsonMembers } from '../json-text.ts';
 import type { Problems } from '../problems.ts';
 import { parseCsvTable } from './csv-table.ts';
-import { type Rows, rowsOfMaps } from './rows.ts';
+import { rowsOfMaps, type SweepTable } from './rows.ts';
 
 /** Reads CSV, TSV, JSON Lines or a JSON list. `wanted` holds the names that the steps have in braces, which tell where the header is. */
-export function parseTable(
+export function parseSweepTable(
   text: string,
   file: string,
   wanted: ReadonlySet<string>,
   problems: Problems,
-): Rows {
+): SweepTable {
   const lines = splitLines(text);
   const items = /^\s*\[\s*\{/.test(text) ? jsonMembers(text, '[') : undefined;
   const table =
@@ -28,26 +28,26 @@ export function parseTable(
   return table;
 }
 
-function parseObjects(lines: string[], file: string, beforeNumber: string, problems: Problems): Rows {
+function parseObjects(lines: string[], file: string, beforeNumber: string, problems: Problems): SweepTable {
   const maps: Parameters<typeof rowsOfMaps>[1] = [];
   for (const [index, line] of lines.entries()) {
     if (problems.plenty || maps.length > LIMITS.steps) break;
     if (line.trim() === '') continue;
     const place = `${file}${beforeNumber}${index + 1}`;
-    const values = problems.collect(() => objectOn(line, place));
+    const values = problems.collect(() => at(place, () => objectOn(line)));
     if (values) maps.push({ place, values });
   }
   return rowsOfMaps(file, maps);
 }
 
-function objectOn(line: string, place: string): Map<string, string> {
+function objectOn(line: string): Map<string, string> {
   const members = jsonMembers(line, '{', '');
   if (!members)
-    throw new Refusal(`${place}: ${shown(line)} is not a JSON object. Write one whole object on each line.`);
+    throw new Refusal(`${shown(line)} is not a JSON object. Write one whole object on each line.`);
   const values = new Map<string, string>();
   for (let i = 0; i < members.length; i += 2) {
     const [key = '', value = ''] = [members[i], members[i + 1]];
-    if (values.has(key)) throw new Refusal(`${place}: the key ${shown(key)} is given twice. Keep one.`);
+    if (values.has(key)) throw new Refusal(`the key ${shown(key)} is given twice. Keep one.`);
     values.set(key, value);
   }
   return values;

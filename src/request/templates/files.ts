@@ -13,8 +13,9 @@ import {
   type Stats,
 } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
-import { errorCode, isSystemError, Refusal, reasonOf } from '../../base/errors.ts';
-import { isFolder } from '../../base/files.ts';
+import { isSystemError, Refusal, reasonOf } from '../../base/errors.ts';
+import { isWithin } from '../../base/files.ts';
+import { listFolder } from '../../base/fresh-files.ts';
 import { LIMITS } from '../../base/limits.ts';
 import { unique } from '../../base/lists.ts';
 import { didYouMean } from '../../base/suggest.ts';
@@ -39,10 +40,6 @@ export function templateReader(): TemplateReader {
   };
 }
 
-function isInside(path: string, folder: string): boolean {
-  return path === folder || path.startsWith(folder.endsWith('/') ? folder : `${folder}/`);
-}
-
 function readSource(path: string): TemplateSource {
   try {
     const top = realpathSync(path);
@@ -54,21 +51,16 @@ function readSource(path: string): TemplateSource {
         );
     }
     const names = unique(entries.flatMap((entry) => (entry.type === 'file' ? entry.names : [])));
-    const digest = hash(
-      'sha256',
-      JSON.stringify(entries.map((entry) => [entry.path, contentOf(entry)])),
-      'base64url',
-    );
+    const contents = entries.map((entry) => [entry.path, contentOf(entry)]);
+    const digest = hash('sha256', JSON.stringify(contents), 'base64url');
     return { path, places: unique([resolve(path), top]), entries, names, digest };
   } catch (error) {
     if (!isSystemError(error)) throw error;
-    const isMissing = errorCode(error) === 'ENOENT';
-    const siblings = isMissing && isFolder(dirname(path)) ? readdirSync(dirname(path)) : [];
-    const repair =
-      didYouMean(basename(path), siblings) || ` Its path counts from ${process.cwd()}, not from -D.`;
-    throw new Refusal(
-      `cannot read ${shown(isMissing ? path : (error.path ?? path))}: ${reasonOf(error)}.${isMissing ? repair : ''}`,
-    );
+    if (error.code !== 'ENOENT')
+      throw new Refusal(`cannot read ${shown(error.path ?? path)}: ${reasonOf(error)}.`);
+    const near = didYouMean(basename(path), listFolder(dirname(path)));
+    const repair = near || ` Its path counts from ${process.cwd()}, not from -D.`;
+    throw new Refusal(`cannot read ${shown(path)}: ${reasonOf(error)}.${repair}`);
   }
 }
 
@@ -90,7 +82,7 @@ function linkFromCopy(link: string, top: string): string {
   const written = readlinkSync(link);
   const whole = resolve(dirname(link), written);
   if (isAbsolute(written)) return written;
-  return isInside(whole, top) ? relative(dirname(link), whole) || '.' : whole;
+  return isWithin(whole, top) ? relative(dirname(link), whole) || '.' : whole;
 }
 
 function fileEntry(path: string, source: string, { mode, size, mtimeMs }: Stats): TemplateEntry {
@@ -98,11 +90,8 @@ function fileEntry(path: string, source: string, { mode, size, mtimeMs }: Stats)
   const entry = { type: 'file' as const, path, source, mode: mode & 0o7777, names: [] };
   if (size > LIMITS.templateTextBytes) {
     const why = `the file is over ${LIMITS.templateTextBytes / 2 ** 20} MiB. Move the values into a small file that it includes`;
-    return {
-      ...entry,
-      digest: `${size} ${mtimeMs}`,
-      unfillable: { why, find: (names) => nameInLargeText(source, names) },
-    };
+    const find = (names: string[]) => nameInLargeText(source, names);
+    return { ...entry, digest: `${size} ${mtimeMs}`, unfillable: { why, find } };
   }
   const bytes = readFileSync(source);
   const digest = hash('sha256', bytes, 'base64url');

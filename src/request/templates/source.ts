@@ -1,3 +1,4 @@
+import { unique } from '../../base/lists.ts';
 import { nameIn, type Swept } from '../filling/placeholders.ts';
 
 export type TemplateReader = (path: string) => TemplateSource;
@@ -13,6 +14,14 @@ export interface TemplateSource {
   /** All that stands in braces in its text. */
   names: string[];
   digest: string;
+}
+
+/** One `--template` of one step. */
+export interface TemplateCopy {
+  /** The whole path of the copy. */
+  target: string;
+  source: TemplateSource;
+  values: Swept;
 }
 
 export type TemplateEntry = {
@@ -50,9 +59,7 @@ export function contentOf(entry: TemplateEntry): string {
 
 /** What stands in braces in text with one character a byte. */
 export function namesInTemplate(text: string): string[] {
-  return [...new Set(Array.from(text.matchAll(TEMPLATE_PLACEHOLDER), ([, name = '']) => name))].map(
-    nameInBytes,
-  );
+  return unique(Array.from(text.matchAll(TEMPLATE_PLACEHOLDER), ([, name = '']) => name)).map(nameInBytes);
 }
 
 /** Both texts have one character a byte. */
@@ -61,13 +68,4 @@ export function filledTemplate(text: string, values: Swept): string {
     const value = values.get(nameIn(values, nameInBytes(braced)) ?? '');
     return value === undefined ? whole : Buffer.from(value).toString('latin1');
   });
-}
-
-/** The values that a template with these `names` in braces takes, as one text. */
-export function valuesFor(names: string[], values: Swept): string {
-  let text = '';
-  values.forEach((value, name) => {
-    if (names.includes(name) || names.includes(`${name}?`)) text += `\0${name}\0${value}`;
-  });
-  return text;
 }

@@ -7,8 +7,7 @@ import type { RawOption } from '../options/raw.ts';
 import type { Problems } from '../problems.ts';
 import type { StepRequest } from '../step-request.ts';
 import { type Combination, combinations, type Grid } from '../sweeps/combinations.ts';
-import type { TemplateCopy } from './copy.ts';
-import { type TemplateReader, type TemplateSource, valuesFor } from './source.ts';
+import type { TemplateCopy, TemplateReader, TemplateSource } from './source.ts';
 
 /** One `--template PATH[=NAME]` of a written step. */
 export interface TemplateOption {
@@ -29,7 +28,7 @@ export function templateOptionsIn(options: RawOption[]): TemplateOption[] {
 }
 
 /** Every template that a step of the grid copies. A path may hold values, so there can be one for each step. */
-export function sourcesOf(
+export function templateSourcesOf(
   templates: TemplateOption[],
   grid: Grid,
   read: TemplateReader,
@@ -41,7 +40,7 @@ export function sourcesOf(
     for (const combination of combinations(grid)) {
       // An empty value has a message of its own.
       if (bracedIn(template.path).some((name) => combination.swept.get(name) === '')) continue;
-      const source = problems.collect(() => sourceOf(template, grid, combination, read));
+      const source = problems.collect(() => sourceOf(template, combination, read));
       if (source) sources.add(source);
       if (needed.length === 0 || problems.plenty) break;
     }
@@ -53,13 +52,12 @@ export function sourcesOf(
 export function copiesOf(
   templates: TemplateOption[],
   chdir: string | undefined,
-  grid: Grid,
   combination: Combination,
   read: TemplateReader,
 ): Pick<StepRequest, 'templates' | 'templateDigest'> {
-  const { swept: values } = combination;
+  const { grid, swept: values } = combination;
   const copies = templates.map((template) => {
-    const source = sourceOf(template, grid, combination, read);
+    const source = sourceOf(template, combination, read);
     const name = at(placeOf(template, combination), () => nameOf(template, source, grid, values));
     return { source, name, target: resolve(chdir ?? '.', name), values };
   });
@@ -68,7 +66,8 @@ export function copiesOf(
 
 /** The template's own digest and the values that it takes say all that its filled text would. */
 function withCopy(digest: string, { source, name, values }: TemplateCopy & { name: string }): string {
-  return `${digest}${name}\0${source.digest}${valuesFor(source.names, values)}\0\0`;
+  const taken = [...values].filter(([key]) => source.names.includes(key) || source.names.includes(`${key}?`));
+  return `${digest}${[name, source.digest, ...taken.flat()].join('\0')}\0\0`;
 }
 
 /** Refuses a file that has a known `{name}`, and would be copied as it is. */
@@ -88,16 +87,11 @@ export function checkFillable(
   }
 }
 
-function sourceOf(
-  template: TemplateOption,
-  grid: Grid,
-  combination: Combination,
-  read: TemplateReader,
-): TemplateSource {
-  if (!template.path.includes('{')) return at(template.place, () => read(template.path));
-  return at(placeOf(template, combination), () =>
-    read(fillPath(template.path, combination.swept, grid, 'the template')),
-  );
+function sourceOf(template: TemplateOption, combination: Combination, read: TemplateReader): TemplateSource {
+  const { path, place } = template;
+  if (!path.includes('{')) return at(place, () => read(path));
+  const { grid, swept } = combination;
+  return at(placeOf(template, combination), () => read(fillPath(path, swept, grid, 'the template')));
 }
 
 function nameOf(template: TemplateOption, source: TemplateSource, grid: Grid, values: Swept): string {

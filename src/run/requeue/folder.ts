@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Refusal } from '../../base/errors.ts';
-import { isFolder, readIfThere } from '../../base/files.ts';
+import { isFolder, isWithin, readIfThere } from '../../base/files.ts';
 import { say } from '../../base/voice.ts';
 
 /** `root` is a folder such as /tmp, which is usually each node's own or emptied after a job. */
@@ -35,11 +35,11 @@ export function storageOf(folder: string): Storage {
 }
 
 export function storageByMounts(path: string, scratchRoots: string[], mountInfo: string): Storage {
-  const root = scratchRoots.find((one) => isUnder(path, one));
+  const root = scratchRoots.find((one) => isWithin(path, one));
   const mount = root && mountOf(path, mountInfo);
   if (!root || (mount && NETWORK_TYPES.test(mount.type))) return { kind: 'shared' };
   // What is mounted below the root was put there on purpose, and may be a container's view of anything.
-  const isMemory = mount && MEMORY_TYPES.test(mount.type) && isUnder(root, mount.point);
+  const isMemory = mount && MEMORY_TYPES.test(mount.type) && isWithin(root, mount.point);
   return { kind: isMemory ? 'node-local' : 'doubtful', root };
 }
 
@@ -51,10 +51,6 @@ function mountOf(path: string, mountInfo: string): { point: string; type: string
       type,
     }),
   );
-  const above = mounts.filter(({ point }) => isUnder(path, point));
+  const above = mounts.filter(({ point }) => isWithin(path, point));
   return above.sort((a, b) => a.point.length - b.point.length).at(-1);
-}
-
-function isUnder(path: string, folder: string): boolean {
-  return `${path}/`.startsWith(folder.replace(/\/*$/, '/'));
 }
