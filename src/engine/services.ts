@@ -107,10 +107,12 @@ export class Services {
     if (backlog.hasReady) nodes.avoidNone();
     if (hasRoom()) return true;
 
-    const step = backlog.readyByShape[0] ?? support.firstHeld;
+    const all = services.map((service) => service.step);
+    // A client goes first: while one waits, its service is started again at once, and takes the room back.
+    const client = backlog.ready.find(({ uses }) => all.some(({ index }) => uses?.includes(index)));
+    const step = client ?? backlog.readyByShape[0] ?? support.firstHeld;
     if (!step) return false;
     const kind = `${step.uses} ${keyOf(step.shape)}`;
-    const all = services.map((service) => service.step);
     const others = all.filter(
       ({ index, shape, uses }) => !step.uses?.includes(index) && (shape.hold !== 'none' || uses),
     );

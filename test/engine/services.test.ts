@@ -99,6 +99,22 @@ test('a step that needs the whole job neither starves the clients nor waits for 
   expect([job.attemptsOf('db').length, run.events('making-room').length]).toEqual([2, 1]);
 });
 
+test('a client that no longer fits beside its service is given up, also while another step waits for that room', async () => {
+  const job = new FakeJob(3, 2);
+  const run = job.run({
+    db: service(),
+    first: { ranks: 5, seconds: 9 },
+    wide: { ranks: 4, seconds: 1 },
+    c: client({ ranks: 4 }),
+  });
+  await job.advance(5);
+  job.site.lostHosts.add(job.nodeSet.nodes[2].name);
+  job.attemptsOf('first')[0].end(137, { kind: 'node-failure', reason: 'lost' }, true);
+  await job.advance(60);
+  expect(run.endOf('c')?.outcome.cause).toEqual({ kind: 'too-few-nodes' });
+  expect([await run.finish(), run.states.wide]).toEqual([137, 'succeeded']);
+});
+
 test('a cancel of a setup step that has succeeded does not reach its clients', async () => {
   const job = new FakeJob();
   const run = job.run({ stage: setup(), c: client({ uses: ['stage'] }) });
