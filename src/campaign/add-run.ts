@@ -2,6 +2,7 @@ import { foldHosts } from '../base/hostlist.ts';
 import { maxOf, sum } from '../base/lists.ts';
 import { pathsIn } from '../files/outputs.ts';
 import { NOT_NOTED, type Outputs, type StepKey } from '../record/entries.ts';
+import type { Liveness } from '../record/liveness.ts';
 import {
   DONE_EARLIER,
   LOST_STEP,
@@ -18,19 +19,20 @@ import {
 } from './attempts.ts';
 
 /** Adds what one run says of its steps. Of a step that it never started, it says nothing. */
-export function addRun(index: AttemptIndex, run: RunRecord): void {
-  const counts = new Uint32Array(run.steps.length);
-  const lasts = new Array<RecordedAttempt | undefined>(run.steps.length);
-  const all = [...run.interrupted, ...run.attempts];
-  for (const attempt of all) {
+export function addRun(index: AttemptIndex, run: RunRecord, liveness: Liveness): void {
+  const { steps, attempts, interrupted, changes, descriptions, ...heading } = run;
+  index.runs.set(run.id, { ...heading, attempts: attempts.length, liveness });
+  const counts = new Uint32Array(steps.length);
+  const lasts = new Array<RecordedAttempt | undefined>(steps.length);
+  for (const attempt of [...interrupted, ...attempts]) {
     if (hasRun(attempt)) counts[attempt.step] = (counts[attempt.step] ?? 0) + 1;
     if (attempt.launchedAt >= (lasts[attempt.step]?.launchedAt ?? 0)) lasts[attempt.step] = attempt;
     addPlaces(index, run, attempt);
   }
-  addChanges(index, run);
-  for (const [at, step] of run.steps.entries()) {
-    const attempts = attemptsOf(run, step, lasts[at], counts[at] ?? 0);
-    if (attempts && step.key !== LOST_STEP.key) index.add(keyIn(run, step), attempts);
+  for (const change of changes) addChange(index, run, change);
+  for (const [at, step] of steps.entries()) {
+    const own = attemptsOf(run, step, lasts[at], counts[at] ?? 0);
+    if (own && step.key !== LOST_STEP.key) index.add(keyIn(run, step), own);
   }
 }
 
@@ -61,17 +63,18 @@ function occupy(index: AttemptIndex, run: RunRecord, outputs: Outputs | undefine
   }
 }
 
-/** What the run did to the results of earlier ones. */
-function addChanges(index: AttemptIndex, run: RunRecord): void {
-  for (const log of run.emptied?.flatMap(({ logs }) => logs) ?? [])
-    index.occupy(placeOf(run, log), { name: 'another run', run: run.id, at: startOf(run) });
-  for (const { at: time, steps } of run.amended ?? [])
-    for (const amendment of steps) {
-      const [{ key, claim, name, outputs }, at] = [amendment, time + (run.lag ?? 0)];
-      index.add(key, { count: 0, amended: { ...amendment, at } });
-      if (amendment.moves)
-        occupy(index, run, { streams: outputs?.streams }, { key, claim, name, run: run.id, at });
-    }
+function addChange(index: AttemptIndex, run: RunRecord, change: RunRecord['changes'][number]): void {
+  if (change.type === 'emptied') {
+    for (const log of change.logs)
+      index.occupy(placeOf(run, log), { name: 'another run', run: run.id, at: startOf(run) });
+    return;
+  }
+  const at = change.at + (run.lag ?? 0);
+  for (const amendment of change.steps) {
+    const { key, claim, name, outputs, moves } = amendment;
+    index.add(key, { count: 0, amended: { ...amendment, at } });
+    if (moves) occupy(index, run, { streams: outputs?.streams }, { key, claim, name, run: run.id, at });
+  }
 }
 
 function attemptsOf(

@@ -2,27 +2,20 @@
 import { resolve } from 'node:path';
 import { expandHosts } from '../base/hostlist.ts';
 import { OutputPattern } from '../base/output-pattern.ts';
-import type { StepInputs } from '../files/inputs.ts';
-import type { RunOutputs } from '../files/outputs.ts';
 import { pathIn } from '../files/paths.ts';
 import type { Rename } from '../files/renames.ts';
 import type { Amendment, Inputs, StepIdentity, StepKey } from '../record/entries.ts';
 import { isSuccess } from '../record/outcomes.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { type NewestAttempt, placeOf } from './attempts.ts';
-import { attemptOf, type Viewpoint } from './rivals.ts';
-import { writtenSince } from './state.ts';
+import { changedInputsOf, type Grounds } from './decide.ts';
 
 export class Amender {
   /** By key. */
   private readonly pending = new Map<StepKey, Amendment>();
   private renames: Rename[] = [];
 
-  constructor(
-    private readonly inputs: StepInputs,
-    private readonly outputs: RunOutputs,
-    private readonly view: Viewpoint,
-  ) {}
+  constructor(private readonly grounds: Grounds) {}
 
   /** What has yet to be recorded, and the files that must be renamed first. */
   take(): { amendments: Amendment[]; renames: Rename[] } {
@@ -34,15 +27,15 @@ export class Amender {
 
   /** For `--keep`: takes the step's inputs and templates, as they are now, for those of its newest attempt. */
   keep(step: StepRequest, identity: StepIdentity): void {
-    const { recorded } = this.view;
     const [last, formerKey] = this.newestVersionOf(step, identity);
     if (!last) return;
     const isSame = last.fingerprint === identity.fingerprint;
     if (!isSame && (!identity.untemplated || last.untemplated !== identity.untemplated)) return;
-    const isWritten = writtenSince(last, recorded);
-    if (isSame && this.inputs.changed(step, last.inputs, isWritten).length === 0) return;
+    if (isSame && changedInputsOf(step, last, this.grounds).length === 0) return;
     const { programs, files } = last.inputs ?? {};
-    const inputs = this.presentInputs(step, (path) => Boolean(programs?.[path] || files?.[path]));
+    const inputs = this.grounds.inputs.noteWithHashes(step, (path) =>
+      Boolean(programs?.[path] || files?.[path]),
+    );
     this.amend(identity, last, { inputs, formerKey });
   }
 
@@ -50,53 +43,40 @@ export class Amender {
   update(step: StepRequest, identity: StepIdentity, last: NewestAttempt): void {
     const inputs = last.inputs?.isPartial
       ? this.adopted(step, last)
-      : this.inputs.restamped(step, last.inputs);
+      : this.grounds.inputs.restamped(step, last.inputs);
     const streams = last.name === step.name ? undefined : this.renamed(step, last);
     if (!last.claim || (!inputs && !streams)) return;
-    const outputs = streams ? { ...last.outputs, streams } : last.outputs;
-    this.amend(identity, last, {
-      inputs: inputs ?? last.inputs,
-      outputs,
-      ...(streams && { name: step.name }),
-    });
+    const moved = streams && { name: step.name, outputs: { ...last.outputs, streams } };
+    this.amend(identity, last, { inputs: inputs ?? last.inputs, ...moved });
   }
 
   /** Its key changes with its templates, unless it has a name in a step file. */
   private newestVersionOf(step: StepRequest, identity: StepIdentity): [NewestAttempt?, StepKey?] {
-    const { recorded } = this.view;
-    const last = recorded.attempts.of(identity)?.last;
+    const { recorded, outputs } = this.grounds;
+    const { last } = recorded.of(identity);
     if (last || !step.templates) return [last];
-    const paths = Object.keys(this.outputs.statedBy(step).copies ?? {}).map((path) =>
-      placeOf(this.view, path),
+    const copies = Object.keys(outputs.statedBy(step).copies ?? {}).map((path) =>
+      placeOf(this.grounds, path),
     );
-    const occupants = [identity.nameKey ?? '', ...paths].flatMap(
-      (place) => recorded.attempts.places.get(place) ?? [],
-    );
-    const occupant = occupants.find((one) => attemptOf(one, recorded)?.untemplated === identity.untemplated);
-    return occupant ? [attemptOf(occupant, recorded), occupant.key] : [];
+    const occupant = [identity.nameKey ?? '', ...copies]
+      .flatMap((place) => recorded.places.get(place) ?? [])
+      .find((one) => recorded.attemptOf(one)?.untemplated === identity.untemplated);
+    return occupant ? [recorded.attemptOf(occupant), occupant.key] : [];
   }
 
   /** Where the record does not say what the command named, the files that were there before the attempt count from now on. */
   private adopted(step: StepRequest, last: NewestAttempt): Inputs | undefined {
-    const isOlder = (path: string) => (this.inputs.stat(path)?.mtimeMs ?? Infinity) / 1000 < last.launchedAt;
-    const inputs = isSuccess(last.outcome) ? this.presentInputs(step, isOlder) : {};
+    const { stamps } = this.grounds.inputs;
+    const isOlder = (path: string) => (stamps.stat(path)?.mtimeMs ?? Infinity) / 1000 < last.launchedAt;
+    const inputs = isSuccess(last.outcome) ? this.grounds.inputs.noteWithHashes(step, isOlder) : {};
     return inputs.programs || inputs.files || inputs.variables ? inputs : undefined;
-  }
-
-  private presentInputs(step: StepRequest, mayBeInput: (path: string) => boolean): Inputs {
-    this.inputs.checkReads(step);
-    const { inputs } = this.inputs.note(step, mayBeInput);
-    for (const stamps of [inputs.programs, inputs.files])
-      for (const path in stamps) {
-        const stats = this.inputs.stat(path);
-        if (stats) stamps[path] = this.inputs.stamps.full(path, stats, true);
-      }
-    return inputs;
   }
 
   /** The patterns of `-o` and `-e` under the step's new name, where its files must move there. */
   private renamed(step: StepRequest, { name, outputs, ranks, nodes }: NewestAttempt): string[] | undefined {
-    const [former, present] = [this.outputs.streamsOf(step, name), this.outputs.streamsOf(step)];
+    const [former = [], present = []] = [name, step.name].map((one) =>
+      this.grounds.outputs.streamsOf(step, one),
+    );
     const count = this.renames.length;
     const streams = outputs?.streams?.map((from) => {
       const to = present[former.indexOf(pathIn(undefined, from))];
@@ -112,25 +92,16 @@ export class Amender {
   }
 
   private amend({ key, fingerprint }: StepIdentity, last: NewestAttempt, changes: Partial<Amendment>): void {
-    const { attempts } = this.view.recorded;
-    const earlier = attempts.steps.get(key)?.amended;
+    const { steps } = this.grounds.recorded;
+    const earlier = steps.get(key)?.amended;
     const { name, claim, inputs, outputs } = last;
     const { formerKey = changes.formerKey, moves = 0 } = earlier?.claim === claim ? earlier : {};
-    const amendment = {
-      key,
-      name,
-      fingerprint,
-      claim,
-      inputs,
-      outputs,
-      ...changes,
-      formerKey,
-      moves: moves + Number('name' in changes) || undefined,
-    };
+    const amendment: Amendment = { key, name, fingerprint, claim, inputs, outputs, ...changes, formerKey };
+    amendment.moves = moves + Number('name' in changes) || undefined;
     this.pending.set(key, amendment);
-    attempts.steps.set(key, {
+    steps.set(key, {
       count: 0,
-      ...attempts.steps.get(key),
+      ...steps.get(key),
       amended: { ...amendment, at: last.launchedAt },
     });
   }

@@ -1,25 +1,24 @@
 import { OutputPattern } from '../base/output-pattern.ts';
-import type {
-  Amendment,
-  Asked,
-  Fingerprint,
-  Outcome,
-  Start,
-  StepIdentity,
-  StepKey,
-  Usage,
-} from '../record/entries.ts';
+import type { Amendment, Fingerprint, Outcome, StepIdentity, StepKey, Usage } from '../record/entries.ts';
+import type { Liveness } from '../record/liveness.ts';
+import type { RecordedAttempt, RunRecord } from '../record/read.ts';
+
+/** A run without its steps. */
+export interface RunSummary
+  extends Omit<RunRecord, 'steps' | 'attempts' | 'interrupted' | 'changes' | 'descriptions'> {
+  attempts: number;
+  liveness: Liveness;
+}
 
 /** What is kept of a step's newest attempt. */
 export interface NewestAttempt
   extends Usage,
-    Pick<Start, 'follows' | 'inputs' | 'outputs' | 'earlierSeconds'>,
+    Pick<RecordedAttempt, 'follows' | 'inputs' | 'outputs' | 'earlierSeconds' | 'lag' | 'asked'>,
+    Pick<RecordedAttempt, 'claim' | 'launcher' | 'stepId' | 'output' | 'outputPattern' | 'lastLines'>,
     Pick<StepIdentity, 'name' | 'nameKey' | 'fingerprint' | 'untemplated' | 'resultPatterns'> {
   run: string;
-  claim: string;
   /** By the campaign's clock, as are all times that order attempts. `start` and `end` are by the node's. */
   launchedAt: number;
-  lag?: number;
   rerunIn?: string;
   /** Absent until it has ended, and for good if its run was killed. */
   outcome?: Outcome;
@@ -27,20 +26,13 @@ export interface NewestAttempt
   retried?: true;
   /** Its own record is gone, and it is known only from a later run that found it done. */
   isSecondHand?: true;
-  launcher: string;
-  stepId?: string;
   nodes: string;
   ranks: number;
   cpus: number;
   gpus: number;
   mostRanksOnNode: number;
-  asked?: Asked;
   start?: number;
   end?: number;
-  /** Its output file, and with %t, %n or %N left in, the files of all its ranks. */
-  output?: string;
-  outputPattern?: string;
-  lastLines?: string[];
   /** What the patterns that the step had then matched. */
   results?: Record<string, string>;
 }
@@ -70,41 +62,28 @@ export interface Occupant {
   tag?: string;
 }
 
+const NO_ATTEMPTS: StepAttempts = { count: 0 };
+
 /** The attempts of any number of runs, by step. They can be added in any order. */
 export class AttemptIndex {
-  readonly steps = new Map<string, StepAttempts>();
+  readonly steps = new Map<StepKey, StepAttempts>();
   /** By `nameKey`, and by `placeOf` a path. */
   readonly places = new Map<string, Occupant>();
   /** When each place last changed while a step that names it ran. */
   readonly written = new Map<string, number>();
 
-  static of(indexes: readonly AttemptIndex[]): AttemptIndex {
-    const [only] = indexes;
-    if (only && indexes.length === 1) return only;
-    const merged = new AttemptIndex();
-    for (const { steps, places, written } of indexes) {
-      for (const [key, attempts] of steps) merged.add(key, attempts);
-      for (const [place, occupant] of places) merged.occupy(place, occupant);
-      for (const [place, at] of written) merged.noteWritten(place, at);
-    }
-    return merged;
+  /** The indexes of one campaign have `runs` in common. */
+  constructor(readonly runs = new Map<string, RunSummary>()) {}
+
+  merge({ steps, places, written }: AttemptIndex): void {
+    for (const [key, attempts] of steps) this.add(key, attempts);
+    for (const [place, occupant] of places) this.occupy(place, occupant);
+    for (const [place, at] of written) this.noteWritten(place, at);
   }
 
-  add(key: string, more: StepAttempts): void {
+  add(key: StepKey, more: StepAttempts): void {
     const known = this.steps.get(key);
-    this.steps.set(
-      key,
-      known
-        ? {
-            count: known.count + more.count,
-            last: known.last && more.last ? newer(known.last, more.last) : (known.last ?? more.last),
-            dropped: later(known.dropped, more.dropped),
-            reset: later(known.reset, more.reset),
-            damaged: later(known.damaged, more.damaged),
-            amended: later(known.amended, more.amended),
-          }
-        : more,
-    );
+    this.steps.set(key, known ? combined(known, more) : more);
   }
 
   occupy(place: string, occupant: Occupant): void {
@@ -116,26 +95,27 @@ export class AttemptIndex {
   }
 
   /** With its newest attempt as later runs have amended it. */
-  of({ key }: Pick<StepIdentity, 'key'>): StepAttempts | undefined {
-    const own = this.steps.get(key);
-    const amended = own?.amended;
-    if (
-      !own ||
-      !amended ||
-      (own.last && own.last.claim !== amended.claim && own.last.launchedAt > amended.at)
-    )
+  of({ key }: Pick<StepIdentity, 'key'>): StepAttempts {
+    const own = this.steps.get(key) ?? NO_ATTEMPTS;
+    const { amended } = own;
+    if (!amended || (own.last && own.last.claim !== amended.claim && own.last.launchedAt > amended.at))
       return own;
     const former = amended.formerKey ? this.steps.get(amended.formerKey) : undefined;
     const last = [former?.last, own.last].find((one) => one?.claim === amended.claim);
-    return last
-      ? { ...own, count: own.count + (former?.count ?? 0), last: withAmendment(last, amended) }
-      : own;
+    if (!last) return own;
+    return { ...own, count: own.count + (former?.count ?? 0), last: withAmendment(last, amended) };
+  }
+
+  /** The attempt that an occupant stands for, unless its step has run again since. */
+  attemptOf({ key, claim }: Occupant): NewestAttempt | undefined {
+    const last = key && this.of({ key }).last;
+    return last?.claim === claim ? last : undefined;
   }
 }
 
 /** A path of a run's records, as all runs of the campaign can compare it. */
-export function placeOf({ firstCwd, cwd = '' }: { firstCwd?: string; cwd?: string }, path: string): string {
-  return path.startsWith('/') ? path : `${firstCwd ?? cwd}/${path}`;
+export function placeOf(run: Pick<RunSummary, 'cwd' | 'firstCwd'> | undefined, path: string): string {
+  return path.startsWith('/') ? path : `${run?.firstCwd ?? run?.cwd ?? ''}/${path}`;
 }
 
 function withAmendment(
@@ -149,6 +129,17 @@ function withAmendment(
   const outputPattern = pattern.slice(0, -from.length) + to;
   const [output] = new OutputPattern(outputPattern).paths(1, [attempt.nodes]);
   return { ...amended, output, outputPattern };
+}
+
+function combined(a: StepAttempts, b: StepAttempts): StepAttempts {
+  return {
+    count: a.count + b.count,
+    last: a.last && b.last ? newer(a.last, b.last) : (a.last ?? b.last),
+    dropped: later(a.dropped, b.dropped),
+    reset: later(a.reset, b.reset),
+    damaged: later(a.damaged, b.damaged),
+    amended: later(a.amended, b.amended),
+  };
 }
 
 function later<T extends { at: number }>(a?: T, b?: T): T | undefined {

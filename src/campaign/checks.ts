@@ -1,19 +1,16 @@
 // What a step that will run needs of the files that are there.
+
+import { basename, resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
-import { shown } from '../base/words.ts';
-import { refuseCopyOverOwnFile } from '../files/clashes.ts';
-import type { StepInputs } from '../files/inputs.ts';
-import type { RunOutputs } from '../files/outputs.ts';
+import { quote } from '../base/shell.ts';
+import { printable, shown } from '../base/words.ts';
 import { pathIn } from '../files/paths.ts';
+import { holdsCopy } from '../request/templates/copy.ts';
 import { placeOf } from './attempts.ts';
-import type { Decision } from './decide.ts';
-import type { Viewpoint } from './rivals.ts';
+import type { Decision, Grounds } from './decide.ts';
 
 /** For a step whose predecessors are done. Refuses a `--reads` file that nothing can write in time. */
-export function checkReads(
-  { step, last }: Decision,
-  { inputs, outputs }: { inputs: StepInputs; outputs: RunOutputs },
-): void {
+export function checkReads({ step, last }: Decision, { inputs, outputs }: Grounds): void {
   const copies = outputs.statedBy(step).copies ?? {};
   const missing = inputs
     .checkReads(step, last?.inputs)
@@ -29,23 +26,22 @@ export function checkReads(
 /** Refuses a template's copy over a file that the user has made. */
 export function checkCopies(
   { step, identity, action, last }: Decision,
-  outputs: RunOutputs,
-  view: Viewpoint,
+  grounds: Grounds,
   exists: (path: string) => boolean,
 ): void {
   if (!step.templates || action !== 'run') return;
-  const { attempts } = view.recorded;
-  const key = identity.nameKey && attempts.places.get(identity.nameKey)?.key;
-  const former = last ?? (key && attempts.of({ key })?.last);
+  const { recorded, outputs } = grounds;
+  const key = identity.nameKey && recorded.places.get(identity.nameKey)?.key;
+  const former = last ?? (key && recorded.of({ key }).last);
   // Not every record says which copies an attempt made.
   if (former?.inputs?.isPartial) return;
   const folder = former?.outputs?.folder;
   const isKnown = (path: string) =>
-    attempts.places.has(placeOf(view, path)) || (folder && path.startsWith(`${folder}/`));
+    recorded.places.has(placeOf(grounds, path)) || (folder && path.startsWith(`${folder}/`));
   const copies = Object.keys(outputs.statedBy(step).copies ?? {});
-  refuseCopyOverOwnFile(
-    step,
-    copies.filter((path) => !isKnown(path)),
-    exists,
+  const path = copies.find((one) => !isKnown(one) && exists(one) && !holdsCopy(step, resolve(one)));
+  if (path === undefined) return;
+  throw new Refusal(
+    `${step.name}: --template would overwrite ${printable(path)}, which no recorded step has made. Move it away, or say --ignore ${quote(basename(path))} to overwrite it.`,
   );
 }

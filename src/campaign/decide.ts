@@ -1,9 +1,13 @@
 import { Refusal } from '../base/errors.ts';
 import { quote } from '../base/shell.ts';
 import { isSupport } from '../base/support.ts';
-import type { Follows, RecordedStep, StepIdentity } from '../record/entries.ts';
+import type { StepInputs } from '../files/inputs.ts';
+import type { RunOutputs } from '../files/outputs.ts';
+import type { RecordedStep, StepIdentity, StepKey } from '../record/entries.ts';
+import { isSuccess } from '../record/outcomes.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import type { NewestAttempt } from './attempts.ts';
+import { type AttemptIndex, type NewestAttempt, placeOf, type RunSummary } from './attempts.ts';
+import type { FirstName } from './fingerprint.ts';
 import { hasGoneWrong } from './results.ts';
 import type { RunRules } from './rules.ts';
 import {
@@ -11,12 +15,24 @@ import {
   beforeOf,
   hasFollowed,
   isSuperseded,
-  type Predecessor,
+  NEW,
   type Present,
-  type Recorded,
   type StepState,
   stateOf,
 } from './state.ts';
+
+/** What a run goes by as it decides. */
+export interface Grounds extends Pick<RunSummary, 'cwd' | 'firstCwd' | 'variant'> {
+  rules: RunRules;
+  inputs: StepInputs;
+  outputs: RunOutputs;
+  firstName: FirstName;
+  recorded: AttemptIndex;
+  /** The newest run whose record cannot be read. */
+  lostRun?: { at: number; message: string };
+  /** Whether one of its own steps has this key. */
+  hasStep(key: StepKey): boolean;
+}
 
 /** What a run does with a step. With any but the first two, the step is left out and keeps its state. */
 export type Action =
@@ -59,69 +75,66 @@ export interface Needs {
 }
 
 const NONE: string[] = [];
-const NEW: StepState = { kind: 'new' };
-const RERUN: StepState = { kind: 'rerun' };
 
-/** Decides on one step. `recorded` is absent when no earlier run matters. */
+/** `present` is absent for a step with no attempt. */
 export function decide(
   step: StepRequest,
   identity: StepIdentity,
   needs: Needs,
-  rules: RunRules,
-  recorded?: Recorded,
+  { rules, recorded }: Grounds,
   present?: Present,
 ): Decision {
   // Each job has its own, for as long as a step needs it.
   if (isSupport(step))
     return { step, identity, action: 'run', state: NEW, hasChanged: false, changedInputs: NONE, needs };
-  const attempts = recorded?.attempts.of(identity);
-  const last = attempts?.last;
+  const { last, reset } = recorded.of(identity);
   const isSkipped = rules.isSkipped(step);
   const isSelected = !isSkipped && (rules.only?.(step.name) ?? true);
   const isNamed = isSelected && Boolean(rules.rerun?.(step.name));
-  const rerunIn = isNamed ? rules.rerunIn : attempts?.reset?.rerunIn;
-  const isRerun = isNamed && attempts?.reset?.rerunIn !== rules.rerunIn;
-  const found = recorded ? stateOf(identity, needs.lasting, recorded, present) : NEW;
+  const rerunIn = isNamed ? rules.rerunIn : reset?.rerunIn;
+  const isRerun = rerunIn !== reset?.rerunIn;
+  const found = stateOf(identity, needs.lasting, recorded, present);
   const heeded = rules.resume || !isSelected ? found : NEW;
-  const state = isRerun ? RERUN : heeded;
+  const state: StepState = isRerun ? { kind: 'rerun' } : heeded;
   const action = isSkipped ? 'skip' : actionOf(step, state, needs, isSelected);
   const changedInputs = present?.changedInputs.length ? present.changedInputs : NONE;
-  const decision = {
-    step,
-    identity,
-    action,
-    state,
-    last,
-    hasChanged: false,
-    changedInputs,
-    needs,
-    isNamed,
-    isRerun,
-    rerunIn,
-  };
-  decision.hasChanged = action !== 'done' && (found.kind === 'rerun' || isOtherVersion(decision, recorded));
-  return decision;
+  const isRedone = isRerun || found.kind === 'rerun' || changedInputs.length > 0;
+  const hasChanged = action !== 'done' && (isRedone || !isSameVersion(last, identity, needs, recorded));
+  return { step, identity, action, state, last, hasChanged, changedInputs, needs, isNamed, isRerun, rerunIn };
 }
 
-function isOtherVersion(
-  { identity, last, needs, isRerun, changedInputs }: Decision,
-  recorded?: Recorded,
+function isSameVersion(
+  last: NewestAttempt | undefined,
+  step: StepIdentity,
+  needs: Needs,
+  recorded: AttemptIndex,
 ): boolean {
-  if (!last || !recorded || isRerun || changedInputs.length > 0) return true;
-  return (
-    needs.willChange || !hasFollowed(last, needs.unchanged) || isSuperseded(identity, last, recorded.attempts)
-  );
+  if (!last || needs.willChange) return false;
+  return hasFollowed(last, needs.unchanged) && !isSuperseded(step, last, recorded);
+}
+
+/** The paths and variables that differ from those of an attempt. */
+export function changedInputsOf(
+  step: StepRequest,
+  last: NewestAttempt,
+  { inputs, recorded }: Grounds,
+): string[] {
+  if (last.isSecondHand && last.inputs?.isPartial) return [];
+  // An attempt that was killed could not say what it wrote.
+  const since = last.outcome ? last.launchedAt : 0;
+  // A file that a step wrote during this attempt or since is none of its inputs.
+  const isWritten = (path: string) =>
+    recorded.written.size > 0 &&
+    (recorded.written.get(placeOf(recorded.runs.get(last.run), path)) ?? -1) >= since;
+  return inputs.changed(step, last.inputs, isWritten);
 }
 
 /** `mayFail` says of each whether it is in `after-any`. */
 export function needsOf(steps: readonly Decision[], mayFail: (step: Decision) => boolean): Needs {
   const withSuccess = (counts: (need: Decision) => boolean) =>
     beforeOf(
-      steps.map(
-        (need): Predecessor => ({ key: need.identity.key, success: counts(need) ? need.last : undefined }),
-      ),
+      steps.map((need) => ({ key: need.identity.key, success: counts(need) ? need.last : undefined })),
     );
-  const hasSucceeded = ({ last }: Decision) => last?.outcome?.state === 'succeeded';
   const isCancelled = ({ action }: Decision) => action === 'cancelled' || action === 'after-cancelled';
   const hasFailed = ({ state }: Decision) =>
     state.kind === 'unfinished' && state.outcome !== undefined && hasGoneWrong(state.outcome);
@@ -129,7 +142,7 @@ export function needsOf(steps: readonly Decision[], mayFail: (step: Decision) =>
   const areDone = steps.every(({ action }) => action === 'done');
   return {
     lasting,
-    unchanged: areDone ? lasting : withSuccess((need) => !need.hasChanged && hasSucceeded(need)),
+    unchanged: areDone ? lasting : withSuccess((need) => !need.hasChanged && isSuccess(need.last?.outcome)),
     waitsFor: steps.find(({ action }) => action === 'run')?.step.name,
     willChange: steps.some((need) => need.action === 'run' && need.hasChanged),
     areSettled: steps.every((need) => need.action === 'done' || (isCancelled(need) && mayFail(need))),
@@ -145,15 +158,8 @@ export function isLasting({ action, state }: Decision): boolean {
 }
 
 /** The step as the journal has it. */
-export function recordedStepOf({
-  identity,
-  action,
-  state,
-  last,
-  needs,
-  isRerun,
-  rerunIn,
-}: Decision): RecordedStep {
+export function recordedStepOf(decision: Decision): RecordedStep {
+  const { identity, action, state, last, needs, isRerun, rerunIn } = decision;
   if (action === 'run' && !rerunIn && !isOutdated(state)) return identity;
   const step: RecordedStep = Object.assign({ rerunIn }, identity);
   if (action === 'run') {
@@ -161,7 +167,7 @@ export function recordedStepOf({
     if (isOutdated(state)) step.outdatedUntil = last?.launchedAt;
   } else if (action !== 'done') step.leftOut = true;
   else {
-    const follows: Follows = last?.follows ?? needs.lasting.follows;
+    const follows = last?.follows ?? needs.lasting.follows;
     step.kept = true;
     if (last?.claim)
       step.keptAttempt = follows ? [last.claim, last.launchedAt, follows] : [last.claim, last.launchedAt];
@@ -180,13 +186,10 @@ function actionOf(step: StepRequest, state: StepState, needs: Needs, isSelected:
   if (state.kind === 'cancelled') return 'cancelled';
   if (needs.isSuperseded) return 'superseded';
   if (needs.isCancelled) return 'after-cancelled';
-  if (needs.unselected) throw notSelected(step, needs.unselected);
-  return 'run';
-}
-
-function notSelected({ name }: StepRequest, { step: need, last }: Decision): Refusal {
-  const fault = last?.outcome?.state === 'succeeded' ? 'would have to run again first' : 'is not done';
-  return new Refusal(
-    `--only: ${name} comes after ${need.name}, which ${fault}. Add --only ${quote(need.name)}.`,
+  if (!needs.unselected) return 'run';
+  const { step: need, last } = needs.unselected;
+  const fault = isSuccess(last?.outcome) ? 'would have to run again first' : 'is not done';
+  throw new Refusal(
+    `--only: ${step.name} comes after ${need.name}, which ${fault}. Add --only ${quote(need.name)}.`,
   );
 }

@@ -1,10 +1,10 @@
 import { Refusal } from '../base/errors.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
-import { oncePerList, sum } from '../base/lists.ts';
+import { sum } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
-import { refuseClashes, refuseResultOverSource, sourcesOf } from '../files/clashes.ts';
-import type { StepInputs } from '../files/inputs.ts';
-import { pathsIn, type RunOutputs } from '../files/outputs.ts';
+import { refuseClashes, refuseResultOverSource, sourceFilesOf } from '../files/clashes.ts';
+import { stampsIn } from '../files/inputs.ts';
+import { pathsIn } from '../files/outputs.ts';
 import { pathIn } from '../files/paths.ts';
 import { missingOutput } from '../launchers/step-paths.ts';
 import type { ListHash, StepIdentity, StepKey } from '../record/entries.ts';
@@ -14,23 +14,10 @@ import type { StepRequest } from '../request/step-request.ts';
 import { Amender } from './amending.ts';
 import { AttemptIndex, placeOf } from './attempts.ts';
 import { checkCopies, checkReads } from './checks.ts';
-import { type Decision, decide, type Needs, needsOf } from './decide.ts';
-import { type FirstName, listHashOf, stepIdentifier } from './fingerprint.ts';
-import { hasLaterVersion, type Viewpoint, variantOf } from './rivals.ts';
-import type { RunRules } from './rules.ts';
-import { type Present, type Recorded, writtenSince } from './state.ts';
-
-/** What a run goes by as it decides. */
-export interface Grounds {
-  rules: RunRules;
-  inputs: StepInputs;
-  outputs: RunOutputs;
-  firstName: FirstName;
-  /** Absent when no earlier run matters. */
-  recorded?: Recorded;
-  /** The newest run whose record cannot be read. */
-  lostRun?: { at: number; message: string };
-}
+import { changedInputsOf, type Decision, decide, type Grounds, type Needs, needsOf } from './decide.ts';
+import { listHashOf, stepIdentifier, variantOf } from './fingerprint.ts';
+import { hasLaterVersion } from './rivals.ts';
+import type { Present } from './state.ts';
 
 const NO_NEEDS = needsOf([], () => false);
 
@@ -41,50 +28,51 @@ export class Decisions {
   /** The indexes of the steps that will not run, whether they succeeded earlier or are left out. */
   readonly done = new Set<number>();
   readonly list: ListHash;
-  readonly view: Viewpoint;
+  readonly grounds: Grounds;
   readonly amender: Amender;
   /** The files that the steps are made from. */
   readonly sources: ReadonlyMap<string, string>;
   private identify: (step: StepRequest) => StepIdentity;
-  private identities: StepIdentity[];
+  private readonly identities: StepIdentity[];
   private keys?: Set<StepKey>;
   private exists = existenceCheck();
+  /** By the `after` that steps have in common. */
+  private readonly needs = new WeakMap<number[], Needs>();
   /** Of steps that run in turn: the outputs of those so far that will run. */
   private readonly toBeWritten = new Set<string>();
 
+  /** `recorded` is absent when no earlier run matters. */
   constructor(
     request: Request,
-    readonly grounds: Grounds,
+    given: Pick<Grounds, 'rules' | 'inputs' | 'outputs' | 'firstName' | 'lostRun'> & {
+      recorded?: AttemptIndex;
+    },
   ) {
     const { steps } = request;
-    const {
-      rules,
-      inputs,
-      outputs,
-      firstName,
-      recorded = { attempts: new AttemptIndex(), runOf() {} },
-    } = grounds;
+    const { inputs, outputs, firstName, recorded = new AttemptIndex() } = given;
     const [cwd, firstCwd] = [process.cwd(), firstName('.')];
-    this.view = {
-      ...{ cwd, recorded: recorded as Recorded, resumes: rules.resume },
+    this.grounds = {
+      ...given,
+      recorded,
+      cwd,
       firstCwd: firstCwd === cwd ? undefined : firstCwd,
       variant: variantOf(request),
       hasStep: (key) => this.hasStep(key),
     };
-    this.amender = new Amender(inputs, outputs, this.view);
-    this.sources = sourcesOf(request);
+    this.amender = new Amender(this.grounds);
+    this.sources = sourceFilesOf(request);
     this.identify = stepIdentifier(request, firstName);
     this.identities = steps.map(this.identify);
     this.list = listHashOf(this.identities);
     this.all.length = steps.length;
-    inputs.atOneMoment(() => {
+    inputs.stamps.atOneMoment(() => {
       this.noteFilesBeingWritten();
       for (const step of inDependencyOrder(steps))
         this.decide(step, this.identities[step.index] as StepIdentity);
     });
     refuseResultOverSource(request, this.sources);
     if (this.left > 0) refuseClashes(outputs.writers.keys(), outputs, this.sources);
-    for (const decision of this.all) checkCopies(decision, outputs, this.view, this.exists);
+    for (const decision of this.all) checkCopies(decision, this.grounds, this.exists);
   }
 
   /** How many steps will run. Services and setup steps do not count. */
@@ -110,20 +98,20 @@ export class Decisions {
     try {
       refuseClashes(paths, outputs, this.sources);
       const identity = this.identify(step);
-      const decision = inputs.atOneMoment(() => this.decide(step, identity));
-      checkCopies(decision, outputs, this.view, this.exists);
+      const decision = inputs.stamps.atOneMoment(() => this.decide(step, identity));
+      checkCopies(decision, this.grounds, this.exists);
       this.identities.push(identity);
       this.keys?.add(identity.key);
       return decision;
     } catch (error) {
-      outputs.remove(step, paths);
+      outputs.remove(paths);
       throw error;
     }
   }
 
   /** Frees what was kept of each step once the run is over, since judging a long one needs the memory. */
   release(): void {
-    const { steps, places } = this.view.recorded.attempts;
+    const { steps, places } = this.grounds.recorded;
     this.all.length = this.identities.length = 0;
     this.identify = () => this.identities[0] as StepIdentity;
     for (const entries of [steps, places, this.keys]) entries?.clear();
@@ -131,29 +119,17 @@ export class Decisions {
   }
 
   private decide(step: StepRequest, identity: StepIdentity): Decision {
-    const { rules, recorded, lostRun, outputs } = this.grounds;
-    const needs = step.after.length > 0 ? this.needsAfter(step.after)(step) : NO_NEEDS;
-    if (recorded && rules.keep?.(step.name)) this.amender.keep(step, identity);
-    const decision = decide(
-      step,
-      identity,
-      needs,
-      rules,
-      recorded,
-      recorded && this.presentOf(step, identity, needs, recorded),
-    );
+    const { grounds } = this;
+    const { rules, lostRun } = grounds;
+    const needs = step.after.length > 0 ? this.needsOf(step) : NO_NEEDS;
+    if (rules.keep?.(step.name)) this.amender.keep(step, identity);
+    const decision = decide(step, identity, needs, grounds, this.presentOf(step, identity, needs));
     // The lost run may have started any step anew, so an older success proves nothing.
     if (lostRun && (decision.last?.launchedAt ?? 0) <= lostRun.at)
       throw new Refusal(
         `${lostRun.message}, so there is no telling which steps are done.\nMove it away to resume from the other records.`,
       );
-    const { isLaterRequest } = rules;
-    if (
-      decision.action === 'run' &&
-      isLaterRequest &&
-      hasLaterVersion(decision, outputs.of(step), this.view, isLaterRequest)
-    )
-      decision.action = 'superseded';
+    if (decision.action === 'run' && hasLaterVersion(decision, grounds)) decision.action = 'superseded';
     this.all[step.index] = decision;
     this.actOn(decision);
     return decision;
@@ -161,12 +137,12 @@ export class Decisions {
 
   /** An attempt says what it has written only as it ends. */
   private noteFilesBeingWritten(): void {
-    const { attempts, runOf } = this.view.recorded;
-    for (const { last } of attempts.steps.values()) {
-      const run = last?.inputs?.files && !last.outcome ? runOf(last.run) : undefined;
+    const { recorded, inputs } = this.grounds;
+    for (const { last } of recorded.steps.values()) {
+      const run = last?.inputs?.files && !last.outcome ? recorded.runs.get(last.run) : undefined;
       if (!run || run.liveness === 'gone') continue;
-      for (const path of this.grounds.inputs.changedFiles({ files: last?.inputs?.files }, () => false))
-        attempts.noteWritten(placeOf(run, path), Infinity);
+      for (const path of inputs.changedFiles({ files: last?.inputs?.files }))
+        recorded.noteWritten(placeOf(run, path), Infinity);
     }
   }
 
@@ -182,45 +158,29 @@ export class Decisions {
     if (outputs.order.inTurn) for (const path of pathsIn(outputs.statedBy(step))) this.toBeWritten.add(path);
   }
 
-  private readonly needsAfter = oncePerList((after: number[]) => {
-    let needs: Needs | undefined;
-    return ({ afterAny }: StepRequest) => {
-      const mayFail = new Set(needs ? undefined : afterAny);
-      needs ??= needsOf(
-        after.map((index) => this.all[index] as Decision),
-        ({ step }) => mayFail.has(step.index),
-      );
-      return needs;
-    };
-  });
-
-  private presentOf(
-    step: StepRequest,
-    identity: StepIdentity,
-    needs: Needs,
-    recorded: Recorded,
-  ): Present | undefined {
-    const { inputs } = this.grounds;
-    const last = recorded.attempts.of(identity)?.last;
-    if (!last) return undefined;
-    const { chdir, writes } = step.options;
-    // A step before it may be about to write a file that is missing.
-    const counts = (name: string) =>
-      !needs.waitsFor || name.startsWith('$') || inputs.stat(pathIn(chdir, name)) || inputs.stat(name);
-    const changedInputs =
-      last.inputs?.isPartial && last.isSecondHand
-        ? []
-        : inputs.changed(step, last.inputs, writtenSince(last, recorded)).filter(counts);
-    if (this.toBeWritten.size > 0) {
-      const { reads = {}, programs, files } = last.inputs ?? {};
-      const read = [
-        ...Object.keys(reads).map((path) => pathIn(chdir, path)),
-        ...Object.keys({ ...programs, ...files }),
-      ];
-      changedInputs.push(
-        ...read.filter((path) => this.toBeWritten.has(path) && !changedInputs.includes(path)),
+  private needsOf({ after, afterAny }: StepRequest): Needs {
+    if (!this.needs.has(after)) {
+      const [steps, mayFail] = [after.map((index) => this.all[index] as Decision), new Set(afterAny)];
+      this.needs.set(
+        after,
+        needsOf(steps, ({ step }) => mayFail.has(step.index)),
       );
     }
+    return this.needs.get(after) as Needs;
+  }
+
+  private presentOf(step: StepRequest, identity: StepIdentity, needs: Needs): Present | undefined {
+    const { inputs, recorded } = this.grounds;
+    const { last } = recorded.of(identity);
+    if (!last) return undefined;
+    const { chdir, writes } = step.options;
+    const isThere = (name: string) => inputs.stamps.stat(pathIn(chdir, name)) || inputs.stamps.stat(name);
+    // A step before it may be about to write a file that is missing.
+    const counts = (name: string) => !needs.waitsFor || name.startsWith('$') || isThere(name);
+    const changedInputs = changedInputsOf(step, last, this.grounds).filter(counts);
+    if (this.toBeWritten.size > 0)
+      for (const { path } of stampsIn(last.inputs, chdir))
+        if (this.toBeWritten.has(path) && !changedInputs.includes(path)) changedInputs.push(path);
     return { changedInputs, missingOutput: writes && (() => missingOutput(step, this.exists)) };
   }
 

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { resolve } from 'node:path';
 import { DIGEST_LENGTH, digest, digestOfText } from '../base/digest.ts';
-import { oncePerList, rangesOf } from '../base/lists.ts';
+import { chunksOf, oncePerList, rangesOf } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
 import type { Fingerprint, ListHash, NameKey, StepIdentity, StepKey } from '../record/entries.ts';
 import { withoutValueExports } from '../request/filling/command.ts';
@@ -38,6 +38,9 @@ const SIGNIFICANT = [
   // The program sees these.
   ...(['export', 'env', 'launcher', 'launcher-arg'] as const),
 ] satisfies (keyof StepOptions)[];
+
+/** With these on the command line, one file may be run several times side by side. */
+const VARYING_FLAGS = new Set(['chdir', 'env', 'table', 'output', 'writes']);
 
 /** Gives the whole path under which the campaign first knew a file or folder. */
 export type FirstName = (path: string) => string;
@@ -84,6 +87,10 @@ export function stepIdentifier(
     const text = JSON.stringify([command, folder, options, ...present]);
     return digestOfText<Fingerprint>(cwd === firstCwd ? text : asBeforeMove(text, cwd, firstCwd));
   };
+  const keyOf = ({ name, named, knownAs }: StepRequest, fingerprint: Fingerprint, repeat: number) => {
+    if (knownAs !== undefined) return digest<StepKey>([fingerprint, knownAs, repeat]);
+    return digest<StepKey>(named && source ? [source, name] : [fingerprint, named ? name : repeat]);
+  };
   const nameKeyOf = (step: StepRequest, { command, folder }: Substance) => {
     const { name, named, knownAs, written, options, values } = step;
     if (knownAs !== undefined && (named || values?.name)) {
@@ -97,18 +104,17 @@ export function stepIdentifier(
     return hasFolder ? digest<NameKey>([folder, name, outlineOf(command, values)]) : undefined;
   };
   return (step) => {
-    const { name, named, knownAs, options, values, after, afterAny } = step;
+    const { name, options, values, after, afterAny } = step;
     const substance = substanceOf(step);
     const fingerprint = fingerprintOf(substance);
     const repeat = repeats.get(fingerprint) ?? 0;
     repeats.set(fingerprint, repeat + 1);
-    const byNameOrTurn = named && source ? [source, name] : [fingerprint, named ? name : repeat];
     return {
       name,
       fingerprint,
-      key: digest<StepKey>(knownAs === undefined ? byNameOrTurn : [fingerprint, knownAs, repeat]),
+      key: keyOf(step, fingerprint, repeat),
       nameKey: nameKeyOf(step, substance),
-      isSupport: supportMarkOf(step),
+      isSupport: isSupport(step) || undefined,
       untemplated:
         step.templates &&
         fingerprintOf({ ...substance, optional: { ...substance.optional, template: undefined } }),
@@ -121,14 +127,17 @@ export function stepIdentifier(
   };
 }
 
-function supportMarkOf(step: StepRequest): true | undefined {
-  return isSupport(step) || undefined;
+/** Tells apart the runs of one file that have other `--set` values, or that send its steps elsewhere. */
+export function variantOf({ options, flags = [] }: Request): string | undefined {
+  const varying = flags.filter(({ name }) => VARYING_FLAGS.has(name)).map(({ name, text }) => [name, text]);
+  const text = JSON.stringify([options.set, varying]);
+  // A path that the shell made from $PWD moves with the campaign.
+  return options.set || varying.length > 0 ? digestOfText(text.replaceAll(process.cwd(), '.')) : undefined;
 }
 
 export function listHashOf(steps: readonly StepIdentity[]): ListHash {
   const sum = createHash('sha256');
-  for (let from = 0; from < steps.length; from += 1000)
-    sum.update(JSON.stringify(steps.slice(from, from + 1000)));
+  for (const some of chunksOf(steps, 1000)) sum.update(JSON.stringify(some));
   return sum.digest('base64url').slice(0, DIGEST_LENGTH) as ListHash;
 }
 

@@ -10,8 +10,7 @@ import type { FileStamp } from '../record/entries.ts';
 import { readRun } from '../record/journal-file.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import { keyIn } from './add-run.ts';
-import type { NewestAttempt } from './attempts.ts';
-import type { RunSummary } from './records.ts';
+import type { NewestAttempt, RunSummary } from './attempts.ts';
 import type { StepResult } from './results.ts';
 import type { StepState } from './state.ts';
 
@@ -80,10 +79,7 @@ function withFiles(
   return { ...history, state, inputs, outputs: outputsOf(last, cwd) };
 }
 
-function descriptionIn(
-  { descriptions = [], cwd = '.', modules }: RunRecord,
-  index: number,
-): Partial<StepHistory> {
+function descriptionIn({ descriptions, cwd = '.', modules }: RunRecord, index: number): Partial<StepHistory> {
   const [command, folder, program] = descriptionOf(index, descriptions) ?? [];
   if (!command) return {};
   const path = program ?? command[0];

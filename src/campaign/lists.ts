@@ -2,7 +2,8 @@ import { expandNumbers } from '../base/lists.ts';
 import type { RecordedStep } from '../record/entries.ts';
 import { LOST_STEP } from '../record/read.ts';
 import { keyIn } from './add-run.ts';
-import type { CampaignRecords, RunSummary } from './records.ts';
+import type { RunSummary } from './attempts.ts';
+import type { CampaignRecords } from './records.ts';
 import type { StepList } from './results.ts';
 
 /** The steps that a run had. `others` are the runs whose work counts for it. */
@@ -27,7 +28,7 @@ export function listOf(run: RunSummary, records: CampaignRecords, others: readon
     outdatedUntil: new Map(
       own.flatMap(({ key, outdatedUntil }) => (outdatedUntil ? [[key, outdatedUntil]] : [])),
     ),
-    liveRunFor: (index) => liveRuns[index],
+    liveRuns,
   };
 }
 

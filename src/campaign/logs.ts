@@ -14,34 +14,34 @@ import type { Decisions } from './decisions.ts';
 const REPAIR = 'Give each step a file of its own, as with %x in the name, or say --open-mode=append.';
 
 /** Returns the logs to begin anew. Refuses one that would hold a changed step's old output beside its new. */
-export function logsToEmpty(decisions: Decisions, isLive: (run: string) => boolean): string[] {
-  const { view } = decisions;
+export function logsToEmpty(decisions: Decisions): string[] {
+  const { grounds } = decisions;
+  const { recorded, rules } = grounds;
   return sharedLogs(decisions).flatMap(([path, writers]) => {
-    const emptiedAt = view.recorded.attempts.places.get(placeOf(view, path))?.at ?? 0;
+    const emptiedAt = recorded.places.get(placeOf(grounds, path))?.at ?? 0;
     const hasWritten = (attempt?: NewestAttempt): attempt is NewestAttempt => {
       const { logs = [], streams = [] } = attempt?.outputs ?? {};
       const isThere = [...logs, ...streams].some((one) => pathIn(undefined, one) === path);
       return isThere && attempt?.start !== undefined && attempt.launchedAt >= emptiedAt - 0.001;
     };
     const running = writers.filter(({ action }) => action === 'run');
-    const names = new Set(running.map(({ step }) => step.name));
-    const strangers = [...view.recorded.attempts.steps].flatMap(([key, { last }]) =>
-      hasWritten(last) && !view.hasStep(key as Decision['identity']['key']) ? [last] : [],
+    const newNames = new Set(running.flatMap(({ step, last }) => (last ? [] : step.name)));
+    const strangers = [...recorded.steps].flatMap(([key, { last }]) =>
+      hasWritten(last) && !grounds.hasStep(key) ? [last] : [],
     );
     const outdated = [
       ...running.flatMap(({ hasChanged, last }) => (hasChanged && hasWritten(last) ? [last] : [])),
-      ...strangers.filter(
-        ({ name }) => names.has(name) && running.some(({ step, last }) => !last && step.name === name),
-      ),
+      ...strangers.filter(({ name }) => newNames.has(name)),
     ];
-    const isUnderWay = ({ run, outcome }: NewestAttempt) => view.resumes && !outcome && isLive(run);
+    const isUnderWay = ({ run, outcome }: NewestAttempt) =>
+      rules.resume && !outcome && recorded.runs.get(run)?.liveness === 'alive';
     const stillCounts = ({ action, last, hasChanged }: Decision) =>
       last !== undefined &&
-      (action !== 'run' || isUnderWay(last) || (view.resumes && !hasChanged && isContinued(last)));
+      (action !== 'run' || isUnderWay(last) || (rules.resume && !hasChanged && isContinued(last)));
     const isKept =
       writers.some(stillCounts) ||
       strangers.some(isUnderWay) ||
-      (view.resumes && outdated.length === 0 && strangers.length > 0);
+      (rules.resume && outdated.length === 0 && strangers.length > 0);
     if (!isKept) return running.length > 0 && existsSomewhere(path) ? [path] : [];
     if (outdated.length === 0) return [];
     throw new Refusal(

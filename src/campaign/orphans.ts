@@ -14,8 +14,7 @@ import { livenessOf } from '../record/liveness.ts';
 import { askSlurm } from '../slurm/client.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
-import type { NewestAttempt } from './attempts.ts';
-import type { RunSummary } from './records.ts';
+import type { NewestAttempt, RunSummary } from './attempts.ts';
 
 /** An attempt of an earlier run that has no end in the record. */
 export interface Unended {

@@ -5,14 +5,15 @@ import type { Past } from '../files/attempt.ts';
 import type { StateBefore } from '../launchers/after-file.ts';
 import type { Follows, Outcome, Outputs } from '../record/entries.ts';
 import { readRun, stampOf } from '../record/journal-file.ts';
-import type { RunRecord } from '../record/read.ts';
+import { isSuccess } from '../record/outcomes.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { addRun } from './add-run.ts';
-import { type Decision, isLasting } from './decide.ts';
+import type { NewestAttempt } from './attempts.ts';
+import { changedInputsOf, type Decision, isLasting } from './decide.ts';
 import type { Decisions } from './decisions.ts';
 import { UNUSED_LINES } from './records.ts';
-import { pastOf, type Viewpoint } from './rivals.ts';
-import { beforeOf, type Predecessor, type RunFacts, writtenSince } from './state.ts';
+import { pastOf } from './rivals.ts';
+import { beforeOf, type Predecessor } from './state.ts';
 
 /** Another run, by where its journal is. */
 type OtherRun = { run: string; file: string };
@@ -29,16 +30,12 @@ export class Progress {
   private readonly changed = new Set<number>();
   /** The runs that may have launched a step, or another on its files, and whose journals tell. */
   private readonly touchedBy = new Map<number, OtherRun[]>();
-  private readonly learned = new Map<string, { bytes?: number; facts: RunFacts }>();
-  private readonly view: Viewpoint;
+  /** By run: how long its journal was when it was last read. */
+  private readonly learned = new Map<string, number | undefined>();
   private before = this.newMemo();
   private states = oncePerList((after: number[]) => this.statesOf(after));
 
-  constructor(readonly decisions: Decisions) {
-    const { view } = decisions;
-    const { attempts, runOf } = view.recorded;
-    this.view = { ...view, recorded: { attempts, runOf: (id) => this.learned.get(id)?.facts ?? runOf(id) } };
-  }
+  constructor(readonly decisions: Decisions) {}
 
   readonly hear: Emit = (event) => {
     if (event.type === 'skipped') for (const { index } of event.steps) this.shortfalls.set(index, 'skipped');
@@ -60,7 +57,7 @@ export class Progress {
     }
     this.successes.set(index, claim);
     const { step, last } = this.decisions.all[index] as Decision;
-    if (last?.outcome?.state !== 'succeeded' || this.endsBefore(step).hasChanged) this.changed.add(index);
+    if (!isSuccess(last?.outcome) || this.endsBefore(step).hasChanged) this.changed.add(index);
   }
 
   touch(index: number, other: OtherRun): void {
@@ -92,26 +89,19 @@ export class Progress {
 
   /** What earlier attempts have left in the way of a step that starts now. */
   pastOf(step: StepRequest, outputs: Outputs): Past {
-    const { view } = this;
+    const { grounds } = this.decisions;
     const decided = this.decisions.all[step.index] as Decision;
     if (isSupport(step)) return NO_PAST;
     if (Object.keys(outputs).length > 0 || step.options['unfinished-code'])
       for (const other of this.touchedBy.get(step.index) ?? []) this.learn(other);
     this.touchedBy.delete(step.index);
-    const last = view.recorded.attempts.of(decided.identity)?.last;
-    const isAsDecided = last?.claim === decided.last?.claim;
+    const { last } = grounds.recorded.of(decided.identity);
     const hasChanged =
       last !== undefined &&
-      ((isAsDecided
-        ? decided.hasChanged || (this.endsBefore(step).hasChanged && last.follows !== this.followsOf(step))
-        : last.fingerprint !== decided.identity.fingerprint ||
-          last.rerunIn !== decided.rerunIn ||
-          last.follows !== this.followsOf(step)) ||
-        (!last.isSecondHand &&
-          this.decisions.grounds.inputs.changed(step, last.inputs, writtenSince(last, view.recorded)).length >
-            0));
+      (this.isOtherVersion(last, decided) ||
+        (!last.isSecondHand && changedInputsOf(step, last, grounds).length > 0));
     if (hasChanged) this.changed.add(step.index);
-    return pastOf({ ...decided, last }, hasChanged, outputs, view);
+    return pastOf({ ...decided, last }, hasChanged, outputs, grounds);
   }
 
   /** The steps that this one comes after whatever their end, and that could not run again though they have changed. */
@@ -121,6 +111,18 @@ export class Progress {
       const { step, hasChanged, last } = this.decisions.all[index] as Decision;
       return hasChanged && last ? [step] : [];
     });
+  }
+
+  private isOtherVersion(last: NewestAttempt, decided: Decision): boolean {
+    const { follows, hasChanged } = this.endsBefore(decided.step);
+    if (last.claim === decided.last?.claim)
+      return decided.hasChanged || (hasChanged && last.follows !== follows);
+    // Another run has launched it since.
+    return (
+      last.fingerprint !== decided.identity.fingerprint ||
+      last.rerunIn !== decided.rerunIn ||
+      last.follows !== follows
+    );
   }
 
   private endsBefore({ after }: StepRequest): { follows: Follows; hasChanged: boolean } {
@@ -134,12 +136,10 @@ export class Progress {
   /** The other run has synced its journal before it let go of the step. */
   private learn({ run: id, file }: OtherRun): void {
     const bytes = stampOf(file)?.bytes;
-    const run: RunRecord | undefined =
-      this.learned.get(id)?.bytes === bytes ? undefined : readRun({ id, file }, UNUSED_LINES);
+    const run = this.learned.get(id) === bytes ? undefined : readRun({ id, file }, UNUSED_LINES);
     if (!run) return;
-    const { startedAt, lag, cwd, firstCwd, variant } = run;
-    this.learned.set(id, { bytes, facts: { id, startedAt, lag, cwd, firstCwd, variant } });
-    addRun(this.view.recorded.attempts, run);
+    this.learned.set(id, bytes);
+    addRun(this.decisions.grounds.recorded, run, 'unknown');
   }
 
   private newMemo() {

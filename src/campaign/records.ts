@@ -1,22 +1,14 @@
 import { join, resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
-import { sum } from '../base/lists.ts';
+import { groupBy, sum, unique } from '../base/lists.ts';
 import { journalsIn, rootsIn, runFoldersIn } from '../record/folders.ts';
 import { isOwn, type JournalContent, readJournal, readRun, stampOf } from '../record/journal-file.ts';
-import type { Liveness } from '../record/liveness.ts';
-import { livenessOfRuns } from '../record/liveness.ts';
+import { type Liveness, livenessOfRuns } from '../record/liveness.ts';
 import type { RunRecord, StepRecord } from '../record/read.ts';
 import { addRun, startOf } from './add-run.ts';
 import { type ArrayPosition, countsFor } from './arrays.ts';
-import { AttemptIndex } from './attempts.ts';
-import type { Recorded } from './state.ts';
-import {
-  type AttemptGroup,
-  type CoveredFile,
-  type RunHeading,
-  readSummary,
-  writeSummary,
-} from './summary.ts';
+import { AttemptIndex, type RunSummary } from './attempts.ts';
+import { type CoveredFile, readSummary, Summary, writeSummary } from './summary.ts';
 
 /** Where a campaign's records are. */
 export interface RecordPlace {
@@ -25,18 +17,7 @@ export interface RecordPlace {
   home?: string;
 }
 
-export interface RunSummary extends RunHeading {
-  liveness: Liveness;
-}
-
-export interface Damage {
-  /** In words that name the file. */
-  message: string;
-  /** A whole run is lost, which may have started any step until this time. */
-  lostRunAt?: number;
-}
-
-type ReadFile = JournalContent & Omit<CoveredFile, 'bytes'>;
+type ReadFile = JournalContent & CoveredFile;
 
 /** No step's state depends on these, and they are most of a large journal. */
 export const UNUSED_LINES = ['witnessed', 'waiting', 'described'] as const;
@@ -65,60 +46,47 @@ export async function summarize(runDir: string | undefined, isFirstInFile: boole
 export class CampaignRecords {
   /** Newest first. */
   runs: RunSummary[] = [];
-  readonly damage: Damage[] = [];
+  readonly damage: { message: string; lostRunAt?: number }[] = [];
   /** Why Slurm could not say which runs are alive. */
   fault?: string;
-  private readonly runsById = new Map<string, RunSummary>();
-  private readonly groups = new Map<string, AttemptGroup>();
-  /** The newest whole list that was read on the way. */
-  private listed?: { id: string; steps: StepRecord[] };
-  private lists?: Map<string, StepRecord[]>;
-  /** The journals that no run writes any more, which a summary may have. */
-  private readonly covered = new Map<string, CoveredFile>();
+  /** By run: the steps that need not be read again. While journals are read, those of the newest whole list. */
+  private lists = new Map<string, StepRecord[]>();
+  private listedAt = 0;
   private readonly unsummarized = { runs: 0, attempts: 0 };
+
+  private constructor(private readonly summary = new Summary()) {}
 
   /** `moreFiles` are journals that a folder's listing may not show yet. */
   static async read({ folders, home }: RecordPlace, moreFiles: string[] = []): Promise<CampaignRecords> {
-    const files = [...new Set([...folders.flatMap(journalsIn), ...moreFiles])].sort();
+    const files = unique([...folders.flatMap(journalsIn), ...moreFiles]).sort();
     const summaryFile = home && join(home, '.summary');
-    const records = new CampaignRecords();
-    if (await records.readAll(files, summaryFile, true)) return records;
-    const afresh = new CampaignRecords();
-    await afresh.readAll(files, summaryFile, false);
-    return afresh;
+    const records = new CampaignRecords(summaryFile ? readSummary(summaryFile, new Set(files)) : undefined);
+    return records.readAll(files, summaryFile);
   }
 
   /** Of runs that have been read already. */
   static async of(runs: readonly RunRecord[]): Promise<CampaignRecords> {
     const records = new CampaignRecords();
-    const liveness = await livenessOfRuns(runs);
-    for (const run of runs) records.add(run, liveness.of(run));
-    records.runs.sort((a, b) => startOf(b) - startOf(a));
+    records.addLast(runs, (await livenessOfRuns(runs)).of);
     records.lists = new Map(runs.map(({ id, steps }) => [id, steps]));
     return records;
   }
 
   run(id: string): RunSummary | undefined {
-    return this.runsById.get(id);
+    return this.summary.runs.get(id);
   }
 
   /** The attempts that count at this place in a job array, or outside any. */
-  seenFrom(position: ArrayPosition): Recorded {
+  seenFrom(position: ArrayPosition): AttemptIndex {
     return this.recordedBy((run) => countsFor(position, run));
   }
 
-  recordedBy(counts: (run: Pick<RunRecord, 'array'>) => boolean): Recorded {
-    const groups = [...this.groups.values()].filter(counts);
-    return {
-      attempts: AttemptIndex.of(groups.map(({ attempts }) => attempts)),
-      runOf: (id) => this.run(id),
-    };
-  }
-
-  /** Frees the memory of the steps and their attempts. Only the runs can be asked for afterwards. */
-  forgetSteps(): void {
-    this.groups.clear();
-    this.listed = undefined;
+  recordedBy(counts: (run: Pick<RunRecord, 'array'>) => boolean): AttemptIndex {
+    const [first, ...others] = [...this.summary.groups.values()].filter(counts);
+    if (first && others.length === 0) return first.attempts;
+    const merged = new AttemptIndex(this.summary.runs);
+    for (const { attempts } of first ? [first, ...others] : []) merged.merge(attempts);
+    return merged;
   }
 
   /** A run that has the whole of this list in its record. */
@@ -128,41 +96,26 @@ export class CampaignRecords {
 
   /** The steps in a run's own record. */
   stepsOf(run: RunSummary): StepRecord[] {
-    const known = run.id === this.listed?.id ? this.listed.steps : this.lists?.get(run.id);
-    return known ?? readRun(run, ALL_BUT_STEPS)?.steps ?? [];
+    return this.lists.get(run.id) ?? readRun(run, ALL_BUT_STEPS)?.steps ?? [];
   }
 
-  /** Returns false where the summary proves to be out of date. */
-  private async readAll(
-    files: string[],
-    summaryFile: string | undefined,
-    usesSummary: boolean,
-  ): Promise<boolean> {
-    if (usesSummary && summaryFile) this.addSummary(summaryFile, files);
-    const unfinished = this.readFinished(files);
-    if (!unfinished) return false;
-    const liveness = await livenessOfRuns(unfinished.flatMap(({ runs }) => runs));
-    const isOver = ({ damage, runs }: ReadFile) =>
-      !damage && runs.every((run) => liveness.of(run) === 'gone');
-    for (const content of unfinished.filter(isOver)) this.cover(content);
-    if (summaryFile && this.isWorthSummarizing)
-      writeSummary(summaryFile, {
-        files: [...this.covered.values()],
-        runs: this.runs,
-        groups: [...this.groups.values()],
-      });
-    for (const run of unfinished.flatMap((content) => (isOver(content) ? [] : content.runs)))
-      this.add(run, liveness.of(run));
-    this.fault = liveness.fault;
-    this.runs.sort((a, b) => startOf(b) - startOf(a));
-    return true;
+  /** How many steps have an attempt or an end. An array task with work of its own has its own. */
+  get stepCount(): number {
+    const byTask = groupBy(
+      this.summary.groups.values(),
+      ({ array }) => array?.scope === 'task' && array.index,
+    );
+    return sum(
+      byTask.values(),
+      (groups) => unique(groups.flatMap(({ attempts }) => [...attempts.steps.keys()])).length,
+    );
   }
 
-  /** Adds the journals whose runs have all finished, and returns the others. Nothing if the summary does not fit one. */
-  private readFinished(files: string[]): ReadFile[] | undefined {
+  /** Reads what the summary lacks, and starts afresh where that proves not to fit a journal. */
+  private async readAll(files: string[], summaryFile?: string): Promise<CampaignRecords> {
     const unfinished: ReadFile[] = [];
     for (const file of files) {
-      const [from, stamp] = [this.covered.get(file)?.bytes ?? 0, stampOf(file)];
+      const [from, stamp] = [this.summary.files.get(file)?.end ?? 0, stampOf(file)];
       if (from > 0 && from === stamp?.bytes) continue;
       const content = {
         ...readJournal(file, { skip: UNUSED_LINES, from }),
@@ -170,64 +123,52 @@ export class CampaignRecords {
         changedAt: stamp?.changedAt,
       };
       const { damage, lostRunAt, runs } = content;
-      if (damage && from > 0) return undefined;
+      if (damage && from > 0) return new CampaignRecords().readAll(files, summaryFile);
       if (damage) this.damage.push({ message: damage, lostRunAt });
       if (damage || runs.some(({ finishedAt }) => finishedAt === undefined)) unfinished.push(content);
       else this.cover(content);
     }
-    return unfinished;
+    return this.addUnfinished(unfinished, summaryFile);
+  }
+
+  /** The summary may have only the journals that no run writes any more. */
+  private async addUnfinished(files: ReadFile[], summaryFile?: string): Promise<CampaignRecords> {
+    const liveness = await livenessOfRuns(files.flatMap(({ runs }) => runs));
+    const open: RunRecord[] = [];
+    for (const file of files)
+      if (file.damage || file.runs.some((run) => liveness.of(run) !== 'gone')) open.push(...file.runs);
+      else this.cover(file);
+    if (summaryFile && this.isWorthSummarizing) writeSummary(summaryFile, this.summary);
+    this.addLast(open, liveness.of);
+    this.fault = liveness.fault;
+    return this;
   }
 
   private cover({ file, runs, end, changedAt }: ReadFile): void {
-    for (const run of runs) this.add(run);
-    this.covered.set(file, { file, bytes: end, changedAt });
+    for (const run of runs) this.add(run, 'gone');
+    this.summary.files.set(file, { file, end, changedAt });
   }
 
-  private addSummary(summaryFile: string, files: string[]): void {
-    const summary = readSummary(summaryFile, new Set(files));
-    for (const run of summary?.runs ?? []) this.addHeading({ ...run, liveness: 'gone' });
-    for (const group of summary?.groups ?? []) this.groups.set(groupNameOf(group), group);
-    for (const file of summary?.files ?? []) this.covered.set(file.file, file);
+  private addLast(runs: readonly RunRecord[], livenessOf: (run: RunRecord) => Liveness): void {
+    for (const run of runs) this.add(run, livenessOf(run));
+    this.runs = [...this.summary.runs.values()].sort((a, b) => startOf(b) - startOf(a));
   }
 
-  private add(run: RunRecord, liveness: Liveness = 'gone'): void {
+  private add(run: RunRecord, liveness: Liveness): void {
     // A record that was copied counts once.
-    if (this.runsById.has(run.id)) return;
-    const { steps, attempts, interrupted, amended, emptied, descriptions, ...heading } = run;
-    const group = this.groups.get(groupNameOf(run)) ?? { array: run.array, attempts: new AttemptIndex() };
-    this.groups.set(groupNameOf(run), group);
-    addRun(group.attempts, run);
-    const newestListed = this.listed && this.run(this.listed.id);
-    if (!run.partial && (!newestListed || startOf(run) >= startOf(newestListed)))
-      this.listed = { id: run.id, steps };
-    this.addHeading({ ...heading, attempts: attempts.length, liveness });
+    if (this.run(run.id)) return;
+    addRun(this.summary.attemptsOf(run.array), run, liveness);
+    if (!run.partial && startOf(run) >= this.listedAt) {
+      this.lists = new Map([[run.id, run.steps]]);
+      this.listedAt = startOf(run);
+    }
     this.unsummarized.runs++;
-    this.unsummarized.attempts += attempts.length;
-  }
-
-  private addHeading(run: RunSummary): void {
-    this.runs.push(run);
-    this.runsById.set(run.id, run);
-  }
-
-  /** How many steps have an attempt or an end. An array task with work of its own has its own. */
-  get stepCount(): number {
-    const [own, common] = [[] as AttemptIndex[], [] as AttemptIndex[]];
-    for (const { array, attempts } of this.groups.values())
-      (array?.scope === 'task' ? own : common).push(attempts);
-    const inCommon =
-      common.length === 1 ? common[0]?.steps : new Set(common.flatMap(({ steps }) => [...steps.keys()]));
-    return (inCommon?.size ?? 0) + sum(own, ({ steps }) => steps.size);
+    this.unsummarized.attempts += run.attempts.length;
   }
 
   private get isWorthSummarizing(): boolean {
     const { runs, attempts } = this.unsummarized;
-    const most = Math.max(SUMMARY_WORTH.attempts, SUMMARY_WORTH.attemptsAStep * this.stepCount);
-    return runs >= SUMMARY_WORTH.runs || attempts > most;
+    if (runs >= SUMMARY_WORTH.runs) return true;
+    return attempts > SUMMARY_WORTH.attempts && attempts > SUMMARY_WORTH.attemptsAStep * this.stepCount;
   }
-}
-
-/** The runs of one group count for the same runs. */
-function groupNameOf({ array }: Pick<RunRecord, 'array'>): string {
-  return array ? `${array.index} ${array.scope}` : '';
 }

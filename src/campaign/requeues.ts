@@ -5,11 +5,7 @@ import { readIfThere } from '../base/files.ts';
 import { listFolder } from '../base/fresh-files.ts';
 import { sum } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
-
-interface JobStart {
-  id: string;
-  restarts: number;
-}
+import type { JobStart } from '../slurm/liveness.ts';
 
 /** Returns whether it could be written. */
 export function noteRequeue(folder: string, { id, restarts }: JobStart): boolean {

@@ -3,16 +3,8 @@ import type { JobSize, Outcome, RecordedStep, State } from '../record/entries.ts
 import { isSuccess } from '../record/outcomes.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import { isOtherTaskOf } from './arrays.ts';
-import type { NewestAttempt, StepAttempts } from './attempts.ts';
-import type { RunSummary } from './records.ts';
-import {
-  beforeOf,
-  type Predecessor,
-  predecessorOf,
-  type Recorded,
-  type StepState,
-  stateOf,
-} from './state.ts';
+import type { AttemptIndex, NewestAttempt, RunSummary, StepAttempts } from './attempts.ts';
+import { beforeOf, type Predecessor, type StepState, stateOf } from './state.ts';
 
 /** What became of one step over all the runs that had it. */
 export interface StepResult
@@ -48,8 +40,8 @@ export interface StepList {
   hasAfter: boolean;
   /** By key: the run found a success that was launched by then out of date, by a file or a variable. */
   outdatedUntil: ReadonlyMap<string, number>;
-  /** The oldest live run that has set out to run the step at this index. */
-  liveRunFor(index: number): RunSummary | undefined;
+  /** By index: the oldest live run that has set out to run the step. */
+  liveRuns: (RunSummary | undefined)[];
 }
 
 type Shown = Pick<StepResult, 'state' | 'outcome'> & { last?: NewestAttempt };
@@ -63,16 +55,10 @@ const NOT_THE_STEPS_FAULT = [
   'job-ending',
   'output-lost',
 ];
-const NO_INDEXES: number[] = [];
-const NO_ATTEMPTS: StepAttempts = { count: 0 };
 
 /** One result for each step of the list, in its order. */
-export function resultsOf(
-  list: StepList,
-  recorded: Recorded,
-  runOf: (id: string) => RunSummary | undefined,
-): StepResult[] {
-  const lists = new Map([['', NO_INDEXES]]);
+export function resultsOf(list: StepList, recorded: AttemptIndex): StepResult[] {
+  const lists = new Map<string, number[]>();
   const links = list.steps.map(({ after = '' }, index) => {
     if (!lists.has(after)) lists.set(after, expandNumbers(after));
     return { index, after: lists.get(after) as number[] };
@@ -87,15 +73,15 @@ export function resultsOf(
   );
   for (const { index, after } of inDependencyOrder(links)) {
     const step = list.steps[index] as RecordedStep;
-    const attempts = recorded.attempts.of(step) ?? NO_ATTEMPTS;
+    const attempts = recorded.of(step);
     const before = list.hasAfter ? standing(after) : undefined;
     const state: StepState = isReplaced(step, attempts, list)
       ? { kind: 'changed' }
       : stateOf(step, before, recorded);
-    predecessors[index] = predecessorOf(step, state, attempts.last);
+    predecessors[index] = { key: step.key, success: state.kind === 'done' ? attempts.last : undefined };
     const isBlocked = blocking(after);
     const ended = endOf(step, state, attempts, (run) => isBlocked || run === list.run.id);
-    const shown = whileLive(ended, attempts, list.liveRunFor(index), runOf);
+    const shown = whileLive(ended, attempts, list.liveRuns[index], recorded);
     results[index] = {
       name: step.name,
       key: step.key,
@@ -107,7 +93,10 @@ export function resultsOf(
       outcome: shown.outcome,
       standing: state,
       attempts: attempts.count,
-      last: shown.last && !shown.last.isSecondHand ? withJob(shown.last, runOf(shown.last.run)) : undefined,
+      last:
+        shown.last && !shown.last.isSecondHand
+          ? withJob(shown.last, recorded.runs.get(shown.last.run))
+          : undefined,
     };
   }
   return withSupportSettled(results);
@@ -178,11 +167,11 @@ function whileLive(
   ended: Shown,
   { dropped }: StepAttempts,
   liveRun: RunSummary | undefined,
-  runOf: (id: string) => RunSummary | undefined,
+  { runs }: AttemptIndex,
 ): Shown {
   const { last, outcome } = ended;
   const isDropped = outcome !== undefined && outcome === dropped?.outcome;
-  const endedIn = runOf((isDropped ? dropped.run : last?.run) ?? '');
+  const endedIn = runs.get((isDropped ? dropped.run : last?.run) ?? '');
   const isInLiveRun = endedIn !== undefined && endedIn.liveness !== 'gone';
   if (isInLiveRun && last && !isDropped && (!last.outcome || last.retried))
     return { state: !last.outcome && last.start !== undefined ? 'running' : 'waiting', last };

@@ -1,25 +1,14 @@
 // The attempts of other steps, and of a step's other versions, that have had its name or its files.
 
-import { digestOfText } from '../base/digest.ts';
 import type { Past } from '../files/attempt.ts';
 import type { EarlierAttempt } from '../files/cleaning.ts';
 import { OWN_KINDS, type OwnKind, pathsIn } from '../files/outputs.ts';
 import { pathIn } from '../files/paths.ts';
 import type { Outputs, StepKey } from '../record/entries.ts';
-import type { Request } from '../request/request.ts';
 import { type NewestAttempt, type Occupant, placeOf } from './attempts.ts';
-import type { Decision } from './decide.ts';
-import type { Recorded, RunFacts } from './state.ts';
+import type { Decision, Grounds } from './decide.ts';
 
-/** This run, as it compares itself with earlier ones. */
-export interface Viewpoint extends Pick<RunFacts, 'cwd' | 'firstCwd' | 'variant'> {
-  recorded: Recorded;
-  resumes: boolean;
-  /** Whether one of its own steps has this key. */
-  hasStep(key: StepKey): boolean;
-}
-
-export interface Rival {
+interface Rival {
   occupant: Occupant;
   /** It is a former version of the step, and not only a step that wrote the same file. */
   isVersion: boolean;
@@ -27,28 +16,18 @@ export interface Rival {
   output?: { kind: OwnKind | 'copies'; path: string };
 }
 
-/** With these on the command line, one file may be run several times side by side. */
-const VARYING_FLAGS = new Set(['chdir', 'env', 'table', 'output', 'writes']);
-
-export function variantOf({ options, flags = [] }: Request): string | undefined {
-  const varying = flags.filter(({ name }) => VARYING_FLAGS.has(name)).map(({ name, text }) => [name, text]);
-  const text = JSON.stringify([options.set, varying]);
-  // A path that the shell made from $PWD moves with the campaign.
-  return options.set || varying.length > 0 ? digestOfText(text.replaceAll(process.cwd(), '.')) : undefined;
-}
-
-export function rivalsOf({ identity, last }: Decision, outputs: Outputs, view: Viewpoint): Rival[] {
-  const { places } = view.recorded.attempts;
+export function rivalsOf({ identity, last }: Decision, outputs: Outputs, grounds: Grounds): Rival[] {
+  const { places } = grounds.recorded;
   if (places.size === 0) return [];
   const isOther = (one?: Occupant): one is Occupant =>
     one?.key !== undefined && one.key !== identity.key && one.claim !== last?.claim;
-  const isGone = ({ key }: Occupant) => !view.hasStep(key as StepKey);
+  const isGone = ({ key }: Occupant) => !grounds.hasStep(key as StepKey);
   const namesake = identity.nameKey && places.get(identity.nameKey);
   const rivals: Rival[] =
     namesake && isOther(namesake) ? [{ occupant: namesake, isVersion: isGone(namesake) }] : [];
   for (const output of ownOutputsIn(outputs)) {
     const { kind, path } = output;
-    const occupant = places.get(placeOf(view, path));
+    const occupant = places.get(placeOf(grounds, path));
     if (!isOther(occupant) || (occupant.tag && occupant.tag === outputs.copies?.[path])) continue;
     // Two stages may well have one name for their logs.
     const isLog = kind === 'streams' || kind === 'targets';
@@ -57,28 +36,24 @@ export function rivalsOf({ identity, last }: Decision, outputs: Outputs, view: V
   return rivals;
 }
 
-function ownOutputsIn({ copies = {}, ...outputs }: Outputs): { kind: OwnKind | 'copies'; path: string }[] {
-  const paths = { ...outputs, copies: Object.keys(copies) };
-  return [...OWN_KINDS, 'copies' as const].flatMap(
-    (kind) => paths[kind]?.map((path) => ({ kind, path })) ?? [],
-  );
+function ownOutputsIn({ copies = {}, ...outputs }: Outputs): NonNullable<Rival['output']>[] {
+  const listed = OWN_KINDS.flatMap((kind) => outputs[kind]?.map((path) => ({ kind, path })) ?? []);
+  return [...listed, ...Object.keys(copies).map((path) => ({ kind: 'copies' as const, path }))];
 }
 
 /** A job that was submitted earlier must not undo what a later request has made. */
-export function hasLaterVersion(
-  decision: Decision,
-  outputs: Outputs,
-  view: Viewpoint,
-  isLater: (run: RunFacts) => boolean,
-): boolean {
-  const { identity, last, changedInputs } = decision;
-  const laterRun = (id = '') => [view.recorded.runOf(id)].find((run) => run && isLater(run));
-  if (rivalsOf(decision, outputs, view).some(({ occupant }) => laterRun(occupant.run))) return true;
+export function hasLaterVersion(decision: Decision, grounds: Grounds): boolean {
+  const { step, identity, last, changedInputs } = decision;
+  const { isLaterRequest } = grounds.rules;
+  if (!isLaterRequest) return false;
+  const outputs = grounds.outputs.of(step);
+  const laterRun = (id = '') => [grounds.recorded.runs.get(id)].find((run) => run && isLaterRequest(run));
+  if (rivalsOf(decision, outputs, grounds).some(({ occupant }) => laterRun(occupant.run))) return true;
   const run = laterRun(last?.run);
   if (!last || !run) return false;
   const own = pathsIn(outputs);
   const isApart =
-    run.variant !== view.variant &&
+    run.variant !== grounds.variant &&
     own.length > 0 &&
     !pathsIn(last.outputs).some((path) => own.includes(path));
   return (
@@ -87,37 +62,32 @@ export function hasLaterVersion(
   );
 }
 
-/** The attempt that an occupant stands for, unless its step has run again since. */
-export function attemptOf({ key, claim }: Occupant, { attempts }: Recorded): NewestAttempt | undefined {
-  const last = key && attempts.of({ key })?.last;
-  return last && last.claim === claim ? last : undefined;
-}
-
 /** `hasChanged` says whether the step's own newest attempt, `decision.last`, was of another version. */
-export function pastOf(decision: Decision, hasChanged: boolean, outputs: Outputs, view: Viewpoint): Past {
+export function pastOf(decision: Decision, hasChanged: boolean, outputs: Outputs, grounds: Grounds): Past {
   const { last } = decision;
   const versions = new Set<NewestAttempt>();
   const taken: Outputs = {};
-  for (const { occupant, isVersion, output } of rivalsOf(decision, outputs, view)) {
-    const attempt = isVersion && occupant.at > (last?.launchedAt ?? 0) && attemptOf(occupant, view.recorded);
+  for (const { occupant, isVersion, output } of rivalsOf(decision, outputs, grounds)) {
+    const attempt =
+      isVersion && occupant.at > (last?.launchedAt ?? 0) && grounds.recorded.attemptOf(occupant);
     if (attempt) versions.add(attempt);
     if (output?.kind === 'copies') taken.copies = { ...taken.copies, [output.path]: '' };
     else if (output) taken[output.kind] = [...(taken[output.kind] ?? []), output.path];
   }
   if (last && !hasChanged && versions.size === 0) return { same: last, replaced: [], taken };
   if (last) versions.add(last);
-  return { replaced: [...versions].map((attempt) => withOutputsToClean(attempt, outputs, view)), taken };
+  return { replaced: [...versions].map((attempt) => withOutputsToClean(attempt, outputs, grounds)), taken };
 }
 
-function withOutputsToClean(attempt: NewestAttempt, present: Outputs, view: Viewpoint): EarlierAttempt {
+function withOutputsToClean(attempt: NewestAttempt, present: Outputs, grounds: Grounds): EarlierAttempt {
   const { outputs = {}, claim } = attempt;
-  const run: Partial<RunFacts> = view.recorded.runOf(attempt.run) ?? {};
-  const isElsewhere = run.cwd !== undefined && placeOf(run, '') !== placeOf(view, '');
+  const run = grounds.recorded.runs.get(attempt.run);
+  const isElsewhere = run?.cwd !== undefined && placeOf(run, '') !== placeOf(grounds, '');
   // One file run as several variants, or twice with no --resume, may mean to keep its results side by side.
-  const isVariant = !view.resumes || run.variant !== view.variant;
+  const isVariant = !grounds.rules.resume || run?.variant !== grounds.variant;
   if (isElsewhere || (isVariant && !meets(outputs, present))) return { ...attempt, outputs: undefined };
   const isStillIts = (path: string) => {
-    const occupant = view.recorded.attempts.places.get(placeOf(view, path));
+    const occupant = grounds.recorded.places.get(placeOf(grounds, path));
     return !occupant || occupant.claim === claim || occupant.run === attempt.run;
   };
   const its = (paths?: string[]) => paths?.map((path) => pathIn(undefined, path)).filter(isStillIts);

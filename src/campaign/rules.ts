@@ -3,8 +3,8 @@ import { inDependencyOrder } from '../request/dependencies.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
+import type { RunSummary } from './attempts.ts';
 import { type NameTest, nameTest } from './selection.ts';
-import type { RunFacts } from './state.ts';
 
 /** What a run's options say of its steps. */
 export interface RunRules {
@@ -18,7 +18,7 @@ export interface RunRules {
   /** `--rerun` acts once for this ID: the job's, or else one of the run's own. */
   rerunIn: string;
   /** In a job of `costep submit`: whether a run was asked for after that submission. */
-  isLaterRequest?: (run: RunFacts) => boolean;
+  isLaterRequest?: (run: RunSummary) => boolean;
 }
 
 export function resumes({ resume, requeue, rerun, keep }: RunOptions): boolean {

@@ -4,8 +4,7 @@ import { digest } from '../base/digest.ts';
 import { maxOf } from '../base/lists.ts';
 import { pathsIn } from '../files/outputs.ts';
 import type { Follows, Outcome, StepIdentity } from '../record/entries.ts';
-import type { Liveness } from '../record/liveness.ts';
-import type { RunRecord } from '../record/read.ts';
+import { isSuccess } from '../record/outcomes.ts';
 import { startOf } from './add-run.ts';
 import { type AttemptIndex, type NewestAttempt, placeOf, type StepAttempts } from './attempts.ts';
 
@@ -27,17 +26,6 @@ export type StepState =
   | { kind: 'output-missing'; path: string }
   /** It did not follow the attempts that now stand of the steps that it now comes after. */
   | { kind: 'after-changed' };
-
-export type RunFacts = Pick<
-  RunRecord,
-  'id' | 'startedAt' | 'lag' | 'cwd' | 'firstCwd' | 'variant' | 'list' | 'job' | 'array'
-> & { liveness?: Liveness };
-
-/** What the runs have recorded. */
-export interface Recorded {
-  attempts: AttemptIndex;
-  runOf(id: string): RunFacts | undefined;
-}
 
 /** What a step that comes after this one would follow. */
 export interface Predecessor {
@@ -63,34 +51,30 @@ export interface Present {
 type Identity = Pick<StepIdentity, 'key' | 'nameKey' | 'fingerprint'>;
 
 const DONE: StepState = { kind: 'done' };
-const NEW: StepState = { kind: 'new' };
+export const NEW: StepState = { kind: 'new' };
 const NOTHING_BEFORE: Before = { follows: '', launchedAt: -Infinity };
 
 /** `before` is absent for a step whose record does not say what it comes after. */
 export function stateOf(
   step: Identity,
   before: Before | undefined,
-  recorded: Recorded,
+  recorded: AttemptIndex,
   present?: Present,
 ): StepState {
-  const attempts = recorded.attempts.of(step);
-  const last = attempts?.last;
-  if (attempts && isCancelled(attempts)) return { kind: 'cancelled' };
-  if (isSuperseded(step, last, recorded.attempts)) return { kind: 'changed' };
+  const attempts = recorded.of(step);
+  const { last } = attempts;
+  if (isCancelled(attempts)) return { kind: 'cancelled' };
+  if (isSuperseded(step, last, recorded)) return { kind: 'changed' };
   if (!last) return NEW;
   if (isReset(last, attempts.reset, recorded)) return { kind: 'rerun' };
   if (last.launchedAt < (attempts.damaged?.at ?? 0)) return { kind: 'damaged' };
-  if (last.outcome?.state !== 'succeeded') return { kind: 'unfinished', outcome: last.outcome };
+  if (!isSuccess(last.outcome)) return { kind: 'unfinished', outcome: last.outcome };
+  if (present?.changedInputs.length) return { kind: 'inputs-changed', inputs: present.changedInputs };
+  const missing = present?.missingOutput?.();
+  if (missing !== undefined) return { kind: 'output-missing', path: missing };
   return (
-    (present && changeIn(present)) ??
-    overwritingOf(last, recorded) ??
-    (before && !hasFollowed(last, before) ? { kind: 'after-changed' } : undefined) ??
-    DONE
+    overwritingOf(last, recorded) ?? (before && !hasFollowed(last, before) ? { kind: 'after-changed' } : DONE)
   );
-}
-
-export function predecessorOf({ key }: Identity, { kind }: StepState, last?: NewestAttempt): Predecessor {
-  return { key, success: kind === 'done' ? last : undefined };
 }
 
 /** Under `after-any` some may have no success. */
@@ -123,18 +107,10 @@ export function isSuperseded(
 }
 
 /** A run from before `--rerun` may launch a step after it. The tasks of an array act on one `--rerun` together. */
-export function isReset(last: NewestAttempt, reset: StepAttempts['reset'], { runOf }: Recorded): boolean {
+function isReset(last: NewestAttempt, reset: StepAttempts['reset'], { runs }: AttemptIndex): boolean {
   if (!reset || (reset.rerunIn !== undefined && last.rerunIn === reset.rerunIn)) return false;
-  const run = last.isSecondHand ? undefined : runOf(last.run);
+  const run = last.isSecondHand ? undefined : runs.get(last.run);
   return (run ? startOf(run) : last.launchedAt) < reset.at;
-}
-
-/** Returns the test for a file that a step wrote during this attempt or since, and that is so none of its inputs. */
-export function writtenSince(last: NewestAttempt, { attempts, runOf }: Recorded): (path: string) => boolean {
-  // An attempt that was killed could not say what it wrote.
-  const since = last.outcome ? last.launchedAt : 0;
-  return (path) =>
-    attempts.written.size > 0 && (attempts.written.get(placeOf(runOf(last.run) ?? {}, path)) ?? -1) >= since;
 }
 
 function isCancelled({ last, dropped, reset }: StepAttempts): boolean {
@@ -145,23 +121,17 @@ function isCancelled({ last, dropped, reset }: StepAttempts): boolean {
 
 function overwritingOf(
   { outputs, run, claim, launchedAt }: NewestAttempt,
-  recorded: Recorded,
+  recorded: AttemptIndex,
 ): StepState | undefined {
   if (!outputs) return undefined;
-  const own = recorded.runOf(run);
+  const own = recorded.runs.get(run);
   for (const path of outputs.logs ? [...pathsIn(outputs), ...outputs.logs] : pathsIn(outputs)) {
-    const writer = recorded.attempts.places.get(placeOf(own ?? {}, path));
+    const writer = recorded.places.get(placeOf(own, path));
     if (!writer || writer.claim === claim || writer.run === run || writer.at <= launchedAt) continue;
     // The steps of one list have a file in common only where they are meant to.
-    if (writer.key && own?.list && recorded.runOf(writer.run)?.list === own.list) continue;
+    if (writer.key && own?.list && recorded.runs.get(writer.run)?.list === own.list) continue;
     if (!writer.tag || writer.tag !== outputs.copies?.[path])
       return { kind: 'overwritten', path, by: writer.name };
   }
   return undefined;
-}
-
-function changeIn({ changedInputs, missingOutput }: Present): StepState | undefined {
-  if (changedInputs.length > 0) return { kind: 'inputs-changed', inputs: changedInputs };
-  const path = missingOutput?.();
-  return path === undefined ? undefined : { kind: 'output-missing', path };
 }

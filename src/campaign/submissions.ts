@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { Refusal, reasonOf } from '../base/errors.ts';
+import { orUndefined, Refusal, reasonOf } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
 import { listFolder } from '../base/fresh-files.ts';
 import { unique } from '../base/lists.ts';
@@ -55,12 +55,10 @@ export function removeScript(script: string): void {
 /** Saves what the jobs need to know of their cluster. Returns the file, unless it cannot be written: they then ask Slurm. */
 export function saveCluster(script: string, text: string): string | undefined {
   const file = script.replace(/\.sh$/, '.cluster');
-  try {
+  return orUndefined(() => {
     writeFileSync(file, text, { mode: 0o600 });
     return file;
-  } catch {
-    return undefined;
-  }
+  });
 }
 
 /** The jobs are on their way by now, so a fault here is only a warning. */

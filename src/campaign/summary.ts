@@ -1,51 +1,50 @@
-// What many runs have recorded, worked out once. It is only a cache: it counts while its journals are as they were.
+// What many runs have recorded, worked out once. Its file is only a cache: it counts while its journals are as they were.
 import { randomUUID } from 'node:crypto';
 import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { errorCode } from '../base/errors.ts';
+import { orUndefined } from '../base/errors.ts';
 import { existsNow } from '../base/fresh-files.ts';
+import { chunksOf } from '../base/lists.ts';
 import { VERSION } from '../base/version.ts';
 import { isOwn, stampOf } from '../record/journal-file.ts';
-import type { RunRecord } from '../record/read.ts';
-import { AttemptIndex, type Occupant, type StepAttempts } from './attempts.ts';
-
-/** A run without its steps. */
-export interface RunHeading
-  extends Omit<RunRecord, 'steps' | 'attempts' | 'interrupted' | 'amended' | 'emptied' | 'descriptions'> {
-  attempts: number;
-}
+import { AttemptIndex, type RunSummary } from './attempts.ts';
 
 /** A journal, as far as the summary has it. */
 export interface CoveredFile {
   file: string;
-  bytes: number;
+  end: number;
   changedAt?: number;
 }
 
-export interface AttemptGroup extends Pick<RunRecord, 'array'> {
-  attempts: AttemptIndex;
-}
-
-export interface Summary {
-  files: CoveredFile[];
-  runs: RunHeading[];
-  groups: AttemptGroup[];
-}
-
-interface Head extends Omit<Summary, 'groups'> {
-  version: string;
-  arrays: (RunRecord['array'] | null)[];
-}
-
-type Piece = [
-  group: number,
-  steps: [string, StepAttempts][],
-  places: [string, Occupant][],
-  written: [string, number][],
-];
-
 /** Raise the number when what is kept of an attempt changes. */
-const SUMMARY_VERSION = `${VERSION} 2`;
+const SUMMARY_VERSION = `${VERSION} 3`;
 const ENTRIES_A_LINE = 1000;
+
+export class Summary {
+  readonly files = new Map<string, CoveredFile>();
+  readonly runs = new Map<string, RunSummary>();
+  /** The runs of one group count for the same runs. */
+  readonly groups = new Map<string, { array?: RunSummary['array']; attempts: AttemptIndex }>();
+
+  attemptsOf(array: RunSummary['array']): AttemptIndex {
+    const name = array ? `${array.index} ${array.scope}` : '';
+    const group = this.groups.get(name) ?? { array, attempts: new AttemptIndex(this.runs) };
+    this.groups.set(name, group);
+    return group.attempts;
+  }
+}
+
+/** The first line of the file. */
+interface Head {
+  version: string;
+  files: CoveredFile[];
+  runs: RunSummary[];
+}
+
+/** Each further line has some entries of one of a group's maps. */
+interface Piece extends Pick<RunSummary, 'array'> {
+  map: 'steps' | 'places' | 'written';
+  entries: [string, unknown][];
+}
 
 /** Nothing unless every journal that it covers is among `files`, and has at most been added to. */
 export function readSummary(path: string, files: ReadonlySet<string>): Summary | undefined {
@@ -55,14 +54,15 @@ export function readSummary(path: string, files: ReadonlySet<string>): Summary |
     const head: Head = JSON.parse(lines.next().value);
     if (head.version !== SUMMARY_VERSION || !head.files.every((one) => files.has(one.file) && isIntact(one)))
       return undefined;
-    const groups = head.arrays.map((array) => ({ array: array ?? undefined, attempts: new AttemptIndex() }));
+    const summary = new Summary();
+    for (const file of head.files) summary.files.set(file.file, file);
+    for (const run of head.runs) summary.runs.set(run.id, run);
     for (const line of lines) {
-      const [group, steps, places, written]: Piece = JSON.parse(line);
-      for (const [key, attempts] of steps) groups[group]?.attempts.steps.set(key, attempts);
-      for (const [place, occupant] of places) groups[group]?.attempts.places.set(place, occupant);
-      for (const [place, at] of written) groups[group]?.attempts.written.set(place, at);
+      const { array, map, entries }: Piece = JSON.parse(line);
+      const target: Map<string, unknown> = summary.attemptsOf(array)[map];
+      for (const [key, value] of entries) target.set(key, value);
     }
-    return { files: head.files, runs: head.runs, groups };
+    return summary;
   } catch {
     return undefined;
   }
@@ -71,28 +71,22 @@ export function readSummary(path: string, files: ReadonlySet<string>): Summary |
 export function writeSummary(path: string, { files, runs, groups }: Summary): void {
   const { gzipSync } = process.getBuiltinModule('node:zlib');
   const packed = (value: Head | Piece) => gzipSync(`${JSON.stringify(value)}\n`, { level: 1 });
-  const pieces = [
-    packed({ version: SUMMARY_VERSION, files, runs, arrays: groups.map(({ array }) => array ?? null) }),
-  ];
-  for (const [group, { attempts }] of groups.entries()) {
-    const [steps, places, written] = [[...attempts.steps], [...attempts.places], [...attempts.written]];
-    const some = <T>(entries: T[]) => entries.splice(-ENTRIES_A_LINE);
-    while (steps.length + places.length + written.length > 0)
-      pieces.push(packed([group, some(steps), some(places), some(written)]));
-  }
+  const lines = [packed({ version: SUMMARY_VERSION, files: [...files.values()], runs: [...runs.values()] })];
+  for (const { array, attempts } of groups.values())
+    for (const map of ['steps', 'places', 'written'] as const)
+      for (const entries of chunksOf([...attempts[map]], ENTRIES_A_LINE))
+        lines.push(packed({ array, map, entries }));
   const draft = `${path}-${randomUUID()}`;
-  try {
-    writeFileSync(draft, Buffer.concat(pieces), { mode: 0o600 });
+  orUndefined(() => {
+    writeFileSync(draft, Buffer.concat(lines), { mode: 0o600 });
     renameSync(draft, path);
-  } catch (error) {
-    if (!errorCode(error)) throw error;
-    if (existsNow(draft)) rmSync(draft);
-  }
+  });
+  orUndefined(() => rmSync(draft));
 }
 
-function isIntact({ file, bytes, changedAt }: CoveredFile): boolean {
+function isIntact({ file, end, changedAt }: CoveredFile): boolean {
   const now = stampOf(file);
-  return now !== undefined && (now.bytes > bytes || (now.bytes === bytes && now.changedAt === changedAt));
+  return now !== undefined && (now.bytes > end || (now.bytes === end && now.changedAt === changedAt));
 }
 
 function* linesIn(bytes: Buffer): Generator<string, string> {

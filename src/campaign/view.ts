@@ -6,17 +6,10 @@ import { foldersIn, journalsIn, newestFirst, runFoldersIn, sayDamage } from '../
 import { readRun } from '../record/journal-file.ts';
 import type { RunRecord } from '../record/read.ts';
 import { countsFor } from './arrays.ts';
+import type { AttemptIndex, RunSummary } from './attempts.ts';
 import { listOf } from './lists.ts';
-import {
-  CampaignRecords,
-  type RecordPlace,
-  type RunSummary,
-  recordPlaceOf,
-  UNUSED_LINES,
-} from './records.ts';
+import { CampaignRecords, type RecordPlace, recordPlaceOf, UNUSED_LINES } from './records.ts';
 import { resultsOf, type StepResult } from './results.ts';
-
-export type { RunSummary };
 
 /** Without a job, lone steps that are further apart than this were not started by one script. */
 const LONGEST_PAUSE_SECONDS = 3600;
@@ -96,12 +89,12 @@ export function viewOfRun(records: CampaignRecords, run: RunSummary): CampaignVi
     ? runs.filter(({ series, folder }) => series === run.series && folder === run.folder).reverse()
     : [run];
   const lists = listing.map((one) => listOf(one, records, runs));
-  const results = lists.flatMap((list) => resultsOf(list, recorded, (id) => records.run(id)));
+  const results = lists.flatMap((list) => resultsOf(list, recorded));
   const listed = new Set<string>(
     lists.flatMap(({ steps }) => steps.flatMap(({ key, nameKey }) => (nameKey ? [key, nameKey] : key))),
   );
   // An older version of a listed row is no other step.
-  const known = sum(recorded.attempts.steps, ([key, { last }]) =>
+  const known = sum(recorded.steps, ([key, { last }]) =>
     Number(listed.has(key) || listed.has(last?.nameKey ?? '')),
   );
   return viewOf(records, runs, results, records.stepCount - known);
@@ -116,7 +109,7 @@ export async function viewOfRecords(runs: readonly RunRecord[]): Promise<Campaig
 /** In each run's own order, with an older run's further steps first. Each task with work of its own has its own rows. */
 function viewOfAll(records: CampaignRecords, listing: readonly RunSummary[]): CampaignView {
   const taskOf = ({ array }: Pick<RunSummary, 'array'>) => (array?.scope === 'task' ? array.index : '');
-  const recordedFor = new Map<string, ReturnType<CampaignRecords['recordedBy']>>();
+  const recordedFor = new Map<string, AttemptIndex>();
   const [seenLists, seenSteps] = [new Set<string>(), new Set<string>()];
   const isNew = (seen: Set<string>, id: string) => !seen.has(id) && seen.add(id);
   const parts = listing.map((run) => {
@@ -125,7 +118,7 @@ function viewOfAll(records: CampaignRecords, listing: readonly RunSummary[]): Ca
     const recorded = recordedFor.get(task) ?? records.recordedBy((other) => taskOf(other) === task);
     recordedFor.set(task, recorded);
     const list = listOf(run, records, records.runs);
-    return resultsOf(list, recorded, (id) => records.run(id)).filter(({ key }, index) => {
+    return resultsOf(list, recorded).filter(({ key }, index) => {
       const { nameKey = key } = list.steps[index] ?? {};
       const isNewKey = isNew(seenSteps, `${task} ${key}`);
       return (nameKey === key || isNew(seenSteps, `${task} ${nameKey}`)) && isNewKey;

@@ -2,16 +2,16 @@
 import { basename, dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../base/timers.ts';
+import type { RunSummary } from '../campaign/attempts.ts';
 import { CampaignRecords, recordPlaceOf, UNUSED_LINES } from '../campaign/records.ts';
 import type { StepResult } from '../campaign/results.ts';
-import type { RunHeading } from '../campaign/summary.ts';
-import { type CampaignView, type RunSummary, viewOfRecords, viewOfRun } from '../campaign/view.ts';
+import { type CampaignView, viewOfRecords, viewOfRun } from '../campaign/view.ts';
 import { foldersIn } from '../record/folders.ts';
 import { readRun } from '../record/journal-file.ts';
 import { warnIfUnknown } from '../record/liveness.ts';
 import type { RunRecord } from '../record/read.ts';
 
-export type FoundRun = RunRecord | RunHeading;
+export type FoundRun = RunRecord | RunSummary;
 
 /** Steps of one run. Where it shares them, each is as far as any run has got with it. */
 export interface RunSteps {

@@ -12,7 +12,7 @@ import { cutCommandLine } from '../request/argv.ts';
 import { settle } from '../request/options/raw.ts';
 import { RUN_OPTIONS } from '../request/options/table.ts';
 import { readRequest } from '../request/request.ts';
-import { execute, recordOf } from '../run/execute.ts';
+import { execute } from '../run/execute.ts';
 import { discoverJob, fitSteps, type Prepared } from '../run/prepare.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { type JobVerdict, judge } from '../verify/verdict.ts';
@@ -60,7 +60,7 @@ async function runPair(prepared: Prepared, { job }: Allocation): Promise<Check[]
   const steps = { recorded: identifySteps(prepared.request, '.'), done: new Set<number>() };
   const executed = await execute(prepared, steps, { tell() {}, prefixOf: () => '' });
   if (executed.stoppedBy) return executed.code;
-  const record = recordOf(executed);
+  const record = executed.journal.read();
   const failure = record.steps.find(({ outcome }) => outcome?.state !== 'succeeded');
   if (failure) {
     const cure =

@@ -5,20 +5,21 @@ import { isSystemError, reasonOf } from '../base/errors.ts';
 import { existsNow } from '../base/fresh-files.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { isSupport } from '../base/support.ts';
+import { toThousandths } from '../base/units.ts';
 import type { Assignment, Ending } from '../engine/ports.ts';
 import type { AttemptFiles, FileFault } from '../launchers/launcher.ts';
 import type { Finish, Outputs, Start } from '../record/entries.ts';
 import { hasExitedOnSignal, hasSavedWork, isSuccess } from '../record/outcomes.ts';
 import { withFound } from '../record/read.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import { type Cleaner, type EarlierAttempt, foundBy, streamFilesOf, type Written } from './cleaning.ts';
+import { clean, type EarlierAttempt, foundBy, streamFilesOf, type Written } from './cleaning.ts';
 import type { Noted, StepInputs } from './inputs.ts';
 import { isIgnored } from './mentions.ts';
 import { checkpointsOf, type RunOutputs } from './outputs.ts';
 import { pathIn } from './paths.ts';
 import { setAside } from './replaced.ts';
 import { dropRepeatedStarts, lengthsOf } from './restarts.ts';
-import { type Look, lookAt, matchesOf, namesIn, stateOfFile } from './trees.ts';
+import { type Look, lookAt, matchesOf, stateOfFile, usersNamesIn } from './trees.ts';
 
 /** What earlier attempts have left in a step's way. */
 export interface Past {
@@ -36,13 +37,12 @@ export interface Past {
 export interface FileContext {
   inputs: StepInputs;
   outputs: RunOutputs;
-  cleaner: Cleaner;
+  /** The files that the run is made from. */
+  sources: readonly string[];
   /** The files that steps have written while they named them. */
   written: Set<string>;
   stopOn?: string;
   resumes: boolean;
-  /** Is told what was moved for a step, and whether that was because it has changed. */
-  moved(step: StepRequest, paths: string[], hasChanged: boolean): void;
 }
 
 export class FilesOfAttempt implements AttemptFiles {
@@ -50,6 +50,8 @@ export class FilesOfAttempt implements AttemptFiles {
   keepsCopies = false;
   fault?: FileFault;
   moved: string[] = [];
+  /** Those of `moved` that held another step's result. */
+  displaced: string[] = [];
   /** For the journal. */
   readonly start: Start = {};
   readonly finish: Finish = {};
@@ -95,12 +97,8 @@ export class FilesOfAttempt implements AttemptFiles {
       return this.judge(ending, isStopped);
     } catch (error) {
       if (!isSystemError(error)) throw error;
-      const cause = {
-        kind: 'output-lost',
-        path: error.path ?? this.step.name,
-        reason: reasonOf(error),
-      } as const;
-      return { ...ending, cause };
+      const [path, reason] = [error.path ?? this.step.name, reasonOf(error)];
+      return { ...ending, cause: { kind: 'output-lost', path, reason } };
     }
   }
 
@@ -118,22 +116,21 @@ export class FilesOfAttempt implements AttemptFiles {
   }
 
   private makeRoom(): void {
-    const { step, own, context } = this;
+    const { own, context } = this;
     const { replaced, taken, leftovers = [] } = this.past;
-    for (const other of leftovers) context.cleaner.clean(other.step, other.attempt);
-    const clean = (attempt: Written, hasChanged: boolean) => {
-      const paths = context.cleaner.clean(step, attempt);
-      if (paths.length === 0) return;
-      this.start.hasPrepared = true;
-      this.moved = this.moved.concat(paths);
-      context.moved(step, paths, hasChanged);
-    };
-    for (const attempt of replaced) clean(attempt, true);
+    for (const other of leftovers) clean(other.step, other.attempt, context);
     // An earlier version may have had the same outputs, and not have said so.
-    if (replaced.length > 0)
-      clean({ ...own, outputs: { ...own.outputs, copies: undefined, folder: undefined } }, true);
-    if (Object.keys(taken).length > 0) clean({ ...own, outputs: taken }, false);
+    const unsaid = { ...own, outputs: { ...own.outputs, copies: undefined, folder: undefined } };
+    for (const attempt of replaced.length > 0 ? [...replaced, unsaid] : []) this.moveAside(attempt);
+    if (Object.keys(taken).length > 0) this.displaced = this.moveAside({ ...own, outputs: taken });
     if (own.outputs.copies) this.start.hasPrepared = true;
+  }
+
+  private moveAside(attempt: Written): string[] {
+    const paths = clean(this.step, attempt, this.context);
+    if (paths.length > 0) this.start.hasPrepared = true;
+    this.moved = this.moved.concat(paths);
+    return paths;
   }
 
   /** Its own `-o` file holds one attempt, or those that went on from saved work. */
@@ -143,7 +140,7 @@ export class FilesOfAttempt implements AttemptFiles {
     const continues = same !== undefined && this.continuesWork(same);
     if (same && continues) this.continueFrom(same);
     else if (same?.start !== undefined && !isSuccess(same.outcome) && own.outputs.streams)
-      context.cleaner.clean(step, { ...same, outputs: { streams: own.outputs.streams } });
+      clean(step, { ...same, outputs: { streams: own.outputs.streams } }, context);
     const appends =
       own.outputs.logs || step.options['open-mode'] === 'append' || (isSupport(step) && context.resumes);
     if (continues || !appends) return;
@@ -162,18 +159,11 @@ export class FilesOfAttempt implements AttemptFiles {
     this.append = true;
     // A copy may have a service's address in it.
     this.keepsCopies = !this.step.uses;
-    this.start.earlierSeconds =
-      Math.round(((earlierSeconds ?? 0) + (start && end ? end - start : 0)) * 1000) / 1000;
+    this.start.earlierSeconds = toThousandths((earlierSeconds ?? 0) + (start && end ? end - start : 0));
     // With --stop-on the user has said that the steps answer that signal.
     const isDeclared = this.context.stopOn !== undefined && outcome?.cause?.signal === this.context.stopOn;
-    if (
-      outcome &&
-      hasExitedOnSignal(outcome) &&
-      !outcome.hasCheckpointed &&
-      !isDeclared &&
-      earlierSeconds === undefined
-    )
-      this.lengths = lengthsOf(streamFilesOf(this.own));
+    const isInDoubt = outcome && hasExitedOnSignal(outcome) && !outcome.hasCheckpointed && !isDeclared;
+    if (isInDoubt && earlierSeconds === undefined) this.lengths = lengthsOf(streamFilesOf(this.own));
   }
 
   private lookAtOutputs(): void {
@@ -183,7 +173,7 @@ export class FilesOfAttempt implements AttemptFiles {
     if (step.after.length > 0 || same) inputs.stamps.lookAgain();
     if (own.folder) {
       const found = new Set(same?.outputs?.folder === own.folder ? foundBy(same.outputs) : []);
-      own.before = namesIn(own.folder).filter((name) => !found.has(name));
+      own.before = usersNamesIn(own.folder).filter((name) => !found.has(name));
     }
     if (step.options.checkpoint) this.checkpoint = this.lookAtCheckpoint();
     if (Object.keys(own).length > 0) start.outputs = own;
@@ -229,14 +219,12 @@ export class FilesOfAttempt implements AttemptFiles {
     const untouched = [...this.staleWrites].flatMap(([path, { state }]) =>
       lookAt([path], stamps).state === state ? [path] : [],
     );
-    const isComplete = ending.cause.kind === 'completed';
+    const isMissing = (path: string) => untouched.includes(path) || !existsNow(path);
     const missing =
-      isComplete && !isStopped
-        ? this.writtenPaths.findIndex((path) => untouched.includes(path) || !existsNow(path))
-        : -1;
+      ending.cause.kind === 'completed' && !isStopped ? this.writtenPaths.findIndex(isMissing) : -1;
     // A gather that comes after it whatever its end would take an earlier success for this attempt's result.
     if (!isStopped && (missing >= 0 || ending.cause.kind === 'exited') && isSuccess(this.past.same?.outcome))
-      this.context.cleaner.clean(step, { ...this.own, outputs: { writes: untouched } });
+      clean(step, { ...this.own, outputs: { writes: untouched } }, this.context);
     const path = step.options.writes?.[missing];
     if (path !== undefined) return { ...ending, code: 1, cause: { kind: 'missing-output', path } };
     const hasCheckpointed = checkpoint && ![checkpoint.state, ''].includes(this.lookAtCheckpoint().state);
@@ -249,7 +237,11 @@ export class FilesOfAttempt implements AttemptFiles {
     const { inputs, written } = this.context;
     const known = finish.written;
     for (const [path, state] of noted?.named ?? []) {
-      if (!inputs.stamps.has(path) || known?.includes(path) || stateOfFile(inputs.stat(path)) === state)
+      if (
+        !inputs.stamps.has(path) ||
+        known?.includes(path) ||
+        stateOfFile(inputs.stamps.stat(path)) === state
+      )
         continue;
       // To touch a file, as against a purge, is not to write it.
       const stamp = noted?.inputs.files?.[path];
@@ -268,7 +260,7 @@ export class FilesOfAttempt implements AttemptFiles {
       outputs.writers.get(pathIn(step.options.chdir, given))?.some(({ index }) => index === step.index);
     const edited = step.options.reads?.filter(isOwnOutput) ?? [];
     if (edited.length === 0) return;
-    const reads = inputs.readsOf({ ...step, options: { ...step.options, reads: edited } });
+    const reads = inputs.stampsOfReads(edited, step.options.chdir);
     finish.inputs = { ...noted?.inputs, reads: { ...noted?.inputs.reads, ...reads } };
   }
 

@@ -1,18 +1,17 @@
 // What a run may not write. Each refusal comes before anything has started.
 import { realpathSync } from 'node:fs';
-import { basename, resolve } from 'node:path';
-import { Refusal } from '../base/errors.ts';
+import { basename } from 'node:path';
+import { orUndefined, Refusal } from '../base/errors.ts';
 import { unique } from '../base/lists.ts';
 import { quote } from '../base/shell.ts';
 import { printable } from '../base/words.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import { holdsCopy } from '../request/templates/copy.ts';
 import { pathsIn, type RunOutputs } from './outputs.ts';
 import { pathIn } from './paths.ts';
 
 /** The files that a run's steps are made from, with what each is to the user. */
-export function sourcesOf({ options, steps, stream }: Request): Map<string, string> {
+export function sourceFilesOf({ options, steps, stream }: Request): Map<string, string> {
   const sources = new Map<string, string>();
   const add = (path: string | undefined, what: string) => {
     if (path && path !== '-')
@@ -49,19 +48,6 @@ export function refuseResultOverSource({ options }: Request, sources: ReadonlyMa
   }
 }
 
-/** For the copies that no recorded attempt has made. */
-export function refuseCopyOverOwnFile(
-  step: StepRequest,
-  paths: string[],
-  exists: (path: string) => boolean,
-): void {
-  const path = paths.find((one) => exists(one) && !holdsCopy(step, resolve(one)));
-  if (path === undefined) return;
-  throw new Refusal(
-    `${step.name}: --template would overwrite ${printable(path)}, which no recorded step has made. Move it away, or say --ignore ${quote(basename(path))} to overwrite it.`,
-  );
-}
-
 function refuseCommon(path: string, writers: StepRequest[], outputs: RunOutputs): void {
   const isLog = outputs.isSharedLog(path);
   // Copies of one text may meet. Those of different texts were refused as the steps were read.
@@ -87,9 +73,5 @@ function overwritesSource(writer: string, path: string, source: string): Refusal
 }
 
 function realPath(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    return path;
-  }
+  return orUndefined(() => realpathSync(path)) ?? path;
 }

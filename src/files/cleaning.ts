@@ -1,4 +1,5 @@
 import { expandHosts } from '../base/hostlist.ts';
+import { unique } from '../base/lists.ts';
 import { OutputPattern } from '../base/output-pattern.ts';
 import type { Outcome, Outputs, Start } from '../record/entries.ts';
 import type { StepRequest } from '../request/step-request.ts';
@@ -6,7 +7,7 @@ import { isIgnored } from './mentions.ts';
 import type { RunOutputs } from './outputs.ts';
 import { holdsRun, pathIn } from './paths.ts';
 import { setAside } from './replaced.ts';
-import { matchesOf, namesIn } from './trees.ts';
+import { matchesOf, usersNamesIn } from './trees.ts';
 
 /** What matters of an attempt to the next that uses its files. */
 export interface EarlierAttempt extends Pick<Start, 'inputs' | 'outputs' | 'earlierSeconds'> {
@@ -33,34 +34,26 @@ export function streamFilesOf({ outputs, ranks, nodes }: Written): string[] {
 export function foundBy({ folder, before, found = [] }: Outputs = {}): string[] {
   if (!folder || !before) return found;
   const older = new Set(before);
-  return namesIn(folder).filter((name) => !older.has(name));
+  return usersNamesIn(folder).filter((name) => !older.has(name));
 }
 
-/** Moves outputs out of a step's way. */
-export class Cleaner {
-  /** `sources` are the files that the run is made from. */
-  constructor(
-    private readonly outputs: RunOutputs,
-    private readonly sources: readonly string[],
-  ) {}
-
-  /** Returns the paths that were moved. What the step reads stays, and so does all that is another step's. */
-  clean(step: StepRequest, attempt: Written): string[] {
-    const { writes = [], targets = [], checkpoints, copies = {}, folder } = attempt.outputs ?? {};
-    const needed = [
-      ...this.sources,
-      ...(step.options.reads ?? []).map((path) => pathIn(step.options.chdir, path)),
-    ];
-    const mayGo = (path: string) =>
-      !holdsRun(path) &&
-      !needed.some((one) => one === path || one.startsWith(`${path}/`)) &&
-      !this.outputs.isOthers(path, step);
-    const found = foundBy(attempt.outputs).map((name) => `${folder}/${name}`);
-    const paths = [...writes, ...targets, ...matchesOf(checkpoints), ...Object.keys(copies), ...found];
-    // A folder sorts before what it holds, which goes with it.
-    const others = [...new Set(paths)]
-      .sort()
-      .filter((path) => mayGo(path) && !isIgnored(step, path) && setAside(path));
-    return [...others, ...streamFilesOf(attempt).filter((path) => mayGo(path) && setAside(path, true))];
-  }
+/**
+ * Moves an attempt's outputs out of a step's way, and returns their paths. What the step reads stays, and so do the
+ * `sources` that the run is made from, and all that is another step's.
+ */
+export function clean(
+  step: StepRequest,
+  attempt: Written,
+  run: { outputs: RunOutputs; sources: readonly string[] },
+): string[] {
+  const { writes = [], targets = [], checkpoints, copies = {}, folder } = attempt.outputs ?? {};
+  const { reads = [], chdir } = step.options;
+  const needed = [...run.sources, ...reads.map((path) => pathIn(chdir, path))];
+  const isNeeded = (path: string) => needed.some((one) => one === path || one.startsWith(`${path}/`));
+  const mayGo = (path: string) => !holdsRun(path) && !isNeeded(path) && !run.outputs.isOthers(path, step);
+  const found = foundBy(attempt.outputs).map((name) => `${folder}/${name}`);
+  const paths = unique([...writes, ...targets, ...matchesOf(checkpoints), ...Object.keys(copies), ...found]);
+  // A folder sorts before what it holds, which goes with it.
+  const others = paths.sort().filter((path) => mayGo(path) && !isIgnored(step, path) && setAside(path));
+  return [...others, ...streamFilesOf(attempt).filter((path) => mayGo(path) && setAside(path, true))];
 }

@@ -5,7 +5,7 @@ import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import type { FileStamp, Inputs } from '../record/entries.ts';
 import type { StepRequest } from '../request/step-request.ts';
-import { isIgnored, mentionsOf } from './mentions.ts';
+import { isIgnored, namedPathsOf } from './mentions.ts';
 import { pathIn } from './paths.ts';
 import { Stamps } from './stamps.ts';
 import { stateOfFile } from './trees.ts';
@@ -21,13 +21,18 @@ export interface Noted {
 /** These belong to the system even where root runs costep, and may differ from node to node. */
 const OF_THE_SYSTEM = /^\/(usr|s?bin|lib\w*|etc|proc|sys|run|dev)\//;
 
+/** Each file of an attempt that ran in `chdir`, under the `name` that its record gives it. */
+export function* stampsIn(inputs: Inputs = {}, chdir?: string) {
+  for (const kind of ['reads', 'programs', 'files'] as const)
+    for (const name in inputs[kind])
+      yield { kind, name, path: kind === 'reads' ? pathIn(chdir, name) : name, stamp: inputs[kind][name] };
+}
+
 /** Finds what steps read, and tells what has changed of it. */
 export class StepInputs {
   readonly stamps = new Stamps();
   private readonly findProgram = programFinder();
   private readonly uid = process.getuid?.();
-  /** While a run decides, nothing of its own writes files. */
-  private unchanging?: Map<string, Stats | undefined>;
 
   constructor(
     private readonly env: Environment,
@@ -35,22 +40,11 @@ export class StepInputs {
     private readonly steps: readonly StepRequest[],
   ) {}
 
-  /** Looks at each file only once during `work`. */
-  atOneMoment<T>(work: () => T): T {
-    this.stamps.lookAgain();
-    this.unchanging = new Map();
-    try {
-      return work();
-    } finally {
-      this.unchanging = undefined;
-    }
-  }
-
   /** The step's inputs now. Of the files that it names, only those count for which `mayBeInput` holds. */
   note(step: StepRequest, mayBeInput: (path: string, isProgram: boolean) => boolean): Noted {
-    const { programs, onPath, others, appended } = mentionsOf(step, this.env);
+    const { programs, onPath, others, appended } = namedPathsOf(step, this.env);
     for (const support of this.supportOf(step)) {
-      const more = mentionsOf(support, this.env);
+      const more = namedPathsOf(support, this.env);
       const stated = support.options.reads?.map((path) => pathIn(support.options.chdir, path)) ?? [];
       programs.push(...more.programs, ...stated);
       onPath.push(...more.onPath);
@@ -59,25 +53,33 @@ export class StepInputs {
     const inputs: Inputs = this.variablesOf(step);
     const named: Noted['named'] = new Map();
     for (const path of appended)
-      named.set(path, this.stamps.has(path) ? stateOfFile(this.stat(path)) : undefined);
+      named.set(path, this.stamps.has(path) ? stateOfFile(this.stamps.stat(path)) : undefined);
     const add = (path: string, kind: 'programs' | 'files') => {
-      const stats = OF_THE_SYSTEM.test(path) ? undefined : this.stat(path);
+      const stats = OF_THE_SYSTEM.test(path) ? undefined : this.stamps.stat(path);
       if (kind === 'files') named.set(path, stateOfFile(stats));
       const isUsers = stats?.isFile() && (stats.uid === this.uid || !path.startsWith('/'));
-      const stamp =
-        stats &&
-        isUsers &&
-        mayBeInput(path, kind === 'programs') &&
-        !isIgnored(step, path) &&
-        this.quick(path, stats);
+      if (!stats || !isUsers || !mayBeInput(path, kind === 'programs') || isIgnored(step, path)) return;
+      const stamp = this.quick(path, stats);
       if (stamp) inputs[kind] = Object.assign(inputs[kind] ?? {}, { [path]: stamp });
     };
     // A command that names its program elsewhere too may be what builds it.
     for (const path of others) if (!named.has(path)) add(path, 'files');
     for (const path of [...programs, ...onPath.flatMap((name) => this.programOf(step, name) ?? [])])
       if (!named.has(path)) add(path, 'programs');
-    if (step.options.reads) inputs.reads = this.readsOf(step);
+    if (step.options.reads) inputs.reads = this.stampsOfReads(step.options.reads, step.options.chdir);
     return { inputs, named };
+  }
+
+  /** As `note`, with each file read at once. */
+  noteWithHashes(step: StepRequest, mayBeInput: (path: string) => boolean): Inputs {
+    this.checkReads(step);
+    const { inputs } = this.note(step, mayBeInput);
+    for (const stamps of [inputs.programs, inputs.files])
+      for (const path in stamps) {
+        const stats = this.stamps.stat(path);
+        if (stats) stamps[path] = this.stamps.full(path, stats, true);
+      }
+    return inputs;
   }
 
   variablesOf(step: StepRequest): Pick<Inputs, 'readsEnv' | 'variables'> {
@@ -96,11 +98,11 @@ export class StepInputs {
     return found && pathIn(undefined, found);
   }
 
-  /** The step's `--reads` files now. One that cannot be read is left out, and so counts as changed next time. */
-  readsOf({ options: { reads = [], chdir } }: StepRequest): Inputs['reads'] {
+  /** A file that cannot be read is left out, and so counts as changed next time. */
+  stampsOfReads(reads: string[], chdir?: string): Inputs['reads'] {
     const stamps: Inputs['reads'] = {};
     for (const given of reads) {
-      const [path, stats] = [pathIn(chdir, given), this.stat(pathIn(chdir, given))];
+      const [path, stats] = [pathIn(chdir, given), this.stamps.stat(pathIn(chdir, given))];
       const stamp = stats ? stats.isFile() && this.quick(path, stats) : null;
       if (stamp || stamp === null) stamps[given] = stamp;
     }
@@ -110,7 +112,7 @@ export class StepInputs {
   /** Reads the step's `--reads` files whole, and refuses what is no file. Returns those that are missing. */
   checkReads({ name, options: { reads = [], chdir } }: StepRequest, before: Inputs = {}): string[] {
     return reads.filter((given) => {
-      const [path, stats] = [pathIn(chdir, given), this.stat(pathIn(chdir, given))];
+      const [path, stats] = [pathIn(chdir, given), this.stamps.stat(pathIn(chdir, given))];
       const refusal = (reason: string) =>
         new Refusal(`${name}: --reads ${shown(given)}: ${reason}. Name a file that you can read.`);
       if (stats && !stats.isFile())
@@ -145,11 +147,10 @@ export class StepInputs {
   /** The inputs with new stamps for the large files that were only touched, or nothing if there are none. */
   restamped({ options: { chdir } }: StepRequest, before: Inputs = {}): Inputs | undefined {
     let inputs: Inputs | undefined;
-    for (const kind of ['reads', 'programs', 'files'] as const)
-      for (const name in before[kind]) {
-        const stamp = this.stamps.newer(kind === 'reads' ? pathIn(chdir, name) : name, before[kind][name]);
-        if (stamp) inputs = { ...(inputs ?? before), [kind]: { ...(inputs ?? before)[kind], [name]: stamp } };
-      }
+    for (const { kind, name, path, stamp } of stampsIn(before, chdir)) {
+      const newer = this.stamps.newer(path, stamp);
+      if (newer) inputs = { ...(inputs ?? before), [kind]: { ...(inputs ?? before)[kind], [name]: newer } };
+    }
     return inputs;
   }
 
@@ -158,36 +159,23 @@ export class StepInputs {
     const changed: string[] = [];
     for (const stamps of [programs, files])
       for (const path in stamps) {
-        const stats = this.stat(path);
+        const stats = this.stamps.stat(path);
         if (!stats?.isFile() || (stamps === files && isWritten?.(path))) continue;
-        if (!this.isSame(path, stats, stamps[path] as FileStamp)) changed.push(path);
+        if (!this.stamps.isSame(path, stats, stamps[path] as FileStamp)) changed.push(path);
       }
     return changed;
   }
 
   /** Of a stated file. `null` was not there, and of `undefined` nothing is known. */
   hasChanged(path: string, before?: FileStamp | null): boolean {
-    const stats = this.stat(path);
+    const stats = this.stamps.stat(path);
     if (!stats || !before) return Boolean(stats) || before !== null;
-    return !stats.isFile() || !this.isSame(path, stats, before);
-  }
-
-  stat(path: string): Stats | undefined {
-    const { unchanging } = this;
-    if (!unchanging) return this.stamps.stat(path);
-    const stats = unchanging.get(path) ?? this.stamps.stat(path);
-    // A file for each of 100,000 steps is not worth the memory.
-    if (unchanging.size < 10_000) unchanging.set(path, stats);
-    return stats;
+    return !stats.isFile() || !this.stamps.isSame(path, stats, before);
   }
 
   /** A service or a setup step has no result, so its inputs count as those of the steps that use it. */
   private supportOf({ uses = [] }: StepRequest): StepRequest[] {
     return uses.map((index) => this.steps[index] as StepRequest);
-  }
-
-  private isSame(path: string, stats: Stats, before: FileStamp): boolean {
-    return orUndefined(() => this.stamps.isSame(path, stats, before)) ?? true;
   }
 
   private quick(path: string, stats: Stats): FileStamp | undefined {

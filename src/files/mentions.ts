@@ -12,7 +12,7 @@ import { pathIn } from './paths.ts';
 type Command = Pick<StepRequest, 'command' | 'options'>;
 
 /** Paths as the records have them. */
-export interface Mentions {
+interface NamedPaths {
   /** Programs, and the scripts of interpreters. */
   programs: string[];
   /** Programs that PATH finds, by name. */
@@ -34,50 +34,44 @@ const PLAIN_LINE = /^[\w .,:+@%/=-]*(>>? ?[\w.,:+@%/=-]+)?$/;
 const TRUNCATES = /^([12]?>\|?|&>)$/;
 const MOST_PATH_LENGTH = 4096;
 
-export function mentionsOf(step: Command, env: Environment): Mentions {
+export function namedPathsOf(step: Command, env: Environment): NamedPaths {
   const { command, options } = step;
-  const mentions: Mentions = { programs: [], onPath: [], others: [], appended: [] };
+  const named: NamedPaths = { programs: [], onPath: [], others: [], appended: [] };
   const at = scriptIndex(command);
   const outer: Call = { words: at < 0 ? command : command.with(at, ''), redirections: [] };
   const folders = [options.chdir];
   for (const call of [outer, ...callsIn(command[at] ?? '', step, env)]) {
-    addMentions(mentions, call, folders);
+    addCall(named, call, folders);
     const place = call.words[0] === 'cd' && call.words[1];
     if (place) folders.push(pathIn(folders.at(-1), place));
   }
   // These carry the step's values, such as the path of --each-file.
   for (const [, value] of options.env ?? [])
-    mentions.others.push(...pathsIn(unique([options.chdir, undefined]), value));
-  return mentions;
+    named.others.push(...pathsFor(unique([options.chdir, undefined]), value));
+  return named;
 }
 
 /** Where the text has a `cd`, a word may count from any of `folders`. */
-function addMentions(
-  mentions: Mentions,
-  { words, redirections }: Call,
-  folders: (string | undefined)[],
-): void {
+function addCall(named: NamedPaths, { words, redirections }: Call, folders: (string | undefined)[]): void {
   const { index } = programOf(words);
   const program = words[index];
-  if (program && !program.includes('/')) mentions.onPath.push(program);
+  if (program && !program.includes('/')) named.onPath.push(program);
   let isScriptNext = false;
   for (const [position, word] of words.entries()) {
-    if (word.includes('=')) mentions.others.push(...pathsIn(folders, word.slice(word.indexOf('=') + 1)));
+    if (word.includes('=')) named.others.push(...pathsFor(folders, word.slice(word.indexOf('=') + 1)));
     if (word.startsWith('-')) continue;
-    (position === index || isScriptNext ? mentions.programs : mentions.others).push(
-      ...pathsIn(folders, word),
-    );
+    (position === index || isScriptNext ? named.programs : named.others).push(...pathsFor(folders, word));
     isScriptNext = runsScript(word, position === index);
   }
   for (const { operator, path } of redirections)
-    (operator.includes('>') ? mentions.appended : mentions.others).push(...pathsIn(folders, path));
+    (operator.includes('>') ? named.appended : named.others).push(...pathsFor(folders, path));
 }
 
 function runsScript(word: string, isProgram: boolean): boolean {
   return INTERPRETER.test(word) || (isProgram && (word === 'source' || word === '.'));
 }
 
-function pathsIn(folders: (string | undefined)[], word: string): string[] {
+function pathsFor(folders: (string | undefined)[], word: string): string[] {
   return word && word.length < MOST_PATH_LENGTH ? folders.map((folder) => pathIn(folder, word)) : [];
 }
 

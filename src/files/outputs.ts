@@ -18,11 +18,17 @@ const NO_STEPS: StepRequest[] = [];
 export const OWN_KINDS = ['streams', 'writes', 'targets', 'checkpoints'] as const;
 export type OwnKind = (typeof OWN_KINDS)[number];
 
+/** The steps of a run by their paths. */
+class Writers {
+  readonly byPath = new Map<string, StepRequest[]>();
+  readonly byFolder = new Map<string, StepRequest[]>();
+  /** For each folder, the one step whose files it holds, or null for several. */
+  readonly tenants = new Map<string, StepRequest | null>();
+}
+
 /** What each step of a run writes, as far as its options and its command say. Nothing here looks at the disk. */
 export class RunOutputs {
-  private index?: { writers: Map<string, StepRequest[]>; byFolder: Map<string, StepRequest[]> };
-  /** For each folder, the one step whose files it holds, or null for several. */
-  private tenants?: Map<string, StepRequest | null>;
+  private index?: Writers;
   private readonly logs = new Set<string>();
 
   /** With `isStreamed`, further steps come through `add`. */
@@ -35,42 +41,39 @@ export class RunOutputs {
 
   /** The steps that state each path. */
   get writers(): ReadonlyMap<string, StepRequest[]> {
-    return this.built.writers;
+    return this.built.byPath;
   }
 
   /** Returns the paths that the step states. */
   add(step: StepRequest): string[] {
-    const { writers, byFolder } = this.built;
+    const { byPath, byFolder, tenants } = this.built;
     const paths = pathsIn(this.statedBy(step));
-    for (const path of paths) addTo(writers, path, step);
+    for (const path of paths) addTo(byPath, path, step);
     const folder = step.options.chdir && pathIn(step.options.chdir, '.');
     if (folder) addTo(byFolder, folder, step);
-    for (const path of folder ? [...paths, `${folder}/.`] : paths) this.settle(step, path);
+    for (const above of (folder ? [...paths, `${folder}/.`] : paths).flatMap(foldersAbove))
+      tenants.set(above, tenants.has(above) && tenants.get(above) !== step ? null : step);
     return paths;
   }
 
-  /** For a step that has turned out not to be added. */
-  remove(step: StepRequest, paths: string[]): void {
-    const { writers } = this.built;
-    for (const path of paths) writers.set(path, writers.get(path)?.filter((one) => one !== step) ?? []);
+  /** Undoes the last `add`, which returned these paths. */
+  remove(paths: string[]): void {
+    for (const path of paths) this.built.byPath.get(path)?.pop();
   }
 
   release(): void {
-    this.index = this.tenants = undefined;
+    this.index = undefined;
   }
 
   of(step: StepRequest): Outputs {
     const stated = this.statedBy(step);
     const outputs: Outputs = {};
-    const put = (kind: OwnKind | 'logs' | 'common', path: string) => {
-      outputs[kind] = [...(outputs[kind] ?? NONE), path];
-    };
-    const unlessCommon = <Kind>(kind: Kind, path: string) =>
-      (this.writers.get(path)?.length ?? 0) > 1 ? 'common' : kind;
-    for (const path of stated.streams ?? NONE)
-      put(this.isLog(path, step) ? 'logs' : unlessCommon('streams' as const, path), path);
-    for (const kind of ['writes', 'targets', 'checkpoints'] as const)
-      for (const path of stated[kind] ?? NONE) put(unlessCommon(kind, path), path);
+    for (const kind of OWN_KINDS)
+      for (const path of stated[kind] ?? NONE) {
+        const ownKind = (this.writers.get(path)?.length ?? 0) > 1 ? 'common' : kind;
+        const listed = kind === 'streams' && this.isLog(path, step) ? 'logs' : ownKind;
+        outputs[listed] = [...(outputs[listed] ?? NONE), path];
+      }
     if (stated.copies) outputs.copies = stated.copies;
     const folder = this.ownFolderOf(step);
     if (folder) outputs.folder = folder;
@@ -124,7 +127,7 @@ export class RunOutputs {
 
   /** Whether the path is another step's output or folder, or holds one. */
   isOthers(path: string, step: StepRequest): boolean {
-    const tenant = this.tenantsByFolder.get(path);
+    const tenant = this.built.tenants.get(path);
     const isOther = (one: StepRequest | null) => one?.index !== step.index;
     return Boolean(this.writers.get(path)?.some(isOther)) || (tenant !== undefined && isOther(tenant));
   }
@@ -145,27 +148,11 @@ export class RunOutputs {
     return steps.length <= MOST_STAGES && steps.every(isApart) ? folder : undefined;
   }
 
-  private get built(): NonNullable<RunOutputs['index']> {
+  private get built(): Writers {
     if (this.index) return this.index;
-    this.index = { writers: new Map(), byFolder: new Map() };
+    this.index = new Writers();
     for (const step of this.steps) this.add(step);
     return this.index;
-  }
-
-  private get tenantsByFolder(): ReadonlyMap<string, StepRequest | null> {
-    if (this.tenants) return this.tenants;
-    this.tenants = new Map();
-    for (const [path, steps] of this.built.writers) for (const step of steps) this.settle(step, path);
-    for (const [folder, steps] of this.built.byFolder)
-      for (const step of steps) this.settle(step, `${folder}/.`);
-    return this.tenants;
-  }
-
-  private settle(step: StepRequest, path: string): void {
-    const { tenants } = this;
-    if (!tenants) return;
-    for (const folder of foldersAbove(path))
-      tenants.set(folder, tenants.has(folder) && tenants.get(folder) !== step ? null : step);
   }
 }
 

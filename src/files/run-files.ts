@@ -6,20 +6,17 @@ import type { Assignment } from '../engine/ports.ts';
 import type { Entry, Finish, Inputs, Outputs, Start } from '../record/entries.ts';
 import type { StepRequest } from '../request/step-request.ts';
 import { type FileContext, FilesOfAttempt, type Past } from './attempt.ts';
-import { Cleaner, type EarlierAttempt } from './cleaning.ts';
-import { pathIn } from './paths.ts';
+import type { EarlierAttempt } from './cleaning.ts';
+import { stampsIn } from './inputs.ts';
 import { type Rename, renameAll } from './renames.ts';
 import { replacedPath, setAside } from './replaced.ts';
 
-/** What the records and the other runs know. */
-export interface History {
-  pastOf(step: StepRequest, outputs: Outputs): Past;
-  outdatedBefore(step: StepRequest): StepRequest[];
-}
-
-export interface RunFilesParts extends Pick<FileContext, 'inputs' | 'outputs' | 'stopOn' | 'resumes'> {
-  history: History;
-  sources: readonly string[];
+interface RunFilesParts extends Omit<FileContext, 'written'> {
+  /** What the records and the other runs know. */
+  history: {
+    pastOf(step: StepRequest, outputs: Outputs): Past;
+    outdatedBefore(step: StepRequest): StepRequest[];
+  };
   /** Is told of the first step whose earlier outputs are moved because it has changed. */
   onCleaned(step: StepRequest): void;
 }
@@ -43,17 +40,7 @@ export class RunFiles {
   private hasCleaned = false;
 
   constructor(private readonly parts: RunFilesParts) {
-    const moved: FileContext['moved'] = (step, paths, hasChanged) => {
-      if (!hasChanged) for (const path of paths) this.displaced.add(path);
-      else if (!this.hasCleaned) parts.onCleaned(step);
-      this.hasCleaned ||= hasChanged;
-    };
-    this.context = {
-      ...parts,
-      cleaner: new Cleaner(parts.outputs, parts.sources),
-      written: new Set(),
-      moved,
-    };
+    this.context = { ...parts, written: new Set() };
   }
 
   /** Makes room for an attempt that is being launched. */
@@ -62,18 +49,22 @@ export class RunFiles {
     const { history, outputs } = this.parts;
     const own = outputs.of(step);
     const past = this.attempts.get(step.index)?.next ?? this.once(history.pastOf(step, own));
-    const leftovers = history.outdatedBefore(step).flatMap((other) =>
-      this.once(history.pastOf(other, outputs.of(other))).replaced.map((attempt) => ({
-        step: other,
-        attempt,
-      })),
-    );
+    const leftovers = history.outdatedBefore(step).flatMap((other) => {
+      const { replaced } = this.once(history.pastOf(other, outputs.of(other)));
+      return replaced.map((attempt) => ({ step: other, attempt }));
+    });
     const files = new FilesOfAttempt(assignment, own, { ...past, leftovers }, this.context);
+    for (const path of files.displaced) this.displaced.add(path);
+    if (files.moved.length > files.displaced.length && !this.hasCleaned) {
+      this.hasCleaned = true;
+      this.parts.onCleaned(step);
+    }
+    const { inputs } = files.start;
     this.attempts.set(step.index, {
       files,
-      stopLooking: files.start.inputs?.files && this.lookNowAndThen(files, assignment.claim),
+      stopLooking: inputs?.files && this.lookNowAndThen(files, assignment.claim),
     });
-    this.hashLater(step, files.start.inputs);
+    if (inputs) this.hashLater(step, inputs);
     return files;
   }
 
@@ -122,7 +113,8 @@ export class RunFiles {
   /** Begins a log anew, which so many ranks on these hosts will write. */
   emptyLog(pattern: string, ranks: number, hosts: readonly string[]): void {
     for (const path of new OutputPattern(pattern).paths(ranks, hosts))
-      if (existsNow(path) && !(this.parts.resumes && setAside(path, true))) truncate(path);
+      if (existsNow(path) && !(this.parts.resumes && setAside(path, true)) && statSync(path).isFile())
+        truncateSync(path);
   }
 
   finishHashing(): Promise<void> {
@@ -151,19 +143,12 @@ export class RunFiles {
     return () => clearTimeout(timer);
   }
 
-  private hashLater({ options }: StepRequest, inputs: Inputs = {}): void {
-    for (const kind of ['reads', 'programs', 'files'] as const)
-      for (const name in inputs[kind]) {
-        const stamp = inputs[kind][name];
-        if (!stamp || stamp[2]) continue;
-        const path = kind === 'reads' ? pathIn(options.chdir, name) : name;
-        this.parts.inputs.stamps.hashLater(path, stamp, kind !== 'reads', () =>
+  private hashLater({ options }: StepRequest, inputs: Inputs): void {
+    const { stamps } = this.parts.inputs;
+    for (const { kind, name, path, stamp } of stampsIn(inputs, options.chdir))
+      if (stamp)
+        stamps.hashLater(path, stamp, kind !== 'reads', () =>
           this.record?.({ type: 'hashed', path: name, stamp }),
         );
-      }
   }
-}
-
-function truncate(path: string): void {
-  if (statSync(path).isFile()) truncateSync(path);
 }

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { closeSync, constants, openSync, readSync, type Stats, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { DIGEST_LENGTH } from '../base/digest.ts';
-import { errorCode } from '../base/errors.ts';
+import { orUndefined } from '../base/errors.ts';
 import { existenceCheck, isCached } from '../base/fresh-files.ts';
 import { forgetCachedSize } from '../base/fresh-size.ts';
 import { range } from '../base/lists.ts';
@@ -27,6 +27,19 @@ export class Stamps {
   private readonly reading = new Map<FileStamp, Promise<void>>();
   private readonly hasCaches = isCached('.');
   private listed = existenceCheck();
+  /** While a run decides, nothing of its own writes files. */
+  private unchanging?: Map<string, Stats | undefined>;
+
+  /** Looks at each file only once during `work`. */
+  atOneMoment<T>(work: () => T): T {
+    this.lookAgain();
+    this.unchanging = new Map();
+    try {
+      return work();
+    } finally {
+      this.unchanging = undefined;
+    }
+  }
 
   /** Other nodes may have made files since the last look. */
   lookAgain(): void {
@@ -38,25 +51,23 @@ export class Stamps {
     return this.known.has(path);
   }
 
-  /** Nothing where it is not there. On NFS a plain `stat` may be a minute old, and would hide a file that is yet to come. */
+  /** Nothing where it is not there. */
   stat(path: string): Stats | undefined {
-    try {
-      if (this.hasCaches && !this.listed(path)) return undefined;
-      if (this.hasCaches) forgetCachedSize(path);
-      return statSync(path, { throwIfNoEntry: false });
-    } catch (error) {
-      if (!errorCode(error)) throw error;
-      return undefined;
-    }
+    const stats = this.unchanging?.get(path) ?? orUndefined(() => this.statAfresh(path));
+    // A file for each of 100,000 steps is not worth the memory.
+    if (this.unchanging && this.unchanging.size < 10_000) this.unchanging.set(path, stats);
+    return stats;
   }
 
   /** What the file holds now. A large one gets its hash from `hashLater`. */
   quick(path: string, stats: Stats): FileStamp {
     const known = this.known.get(path);
     if (known && isUntouched(known, stats)) return known;
-    const stamp: FileStamp = [stats.size, msUntilSettled(stats) > 0 ? 0 : timeOf(stats)];
-    if (stats.size < SMALL_BYTES) stamp[2] = hashOf(path, stats.size, false);
-    else stamp[1] = timeOf(stats);
+    const stamp: FileStamp = [stats.size, timeOf(stats)];
+    if (stats.size < SMALL_BYTES) {
+      if (msUntilSettled(stats) > 0) stamp[1] = 0;
+      stamp[2] = hashOf(path, stats.size, false);
+    }
     this.known.set(path, stamp);
     return stamp;
   }
@@ -76,11 +87,11 @@ export class Stamps {
     return hashed;
   }
 
-  /** Whether the file holds what it did. One of another size is not read. */
+  /** Whether the file holds what it did. One of another size is not read, and one that cannot be read counts as the same. */
   isSame(path: string, stats: Stats, before: FileStamp): boolean {
     if (before[0] !== stats.size) return false;
     if (!before[2]) return isUntouched(before, stats);
-    return this.full(path, stats, true, before)[2] === before[2];
+    return orUndefined(() => this.full(path, stats, true, before)[2] === before[2]) ?? true;
   }
 
   /** The stamp of a large file that was read again, and found to hold what it did. */
@@ -92,24 +103,30 @@ export class Stamps {
   /** Fills in a stamp's hash while steps run, and then calls `hashed`. To read a huge file whole would hold up the run's end. */
   hashLater(path: string, stamp: FileStamp, mayBeSampled: boolean, hashed: () => void): void {
     if (stamp[2] || this.reading.has(stamp) || (stamp[0] > HUGE_BYTES && !mayBeSampled)) return;
-    const read = async () => {
-      const hash = await hashInBackground(path, stamp);
+    const reading = hashInBackground(path, stamp).then((hash) => {
       if (!hash) return;
       stamp[2] = hash;
       hashed();
-    };
+    });
     this.reading.set(
       stamp,
-      read().catch(() => {}),
+      reading.catch(() => {}),
     );
   }
 
   async finishHashing(): Promise<void> {
     await Promise.all(this.reading.values());
   }
+
+  /** On NFS a plain `stat` may be a minute old, and would hide a file that is yet to come. */
+  private statAfresh(path: string): Stats | undefined {
+    if (this.hasCaches && !this.listed(path)) return undefined;
+    if (this.hasCaches) forgetCachedSize(path);
+    return statSync(path, { throwIfNoEntry: false });
+  }
 }
 
-export function isUntouched([bytes, time]: FileStamp, stats: Stats): boolean {
+function isUntouched([bytes, time]: FileStamp, stats: Stats): boolean {
   return bytes === stats.size && time === timeOf(stats);
 }
 

@@ -1,5 +1,5 @@
-import { readdirSync, type Stats } from 'node:fs';
-import { errorCode } from '../base/errors.ts';
+import type { Stats } from 'node:fs';
+import { listFolder } from '../base/fresh-files.ts';
 import { matchPaths } from '../request/path-globs.ts';
 import { pathIn } from './paths.ts';
 import { msUntilSettled, type Stamps } from './stamps.ts';
@@ -23,7 +23,7 @@ export function lookAt(paths: readonly string[], stamps: Stamps): Look {
     if (!stats) continue;
     [newest, bytes, entries] = [Math.max(newest, stats.ctimeMs), bytes + stats.size, entries + 1];
     if (stats.isDirectory())
-      for (const name of namesIn(path).slice(0, Math.max(0, MOST_ENTRIES - queue.length)))
+      for (const name of usersNamesIn(path).slice(0, Math.max(0, MOST_ENTRIES - queue.length)))
         queue.push(`${path}/${name}`);
   }
   return {
@@ -42,11 +42,6 @@ export function matchesOf(globs: readonly string[] = []): string[] {
 }
 
 /** Without costep's own. None where there is no such folder. */
-export function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).filter((name) => !name.startsWith('.costep'));
-  } catch (error) {
-    if (!errorCode(error)) throw error;
-    return [];
-  }
+export function usersNamesIn(folder: string): string[] {
+  return listFolder(folder).filter((name) => !name.startsWith('.costep'));
 }

@@ -1,7 +1,7 @@
 import { type Dirent, readdirSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
-import { Refusal, reasonOf } from '../base/errors.ts';
+import { orUndefined, Refusal, reasonOf } from '../base/errors.ts';
 import { isFolder } from '../base/files.ts';
 import { existsNow } from '../base/fresh-files.ts';
 import { pathPart, smallHash } from '../base/hash.ts';
@@ -18,11 +18,13 @@ const ROOT = '.costep';
 /** Where the runs started in `base` are kept: the first of these that can be written. The last is on this node only. */
 export function recordRoots(base: string): [usual: string, spare: string, lastResort: string] {
   const { XDG_STATE_HOME, COSTEP_STATE_DIR } = process.env;
+  // In a container the user may have neither HOME nor an entry in /etc/passwd.
+  const home = orUndefined(homedir) ?? '/';
   const path = isFolder(base) ? realpathSync(base) : resolve(base);
   const name = `${pathPart(basename(path))}-${smallHash(path).toString(36)}`;
   return [
     resolve(base, ROOT),
-    resolve(XDG_STATE_HOME || join(homeFolder(), '.local/state'), 'costep/records', name),
+    resolve(XDG_STATE_HOME || join(home, '.local/state'), 'costep/records', name),
     resolve(COSTEP_STATE_DIR || `/tmp/costep-${process.getuid?.()}`, 'records', name),
   ];
 }
@@ -101,13 +103,4 @@ const said = new Set<string>();
 export function sayDamage(message: string): void {
   if (!said.has(message)) say(`${message}; going on without that part`);
   said.add(message);
-}
-
-/** In a container the user may have neither HOME nor an entry in /etc/passwd. */
-function homeFolder(): string {
-  try {
-    return homedir();
-  } catch {
-    return '/';
-  }
 }

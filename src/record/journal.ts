@@ -11,11 +11,13 @@ import {
   writeSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { errorCode } from '../base/errors.ts';
+import { errorCode, orUndefined } from '../base/errors.ts';
 import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import type { Entry, Header, Line } from './entries.ts';
-import { FileLines, parseLines } from './lines.ts';
+import { parseLine, readLines } from './lines.ts';
+import type { RunRecord } from './read.ts';
+import { Replays } from './replay.ts';
 import { shortened } from './short.ts';
 
 /** Disk space held back, so that the ends of running steps can still be recorded on a full disk. */
@@ -80,9 +82,11 @@ export class Journal {
     }
   }
 
-  /** All that has been recorded, whether or not it reached the disk. It is read from the file when asked for. */
-  get lines(): Iterable<Line> {
-    return parseLines(this.ownTexts(), this.file, { skip: ['described'] });
+  /** All that has been recorded, whether or not it reached the disk. */
+  read(): RunRecord {
+    const replays = new Replays(this.file, ['described']);
+    this.readOwnLines((text) => replays.add(text));
+    return Object.assign(replays.records()[0] as RunRecord, { file: this.file });
   }
 
   add(entry: Entry, at = now()): void {
@@ -111,20 +115,24 @@ export class Journal {
     this.restoreIfLost();
     this.release();
     this.header = { ...this.header, steps: [] };
-    return [...(this.isLost ? this.lines : parseLines(this.unwritten, this.file))];
+    const lost = this.isLost ? this.ownLines() : this.unwritten;
+    return lost.flatMap((text) => parseLine(text, this.file) ?? []);
   }
 
   /** The open file can still be read once it is deleted, unless that was done on another node. */
-  private *ownTexts(): Generator<string> {
+  private readOwnLines(visit: (text: string) => void): void {
     const mark = `"run":"${this.run}"`;
-    try {
-      for (const text of new FileLines(this.reader, this.offset))
-        if (text.includes(mark, Math.max(0, text.length - 80))) yield `${text}\n`;
-    } catch (error) {
-      if (!errorCode(error)) throw error;
-      yield textOf(this.header, this.run, this.startedAt);
-    }
-    yield* this.unwritten;
+    const end = orUndefined(() =>
+      readLines(this.reader, this.offset, (text) => text.includes(mark, text.length - 80) && visit(text)),
+    );
+    if (end === undefined) visit(textOf(this.header, this.run, this.startedAt));
+    for (const text of this.unwritten) visit(text);
+  }
+
+  private ownLines(): string[] {
+    const lines: string[] = [];
+    this.readOwnLines((text) => lines.push(text));
+    return lines;
   }
 
   private open(): number {
@@ -149,7 +157,7 @@ export class Journal {
 
   private flush(): void {
     for (let text = this.unwritten[0]; text; text = this.unwritten[0]) {
-      const bytes = Buffer.from(this.mayBeTorn ? `\n${text}` : text);
+      const bytes = Buffer.from(this.mayBeTorn ? `\n${text}\n` : `${text}\n`);
       try {
         this.mayBeTorn = writeSync(this.descriptor, bytes) < bytes.length;
         if (!this.mayBeTorn) this.unwritten.shift();
@@ -173,7 +181,7 @@ export class Journal {
     if (!this.isLost && this.isInPlace()) return;
     this.isLost = true;
     try {
-      const [text, descriptor] = [[...this.ownTexts()].join(''), this.open()];
+      const [text, descriptor] = [`${this.ownLines().join('\n')}\n`, this.open()];
       const reader = openSync(this.file, 'r');
       for (const one of [this.descriptor, this.reader]) closeQuietly(one);
       [this.descriptor, this.reader, this.offset] = [descriptor, reader, fstatSync(descriptor).size];
@@ -200,12 +208,10 @@ export class Journal {
 }
 
 function textOf(entry: Entry, run: string, at: number): string {
-  return `${JSON.stringify(Object.assign(shortened(entry, at), { run, at }))}\n`;
+  return JSON.stringify(Object.assign(shortened(entry, at), { run, at }));
 }
 
 /** Closing a file that NFS no longer has fails, and there is nothing left to save in it. */
 function closeQuietly(descriptor: number): void {
-  try {
-    closeSync(descriptor);
-  } catch {}
+  orUndefined(() => closeSync(descriptor));
 }

@@ -6,44 +6,59 @@ import { LIMITS } from '../base/limits.ts';
 import { FORMAT, type Line } from './entries.ts';
 import { restore } from './short.ts';
 
-export interface Reading {
-  /** Types of line to pass over unparsed, which is most of the work for a large run. */
-  skip?: readonly Line['type'][];
-  /** Hears the number of each line that is neither whole nor torn. */
-  onDamage?: (lineNumber: number) => void;
-  /** Hears of each line, damaged or torn, that may have added steps to a run. */
-  onLostSteps?: () => void;
-}
-
 const OPENING = '{"type":"';
-const OTHER_THAN_ADDED =
-  /^.{0,2}"type":"(launched|begun|witnessed|ended|waiting|read|refused)"(?!.*"steps":)/;
 const CHUNK_BYTES = 2 ** 16;
 
-/** A journal's entries. Refuses a journal of a later format. */
-export function* parseLines(texts: Iterable<string>, file: string, reading: Reading = {}): Generator<Line> {
-  const skipped = (reading.skip ?? []).map((type) => `${OPENING}${type}"`);
-  let lineNumber = 0;
-  for (const text of texts) {
-    lineNumber++;
-    if (!text || skipped.some((opening) => text.startsWith(opening))) continue;
-    const line = parsed(text);
-    if (line?.type === 'run' && line.format > FORMAT) throw tooNew(file, line.format, line.costep);
-    if (line && isSound(line)) yield line;
-    else noteUnreadable(text, line !== undefined, lineNumber, reading);
+/**
+ * Gives `visit` a file's lines from a byte on, each with a byte at or shortly before its start. Little of the file is in
+ * memory at a time. `file` is a path or an open file. Returns the byte after the last.
+ */
+export function readLines(
+  file: string | number,
+  from: number,
+  visit: (text: string, near: number) => void,
+): number {
+  if (typeof file === 'string') forgetCachedSize(file);
+  const descriptor = typeof file === 'string' ? openSync(file, 'r') : file;
+  let [near, end] = [from, from];
+  let pieces: Buffer[] = [];
+  try {
+    for (let chunk = chunkAt(descriptor, end); chunk.length > 0; chunk = chunkAt(descriptor, end)) {
+      const cut = chunk.lastIndexOf('\n');
+      pieces.push(cut < 0 ? chunk : chunk.subarray(0, cut));
+      if (cut >= 0) {
+        for (const text of Buffer.concat(pieces).toString().split('\n')) visit(text, near);
+        pieces = [chunk.subarray(cut + 1)];
+        near = end + cut + 1;
+      }
+      end += chunk.length;
+    }
+    visit(Buffer.concat(pieces).toString(), near);
+    return end;
+  } finally {
+    if (descriptor !== file) closeSync(descriptor);
   }
 }
 
-function noteUnreadable(text: string, isJson: boolean, lineNumber: number, reading: Reading): void {
-  if (isJson || !isTorn(text)) reading.onDamage?.(lineNumber);
-  if (!OTHER_THAN_ADDED.test(text)) reading.onLostSteps?.();
+/** Nothing where it is torn or damaged. Refuses a journal of a later format. */
+export function parseLine(text: string, file: string): Line | undefined {
+  const line = parsed(text);
+  if (line?.type === 'run' && line.format > FORMAT) throw tooNew(file, line.format, line.costep);
+  return line && isSound(line) ? line : undefined;
+}
+
+/** A crash or a full disk leaves the start of a line, and a node that loses power may leave zeros. */
+export function isTorn(text: string): boolean {
+  const written = text.replaceAll('\0', '').trim();
+  const isStart = OPENING.startsWith(written.slice(0, OPENING.length));
+  return isStart && !/"at":[\d.]+\}$/.test(written.slice(-40)) && !parsed(text);
 }
 
 /** Looks only at the start of the file, since every run that shares a folder asks. */
 export function refuseLaterFormat(file: string): void {
   if (!isAllowed(file, constants.R_OK)) return;
-  const [descriptor, start] = [openSync(file, 'r'), Buffer.alloc(1024)];
-  const text = start.toString('utf8', 0, fstatSync(descriptor).isFile() ? readSync(descriptor, start) : 0);
+  const descriptor = openSync(file, 'r');
+  const text = fstatSync(descriptor).isFile() ? chunkAt(descriptor, 0, 1024).toString() : '';
   closeSync(descriptor);
   const format = Number(/"format": ?(\d+)/.exec(text)?.[1]);
   if (format > FORMAT)
@@ -56,46 +71,9 @@ function tooNew(file: string, format: number, release: string): Refusal {
   );
 }
 
-/** A file's lines from a given byte on, with little of it in memory at a time. */
-export class FileLines implements Iterable<string> {
-  /** A byte at or shortly before the start of the line that was last handed out. */
-  lineNear: number;
-
-  /** `file` is a path or an open file. `end` moves on to the byte after all that has been read. */
-  constructor(
-    private readonly file: string | number,
-    public end = 0,
-  ) {
-    this.lineNear = end;
-  }
-
-  *[Symbol.iterator](): Generator<string> {
-    const { file } = this;
-    if (typeof file === 'string') forgetCachedSize(file);
-    const descriptor = typeof file === 'string' ? openSync(file, 'r') : file;
-    try {
-      let pieces: Buffer[] = [];
-      for (let chunk = this.next(descriptor); chunk.length > 0; chunk = this.next(descriptor)) {
-        const cut = chunk.lastIndexOf('\n');
-        pieces.push(cut < 0 ? chunk : chunk.subarray(0, cut));
-        if (cut < 0) continue;
-        const lines = Buffer.concat(pieces).toString().split('\n');
-        pieces = [chunk.subarray(cut + 1)];
-        yield* lines;
-        this.lineNear = this.end - chunk.length + cut + 1;
-      }
-      yield Buffer.concat(pieces).toString();
-    } finally {
-      if (descriptor !== file) closeSync(descriptor);
-    }
-  }
-
-  private next(descriptor: number): Buffer {
-    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-    const bytes = readSync(descriptor, buffer, 0, CHUNK_BYTES, this.end);
-    this.end += bytes;
-    return buffer.subarray(0, bytes);
-  }
+function chunkAt(descriptor: number, position: number, bytes = CHUNK_BYTES): Buffer {
+  const buffer = Buffer.allocUnsafe(bytes);
+  return buffer.subarray(0, readSync(descriptor, buffer, 0, bytes, position));
 }
 
 function parsed(text: string): Line | undefined {
@@ -106,12 +84,6 @@ function parsed(text: string): Line | undefined {
   } catch {
     return undefined;
   }
-}
-
-/** A crash or a full disk leaves the start of a line, and a node that loses power may leave zeros. */
-function isTorn(text: string): boolean {
-  const written = text.replaceAll('\0', '').trim();
-  return OPENING.startsWith(written.slice(0, OPENING.length)) && !/"at":[\d.]+\}$/.test(written.slice(-40));
 }
 
 function isIndex(value: number): boolean {

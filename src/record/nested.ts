@@ -8,12 +8,13 @@ import {
 } from '../allocation/allocation.ts';
 import { readMachine, shortHostName } from '../allocation/machine.ts';
 import { readIfThere } from '../base/files.ts';
-import { expandNumbers, unique } from '../base/lists.ts';
+import { expandNumbers, sum, unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { sayIfSlow } from '../base/voice.ts';
 import type { Share } from '../placement/shape.ts';
 import { isClaimInherited } from '../slurm/inherited.ts';
-import { parseJournal, type RecordedAttempt, type RunRecord } from './read.ts';
+import type { RecordedAttempt, RunRecord } from './read.ts';
+import { parseJournal } from './replay.ts';
 
 const PATIENCE_MS = 10_000;
 
@@ -35,7 +36,7 @@ export async function withinParent(whole: Allocation, env: Environment): Promise
   const nodes = parent ? shares.flatMap((share) => partOf(whole, share, parent) ?? []) : [];
   if (parent && whole.kind === 'slurm' && nodes.length === shares.length && nodes.length > 0) {
     const header = {
-      tasks: shares.reduce((n, { ranks }) => n + ranks, 0),
+      tasks: sum(shares, ({ ranks }) => ranks),
       cpusPerTask: parent.cpusPerRank,
       gpuType: whole.header?.gpuType,
     };

@@ -1,18 +1,11 @@
 // A packed run has so many steps that their lines are written short. Each can still be read by itself.
 
+import { toThousandths } from '../base/units.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { Entry, Launched, Line, RecordedWitness } from './entries.ts';
 
-/** What a `launched` line means where it has no such key. */
-export const USUAL = {
-  hold: 'exclusive',
-  cpusPerRank: 1,
-  gpusPerRank: 0,
-  sharesCpus: false,
-  witnessed: false,
-} as const;
-
-const USUAL_WHEN_PACKED: Record<string, unknown> = { ...USUAL, hold: 'shared', witnessed: true };
+/** What a short `launched` line means where it has no such key. */
+const USUAL: Record<string, unknown> = { hold: 'shared', cpusPerRank: 1, sharesCpus: false, witnessed: true };
 
 /** A packed step's one witness: it ran from `start` for `seconds`. */
 type Seen = [
@@ -51,13 +44,14 @@ export function restore(line: Line & CompactRanks): void {
   line.due ??= line.at;
   line.gpusPerRank ??= gpus.length;
   line.hold ??= 'shared';
+  line.cpusPerRank ??= 1;
+  line.sharesCpus ??= false;
   line.witnessed ??= true;
 }
 
 function shortLaunch({ shares: [share], due, ...launched }: Launched, at: number): object {
   const short: Record<string, unknown> = {};
-  for (const [key, value] of Object.entries(launched))
-    if (USUAL_WHEN_PACKED[key] !== value) short[key] = value;
+  for (const [key, value] of Object.entries(launched)) if (USUAL[key] !== value) short[key] = value;
   return Object.assign(short, {
     gpusPerRank: launched.gpusPerRank === share?.gpus.length ? undefined : launched.gpusPerRank,
     due: at - due < 0.1 ? undefined : due,
@@ -76,6 +70,6 @@ function seenOf({ host, pid, start, cpus, onlineCpus, gpus }: RecordedWitness, e
 }
 
 function witnessOf([host, pid, start, seconds, cpus, onlineCpus, gpus = []]: Seen): RecordedWitness {
-  const end = Math.round((start + seconds) * 1000) / 1000;
+  const end = toThousandths(start + seconds);
   return { rank: 0, host, pid, start, end, cpus, onlineCpus, gpus: gpus ?? undefined };
 }

@@ -6,7 +6,6 @@ import { groupBy } from '../base/lists.ts';
 import { type FileStamp, type Inputs, type Line, NOT_NOTED, type RecordedStep } from './entries.ts';
 import type { RecordedAttempt, RunRecord } from './read.ts';
 
-type HeaderLine = Extract<Line, { type: 'run' }>;
 type FormerFiles = Record<string, { bytes: number; modified: string; hash?: string } | null>;
 type FormerLine = Line | { type: 'read'; step: number; files: FormerFiles };
 
@@ -21,25 +20,19 @@ interface FormerStep extends RecordedStep {
   continues?: true;
 }
 
+const ADDS_NO_STEPS = /^.{0,2}"type":"(launched|begun|witnessed|ended|waiting|read|refused)"(?!.*"steps":)/;
+
 export class Upgrade {
   private readonly steps: FormerStep[] = [];
-  private readonly stepsInHeader: number;
-  /** The first releases noted neither a hash of their steps nor what each came after. */
-  private readonly isUnlinked: boolean;
-  /** They also gave `added` lines no index, so those after a lost one are misnumbered. */
+  /** The first releases gave `added` lines no index, so those after a lost one are misnumbered. */
   private hasImpliedIndexes = false;
   private soundSteps?: number;
   private hasUnknownIndex = false;
 
-  /** Changes the header in place. Nothing for a run of the present format. */
-  static of(header: HeaderLine): Upgrade | undefined {
-    return header.format === 1 ? new Upgrade(header) : undefined;
-  }
-
-  private constructor(private readonly header: HeaderLine) {
-    this.isUnlinked = header.list === undefined;
-    if (this.isUnlinked) header.unlinked = true;
-    this.stepsInHeader = header.steps.length;
+  /** Changes the header in place. */
+  constructor(private readonly header: Extract<Line, { type: 'run' }>) {
+    // The first releases noted neither a hash of their steps nor what each came after.
+    if (header.list === undefined) header.unlinked = true;
     this.addSteps(header.steps, 0);
   }
 
@@ -48,7 +41,7 @@ export class Upgrade {
     const step = 'step' in line ? this.steps[line.step] : undefined;
     if ('step' in line && !step) this.hasUnknownIndex = true;
     if (line.type === 'read' && step) step.files = line.files;
-    if (line.type === 'launched' && this.isUnlinked) line.follows = null;
+    if (line.type === 'launched' && this.header.unlinked) line.follows = null;
     if (line.type === 'ended' && line.outcome.doubtful)
       line.outcome = { ...line.outcome, state: 'stopped', cause: { kind: 'saved-work', code: 0 } };
     if (line.type !== 'added') return;
@@ -57,20 +50,18 @@ export class Upgrade {
     this.addSteps(line.steps, line.from);
   }
 
-  noteLostSteps(): void {
-    this.soundSteps ??= this.steps.length;
+  noteUnreadable(text: string): void {
+    if (!ADDS_NO_STEPS.test(text)) this.soundSteps ??= this.steps.length;
   }
 
   finish(run: RunRecord): void {
     const attempts = [...run.attempts, ...run.interrupted];
-    for (const [pattern, writers] of groupBy(
-      attempts,
-      ({ outputPattern, output }) => outputPattern ?? output,
-    )) {
+    const byPattern = groupBy(attempts, ({ outputPattern, output }) => outputPattern ?? output);
+    for (const [pattern, writers] of byPattern) {
       const isLog = writers.some(({ step }) => step !== writers[0]?.step);
       for (const attempt of writers) addFiles(attempt, this.steps[attempt.step], pattern, isLog);
     }
-    const sound = this.soundSteps ?? (this.hasUnknownIndex ? this.stepsInHeader : Infinity);
+    const sound = this.soundSteps ?? (this.hasUnknownIndex ? this.header.steps.length : Infinity);
     if (!this.hasImpliedIndexes || sound >= run.steps.length) return;
     for (const step of run.steps.slice(sound)) if (!step.kept) step.outcome = undefined;
     const isSound = ({ step }: RecordedAttempt) => step < sound;
@@ -79,11 +70,10 @@ export class Upgrade {
   }
 
   private addSteps(steps: FormerStep[], from: number): void {
-    const { at } = this.header;
     for (const [index, step] of steps.entries()) {
       this.steps[from + index] = step;
-      if (step.outdated || step.replaces) step.outdatedUntil = at;
-      if (this.isUnlinked && step.rerunIn !== undefined) step.rerun = true;
+      if (step.outdated || step.replaces) step.outdatedUntil = this.header.at;
+      if (this.header.unlinked && step.rerunIn !== undefined) step.rerun = true;
     }
   }
 }

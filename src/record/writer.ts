@@ -33,14 +33,8 @@ export async function journalFor(
   const ownJob = job ?? null;
   const writerOf = (turn: number) => (turn === 0 ? { host, jobs: [] } : writerIn(join(turns, String(turn))));
   mkdirSync(turns, { recursive: true, mode: 0o700 });
-  for (
-    let turn = Math.max(
-      0,
-      maxOf(readdirSync(turns), (name) => Number(name) || 0),
-    );
-    ;
-    turn++
-  ) {
+  const last = maxOf(['0', ...readdirSync(turns)], (name) => Number(name) || 0);
+  for (let turn = last; ; turn++) {
     const writer = await writerOf(turn);
     if (!writer) return own;
     const jobs = writer.host === host ? writer.jobs.slice(-MOST_JOBS) : undefined;

@@ -7,7 +7,7 @@ import { resumeNotes } from '../report/resuming.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { judge } from '../verify/verdict.ts';
-import { type Executed, recordOf } from './execute.ts';
+import type { Executed } from './execute.ts';
 import { resumeCommandOf } from './limits.ts';
 import type { Prepared } from './prepare.ts';
 import type { PreparedRun } from './prepare-run.ts';
@@ -48,7 +48,7 @@ function wantsResults({ report, html, json }: RunOptions): boolean {
 async function judged(executed: Executed, { request: { options, lone }, allocation: { job } }: Prepared) {
   const { stoppedBy, tally } = executed;
   if ((options.verify === 'off' || tally.submitted === 0) && !wantsResults(options)) return undefined;
-  const record = recordOf(executed);
+  const record = executed.journal.read();
   const notAsked = [
     options.verify === 'off' && '--verify is off, so sacct was not asked',
     job?.accounting === false && 'this cluster keeps no accounting',

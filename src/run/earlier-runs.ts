@@ -3,9 +3,9 @@ import { Refusal } from '../base/errors.ts';
 import type { Environment } from '../base/tool.ts';
 import { say } from '../base/voice.ts';
 import { arrayTaskIn, namesIndex, type ResumeScope } from '../campaign/arrays.ts';
+import type { AttemptIndex } from '../campaign/attempts.ts';
 import { CampaignRecords, recordPlaceOf } from '../campaign/records.ts';
 import { isInTurn, resumes } from '../campaign/rules.ts';
-import type { Recorded } from '../campaign/state.ts';
 import { CampaignHome } from '../record/home.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
@@ -19,7 +19,7 @@ export interface EarlierRuns {
   scope?: ResumeScope;
   /** Both are absent when no earlier run matters. */
   records?: CampaignRecords;
-  recorded?: Recorded;
+  recorded?: AttemptIndex;
   /** The newest run whose record cannot be read. */
   lostRun?: { at: number; message: string };
   /** Of a run that may share its steps. */

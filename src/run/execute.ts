@@ -12,7 +12,6 @@ import { ledgerPath } from '../ledger/location.ts';
 import { inQueueOrder } from '../placement/priority.ts';
 import type { Step } from '../placement/step.ts';
 import type { Journal } from '../record/journal.ts';
-import { type RunRecord, replay } from '../record/read.ts';
 import { names } from '../report/resources.ts';
 import { Tally } from '../report/tally.ts';
 import { openGpus } from './gpus.ts';
@@ -133,11 +132,6 @@ export async function execute(
     closeJournal(journal, recorder);
     await run.member?.leave();
   }
-}
-
-/** What a run has written into its journal. */
-export function recordOf({ journal }: Executed): RunRecord {
-  return Object.assign(replay(journal.lines)[0] as RunRecord, { file: journal.file });
 }
 
 function settingsOf({ request: { options }, allocation }: Runnable, runId: string): EngineSettings {

@@ -4,11 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { lineage } from '../base/step-names.ts';
 import { say } from '../base/voice.ts';
 import { countsFor } from '../campaign/arrays.ts';
+import type { RunSummary } from '../campaign/attempts.ts';
 import type { Decision } from '../campaign/decide.ts';
 import type { Decisions } from '../campaign/decisions.ts';
 import { awaitOrphans } from '../campaign/orphans.ts';
-import { type RunSummary, UNUSED_LINES } from '../campaign/records.ts';
-import { attemptOf, rivalsOf } from '../campaign/rivals.ts';
+import { UNUSED_LINES } from '../campaign/records.ts';
+import { rivalsOf } from '../campaign/rivals.ts';
 import { pathsIn } from '../files/outputs.ts';
 import { readRun } from '../record/journal-file.ts';
 import { livenessOfRuns } from '../record/liveness.ts';
@@ -61,11 +62,11 @@ export async function awaitOlderRuns(
 }
 
 /** The step's newest attempt, and those of other steps on its files. The same version with other files is not in its way. */
-function attemptsAround(decision: Decision, { view, grounds }: Decisions) {
+function attemptsAround(decision: Decision, { grounds }: Decisions) {
   const { step, last, hasChanged } = decision;
   const outputs = grounds.outputs.of(step);
-  const rivals = rivalsOf(decision, outputs, view).flatMap(
-    ({ occupant }) => attemptOf(occupant, view.recorded) ?? [],
+  const rivals = rivalsOf(decision, outputs, grounds).flatMap(
+    ({ occupant }) => grounds.recorded.attemptOf(occupant) ?? [],
   );
   const around = rivals.map((attempt) => ({ attempt, isInTheWay: true }));
   if (!last) return around;
@@ -73,13 +74,14 @@ function attemptsAround(decision: Decision, { view, grounds }: Decisions) {
   const hasSameFiles = [...pathsIn(last.outputs), last.outputs?.folder].some(
     (path) => path && own.includes(path),
   );
-  const isOutdated = hasChanged && view.resumes && view.recorded.runOf(last.run)?.variant === view.variant;
+  const isOutdated =
+    hasChanged && grounds.rules.resume && grounds.recorded.runs.get(last.run)?.variant === grounds.variant;
   return [...around, { attempt: last, isInTheWay: hasSameFiles || isOutdated }];
 }
 
 /** The steps that a run of the same file has yet to end, if it has any in another form. */
-function otherFormsIn(run: RunSummary, { view, list, all }: Decisions): Obstacle[] {
-  if (run.variant !== view.variant || run.list === list || run.liveness !== 'alive') return [];
+function otherFormsIn(run: RunSummary, { grounds, list, all }: Decisions): Obstacle[] {
+  if (run.variant !== grounds.variant || run.list === list || run.liveness !== 'alive') return [];
   const forms = new Map(all.map(({ identity }) => [identity.name, identity]));
   const fingerprints = new Set(all.map(({ identity }) => identity.fingerprint));
   const differs = ({ name, fingerprint, after }: StepRecord) =>

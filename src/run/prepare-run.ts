@@ -36,7 +36,7 @@ export async function prepareRun(
   const earlier = await readEarlierRuns(request, job.env, job.allocation.job);
   const decisions = await decideSteps(request, earlier, job);
   const live = earlier.records?.runs.filter(({ liveness }) => liveness === 'alive') ?? [];
-  const logs = logsToEmpty(decisions, (id) => live.some((run) => run.id === id));
+  const logs = logsToEmpty(decisions);
   const isOtherJobs = ({ job: other, list }: (typeof live)[number]) =>
     list === decisions.list && other !== undefined && other.id !== job.allocation.job?.id;
   if (isOneOfJobs || (mayShare(request) && live.some(isOtherJobs))) refuseLogOfSeveralJobs(decisions);

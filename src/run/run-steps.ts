@@ -82,7 +82,7 @@ function recordedStepsOf(
   sharing?: Sharing,
 ): RecordedSteps {
   const { source, stream } = prepared.request;
-  const { all, done, list, view, grounds } = decisions;
+  const { all, done, list, grounds } = decisions;
   const toRun = all.filter(({ action }) => action === 'run');
   const isListed = all.length >= LEAST_REFERRED_STEPS && earlier.records?.runWithList(list);
   const listed = sharing?.hasCompany
@@ -95,7 +95,7 @@ function recordedStepsOf(
     recorded: all.map(({ identity }) => identity),
     rowAt: (index) => recordedStepOf(decisionAt(index)),
     header: {
-      ...{ cwd: view.cwd, firstCwd: view.firstCwd, variant: view.variant, list },
+      ...{ cwd: grounds.cwd, firstCwd: grounds.firstCwd, variant: grounds.variant, list },
       lag: earlier.home.lag || undefined,
       modules: prepared.env.LOADEDMODULES?.split(':').filter(Boolean),
       source: origin && grounds.firstName(origin),

@@ -1,8 +1,8 @@
 import { EXIT, Refusal } from '../base/errors.ts';
 import { systemClock } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
+import type { RunSummary } from '../campaign/attempts.ts';
 import type { Progress } from '../campaign/progress.ts';
-import type { RunSummary } from '../campaign/records.ts';
 import type { RunFiles } from '../files/run-files.ts';
 import { livenessOfRuns } from '../record/liveness.ts';
 import { describeEnd } from '../report/causes.ts';

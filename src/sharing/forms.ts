@@ -34,7 +34,7 @@ export function shareIdsOf({ all, grounds }: Decisions): string[] {
 }
 
 /** The names and files that a step takes up, as the log has them. Two forms with one in common must not run at once. */
-export function placesOf({ step, identity }: Decision, { view, grounds }: Decisions): string {
+export function placesOf({ step, identity }: Decision, { grounds }: Decisions): string {
   const outputs = grounds.outputs.of(step);
   const { copies, ...others } = outputs;
   const paths = [
@@ -45,10 +45,10 @@ export function placesOf({ step, identity }: Decision, { view, grounds }: Decisi
   ];
   if (paths.length === 0 && !identity.nameKey && !outputs.folder) return '';
   // One file may be run as several variants at once, if each has outputs of its own.
-  const variant = paths.length > 0 || outputs.folder ? (view.variant ?? '') : '';
+  const variant = paths.length > 0 || outputs.folder ? (grounds.variant ?? '') : '';
   const names = [identity.key, ...(identity.nameKey ? [identity.nameKey] : [])];
   const inFolder = outputs.folder ? names.map((name) => name + outputs.folder) : [];
-  const hashed = [...paths.map((path) => placeOf(view, path)), ...inFolder].map((place) =>
+  const hashed = [...paths.map((path) => placeOf(grounds, path)), ...inFolder].map((place) =>
     digestOfText(place),
   );
   return [...names.map((name) => (variant ? digestOfText(name + variant) : name)), ...hashed]

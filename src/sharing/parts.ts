@@ -1,5 +1,5 @@
+import type { RunSummary } from '../campaign/attempts.ts';
 import type { Progress } from '../campaign/progress.ts';
-import type { RunSummary } from '../campaign/records.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { Ended } from '../engine/events.ts';
 import type { Clock } from '../engine/ports.ts';

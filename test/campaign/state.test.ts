@@ -16,7 +16,7 @@ const STEP = { name: 'a', key: 'a', fingerprint: 'v1' };
 function run(at, step = {}, attempt = {}, header = {}) {
   const launch = { step: 0, claim: `c${at}`, launchedAt: at, shares: [], outcome: OK, ...attempt };
   return {
-    ...{ id: `r${at}`, startedAt: at, lastAt: at, list: 'list', interrupted: [], ...header },
+    ...{ id: `r${at}`, startedAt: at, lastAt: at, list: 'list', interrupted: [], changes: [], ...header },
     steps: [{ ...STEP, outcome: attempt ? launch.outcome : undefined, ...step }],
     attempts: attempt ? [launch] : [],
   };
@@ -25,11 +25,10 @@ function run(at, step = {}, attempt = {}, header = {}) {
 function stateAfter(runs, { step = {}, before = [], present = undefined } = {}) {
   const attempts = new AttemptIndex();
   for (const one of runs) addRun(attempts, one);
-  const runOf = (id) => runs.find((one) => one.id === id);
   return stateOf(
     { ...STEP, ...step },
     beforeOf(before),
-    { attempts, runOf },
+    attempts,
     present && { changedInputs: [], ...present },
   );
 }
@@ -102,7 +101,10 @@ const CASES = [
   [
     'its log was begun anew',
     'overwritten',
-    [run(1, {}, writing({ logs: ['o'] })), run(2, { key: 'b' }, null, { emptied: [{ logs: ['o'] }] })],
+    [
+      run(1, {}, writing({ logs: ['o'] })),
+      run(2, { key: 'b' }, null, { changes: [{ type: 'emptied', logs: ['o'] }] }),
+    ],
   ],
   [
     'that path was in another folder',

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { identifySteps } from '../../src/campaign/fingerprint.ts';
-import { parseJournal } from '../../src/record/read.ts';
+import { parseJournal } from '../../src/record/replay.ts';
 import { fixture } from '../rig/fixtures.ts';
 import { sh } from '../rig/local.ts';
 import { requestOf } from '../rig/steps.ts';

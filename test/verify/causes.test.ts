@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { replay } from '../../src/record/read.ts';
 import { parseSaved } from '../../src/slurm/sacct/saved.ts';
 import { judge } from '../../src/verify/verdict.ts';
+import { replay } from '../record/replay.ts';
 import '../rig/seed.ts';
 
 const T = 1.7e9;

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { replay } from '../../src/record/read.ts';
 import { describePlanHeld } from '../../src/report/verdict.ts';
 import { parseSaved } from '../../src/slurm/sacct/saved.ts';
 import { judge } from '../../src/verify/verdict.ts';
+import { replay } from '../record/replay.ts';
 
 const T = 1.7e9;
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { replay } from '../../src/record/read.ts';
 import { judge } from '../../src/verify/verdict.ts';
+import { replay } from '../record/replay.ts';
 
 /** Judges one-rank steps on node A, from what each rank reported. */
 function findingsOf(...steps) {

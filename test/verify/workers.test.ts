@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseJournal } from '../../src/record/read.ts';
+import { parseJournal } from '../../src/record/replay.ts';
 import { shortened } from '../../src/record/short.ts';
 import { describeClock } from '../../src/report/verdict.ts';
 import { judge } from '../../src/verify/verdict.ts';

@@ -101,7 +101,7 @@ export class FakeJob {
       return { step, last, action, state, identity: { key, fingerprint: 'one' } };
     });
     const grounds = { inputs: { variablesOf: () => ({}), changed: () => [] }, outputs: { of: () => ({}) } };
-    return fake<Decisions>({ all, done, grounds, view: { recorded: {} } });
+    return fake<Decisions>({ all, done, grounds });
   }
 
   private engine() {
