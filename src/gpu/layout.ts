@@ -1,31 +1,25 @@
-import { existsSync, readdirSync } from 'node:fs';
 import { type Allocation, coresOf, cpusOfCores, gpuEntries, type Node } from '../allocation/allocation.ts';
+import { listFolder } from '../base/fresh-files.ts';
 import { expandNumbers, unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { physicalGpus } from '../launchers/reports.ts';
 import { tagged } from '../probe/session.ts';
-import { piece } from './pieces.ts';
+import { piece } from '../shell/scripts.ts';
 import type { GpuProbes } from './probes.ts';
 import { entryOf } from './reading.ts';
-
-const NUMA_FOLDER = '/sys/devices/system/node';
 
 /** Whether the nodes may have several NUMA nodes. Those of a job are taken to be like the one that costep runs on. */
 export function mayHaveNuma({ kind, nodes }: Allocation, env: Environment): boolean {
   if (nodes.every((node) => coresOf(node) === 1)) return false;
   if (kind === 'slurm' && !env.SLURMD_NODENAME) return true;
-  return (
-    existsSync(NUMA_FOLDER) && readdirSync(NUMA_FOLDER).filter((name) => /^node\d/.test(name)).length > 1
-  );
+  return listFolder('/sys/devices/system/node').filter((name) => /^node\d/.test(name)).length > 1;
 }
 
 /** Asks each node how its cores and GPUs lie, and notes that on it. */
 export async function learnLayouts(probes: GpuProbes): Promise<void> {
   const { nodes } = probes.allocation;
-  const { answers } = await probes.ask(
-    nodes.map(({ name }) => name),
-    piece('describe_layout'),
-  );
+  const hosts = nodes.map(({ name }) => name);
+  const { answers } = await probes.ask(hosts, piece('describe_layout'));
   for (const node of nodes) noteLayout(node, answers.get(node.name) ?? []);
 }
 
@@ -40,10 +34,8 @@ export function noteLayout(node: Node, lines: string[]): void {
       );
   if (unique(cores.map(([, numa]) => numa)).length < 2) return;
   node.numaOfCore = new Map(cores);
-  const [devices, visible] = [
-    gpuEntries(tagged(lines, 'devices')[0]),
-    gpuEntries(tagged(lines, 'visible')[0]),
-  ];
+  const devices = gpuEntries(tagged(lines, 'devices')[0]);
+  const visible = gpuEntries(tagged(lines, 'visible')[0]);
   node.gpus.forEach((gpu, position) => {
     const [name = ''] =
       physicalGpus(entryOf(gpu, position, { devices, visible }) ?? '', devices, false) ?? [];

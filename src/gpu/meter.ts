@@ -11,7 +11,7 @@ import type { Shape } from '../placement/shape.ts';
 import { poorestNode } from '../placement/shared-flags.ts';
 import type { GpuProbes } from './probes.ts';
 import { isOfClaim } from './processes.ts';
-import { LIST_GPUS, listingIn, type Reading, readGpus } from './reading.ts';
+import { type GpuReading, LIST_GPUS, listingIn, type NodeReadings, readGpus } from './reading.ts';
 
 interface ClaimOnGpu {
   id: string;
@@ -26,21 +26,30 @@ const SPARE_PART = 0.01;
 
 /** Measures the free memory of the allocation's GPUs, on the nodes that have them. */
 export class GpuMeter implements GpuMemory {
-  /** Why some GPU has no reading. Such a GPU is not offered. */
-  fault?: string;
-  private readings = new Map<string, Map<string, Reading>>();
+  /** By node, what it said when it was last measured. */
+  private nodes = new Map<string, NodeReadings>();
 
   constructor(
     private readonly probes: GpuProbes,
     private readonly nodeSet: NodeSet,
   ) {}
 
-  get isBlind(): boolean {
-    return sum(this.readings.values(), ({ size }) => size) === 0;
+  /** Why some GPU has no reading. Such a GPU is not offered. */
+  get fault(): string | undefined {
+    const [host, node] = [...this.nodes].find(([, { fault }]) => fault) ?? [];
+    return node && `on ${host}, ${node.fault}`;
   }
 
-  readingOf(host: string, gpu: string): Reading | undefined {
-    return this.readings.get(host)?.get(gpu);
+  get isBlind(): boolean {
+    return [...this.nodes.values()].every(({ readings }) => readings.size === 0);
+  }
+
+  readingOf(host: string, gpu: string): GpuReading | undefined {
+    return this.nodes.get(host)?.readings.get(gpu);
+  }
+
+  faultOn(host: string): string | undefined {
+    return this.nodes.get(host)?.fault;
   }
 
   async measure(usableHosts?: ReadonlySet<string>): Promise<void> {
@@ -48,23 +57,20 @@ export class GpuMeter implements GpuMemory {
     const nodes = nodeSet.nodes.filter(
       ({ name, gpus }) => gpus.length > 0 && (usableHosts?.has(name) ?? true),
     );
-    const asking = probes.ask(
-      nodes.map(({ name }) => name),
-      LIST_GPUS,
-    );
+    const hosts = nodes.map(({ name }) => name);
+    const asking = probes.ask(hosts, LIST_GPUS);
     const { answers, failures } = await (this.fault
       ? asking
       : sayIfSlow("waiting to hear of the GPUs' free memory", asking));
-    [this.readings, this.fault] = [new Map(), undefined];
+    this.nodes = new Map();
     const reach = probes.allocation.release.capsGpuRequests ? poorestNode(nodeSet) : Infinity;
     for (const { name, gpus } of nodes) {
       const lines = answers.get(name);
-      const listing = lines ? listingIn(lines) : { fault: failures.get(name) };
-      const { readings = new Map(), fault } =
-        'fault' in listing ? { ...listing, readings: undefined } : readGpus(gpus.slice(0, reach), listing);
-      this.readings.set(name, readings);
-      if (fault) this.fault ??= `on ${name}, ${fault}`;
-      for (const gpu of gpus) noteTraits(gpu, readings.get(gpu.id));
+      this.nodes.set(
+        name,
+        readGpus(gpus.slice(0, reach), lines ? listingIn(lines) : { fault: failures.get(name) }),
+      );
+      for (const gpu of gpus) noteTraits(gpu, this.readingOf(name, gpu.id));
     }
   }
 
@@ -115,7 +121,7 @@ export class GpuMeter implements GpuMemory {
     claims: readonly Claim[],
     counted: (claimedMiB: number, usedMiB: number) => number,
   ): GpuBudget {
-    const known = new Map<Reading, number>();
+    const known = new Map<GpuReading, number>();
     return (host, gpu) => {
       const reading = this.readingOf(host, gpu);
       if (reading && !known.has(reading)) {
@@ -129,7 +135,7 @@ export class GpuMeter implements GpuMemory {
 }
 
 /** What placement must know of a GPU, and does not change during a run. */
-function noteTraits(gpu: Gpu, reading?: Reading): void {
+function noteTraits(gpu: Gpu, reading?: GpuReading): void {
   if (!reading || gpu.memory) return;
   const { totalMiB, freeMiB, users, isExclusive } = reading;
   const idleMiB = freeMiB + sum(users, ({ claim, usedMiB = 0 }) => (claim ? usedMiB : 0));
@@ -138,7 +144,7 @@ function noteTraits(gpu: Gpu, reading?: Reading): void {
   [gpu.memory, gpu.isExclusive] = [{ totalMiB, usableMiB }, isExclusive];
 }
 
-function claimsOnGpu(claims: readonly Claim[], host: string, gpu: string, reading: Reading): ClaimOnGpu[] {
+function claimsOnGpu(claims: readonly Claim[], host: string, gpu: string, reading: GpuReading): ClaimOnGpu[] {
   return claims.flatMap(({ id, name, hold, shares }) => {
     const share = hold === 'none' ? undefined : shares.find((one) => one.host === host);
     const slices = share?.gpus.filter((one) => one === gpu).length ?? 0;

@@ -18,7 +18,7 @@ export function ranOutOfGpuMemory({ step }: RunSpec, { cause, lastLines }: Endin
 }
 
 /** Whose doing it was. Under MPS a step has a limit, so it is the step's own unless a neighbour had none. */
-export function shortageOf(tally: GpuTally, { lastLines }: Ending): GpuShortage {
+export function gpuShortageOf(tally: GpuTally, { lastLines }: Ending): GpuShortage {
   const { spec, neighbours, mostNeighbours, hasMetStrangers } = tally;
   const [share] = spec.placement.shares;
   const usableMiB = spec.nodeSet.node(share?.host ?? '')?.gpus.find(({ id }) => id === share?.gpus[0])

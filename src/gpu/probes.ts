@@ -6,15 +6,10 @@ import { NodeSet } from '../placement/node-set.ts';
 import { allGpusFlag } from '../placement/shared-flags.ts';
 import { type NodeReplies, Probe } from '../probe/probe.ts';
 
-/** Nodes on which one shared step can see all the job's GPUs, with the flag that asks for them. */
-export interface GpuGroup {
-  hosts: string[];
-  flag: string;
-}
-
 /** Shells that see the job's GPUs, on the nodes that have some. Each starts with the first question to it. */
 export class GpuProbes {
-  readonly groups: (GpuGroup & { probe: Probe })[];
+  /** Nodes on which one shared step can see all the job's GPUs, with the flag that asks for them. */
+  readonly groups: { hosts: string[]; flag: string; probe: Probe }[];
 
   constructor(
     readonly allocation: Allocation,
@@ -33,13 +28,9 @@ export class GpuProbes {
   /** Runs one line of bash on at least `hosts`. */
   async ask(hosts: Iterable<string>, script: string): Promise<NodeReplies> {
     const wanted = new Set(hosts);
+    const isWanted = (host: string) => wanted.has(host);
     const replies = await Promise.all(
-      this.groups.map(({ hosts, probe }) =>
-        probe.ask(
-          hosts.filter((host) => wanted.has(host)),
-          script,
-        ),
-      ),
+      this.groups.map(({ hosts, probe }) => probe.ask(hosts.filter(isWanted), script)),
     );
     return {
       answers: new Map(replies.flatMap(({ answers }) => [...answers])),

@@ -2,7 +2,6 @@ import { expandNumbers } from '../base/lists.ts';
 import { signalCode } from '../base/signals.ts';
 import { lineage } from '../base/step-names.ts';
 import type { Witness } from '../engine/ports.ts';
-import { tagged } from '../probe/session.ts';
 
 /** What `describe_process` tells of a process that uses a GPU. */
 export interface ProcessFacts {
@@ -14,17 +13,11 @@ export interface ProcessFacts {
   survives: bigint;
 }
 
-export const UNKNOWN_PROCESS: ProcessFacts = { claim: '', user: '', ancestors: [], survives: 0n };
-
-/** By pid. */
-export function processFactsIn(lines: readonly string[]): Map<number, ProcessFacts> {
-  return new Map(
-    tagged(lines, 'process').map((line) => {
-      const [pid, claim = '', user = '', ignored = '', caught = '', ancestors = ''] = line.split('|');
-      const survives = BigInt(ignored) | BigInt(caught);
-      return [Number(pid), { claim, user, survives, ancestors: expandNumbers(ancestors) }];
-    }),
-  );
+/** Of a process that has gone, or is hidden, they are empty. */
+export function processFactsIn(lines: readonly string[], pid: number): ProcessFacts {
+  const line = lines.findLast((one) => one.startsWith(`process ${pid}|`)) ?? '';
+  const [, claim = '', user = '', ignored = '', caught = '', ancestors = ''] = line.split('|');
+  return { claim, user, survives: BigInt(ignored) | BigInt(caught), ancestors: expandNumbers(ancestors) };
 }
 
 export function survivesSignal({ survives }: ProcessFacts, signal: NodeJS.Signals): boolean {

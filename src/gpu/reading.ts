@@ -11,8 +11,8 @@ import { unique } from '../base/lists.ts';
 import { commandLine } from '../base/shell.ts';
 import { printable } from '../base/words.ts';
 import { tagged } from '../probe/session.ts';
-import { piece } from './pieces.ts';
-import { type ProcessFacts, processFactsIn, UNKNOWN_PROCESS } from './processes.ts';
+import { piece } from '../shell/scripts.ts';
+import { type ProcessFacts, processFactsIn } from './processes.ts';
 
 export type GpuUser = GpuProcess & ProcessFacts;
 
@@ -26,13 +26,16 @@ export interface Listing {
 }
 
 /** One of the job's GPUs. */
-export interface Reading extends InstalledGpu {
+export interface GpuReading extends InstalledGpu {
   totalMiB: number;
   freeMiB: number;
   users: GpuUser[];
   /** How a rank's variable spells it. */
   entry: string;
 }
+
+/** A reading for each of the job's GPUs on a node that has one, by its id, and why others have none. */
+export type NodeReadings = { readings: Map<string, GpuReading>; fault?: string };
 
 /** Processes are listed before free memory, so that what grows in between is counted twice and not missed. */
 const QUESTIONS = ['processes', 'memory', 'order'] as const;
@@ -70,19 +73,18 @@ export function listingIn(lines: string[]): Listing | { fault: string } {
   // ROCm counts only the GPUs that it may open, so the numbers would name other GPUs than the tool's.
   if (isAmd && listed.length !== devices.length)
     return { fault: `${program} lists ${listed.length} GPUs, and the job may open only ${devices.length}` };
-  const facts = processFactsIn(lines);
   const installed = listed.map((gpu) => ({
     ...gpu,
-    users: gpu.processes.map((process) => ({ ...process, ...(facts.get(process.pid) ?? UNKNOWN_PROCESS) })),
+    users: gpu.processes.map((process) => ({ ...process, ...processFactsIn(lines, process.pid) })),
   }));
   const visible = gpuEntries(tagged(lines, tool.variable)[0] ?? tagged(lines, 'CUDA_VISIBLE_DEVICES')[0]);
   return { tool, installed, devices, visible };
 }
 
-/** A reading for each of the job's `gpus` that has one, by its id, and why others have none. */
-export function readGpus(gpus: Gpu[], listing: Listing): { readings: Map<string, Reading>; fault?: string } {
+export function readGpus(gpus: Gpu[], listing: Listing | { fault?: string }): NodeReadings {
+  const readings = new Map<string, GpuReading>();
+  if (!('tool' in listing)) return { readings, fault: listing.fault };
   const { tool, installed } = listing;
-  const readings = new Map<string, Reading>();
   let fault: string | undefined;
   gpus.forEach((own, position) => {
     const entry = entryOf(own, position, listing) ?? '';
@@ -109,9 +111,7 @@ export function entryOf(
 function askingAll({ questions }: GpuTool): string {
   return QUESTIONS.flatMap((name) => {
     const words = questions[name];
-    if (!words) return [];
-    return name === 'processes'
-      ? [askingTool(name, words), piece('describe_gpu_users')]
-      : askingTool(name, words);
+    const describing = name === 'processes' ? [piece('describe_gpu_users')] : [];
+    return words ? [askingTool(name, words), ...describing] : [];
   }).join('; ');
 }

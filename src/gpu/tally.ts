@@ -1,4 +1,4 @@
-import { groupBy, sum, unique } from '../base/lists.ts';
+import { groupBy, maxOf, sum, unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import type { GpuUsage, Witness } from '../engine/ports.ts';
 import type { RunSpec } from '../launchers/launcher.ts';
@@ -12,7 +12,6 @@ const LEAST_BUSY = 0.02;
 export class GpuTally {
   readonly since = now();
   readonly hosts: string[];
-  ranks: readonly Witness[] = [];
   /** The most that one rank had on its GPUs. */
   peakMiB = 0;
   /** Whether it has computed since this was last reset. */
@@ -24,6 +23,7 @@ export class GpuTally {
   /** The attempts of this run that share a GPU with it now, and the most that did at once. */
   readonly neighbours = new Set<GpuTally>();
   mostNeighbours = 0;
+  private ranks: readonly Witness[] = [];
   private lastSample?: ReadonlyMap<string, GpuUse[]>;
   private readonly places: string[];
   private readonly utilizations: number[] = [];
@@ -38,12 +38,9 @@ export class GpuTally {
 
   meet(other: GpuTally): void {
     if (!this.places.some((place) => other.places.includes(place))) return;
-    this.addNeighbour(other);
-    other.addNeighbour(this);
-  }
-
-  leaveNeighbours(): void {
-    for (const other of this.neighbours) other.neighbours.delete(this);
+    this.neighbours.add(other);
+    other.neighbours.add(this);
+    for (const one of [this, other]) one.mostNeighbours = Math.max(one.mostNeighbours, one.neighbours.size);
   }
 
   /** A packed step's witness comes late, and behind `env -i` only its pid tells which processes were the step's. */
@@ -67,11 +64,9 @@ export class GpuTally {
     this.wasBusy ||= busy >= LEAST_BUSY;
     this.wasWithoutMps ||= own.some(({ hasMpsServer }) => !hasMpsServer);
     for (const [rank, uses] of groupBy(own, (use) => rankOfUse(use)?.rank ?? -use.pid)) {
-      for (const onGpu of groupBy(uses, ({ gpu }) => gpu).values())
-        this.peakMiB = Math.max(
-          this.peakMiB,
-          sum(onGpu, ({ usedMiB = 0 }) => usedMiB),
-        );
+      const byGpu = groupBy(uses, ({ gpu }) => gpu);
+      const mostMiB = maxOf(byGpu.values(), (onGpu) => sum(onGpu, ({ usedMiB = 0 }) => usedMiB));
+      this.peakMiB = Math.max(this.peakMiB, mostMiB);
       const known = this.seenOn.get(rank) ?? [];
       const fresh = uses.filter((use) => !known.some(({ gpu }) => gpu === use.gpu));
       this.seenOn.set(rank, [...known, ...fresh]);
@@ -96,19 +91,14 @@ export class GpuTally {
    * The witnesses, with the GPUs that a rank really used where those are none of its own. A context on a further GPU
    * does not count: NCCL and PyTorch often leave one.
    */
-  corrected(ranks: Witness[]): Witness[] {
-    return ranks.map((witness) => {
+  correctedRanks(): Witness[] {
+    return this.ranks.map((witness) => {
       const { rank, gpus = [] } = witness;
       const uses = this.seenOn.get(rank) ?? [];
       const isInPlace = gpus.some((gpu) => gpu.startsWith('MIG-') || uses.some((use) => isGpu(use, gpu)));
       const hasStrayed = gpus.length > 0 && uses.length > 0 && !isInPlace;
       return hasStrayed ? { ...witness, gpus: unique(uses.map(({ gpu }) => gpu)) } : witness;
     });
-  }
-
-  private addNeighbour(other: GpuTally): void {
-    this.neighbours.add(other);
-    this.mostNeighbours = Math.max(this.mostNeighbours, this.neighbours.size);
   }
 }
 

@@ -4,7 +4,7 @@ import { parseStat } from '../base/processes.ts';
 import type { Environment } from '../base/tool.ts';
 import { physicalGpus } from '../launchers/reports.ts';
 import { tagged } from '../probe/session.ts';
-import { piece } from './pieces.ts';
+import { piece } from '../shell/scripts.ts';
 import { canSeeGpus, GpuProbes } from './probes.ts';
 import { askingTool, CHOOSE_TOOL, type GpuUser, LIST_GPUS, type Listing, listingIn } from './reading.ts';
 
@@ -18,13 +18,6 @@ export interface GpuUse extends GpuUser {
   /** The part of the time for which it kept the GPU busy. */
   utilization?: number;
   hasMpsServer: boolean;
-}
-
-export interface Sample {
-  /** Of each node whose tool answered. */
-  uses: Map<string, GpuUse[]>;
-  /** The most that it cost any node. */
-  cpuSeconds: number;
 }
 
 const ASK_PROCESS_USE = `${CHOOSE_TOOL}; ${askingTool('use', PROCESS_USE)}`;
@@ -41,7 +34,11 @@ export async function readGpuUse(
   return [...uses.values()].flat();
 }
 
-export async function sampleGpus(probes: GpuProbes, hosts: string[]): Promise<Sample> {
+/** The uses on each node whose tool answered, and the most that it cost any node to tell. */
+export async function sampleGpus(
+  probes: GpuProbes,
+  hosts: string[],
+): Promise<{ uses: Map<string, GpuUse[]>; cpuSeconds: number }> {
   const costs = new Map<string, number>();
   const ask = async (some: string[], script: string) => {
     const { answers } = await probes.ask(some, `${script}; ${piece('report_cost')}`);

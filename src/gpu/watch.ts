@@ -1,8 +1,13 @@
 import { batched } from '../base/batch.ts';
 import { unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
+import { forwardTo } from '../engine/handles.ts';
+import type { AttemptEvent, AttemptHandle, Ending } from '../engine/ports.ts';
+import type { RunSpec, Starter } from '../launchers/launcher.ts';
+import { usesGpus } from '../placement/shape.ts';
+import { gpuShortageOf, ranOutOfGpuMemory } from './out-of-memory.ts';
 import type { GpuProbes } from './probes.ts';
-import type { GpuTally } from './tally.ts';
+import { GpuTally } from './tally.ts';
 import { sampleGpus } from './use.ts';
 
 /** A shorter step is not worth a look. */
@@ -14,29 +19,73 @@ const MOST_COST = 0.005;
 /** Samples the GPUs while steps that use them run, and tells each step's tally what was seen. */
 export class GpuWatch {
   /** In the order in which they began. */
-  readonly running = new Set<GpuTally>();
+  private readonly running = new Set<GpuTally>();
   private notBefore = 0;
   private timer?: NodeJS.Timeout;
   private isClosed = false;
+  private hasMissedMps = false;
 
   /** Without `canSample` it only knows which steps share a GPU. */
   constructor(
     private readonly probes: GpuProbes,
     private readonly canSample: boolean,
+    private readonly say: (text: string) => void,
   ) {}
 
-  add(tally: GpuTally): void {
+  /** Starts an attempt whose end then tells what it used of its GPUs, and what it lacked. */
+  measured(start: Starter['start'], spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
+    if (!mayUseGpus(spec)) return start(spec, emit);
+    const tally = new GpuTally(spec);
+    const end = (ending: Ending) => emit({ ...ending, ...this.remove(tally, ending), type: 'ended' });
+    const explainAndEnd = async (ending: Ending) => {
+      await this.sample(tally);
+      const cause = { ...ending.cause, gpuShortage: gpuShortageOf(tally, ending) };
+      end({ ...ending, cause });
+    };
+    const handle = start(spec, (event) => {
+      if (event.type === 'begun') this.add(tally);
+      if ('ranks' in event && event.ranks) tally.witness(event.ranks);
+      if (event.type !== 'ended') emit(event);
+      else if (ranOutOfGpuMemory(spec, event)) void explainAndEnd(event);
+      else end(event);
+    });
+    const inspect = async () => {
+      const [inspection] = await Promise.all([handle.inspect(), this.sample(tally)]);
+      const usesGpu = tally.wasBusy;
+      tally.wasBusy = false;
+      return inspection.ok ? { ...inspection, usesGpu } : inspection;
+    };
+    return forwardTo(() => handle, { inspect });
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    clearTimeout(this.timer);
+    await this.probes.close();
+  }
+
+  private add(tally: GpuTally): void {
     for (const other of this.running) tally.meet(other);
     this.running.add(tally);
     if (!this.timer && this.canSample) this.sampleLater();
   }
 
-  remove(tally: GpuTally): void {
+  /** Returns what the samples add to its ending. */
+  private remove(tally: GpuTally, ending: Ending): Partial<Ending> | undefined {
+    const { spec, usage } = tally;
     this.running.delete(tally);
+    for (const other of tally.neighbours) other.neighbours.delete(tally);
+    if (spec.watched.mps && tally.wasWithoutMps && !this.hasMissedMps) {
+      this.hasMissedMps = true;
+      this.say(
+        `${spec.step.name} did not reach its MPS daemon, and ran without. A container needs ${spec.watched.mps.pipe} bound into it.`,
+      );
+    }
+    return usage && { usage: { ...ending.usage, ...usage }, ranks: tally.correctedRanks() };
   }
 
   /** Takes a sample now, of the nodes of these steps. */
-  readonly sample = batched(async (wanted: GpuTally[]): Promise<void> => {
+  private readonly sample = batched(async (wanted: GpuTally[]): Promise<void> => {
     if (!this.canSample) return;
     const tallies = [...this.running];
     const { uses, cpuSeconds } = await sampleGpus(this.probes, unique(wanted.flatMap(({ hosts }) => hosts)));
@@ -45,12 +94,6 @@ export class GpuWatch {
     this.notBefore = now() + pause;
     for (const tally of tallies) if (this.running.has(tally)) tally.add(uses);
   });
-
-  async close(): Promise<void> {
-    this.isClosed = true;
-    clearTimeout(this.timer);
-    await this.probes.close();
-  }
 
   private get secondsToWait(): number {
     const [oldest] = this.running;
@@ -66,4 +109,11 @@ export class GpuWatch {
     };
     this.timer = setTimeout(() => void sampleIfDue(), Math.max(0, this.secondsToWait) * 1000);
   }
+}
+
+/** On a workstation, and beside other steps under `--overlap`, a step may keep GPUs that it never asked for. */
+function mayUseGpus({ step: { shape, defaulted }, allocation }: RunSpec): boolean {
+  const seesAll =
+    allocation.kind === 'local' || (shape.hold === 'none' && allocation.nodes.some(({ gpus }) => gpus[0]));
+  return usesGpus(shape) || (defaulted.gpus && seesAll);
 }

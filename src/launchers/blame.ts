@@ -4,7 +4,7 @@ import type { RankFailure } from '../slurm/messages.ts';
 
 export type ExitReason = Pick<Ending, 'code' | 'cause' | 'suspectsNode'>;
 
-export interface RankExits {
+interface RankExits {
   ranks: number;
   /** The launcher's own exit code, or 128+n. */
   code: number;
@@ -14,14 +14,18 @@ export interface RankExits {
   unfinishedCode?: number;
 }
 
-const TERMINATED = 143;
+export const TERMINATED = 143;
 const KILLED = 137;
+
+/** Whether an exit code is that of a rank which Slurm or mpirun has ended. */
+export function wasKilled(code: number): boolean {
+  return code === TERMINATED || code === KILLED;
+}
 
 /** Blames the rank that failed by itself, never those that were killed in consequence. */
 export function blame({ ranks, code, failures, unfinishedCode }: RankExits): ExitReason {
   if (code === 0) return { code, cause: { kind: 'completed' } };
   const first = failures.find((failure) => failure.code !== unfinishedCode) ?? failures[0];
-  const wasKilled = (exit: number) => exit === TERMINATED || exit === KILLED;
   const isConsequence = first && wasKilled(first.code) && !wasKilled(code);
   if (!first || isConsequence || (ranks === 1 && first.code !== code))
     return {

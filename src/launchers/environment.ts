@@ -13,8 +13,11 @@ export function stepVariables(spec: LaunchSpec): Record<string, string> {
   variables.COSTEP_SIZE = String(step.shape.ranks);
   variables.COSTEP_HEAD_HOST = allocation.kind === 'local' ? 'localhost' : (placement.hosts[0] ?? '');
   variables.COSTEP_PORT = String(port);
-  if (watched) variables.COSTEP_ATTEMPT = String(watched.attempt);
-  if (watched) [variables.COSTEP_CLAIM, variables.COSTEP_JOURNAL] = [watched.claim, watched.journal];
+  if (watched) {
+    variables.COSTEP_ATTEMPT = String(watched.attempt);
+    variables.COSTEP_CLAIM = watched.claim;
+    variables.COSTEP_JOURNAL = watched.journal;
+  }
   if (watched?.after) variables.COSTEP_AFTER = watched.after.file;
   if (variables.PATH && shim && findProgram('srun', variables.PATH))
     variables.PATH = `${shim.folder}:${variables.PATH}`;
@@ -67,12 +70,11 @@ export function exportsOf(options: StepOptions): { only?: string[]; assigned: [s
   if (options.export === 'ALL') return { assigned: [] };
   const entries = options.export.split(/,(?=[A-Za-z_]\w*(?:[=,]|$))/);
   const named = entries.filter((entry) => !/^(ALL|NONE)$/i.test(entry)).map((entry) => entry.split(/=(.*)/s));
+  const exportsAll = entries.some((entry) => entry.toUpperCase() === 'ALL');
   return {
-    only: entries.some((entry) => entry.toUpperCase() === 'ALL')
-      ? undefined
-      : named.map(([name = '']) => name),
-    assigned: named.flatMap(([name = '', value]) =>
-      value === undefined ? [] : [[name, value] as [string, string]],
-    ),
+    only: exportsAll ? undefined : named.map(([name = '']) => name),
+    assigned: named
+      .filter(([, value]) => value !== undefined)
+      .map(([name = '', value = '']) => [name, value]),
   };
 }

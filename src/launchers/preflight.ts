@@ -60,16 +60,8 @@ export function withPrograms(steps: readonly Step[], env: Environment, done?: Re
       const { only, assigned } = exportsOf(options);
       const path =
         [...assigned, ...(options.env ?? [])].findLast(([name]) => name === 'PATH')?.[1] ?? env.PATH;
-      const key = JSON.stringify([
-        program,
-        path,
-        options.chdir,
-        options.mkdir,
-        options.template,
-        options.output,
-        options.error,
-        Boolean(only),
-      ]);
+      const { chdir, mkdir, template, output, error } = options;
+      const key = JSON.stringify([program, path, chdir, mkdir, template, output, error, Boolean(only)]);
       if (!found.has(key)) {
         checkFolders(step, exists);
         found.set(key, locate(step, path, Boolean(only), find));
@@ -116,10 +108,8 @@ function checkFolders({ options }: Step, exists: (path: string) => boolean): voi
     checkWritable(chdir, exists);
   } else if (chdir && !isFolder(chdir))
     throw new Refusal(`-D ${shown(chdir)} is not a folder. Choose another place.`);
-  for (const pattern of [options.output, options.error]) {
-    if (!OutputPattern.namesFile(pattern)) continue;
-    checkWritable(resolve(options.chdir ?? '.', pattern), exists);
-  }
+  for (const pattern of [options.output, options.error])
+    if (OutputPattern.namesFile(pattern)) checkWritable(resolve(chdir ?? '.', pattern), exists);
 }
 
 /** Missing folders on the way are created when the file is opened. */

@@ -8,7 +8,7 @@ export type RankReport =
   | { type: 'exit'; rank: number; code: number };
 
 /** What the shell that stays around a rank tells of it at its end. */
-export type EndReport = { type: 'cpu'; seconds: number } | { type: 'leftovers' };
+type EndReport = { type: 'cpu'; seconds: number } | { type: 'leftovers' };
 
 /** Reads a report, less its mark. With `plainIndices`, nothing renumbers the GPUs, as on a workstation. */
 export function parseReport(
@@ -22,21 +22,19 @@ export function parseReport(
   if (type === 'cpu') return { type, seconds: parseStat(rank ?? '')?.cpuSeconds ?? 0 };
   if (type !== 'up' || stepId === undefined) return undefined;
   const up = { rank: Number(rank), pid: Number(pid) };
-  const witness = seen.length === 7 ? { ...up, ...witnessFieldsOf(seen, shape, plainIndices) } : undefined;
-  return { type, ...up, stepId: stepId || undefined, witness };
-}
-
-function witnessFieldsOf(
-  fields: string[],
-  shape: Shape,
-  plainIndices: boolean,
-): Omit<Witness, 'rank' | 'pid'> {
-  const [host = '', start = '', cpus = '', onlineCpus = '', visible = '', devices = '', own] = fields;
-  const seen = usesGpus(shape) ? physicalGpus(visible, gpuEntries(devices), plainIndices) : [];
+  const report = { type, ...up, stepId: stepId || undefined } as const;
+  if (seen.length !== 7) return report;
+  const [host = '', start = '', cpus = '', onlineCpus = '', visible = '', devices = '', own] = seen;
+  const all = usesGpus(shape) ? physicalGpus(visible, gpuEntries(devices), plainIndices) : [];
   const each = gpusOfRank(shape);
   // A rank that was told of no GPU in particular, or sees more than it should, takes the first ones.
-  const gpus = each ? seen?.slice(Number(own), Number(own) + each) : seen;
-  return { host, start: Number(start.replace(',', '.')), cpus, onlineCpus, gpus };
+  const gpus = each ? all?.slice(Number(own), Number(own) + each) : all;
+  return { ...report, witness: { ...up, host, start: clockSeconds(start), cpus, onlineCpus, gpus } };
+}
+
+/** bash writes times with the locale's decimal mark. */
+export function clockSeconds(clock = ''): number {
+  return Number(clock.replace(',', '.'));
 }
 
 /**

@@ -100,25 +100,15 @@ function stopping(stopOn: NodeJS.Signals = 'SIGTERM'): NodeJS.Signals[] {
   return [...new Set<NodeJS.Signals>(['SIGTERM', 'SIGHUP', stopOn])];
 }
 
-const traps = new Map<NodeJS.Signals | undefined, string>();
-
 /** bash runs a trap once the command in the foreground has ended, with that command's code in $?. */
 function trapsFor(stopOn?: NodeJS.Signals): string {
-  const trap = (signal: NodeJS.Signals, action: string) => `builtin trap '${action}' ${signal.slice(3)}`;
-  const leave = (code: string | number) => `builtin set -- $?; builtin wait; builtin exit ${code}`;
-  const text =
-    traps.get(stopOn) ??
-    [
-      ...stopping(stopOn).map((signal) =>
-        trap(signal, leave(`$(($1 ? $1 : ${signalCode(signal) + CUT_SHORT}))`)),
-      ),
-      ...PASSED_ON.filter((signal) => signal !== stopOn).map((signal) =>
-        trap(
-          signal,
-          `(($? != ${signalCode(signal)})) || { builtin wait; builtin exit ${signalCode(signal)}; }`,
-        ),
-      ),
-    ].join('; ');
-  traps.set(stopOn, text);
-  return text;
+  const stops = stopping(stopOn).map((signal) => {
+    const code = `$(($1 ? $1 : ${signalCode(signal) + CUT_SHORT}))`;
+    return `builtin trap 'builtin set -- $?; builtin wait; builtin exit ${code}' ${signal.slice(3)}`;
+  });
+  const others = PASSED_ON.filter((signal) => signal !== stopOn).map((signal) => {
+    const code = signalCode(signal);
+    return `builtin trap '(($? != ${code})) || { builtin wait; builtin exit ${code}; }' ${signal.slice(3)}`;
+  });
+  return [...stops, ...others].join('; ');
 }

@@ -15,8 +15,7 @@ export function missingOutput(step: Located, exists: (path: string) => boolean):
 
 /**
  * The paths that a step is known to read and that the steps `before` it may just have written, and those that
- * were `moved` away, each after the folders
- * that lead to it.
+ * were `moved` away, each after the folders that lead to it.
  */
 export function inputPaths(
   step: Located,
@@ -45,10 +44,8 @@ const outputsOfAll = oncePerList((steps: readonly Located[]) =>
 
 function outputsNamedBy(step: Located): string[] {
   const { output, writes = [] } = step.options;
-  return pathsIn(
-    step,
-    OutputPattern.namesFile(output) && !output.includes('%') ? [...writes, output] : writes,
-  );
+  const isOneFile = OutputPattern.namesFile(output) && !output.includes('%');
+  return pathsIn(step, isOneFile ? [...writes, output] : writes);
 }
 
 function pathsIn({ options }: Located, paths: readonly string[] = []): string[] {

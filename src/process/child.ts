@@ -106,18 +106,13 @@ function takePipes(stdio: Stdio[]): (ReturnType<typeof takePipe> | undefined)[] 
 export function drainOf(stream: Readable): () => Promise<boolean> {
   // A socket's `closed` is true a moment before that event.
   const closeEvent = new Promise((done) => stream.once('close', done));
-  return () => closing(stream).finally(() => closeEvent);
-}
-
-/** Time in which a slow reader keeps the stream paused does not count. */
-function closing(stream: Readable): Promise<boolean> {
-  return new Promise((done) => {
-    if (stream.closed) return done(true);
-    let [wasPaused, bytes] = [stream.isPaused(), 0];
+  return async () => {
+    let [wasPaused, bytes, hasEnded] = [stream.isPaused(), 0, true];
     const giveUp = () => {
-      done(false);
+      hasEnded = false;
       stream.destroy();
     };
+    // Time in which a slow reader keeps the stream paused does not count.
     const timer = setInterval(() => {
       // A timer can run before the pipe has been polled, as when costep itself was suspended.
       if (!wasPaused) setImmediate(() => stream.isPaused() || stream.closed || giveUp());
@@ -130,9 +125,8 @@ function closing(stream: Readable): Promise<boolean> {
       bytes += chunk.length;
       if (bytes > MOST_LEFT_BYTES) giveUp();
     });
-    stream.once('close', () => {
-      clearInterval(timer);
-      done(true);
-    });
-  });
+    await closeEvent;
+    clearInterval(timer);
+    return hasEnded;
+  };
 }

@@ -17,26 +17,25 @@ export class Reaper {
   }
 
   guard(children: readonly Child[]): void {
-    this.tell(children.flatMap(({ target }) => (target ? [`+ ${target}`] : [])));
+    for (const { target } of children) if (target) this.tell(`+ ${target}`);
   }
 
   release(children: readonly Child[]): void {
-    this.tell(children.flatMap(({ target }) => (target ? [`- ${target}`] : [])));
+    for (const { target } of children) if (target) this.tell(`- ${target}`);
   }
 
   /** One line of bash to run once the steps have been ended. It replaces the last one given. */
   finishWith(command: string): void {
-    this.tell([`! ${command}`]);
+    this.tell(`! ${command}`);
   }
 
   async close(): Promise<void> {
     const input = this.child?.stdin;
-    await new Promise((done) => (input?.writable ? input.end(() => done(true)) : done(true)));
+    if (input?.writable) await new Promise((done) => input.end(done));
   }
 
-  private tell(lines: string[]): void {
-    if (lines.length === 0) return;
+  private tell(line: string): void {
     this.start();
-    if (this.child?.stdin?.writable) this.child.stdin.write(`${lines.join('\n')}\n`);
+    if (this.child?.stdin?.writable) this.child.stdin.write(`${line}\n`);
   }
 }

@@ -42,12 +42,11 @@ export class Tail {
   /** Standard error comes last, unless the other stream went on well after it. What matches `omitted` is left out. */
   allLines(omitted?: RegExp): string[] {
     const { out, err } = this.ends;
-    return (out.at - err.at > FLUSH_SECONDS ? [err, out] : [out, err]).flatMap(
-      ({ bytes, exhausted = '' }) => {
-        const text = `${bytes.includes(EXHAUSTED) ? '' : exhausted}\n${textOf(bytes)}`;
-        return linesOf(omitted ? text.replace(omitted, '') : text);
-      },
-    );
+    const ends = out.at - err.at > FLUSH_SECONDS ? [err, out] : [out, err];
+    return ends.flatMap(({ bytes, exhausted = '' }) => {
+      const text = `${bytes.includes(EXHAUSTED) ? '' : exhausted}\n${textOf(bytes)}`;
+      return linesOf(omitted ? text.replace(omitted, '') : text);
+    });
   }
 }
 

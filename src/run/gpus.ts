@@ -1,7 +1,6 @@
 import { Refusal } from '../base/errors.ts';
 import { maxOf } from '../base/lists.ts';
 import { learnLayouts, mayHaveNuma } from '../gpu/layout.ts';
-import { withGpuWatch } from '../gpu/measured.ts';
 import { GpuMeter } from '../gpu/meter.ts';
 import { Daemons } from '../gpu/mps/daemons.ts';
 import { withMps } from '../gpu/mps/steps.ts';
@@ -33,7 +32,7 @@ export async function openGpus(prepared: Runnable, say: (text: string) => void):
   const isMeasured = canSeeGpus(allocation, env);
   const claimsMemory = steps.some(({ shape }) => claimsGpuMemory(shape));
   const daemons = steps.some(({ shape }) => shape.mps) ? new Daemons(probes, say) : undefined;
-  const watch = new GpuWatch(new GpuProbes(allocation, env), isMeasured || claimsMemory);
+  const watch = new GpuWatch(new GpuProbes(allocation, env), isMeasured || claimsMemory, say);
   const close = async () => {
     await Promise.all([daemons?.close(), watch.close()]);
     await probes.close();
@@ -42,7 +41,8 @@ export async function openGpus(prepared: Runnable, say: (text: string) => void):
     // On a workstation each GPU's compute mode is known already.
     const needsModes = isMeasured && allocation.kind !== 'local' && steps.some(({ shape }) => shape.isDealt);
     if (claimsMemory || daemons || needsModes) await meter.measure();
-    await daemons?.survey(meter);
+    // A run that is about to be refused need not hear of MPS.
+    if (!claimsMemory || !meter.isBlind) await daemons?.survey(meter);
     if (claimsMemory) checkMemory(prepared, steps, meter, say);
     noteExclusiveGpus(prepared, steps, say);
     const isPinned = ({ shape, launcher }: Step) =>
@@ -56,7 +56,7 @@ export async function openGpus(prepared: Runnable, say: (text: string) => void):
   return {
     memory: claimsMemory ? meter : undefined,
     around(start) {
-      const measured = withGpuWatch(start, watch, say);
+      const measured: Starter['start'] = (spec, emit) => watch.measured(start, spec, emit);
       return daemons ? withMps(measured, daemons, say) : measured;
     },
     close,

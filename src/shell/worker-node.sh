@@ -15,14 +15,10 @@ w_greet() {
   w_report "fact devices $w_devices"
   for w_name in "${w_asked[@]}"; do [[ ${!w_name+set} ]] && w_report "fact $w_name ${!w_name}"; done
   w_line=$("$w_date" +%s.%N)
-  w_read_clock
-  w_report "ready $w_line $w_now"
-}
-
-# Before bash 5 the time of day costs a process, so the time since boot stands in. The greeting has both.
-w_read_clock() {
+  # Before bash 5 the time of day costs a process, so lanes tell the time since boot. The greeting has both.
   w_now=$EPOCHREALTIME
   [[ $w_now ]] || read -r w_now _ </proc/uptime
+  w_report "ready $w_line $w_now"
 }
 
 w_read_cpus() {

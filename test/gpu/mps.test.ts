@@ -88,6 +88,16 @@ describe.concurrent('--mps', () => {
     expect(ran.err.match(/MPS cannot run.*/g)).toEqual([expect.stringContaining(reason)]);
   });
 
+  test('a run that is refused for GPUs that cannot be measured hears nothing of MPS', async () => {
+    const ran = await withGpus(
+      H100,
+      `mkdir b; ln -s $(type -P false) b/nvidia-smi; export PATH=$PWD/b:$PATH CUDA_VISIBLE_DEVICES=0
+       costep run --gpus-per-task=0.25 --mps true`,
+    );
+    expectCode(ran, 125);
+    expect(ran.err).toMatch(/^costep: a part of a GPU needs each GPU's free memory.*\n$/);
+  });
+
   test('a step that takes more than its --gpu-mem fails alone, until --retry-growth has raised that', async () => {
     const steps = (flags) =>
       `costep run --mps --gpu-mem 10G ${flags} -J greedy hold 30000 busy true --and --mps --gpu-mem 10G -J fair hold 10240 busy true`;

@@ -7,7 +7,7 @@ import type { AttemptEvent, AttemptHandle, Ending, Signal, Witness } from '../..
 import type { RunSpec, Starter } from '../../launchers/launcher.ts';
 import { isOfClaim, rankOf, survivesSignal } from '../processes.ts';
 import { clientWords } from './client.ts';
-import type { Daemon, Member, Upset } from './daemon.ts';
+import type { Daemon, DaemonMember, Upset } from './daemon.ts';
 import type { Daemons } from './daemons.ts';
 import { listClients, terminateClients } from './questions.ts';
 
@@ -22,18 +22,11 @@ const HIGHEST_SIGNAL_CODE = 128 + 64;
 const FATAL =
   /illegal memory access|illegal instruction was|misaligned address|unspecified launch failure|device-side assert|hardware stack error|invalid program counter|uncorrectable (ECC|NVLink)|ERROR_(ILLEGAL_|LAUNCH_FAILED|MPS_)|cudaError(Illegal|LaunchFailure|Mps)|MPS (server|client|control)/;
 
-export interface MpsContext {
-  daemons: Daemons;
-  start: Starter['start'];
-  /** Told how the attempt has ended, unless that was with no upset. */
-  noteUpset: (upset: Upset, isOwn: boolean) => void;
-}
-
 /** An attempt under MPS. It starts once its daemons are ready, and its end counts only if nothing upset them meanwhile. */
-export class MpsAttempt implements Member {
+export class MpsAttempt implements DaemonMember {
   upset?: Upset;
   readonly handle: AttemptHandle;
-  private inner: AttemptHandle;
+  private readonly inner: AttemptHandle;
   private joined: Daemon[] = [];
   private ranks: readonly Witness[] = [];
   private hasBegun = false;
@@ -47,28 +40,30 @@ export class MpsAttempt implements Member {
   /** Signals go out in the order in which they were asked for. */
   private signals: Promise<void> = Promise.resolve();
 
+  /** `noteUpset` is told how the attempt has ended, unless that was with no upset. */
   constructor(
+    start: Starter['start'],
     private readonly spec: RunSpec,
     private readonly emit: (event: AttemptEvent) => void,
-    private readonly context: MpsContext,
+    private readonly daemons: Daemons,
+    private readonly noteUpset: (upset: Upset, isOwn: boolean) => void,
   ) {
-    this.inner = this.unstarted();
+    spec.watched.prepared = this.join();
+    this.inner = start(spec, (event) => this.hear(event));
     this.handle = forwardTo(() => this.inner, {
       signal: (signal) => this.signal(signal),
-      kill: () => this.kill(),
+      kill: () => this.send('SIGKILL', () => this.inner.kill()),
     });
-    void this.start();
   }
 
   disbelieve(upset: Upset): void {
     if (this.upset) return;
     this.upset = upset;
-    if (!this.isStopping && !this.hasEnded) this.kill();
+    if (!this.isStopping && !this.hasEnded) this.handle.kill();
   }
 
-  private async start(): Promise<void> {
-    const { spec } = this;
-    const { daemons, start } = this.context;
+  private async join(): Promise<void> {
+    const { spec, daemons } = this;
     const own = () => daemons.of(spec.placement);
     do await Promise.all(own().map((daemon) => daemons.ready(daemon)));
     while (!this.hasEnded && !own().every(({ isReady }) => isReady));
@@ -77,9 +72,9 @@ export class MpsAttempt implements Member {
     for (const daemon of this.joined) daemon.members.add(this);
     daemons.watch();
     const pipe = this.joined[0]?.state?.pipe;
-    const mps = pipe ? { mps: { pipe }, prefix: clientWords(spec, this.joined, daemons.run) } : {};
-    this.inner = start({ ...spec, watched: { ...spec.watched, ...mps } }, (event) => this.hear(event));
-    this.emit({ type: 'spawned' });
+    if (!pipe) return;
+    spec.watched.mps = { pipe };
+    spec.watched.prefix = clientWords(spec, this.joined, daemons.run);
   }
 
   /** A process that does not catch the signal dies of it at once, so its GPU work is ended first. */
@@ -87,10 +82,6 @@ export class MpsAttempt implements Member {
     const isStop = STOP_SIGNALS.includes(signal);
     this.isStopping ||= isStop || signal === this.spec.watched.stopOn;
     this.send(isStop ? signal : undefined, () => this.inner.signal(signal));
-  }
-
-  private kill(): void {
-    this.send('SIGKILL', () => this.inner.kill());
   }
 
   private send(deadly: Signal | undefined, action: () => void): void {
@@ -102,9 +93,8 @@ export class MpsAttempt implements Member {
   }
 
   private async detach(signal: Signal): Promise<void> {
-    const { probes } = this.context.daemons;
-    const pipes = this.joined.flatMap(({ host, state }) => (state?.pipe ? [{ host, pipe: state.pipe }] : []));
-    const all = await listClients(probes, pipes);
+    const { probes } = this.daemons;
+    const all = await listClients(probes, this.joined);
     if (!all) return;
     const own = all.filter(
       (one) => isOfClaim(one, this.spec.watched.claim) || rankOf(one, one.host, this.ranks),
@@ -146,25 +136,22 @@ export class MpsAttempt implements Member {
     // Of a fault it is not known whose it was, so the first step to tell of it runs again too.
     if (harm?.kind === 'fault') this.upset = harm;
     const upset = harm ?? this.upset;
-    if (upset) this.context.noteUpset(upset, harm !== undefined);
+    if (upset) this.noteUpset(upset, harm !== undefined);
   }
 
   /** The news of a neighbour's death can be slower than this step's own end. */
   private async awaitEarlierEnds(): Promise<void> {
     const unjudged = () => this.joined.flatMap(({ state }) => state?.unjudged ?? []);
     const [earlier, deadline] = [new Set(unjudged()), now() + JUDGING_SECONDS];
-    for (
-      let pause = 10;
-      !this.upset && now() < deadline && unjudged().some((rank) => earlier.has(rank));
-      pause *= 1.5
-    ) {
+    const isAwaited = () => !this.upset && unjudged().some((rank) => earlier.has(rank));
+    for (let pause = 10; isAwaited() && now() < deadline; pause *= 1.5) {
       await sleep(pause);
       await this.checkDaemons();
     }
   }
 
   private checkDaemons(): Promise<unknown> {
-    return Promise.all(this.joined.map(this.context.daemons.check));
+    return Promise.all(this.joined.map(this.daemons.check));
   }
 
   private harmIn({ code, cause, lastLines }: Ending): Upset | undefined {
@@ -177,24 +164,6 @@ export class MpsAttempt implements Member {
     const hasKilledRanks = shape.ranks > 1 && cause.kind === 'exited' && !this.isDetached;
     const isOwnExit = code === options['unfinished-code'] || cause.kind === 'missing-output';
     return (isBySignal || hasKilledRanks) && !isOwnExit ? { kind: 'death', step: name } : undefined;
-  }
-
-  /** Until it starts, a signal that stops it ends it. */
-  private unstarted(): AttemptHandle {
-    const end = (signal: Signal) => {
-      const code = signalCode(signal);
-      if (!this.hasEnded) void this.end({ code, cause: { kind: 'exited', code, signal }, lastLines: [] });
-    };
-    return {
-      processes: [],
-      isWitnessed: this.spec.watched.witness,
-      command: this.spec.step.command,
-      isQueued: () => true,
-      signal: (signal) => this.isStopping && end(signal),
-      kill: () => end('SIGKILL'),
-      lastOutputAt: now,
-      inspect: async () => ({ ok: true, processes: [], countsWrites: false }),
-    };
   }
 }
 

@@ -5,15 +5,6 @@ import type { RunSpec } from '../../launchers/launcher.ts';
 import { execWithUsersOptions } from '../../launchers/step-command.ts';
 import type { Daemon } from './daemon.ts';
 
-/** A process that finds no daemon here runs without MPS, even where the site has one. */
-export const WITHOUT_MPS = [
-  '/usr/bin/env',
-  'CUDA_MPS_PIPE_DIRECTORY=/nonexistent',
-  '/usr/bin/nice',
-  '-n',
-  '0',
-];
-
 /**
  * The words in front of a rank's command that make it a client of its own GPU's daemon. By then its launcher has told it
  * that GPU. A daemon numbers its GPUs anew, so only a UUID names the same one for both.

@@ -1,4 +1,19 @@
-import type { DaemonState, GpuOnNode } from './questions.ts';
+/** One GPU's daemon, as its node tells of it. */
+export interface DaemonState {
+  /** Why it cannot be had, or asked. */
+  obstacle?: string;
+  /** The folder at which it answers. Absent while none does. */
+  pipe?: string;
+  folder?: string;
+  /** The ranks that have ended, of which it is not yet known whether that did harm. */
+  unjudged: string[];
+  servers: string[];
+  /** A server has met a fatal fault, and takes no client until the old ones have left. */
+  isFaulted: boolean;
+  /** How many such faults its log has, and what the runs that use it have noted. */
+  loggedFaults: number;
+  notes: string[];
+}
 
 /** Why the clients of some moment are not believed. Its text is a line of the daemon's `faults` file. */
 export type Upset =
@@ -7,15 +22,18 @@ export type Upset =
   | { kind: 'death'; step: string };
 
 /** An attempt that runs under a daemon. */
-export interface Member {
+export interface DaemonMember {
   readonly upset?: Upset;
   disbelieve(upset: Upset): void;
 }
 
 /** One GPU's daemon, as this run knows it. It tells its members when they can no longer be believed. */
-export class Daemon implements GpuOnNode {
-  readonly members = new Set<Member>();
+export class Daemon {
+  readonly members = new Set<DaemonMember>();
   state?: DaemonState;
+  /** Present while it is being made ready. */
+  readying?: Promise<void>;
+  isGivenUp = false;
   /** The claims whose ends have been judged since the last check. */
   readonly judged: string[] = [];
   /** What the other runs that use it have yet to be told. */
@@ -30,10 +48,13 @@ export class Daemon implements GpuOnNode {
     readonly entry: string,
   ) {}
 
+  get hasUpsetMembers(): boolean {
+    return [...this.members].some(({ upset }) => upset);
+  }
+
   /** A new client would find it working, and no trace of an earlier upset. */
   get isReady(): boolean {
-    const isSettled =
-      this.unsent.length + this.sending === 0 && ![...this.members].some(({ upset }) => upset);
+    const isSettled = this.unsent.length + this.sending === 0 && !this.hasUpsetMembers;
     return isSettled && this.state?.pipe !== undefined && !this.state.isFaulted;
   }
 

@@ -21,8 +21,6 @@ const CHECK_SECONDS = 2;
 /** The MPS daemons of one run's GPUs. Each starts when a step needs it, unless the site or another run has one. */
 export class Daemons {
   private readonly byGpu = new Map<string, Daemon>();
-  private readonly readying = new Map<Daemon, Promise<void>>();
-  private readonly givenUp = new Set<Daemon>();
   /** Names this process among a daemon's users, which may run on any of the job's nodes. */
   readonly run = randomUUID();
   private timer?: NodeJS.Timeout;
@@ -36,15 +34,15 @@ export class Daemons {
   /** Finds the GPUs that MPS can serve. */
   async survey(meter: GpuMeter): Promise<void> {
     const nodes = this.probes.allocation.nodes.filter(({ gpus }) => gpus.length > 0);
-    const obstacleTo = await findObstacles(
-      this.probes,
-      nodes.map(({ name }) => name),
-    );
+    const hosts = nodes.map(({ name }) => name);
+    const obstacleTo = await findObstacles(this.probes, hosts);
     for (const { host, gpu } of nodes.flatMap(({ name, gpus }) => gpus.map((gpu) => ({ host: name, gpu })))) {
       const reading = meter.readingOf(host, gpu.id);
       const { uuid, entry = '' } = reading ?? {};
-      const unknown = reading ? 'it needs an NVIDIA GPU' : (meter.fault ?? 'the GPU cannot be measured');
-      const obstacle = uuid ? obstacleTo({ host, uuid }) : unknown;
+      const unknown = reading
+        ? 'it needs an NVIDIA GPU'
+        : (meter.faultOn(host) ?? 'the GPU cannot be measured');
+      const obstacle = uuid ? obstacleTo(host, uuid) : unknown;
       gpu.hasMps = obstacle === undefined;
       if (obstacle) this.complain(host, obstacle);
       else if (uuid) this.byGpu.set(`${host} ${gpu.id}`, new Daemon(host, uuid, entry));
@@ -56,31 +54,18 @@ export class Daemons {
     const all = shares.flatMap(({ host, gpus }) =>
       unique(gpus).map((gpu) => this.byGpu.get(`${host} ${gpu}`)),
     );
-    const usable = all.filter(
-      (daemon): daemon is Daemon => daemon !== undefined && !this.givenUp.has(daemon),
-    );
-    return usable.length === all.length ? usable : [];
+    return all.every((daemon) => daemon?.isGivenUp === false) ? (all as Daemon[]) : [];
   }
 
   /** Settles once the daemon is ready for a client, or has been given up. */
   ready(daemon: Daemon): Promise<void> {
-    const readying =
-      this.readying.get(daemon) ?? this.makeReady(daemon).finally(() => this.readying.delete(daemon));
-    this.readying.set(daemon, readying);
-    return readying;
+    daemon.readying ??= this.makeReady(daemon).finally(() => {
+      daemon.readying = undefined;
+    });
+    return daemon.readying;
   }
 
-  readonly check = batched(async (wanted: Daemon[]): Promise<void> => {
-    const asked = unique(wanted).map((daemon) => ({ daemon, notes: daemon.takeNotes() }));
-    const gpus = asked.map(({ daemon: { host, uuid, judged }, notes }) => ({
-      host,
-      uuid,
-      notes,
-      judged: judged.splice(0),
-    }));
-    const stateOf = await checkDaemons(this.probes, this.run, gpus);
-    for (const { daemon, notes } of asked) daemon.update(stateOf(daemon), notes.length);
-  });
+  readonly check = batched((wanted: Daemon[]) => checkDaemons(this.probes, this.run, unique(wanted)));
 
   /** Checks the daemons now and then for as long as they have members, since a client may hang after a fault. */
   watch(): void {
@@ -97,7 +82,7 @@ export class Daemons {
 
   async close(): Promise<void> {
     clearTimeout(this.timer);
-    await Promise.all(this.readying.values());
+    await Promise.all([...this.byGpu.values()].map(({ readying }) => readying));
     const used = [...this.byGpu.values()].filter(({ state }) => state);
     await Promise.all(used.filter(({ isReady }) => !isReady).map(this.check));
     await leaveDaemons(this.probes, this.run, used);
@@ -110,7 +95,7 @@ export class Daemons {
       const { obstacle, pipe } = daemon.state ?? {};
       if (daemon.isReady) return;
       // The engine bounds the time that its old clients take to end.
-      if ([...daemon.members].some(({ upset }) => upset)) deadline = now() + READY_SECONDS;
+      if (daemon.hasUpsetMembers) deadline = now() + READY_SECONDS;
       else if (obstacle || now() > deadline) return this.giveUp(daemon);
       else if (!pipe && !hasStarted) {
         hasStarted = true;
@@ -123,27 +108,22 @@ export class Daemons {
   private giveUp(daemon: Daemon): void {
     const { obstacle, pipe } = daemon.state ?? {};
     const what = pipe ? 'did not get over a fault' : 'did not start';
-    this.givenUp.add(daemon);
+    daemon.isGivenUp = true;
     this.complain(daemon.host, obstacle ?? `its daemon ${what} in ${duration(READY_SECONDS)}`);
   }
 
   /** Other runs may go on using a daemon, so its keeper is no child that costep waits for, and has none of its streams. */
   private readonly start = batched(async (daemons: Daemon[]): Promise<void> => {
     const { allocation, env, groups } = this.probes;
-    const commands = groups.flatMap(({ hosts, flag }) => {
+    const options = { env: probeEnvironment(env), extendEnv: false, detached: true, reject: false };
+    for (const { hosts, flag } of groups) {
       const own = daemons.filter(({ host }) => hosts.includes(host));
-      if (own.length === 0) return [];
-      if (allocation.kind === 'local') return [keeperCommand(quote(hosts[0] ?? ''), own)];
-      return onEachNode(
-        unique(own.map(({ host }) => host)),
-        allocation,
-        keeperCommand('$SLURMD_NODENAME', own),
-        flag,
-      );
-    });
-    for (const [file = '', ...args] of commands) {
-      const options = { env: probeEnvironment(env), extendEnv: false, detached: true, reject: false };
-      execa(file, args, { ...options, stdio: 'ignore' }).unref();
+      const nodes = unique(own.map(({ host }) => host));
+      const commands =
+        allocation.kind === 'local'
+          ? nodes.map((node) => keeperCommand(quote(node), own))
+          : onEachNode(nodes, allocation, keeperCommand('$SLURMD_NODENAME', own), flag);
+      for (const [file = '', ...args] of commands) execa(file, args, { ...options, stdio: 'ignore' }).unref();
     }
   });
 

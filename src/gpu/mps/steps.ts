@@ -1,6 +1,5 @@
 import type { RunSpec, Starter } from '../../launchers/launcher.ts';
 import { MpsAttempt } from './attempt.ts';
-import { WITHOUT_MPS } from './client.ts';
 import type { Upset } from './daemon.ts';
 import type { Daemons } from './daemons.ts';
 
@@ -8,6 +7,9 @@ type Start = Starter['start'];
 
 /** A step leaves MPS after this many upsets that it may have caused, or this many of any kind, so that it comes to an end. */
 const MOST_UPSETS = { suspect: 2, any: 3 };
+
+/** A process that finds no daemon here runs without MPS, even where the site has one. */
+const WITHOUT_MPS = ['/usr/bin/env', 'CUDA_MPS_PIPE_DIRECTORY=/nonexistent', '/usr/bin/nice', '-n', '0'];
 
 /** Returns `start` for a run with `--mps`. */
 export function withMps(start: Start, daemons: Daemons, say: (text: string) => void): Start {
@@ -24,7 +26,7 @@ export function withMps(start: Start, daemons: Daemons, say: (text: string) => v
     const mustLeave = counts.suspect >= MOST_UPSETS.suspect || counts.any >= MOST_UPSETS.any;
     const joins = (step.shape.mps && !mustLeave) || isOnExclusiveGpu(spec);
     if (joins && daemons.of(placement).length > 0)
-      return new MpsAttempt(spec, emit, { daemons, start, noteUpset }).handle;
+      return new MpsAttempt(start, spec, emit, daemons, noteUpset).handle;
     if (!mustLeave) return start(spec, emit);
     if (!hasSaid)
       say(

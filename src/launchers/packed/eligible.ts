@@ -11,11 +11,10 @@ import { isPacked } from '../../placement/packed.ts';
 import type { LauncherQuestion, Step } from '../../placement/step.ts';
 
 /** Why a step needs a Slurm step of its own, if it does. */
-export function obstacleTo({
-  options,
-  ranks,
-  lone,
-}: Pick<LauncherQuestion, 'options' | 'ranks' | 'lone'>): string | undefined {
+export function obstacleTo(
+  question: Pick<LauncherQuestion, 'options' | 'ranks' | 'lone'>,
+): string | undefined {
+  const { options, ranks, lone } = question;
   const [handedOn] = options['launcher-arg'] ?? [];
   if (options.launcher === 'mpirun') return 'mpirun';
   if (ranks > 1) return 'several ranks';
@@ -32,13 +31,10 @@ export function unpackedNote(steps: readonly Step[], { kind }: Allocation, lone:
   const left = kind === 'local' ? [] : steps.filter((step) => step.options.pack && !isPacked(step));
   if (left.length === 0) return [];
   const byObstacle = groupBy(left, ({ options, shape }) => obstacleTo({ options, ranks: shape.ranks, lone }));
-  const groups = [...byObstacle].map(
-    ([obstacle, alike]) =>
-      `${listed(
-        alike.map(({ name }) => name),
-        3,
-      )} (${obstacle})`,
-  );
+  const groups = [...byObstacle].map(([obstacle, alike]) => {
+    const names = alike.map(({ name }) => name);
+    return `${listed(names, 3)} (${obstacle})`;
+  });
   const verb = left.length === 1 ? 'runs as a Slurm step' : 'run as Slurm steps';
   return [`${groups.join('; ')} cannot be packed, and ${verb}`];
 }

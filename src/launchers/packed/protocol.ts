@@ -136,8 +136,3 @@ export function quotedBytes(words: readonly string[]): Buffer {
     : text.replace(/\\(.)/gs, '$1');
   return Buffer.from(plain, 'latin1');
 }
-
-/** bash writes times with the locale's decimal mark. */
-export function clockSeconds(clock = ''): number {
-  return Number(clock.replace(',', '.'));
-}

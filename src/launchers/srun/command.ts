@@ -20,6 +20,11 @@ import { hidingGpus, reportsFor, VISIBLE, wrap } from '../wrapper.ts';
 import { keepsSecondLevel, layoutFlags } from './layout.ts';
 import { restoring, shielded } from './variables.ts';
 
+interface GpuRequest {
+  flags: string[];
+  choice: BindingChoices['gpus'];
+}
+
 const SHELL = /(^|\/)(ba|da|z|k)?sh$|\.(ba)?sh$/;
 
 /** With `ranksStderr`, srun writes the ranks' standard error to that path, and only its own words to its own. */
@@ -27,10 +32,12 @@ export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
   const { step, placement } = spec;
   const { shape, options } = step;
   const handedOn = options['launcher-arg'] ?? [];
-  const { reports, outputs, isCarried } = outputRouteOf(spec);
+  const isWrapped = takesWrapper(step) && !spec.lacksBash;
+  const outputs = outputsOf(spec);
+  const { reports, isCarried } = outputRouteOf(spec, outputs, isWrapped);
   const gpus = gpuRequest(spec);
   const all = stepVariables(spec);
-  const { env: variables, command: inRank } = isWrapped(spec)
+  const { env: variables, command: inRank } = isWrapped
     ? shielded(all, commandOf(spec))
     : { env: { ...all, ...(spec.lacksBash && hidingGpus(spec)) }, command: bareCommand(spec) };
   const pins = shape.hold === 'shared' && !handsOn(handedOn, 'cpu-bind', 'cpu_bind');
@@ -40,13 +47,13 @@ export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
     `--ntasks=${shape.ranks}`,
     ...holdingFlags(spec),
     ...(pins ? unboundFlags(spec.allocation) : []),
-    ...gpus.flags,
+    ...withOtherGres(gpus.flags, spec),
     ...conductFlags(spec, Object.keys(variables)),
     ...(isCarried ? [`--error=${ranksStderr}`] : outputFlags(outputs, step)),
     ...handedOn, // last, so that the user's beat costep's
   ];
   const own = reports === 'none' ? NO_FILES : perRankOf(outputs);
-  const command = isWrapped(spec) ? wrapped(spec, inRank, { gpus: gpus.choice, pins }, reports, own) : inRank;
+  const command = isWrapped ? wrapped(spec, inRank, { gpus: gpus.choice, pins }, reports, own) : inRank;
   // --cpu-bind and a hint exclude each other.
   const noHint = pins && spec.env.SLURM_HINT ? { SLURM_HINT: undefined } : {};
   const hostfile = keepsSecondLevel(spec) ? undefined : spec.hostfile;
@@ -60,31 +67,18 @@ export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
 }
 
 /** `isCarried`: costep writes the files of `-o` and `-e`, and not srun. */
-function outputRouteOf(spec: LaunchSpec): {
-  reports: Launch['reports'];
-  outputs: Outputs;
-  isCarried: boolean;
-} {
-  const { step, watched } = spec;
-  const { options } = step;
+function outputRouteOf(spec: LaunchSpec, { out, err }: Outputs, isWrapped: boolean) {
+  const { output, error, 'launcher-arg': handedOn = [] } = spec.step.options;
   // A terminal, or a filter on which rank's output is shown, would swallow or show the reports.
-  const picksRank = [options.output, options.error].some((value) => /^\d+$/.test(value ?? ''));
-  const isFiltered = picksRank || handsOn(options['launcher-arg'] ?? [], 'pty');
-  const reports = isWrapped(spec) && !isFiltered ? reportsFor(spec) : 'none';
-  const outputs = outputsOf(spec);
-  const needsRanks = [outputs.out, outputs.err].some((file) => file?.has('tnNs'));
-  return {
-    reports,
-    outputs,
-    isCarried: Boolean(watched) && !isFiltered && (reports !== 'none' || !needsRanks),
-  };
+  const isFiltered = isRank(output) || isRank(error) || handsOn(handedOn, 'pty');
+  const reports = isWrapped && !isFiltered ? reportsFor(spec) : 'none';
+  const needsRanks = [out, err].some((file) => file?.has('tnNs'));
+  return { reports, isCarried: spec.watched && !isFiltered && (reports !== 'none' || !needsRanks) };
 }
 
 function conductFlags(spec: LaunchSpec, variables: string[]): string[] {
-  const {
-    step: { name, options },
-    watched,
-  } = spec;
+  const { step, watched } = spec;
+  const { name, options } = step;
   const { only } = exportsOf(options);
   return [
     `--export=${only ? [...only, ...variables].join(',') : 'ALL'}`, // overrides sbatch --export=NONE
@@ -113,10 +107,10 @@ export function stopsOtherRanks(spec: LaunchSpec): boolean {
  * proctrack/cgroup signals only a rank's first process, and kills what is left when that ends. Where that process is a
  * shell, costep's own stays as its parent.
  */
-export function keepsShell(spec: LaunchSpec): boolean {
+function keepsShell(spec: LaunchSpec): boolean {
   const { step, allocation } = spec;
   const isShell = lineOf(step) === undefined ? SHELL.test(step.command[0] ?? '') : hasTraps(spec);
-  return Boolean(allocation.job?.tracksByCgroup) && isShell && outputRouteOf(spec).reports !== 'none';
+  return Boolean(allocation.job?.tracksByCgroup) && isShell;
 }
 
 function bareCommand({ step, lacksBash }: LaunchSpec): string[] {
@@ -147,12 +141,8 @@ function wrapped(
     outputs,
     reports,
     command,
-    keep: keepsShell(spec) ? 'forwarding' : undefined,
+    keep: reports !== 'none' && keepsShell(spec) ? 'forwarding' : undefined,
   });
-}
-
-function isWrapped({ step, lacksBash }: LaunchSpec): boolean {
-  return takesWrapper(step) && !lacksBash;
 }
 
 /** Without a shell in front of it, a rank would see GPUs that are not its own. */
@@ -192,35 +182,26 @@ function exclusiveFlags({ step: { shape, options }, allocation }: LaunchSpec): s
   ];
 }
 
-function gpuRequest(spec: LaunchSpec): { flags: string[]; choice: BindingChoices['gpus'] } {
-  const { flag, choice, more } = wholeGpus(spec);
-  const others = otherGresOf(spec);
-  const [, gres] = /^--gres=(.*)/.exec(flag) ?? [];
-  const list = [...(gres && (gres !== 'none' || others.length === 0) ? [gres] : []), ...others];
-  return {
-    flags: [...(gres ? [] : [flag]), ...(list.length > 0 ? [`--gres=${list.join(',')}`] : []), ...more],
-    choice,
-  };
-}
-
-function asking(flag: string, choice: BindingChoices['gpus'], ...more: string[]) {
-  return { flag, choice, more };
-}
-
-function wholeGpus(spec: LaunchSpec): ReturnType<typeof asking> {
+function gpuRequest(spec: LaunchSpec): GpuRequest {
   const { step, placement, allocation, nodeSet } = spec;
   const { shape, options } = step;
   const hosts = placement.shares.map(({ host }) => host);
-  if (!usesGpus(shape)) {
-    const looksOn = shape.hold === 'none' && allocation.release.sharesAll && !options.gres?.gpus;
-    return asking(looksOn ? allGpusFlag(hosts, nodeSet, allocation) : '--gres=none', 'bound'); // a step that names no GPUs inherits the job's
-  }
-  return shape.hold === 'shared'
-    ? asking(allGpusFlag(hosts, nodeSet, allocation), 'claimed')
-    : exclusiveGpus(spec);
+  const all = () => [allGpusFlag(hosts, nodeSet, allocation)];
+  if (usesGpus(shape))
+    return shape.hold === 'shared' ? { flags: all(), choice: 'claimed' } : exclusiveGpus(spec);
+  const looksOn = shape.hold === 'none' && allocation.release.sharesAll && !options.gres?.gpus;
+  return { flags: looksOn ? all() : ['--gres=none'], choice: 'bound' }; // a step that names no GPUs inherits the job's
 }
 
-function exclusiveGpus(spec: LaunchSpec): ReturnType<typeof asking> {
+/** srun heeds only one `--gres`. */
+function withOtherGres(flags: string[], spec: LaunchSpec): string[] {
+  const others = otherGresOf(spec);
+  if (others.length === 0) return flags;
+  const gpus = flags.flatMap((flag) => /^--gres=(gpu.*)/.exec(flag)?.[1] ?? []);
+  return [...flags.filter((flag) => !flag.startsWith('--gres=')), `--gres=${[...gpus, ...others].join(',')}`];
+}
+
+function exclusiveGpus(spec: LaunchSpec): GpuRequest {
   const { step, placement, allocation, nodeSet } = spec;
   const { shape, options } = step;
   const { release } = allocation;
@@ -231,13 +212,13 @@ function exclusiveGpus(spec: LaunchSpec): ReturnType<typeof asking> {
     release.capsGpuRequests &&
     shape.gpusPerRank > Math.min(header?.gpusPerTask ?? Infinity, poorestNode(nodeSet));
   if (shape.gpusPerNode || isCapped)
-    return asking(byNodeFlag(spec, type), shape.gpusPerNode ? 'bound' : 'granted');
-  const perTask = `--gpus-per-task=${type}${shape.gpusPerRank}`;
-  if (handsOn(options['launcher-arg'] ?? [], 'gpu-bind', 'tres-bind')) return asking(perTask, 'bound');
-  if (!release.bindsGpus) return asking(perTask, 'granted');
+    return { flags: [byNodeFlag(spec, type)], choice: shape.gpusPerNode ? 'bound' : 'granted' };
+  const flags = [`--gpus-per-task=${type}${shape.gpusPerRank}`];
+  if (handsOn(options['launcher-arg'] ?? [], 'gpu-bind', 'tres-bind')) return { flags, choice: 'bound' };
+  if (!release.bindsGpus) return { flags, choice: 'granted' };
   // --gpu-bind=none would leave CUDA_VISIBLE_DEVICES unset. A mask of all GPUs gives each rank the step's.
   const mask = options['gpu-visibility'] === 'step' && fullGpuMask(allocation.nodes);
-  return asking(perTask, 'bound', ...(mask ? [`--gpu-bind=mask_gpu:${mask}`] : []));
+  return { flags: mask ? [...flags, `--gpu-bind=mask_gpu:${mask}`] : flags, choice: 'bound' };
 }
 
 function byNodeFlag({ placement: { shares }, allocation, nodeSet }: LaunchSpec, type: string): string {
@@ -253,7 +234,7 @@ function byNodeFlag({ placement: { shares }, allocation, nodeSet }: LaunchSpec, 
 
 function outputFlags({ out, err, append }: Outputs, { options }: Step): string[] {
   const flag = (name: 'output' | 'error', pattern?: string) => {
-    const value = /^\d+$/.test(options[name] ?? '') ? options[name] : pattern;
+    const value = isRank(options[name]) ? options[name] : pattern;
     return value ? [`--${name}=${value}`] : [];
   };
   return [
@@ -261,4 +242,9 @@ function outputFlags({ out, err, append }: Outputs, { options }: Step): string[]
     ...(err === out ? [] : flag('error', err?.text)),
     ...(out || err ? [`--open-mode=${append ? 'append' : 'truncate'}`] : []),
   ];
+}
+
+/** Whether a value of `-o` or `-e` names the one rank whose output is shown. */
+function isRank(value = ''): boolean {
+  return /^\d+$/.test(value);
 }

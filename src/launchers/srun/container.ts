@@ -4,8 +4,8 @@ import type { ExitReason } from '../blame.ts';
 import type { LaunchSpec } from '../launcher.ts';
 import { needsWrapperForGpus } from './command.ts';
 
-/** In slurmstepd's words, or those of a container's entry point. */
-const NO_BASH = /\/bin\/bash\W+(No such file or directory|not found)/i;
+/** There is no bash to put in front of the ranks, in slurmstepd's words or those of a container's entry point. */
+export const NO_BASH = /\/bin\/bash\W+(No such file or directory|not found)/i;
 
 /** What names the step's container, in Pyxis's options or Slurm's own. Steps that give the same have the same image. */
 export function containerOf({ options, launcher }: Step, env: Environment): string | undefined {
@@ -14,11 +14,6 @@ export function containerOf({ options, launcher }: Step, env: Environment): stri
   if (launcher === 'local') return undefined;
   const all: Environment = options.env ? { ...env, ...Object.fromEntries(options.env) } : env;
   return all.PYXIS_CONTAINER_IMAGE || all.PYXIS_CONTAINER_NAME || all.SLURM_CONTAINER || undefined;
-}
-
-/** Whether an attempt of which no rank was heard ended because there is no bash to put in front of them. */
-export function foundNoBash(lines: readonly string[]): boolean {
-  return lines.some((line) => NO_BASH.test(line));
 }
 
 /** What the step cannot have without a shell in front of its ranks. */

@@ -1,9 +1,6 @@
 import { type LaunchCause, OUT_OF_MEMORY_CODE } from '../../engine/causes.ts';
 import type { RankFailure, SrunMessage } from '../../slurm/messages.ts';
-import { blame, type ExitReason } from '../blame.ts';
-
-const TERMINATED = 143;
-const KILLED = 137;
+import { blame, type ExitReason, TERMINATED } from '../blame.ts';
 
 /** As srun reports it where the kernel did the killing. */
 export const OUT_OF_MEMORY: ExitReason = {
@@ -47,9 +44,12 @@ export class SrunMessageReader {
 
   hear(message: SrunMessage): void {
     switch (message.type) {
-      case 'refused':
-        this.turnedAway ??= causeOfRefusal(message);
+      case 'refused': {
+        const { reason, isTransient, why } = message;
+        const kind = why === 'no-ports' ? 'port-taken' : why;
+        this.turnedAway ??= kind ? { kind, reason } : { kind: 'refused', reason, isTransient };
         break;
+      }
       case 'interconnect-full':
         this.turnedAway = { kind: 'interconnect-full', reason: message.reason };
         break;
@@ -74,8 +74,6 @@ export class SrunMessageReader {
       case 'aborted':
         this.isAborted ||= !this.isEnding;
         this.wasEndedFirst ||= !this.isEnding && this.failures.length === 0;
-        break;
-      default:
     }
   }
 
@@ -100,18 +98,4 @@ export class SrunMessageReader {
     if (isScancel && !hasSaved) return failed({ kind: 'scancel', why: cancelled?.why }, TERMINATED);
     return blame({ ranks: this.ranks, code, failures, unfinishedCode: this.unfinishedCode });
   }
-}
-
-/** Whether srun's exit code is a rank's own choice, which a rank that scancel kills cannot make. */
-export function isChosenCode(code: number): boolean {
-  return ![0, TERMINATED, KILLED].includes(code);
-}
-
-function causeOfRefusal({
-  reason,
-  isTransient,
-  why,
-}: Extract<SrunMessage, { type: 'refused' }>): LaunchCause {
-  if (why) return { kind: why === 'no-ports' ? 'port-taken' : why, reason };
-  return { kind: 'refused', reason, isTransient };
 }

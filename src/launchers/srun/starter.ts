@@ -6,15 +6,15 @@ import { takePipe } from '../../process/pipes.ts';
 import { handsOn } from '../../request/options/srun.ts';
 import { mpiAbortCodeIn, readSrunMessage } from '../../slurm/messages.ts';
 import { readJobDetail } from '../../slurm/queries.ts';
-import { blame, type ExitReason } from '../blame.ts';
+import { blame, type ExitReason, wasKilled } from '../blame.ts';
 import type { RunContext, RunSpec, Starter } from '../launcher.ts';
 import { Ranks, type Wiring } from '../ranks.ts';
 import { cutShortBy } from '../shell-line.ts';
 import { srunLaunch, stopsOtherRanks } from './command.ts';
-import { containerOf, exitWithoutBash, foundNoBash, needsBash } from './container.ts';
+import { containerOf, exitWithoutBash, NO_BASH, needsBash } from './container.ts';
 import { allowForHeldOutput, SLURM_LINE_BYTES } from './held-output.ts';
 import { secondLevelNote } from './layout.ts';
-import { isChosenCode, SrunMessageReader } from './message-reader.ts';
+import { SrunMessageReader } from './message-reader.ts';
 import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
 
 export function srunStarter(context: RunContext): Starter {
@@ -85,9 +85,11 @@ class SrunAttempt {
     // slurmstepd's line is heard a turn late.
     await nextTurn();
     if (!this.srunMessages.mayBeMpiAbort) return undefined;
+    // A rank that scancel kills cannot choose its code.
+    const isChosen = code !== 0 && !wasKilled(code);
     const said = mpiAbortCodeIn(this.ranks.output.tail.allLines());
-    if (said !== undefined) return isChosenCode(code) ? code : said || 1;
-    if (!isChosenCode(code)) return undefined;
+    if (said !== undefined) return isChosen ? code : said || 1;
+    if (!isChosen) return undefined;
     // The end of the whole job begins with SIGTERM, on which a rank may choose its code too.
     const { state, isPreempted } = await readJobDetail(this.spec.allocation.job?.id ?? '');
     return state === 'RUNNING' && !isPreempted ? code : undefined;
@@ -101,7 +103,8 @@ class SrunAttempt {
     }
     const { started, launch, output } = this.ranks;
     const isUnheard = code !== 0 && started.length === 0 && launch.reports !== 'none';
-    if (!isUnheard || !foundNoBash(output.tail.allLines())) return this.srunMessages.verdict(code);
+    if (!isUnheard || !output.tail.allLines().some((line) => NO_BASH.test(line)))
+      return this.srunMessages.verdict(code);
     this.onNoBash();
     return exitWithoutBash(this.spec, code);
   }
