@@ -22,7 +22,7 @@ const MEASURE_SECONDS = 1;
 export class Admission {
   /** For each shape that has no room, its most urgent step. */
   blocked: Step[] = [];
-  /** It keeps its turn through passes that stop before they reach it, as when `--max-parallel` is reached. */
+  /** The step that is first in line. It keeps its turn through passes that never reach it, as under `--max-parallel`. */
   head?: Head;
   private serial = 0;
   private measuredAt = -Infinity;
@@ -90,7 +90,7 @@ export class Admission {
     // Other processes go on giving way to a step that only `--stagger` keeps from its next try.
     if (now < this.notBefore) return { starts: [], blocked: [], head: this.waitingHead };
     const slots = Math.min(freeSlots, settings.stagger ? 1 : BATCH);
-    if (gpuMemory) claims.setBudget(gpuMemory.budget(claims.all));
+    if (gpuMemory) claims.occupancy.setBudget(gpuMemory.budget(claims.all));
 
     const { occupancy } = claims;
     const head = this.waitingHead;

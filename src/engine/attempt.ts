@@ -85,11 +85,7 @@ export class Attempt {
   }
 
   /** Signals the ranks, and kills them after the grace. With no reason, a rank has failed. */
-  stop(
-    reason: StopReason | undefined,
-    signal: Signal = 'SIGTERM',
-    grace = this.context.settings.grace,
-  ): void {
+  stop(reason?: StopReason, signal: Signal = 'SIGTERM', grace = this.context.settings.grace): void {
     if (this.isStopping || this.state === 'ended') return;
     this.isStopping = true;
     this.stopTimers.push(this.context.clock.after(grace, () => this.kill(reason)));
@@ -144,7 +140,7 @@ export class Attempt {
         this.signalledAt = this.context.clock.now();
         break;
       case 'output-lost':
-        this.stop(undefined);
+        this.stop();
         break;
       case 'exited':
         if (this.launches && !this.hasBegun) break;
@@ -171,7 +167,7 @@ export class Attempt {
 
   private onRankFailed(stopIn?: number): void {
     this.hasFailedFirst ||= !this.stopReason;
-    const stopOthers = () => this.state !== 'draining' && this.stop(undefined);
+    const stopOthers = () => this.state !== 'draining' && this.stop();
     if (stopIn !== undefined) this.stopTimers.push(this.context.clock.after(stopIn, stopOthers));
   }
 

@@ -15,9 +15,9 @@ export type LaunchCause =
   | { kind: 'scancel'; why?: string }
   | { kind: 'node-failure'; reason: string }
   | { kind: 'output-lost'; path: string; reason: string }
-  /** It exited 0, and a path of `--writes` is not there. */
+  /** The step exited 0, and a path of `--writes` is not there. */
   | { kind: 'missing-output'; path: string }
-  /** Its folder or a template could not be made. */
+  /** The step's folder or a template could not be made. */
   | { kind: 'cannot-prepare'; path: string; reason: string }
   /** Slurm starts no more steps in the job, as once its time is up. */
   | { kind: 'job-ending'; reason: string }
@@ -28,7 +28,7 @@ export type LaunchCause =
   /** srun found no free port in the site's SrunPortRange. */
   | { kind: 'port-taken'; reason: string }
   | { kind: 'unreachable'; hosts: string[]; reason: string }
-  /** It was cut short by no known fault of its own, as when its worker died. */
+  /** The attempt was cut short by no known fault of its own, as when its worker died. */
   | { kind: 'interrupted'; reason: string }
   | { kind: 'ulimit'; resource: 'files' | 'processes' }
   /** A file that the launch needs, such as the hostfile. */
@@ -64,7 +64,7 @@ export type StopReason =
 export type Cause =
   | LaunchCause
   | StopReason
-  /** It exited with its `--unfinished-code`. */
+  /** The step exited with its `--unfinished-code`. */
   | { kind: 'saved-work'; code: number }
   /** A service exited 0 while it was needed. */
   | { kind: 'service-exited' }
@@ -72,7 +72,7 @@ export type Cause =
   | { kind: 'gave-up'; seconds: number; waitedFor: string }
   /** The job has less time left than its `--needs-time`. */
   | { kind: 'needs-time'; seconds: number }
-  /** It ended in another job of the campaign, whose words `detail` gives. */
+  /** The step ended in another job of the campaign. `detail` is that job's wording of the cause. */
   | { kind: 'elsewhere'; detail?: string }
   | { kind: 'too-few-nodes' };
 
@@ -82,7 +82,7 @@ export interface Outcome {
   state: State;
   code: number;
   cause: Cause;
-  /** It exited 0 soon after a signal that was passed on, and so is taken to have only saved its work. */
+  /** The step exited 0 soon after a signal that was passed on, and so is taken to have only saved its work. */
   doubtful?: true;
   hasCheckpointed?: true;
 }

@@ -1,6 +1,5 @@
 import type { NodeSet } from '../placement/node-set.ts';
 import { Occupancy } from '../placement/occupancy.ts';
-import type { GpuBudget } from '../placement/pool.ts';
 import { freePort } from '../placement/rendezvous.ts';
 import type { HeldStart } from '../placement/schedule.ts';
 import type { Claim, Ledger, LedgerChange, NamedWaiter } from './ports.ts';
@@ -17,7 +16,6 @@ export class Claims {
   private postedWait?: number;
   /** A wait is posted with the nodes that it may use. */
   private isWaitOutdated = false;
-  private budget?: GpuBudget;
 
   constructor(
     private readonly ledger: Ledger,
@@ -84,12 +82,7 @@ export class Claims {
 
   setNodes(nodeSet: NodeSet): void {
     this.isWaitOutdated = true;
-    this.occupancy = new Occupancy(nodeSet, this.byId.values(), this.budget);
-  }
-
-  setBudget(budget: GpuBudget): void {
-    this.budget = budget;
-    this.occupancy.setBudget(budget);
+    this.occupancy = new Occupancy(nodeSet, this.byId.values(), this.occupancy.budget);
   }
 
   private remember(claim: Claim): void {

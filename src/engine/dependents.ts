@@ -75,7 +75,7 @@ export class Dependents {
     return true;
   }
 
-  /** Nothing where the dependent may still run. A step that is skipped counts as failed for those after it. */
+  /** How the dependent ends, unless it may still run. A step that is skipped counts as failed for those after it. */
   private effectOn(dependent: Step, { step, how }: Unsuccessful): NoSuccess | undefined {
     if (how === 'unfinished') return how;
     if (!dependent.afterAny || !this.afterAny(dependent.afterAny).has(step.index)) return 'failed';

@@ -41,9 +41,9 @@ export interface Ended extends Pick<Ending, 'output' | 'ranks' | 'results' | 'us
     | { seconds: number }
     | { memoryMiB: number; per: 'node' | 'rank' }
     | Pick<Shape, 'gpuPart' | 'mostSharers'>;
-  /** It ran out of memory on a GPU that it shared, which uses no retry. */
+  /** The step ran out of memory on a GPU that it shared, which uses no retry. */
   wasCrowded?: true;
-  /** What it was waiting for when it was given up. */
+  /** What the step was waiting for when it was given up. */
   wait?: Wait;
 }
 
@@ -89,12 +89,12 @@ export type EngineEvent =
   | Ended
   /** Another run of the campaign had the step. `job` reads "job 12_3" or "process 4711". */
   | { type: 'ended-elsewhere'; step: Step; outcome: Outcome; job: string }
-  /** It starts, though its `--estimate` is more than the job has left. */
+  /** The step starts, though its `--estimate` is more than the job has left. */
   | { type: 'short-of-time'; step: Step; secondsLeft: number }
   | { type: 'skipped'; steps: Step[]; because: Pick<Step, 'name'> }
   /** An attempt has been this long in a state that usually passes at once. */
   | { type: 'slow'; step: Step; state: 'launching' | 'draining'; seconds: number; limitSeconds?: number }
-  /** Its processes outlived the kill, and costep waits no longer. */
+  /** The step's processes outlived the kill, and costep waits no longer. */
   | { type: 'abandoned'; step: Step; seconds: number }
   | { type: 'stalled'; steps: Stalled[]; beganTogether: boolean }
   | { type: 'unwatched'; reason: string }
@@ -102,7 +102,7 @@ export type EngineEvent =
   | { type: 'passed-on'; signal: Signal; running: number }
   | { type: 'hosts-lost'; hosts: string[] }
   | { type: 'hosts-set-aside'; hosts: string[]; seconds: number }
-  /** So many steps in a row have failed there, so it is set aside. */
+  /** `failed` steps in a row have failed on the node, so it is set aside. */
   | {
       type: 'host-failing';
       host: string;

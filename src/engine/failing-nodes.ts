@@ -36,7 +36,7 @@ export class FailingNodes {
 
   constructor(private readonly run: RunState) {}
 
-  /** It has been set aside, and nothing has cleared it since. */
+  /** The node has been set aside, and no step has succeeded there since. */
   isAtFault(host: string): boolean {
     return (this.streaks.get(host)?.timesSetAside ?? 0) > 0;
   }

@@ -41,7 +41,7 @@ export interface Assignment {
   serial: number;
   /** Counts the step's attempts in this run, from 1. A launch that was turned away is none. */
   attempt: number;
-  /** Its `-t` in seconds, which `--retry-growth` may have raised. */
+  /** The step's `-t` in seconds, which `--retry-growth` may have raised. */
   timeLimit?: number;
   /** How many earlier attempts ended as `interrupted`. */
   interruptions: number;
@@ -79,7 +79,7 @@ export type AttemptEvent =
   /** A service takes clients, at `address`; or it does not yet. */
   | { type: 'ready'; address?: string }
   | { type: 'not-ready'; reason: string }
-  /** Its output cannot be written, so the engine stops it. */
+  /** The step's output cannot be written, so the engine stops it. */
   | { type: 'output-lost' }
   /** The ranks are gone, and the rest of their output is being written. */
   | { type: 'exited' }
@@ -100,9 +100,9 @@ export interface Ending {
   results?: Record<string, string>;
   /** From a launcher that measures it, where sacct has no row for the step. */
   usage?: { cpuSeconds?: number; maxRssMiB?: number } & GpuUsage;
-  /** Its `--checkpoint` has changed. */
+  /** The step's `--checkpoint` has changed. */
   hasCheckpointed?: true;
-  /** It left processes running, which had to be killed. */
+  /** The step left processes running, which had to be killed. */
   killedLeftovers?: true;
 }
 
@@ -137,7 +137,7 @@ export type Inspection =
       ok: true;
       processes: StepProcess[];
       countsWrites: boolean;
-      /** It has computed on a GPU since the last inspection. */
+      /** The step has computed on a GPU since the last inspection. */
       usesGpu?: boolean;
       addStacks?(some: StepProcess[]): Promise<StepProcess[]>;
     }
@@ -202,7 +202,7 @@ export interface ForeignStep {
   name: string;
   hosts: string[];
   holding: { cpus?: number; gpus?: number };
-  /** It has GPUs, or the site does not say. */
+  /** The step has GPUs, or the site does not say. */
   mayHoldGpus: boolean;
 }
 

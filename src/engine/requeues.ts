@@ -54,11 +54,11 @@ export class Requeues {
     return then !== 'count';
   }
 
-  /** With `wait` it is held back for a while, or given up. */
+  /** With `wait`, the step is held back for a while, or given up. */
   requeue({ step, assignment, hasBegun }: Attempt, cause: LaunchCause | ServiceLost, wait?: Wait): void {
     if (hasBegun) {
       this.steps.retries.countsOf(step).restarted++;
-      // Its wait starts anew, or the verdict would find it late by the time that it has run.
+      // The step's wait starts anew, or the verdict would find it late by the time that it has run.
       this.waits.begin(step);
     }
     if (cause.kind === 'port-taken') this.waits.hadNoRoom(step);

@@ -15,14 +15,14 @@ const GROWTH_SEARCH_STEPS = 24;
 
 /** What a step's attempts in this run have come to. */
 interface AttemptCounts {
-  /** Those that ended with an outcome. */
+  /** Attempts that ended with an outcome. */
   ended: number;
-  /** Those that began, and were queued again with no outcome, as when their worker was lost. */
+  /** Attempts that began, and were queued again with no outcome, as when their worker was lost. */
   restarted: number;
   interruptions: number;
   /** The node of each failure that can be put down to one. */
   failedOn: string[];
-  /** Its `-t`, as `--retry-growth` has raised it. */
+  /** The step's `-t`, as `--retry-growth` has raised it. */
   timeLimit?: number;
   /** While a retry is kept off the nodes where it failed: the shape without that. */
   detour?: { shape: Shape; cancel: () => void };

@@ -29,7 +29,7 @@ export class RunState {
   /** What the services are told once the run is stopped. */
   stopReason?: StopReason;
   isHalted = false;
-  /** It was thrown outside the engine's loop, which throws it again. */
+  /** An error from outside the engine's loop, for the loop to throw again. */
   bug?: { error: unknown };
   private isStoppingSteps = false;
 

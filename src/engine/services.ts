@@ -18,7 +18,7 @@ interface Live {
   /** Why it is not ready, as last seen. */
   lack: string;
   timers: (() => void)[];
-  /** It has ended, and this is called once its clients have. */
+  /** Set when the service has ended, and called once its clients have ended too. */
   onUnused?: () => void;
 }
 
@@ -78,7 +78,7 @@ export class Services {
     this.run.alarm.wake();
   }
 
-  /** Stops the services that nothing needs. With `last`, the run needs none, for that reason. */
+  /** Stops the services that nothing needs. With `last`, the run needs none any more, and they all get that reason. */
   review(last?: StopReason): void {
     const { support } = this.run;
     for (const [service, { onUnused }] of this.live) {

@@ -1,14 +1,16 @@
 import { maxOf, minOf } from '../base/lists.ts';
 import type { Attempt } from './attempt.ts';
 import type { Stalled } from './events.ts';
-import { type Baseline, baselineAt, hasComputed, hasWritten } from './idleness.ts';
-import type { Inspection } from './ports.ts';
+import type { Inspection, StepProcess } from './ports.ts';
 import type { RunState } from './run-state.ts';
 
 const DEFAULT_SECONDS = 15 * 60;
 const CHECKS_PER_PERIOD = 4;
 /** Steps that began within this many seconds of each other began together. */
 const TOGETHER_SECONDS = 5;
+/** A process that polls a lock, or wakes for a timer, stays under this part of a core. */
+const IDLE_SHARE = 0.01;
+const CLOCK_NOISE_SECONDS = 0.035;
 /** Of steps that stall at once, only so many are described, with their stacks. */
 export const MOST_DESCRIBED = 5;
 
@@ -18,7 +20,9 @@ type Inspected = Extract<Inspection, { ok: true }>;
 interface Watch {
   period: number;
   byOutput?: true;
-  baseline: Baseline;
+  /** When the step last showed progress, and its processes as they stood then. */
+  activeAt: number;
+  before: Map<string, StepProcess>;
   /** Idle for this long, it is reported. It grows after each warning. */
   threshold: number;
 }
@@ -38,7 +42,13 @@ export class StallWatch {
     const watches: Watch[] = [];
     const watch = (period: number | undefined, byOutput?: true) => {
       if (!period) return;
-      watches.push({ period, byOutput, baseline: baselineAt(this.run.clock.now(), []), threshold: period });
+      watches.push({
+        period,
+        byOutput,
+        activeAt: this.run.clock.now(),
+        before: new Map(),
+        threshold: period,
+      });
       this.checkIn(period / CHECKS_PER_PERIOD);
     };
     watch(stall ?? (mayWait || stallOutput ? 0 : DEFAULT_SECONDS));
@@ -106,27 +116,33 @@ export class StallWatch {
     return undefined;
   }
 
-  /** Nothing unless that is long enough to report. */
-  private async stalledFor(
-    watch: Watch,
-    { processes, countsWrites, usesGpu }: Inspected,
-    lastOutputAt: number,
-  ): Promise<number | undefined> {
+  /** How long the step has been idle, if that is long enough to report. */
+  private async stalledFor(watch: Watch, seen: Inspected, lastOutputAt: number): Promise<number | undefined> {
     const now = this.run.clock.now();
-    const idleSince = Math.max(watch.baseline.at, lastOutputAt);
-    // With no process found there is no evidence, and no stall.
-    const isActive =
-      (countsWrites && (processes.length === 0 || hasWritten(watch.baseline, processes))) ||
-      (!watch.byOutput && (processes.length === 0 || usesGpu || hasComputed(watch.baseline, processes, now)));
+    const idleSince = Math.max(watch.activeAt, lastOutputAt);
+    const isActive = hasProgressed(watch, seen, now);
     if (!isActive && now - idleSince < watch.threshold) return undefined;
     if (isActive || (await this.run.jobTime.suspendedSince(idleSince)) > 0) {
-      Object.assign(watch, {
-        baseline: baselineAt(this.run.clock.now(), processes),
-        threshold: watch.period,
-      });
+      const before = new Map(seen.processes.map((one) => [keyOf(one), one]));
+      Object.assign(watch, { activeAt: this.run.clock.now(), before, threshold: watch.period });
       return undefined;
     }
     watch.threshold = (now - idleSince) * 4;
     return now - idleSince;
   }
+}
+
+function hasProgressed({ activeAt, before, byOutput }: Watch, seen: Inspected, now: number): boolean {
+  const { processes, countsWrites, usesGpu } = seen;
+  // With no process found there is no evidence, and no stall.
+  const hasGrown = (count: 'written' | 'cpuSeconds', noise = 0) =>
+    processes.length === 0 ||
+    processes.some((one) => one[count] - (before.get(keyOf(one))?.[count] ?? 0) > noise);
+  if (countsWrites && hasGrown('written')) return true;
+  const noise = Math.max(CLOCK_NOISE_SECONDS, IDLE_SHARE * (now - activeAt));
+  return !byOutput && (usesGpu || hasGrown('cpuSeconds', noise));
+}
+
+function keyOf({ host, pid, startTick }: StepProcess): string {
+  return `${host} ${pid} ${startTick}`;
 }

@@ -151,13 +151,10 @@ export class Steps {
   private dropIfUnable(step: Step): void {
     if (this.run.backlog.isParked(step)) return;
     const { 'needs-time': seconds } = step.options;
-    if (seconds && seconds > this.run.secondsLeft)
-      this.drop(step, {
-        state: 'not-started',
-        code: EXIT.leftToOthers,
-        cause: { kind: 'needs-time', seconds },
-      });
-    else if (!this.findNodesFor(step)) this.drop(step, TOO_FEW_NODES);
+    if (seconds && seconds > this.run.secondsLeft) {
+      const cause = { kind: 'needs-time', seconds } as const;
+      this.drop(step, { state: 'not-started', code: EXIT.leftToOthers, cause });
+    } else if (!this.findNodesFor(step)) this.drop(step, TOO_FEW_NODES);
     else if (seconds) this.timeNeeds.add(seconds);
   }
 

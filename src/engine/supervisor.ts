@@ -156,7 +156,7 @@ function suspectsNode({ isTrial, stopReason }: Attempt, { suspectsNode, cause }:
   return !isRoutine && (suspectsNode || stopReason?.kind === 'launch-timeout');
 }
 
-/** Its ranks got a signal that costep did not send to stop them, or ended as if they had. */
+/** The attempt's ranks got a signal that costep did not send to stop them, or ended as if they had. */
 function maySignalJobsEnd(attempt: Attempt, { code, hasCheckpointed }: Ending): boolean {
   if (attempt.stopReason) return false;
   if (attempt.signalledAt !== undefined || (hasCheckpointed && code !== 0)) return true;

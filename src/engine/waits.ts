@@ -33,7 +33,7 @@ export interface Overdue {
 /** Keeps each waiting step's clock, says why it waits, and knows when it has waited too long. */
 export class Waits {
   private readonly waiting = new Map<Step, Waiting>();
-  /** By shape. */
+  /** By shape: since when something other than costep's steps has blocked it, and when its queue was last checked. */
   private readonly outsideSince = new Map<string, number>();
   private readonly checkedAt = new Map<string, number>();
   private first?: { step: Step; since: number };

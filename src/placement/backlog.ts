@@ -7,7 +7,7 @@ interface Entry {
   /** In the queue: the lower, the more urgent. */
   position: number;
   wait?: Waiters;
-  /** Those that it is in the way of. */
+  /** The steps that come after this one. */
   blocks: Waiters[];
 }
 
@@ -32,7 +32,7 @@ export class Backlog {
   private readonly entries = new Map<number, Entry>();
   /** By index, the steps that are not ready whatever they come after. */
   private readonly parked = new Set<number>();
-  /** Those of them that have been submitted, and have not ended. */
+  /** The parked steps that have been submitted, and have not ended. */
   private readonly parkedEntries = new Set<number>();
   /** By index, the steps that have left the ready ones for an attempt. */
   private readonly taken = new Set<number>();

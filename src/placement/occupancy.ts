@@ -17,7 +17,7 @@ export class Occupancy {
   constructor(
     readonly nodeSet: NodeSet,
     holders: Iterable<Holder> = [],
-    private budget?: GpuBudget,
+    public budget?: GpuBudget,
   ) {
     this.pool = new Pool(nodeSet, [], budget);
     for (const holder of holders) this.add(holder);

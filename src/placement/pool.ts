@@ -170,7 +170,7 @@ export class Pool {
     return free.slice(0, count).flatMap((position) => node.gpus[position]?.id ?? []);
   }
 
-  /** Their positions. */
+  /** The positions of the node's GPUs that no step holds, and that suit the shape. */
   private freeGpus(node: Node, shape: Shape, reach: number): number[] {
     const { gpus, gpuCount } = this.usage.get(node.name) ?? UNUSED;
     if (gpuCount === node.gpus.length) return [];

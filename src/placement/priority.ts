@@ -5,7 +5,7 @@ import type { Step } from './step.ts';
 
 interface Load {
   step: Step;
-  /** Its part of the scarcest thing it uses, from 0 to 1. */
+  /** The part of the job's CPUs or GPUs that the step takes, whichever is larger, from 0 to 1. */
   width: number;
   seconds: number;
 }

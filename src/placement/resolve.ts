@@ -15,7 +15,7 @@ import type { NodeSet } from './node-set.ts';
 import { fitsIdle } from './place.ts';
 import { onEveryNode } from './setup.ts';
 import { Misfit, NOTHING, type Shape, usesGpus } from './shape.ts';
-import { type Size, sizeOf } from './size.ts';
+import { type Size, stepSizeOf } from './size.ts';
 import type { Form, LauncherChoice, LauncherQuestion, SharedReason, Step } from './step.ts';
 import { setThreadCounts } from './threads.ts';
 
@@ -78,7 +78,7 @@ interface Role {
   lone: boolean;
   /** How many steps the run has. */
   count: number;
-  /** It is dealt GPUs, if it says nothing of them and the job's header gives it none. */
+  /** The step is dealt GPUs, if it says nothing of them and the job's header gives it none. */
   isDealtGpus: boolean;
 }
 
@@ -119,7 +119,7 @@ function shaping({
 function draft(stated: StepOptions, { lone, count, isDealtGpus }: Role, whole: PlacementContext): Form {
   const { options, allocation } = forComponent(stated, whole.allocation);
   const { nodeSet, ownHosts } = whole;
-  const size = sizeOf(options, nodeSet, lone ? (allocation.header?.tasks ?? 1) : 1, ownHosts);
+  const size = stepSizeOf(options, nodeSet, lone ? (allocation.header?.tasks ?? 1) : 1, ownHosts);
   const { ranks } = size;
   const { launcher, wraps, inWorker, sharedBecause } = whole.launcherFor({ options, ranks, lone });
   if (wraps && size.fixed && !asRound(size.fixed)) {

@@ -52,14 +52,14 @@ export interface Shape {
   /** The launcher can only go round its list of nodes, and cannot skip one that is full. */
   wraps?: boolean;
   overcommit?: boolean;
-  /** It takes all the job's CPUs, or GPUs, on each of its nodes, as plain srun does. */
+  /** The step takes all the job's CPUs, or GPUs, on each of its nodes, as plain srun does. */
   allCpus?: boolean;
   allGpus?: boolean;
   /** Its ranks are counted out one a turn over the nodes with room, as in srun's block. Their order still follows `plane`. */
   spreads?: boolean;
   /** No layout was asked for, so beside other steps it goes to one node where one has room for it all. */
   prefersOneNode?: boolean;
-  /** It is no Slurm step of its own, so a limit on a node's steps does not hold it back. */
+  /** The step is packed, and no Slurm step, so a limit on a node's steps does not hold it back. */
   inWorker?: boolean;
   hold: Hold;
   /**

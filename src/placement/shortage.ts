@@ -16,9 +16,9 @@ export interface Shortage {
   lopsided: Node[];
   /** Nodes on which CPUs are left over in cores that other ranks hold. */
   wholeCores: boolean;
-  /** It would fit if a shared step could see all the GPUs of uneven nodes. */
+  /** The step would fit if a shared step could see all the GPUs of uneven nodes. */
   outOfReach: boolean;
-  /** It would fit if its ranks could share CPUs. */
+  /** The step would fit if its ranks could share CPUs. */
   overcommitHelps: boolean;
   /** The most that one node has, for a rank that is too large for any. */
   largest: { cpus: number; gpus: number; memoryMiB: number };

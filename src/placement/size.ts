@@ -13,7 +13,7 @@ export type Size = Pick<
 >;
 
 /** How many ranks a step has, and on which nodes they may go. `ownHosts` is the user's own hostfile. */
-export function sizeOf(
+export function stepSizeOf(
   options: StepOptions,
   nodeSet: NodeSet,
   defaultRanks: number,
@@ -43,12 +43,8 @@ export function sizeOf(
   };
 }
 
-function listedSize(
-  { ntasks, overcommit, overlap }: StepOptions,
-  nodeSet: NodeSet,
-  named?: string[],
-  ownHosts?: string[],
-): Size {
+function listedSize(options: StepOptions, nodeSet: NodeSet, named?: string[], ownHosts?: string[]): Size {
+  const { ntasks, overcommit, overlap } = options;
   const hosts = named ?? ownHosts;
   if (!hosts)
     throw new Refusal(
@@ -64,16 +60,12 @@ function listedSize(
   return { ranks: fixed.length, fixed, only };
 }
 
-function nodesLeft(
-  { exclude }: StepOptions,
-  nodeSet: NodeSet,
-  listed?: string[],
-  excluded?: string[],
-): number {
+function nodesLeft(options: StepOptions, nodeSet: NodeSet, listed?: string[], excluded?: string[]): number {
   const barred = new Set(excluded);
   const both = listed?.find((host) => barred.has(host));
   if (both) throw new Refusal(`${both} is in both -w and -x. Take it out of one.`);
-  if (barred.size === nodeSet.nodes.length) throw new Misfit(`-x ${exclude} leaves no node. Exclude fewer.`);
+  if (barred.size === nodeSet.nodes.length)
+    throw new Misfit(`-x ${options.exclude} leaves no node. Exclude fewer.`);
   return nodeSet.nodes.length - barred.size;
 }
 

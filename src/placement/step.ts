@@ -47,7 +47,7 @@ export interface LauncherQuestion {
 /** What placement must know of the launcher that takes a step. */
 export interface LauncherChoice {
   launcher: string;
-  /** It can only go round its list of nodes. */
+  /** The launcher can only go round its list of nodes. */
   wraps?: true;
   /** Its steps are shared ones. */
   sharedBecause?: SharedReason;

@@ -14,7 +14,7 @@ interface Provider {
   wantedBy?: Step;
   /** A service is ready, or a setup step has succeeded. */
   isUp: boolean;
-  /** It could start, and is kept out of the queue. */
+  /** The step is ready, and is kept out of the queue until a client is due. */
   isHeld: boolean;
   /** How many of its `rounds` have succeeded. */
   rounds: number;
@@ -84,7 +84,7 @@ export class Support {
     if (step.uses && held?.delete(step) && held.size === 0) this.held.delete(step.uses);
   }
 
-  /** The step has had its last word. */
+  /** The step has its final outcome. */
   ended(step: Step): void {
     this.forget(step);
     for (const provider of this.providersOf(step.uses)) {

@@ -17,6 +17,7 @@ import type { Hardware, JobDetail } from './scontrol.ts';
 
 /** Slurm's own limit. */
 const MOST_COMPONENTS = 128;
+const MOST_GPUS = 1024;
 
 export function jobIdIn(env: Environment): string | undefined {
   return env.SLURM_JOB_ID || env.SLURM_JOBID || undefined;
@@ -182,14 +183,8 @@ export function detailByVariables(env: Environment): JobDetail | undefined {
 function assumeOneJob(env: Environment): { nodes: Node[]; header: Header; assumed: string } {
   const hosts = hostsIn(env);
   const lastNumber = (text = '') => Number(/\d+$/.exec(text)?.[0]) || undefined;
-  const gpus = plainGpus(
-    Math.min(
-      1024,
-      lastNumber(env.SLURM_GPUS_ON_NODE) ??
-        lastNumber(env.SLURM_GPUS_PER_NODE) ??
-        gpuEntries(env.SLURM_JOB_GPUS).length,
-    ),
-  );
+  const stated = lastNumber(env.SLURM_GPUS_ON_NODE) ?? lastNumber(env.SLURM_GPUS_PER_NODE);
+  const gpus = plainGpus(Math.min(MOST_GPUS, stated ?? gpuEntries(env.SLURM_JOB_GPUS).length));
   const nodes = hosts.map(({ name, cpus = lastNumber(env.SLURM_CPUS_ON_NODE) ?? 1 }) => {
     const memoryMiB =
       readSize(env.SLURM_MEM_PER_NODE ?? '') ?? (readSize(env.SLURM_MEM_PER_CPU ?? '') ?? 0) * cpus;

@@ -24,6 +24,7 @@ interface QueueRow {
 }
 
 const TIMEOUT_MS = 30_000;
+const NOT_THE_COLUMNS = 'squeue printed something other than the columns that it was asked for';
 
 let knownConfig: string | undefined;
 
@@ -38,9 +39,19 @@ export async function readLiveness(
   // Whichever job finds another dead tells the rest, through the share log.
   if (jobs.every((job) => mayBeOfSameArray(job, env)) && !hasTurn('liveness', env))
     return { states: jobs.map(() => 'alive') };
-  const site = await readSite(jobs, env);
-  if ('fault' in site) return { states: jobs.map(() => 'unknown'), fault: site.fault };
-  const { here, hidesOthers } = site;
+  const ownCluster = jobIdIn(env) && env.SLURM_CLUSTER_NAME;
+  // The controller is asked only for what the jobs make necessary, and once.
+  if (knownConfig === undefined && jobs.some((job) => (job.cluster && !ownCluster) || isOthers(job))) {
+    const answer = await askSlurm('scontrol', ['show', 'config'], { env, timeoutMs: TIMEOUT_MS });
+    if (!answer.ok) return { states: jobs.map(() => 'unknown'), fault: answer.reason };
+    knownConfig = answer.text;
+  }
+  return readFromQueues(jobs, ownCluster || configValue(knownConfig ?? '', 'ClusterName'), env);
+}
+
+/** `here` is the name of this node's cluster. */
+async function readFromQueues(jobs: readonly JobStart[], here: string | undefined, env: Environment) {
+  const hidesOthers = /jobs/.test(configValue(knownConfig ?? '', 'PrivateData') ?? '');
   const byCluster = groupBy(
     jobs.filter(({ id }) => /^\d+$/.test(id)),
     ({ cluster }) => (cluster && cluster !== here ? cluster : undefined),
@@ -62,23 +73,6 @@ function mayBeOfSameArray({ id, cluster }: JobStart, env: Environment): boolean 
   return (
     cluster === env.SLURM_CLUSTER_NAME && id !== jobIdIn(env) && Number(id) >= Number(env.SLURM_ARRAY_JOB_ID)
   );
-}
-
-/** The controller is asked only for what the jobs make necessary, and once. */
-async function readSite(
-  jobs: readonly JobStart[],
-  env: Environment,
-): Promise<{ here?: string; hidesOthers: boolean } | { fault: string }> {
-  const ownCluster = jobIdIn(env) && env.SLURM_CLUSTER_NAME;
-  if (knownConfig === undefined && jobs.some((job) => (job.cluster && !ownCluster) || isOthers(job))) {
-    const answer = await askSlurm('scontrol', ['show', 'config'], { env, timeoutMs: TIMEOUT_MS });
-    if (!answer.ok) return { fault: answer.reason };
-    knownConfig = answer.text;
-  }
-  return {
-    here: ownCluster || configValue(knownConfig ?? '', 'ClusterName'),
-    hidesOthers: /jobs/.test(configValue(knownConfig ?? '', 'PrivateData') ?? ''),
-  };
 }
 
 function livenessIn(queue: Map<string, QueueRow>, job: JobStart, mayHideOthers: boolean): JobLiveness {
@@ -109,11 +103,7 @@ async function readQueue(
   const answer = await askSlurm('squeue', args, { env, cluster, timeoutMs: TIMEOUT_MS });
   const fault = faultOf(answer);
   if (fault) return { fault };
-  return (
-    parseQueue(textOf(answer)) ?? {
-      fault: 'squeue printed something other than the columns that it was asked for',
-    }
-  );
+  return parseQueue(textOf(answer)) ?? { fault: NOT_THE_COLUMNS };
 }
 
 /** `queued` is absent once the controller has forgotten the job. */

@@ -19,7 +19,7 @@ export interface QueuedJob {
   /** The path that was given to sbatch. */
   script: string;
   workDir: string;
-  /** Its campaign was finished before it started, so it will exit at once. */
+  /** The campaign was finished before this job started, so it will exit at once. */
   isSpare: boolean;
 }
 
@@ -32,14 +32,8 @@ const POSTPONE = 'now+300';
 
 /** This user's jobs, with those that have ended in the last few minutes. */
 export async function readOwnJobs(cluster?: string): Promise<QueuedJob[] | { fault: string }> {
-  const args = [
-    '--me',
-    '--all',
-    '--states=all',
-    '--array',
-    '--noheader',
-    '--format=%i|%A|%F|%T|%L|%N|%r|%Z\t%o\t%j',
-  ];
+  const format = '--format=%i|%A|%F|%T|%L|%N|%r|%Z\t%o\t%j';
+  const args = ['--me', '--all', '--states=all', '--array', '--noheader', format];
   const answer = await askSlurm('squeue', args, { cluster });
   return answer.ok ? parseQueue(answer.text) : { fault: answer.reason };
 }
@@ -83,7 +77,7 @@ export async function dismissPendingTasks(
 }
 
 function markAsSpare(tasks: QueuedJob[]): Promise<Answer> {
-  // It folds as host names do: 12_[3-8].
+  // Tasks' labels fold as host names do: 12_[3-8].
   const list = foldHosts(tasks.map(({ label }) => label));
   // A short job starts sooner. A user may only lower a limit.
   const isLong = tasks.every(({ secondsLeft = Infinity }) => secondsLeft > SPARE_MINUTES * 60);

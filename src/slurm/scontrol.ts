@@ -18,7 +18,7 @@ export interface JobDetail {
   startedAt?: number;
   /** When Slurm will end it. Pre-emption with a GraceTime brings that forward. Absent while it is suspended. */
   endsAt?: number;
-  /** It has been chosen for pre-emption, and runs only for its GraceTime. */
+  /** The job has been chosen for pre-emption, and runs only for its GraceTime. */
   isPreempted?: boolean;
   /** Its NodeList, which scontrol shows without `--details` too. */
   hosts: string[];

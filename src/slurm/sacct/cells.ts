@@ -24,7 +24,7 @@ const LOOKS: Partial<Record<Field, RegExp>> = {
   hosts: /^(None assigned|([\w.+-]|\[[\d,-]+\]|,(?=\w))*)$/,
 };
 const TRES = /^(?=$|billing=|cpu=|energy=)([\w/:.-]+=[^,=]*(,|$))*$/;
-/** It stops short of a TRES list in the next column, which starts with billing or cpu. */
+/** A SubmitLine. It stops short of a TRES list in the next column, which starts with billing or cpu. */
 const COMMAND = /^$|^([\w./-]*\/)?(srun|sbatch|salloc|scrontab)\b(?!.*,(billing|cpu)=\d)/;
 const FREE_TEXT = /^(workdir|.*comment|constraints|extra|std(in|out|err))/i;
 /** Past this a row is no table's, and the search would take long. */

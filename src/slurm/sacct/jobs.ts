@@ -99,14 +99,8 @@ function finished({ id, components, steps, hasCutIds, externCpus = 0 }: Gatherin
     (step.isBilled ?? MPI_DAEMON.test(step.name ?? ''))
       ? { ...step, hasJobsStart: true }
       : step;
-  return {
-    id,
-    row,
-    hasCutIds,
-    steps: joinComponents([...steps.values()])
-      .map(ended)
-      .map(dated),
-  };
+  const joinedSteps = joinComponents([...steps.values()]);
+  return { id, row, hasCutIds, steps: joinedSteps.map(ended).map(dated) };
 }
 
 /** One `srun a : b` leaves a record for each component: 7+0.0 and 7+1.0, or 7.0+0 and 7.0+1. */

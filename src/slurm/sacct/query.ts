@@ -6,7 +6,7 @@ import { duration } from '../../base/words.ts';
 import { askSlurm, textOf } from '../client.ts';
 import { type AccountedJob, jobsOf } from './jobs.ts';
 import type { Row } from './row.ts';
-import { parseTable } from './table.ts';
+import { parseSacctTable } from './table.ts';
 
 /** sacct escapes nothing, so the name goes last. */
 const FIELDS =
@@ -69,7 +69,7 @@ async function askRows(
   const args = ['-j', jobs, '--duplicates', '--parsable2', '--noconvert', `--format=${fields}`];
   const answer = await askSlurm('sacct', args, { timeoutMs: seconds * 1000 });
   if (!answer.ok) return { rows: [], fault: answer.reason };
-  return { rows: answer.text.includes('JobID') ? parseTable(answer.text, 'sacct') : [] };
+  return { rows: answer.text.includes('JobID') ? parseSacctTable(answer.text, 'sacct') : [] };
 }
 
 /**

@@ -29,7 +29,7 @@ export interface Row {
   isBilled?: boolean;
   /** Slurm gives a step of mpirun's daemons the job's own start and TRES (`--external-launcher`, from 23.11). */
   hasJobsStart?: true;
-  /** It was running when the job lost a node. sacct ends the record there, and never hears of the true end. */
+  /** The step was running when the job lost a node. sacct ends the record there, and never hears of the true end. */
   isCutAtResize?: true;
 }
 

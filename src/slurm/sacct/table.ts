@@ -4,6 +4,8 @@ import { shown } from '../../base/words.ts';
 import { regrouped } from './cells.ts';
 import { type Cells, type Field, fieldOf, JOB_ID, type Row, rowOf, YEARLESS, YEARLESS_CAUSE } from './row.ts';
 
+type Span = [from: number, to: number];
+
 interface Layout {
   headings: string[];
   fields: (Field | undefined)[];
@@ -12,7 +14,7 @@ interface Layout {
   /** As `--parsable` does, and `--parsable2` does not. */
   mayEndInDelimiter: boolean;
   /** Where each column stands, from the line of dashes. */
-  spans?: [from: number, to: number][];
+  spans?: Span[];
 }
 
 /** Columns that a step's row leaves blank, which matters once a paste has lost its alignment. */
@@ -24,7 +26,7 @@ const MOST_LINES_A_ROW = 500;
  * Reads sacct's column or parsable output as people paste it. Lines that are no part of a table, such as
  * prompts, are passed over. `format` names the columns where there is no header.
  */
-export function parseTable(text: string, source: string, format?: string): Row[] {
+export function parseSacctTable(text: string, source: string, format?: string): Row[] {
   const lines = splitLines(text).map((line) => line.replace(/^\s*(?:> ?)+/, '').replaceAll('\u00a0', ' '));
   let layout = format === undefined ? undefined : givenLayout(format, lines);
   const rows: Row[] = [];
@@ -43,10 +45,7 @@ function layoutAfter(line: string, layout?: Layout): Layout | undefined {
   // The queue's table, pasted alongside, has the same first column.
   if (heading) return heading.headings.includes('ST') ? undefined : heading;
   if (!layout || !/^\s*-[-\s]*$/.test(line)) return layout;
-  const spans = [...line.matchAll(/-+/g)].map(({ 0: run, index }): [number, number] => [
-    index,
-    index + run.length,
-  ]);
+  const spans = [...line.matchAll(/-+/g)].map(({ 0: run, index }): Span => [index, index + run.length]);
   return spans.length === layout.fields.length ? { ...layout, spans } : layout;
 }
 
