@@ -4,16 +4,14 @@ import { print } from '../base/output.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { ownRuns } from '../control/search.ts';
 import { names } from '../report/resources.ts';
-import { CONTROL_OPTIONS } from '../request/options/table.ts';
 import { cancelSteps } from '../run/cancel-steps.ts';
 import type { Invocation } from './invocation.ts';
-import { optionsOf } from './options.ts';
 
-export async function cancelCommand(invocation: Invocation): Promise<number> {
-  if (invocation.arguments.length === 0)
+export async function cancelCommand({ arguments: patterns, options }: Invocation<'cancel'>): Promise<number> {
+  if (patterns.length === 0)
     throw new Refusal('there is no step to cancel. Give its name, as costep status shows it.');
-  const search = await ownRuns(await optionsOf(CONTROL_OPTIONS, invocation));
-  const byEnd = groupBy(await cancelSteps(invocation.arguments, search), describeEnd);
+  const search = await ownRuns(options);
+  const byEnd = groupBy(await cancelSteps(patterns, search), describeEnd);
   print([...byEnd].map(([end, steps]) => `${end}: ${names(steps, 20)}`));
   return 0;
 }

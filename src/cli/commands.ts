@@ -1,20 +1,11 @@
 import {
-  CONTROL_OPTIONS,
-  HOSTS_OPTIONS,
-  LOGS_OPTIONS,
   OWN_STEP_OPTIONS,
   PAPER_OPTIONS,
-  QUERY_OPTIONS,
-  REPORT_OPTIONS,
   RUN_OPTIONS,
-  SHIM_OPTIONS,
-  SHOW_OPTIONS,
   SRUN_STEP_OPTIONS,
-  STATUS_OPTIONS,
-  SUBMIT_OPTIONS,
   type Table,
-  VERIFY_OPTIONS,
 } from '../request/options/table.ts';
+import * as is from '../request/options/values.ts';
 
 /** What help, completion, the man page and the reference say of a command. */
 export interface Command {
@@ -34,6 +25,28 @@ const stepGroups = {
   'Run options': RUN_OPTIONS,
 };
 const paperGroup = { 'An allocation on paper': PAPER_OPTIONS };
+
+const { json, local } = RUN_OPTIONS;
+
+const CONTROL_OPTIONS = {
+  job: {
+    kind: is.text('ID'),
+    once: true,
+    help: "A job of yours (default: the current one, or this folder's runs)",
+  },
+  run: { kind: is.text('DIR'), once: true, help: 'The run recorded in this folder' },
+  local,
+} satisfies Table;
+
+export const SUBMIT_OPTIONS = {
+  jobs: { kind: is.whole(1, 100_000), once: true, help: 'Jobs that share the steps (default: 1)' },
+  'dry-run': { kind: is.flag, once: true, help: 'Print the batch script, and submit nothing' },
+  runtime: {
+    kind: is.text('PATH'),
+    once: true,
+    help: "The compute nodes' Node.js, or their costep executable, where this machine's cannot run there",
+  },
+} satisfies Table;
 
 export const COMMANDS = {
   run: {
@@ -111,7 +124,12 @@ export const COMMANDS = {
   shim: {
     summary: "Print the line that puts costep's srun, and on request its mpirun, first on PATH",
     usage: ['shim [--mpirun] [--csh]'],
-    groups: { Options: SHIM_OPTIONS },
+    groups: {
+      Options: {
+        csh: { kind: is.flag, once: true, help: 'Print the line for csh or tcsh' },
+        mpirun: { kind: is.flag, once: true, help: 'Stand in for mpirun and mpiexec too' },
+      },
+    },
     examples: [
       ['shim', 'Write eval "$(costep shim)" above the srun lines of a script'],
       ['shim --mpirun', 'The same for its mpirun and mpiexec lines too'],
@@ -121,7 +139,31 @@ export const COMMANDS = {
     summary: 'Print one row a step: its values, state, times and last error',
     argument: { name: 'dir', help: "The folder that costep ran in, or a run's record (default: this one)" },
     usage: ['report [DIR] [--csv | --json | --html FILE] [--failed] [--all]'],
-    groups: { Options: REPORT_OPTIONS },
+    groups: {
+      Options: {
+        csv: { kind: is.flag, once: true, help: 'Print the rows as CSV' },
+        json,
+        html: { kind: is.text('FILE'), once: true, help: 'Write the rows and the timeline as one HTML page' },
+        failed: { kind: is.flag, once: true, help: 'Show only the steps that did not succeed' },
+        all: { kind: is.flag, once: true, help: "Show every run's steps, not only the newest run's" },
+        by: {
+          kind: is.text('VALUES'),
+          once: true,
+          help: 'One row for each case: for all the steps that have these swept values in common',
+        },
+        sort: {
+          kind: is.text('[-]COLUMN'),
+          once: true,
+          help: 'Order the rows by this column; with - the largest comes first',
+        },
+        columns: { kind: is.text('LIST'), once: true, help: 'Show only these columns, in this order' },
+        result: {
+          kind: is.resultPatterns,
+          once: true,
+          help: "Add a column, read from the steps' -o files; repeatable",
+        },
+      },
+    },
     examples: [
       ['report --failed', 'What went wrong in the newest run'],
       ['report --csv > results.csv', 'For a spreadsheet, pandas or R'],
@@ -131,7 +173,25 @@ export const COMMANDS = {
     summary: "Say whether a job's steps overlapped, and if not, why",
     argument: { name: 'job', help: 'Any job that sacct knows (default: the current one)' },
     usage: ['verify [JOB_ID | --run DIR | --sacct FILE|-] [OPTIONS]'],
-    groups: { Options: VERIFY_OPTIONS },
+    groups: {
+      Options: {
+        run: { kind: is.text('DIR'), once: true, help: 'Check the run recorded in this folder' },
+        sacct: { kind: is.text('FILE'), once: true, help: 'Read saved sacct output; - is standard input' },
+        format: {
+          kind: is.text('FIELDS'),
+          once: true,
+          help: 'The columns of a saved table that has no header',
+        },
+        expect: {
+          kind: is.oneOf('overlap', 'serial'),
+          once: true,
+          help: 'Exit 1 unless the steps ran this way',
+        },
+        'sacct-wait': RUN_OPTIONS['sacct-wait'],
+        html: { ...RUN_OPTIONS.html, once: true },
+        json,
+      },
+    },
     examples: [
       ['verify 203755 --html job.html', 'Any job, whether or not it used costep'],
       [
@@ -147,7 +207,13 @@ export const COMMANDS = {
       help: "A job or an array of yours (default: the current job, or else this folder's campaign)",
     },
     usage: ['status [JOB_ID | ARRAY_ID | --run DIR] [--json]'],
-    groups: { Options: STATUS_OPTIONS },
+    groups: {
+      Options: {
+        run: { ...CONTROL_OPTIONS.run, help: 'The campaign recorded in this folder' },
+        json,
+        local,
+      },
+    },
     examples: [
       ['status', "On a login node: this folder's campaign, its jobs and the time left"],
       ['status 203755', "One job's steps"],
@@ -157,7 +223,17 @@ export const COMMANDS = {
     summary: 'Show one step: its command, files and attempts, and what its ranks are doing',
     argument: { name: 'name', help: 'A step' },
     usage: ['show NAME [--stacks] [--json] [--job ID | --run DIR]'],
-    groups: { Options: SHOW_OPTIONS },
+    groups: {
+      Options: {
+        stacks: {
+          kind: is.flag,
+          once: true,
+          help: 'Add where each rank is, through eu-stack, gdb or py-spy',
+        },
+        json,
+        ...CONTROL_OPTIONS,
+      },
+    },
     examples: [
       ['show sim-3', 'What made this result, and whether it still stands'],
       ['show solver --stacks', 'Where each rank of a hung step is, from any node'],
@@ -177,7 +253,12 @@ export const COMMANDS = {
     summary: "Print a step's output file, or the last lines that the record kept",
     argument: { name: 'name', help: 'A step, or a glob of several' },
     usage: ['logs NAME [-f] [--job ID | --run DIR]'],
-    groups: { Options: LOGS_OPTIONS },
+    groups: {
+      Options: {
+        follow: { short: 'f', kind: is.flag, once: true, help: 'Go on printing until the step has ended' },
+        ...CONTROL_OPTIONS,
+      },
+    },
     examples: [
       ['logs -f train-0.01 --job 203755', 'Follow a step from a login node'],
       ["logs 'sim-*'", 'Several steps, each under the name of its file'],
@@ -186,14 +267,22 @@ export const COMMANDS = {
   doctor: {
     summary: 'Try this allocation, and say what is in the way',
     usage: ['doctor [OPTIONS]'],
-    groups: { Options: QUERY_OPTIONS },
+    groups: { Options: { json, local } },
     examples: [['doctor > ticket.txt', "Under your job's own #SBATCH lines, for a support ticket"]],
   },
   hosts: {
     summary: 'Print one host a line',
     argument: { name: 'nodelist', help: "A Slurm host list (default: the allocation's)" },
     usage: ['hosts [NODELIST] [OPTIONS]'],
-    groups: { Options: HOSTS_OPTIONS, ...paperGroup },
+    groups: {
+      Options: {
+        fold: { kind: is.flag, once: true, help: 'Print one folded list' },
+        'het-group': { kind: is.component, once: true, help: 'Only this component of a heterogeneous job' },
+        json,
+        local,
+      },
+      ...paperGroup,
+    },
     examples: [
       ["hosts 'n[08-10],gpu1'", 'Expand a list'],
       ['hosts --json', 'The CPUs, GPUs and memory that the job has on each node'],

@@ -3,12 +3,10 @@ import { print, printJson } from '../base/output.ts';
 import { examine } from '../doctor/examine.ts';
 import { doctorJson, doctorLines } from '../doctor/report.ts';
 import { screenOf } from '../report/layout.ts';
-import { QUERY_OPTIONS } from '../request/options/table.ts';
 import type { Invocation } from './invocation.ts';
-import { optionsOf } from './options.ts';
 
-export async function doctorCommand(invocation: Invocation): Promise<number> {
-  const { local, json } = await optionsOf(QUERY_OPTIONS, invocation);
+export async function doctorCommand({ options }: Invocation<'doctor'>): Promise<number> {
+  const { local, json } = options;
   const examination = await examine(local);
   if (typeof examination === 'number') return examination;
   if (json) printJson(doctorJson(examination));

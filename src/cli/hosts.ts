@@ -4,15 +4,12 @@ import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { unique } from '../base/lists.ts';
 import { print, printJson } from '../base/output.ts';
 import { say } from '../base/voice.ts';
-import { HOSTS_OPTIONS, PAPER_OPTIONS } from '../request/options/table.ts';
+import { PAPER_OPTIONS } from '../request/options/table.ts';
 import { discover } from '../slurm/discover.ts';
 import type { Invocation } from './invocation.ts';
-import { optionsOf } from './options.ts';
 
-export async function hostsCommand(invocation: Invocation): Promise<number> {
-  const { argument } = invocation;
-  const options = await optionsOf({ ...HOSTS_OPTIONS, ...PAPER_OPTIONS }, invocation);
-  if (argument !== undefined && invocation.options.some(({ name }) => name in PAPER_OPTIONS)) {
+export async function hostsCommand({ argument, options }: Invocation<'hosts'>): Promise<number> {
+  if (argument !== undefined && Object.keys(options).some((name) => name in PAPER_OPTIONS)) {
     throw new Refusal(
       'a host list by itself has no resources. Give it as --allocation to describe its nodes.',
     );

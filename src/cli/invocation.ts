@@ -2,22 +2,33 @@
 
 import yargs, { type Argv } from 'yargs';
 import { at, Refusal } from '../base/errors.ts';
+import { unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { VERSION } from '../base/version.ts';
 import { listed, shown } from '../base/words.ts';
-import { optionIn, type RawOption } from '../request/options/raw.ts';
-import { describeOption, type Table } from '../request/options/table.ts';
+import { layered, optionIn, type RawOption, settle } from '../request/options/raw.ts';
+import { describeOption, type Settled, type Table } from '../request/options/table.ts';
 import { flag, oneOf } from '../request/options/values.ts';
 import { notAFlag } from '../request/options/words.ts';
 import { COMMANDS, type Command, type CommandName, isCommand, tableOf } from './commands.ts';
 
-export interface Invocation {
+interface TypedCommand {
   command: CommandName;
   argument?: string;
   /** All of them, for a command that takes several. */
   arguments: string[];
   options: RawOption[];
 }
+
+/** A command with its options read. */
+export type Invocation<Name extends CommandName> = Name extends unknown
+  ? Omit<TypedCommand, 'options'> & {
+      command: Name;
+      options: OptionValues<(typeof COMMANDS)[Name]['groups']>;
+    }
+  : never;
+
+type OptionValues<Groups> = Groups extends { Options: infer Own extends Table } ? Settled<Own> : object;
 
 const COMPLETION_FLAG = '--get-yargs-completions';
 /** Values stay as typed, since the option tables read them. `--sort -energy` has a value that starts with a dash. */
@@ -30,8 +41,25 @@ const AS_TYPED = {
   'strip-aliased': true,
 };
 
+/** The flags lie over the settings that apply to the command. */
+export async function readInvocation(words: string[]): Promise<Invocation<CommandName> | undefined> {
+  const typed = parseInvocation(words);
+  if (!typed) return undefined;
+  const table = tableOf(typed.command);
+  // A fault in the settings must not keep a script from its srun lines.
+  const all =
+    typed.command === 'shim'
+      ? []
+      : await (await import('../request/options/settings.ts')).loadSettings(process.env);
+  const settings = all.filter(({ name }) => !optionIn(table, name)?.once);
+  return {
+    ...typed,
+    options: settle(table, layered(table, settings, typed.options)),
+  } as Invocation<CommandName>;
+}
+
 /** Nothing when the words asked for help, the version or completions, which are printed. */
-export function parseInvocation(words: string[]): Invocation | undefined {
+export function parseInvocation(words: string[]): TypedCommand | undefined {
   const [first = 'help', ...rest] = words;
   const asked = words.find((word) => /^(--help|-h|--version|-V)$/.test(word));
   if (first === COMPLETION_FLAG) complete(rest);
@@ -48,18 +76,18 @@ export function parseInvocation(words: string[]): Invocation | undefined {
   return undefined;
 }
 
-function parseCommand(command: CommandName, words: string[]): Invocation {
+function parseCommand(command: CommandName, words: string[]): TypedCommand {
   const table = tableOf(command);
+  const parser = describe(newParser().help(false).version(false), COMMANDS[command], true)
+    .updateStrings({ 'Not enough arguments following: %s': '--%s needs a value.' })
+    .fail((message) => {
+      throw new Refusal(message);
+    });
   const {
     _: positionals,
     $0: _,
     ...values
-  } = describe(newParser().help(false).version(false), COMMANDS[command], true)
-    .updateStrings({ 'Not enough arguments following: %s': '--%s needs a value.' })
-    .fail((message) => {
-      throw new Refusal(message);
-    })
-    .parseSync(words.map((word) => withPlainFlag(word, table)));
+  } = parser.parseSync(words.map((word) => withPlainFlag(word, table)));
   const options = Object.entries(values).flatMap(([name, given]) =>
     [given].flat().map((value) => checkedOption(command, name, value)),
   );
@@ -136,32 +164,23 @@ function allCommands({ withShort } = { withShort: true }): Argv {
 }
 
 function describe(inner: Argv, command: Command, withShort: boolean): Argv {
-  const { usage, summary, argument, examples } = command;
+  const { usage, summary, argument, groups, mostUsed = [], examples } = command;
   if (argument) inner.positional(argument.name, { describe: argument.help });
-  for (const [group, table] of groupsOf(command)) {
-    for (const [name, option] of Object.entries(table)) {
-      const { kind, short } = option;
-      inner.option(name, {
-        type: kind.hint ? 'string' : 'boolean',
-        requiresArg: Boolean(kind.hint),
-        alias: withShort ? short : undefined,
-        group: `${group}:`,
-        describe: `${kind.hint ? `${kind.hint}: ` : ''}${describeOption(option)}`,
-      });
-    }
+  const options = Object.entries(groups).flatMap(([title, table]) =>
+    Object.entries(table).map(([name, option]) => ({ ...option, name, title })),
+  );
+  const leading = mostUsed.flatMap((wanted) => options.filter(({ name }) => name === wanted));
+  for (const option of unique([...leading, ...options])) {
+    const { name, title, kind, short } = option;
+    inner.option(name, {
+      type: kind.hint ? 'string' : 'boolean',
+      requiresArg: Boolean(kind.hint),
+      alias: withShort ? short : undefined,
+      group: leading.includes(option) ? 'Most used:' : `${title}:`,
+      describe: `${kind.hint ? `${kind.hint}: ` : ''}${describeOption(option)}`,
+    });
   }
   const forms = usage.map((line) => `costep ${line}`).join('\n');
   const shownExamples = examples.map(([line, meaning]) => `# ${meaning}\ncostep ${line}`);
   return inner.usage([`${summary}.`, forms, 'Examples:', ...shownExamples].join('\n\n'));
-}
-
-/** The most used options come first, and are not listed again. */
-function groupsOf({ groups, mostUsed = [] }: Command): [string, Table][] {
-  const options = Object.values(groups).flatMap((table) => Object.entries(table));
-  const leading = mostUsed.flatMap((wanted) => options.filter(([name]) => name === wanted));
-  const others = Object.entries(groups).map(([title, table]): [string, Table] => [
-    title,
-    Object.fromEntries(Object.entries(table).filter(([name]) => !mostUsed.includes(name))),
-  ]);
-  return [['Most used', Object.fromEntries(leading)], ...others];
 }

@@ -1,16 +1,12 @@
 import { errorCode, Refusal } from '../base/errors.ts';
 import { signalCode } from '../base/signals.ts';
 import { ownRuns } from '../control/search.ts';
-import { LOGS_OPTIONS } from '../request/options/table.ts';
 import { showLogs } from '../run/show-logs.ts';
 import type { Invocation } from './invocation.ts';
-import { optionsOf } from './options.ts';
 
-export async function logsCommand(invocation: Invocation): Promise<number> {
-  const { argument: name } = invocation;
+export async function logsCommand({ argument: name, options }: Invocation<'logs'>): Promise<number> {
   if (name === undefined)
     throw new Refusal('there is no step to show. Give its name, as costep status shows it.');
-  const options = await optionsOf(LOGS_OPTIONS, invocation);
   try {
     return await showLogs(name, await ownRuns(options), Boolean(options.follow), write);
   } catch (error) {

@@ -37,7 +37,7 @@ async function dispatch(words: string[]): Promise<number> {
     return request ? act(request) : 0;
   }
   if (first === 'submit') return (await import('./submit.ts')).submitCommand(rest);
-  const invocation = (await import('./invocation.ts')).parseInvocation(words);
+  const invocation = await (await import('./invocation.ts')).readInvocation(words);
   switch (invocation?.command) {
     case 'report':
       return (await import('./report.ts')).reportCommand(invocation);

@@ -16,18 +16,14 @@ import { resultsCsv, resultsJson } from '../report/results/data.ts';
 import { describeUnread } from '../report/results/patterns.ts';
 import { gapNotes, MORE_STEPS, reportOf } from '../report/results/report.ts';
 import { resultsText } from '../report/results/text.ts';
-import { REPORT_OPTIONS } from '../request/options/table.ts';
 import type { ResultPattern } from '../request/options/values.ts';
 import { addUsage, noteDrivers } from '../run/usage.ts';
 import type { Invocation } from './invocation.ts';
-import { optionsOf } from './options.ts';
 
 /** A timeline of more is a solid block, and takes longer to judge than all the rest of the page. */
 const MOST_DRAWN_ATTEMPTS = 30_000;
 
-export async function reportCommand(invocation: Invocation): Promise<number> {
-  const { argument: dir = '.' } = invocation;
-  const options = await optionsOf(REPORT_OPTIONS, invocation);
+export async function reportCommand({ argument: dir = '.', options }: Invocation<'report'>): Promise<number> {
   if (options.csv && options.json) throw new Refusal('--csv and --json exclude each other. Keep one.');
   if (options.html) checkWritable(options.html);
   const campaign = await readCampaign(dir, Boolean(options.all));

@@ -5,15 +5,11 @@ import { ownRuns } from '../control/search.ts';
 import { readStepDetail } from '../control/step-detail.ts';
 import { detailJson } from '../report/show/json.ts';
 import { detailLines } from '../report/show/text.ts';
-import { SHOW_OPTIONS } from '../request/options/table.ts';
 import type { Invocation } from './invocation.ts';
-import { optionsOf } from './options.ts';
 
-export async function showCommand(invocation: Invocation): Promise<number> {
-  const { argument: name } = invocation;
+export async function showCommand({ argument: name, options }: Invocation<'show'>): Promise<number> {
   if (name === undefined)
     throw new Refusal('there is no step to show. Give its name, as costep report shows it.');
-  const options = await optionsOf(SHOW_OPTIONS, invocation);
   const detail = await readStepDetail(name, await ownRuns(options), Boolean(options.stacks));
   if (options.json) printJson(detailJson(detail));
   else print(detailLines(detail));

@@ -8,17 +8,14 @@ import { warnIfUnknown } from '../record/liveness.ts';
 import { screenOf } from '../report/layout.ts';
 import { type Status, statusLines } from '../report/status/job.ts';
 import { statusJson } from '../report/status/json.ts';
-import { STATUS_OPTIONS, type Values } from '../request/options/table.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import type { Invocation } from './invocation.ts';
-import { optionsOf } from './options.ts';
 
 /** A terminal's usual height, less the line of the next prompt. */
 const LEAST_HEIGHT = 23;
 
-export async function statusCommand(invocation: Invocation): Promise<number> {
-  const options = await optionsOf(STATUS_OPTIONS, invocation);
-  const status = await readStatus(invocation.argument && checkedJobId(invocation.argument), options);
+export async function statusCommand({ argument, options }: Invocation<'status'>): Promise<number> {
+  const status = await readStatus(argument && checkedJobId(argument), options);
   const { job, campaign } = status;
   warnIfUnknown(job?.fault ?? campaign?.fault);
   const height = Math.max(LEAST_HEIGHT, (process.stdout.rows ?? 0) - 1);
@@ -29,7 +26,7 @@ export async function statusCommand(invocation: Invocation): Promise<number> {
 
 async function readStatus(
   named: string | undefined,
-  { run, local }: Values<typeof STATUS_OPTIONS>,
+  { run, local }: Invocation<'status'>['options'],
 ): Promise<Status> {
   if (named && run) throw new Refusal('--run and a job ID exclude each other. Keep one.');
   const id = local || run ? undefined : named || jobIdIn(process.env);

@@ -2,11 +2,11 @@ import { resolve } from 'node:path';
 import { Refusal, reasonOf } from '../base/errors.ts';
 import { shown } from '../base/words.ts';
 import { optionIn, settle } from '../request/options/raw.ts';
-import { SUBMIT_OPTIONS } from '../request/options/table.ts';
 import { readSbatchOptions, sbatchValues } from '../slurm/sbatch-options.ts';
 import { SHARING_WORDS } from '../submit/additions.ts';
 import { submit } from '../submit/submit.ts';
 import { readArguments } from './arguments.ts';
+import { SUBMIT_OPTIONS } from './commands.ts';
 
 const EXAMPLE = 'costep submit --jobs 8 -n32 -t 1:00:00 -- -f steps.yaml';
 

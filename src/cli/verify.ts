@@ -5,19 +5,15 @@ import { checkWritable } from '../launchers/preflight.ts';
 import { writePage } from '../report/html/file.ts';
 import { screenOf } from '../report/layout.ts';
 import { verdictJson, verdictLines } from '../report/verdict.ts';
-import { VERIFY_OPTIONS } from '../request/options/table.ts';
 import { gatherEvidence, resultsIn } from '../run/verify-evidence.ts';
 import { sacctCommand } from '../slurm/sacct/query.ts';
 import { exitCodeFor, judge } from '../verify/verdict.ts';
 import type { Invocation } from './invocation.ts';
-import { optionsOf } from './options.ts';
 
 const MOST_ROWS = 40;
 const MOST_JOBS = 50;
 
-export async function verifyCommand(invocation: Invocation): Promise<number> {
-  const { argument } = invocation;
-  const options = await optionsOf(VERIFY_OPTIONS, invocation);
+export async function verifyCommand({ argument, options }: Invocation<'verify'>): Promise<number> {
   if (options.html) checkWritable(options.html);
   const evidence = await gatherEvidence(argument, options);
   const verdict = judge(evidence);

@@ -8,7 +8,6 @@ import { innerRunsOf } from '../drivers/inner-runs.ts';
 import { journalsIn, readRuns, runFoldersIn } from '../record/folders.ts';
 import { isOwn } from '../record/journal-file.ts';
 import { warnIfUnknown } from '../record/liveness.ts';
-import type { CONTROL_OPTIONS, Values } from '../request/options/table.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { checkedJobId, liveAmong, liveLocalRuns, localRunFolders, readJobRuns } from './job-runs.ts';
 import type { FoundRun } from './steps.ts';
@@ -24,7 +23,7 @@ export interface RunSearch {
 }
 
 /** The user's own runs: those of `--run` or `--job`; or else the current job's or this folder's, then this machine's. */
-export async function ownRuns(options: Values<typeof CONTROL_OPTIONS>): Promise<RunSearch> {
+export async function ownRuns(options: { job?: string; run?: string; local?: boolean }): Promise<RunSearch> {
   if (options.run && options.job) throw new Refusal('--run and --job exclude each other. Keep one.');
   if (options.run) return withLines(inRecord(options.run));
   const job = options.job ? checkedJobId(options.job) : jobIdIn(process.env);

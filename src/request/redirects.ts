@@ -2,7 +2,6 @@ import { Refusal } from '../base/errors.ts';
 import { shown } from '../base/words.ts';
 import { scriptIndex } from './filling/script-readers.ts';
 import { scanScript } from './filling/shell-context.ts';
-import { type Span, unquoted } from './filling/shell-words.ts';
 import type { StepRequest } from './step-request.ts';
 
 /** What differs between ranks, or between hosts. */
@@ -32,7 +31,6 @@ export function fileTruncatedByEachRank(
 ): string | undefined {
   const script = command[scriptIndex(command)];
   if (!script?.includes('>')) return undefined;
-  const textOf = ({ from, to }: Span) => script.slice(from, to);
   const ownVariables: string[] = [];
   const differs = (text: string) =>
     TELLS_APART.test(text) ||
@@ -43,12 +41,12 @@ export function fileTruncatedByEachRank(
     return name && isOwn(value) ? name : [];
   };
   for (const { words, redirections } of scanScript(script).commands) {
-    const texts = words.map((word) => unquoted(textOf(word)));
+    const texts = words.map(({ text }) => text);
     if (PARTS_WAYS.test(texts[0] ?? '') && [texts.join(' '), ...texts].some(isOwn)) return undefined;
     ownVariables.push(...texts.flatMap(ownVariableIn));
     const shared = redirections
       .filter(({ operator }) => /^(\d*>&?|&>)$/.test(operator))
-      .map(({ target }) => unquoted(textOf(target)))
+      .map(({ target }) => target.text)
       .find((path) => !/^(\/dev\/(?!shm)|\/proc\/|\/sys\/|\d+-?$|-$|>\()/.test(path) && !isOwn(path));
     const file =
       shared ?? (ownVariables.length === 0 ? fileTruncatedByEachRank(texts, isAloneOnNode) : undefined);

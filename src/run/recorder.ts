@@ -1,5 +1,5 @@
 import { foldHosts } from '../base/hostlist.ts';
-import { range } from '../base/lists.ts';
+import { chunksOf, range } from '../base/lists.ts';
 import { toThousandths } from '../base/units.ts';
 import type { Ended, EngineEvent } from '../engine/events.ts';
 import type { Assignment } from '../engine/ports.ts';
@@ -130,8 +130,7 @@ export class Recorder {
     const { describe, done } = this.steps;
     if (!describe) return;
     const toRun = indexes.filter((index) => !done.has(index));
-    for (let from = 0; from < toRun.length; from += DESCRIPTIONS_A_LINE) {
-      const part = toRun.slice(from, from + DESCRIPTIONS_A_LINE);
+    for (const part of chunksOf(toRun, DESCRIPTIONS_A_LINE)) {
       const steps = descriptionRows(part.map((index) => [this.positions[index] as number, describe(index)]));
       this.journal.add({ type: 'described', steps });
     }

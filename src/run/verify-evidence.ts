@@ -8,7 +8,6 @@ import type { StepResult } from '../campaign/results.ts';
 import { viewOfRecords } from '../campaign/view.ts';
 import { checkedJobId, readJobRuns } from '../control/job-runs.ts';
 import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
-import type { Settled, VERIFY_OPTIONS } from '../request/options/table.ts';
 import { shimsThatWereOn } from '../shim/path.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { parseSaved } from '../slurm/sacct/saved.ts';
@@ -18,7 +17,7 @@ import type { Evidence } from '../verify/verdict.ts';
 /** What there is to judge: saved sacct output, a run's record, or a job. `argument` is a job ID. */
 export async function gatherEvidence(
   argument: string | undefined,
-  options: Settled<typeof VERIFY_OPTIONS>,
+  options: { run?: string; sacct?: string; format?: string; 'sacct-wait': number },
 ): Promise<Evidence[]> {
   const { run, sacct, format, 'sacct-wait': patience } = options;
   if (run && (sacct || argument))

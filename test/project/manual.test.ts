@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { manPage, optionsPage } from '../../scripts/manual.ts';
-import { stepFileSchema } from '../../src/request/schema.ts';
+import { stepFileSchema } from '../../scripts/schema.ts';
 
 const PAGES = ['README.md', 'CHANGELOG.md', ...readdirSync('docs').map((name) => `docs/${name}`)];
 const read = (path) => readFileSync(path, 'utf8');

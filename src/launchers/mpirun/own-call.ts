@@ -3,7 +3,7 @@ import type { Allocation } from '../../allocation/allocation.ts';
 import { maxOf, sum } from '../../base/lists.ts';
 import { scriptIndex } from '../../request/filling/script-readers.ts';
 import { scanScript } from '../../request/filling/shell-context.ts';
-import { programIndex, unquoted } from '../../request/filling/shell-words.ts';
+import { programIndex, textsOf } from '../../request/filling/shell-words.ts';
 import type { StepRequest } from '../../request/step-request.ts';
 import { MPIRUN_NAMES } from '../../shim/path.ts';
 import { parseOptions, startsNothing } from './options.ts';
@@ -44,9 +44,7 @@ export function asMpirunLine(request: StepRequest, allocation: Allocation): Step
 export function mpirunCallsIn(command: readonly string[]): SeenCall[] {
   if (!command.some((word) => MAY_CALL.test(word))) return [];
   const script = command[scriptIndex(command)] ?? '';
-  const inScript = scanScript(script).commands.map(({ words }) =>
-    words.map(({ from, to }) => unquoted(script.slice(from, to))),
-  );
+  const inScript = scanScript(script).commands.map(textsOf);
   return [command, ...inScript].flatMap((words) => callIn(words) ?? []);
 }
 

@@ -42,15 +42,13 @@ export function commandFiller(
   const read = slotsThatAreRead(words, script, variables);
   const mayMisread = MAY_MISREAD.test(words[script] ?? '');
   let slots: Slot[] | undefined;
-  const slotsOf = () =>
-    slotsInScript(words[script] ?? '', variables, shellIndex(words) > 0 && !read.has(script));
   return (swept) => {
     for (const slot of [...read.values()].flat()) checkReader(slot, swept.get(slot.name) ?? '');
     // Most values are plain words, for which the script need not be parsed.
     const isScanned = mayMisread || ![...swept.values()].every(isPlainWord);
     return words.map((word, index) => {
       if (index !== script || !isScanned) return fillText(word, swept);
-      slots ??= slotsOf();
+      slots ??= slotsInScript(word, variables, shellIndex(words) > 0 && !read.has(script));
       return fillScript(word, slots, swept);
     });
   };
@@ -78,15 +76,14 @@ function slotsIn(
 
 /** Behind `env -i` or in a container, the script's shell may not inherit the variables. */
 function slotsInScript(script: string, variables: ReadonlyMap<string, string>, isWrapped: boolean): Slot[] {
-  let describe: ReturnType<typeof valuePlacesIn> | undefined;
+  // A name may hold brackets and quotes, and bash has a `{name}>` of its own.
+  const masked = script.replace(PLACEHOLDER, (whole, braced) =>
+    nameIn(variables, braced) ? '%'.repeat(whole.length) : whole,
+  );
+  if (masked === script) return [];
+  const describe = valuePlacesIn(masked);
   const atStart = isWrapped ? { offset: 0, escape: (text: string) => text } : undefined;
   return slotsIn(script, variables, (from, length) => {
-    // A name may hold brackets and quotes, and bash has a `{name}>` of its own.
-    describe ??= valuePlacesIn(
-      script.replace(PLACEHOLDER, (whole, braced) =>
-        nameIn(variables, braced) ? '%'.repeat(whole.length) : whole,
-      ),
-    );
     const place = describe({ from, to: from + length });
     const isWholeScript = place.isWholeScript || script.trim().length === length;
     return { ...place, isWholeScript, exportAt: place.exportAt ?? atStart };
@@ -106,10 +103,8 @@ function slotsThatAreRead(
       const word = words[index] ?? '';
       const found = slotsIn(word, variables, (offset, length) => {
         const isWholeCommand = indexes.length === 1 && length === word.length;
-        return {
-          misreads: [],
-          reader: isWholeCommand ? undefined : readerAfter(name, word.slice(0, offset)),
-        };
+        const reader = isWholeCommand ? undefined : readerAfter(name, word.slice(0, offset));
+        return { misreads: [], reader };
       });
       slots.set(index, found);
     }
@@ -124,11 +119,7 @@ function fillScript(script: string, slots: Slot[], swept: Swept): string {
     const { name, variable, offset, length, place } = slot;
     const value = swept.get(name) ?? '';
     const isWrittenOut = isPlainWord(value) && !place.misreads.some((pattern) => pattern.test(value));
-    edits.push({
-      offset,
-      length,
-      text: isWrittenOut ? value : referenceTo(slot, value),
-    });
+    edits.push({ offset, length, text: isWrittenOut ? value : referenceTo(slot, value) });
     if (isWrittenOut || !place.exportAt) continue;
     const text = place.exportAt.escape(`export ${variable}=${quote(value)} ${variable}; `);
     exports.set(`${place.exportAt.offset} ${name}`, { offset: place.exportAt.offset, length: 0, text });

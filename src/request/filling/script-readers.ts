@@ -58,12 +58,8 @@ export function scriptReadersIn(words: readonly string[]): ScriptReader[] {
     return script < 0 ? [] : [{ name: `${basename(word)} -c`, indexes: [script], index }];
   });
   // With its -c, such a word is the program behind any wrapper: `apptainer exec IMAGE flock`.
-  const locker = Object.hasOwn(SCRIPT_ARGUMENTS, programOf(words).name)
-    ? 0
-    : Math.max(
-        0,
-        words.findIndex((word) => /(^|\/)(flock|runuser)$/.test(word)),
-      );
+  const wrapped = words.findIndex((word) => /(^|\/)(flock|runuser)$/.test(word));
+  const locker = wrapped < 0 || Object.hasOwn(SCRIPT_ARGUMENTS, programOf(words).name) ? 0 : wrapped;
   const { name, index: offset, given } = programOf(words.slice(locker));
   const index = offset + locker;
   const own = Object.hasOwn(SCRIPT_ARGUMENTS, name) ? SCRIPT_ARGUMENTS[name]?.(given) : undefined;

@@ -1,5 +1,5 @@
 import { forEachChild, parse, type Redirection, type SyntaxNode } from 'unbash';
-import { holds, type SimpleCommand, type Span } from './shell-words.ts';
+import { holds, type ShellWord, type SimpleCommand, type Span, unquoted } from './shell-words.ts';
 
 export type Context =
   'bare' | 'single' | 'double' | 'ansi' | 'arithmetic' | 'document' | 'literal-document' | 'unknown';
@@ -10,7 +10,7 @@ export interface Frame extends Span {
   endWord?: string;
 }
 
-export interface ScannedScript {
+interface ScannedScript {
   /** Each before those inside it. */
   frames: Frame[];
   commands: SimpleCommand[];
@@ -20,7 +20,7 @@ export interface ScannedScript {
 export function scanScript(script: string): ScannedScript {
   const found: ScannedScript = { frames: [], commands: [] };
   const visit = (node: SyntaxNode) => {
-    const [frame, command] = [frameOf(node), commandOf(node)];
+    const [frame, command] = [frameOf(node), commandOf(node, script)];
     if (frame) found.frames.push(frame);
     if (command) found.commands.push(command);
     if (frame?.context !== 'unknown') forEachChild(node, visit);
@@ -64,7 +64,7 @@ function frameOf(node: SyntaxNode): Frame | undefined {
       return { context: 'arithmetic', from: node.pos, to: node.body.pos };
     case 'HereDoc': {
       const context = node.delimiter?.quoted ? 'literal-document' : 'document';
-      return { ...spanOf(node.body), context, endWord: node.delimiter?.value };
+      return { from: node.body.pos, to: node.body.end, context, endWord: node.delimiter?.value };
     }
     default:
       return undefined;
@@ -72,15 +72,24 @@ function frameOf(node: SyntaxNode): Frame | undefined {
 }
 
 /** The head of a loop, a `case` and a test count as commands, with their keyword as the program. */
-function commandOf(node: SyntaxNode): SimpleCommand | undefined {
+function commandOf(node: SyntaxNode, script: string): SimpleCommand | undefined {
+  const wordOf = ({ pos, end }: Pick<SyntaxNode, 'pos' | 'end'>): ShellWord => {
+    const written = script.slice(pos, end);
+    return { from: pos, to: end, written, text: unquoted(written) };
+  };
+  const redirectionOf = (one: Redirection) => {
+    const target = one.type === 'HereDoc' ? one.body : one.target;
+    const descriptor = one.descriptor?.type === 'FileDescriptor' ? one.descriptor.value : '';
+    return target ? { operator: `${descriptor}${one.operator}`, target: wordOf(target) } : [];
+  };
   const headed = (keyword: string, words: readonly SyntaxNode[]) => ({
-    words: [{ from: node.pos, to: node.pos + keyword.length }, ...words.map(spanOf)],
+    words: [{ pos: node.pos, end: node.pos + keyword.length }, ...words].map(wordOf),
     redirections: [],
   });
   switch (node.type) {
     case 'Command': {
       const assignments = node.prefix.filter(({ type }) => type === 'Assignment');
-      const words = [...assignments, node.name ?? [], ...node.args].flat().map(spanOf);
+      const words = [...assignments, node.name ?? [], ...node.args].flat().map(wordOf);
       return { words, redirections: node.redirects.flatMap(redirectionOf) };
     }
     case 'Redirected':
@@ -96,14 +105,4 @@ function commandOf(node: SyntaxNode): SimpleCommand | undefined {
     default:
       return undefined;
   }
-}
-
-function redirectionOf(node: Redirection): SimpleCommand['redirections'] {
-  const target = node.type === 'HereDoc' ? node.body : node.target;
-  const descriptor = node.descriptor?.type === 'FileDescriptor' ? node.descriptor.value : '';
-  return target ? [{ operator: `${descriptor}${node.operator}`, target: spanOf(target) }] : [];
-}
-
-function spanOf({ pos, end }: SyntaxNode): Span {
-  return { from: pos, to: end };
 }

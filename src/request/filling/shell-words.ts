@@ -8,12 +8,22 @@ export function holds(outer: Span, inner: Span): boolean {
   return outer.from <= inner.from && inner.from < outer.to;
 }
 
+export interface ShellWord extends Span {
+  written: string;
+  /** As `unquoted` gives it. */
+  text: string;
+}
+
 /** One program with its arguments, as bash's manual uses the term. */
 export interface SimpleCommand {
   /** With the assignments in front of the program. */
-  words: Span[];
+  words: ShellWord[];
   /** The target of a `<<` is the here-document's text. */
-  redirections: { operator: string; target: Span }[];
+  redirections: { operator: string; target: ShellWord }[];
+}
+
+export function textsOf(command?: SimpleCommand): string[] {
+  return command?.words.map(({ text }) => text) ?? [];
 }
 
 /** A word, or the start of one, without its quotes and backslashes. Substitutions stay as they were written. */

@@ -1,6 +1,15 @@
+import { present } from '../../base/lists.ts';
 import { type SecondReading, secondReadingsIn } from './second-readings.ts';
 import { type Context, type Frame, frameAt, scanScript } from './shell-context.ts';
-import { holds, outOfDoubleQuotes, type SimpleCommand, type Span, unquoted } from './shell-words.ts';
+import {
+  holds,
+  outOfDoubleQuotes,
+  type ShellWord,
+  type SimpleCommand,
+  type Span,
+  textsOf,
+  unquoted,
+} from './shell-words.ts';
 
 /** What the shell makes of the place where a `{name}` stands. It does not depend on the value. */
 export interface ValuePlace {
@@ -28,29 +37,25 @@ const BEFORE_SCRIPT = /(?:^|[\s/;&|(])(?:ba|da|z|k)?sh\s+(?:-\S+\s+)*-\w*c\s+$/;
 const HAS_SUM =
   /\(\(|\$\[|\b(let|(declare|local|typeset) -\w*i\w*)\s|\[\[.* -(eq|ne|[lg][te]|v) |\$\{[#!]?\w+(\[[^@*]|:[^-=+?])|\w\[.*\]=/;
 
-const REFERENCES: Record<Context, ValuePlace['refer']> = {
+/** In the other contexts no variable can stand for a value. */
+const REFERENCES: Partial<Record<Context, ValuePlace['refer']>> = {
   bare: (variable) => `"\${${variable}}"`,
   double: (variable) => `\${${variable}}`,
   document: (variable) => `\${${variable}}`,
   single: (variable) => `'"\${${variable}}"'`,
   ansi: (variable) => `'"\${${variable}}"$'`,
-  arithmetic: undefined,
-  'literal-document': undefined,
-  unknown: undefined,
 };
 
 /** Returns the function that describes a placeholder of `script`. */
 export function valuePlacesIn(script: string): (placeholder: Span) => ValuePlace {
   const scanned = scanScript(script);
-  const secondReadings = secondReadingsIn(script, scanned.commands);
-  const asSum: ValueReader | undefined = HAS_SUM.test(script)
-    ? { name: 'bash', context: 'arithmetic' }
-    : undefined;
+  const secondReadings = secondReadingsIn(scanned.commands);
+  const asSum = HAS_SUM.test(script) ? ({ name: 'bash', context: 'arithmetic' } as const) : undefined;
   return (placeholder) => {
     const frames = scanned.frames.filter((frame) => holds(frame, placeholder));
     const commands = scanned.commands.filter(({ words }) => words.some((word) => holds(word, placeholder)));
     const readings = secondReadings.flatMap((reading) => {
-      const word = reading.spans.find((span) => holds(span, placeholder));
+      const word = reading.words.find((one) => holds(one, placeholder));
       return word ? [{ ...reading, word }] : [];
     });
     const place = describe({ script, placeholder, frames, commands, readings });
@@ -75,13 +80,12 @@ interface Site {
   readings: Reading[];
 }
 
-type Reading = SecondReading & { word: Span };
+type Reading = SecondReading & { word: ShellWord };
 
 function describe(site: Site): ValuePlace {
   const { script, placeholder, frames } = site;
-  const textOf = ({ from, to }: Span) => unquoted(script.slice(from, to));
-  const isWhole = ({ spans, word }: Reading) =>
-    spans.length === 1 && textOf(word).trim() === textOf(placeholder);
+  const written = script.slice(placeholder.from, placeholder.to);
+  const isWhole = ({ words, word }: Reading) => words.length === 1 && word.text.trim() === written;
   // A value that is all that eval, ssh or trap is given is a command, and meant to be run.
   const readings = site.readings.filter((reading) => !isWhole(reading) || / -c$|^xargs$/.test(reading.name));
   const own = { refer: referenceAt(site), misreads: misreadAt(site) };
@@ -89,7 +93,7 @@ function describe(site: Site): ValuePlace {
     .map((reading) => ({ reading, place: throughReader(reading, site) }))
     .find(({ place }) => place);
   const other = readings.find((reading) => reading !== shielded?.reading);
-  const isQuoted = site.commands.some(({ words }) => /^printf %q/.test(words.map(textOf).join(' ')));
+  const isQuoted = site.commands.some((command) => /^printf %q/.test(textsOf(command).join(' ')));
   const isDocument = frames.some(({ from, endWord }) => endWord && from === other?.word.from);
   const before =
     other && (isDocument ? outOfDoubleQuotes : unquoted)(script.slice(other.word.from, placeholder.from));
@@ -120,26 +124,25 @@ function misreadAt({ script, placeholder, frames }: Site): RegExp[] {
   const { context = 'bare', endWord } = frames.at(-1) ?? {};
   if (context === 'single' || context === 'ansi' || context === 'literal-document') return [];
   const before = script.slice(0, placeholder.from);
-  const isCode = context === 'bare';
-  return [
+  return present([
     // $prefix{v} would name another variable.
-    ...(/(?<!\\)\$[A-Za-z_]\w*$/.test(before) ? [/^\w/] : []),
+    /(?<!\\)\$[A-Za-z_]\w*$/.test(before) && /^\w/,
     // echo {v}>out would redirect the descriptor of that number.
-    ...(isCode && /\s\d*$/.test(before) && /[<>]/.test(script.charAt(placeholder.to)) ? [/^\d+$/] : []),
-    ...(endWord && before.endsWith('\n') ? [new RegExp(`^${endWord}$`)] : []),
-  ];
+    context === 'bare' && /\s\d*$/.test(before) && /[<>]/.test(script.charAt(placeholder.to)) && /^\d+$/,
+    endWord && before.endsWith('\n') && new RegExp(`^${endWord}$`),
+  ]);
 }
 
 /** Where it is plain to see how `eval` or `bash -c` gets its script, the variable is left for that reader to expand. */
 function throughReader(reading: Reading, { script, placeholder, frames }: Site): ValuePlace | undefined {
-  const { name, word, spans } = reading;
+  const { name, word, words } = reading;
   const isEval = name === 'eval';
   if (!isEval && !BEFORE_SCRIPT.test(script.slice(0, word.from))) return undefined;
   const [quotes, deeper] = frames.filter(({ from }) => from > word.from);
   if (!quotes)
     return isEval || word.from === placeholder.from ? { refer: REFERENCES.single, misreads: [] } : undefined;
   const isScript =
-    word === spans[0] && quotes.from === word.from + 1 && /['"]/.test(script.charAt(word.from));
+    word === words[0] && quotes.from === word.from + 1 && /['"]/.test(script.charAt(word.from));
   if (!isScript) return undefined;
   return deeper
     ? { misreads: [] }

@@ -3,7 +3,7 @@ import { readiness } from './ready.ts';
 import * as is from './values.ts';
 
 /**
- * Every option is defined here once. Flags, step files, settings, help, completion, the man page, the
+ * Every option is defined once, in a table. Flags, step files, settings, help, completion, the man page, the
  * reference and the JSON Schema are all read from these tables.
  */
 export interface Option<T = unknown> {
@@ -209,16 +209,6 @@ export const SWEEP_OPTIONS = new Set(['each', 'each-file', 'each-json', 'table']
 
 export const STEP_OPTIONS = { ...SRUN_STEP_OPTIONS, ...OWN_STEP_OPTIONS };
 
-const local = { kind: is.flag, help: 'Use this machine as the allocation, even where Slurm is installed' };
-const json = { kind: is.flag, once: true, help: 'Print the result as JSON' } satisfies Option;
-const html = { kind: file, help: 'Write the timeline and the findings as one HTML page' };
-
-const sacctWait = {
-  kind: is.time,
-  fallback: '15s',
-  help: 'Longest wait for sacct to record steps that have ended',
-};
-
 export const RUN_OPTIONS = {
   file: { short: 'f', kind: file, once: true, help: 'Read the steps from a YAML or JSON file' },
   commands: { kind: file, once: true, help: 'Read one shell command a line; - is standard input' },
@@ -247,7 +237,11 @@ export const RUN_OPTIONS = {
     fallback: 'warn',
     help: 'Check the run against the plan; strict exits 123 unless it held',
   },
-  'sacct-wait': sacctWait,
+  'sacct-wait': {
+    kind: is.time,
+    fallback: '15s',
+    help: 'Longest wait for sacct to record steps that have ended',
+  },
   witness: {
     kind: is.flag,
     fallback: 'true',
@@ -280,9 +274,9 @@ export const RUN_OPTIONS = {
   'max-requeues': { kind: is.whole(0, 10_000), fallback: '20', help: 'Most times that --requeue does so' },
   'steps-per-node': { kind: perNode, help: 'Most Slurm steps at a time on one node' },
   report: { kind: file, help: 'Write the verdict as JSON' },
-  html,
-  json,
-  local,
+  html: { kind: file, help: 'Write the timeline and the findings as one HTML page' },
+  json: { kind: is.flag, once: true, help: 'Print the result as JSON' },
+  local: { kind: is.flag, help: 'Use this machine as the allocation, even where Slurm is installed' },
   config: { kind: file, help: 'Read settings from this file' },
   quiet: { short: 'Q', kind: is.flag, help: 'Report only waits, warnings and failures' },
   verbose: { short: 'v', kind: is.flag, help: 'Also show each command line' },
@@ -295,90 +289,6 @@ export const PAPER_OPTIONS = {
   'node-mem': { kind: is.memory, once: true, help: 'Memory on each of them' },
   scontrol: { kind: file, once: true, help: 'Plan for a saved `scontrol show job -d`' },
 } satisfies Table;
-
-export const VERIFY_OPTIONS = {
-  run: { kind: is.text('DIR'), once: true, help: 'Check the run recorded in this folder' },
-  sacct: { kind: file, once: true, help: 'Read saved sacct output; - is standard input' },
-  format: { kind: is.text('FIELDS'), once: true, help: 'The columns of a saved table that has no header' },
-  expect: { kind: is.oneOf('overlap', 'serial'), once: true, help: 'Exit 1 unless the steps ran this way' },
-  'sacct-wait': sacctWait,
-  html: { ...html, once: true },
-  json,
-} satisfies Table;
-
-export const REPORT_OPTIONS = {
-  csv: { kind: is.flag, once: true, help: 'Print the rows as CSV' },
-  json,
-  html: { kind: file, once: true, help: 'Write the rows and the timeline as one HTML page' },
-  failed: { kind: is.flag, once: true, help: 'Show only the steps that did not succeed' },
-  all: { kind: is.flag, once: true, help: "Show every run's steps, not only the newest run's" },
-  by: {
-    kind: is.text('VALUES'),
-    once: true,
-    help: 'One row for each case: for all the steps that have these swept values in common',
-  },
-  sort: {
-    kind: is.text('[-]COLUMN'),
-    once: true,
-    help: 'Order the rows by this column; with - the largest comes first',
-  },
-  columns: { kind: is.text('LIST'), once: true, help: 'Show only these columns, in this order' },
-  result: {
-    kind: is.resultPatterns,
-    once: true,
-    help: "Add a column, read from the steps' -o files; repeatable",
-  },
-} satisfies Table;
-
-export const SHIM_OPTIONS = {
-  csh: { kind: is.flag, once: true, help: 'Print the line for csh or tcsh' },
-  mpirun: { kind: is.flag, once: true, help: 'Stand in for mpirun and mpiexec too' },
-} satisfies Table;
-
-export const SUBMIT_OPTIONS = {
-  jobs: { kind: is.whole(1, 100_000), once: true, help: 'Jobs that share the steps (default: 1)' },
-  'dry-run': { kind: is.flag, once: true, help: 'Print the batch script, and submit nothing' },
-  runtime: {
-    kind: is.text('PATH'),
-    once: true,
-    help: "The compute nodes' Node.js, or their costep executable, where this machine's cannot run there",
-  },
-} satisfies Table;
-
-export const HOSTS_OPTIONS = {
-  fold: { kind: is.flag, once: true, help: 'Print one folded list' },
-  'het-group': { kind: is.component, once: true, help: 'Only this component of a heterogeneous job' },
-  json,
-  local,
-} satisfies Table;
-export const CONTROL_OPTIONS = {
-  job: {
-    kind: is.text('ID'),
-    once: true,
-    help: "A job of yours (default: the current one, or this folder's runs)",
-  },
-  run: { kind: is.text('DIR'), once: true, help: 'The run recorded in this folder' },
-  local,
-} satisfies Table;
-
-export const LOGS_OPTIONS = {
-  follow: { short: 'f', kind: is.flag, once: true, help: 'Go on printing until the step has ended' },
-  ...CONTROL_OPTIONS,
-} satisfies Table;
-
-export const SHOW_OPTIONS = {
-  stacks: { kind: is.flag, once: true, help: 'Add where each rank is, through eu-stack, gdb or py-spy' },
-  json,
-  ...CONTROL_OPTIONS,
-} satisfies Table;
-
-export const STATUS_OPTIONS = {
-  run: { ...CONTROL_OPTIONS.run, help: 'The campaign recorded in this folder' },
-  json,
-  local,
-} satisfies Table;
-
-export const QUERY_OPTIONS = { json, local } satisfies Table;
 
 export type StepOptions = Settled<typeof STEP_OPTIONS>;
 export type RunOptions = Settled<typeof RUN_OPTIONS>;

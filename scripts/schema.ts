@@ -1,4 +1,4 @@
-import { STEP_OPTIONS, type Table } from './options/table.ts';
+import { STEP_OPTIONS, type Table } from '../src/request/options/table.ts';
 
 /** The JSON Schema of step files, as published in schema/steps.schema.json. */
 export function stepFileSchema(): object {
