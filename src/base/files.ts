@@ -1,4 +1,12 @@
-import { accessSync, constants, createReadStream, readFileSync, statSync } from 'node:fs';
+import {
+  accessSync,
+  constants,
+  createReadStream,
+  readFileSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { resolve } from 'node:path';
 import { orUndefined, Refusal, reasonOf } from './errors.ts';
 import { sayIfSlow } from './voice.ts';
@@ -39,6 +47,13 @@ export function splitLines(text: string): string[] {
 /** What a file holds, or nothing when it cannot be read: /proc entries vanish at any moment. */
 export function readIfThere(path: string): string | undefined {
   return orUndefined(() => readFileSync(path, 'utf8'));
+}
+
+/** No reader sees a part of the file, even while processes on many nodes write it at once. */
+export function writeAtomically(path: string, text: string, mode: number): void {
+  const draft = `${path}.${process.pid}-${Math.random().toString(36).slice(2)}`;
+  writeFileSync(draft, text, { mode });
+  renameSync(draft, path);
 }
 
 export function isAllowed(path: string, mode: number): boolean {

@@ -7,3 +7,12 @@ export function listAt(value: unknown, ...path: string[]): unknown[] {
   const found = pick(value, ...path);
   return Array.isArray(found) ? found : [];
 }
+
+/** Nothing for text that is no JSON, such as a torn line. */
+export function parseJson<T>(text: string): T | undefined {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

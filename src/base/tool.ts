@@ -5,6 +5,11 @@ import { duration, printable } from './words.ts';
 
 export type Environment = Record<string, string | undefined>;
 
+/** These variables as `env` has them. One that it lacks is `undefined`, which as a change removes it. */
+export function valuesOf(names: readonly string[], env: Environment): Environment {
+  return Object.fromEntries(names.map((name) => [name, env[name]]));
+}
+
 export type Answer =
   | { ok: true; text: string }
   /** `printed` is the output of a program that ran to its end and then exited with an error. */

@@ -103,9 +103,8 @@ async function tryPair(flags: string[], remedies: Remedy[], given: Environment):
 }
 
 /** Nothing when the step starts. */
-function refusalOf({ streams: [, out, err], stdin, drained }: Child): Promise<string | undefined> {
+function refusalOf({ streams: [, out, err], drained }: Child): Promise<string | undefined> {
   let said = '';
-  stdin?.on('error', () => {});
   err?.on('data', (bytes: Buffer) => {
     said += bytes;
   });

@@ -25,10 +25,8 @@ export async function callRun(
   env: Environment,
 ): Promise<Caller | undefined> {
   const [, runsHost = '', port, key = ''] = env[CALLS]?.split(',') ?? [];
-  const call: Call = {
-    ...{ key, tool, claim: env.COSTEP_CLAIM ?? '', hash: smallHash([process.cwd(), ...words].join('\0')) },
-    ...{ rank: Number(env.COSTEP_RANK), ranks: Number(env.COSTEP_SIZE) },
-  };
+  const [claim = '', hash] = [env.COSTEP_CLAIM, smallHash([process.cwd(), ...words].join('\0'))];
+  const call = { key, tool, claim, hash, rank: Number(env.COSTEP_RANK), ranks: Number(env.COSTEP_SIZE) };
   // A node may not know a login node by its name, but Slurm has told it where the step came from.
   for (const host of unique([runsHost, env.SLURM_LAUNCH_NODE_IPADDR ?? runsHost])) {
     const caller = await Caller.open(connect({ host, port: Number(port) }), call);

@@ -16,25 +16,30 @@ export interface OpenLine {
 
 /** An attempt under any launcher, whose processes may call srun or mpirun. Its lines stop and end with it. */
 export class CallingAttempt implements AttemptHandle {
+  /** Those that its lines have caused to be posted in the ledger. They stay until it ends. */
+  readonly marks = new Set<string>();
   private readonly handle: AttemptHandle;
-  private lines?: Set<OpenLine>;
+  private readonly lines = new Set<OpenLine>();
   /** The rank that first made each call, by its claim and its hash. */
-  private callers?: Map<string, number>;
+  private readonly callers = new Map<string, number>();
+  /** An mpirun that is called by its path is not heard. */
+  private mayHaveCalled: boolean;
   private refusal?: string;
   private isStopping = false;
 
   /** `clear` kills what a stop has left of its processes. */
   constructor(
-    starter: Pick<Starter, 'start'>,
+    starter: Starter,
     readonly spec: RunSpec,
     emit: (event: AttemptEvent) => void,
     clear: () => Promise<void>,
   ) {
+    this.mayHaveCalled = Boolean(spec.step.options['calls-mpirun']);
     this.handle = starter.start(spec, (event) => {
-      if (event.type !== 'ended' || !this.hasCalled) return emit(event);
+      if (event.type !== 'ended' || !this.mayHaveCalled) return emit(event);
       const { refusal: reason } = this;
       const refused = reason && { code: EXIT.refused, cause: { kind: 'not-executed', reason } as const };
-      for (const line of this.lines ?? []) line.drop();
+      for (const line of this.lines) line.drop();
       const cleared = Promise.all([this.linesClosed(), this.isStopping && clear()]);
       void cleared.then(() => emit({ ...event, ...refused }));
     });
@@ -62,14 +67,14 @@ export class CallingAttempt implements AttemptHandle {
 
   /** A line watches its own ranks, and the step only waits for it. */
   async inspect(): Promise<Inspection> {
-    return this.lines?.size ? { ok: true, processes: [], countsWrites: false } : this.handle.inspect();
+    return this.lines.size > 0 ? { ok: true, processes: [], countsWrites: false } : this.handle.inspect();
   }
 
   /** The lines are stopped first: the signal would also reach their sruns, or end the script, and so kill their ranks. */
   signal(signal: Signal): void {
     const isStop = signal === 'SIGTERM' || signal === this.spec.watched.stopOn;
     this.isStopping ||= isStop;
-    if (!isStop || !this.lines?.size) this.handle.signal(signal);
+    if (!isStop || this.lines.size === 0) this.handle.signal(signal);
     else {
       for (const line of this.lines) line.stop(signal);
       void this.linesClosed().then(() => this.handle.signal(signal));
@@ -83,33 +88,27 @@ export class CallingAttempt implements AttemptHandle {
 
   /** Whether a call may go on. One that every rank would repeat fails the step. */
   admits(call: Call): boolean {
-    const [key, callers] = [`${call.claim} ${call.hash}`, this.callers ?? new Map<string, number>()];
-    this.callers = callers;
-    const isRepeated = call.tool === 'mpirun' || (callers.get(key) ?? call.rank) !== call.rank;
+    this.mayHaveCalled = true;
     const runsOnce = call.claim === this.spec.watched.claim && this.spec.step.options['calls-mpirun'];
-    if (call.ranks > 1 && !runsOnce) {
-      callers.set(key, call.rank);
-      if (isRepeated && !this.refusal) {
-        const repair = call.tool === 'srun' ? 'add -n1' : 'with room for those ranks, add --calls-mpirun';
-        this.refusal = `each of its ${count(call.ranks, 'rank')} would start the same ${call.tool}. To run the command once, ${repair}`;
-        this.kill();
-      }
-    }
+    if (call.ranks > 1 && !runsOnce && !this.refusal) this.refuseIfRepeated(call);
     return !this.isStopping;
   }
 
   add(line: OpenLine): void {
-    this.lines ??= new Set();
     this.lines.add(line);
-    void line.closed.then(() => this.lines?.delete(line));
+    void line.closed.then(() => this.lines.delete(line));
   }
 
-  /** An mpirun that is called by its path is not heard. */
-  private get hasCalled(): boolean {
-    return Boolean(this.callers ?? this.spec.step.options['calls-mpirun']);
+  private refuseIfRepeated({ claim, hash, tool, rank, ranks }: Call): void {
+    const earlier = this.callers.get(`${claim} ${hash}`) ?? rank;
+    this.callers.set(`${claim} ${hash}`, rank);
+    if (tool === 'srun' && earlier === rank) return;
+    const repair = tool === 'srun' ? 'add -n1' : 'with room for those ranks, add --calls-mpirun';
+    this.refusal = `each of its ${count(ranks, 'rank')} would start the same ${tool}. To run the command once, ${repair}`;
+    this.kill();
   }
 
   private linesClosed(): Promise<unknown> {
-    return Promise.all([...(this.lines ?? [])].map(({ closed }) => closed));
+    return Promise.all([...this.lines].map(({ closed }) => closed));
   }
 }

@@ -8,7 +8,7 @@ import { findProgram } from '../base/files.ts';
 import { identify } from '../base/processes.ts';
 import { lineage } from '../base/step-names.ts';
 import type { Environment } from '../base/tool.ts';
-import type { AttemptEvent, AttemptHandle } from '../engine/ports.ts';
+import type { AttemptEvent, AttemptHandle, Claim } from '../engine/ports.ts';
 import { exportsOf, stepVariables } from '../launchers/environment.ts';
 import type { RunContext, RunSpec, Starter } from '../launchers/launcher.ts';
 import { isKeptForLine } from '../ledger/accounts.ts';
@@ -50,8 +50,6 @@ export class Drivers {
   private server?: Server;
   private readonly key = randomBytes(16).toString('hex');
   private readonly attempts = new Map<string, CallingAttempt>();
-  /** The marks that have been posted, by the claim of their step. */
-  private readonly marks = new Map<string, Set<string>>();
   private readonly me = identify(process.pid);
   private markLedger?: Ledger;
   private accounts = 0;
@@ -64,7 +62,7 @@ export class Drivers {
   private opening?: Promise<void>;
 
   constructor(
-    private readonly starter: Pick<Starter, 'start'>,
+    private readonly starter: Starter,
     private readonly context: DriversContext,
   ) {}
 
@@ -98,7 +96,7 @@ export class Drivers {
     // Where one step of a sweep is a driver, so is the next, and it need not wait for the room that their lines take.
     const isOwnLine = (owner: string) => owner.startsWith(`${this.me}-`);
     if (steps.every(({ written }) => written === steps[0]?.written))
-      ledger.overlook({ claimsOf: isOwnLine, waitsOf: isOwnLine });
+      ledger.accounts.overlooked = { claimsOf: isOwnLine, waitsOf: isOwnLine };
   }
 
   start(spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
@@ -108,12 +106,17 @@ export class Drivers {
     const env = shape.ranks > 1 || options['calls-mpirun'] ? this.envWithFunctions : this.env;
     const { claim } = spec.watched;
     const hear = (event: AttemptEvent) => {
-      if (event.type === 'ended') this.forget(claim);
+      if (event.type === 'ended') this.forget(attempt);
       emit(event);
     };
     const clear = () => this.killProcessesOf(claim, spec.placement.shares);
     const variables = options.export === 'ALL' ? undefined : { [CALLS]: this.address };
-    const attempt = new CallingAttempt(this.starter, { ...spec, env, shim, variables }, hear, clear);
+    const attempt: CallingAttempt = new CallingAttempt(
+      this.starter,
+      { ...spec, env, shim, variables },
+      hear,
+      clear,
+    );
     this.attempts.set(claim, attempt);
     return attempt;
   }
@@ -132,7 +135,7 @@ export class Drivers {
       socket.setTimeout(0).off('data', limit);
       if (!attempt.admits(call)) return send({ type: 'refused' });
       hear = this.serve(call, attempt, socket, send);
-      send({ type: 'welcome', welcome: this.welcome(call, attempt.spec) });
+      send({ type: 'welcome', welcome: welcomeOf(call, attempt.spec, this.context) });
     };
     const limit = () => socket.bytesRead > STRANGER_BYTES && socket.destroy();
     const send = talk<FromLine, FromRun>(socket, (message) => hear(message));
@@ -142,27 +145,6 @@ export class Drivers {
   /** Hashes are compared, so that the time taken tells nothing of the key. */
   private hasKey(call: Call | undefined): boolean {
     return hash('sha256', String(call?.key)) === hash('sha256', this.key);
-  }
-
-  private welcome({ claim }: Call, spec: RunSpec): Welcome {
-    const { step, placement, watched } = spec;
-    const { allocation, env, options, folder } = this.context;
-    const hasRoom = step.options['calls-mpirun'] && claim === watched.claim && placement.hold !== 'none';
-    const stated = new Set(
-      [...exportsOf(step.options).assigned, ...(step.options.env ?? [])].map(([name]) => name),
-    );
-    const made = only(
-      hasRoom ? {} : stepVariables(spec),
-      (name) => !stated.has(name) && !name.startsWith('COSTEP_'),
-    );
-    return {
-      allocation,
-      jobVariables: only(env, (name) => /^(SLURM|CUDA_MPS)_/.test(name) || name in made),
-      stepVariables: made,
-      settings: lineSettingsOf({ ...step.options, ...options, 'run-dir': join(folder, LINES_FOLDER) }),
-      holdsGpus: usesGpus(step.shape),
-      room: hasRoom ? { shape: step.shape, hosts: placement.hosts } : undefined,
-    };
   }
 
   /** Returns the function that hears the line's further messages. */
@@ -179,7 +161,7 @@ export class Drivers {
       if (message.type === 'unlock') account?.unlock(message.changes);
       if (message.type !== 'join') return;
       const { shape, isInRoom } = message;
-      if (!isInRoom) this.postMark(watched.claim, call.claim);
+      if (!isInRoom) this.mark(attempt, driverMark(call.claim));
       const outside = isInRoom ? outsideOf(placement, this.context.nodeSet) : undefined;
       account = new LineAccount(this.ledgerFor(isInRoom ? watched.claim : undefined), shape, send, outside);
       attempt.add({ stop: (signal) => send({ type: 'stop', signal }), drop: () => socket.destroy(), closed });
@@ -191,37 +173,51 @@ export class Drivers {
     const { env, allocation } = this.context;
     const scope = room ? { ...allocation, inside: { claim: room } } : allocation;
     const ledger = new Ledger(ledgerPath(env, scope), `${this.me}-${this.accounts++}`);
-    ledger.overlook({ waitsOf: (owner) => !isKeptForLine(owner) });
+    ledger.accounts.overlooked = { waitsOf: (owner) => !isKeptForLine(owner) };
     return ledger;
   }
 
-  private postMark(stepClaim: string, caller: string): void {
-    const marks = this.marks.get(stepClaim) ?? new Set();
-    const mark = driverMark(caller);
-    if (marks.has(mark.id)) return;
-    this.marks.set(stepClaim, marks.add(mark.id));
-    this.markLedger ??= this.ledgerFor();
-    void this.markLedger.locked(() => this.markLedger?.post({ added: [mark], removed: [], processes: {} }));
+  private mark({ marks }: CallingAttempt, mark: Claim): void {
+    if (!marks.has(mark.id)) this.postMarks([mark], []);
+    marks.add(mark.id);
   }
 
-  private forget(claim: string): void {
-    this.attempts.delete(claim);
-    const marks = this.marks.get(claim);
-    if (!marks) return;
-    this.marks.delete(claim);
-    void this.markLedger?.locked(() =>
-      this.markLedger?.post({ added: [], removed: [...marks], processes: {} }),
-    );
+  private forget({ spec, marks }: CallingAttempt): void {
+    this.attempts.delete(spec.watched.claim);
+    if (marks.size > 0) this.postMarks([], [...marks]);
+  }
+
+  private postMarks(added: Claim[], removed: string[]): void {
+    this.markLedger ??= this.ledgerFor();
+    void this.markLedger.locked(() => this.markLedger?.post({ added, removed, processes: {} }));
   }
 
   private async killProcessesOf(claim: string, shares: Share[]): Promise<void> {
     const list = `grep -lszE '^COSTEP_CLAIM=${claim}(\\.|$)' /proc/[0-9]*/environ`;
     const kill = 'while read -r p; do p=${p#/proc/}; kill -KILL "${p%/*}"; done';
-    await this.context.probe.ask(
-      shares.map(({ host }) => host),
-      `${list} | ${kill}`,
-    );
+    const hosts = shares.map(({ host }) => host);
+    await this.context.probe.ask(hosts, `${list} | ${kill}`);
   }
+}
+
+function welcomeOf(
+  { claim }: Call,
+  spec: RunSpec,
+  { allocation, env, options, folder }: DriversContext,
+): Welcome {
+  const { step, placement, watched } = spec;
+  const hasRoom = step.options['calls-mpirun'] && claim === watched.claim && placement.hold !== 'none';
+  const stated = new Map([...exportsOf(step.options).assigned, ...(step.options.env ?? [])]);
+  const isMade = (name: string) => !hasRoom && !stated.has(name) && !name.startsWith('COSTEP_');
+  const made = only(stepVariables(spec), isMade);
+  return {
+    allocation,
+    jobVariables: only(env, (name) => /^(SLURM|CUDA_MPS)_/.test(name) || name in made),
+    stepVariables: made,
+    settings: lineSettingsOf({ ...step.options, ...options, 'run-dir': join(folder, LINES_FOLDER) }),
+    holdsGpus: usesGpus(step.shape),
+    room: hasRoom ? { shape: step.shape, hosts: placement.hosts } : undefined,
+  };
 }
 
 function only(env: Environment, isWanted: (name: string) => boolean): Environment {

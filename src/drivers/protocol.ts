@@ -1,7 +1,9 @@
 // How an srun or mpirun inside a step talks to the run that started the step: JSON lines over one connection.
+
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import type { Allocation } from '../allocation/allocation.ts';
+import { parseJson } from '../base/json.ts';
 import type { Environment } from '../base/tool.ts';
 import type { Claim, LedgerChange, NamedWaiter, Signal } from '../engine/ports.ts';
 import type { Shape } from '../placement/shape.ts';
@@ -77,17 +79,9 @@ export function talk<Heard, Sent>(socket: Socket, hear: (message: Heard) => void
   createInterface({ input: socket })
     .on('error', () => {})
     .on('line', (line) => {
-      const message = parsed(line);
-      if (message) hear(message as Heard);
+      const message = parseJson<Heard>(line);
+      if (message) hear(message);
       else socket.destroy();
     });
   return (message) => void (socket.writable && socket.write(`${JSON.stringify(message)}\n`));
-}
-
-function parsed(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
-  }
 }

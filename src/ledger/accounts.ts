@@ -8,11 +8,6 @@ export interface LedgerLine extends LedgerChange {
   isStatement?: true;
 }
 
-export interface Overlooked {
-  claimsOf?: (owner: string) => boolean;
-  waitsOf?: (owner: string) => boolean;
-}
-
 /** A run keeps an account for each line of its drivers, under its own identity and a number. */
 export function isKeptForLine(owner: string): boolean {
   return owner.split('-').length > 2;
@@ -30,7 +25,8 @@ const REMEMBERED_CLAIMS = 256;
 
 /** Every process's account, by its identity. An account outlives the file that it was read from. */
 export class Accounts {
-  overlooked: Overlooked = {};
+  /** The claims and the waits of such owners are not told. */
+  overlooked: { claimsOf?: (owner: string) => boolean; waitsOf?: (owner: string) => boolean } = {};
   private readonly byOwner = new Map<string, Account>();
   private readonly added = new Map<string, Claim>();
   private removed: string[] = [];
@@ -97,29 +93,24 @@ export class Accounts {
 
   /** The oldest first. Waits that began at one moment go by their owners' names, so that all agree on who is first. */
   waitersBefore(since: number): { owner: string; waiter: NamedWaiter }[] {
-    const isAhead = (owner: string, waiter: NamedWaiter) =>
-      waiter.since < since || (waiter.since === since && owner < this.me);
+    const counts = (owner: string) => owner !== this.me && !this.overlooked.waitsOf?.(owner);
     return [...this.byOwner]
-      .flatMap(([owner, { waiter }]) =>
-        owner !== this.me && waiter && isAhead(owner, waiter) && !this.overlooked.waitsOf?.(owner)
-          ? [{ owner, waiter }]
-          : [],
-      )
+      .flatMap(([owner, { waiter }]) => (waiter && counts(owner) ? [{ owner, waiter }] : []))
+      .filter(({ owner, waiter }) => waiter.since < since || (waiter.since === since && owner < this.me))
       .sort((a, b) => a.waiter.since - b.waiter.since || (a.owner < b.owner ? -1 : 1));
   }
 
+  /** Whether some process holds this claim, or did a moment ago. */
   knowsClaim(id: string): boolean {
-    return (
-      [...this.byOwner.values()].some(({ claims }) => claims.has(id)) ||
-      this.released.some((one) => one.id === id)
-    );
+    const isHeld = [...this.byOwner.values()].some(({ claims }) => claims.has(id));
+    return isHeld || this.released.some((one) => one.id === id);
   }
 
+  /** Whether this process of this node is the launcher of such a claim. */
   knowsProcess(pid: number): boolean {
     const held = [...this.byOwner.values()].flatMap(({ claims }) => [...claims.values()]);
-    return [...held, ...this.released].some(({ processes }) =>
-      processes.some((one) => one.startsWith(`${pid}-`)),
-    );
+    const launchers = [...held, ...this.released].flatMap(({ processes }) => processes);
+    return launchers.some((one) => one.startsWith(`${pid}-`));
   }
 
   /** One for each living process, so that a reader who has missed a whole file is put right. */
@@ -132,14 +123,8 @@ export class Accounts {
     const { claims, waiter } = this.byOwner.get(owner) ?? {};
     const held = [...(claims?.values() ?? [])];
     const processes = Object.fromEntries(held.map(({ claim, processes }) => [claim.id, processes]));
-    return {
-      owner,
-      isStatement: true,
-      added: held.map(({ claim }) => claim),
-      removed: [],
-      processes,
-      waiter,
-    };
+    const added = held.map(({ claim }) => claim);
+    return { owner, isStatement: true, added, removed: [], processes, waiter };
   }
 
   private release(owner: string, { claims }: Account, id: string): void {

@@ -1,11 +1,11 @@
 import { appendFileSync, type FSWatcher, watch } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import { errorCode, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
+import { errorCode, isSystemError, orUndefined, Refusal, reasonOf } from '../base/errors.ts';
 import { readIfThere } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
 import { identify, processStateOf } from '../base/processes.ts';
 import type { LedgerChange, Ledger as LedgerPort, NamedWaiter } from '../engine/ports.ts';
-import { Accounts, type LedgerLine, type Overlooked } from './accounts.ts';
+import { Accounts } from './accounts.ts';
 import { Lock } from './lock.ts';
 import { SharedLog } from './shared-log.ts';
 
@@ -14,9 +14,9 @@ const MAX_REWRITES = 10;
 
 /** All costep processes of a job claim from one file, with no daemon. A dead process's claims count for nothing. */
 export class Ledger implements LedgerPort {
-  private readonly accounts: Accounts;
+  readonly accounts: Accounts;
   private readonly lock: Lock;
-  private readonly log: SharedLog<LedgerLine>;
+  private readonly log: SharedLog;
   private readonly notedRuns = new Set<string>();
   /** The file may lack this process's account: it is a new file, or a write to it failed. */
   private mustRestate = false;
@@ -84,21 +84,6 @@ export class Ledger implements LedgerPort {
     this.listener = listener;
   }
 
-  /** From now on, the claims and the waits of such owners are not told. */
-  overlook(overlooked: Overlooked): void {
-    this.accounts.overlooked = overlooked;
-  }
-
-  /** Whether some process holds this claim, or did a moment ago. */
-  knowsClaim(id: string): boolean {
-    return this.accounts.knowsClaim(id);
-  }
-
-  /** Whether this process of this node is the launcher of such a claim. */
-  knowsProcess(pid: number): boolean {
-    return this.accounts.knowsProcess(pid);
-  }
-
   /** Takes in the lines that other processes have added. */
   catchUp(): void {
     const { lines, isNewFile } = this.log.read();
@@ -141,11 +126,9 @@ export class Ledger implements LedgerPort {
       if (kind === 'rename' && name !== null && !name.includes('.lock')) this.restoreIfDeleted();
       if (name === basename(this.log.file) && this.accounts.hasOthers) this.listener();
     };
-    try {
-      this.watcher = watch(dirname(this.path), { persistent: false }, changed).on('error', () => {});
-    } catch {
-      // The user's inotify instances are used up.
-    }
+    // The user's inotify instances may be used up.
+    this.watcher = orUndefined(() => watch(dirname(this.path), { persistent: false }, changed));
+    this.watcher?.on('error', () => {});
   }
 
   private restoreIfDeleted(): void {

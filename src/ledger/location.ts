@@ -40,14 +40,8 @@ export function privateFolder(folder: string): string {
  * whether each other lives: under one kernel, in one process namespace.
  */
 export function ledgerPath(env: Environment, { job, inside }: LedgerScope): string {
-  const space = smallHash(
-    `${readIfThere('/proc/sys/kernel/random/boot_id')}${readlinkSync('/proc/self/ns/pid')}`,
-  ).toString(36);
-  const parts = [
-    ...(job ? [job.cluster || 'job', job.id, job.restarts] : ['local']),
-    inside?.claim,
-    inside?.rank,
-    space,
-  ];
+  const kernel = `${readIfThere('/proc/sys/kernel/random/boot_id')}${readlinkSync('/proc/self/ns/pid')}`;
+  const owner = job ? [job.cluster || 'job', job.id, job.restarts] : ['local'];
+  const parts = [...owner, inside?.claim, inside?.rank, smallHash(kernel).toString(36)];
   return join(stateFolder(env), pathPart(parts.filter((part) => part !== undefined).join('-')));
 }

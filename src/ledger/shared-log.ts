@@ -1,22 +1,11 @@
-import {
-  appendFileSync,
-  closeSync,
-  fstatSync,
-  openSync,
-  readSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
-
-interface WithItems {
-  added: unknown[];
-  removed: unknown[];
-}
+import { appendFileSync, closeSync, fstatSync, openSync, readSync, rmSync, statSync } from 'node:fs';
+import { orUndefined } from '../base/errors.ts';
+import { writeAtomically } from '../base/files.ts';
+import { parseJson } from '../base/json.ts';
+import type { LedgerLine } from './accounts.ts';
 
 /** A file of JSON lines that several processes append to under a lock, and each follows without one. */
-export class SharedLog<Line extends WithItems> {
+export class SharedLog {
   /** How many lines, and items in them, the file holds. */
   entries = 0;
   /** While it is open, no new file can get its inode number. */
@@ -35,7 +24,7 @@ export class SharedLog<Line extends WithItems> {
   }
 
   /** The lines since the last call. Of a file that has been replaced or deleted, its last ones come first. */
-  read(): { lines: Line[]; isNewFile: boolean } {
+  read(): { lines: LedgerLine[]; isNewFile: boolean } {
     if (this.isCurrent) return { lines: this.rest(), isNewFile: false };
     const last = this.rest();
     this.open();
@@ -43,16 +32,13 @@ export class SharedLog<Line extends WithItems> {
   }
 
   /** Only straight after `read`, under the lock. The line end in front closes a line torn by `kill -9`. */
-  append(line: Line): void {
+  append(line: LedgerLine): void {
     appendFileSync(this.file, `\n${JSON.stringify(line)}\n`, { mode: 0o600 });
     this.skip([line]);
   }
 
-  replace(lines: Line[]): void {
-    writeFileSync(`${this.file}.new`, lines.map((line) => `${JSON.stringify(line)}\n`).join(''), {
-      mode: 0o600,
-    });
-    renameSync(`${this.file}.new`, this.file);
+  replace(lines: LedgerLine[]): void {
+    writeAtomically(this.file, lines.map((line) => `${JSON.stringify(line)}\n`).join(''), 0o600);
     this.open();
     this.skip(lines);
   }
@@ -69,44 +55,30 @@ export class SharedLog<Line extends WithItems> {
 
   private open(): void {
     this.close();
-    try {
-      const descriptor = openSync(this.file, 'r');
-      this.opened = { descriptor, inode: fstatSync(descriptor).ino, offset: 0 };
-    } catch {
-      // There is no ledger while no process holds or wants anything.
-    }
+    // There is no ledger while no process holds or wants anything.
+    const descriptor = orUndefined(() => openSync(this.file, 'r'));
+    if (descriptor !== undefined) this.opened = { descriptor, inode: fstatSync(descriptor).ino, offset: 0 };
   }
 
-  private skip(lines: Line[]): void {
+  private skip(lines: LedgerLine[]): void {
     if (this.opened) this.opened.offset = fstatSync(this.opened.descriptor).size;
     this.count(lines);
   }
 
-  private count(lines: Line[]): void {
+  private count(lines: LedgerLine[]): void {
     for (const { added, removed } of lines) this.entries += 1 + added.length + removed.length;
   }
 
-  private rest(): Line[] {
+  private rest(): LedgerLine[] {
     if (!this.opened) return [];
     const { descriptor, offset } = this.opened;
     const bytes = Buffer.allocUnsafe(Math.max(0, fstatSync(descriptor).size - offset));
     if (bytes.length === 0) return [];
     const whole = bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, offset)).lastIndexOf(10) + 1;
     this.opened.offset += whole;
-    const lines = bytes
-      .toString('utf8', 0, whole)
-      .split('\n')
-      .filter(Boolean)
-      .flatMap(parse<Line>);
+    const texts = bytes.toString('utf8', 0, whole).split('\n').filter(Boolean);
+    const lines = texts.flatMap((text) => parseJson<LedgerLine>(text) ?? []);
     this.count(lines);
     return lines;
-  }
-}
-
-function parse<Line>(text: string): Line[] {
-  try {
-    return [JSON.parse(text)];
-  } catch {
-    return [];
   }
 }

@@ -23,7 +23,7 @@ export function siteOf(allocation: Allocation, ledger: Ledger): Site {
   const host = shortHostName();
   const hidesGpus = !job.tracksGpus && nodes.some(({ gpus }) => gpus.length > 0);
   const isLaunchedByClaim = ({ srun }: RunningStep) =>
-    srun?.host.replace(/\..*/, '') === host && ledger.knowsProcess(srun.pid);
+    srun?.host.replace(/\..*/, '') === host && ledger.accounts.knowsProcess(srun.pid);
   const overlaps = new Map<string, boolean>();
   // A submitted job runs nothing before costep, so an array under a rate limit saves the first question.
   let isAloneSoFar = Boolean(job.isRateLimited) && isSubmitted(process.env);
@@ -48,7 +48,11 @@ export function siteOf(allocation: Allocation, ledger: Ledger): Site {
       const running = await readRunningSteps(job.id);
       if (!running) return undefined;
       ledger.catchUp();
-      const foreign = foreignSteps(running, { has: (claim) => ledger.knowsClaim(claim) }, inside?.stepId);
+      const foreign = foreignSteps(
+        running,
+        { has: (claim) => ledger.accounts.knowsClaim(claim) },
+        inside?.stepId,
+      );
       const steps = await holding(foreign.filter((step) => !isLaunchedByClaim(step)));
       return steps.map((step) => ({ ...step, mayHoldGpus: Boolean(step.holding.gpus) || hidesGpus }));
     },

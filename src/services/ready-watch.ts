@@ -30,16 +30,17 @@ export class ReadyWatch {
     private readonly host: string,
     private readonly emit: (event: AttemptEvent) => void,
   ) {
+    this.spec = spec;
     const { ready } = spec.step.options;
-    const pattern = ready?.kind === 'output' && new RegExp(ready.text, 'm');
-    this.spec = pattern
-      ? {
-          ...spec,
-          // Python holds back what it prints to a pipe.
-          env: { PYTHONUNBUFFERED: '1', ...spec.env },
-          watched: { ...spec.watched, onOutput: (bytes, stream) => this.search(pattern, bytes, stream) },
-        }
-      : spec;
+    if (ready?.kind !== 'output') return;
+    const pattern = new RegExp(ready.text, 'm');
+    const onOutput = (bytes: Buffer, stream: string) => this.search(pattern, bytes, stream);
+    // Python holds back what it prints to a pipe.
+    this.spec = {
+      ...spec,
+      env: { PYTHONUNBUFFERED: '1', ...spec.env },
+      watched: { ...spec.watched, onOutput },
+    };
   }
 
   hear({ type }: AttemptEvent): void {

@@ -4,6 +4,7 @@ import { piecesOf } from '../shell/pieces.ts';
 import source from './become.sh';
 
 const piece = piecesOf(source);
+const BECOME = `_costep_become() { ${piece('_costep_become')}; }; _costep_become`;
 
 export const KEEPING_GIVEN_VARIABLES = piece('keep_given_variables');
 
@@ -17,7 +18,7 @@ export function becoming(changes: Environment, command: string): string {
   const words = Object.entries(changes).map(([name, value]) =>
     value === undefined ? name : `${name}=${value}`,
   );
-  return `_costep_become() { ${piece('_costep_become')}; }; _costep_become ${commandLine([...words, '--'])} ${command}`;
+  return `${BECOME} ${commandLine([...words, '--'])} ${command}`;
 }
 
 /**
@@ -29,8 +30,7 @@ export function withRawBytes(command: string[], wordCount: number, names: string
   const script = [
     `_costep() { ${piece('read_parents_bytes')}; }`,
     `_costep ${commandLine(names)}`,
-    `_costep_become() { ${piece('_costep_become')}; }`,
-    `_costep_become ${changes} "$@" "\${_costep_words[@]:\${#_costep_words[@]}-${wordCount}}"`,
+    `${BECOME} ${changes} "$@" "\${_costep_words[@]:\${#_costep_words[@]}-${wordCount}}"`,
   ];
   return isolatedBash(script.join('; '), ...command);
 }

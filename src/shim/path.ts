@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { orUndefined } from '../base/errors.ts';
 import { isProgram } from '../base/files.ts';
 import type { Environment } from '../base/tool.ts';
 
@@ -30,14 +31,14 @@ export function shimsThatWereOn(): ('srun' | 'mpirun')[] {
   return [...hidden];
 }
 
-export interface FoundTool {
-  path: string;
-  /** A site's wrapper, which may itself look for the next one on PATH. */
-  isScript: boolean;
-}
-
-/** The first program of that name on PATH that is neither the shim nor a script of the user's that calls costep. */
-export function findRealTool(name: string, env: Environment): FoundTool | undefined {
+/**
+ * The first program of that name on PATH that is neither the shim nor a script of the user's that calls costep.
+ * Any other script is a site's wrapper, which may itself look for the next one on PATH.
+ */
+export function findRealTool(
+  name: string,
+  env: Environment,
+): { path: string; isScript: boolean } | undefined {
   for (const folder of foldersOf(env)) {
     const path = resolve(folder, name);
     if (!isProgram(path)) continue;
@@ -59,12 +60,11 @@ function foldersOf({ PATH = '' }: Environment): string[] {
 
 function headOf(path: string): string {
   const bytes = Buffer.alloc(4096);
-  try {
+  // A program that may be run and not read is no script.
+  orUndefined(() => {
     const descriptor = openSync(path, 'r');
     readSync(descriptor, bytes);
     closeSync(descriptor);
-  } catch {
-    // A program that may be run and not read is no script.
-  }
+  });
   return bytes.toString('latin1');
 }

@@ -1,7 +1,7 @@
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { Refusal, reasonOf } from '../base/errors.ts';
-import { findProgram, isProgram, readIfThere } from '../base/files.ts';
+import { Refusal, reasonOf, unlessRefused } from '../base/errors.ts';
+import { findProgram, isProgram, readIfThere, writeAtomically } from '../base/files.ts';
 import { smallHash } from '../base/hash.ts';
 import { unique } from '../base/lists.ts';
 import { ownCommand } from '../base/own-command.ts';
@@ -44,15 +44,11 @@ export function writeStepShim(env: Environment, withSrun: boolean): StepShim {
     if (!text || text.includes(inner)) return [];
     return [[variable, `() { ${inner} ${text}\n${inner} "$@"; set -- $?; ${first}; return $1\n}`]];
   });
+  const calling = (name: string) => [`BASH_FUNC_${name}%%`, `() { ${quote(join(withMpirun, name))} "$@"\n}`];
   return {
     folder: real ? withMpirun : writeFolder(standIns(sruns, true), env),
     withMpirun,
-    mpirunFunctions: Object.fromEntries(
-      ['mpirun', 'mpiexec'].map((name) => [
-        `BASH_FUNC_${name}%%`,
-        `() { ${quote(join(withMpirun, name))} "$@"\n}`,
-      ]),
-    ),
+    mpirunFunctions: Object.fromEntries(['mpirun', 'mpiexec'].map(calling)),
     functions: Object.fromEntries(functions),
   };
 }
@@ -61,11 +57,7 @@ let versionFolder: string | undefined;
 
 /** The folder of an srun that gives its release in words that Open MPI 5 can read. Most sites need none. */
 export function versionShim(env: Environment): string | undefined {
-  try {
-    versionFolder ??= writeFolder(new Map([['srun', versionScript]]), env);
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-  }
+  versionFolder ??= unlessRefused(() => writeFolder(new Map([['srun', versionScript]]), env));
   return versionFolder;
 }
 
@@ -136,10 +128,7 @@ function install(folder: string, tool: string, script: string): string | undefin
   try {
     if (readIfThere(path) !== script || !isProgram(path)) {
       mkdirSync(folder, { recursive: true, mode: 0o700 });
-      // The jobs of an array may all write it at once, from many nodes.
-      const draft = join(folder, `.${process.pid}-${Math.random().toString(36).slice(2)}`);
-      writeFileSync(draft, script, { mode: 0o700 });
-      renameSync(draft, path);
+      writeAtomically(path, script, 0o700);
     }
   } catch (error) {
     return reasonOf(error);

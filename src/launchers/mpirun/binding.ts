@@ -6,7 +6,7 @@ import type { MpirunOption } from './options.ts';
 /** A rank gets one core, its own part of the step's cores, or all of them on its node. */
 export type Binding = 'core' | 'rank' | 'step';
 
-export interface StatedBinding {
+interface StatedBinding {
   binding: Binding;
   cpusPerRank?: number;
 }
@@ -66,7 +66,6 @@ function intelBinding(
 ): StatedBinding | undefined {
   if (name === 'I_MPI_PIN') return { binding: /^(0|off|no|disable)$/i.test(value) ? 'step' : 'rank' };
   const size = name === 'I_MPI_PIN_DOMAIN' && /^(\d+|omp|auto)(:|$)/i.exec(value)?.[1]?.toLowerCase();
-  return size
-    ? { binding: 'rank', cpusPerRank: size === 'omp' ? threads : Number(size) || undefined }
-    : undefined;
+  if (!size) return undefined;
+  return { binding: 'rank', cpusPerRank: size === 'omp' ? threads : Number(size) || undefined };
 }

@@ -3,8 +3,9 @@ import { hetGroupFlags, hetGroupOf, nodesOfComponent } from '../../allocation/co
 import { expandHosts, foldHosts } from '../../base/hostlist.ts';
 import { maxOf, unique } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
-import type { Environment } from '../../base/tool.ts';
+import { type Environment, valuesOf } from '../../base/tool.ts';
 import { asRound } from '../../placement/deal.ts';
+import { variablesFor } from '../../placement/plain-srun/options.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
 import { versionShim } from '../../shim/write.ts';
@@ -42,9 +43,7 @@ const OF_THIS_NODE = new RegExp(
   `^(${GPU_VARIABLES.join('|')}|SLURMD_NODENAME|SLURM_STEP_?ID|SLURM_NODEID|SLURM_HINT|.*_MCA_plm_slurm_args)$`,
 );
 /** Hydra counts the job's nodes and tasks by these, and overrides them for its srun. */
-const READ_BY_HYDRA = ['NNODES', 'JOB_NUM_NODES', 'NTASKS', 'NPROCS', 'NTASKS_PER_NODE'].map(
-  (name) => `SLURM_${name}`,
-);
+const READ_BY_HYDRA = ['SLURM_NNODES', ...variablesFor('nodes', 'ntasks', 'ntasks-per-node')];
 
 /**
  * The command that starts a call's ranks in the room that `spec` holds: the user's own options and variables, with
@@ -56,12 +55,13 @@ export function mpirunLaunch(spec: LaunchSpec, call: MpirunCall, session?: strin
   const variables = line ? {} : stepVariables(spec);
   const daemons = isLocal ? localAmendment(spec, call) : daemonsAmendment(spec, call);
   const hosts = (isOpenMpi(request.flavour) ? openMpiHosts : hydraHosts)(spec, call);
-  const amendments = [
+  const exported = isOpenMpi(request.flavour) ? Object.keys(variables).flatMap((name) => ['-x', name]) : [];
+  const amendments: Amendment[] = [
     hosts,
     daemons,
     bindingAmendment(spec, call),
     sessionAmendment(spec, call, session),
-    variablesAmendment(variables, call),
+    { env: variables, flags: exported },
   ];
   // The hosts come last, since they set some of the job's variables anew.
   const env: Environment = Object.assign({}, ...amendments.map((one) => one.env), hosts.env);
@@ -167,7 +167,7 @@ function daemonsAmendment(spec: LaunchSpec, { request: { flavour }, hosts, line 
   const changes = {
     ...cleaning(env),
     ...removing(env, OF_THIS_NODE),
-    ...Object.fromEntries(kept.map((name) => [name, env[name]])),
+    ...valuesOf(kept, env),
     SLURM_EXPORT_ENV: 'ALL',
     ...(line && { LC_ALL: undefined }), // bash complains of a locale that the node lacks
   };
@@ -209,19 +209,13 @@ function bindingAmendment({ env }: LaunchSpec, { request, binding }: MpirunCall)
   if (!binding) return {};
   const { flavour, mapBy } = request;
   const stated = Object.keys(env).filter((name) => isLayoutVariable(name, flavour));
-  const flags = {
-    mpich: ['-bind-to', 'none'],
-    intel: [],
-    openMpi: ['--bind-to', 'none', ...(mapBy ? ['--map-by', mapBy] : [])],
-  };
-  return {
-    flags: flags[flavour === 'mpich' || flavour === 'intel' ? flavour : 'openMpi'],
+  const change: Amendment = {
     drops: ['binding', 'cpus', 'mapping', 'show-binding'],
-    env: {
-      ...Object.fromEntries(stated.map((name) => [name, undefined])),
-      ...(flavour === 'intel' && { I_MPI_PIN: 'off' }),
-    },
+    env: Object.fromEntries(stated.map((name) => [name, undefined])),
   };
+  if (flavour === 'intel') return { ...change, env: { ...change.env, I_MPI_PIN: 'off' } };
+  if (flavour === 'mpich') return { ...change, flags: ['-bind-to', 'none'] };
+  return { ...change, flags: ['--bind-to', 'none', ...(mapBy ? ['--map-by', mapBy] : [])] };
 }
 
 /**
@@ -232,8 +226,4 @@ function sessionAmendment({ env }: LaunchSpec, { request }: MpirunCall, session?
   const names = [...request.options.map(({ values }) => values[0] ?? ''), ...Object.keys(env)];
   const isChosen = names.some((name) => /(tmpdir_base|session_dir)$/.test(name));
   return session && !isChosen ? { flags: ['--mca', 'orte_top_session_dir', session] } : {};
-}
-
-function variablesAmendment(env: Environment, { request }: MpirunCall): Amendment {
-  return { env, flags: isOpenMpi(request.flavour) ? Object.keys(env).flatMap((name) => ['-x', name]) : [] };
 }

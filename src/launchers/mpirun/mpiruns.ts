@@ -12,16 +12,13 @@ import type { MpirunCall } from './call.ts';
 import { mpirunLaunch } from './command.ts';
 import { showsBinding } from './request.ts';
 
-/** mpirun gets this long to clear its ranks away before it is killed itself. */
-const CLEARING_SECONDS = 10;
-
 interface Delivery {
   host: string;
   pid: number;
   signal: Signal;
 }
 
-export interface RunningMpirun {
+interface RunningMpirun {
   ranks: Ranks;
   /** Gets a signal to every rank, also to those that start later. mpirun would answer SIGTERM by killing them. */
   signalRanks: (signal: Signal) => void;
@@ -82,8 +79,7 @@ export class Mpiruns {
       void ranks.finish(([exit]) => judge(exit?.code ?? 1), Promise.all([cleared, alsoDrained]));
     };
     const kill = () => {
-      ranks.signalChildren('SIGTERM');
-      ranks.later(CLEARING_SECONDS, () => ranks.signalChildren('SIGKILL'));
+      ranks.terminate();
       killing = signalRanks('SIGKILL');
     };
     return { ranks, signalRanks, kill, finish };

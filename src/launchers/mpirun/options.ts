@@ -1,4 +1,4 @@
-import { Refusal } from '../../base/errors.ts';
+import { Refusal, unlessRefused } from '../../base/errors.ts';
 import { shown } from '../../base/words.ts';
 import { isOpenMpi, type MpiFlavour } from './flavours.ts';
 
@@ -114,13 +114,14 @@ export function parseMpirunLine(words: readonly string[], flavour: MpiFlavour): 
   if (words.includes(':')) throw new Refusal('it has several programs');
   const options: MpirunOption[] = [];
   let at = 0;
-  while (words[at]?.startsWith('-')) {
-    if (words[at] === '--' && isOpenMpi(flavour)) return lineOf(options, words.slice(at + 1));
+  while (words[at]?.startsWith('-') && !(words[at] === '--' && isOpenMpi(flavour))) {
     const option = optionAt(words.slice(at, at + 3), flavour);
     options.push(option);
     at += option.words.length;
   }
-  return lineOf(options, words.slice(at));
+  const command = words.slice(words[at] === '--' ? at + 1 : at);
+  if (command.length === 0) throw new Refusal('it names no program');
+  return { options, command };
 }
 
 /**
@@ -137,21 +138,11 @@ export function parseOptions(
   for (let at = 0; at < words.length; at += options.at(-1)?.words.length ?? 1) {
     const word = words[at] ?? '';
     if (endsAtProgram && !word.startsWith('-') && !mayBeValue) break;
-    try {
-      options.push(optionAt(words.slice(at, at + 3), flavour));
-      mayBeValue = false;
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      options.push({ topic: 'none', values: [], words: [word] });
-      mayBeValue = word.startsWith('-');
-    }
+    const known = unlessRefused(() => optionAt(words.slice(at, at + 3), flavour));
+    options.push(known ?? { topic: 'none', values: [], words: [word] });
+    mayBeValue = !known && word.startsWith('-');
   }
   return options;
-}
-
-function lineOf(options: MpirunOption[], command: string[]): MpirunLine {
-  if (command.length === 0) throw new Refusal('it names no program');
-  return { options, command };
 }
 
 function optionAt([word = '', ...rest]: string[], flavour: MpiFlavour): MpirunOption {

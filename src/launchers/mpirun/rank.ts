@@ -1,11 +1,12 @@
 import { GPU_VARIABLES } from '../../allocation/allocation.ts';
+import { present } from '../../base/lists.ts';
 import { quote } from '../../base/shell.ts';
-import type { Environment } from '../../base/tool.ts';
+import { type Environment, valuesOf } from '../../base/tool.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { KEEPING_GIVEN_VARIABLES } from '../../shim/become.ts';
 import { bindingsOf, type RankBinding } from '../bindings.ts';
 import { usesGpuParts } from '../gpu-parts.ts';
-import type { Launch, LaunchSpec, Outputs } from '../launcher.ts';
+import type { Launch, LaunchSpec } from '../launcher.ts';
 import { NO_FILES, outputsOf, perRankOf } from '../outputs.ts';
 import { hidingGpus, reportsFor, wrap } from '../wrapper.ts';
 import type { MpirunCall } from './call.ts';
@@ -27,69 +28,57 @@ const OF_NO_NEW_RANK = /^(SLURM_STEP_?ID$|PMIX?_|OMPI_COMM_WORLD_|MPI_LOCAL)/;
 export function rankLaunch(
   planned: LaunchSpec,
   call: MpirunCall,
-  changes: Changes,
+  { removed, restores, shim }: Changes,
 ): Pick<Launch, 'outputs' | 'reports'> & { command: string[] } {
   const { request, line } = call;
   const isByRank = call.hosts === 'by-rank';
   const spec = isByRank ? planned : inNodeOrder(planned);
-  const { watched } = spec;
+  const { watched, env } = spec;
   const slot = isByRank ? '$COSTEP_RANK' : '$((slot + COSTEP_LOCAL_RANK))';
   const outputs = line ? NO_FILES : outputsOf(spec);
   // Where mpirun orders the ranks, only their own word tells where they are.
   const reports = watched && (!isByRank || showsBinding(request)) ? 'witness' : reportsFor(spec);
-  const { LC_ALL, ...fallbacks } = fallbacksOf(spec, call, changes);
-  const prelude = [
-    ...restoringLines(fallbacks, changes),
-    ...(line ? [KEEPING_GIVEN_VARIABLES] : []),
-    ...(isByRank ? [] : [findingSlot(spec)]),
-    ...nodeNumbering(spec, outputs, slot),
-  ];
-  const restored = { ...restoredOf(spec, call, changes), ...(LC_ALL !== undefined && { LC_ALL }) };
-  const command = wrap(spec, {
+  const { LC_ALL, ...fallbacks } = fallbacksOf(spec, call, removed);
+  const prelude = present([
+    ...Object.entries(fallbacks).map(
+      ([name, value = '']) => `[[ \${${name}+set} ]] || export ${name}=${quote(value)}`,
+    ),
+    shim && `PATH=\${PATH/${quote(`${shim}:`).replaceAll('/', '\\/')}}`,
+    line && KEEPING_GIVEN_VARIABLES,
+    !isByRank && findingSlot(spec),
+    [outputs.out, outputs.err].some((file) => file?.has('n')) && numberingNodes(spec, slot),
+  ]);
+  const wrapping = {
     rank: rankWords(request.flavour),
     prelude: prelude.join('; '),
     slot,
     bindings: rankBindings(spec, call),
     // Open MPI takes "-mca" wherever it stands.
-    isLauncherWord: (word) => isOpenMpi(request.flavour) && word.startsWith('-'),
+    isLauncherWord: (word: string) => isOpenMpi(request.flavour) && word.startsWith('-'),
     env: keepsGpus(spec, call) ? {} : hidingGpus(spec),
-    ...(line
-      ? { outputs, reports: 'none', command: line.rankCommand(restored) }
-      : {
-          outputs: watched ? perRankOf(outputs) : outputs,
-          reports,
-          keep: watched && 'reporting',
-        }),
-  });
-  return { command, outputs, reports };
+    outputs,
+  };
+  if (!line) {
+    const watching = watched && ({ outputs: perRankOf(outputs), keep: 'reporting' } as const);
+    return { command: wrap(spec, { ...wrapping, reports, ...watching }), outputs, reports };
+  }
+  const names = restores.filter((name) => isPassedOn(name, call) || name === 'SLURM_JOB_NAME');
+  const command = line.rankCommand({ ...valuesOf(names, env), ...(LC_ALL !== undefined && { LC_ALL }) });
+  return { command: wrap(spec, { ...wrapping, reports: 'none', command }), outputs, reports };
 }
 
 function keepsGpus({ nodeSet }: LaunchSpec, { line }: MpirunCall): boolean {
   return line !== undefined && (line.keepsGpus || nodeSet.gpus === 0);
 }
 
-function restoringLines(fallbacks: Environment, { shim }: Changes): string[] {
-  return [
-    ...Object.entries(fallbacks).map(
-      ([name, value = '']) => `[[ \${${name}+set} ]] || export ${name}=${quote(value)}`,
-    ),
-    ...(shim ? [`PATH=\${PATH/${quote(`${shim}:`).replaceAll('/', '\\/')}}`] : []),
-  ];
-}
-
 /** The ranks get these where neither Slurm nor mpirun has given them another, as one that mpirun forks has no step. */
-function fallbacksOf(spec: LaunchSpec, call: MpirunCall, { removed }: Changes): Environment {
+function fallbacksOf(spec: LaunchSpec, call: MpirunCall, removed: string[]): Environment {
   const needsGpus = usesGpus(spec.step.shape) || usesGpuParts(spec);
   const isWanted = (name: string) =>
     call.line
       ? isPassedOn(name, call) && !OF_NO_NEW_RANK.test(name) && !isLayoutVariable(name, call.request.flavour)
       : needsGpus && GPU_VARIABLES.some((one) => one === name);
-  return Object.fromEntries(removed.filter(isWanted).map((name) => [name, spec.env[name]]));
-}
-
-function restoredOf({ env }: LaunchSpec, call: MpirunCall, { restores }: Changes): Environment {
-  const names = restores.filter((name) => isPassedOn(name, call) || name === 'SLURM_JOB_NAME');
-  return Object.fromEntries(names.map((name) => [name, env[name]]));
+  return valuesOf(removed.filter(isWanted), spec.env);
 }
 
 /** Whether plain mpirun would give the ranks the value that it has itself. */
@@ -128,11 +117,7 @@ function findingSlot({ placement, allocation, env }: LaunchSpec): string {
 }
 
 /** `%n` in a file's name is SLURM_NODEID, which under mpirun is missing or counts its daemons. */
-function nodeNumbering({ placement }: LaunchSpec, { out, err }: Outputs, slot: string): string[] {
-  if (![out, err].some((file) => file?.has('n'))) return [];
+function numberingNodes({ placement }: LaunchSpec, slot: string): string {
   const nodes = new Map(placement.shares.map(({ host }, node) => [host, node]));
-  return [
-    `all=(${placement.hosts.map((host) => nodes.get(host)).join(' ')})`,
-    `SLURM_NODEID=\${all[${slot}]}`,
-  ];
+  return `all=(${placement.hosts.map((host) => nodes.get(host)).join(' ')}); SLURM_NODEID=\${all[${slot}]}`;
 }

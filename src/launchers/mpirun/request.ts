@@ -77,7 +77,8 @@ export function requestOf(line: MpirunLine, flavour: MpiFlavour, env: Environmen
   const variables = variablesOf(line);
   const threads = Number.parseInt(variables.OMP_NUM_THREADS ?? env.OMP_NUM_THREADS ?? '', 10) || undefined;
   const mapping = mappingOf(one('mapping')?.text);
-  const binding = bindingOf(all('binding'), threads);
+  const stated = bindingOf(all('binding'), threads);
+  const cpusPerRank = countIn(one('cpus')?.text) ?? mapping.cpusPerRank;
   const perNode = one('per-node')?.text;
   const isPerCore = perNode?.startsWith('all');
   return {
@@ -87,8 +88,7 @@ export function requestOf(line: MpirunLine, flavour: MpiFlavour, env: Environmen
     perNode: isPerCore ? undefined : (countIn(perNode) ?? mapping.perNode),
     mapping: isPerCore ? 'unknown' : mapping.by,
     mapBy: mapping.text,
-    ...binding,
-    ...cpusOf(countIn(one('cpus')?.text) ?? mapping.cpusPerRank),
+    ...(cpusPerRank ? { binding: 'rank', cpusPerRank } : stated),
     folder: one('folder')?.text,
     reshapesOutput: all('output').length > 0,
   };
@@ -111,10 +111,6 @@ function withBindingApart(option: MpirunOption): MpirunOption[] {
   const shown: MpirunOption = { topic: 'show-binding', values: [], words: ['--display', 'bind'] };
   const others = rest.join(',');
   return others ? [shown, { topic: 'none', values: [others], words: ['--display', others] }] : [shown];
-}
-
-function cpusOf(cpusPerRank: number | undefined): Partial<MpirunRequest> {
-  return cpusPerRank ? { cpusPerRank, binding: 'rank' } : {};
 }
 
 function resolved(option: MpirunOption, flavour: MpiFlavour): MpirunOption {

@@ -39,11 +39,9 @@ export const mpirunRoom: Launcher = {
         kind !== 'local' && launcher === MPIRUN_LINE && mpirunCallsIn(command).some((call) => call.isByPath),
     );
     if (byPath.length === 0) return [];
+    const names = byPath.map(({ name }) => name);
     return [
-      `${listed(
-        byPath.map(({ name }) => name),
-        4,
-      )}: mpirun is called by its path, so only its ranks on the step's first node keep to the step's cores and GPUs. Put its folder on PATH, and call it by name.`,
+      `${listed(names)}: mpirun is called by its path, so only its ranks on the step's first node keep to the step's cores and GPUs. Put its folder on PATH, and call it by name.`,
     ];
   },
   describe: (spec) => launcherFor(spec).describe(commandsSpec(spec)),

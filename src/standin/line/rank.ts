@@ -1,4 +1,4 @@
-import type { Environment } from '../../base/tool.ts';
+import { type Environment, valuesOf } from '../../base/tool.ts';
 import type { RunSpec } from '../../launchers/launcher.ts';
 import { rankWords } from '../../launchers/mpirun/flavours.ts';
 import { reportRedirection } from '../../launchers/report-files.ts';
@@ -55,7 +55,5 @@ function ownVariables({ step, watched, allocation, env }: RunSpec): Environment 
       COSTEP_JOURNAL: watched.journal,
       COSTEP_SIZE: String(step.shape.ranks),
     };
-  return step.shape.hold === 'shared'
-    ? Object.fromEntries(RANK_VARIABLES.map((name) => [name, env[name]]))
-    : {};
+  return step.shape.hold === 'shared' ? valuesOf(RANK_VARIABLES, env) : {};
 }

@@ -88,7 +88,6 @@ function executeLine(
   const standIn: StartingLauncher = {
     open: async (context) => ({
       start: (spec, emit) => line.start({ spec: { ...spec, env }, context, emit, onExit }),
-      async close() {},
     }),
   };
   const tell = (event: EngineEvent) => {

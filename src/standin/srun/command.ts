@@ -1,5 +1,6 @@
 import { foldHosts } from '../../base/hostlist.ts';
 import { slurmStepName } from '../../base/step-names.ts';
+import { valuesOf } from '../../base/tool.ts';
 import type { Launch, LaunchSpec, RunSpec } from '../../launchers/launcher.ts';
 import { NO_FILES } from '../../launchers/outputs.ts';
 import { reportsFor } from '../../launchers/wrapper.ts';
@@ -10,7 +11,7 @@ import { type LineOption, wordOf } from '../../placement/plain-srun/line.ts';
 import type { SrunOptions } from '../../placement/plain-srun/options.ts';
 import { Pool } from '../../placement/pool.ts';
 import { lineRankCommand } from '../line/rank.ts';
-import { allowsWrapper, asGiven, type LineChange, perTaskVariable } from './grant.ts';
+import { allowsWrapper, type LineChange, perTaskVariable } from './grant.ts';
 import type { LineResources } from './rules.ts';
 import { sharedChange, withinClaim } from './shared.ts';
 
@@ -64,7 +65,7 @@ function nodesChange({ srunOptions, layout, shape }: LineResources, spec: Launch
       env: { SLURM_HOSTFILE: spec.hostfile },
       hostfile: placement.hosts,
       restored: {
-        ...asGiven(srunOptions, 'SLURM_HOSTFILE', 'SLURM_ARBITRARY_NODELIST'),
+        ...valuesOf(['SLURM_HOSTFILE', 'SLURM_ARBITRARY_NODELIST'], srunOptions.env),
         SLURM_DISTRIBUTION: shape.plane ? 'cyclic' : 'block',
       },
     };
@@ -74,7 +75,7 @@ function nodesChange({ srunOptions, layout, shape }: LineResources, spec: Launch
   if (hosts.length === layout.nodes.length) return { flags: [nodelist] };
   return {
     flags: [nodelist, `--nodes=${hosts.length}`],
-    restored: asGiven(srunOptions, 'SLURM_JOB_NUM_NODES'),
+    restored: valuesOf(['SLURM_JOB_NUM_NODES'], srunOptions.env),
   };
 }
 
@@ -98,7 +99,7 @@ function gresChange({ srunOptions, gpus, gres, shape }: LineResources, spec: Lau
   const changed = ['SLURM_TRES_BIND', 'SLURMD_TRES_BIND', 'SLURM_GPUS_PER_TASK', 'SLURM_GPU_BIND'];
   return {
     flags: [`--gpus-per-task=${type}${shape.gpusPerRank}`, ...mask, ...flags],
-    restored: asGiven(srunOptions, ...changed, ...perTaskVariable(srunOptions)),
+    restored: valuesOf([...changed, ...perTaskVariable(srunOptions)], srunOptions.env),
   };
 }
 

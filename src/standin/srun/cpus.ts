@@ -1,9 +1,10 @@
 import { coresOf, type Node } from '../../allocation/allocation.ts';
 import { Refusal } from '../../base/errors.ts';
 import { maxOf, minOf, sum } from '../../base/lists.ts';
+import { valuesOf } from '../../base/tool.ts';
 import { count } from '../../base/words.ts';
 import { countIn } from '../../placement/plain-srun/options.ts';
-import { asGiven, type Grant, perTaskVariable, type Question } from './grant.ts';
+import { type Grant, perTaskVariable, type Question } from './grant.ts';
 
 /** These name CPUs by their numbers on the node, and fail in a step that lacks one of them. */
 const CPU_MAP = /\b(map_|mask_|rank)/i;
@@ -74,7 +75,9 @@ function keptTo(cpus: number, { srunOptions, layout, allocation }: Question): Gr
   return {
     shape: { cpusPerRank: cpus, threadsPerCore },
     flags: [allocation.release.exactFlag, ...(cpus > 1 ? [`--cpus-per-task=${cpus}`] : [])],
-    restored: addsCount ? asGiven(srunOptions, 'SLURM_CPUS_PER_TASK', ...perTaskVariable(srunOptions)) : {},
+    restored: addsCount
+      ? valuesOf(['SLURM_CPUS_PER_TASK', ...perTaskVariable(srunOptions)], srunOptions.env)
+      : {},
     less: nodes.some(hasCoresLeft) ? less : undefined,
   };
 }

@@ -47,11 +47,6 @@ export function allowsWrapper(srunOptions: SrunOptions): boolean {
   return !srunOptions.has('multi-prog', 'bcast', 'container');
 }
 
-/** These variables as the line was given them. */
-export function asGiven({ env }: SrunOptions, ...names: string[]): Environment {
-  return Object.fromEntries(names.map((name) => [name, env[name]]));
-}
-
 /** srun writes the line's own `-c` and `--gpus-per-task` into this variable. */
 export function perTaskVariable(srunOptions: SrunOptions): string[] {
   return srunOptions.isOnLine('cpus-per-task', 'gpus-per-task', 'tres-per-task')

@@ -1,8 +1,9 @@
 import { Refusal } from '../../base/errors.ts';
+import { valuesOf } from '../../base/tool.ts';
 import { readSize } from '../../base/units.ts';
 import { variablesFor } from '../../placement/plain-srun/options.ts';
 import type { Shape } from '../../placement/shape.ts';
-import { allowsWrapper, asGiven, type Grant, type LineChange, type Question } from './grant.ts';
+import { allowsWrapper, type Grant, type LineChange, type Question } from './grant.ts';
 
 const OPTIONS = ['mem', 'mem-per-cpu', 'mem-per-gpu'] as const;
 
@@ -46,6 +47,6 @@ function unclaiming({ srunOptions }: Question, { allCpus, ranks }: Shape): LineC
   return {
     flags: ['--mem=0'], // the header's would take all of a node's
     env: isWrapped ? {} : distribution,
-    restored: { ...asGiven(srunOptions, ...variablesFor(...OPTIONS)), ...distribution },
+    restored: { ...valuesOf(variablesFor(...OPTIONS), srunOptions.env), ...distribution },
   };
 }
