@@ -1,12 +1,11 @@
 import { resolve } from 'node:path';
-import { pipeline } from 'node:stream/promises';
-import { EXIT, errorCode, Refusal, reasonOf } from '../base/errors.ts';
-import { signalCode } from '../base/signals.ts';
+import { Refusal } from '../base/errors.ts';
+import { printPieces } from '../base/output.ts';
 import { say, sayIfSlow } from '../base/voice.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { addResultsFromFiles } from '../campaign/results-from-files.ts';
 import { recordedVerdicts } from '../campaign/verdicts.ts';
-import { type CampaignView, viewCampaign } from '../campaign/view.ts';
+import { viewCampaign } from '../campaign/view.ts';
 import { checkWritable } from '../launchers/preflight.ts';
 import { warnIfUnknown } from '../record/liveness.ts';
 import { writePage } from '../report/html/file.ts';
@@ -26,7 +25,11 @@ const MOST_DRAWN_ATTEMPTS = 30_000;
 export async function reportCommand({ argument: dir = '.', options }: Invocation<'report'>): Promise<number> {
   if (options.csv && options.json) throw new Refusal('--csv and --json exclude each other. Keep one.');
   if (options.html) checkWritable(options.html);
-  const campaign = await readCampaign(dir, Boolean(options.all));
+  const campaign = await viewCampaign({ dir, all: options.all, joinsLoneRuns: true });
+  if (!campaign)
+    throw new Refusal(
+      `no run is recorded under ${resolve(dir)}. Give the folder that costep ran in, or the run's --run-dir.`,
+    );
   const { results, fault } = campaign;
   warnIfUnknown(fault);
   const unsearched = await searchOutputs(results, options.result ?? []);
@@ -42,18 +45,11 @@ export async function reportCommand({ argument: dir = '.', options }: Invocation
     await writePage(options.html, { report, jobs: await recordedVerdicts(runs), undrawnRuns: undrawn });
   }
   const { rows, columns, jobs, advice, gaps } = report;
-  if (options.csv) return printPieces(resultsCsv(rows, columns));
-  if (options.json) return printPieces(resultsJson(rows, columns, { jobs, advice, empty_columns: gaps }));
+  if (options.csv) await printPieces(resultsCsv(rows, columns));
+  if (options.json) await printPieces(resultsJson(rows, columns, { jobs, advice, empty_columns: gaps }));
   const { stdout } = process;
-  return isTable ? printPieces(resultsText(report, process.cwd(), screenOf(stdout), stdout.isTTY)) : 0;
-}
-
-async function readCampaign(dir: string, all: boolean): Promise<CampaignView> {
-  const campaign = await viewCampaign({ dir, all, joinsLoneRuns: true });
-  if (campaign) return campaign;
-  throw new Refusal(
-    `no run is recorded under ${resolve(dir)}. Give the folder that costep ran in, or the run's --run-dir.`,
-  );
+  if (isTable) await printPieces(resultsText(report, process.cwd(), screenOf(stdout), stdout.isTTY));
+  return 0;
 }
 
 /** Returns the names of the steps whose output could not be searched. */
@@ -62,16 +58,4 @@ async function searchOutputs(results: StepResult[], patterns: ResultPattern[]): 
   const unread = await sayIfSlow("reading the steps' -o files", addResultsFromFiles(results, patterns));
   for (const line of describeUnread(unread)) say(line);
   return new Set(unread.map(({ step }) => step));
-}
-
-/** Returns the exit code. A slow reader slows the writing, so that the text is never in memory whole. */
-async function printPieces(pieces: Iterable<string>): Promise<number> {
-  try {
-    await pipeline(pieces, process.stdout, { end: false });
-    return 0;
-  } catch (error) {
-    if (errorCode(error) === 'EPIPE') return signalCode('SIGPIPE');
-    if (!errorCode(error)) throw error;
-    throw new Refusal(`cannot write standard output: ${reasonOf(error)}.`, EXIT.cannotWrite);
-  }
 }

@@ -3,10 +3,10 @@ import { findProgram } from '../base/files.ts';
 import { print, printJson } from '../base/output.ts';
 import { readCampaignStatus } from '../control/campaign-status.ts';
 import { checkedJobId } from '../control/job-runs.ts';
-import { statusOfJob, statusOfMachine } from '../control/job-status.ts';
+import { type Status, statusOfJob, statusOfMachine } from '../control/job-status.ts';
 import { warnIfUnknown } from '../record/liveness.ts';
 import { screenOf } from '../report/layout.ts';
-import { type Status, statusLines } from '../report/status/job.ts';
+import { statusLines } from '../report/status/job.ts';
 import { statusJson } from '../report/status/json.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import type { Invocation } from './invocation.ts';
@@ -30,10 +30,7 @@ async function readStatus(
 ): Promise<Status> {
   if (named && run) throw new Refusal('--run and a job ID exclude each other. Keep one.');
   const id = local || run ? undefined : named || jobIdIn(process.env);
-  if (id) {
-    const status = await statusOfJob(id, process.env);
-    return 'results' in status ? { campaign: status } : { job: status };
-  }
+  if (id) return statusOfJob(id, process.env);
   const campaign = await readCampaignStatus(run ?? '.');
   if (!run && (local || !findProgram('srun')))
     return { job: await statusOfMachine(process.env, campaign), campaign };

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { findProgram } from '../base/files.ts';
 import { existenceCheck } from '../base/fresh-files.ts';
 import { now } from '../base/timers.ts';
+import { naturalOrder } from '../base/words.ts';
 import type { RunSummary } from '../campaign/attempts.ts';
 import { whyNotRequeued } from '../campaign/requeues.ts';
 import { hasGoneWrong, jobNameOf, type StepResult } from '../campaign/results.ts';
@@ -9,7 +10,7 @@ import { type Submission, submissionsIn } from '../campaign/submissions.ts';
 import { type CampaignView, viewCampaign } from '../campaign/view.ts';
 import { hasEnded } from '../slurm/job-states.ts';
 import { type QueuedJob, readOwnJobs } from '../slurm/queue.ts';
-import { campaignOf } from './steps.ts';
+import { campaignOf, mayGoOn } from './steps.ts';
 
 /** A campaign, and the jobs that work on it. */
 export interface CampaignStatus {
@@ -53,7 +54,7 @@ export async function readCampaignStatus(
   const view = await viewFor(folder, newest, arrayId);
   if (!view && !newest) return undefined;
   const all = view ? runsOfCampaign(view, arrayId) : [];
-  const runs = all.filter(({ liveness }) => liveness !== 'gone').reverse();
+  const runs = all.filter(mayGoOn).reverse();
   const cluster = newest?.cluster;
   const { asked, queue, fault } = await readQueue(all, submissions, view?.fault);
   const submitted = newest && isYetToBegin(newest, asked, queue) ? newest : undefined;
@@ -154,6 +155,5 @@ function liveJobs(live: RunSummary[], asked: RunSummary[], queue: QueuedJob[]): 
   for (const { id, label, state, nodes, secondsLeft } of queue)
     if (!begun.has(id) && /^(RUNNING|CONFIGURING)$/.test(state))
       jobs.set(label, { label, state: 'starting', nodes, secondsLeft });
-  const order = ({ label = '' }: LiveJob) => label.replace(/\d+/g, (digits) => digits.padStart(10, '0'));
-  return [...jobs.values()].sort((a, b) => (order(a) < order(b) ? -1 : 1));
+  return [...jobs.values()].sort((a, b) => naturalOrder(a.label ?? '', b.label ?? ''));
 }

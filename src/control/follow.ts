@@ -3,6 +3,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { existsNow } from '../base/fresh-files.ts';
 import { forgetCachedSize } from '../base/fresh-size.ts';
+import { printBytes } from '../base/output.ts';
 import { replacedPath } from '../files/replaced.ts';
 
 /** Prints files as they grow, as `tail -F` does. */
@@ -10,14 +11,12 @@ export class FileFollower {
   private readonly printed = new Map<string, { inode: number; bytes: number }>();
   private current?: string;
 
-  constructor(readonly write: (bytes: Buffer | string) => Promise<void>) {}
-
   /** Prints what is new in each file, under its name if `isTitled`. Returns those that are not there. */
   async catchUp(paths: string[], isTitled: boolean): Promise<string[]> {
     const missing: string[] = [];
     for (const path of paths) {
       await this.copy(path, isTitled).catch((error) => {
-        if (!errorCode(error) || errorCode(error) === 'EPIPE') throw error;
+        if (!errorCode(error)) throw error;
         if (errorCode(error) !== 'ENOENT') throw new Refusal(`cannot read ${path}: ${reasonOf(error)}.`);
         missing.push(path);
       });
@@ -25,43 +24,35 @@ export class FileFollower {
     return missing;
   }
 
+  async printLines(title: string, lines: string[], isTitled: boolean): Promise<void> {
+    await this.turnTo(title, isTitled);
+    await printBytes(`${lines.join('\n')}\n`);
+  }
+
   /** Starts the part that has this title, unless it is the current one. */
-  async turnTo(title: string, isTitled: boolean): Promise<void> {
-    if (isTitled && this.current !== title) await this.write(`${this.current ? '\n' : ''}==> ${title} <==\n`);
+  private async turnTo(title: string, isTitled: boolean): Promise<void> {
+    if (isTitled && this.current !== title) await printBytes(`${this.current ? '\n' : ''}==> ${title} <==\n`);
     this.current = title;
   }
 
   /** The file is opened anew each time, since only that makes NFS show what another node wrote. */
   private async copy(path: string, isTitled: boolean): Promise<void> {
+    const print = async (file: FileHandle, start: number, end: number) => {
+      if (start >= end) return;
+      await this.turnTo(path, isTitled);
+      for await (const bytes of file.createReadStream({ start, end: end - 1, autoClose: false }))
+        await printBytes(bytes);
+    };
     await reading(path, async (file, { ino, size }) => {
       const before = this.printed.get(path) ?? { inode: ino, bytes: 0 };
       this.printed.set(path, { inode: ino, bytes: size });
       // A retry has set the file aside, perhaps with its last lines unread.
       if (ino !== before.inode && existsNow(replacedPath(path)))
         await reading(replacedPath(path), async (old, stats) => {
-          if (stats.ino === before.inode) await this.print(old, before.bytes, stats.size, path, isTitled);
+          if (stats.ino === before.inode) await print(old, before.bytes, stats.size);
         });
-      await this.print(
-        file,
-        ino === before.inode && size >= before.bytes ? before.bytes : 0,
-        size,
-        path,
-        isTitled,
-      );
+      await print(file, ino === before.inode && size >= before.bytes ? before.bytes : 0, size);
     });
-  }
-
-  private async print(
-    file: FileHandle,
-    start: number,
-    end: number,
-    title: string,
-    isTitled: boolean,
-  ): Promise<void> {
-    if (start >= end) return;
-    await this.turnTo(title, isTitled);
-    for await (const bytes of file.createReadStream({ start, end: end - 1, autoClose: false }))
-      await this.write(bytes);
   }
 }
 

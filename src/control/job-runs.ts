@@ -64,16 +64,11 @@ export async function liveAmong(runs: RunRecord[]): Promise<RunRecord[]> {
 
 /** The runs outside any job that go on on this machine. No finished run's record is read. */
 export function liveLocalRuns(env: Environment): RunRecord[] {
-  return readAllRuns(localLedger(env).liveRunFolders()).filter(
-    (run) => !run.job && livenessOf(run) !== 'gone',
-  );
+  const folders = new Ledger(ledgerPath(env, {})).liveRunFolders();
+  return readAllRuns(folders).filter((run) => !run.job && livenessOf(run) !== 'gone');
 }
 
 /** The folders of all runs outside any job that this machine knows of, newest first. */
 export function localRunFolders(env: Environment): string[] {
-  return localLedger(env).runFolders().reverse();
-}
-
-function localLedger(env: Environment): Ledger {
-  return new Ledger(ledgerPath(env, {}));
+  return new Ledger(ledgerPath(env, {})).runFolders().reverse();
 }

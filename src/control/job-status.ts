@@ -12,9 +12,16 @@ import { readEnclosingStep } from '../slurm/inherited.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import type { RunningStep } from '../slurm/scontrol.ts';
+import { numberOf } from '../verify/rows.ts';
 import { type CampaignStatus, readCampaignStatus } from './campaign-status.ts';
 import { type JobRuns, liveAmong, liveLocalRuns, readJobRuns } from './job-runs.ts';
 import { isQueued, stepsOfRuns } from './steps.ts';
+
+/** Without Slurm there are both: this machine's steps, and this folder's campaign. */
+export interface Status {
+  job?: JobStatus;
+  campaign?: CampaignStatus;
+}
 
 /** The steps of one job, or of this machine. */
 export interface JobStatus {
@@ -45,21 +52,21 @@ export interface RunningAttempt {
 export type WaitingStep = Pick<StepRecord, 'name' | 'waiting'>;
 
 /** A job's status, or its array's where the ID means that. */
-export async function statusOfJob(id: string, env: Environment): Promise<JobStatus | CampaignStatus> {
+export async function statusOfJob(id: string, env: Environment): Promise<Status> {
   const isCurrent = id === jobIdIn(env);
   const found = await readJobRuns(id, env);
   const { detail } = found;
   if (!isCurrent && meansArray(id, found, await liveAmong(found.runs)))
     for (const base of found.bases) {
-      const status = await readCampaignStatus(base, id);
-      if (status) return status;
+      const campaign = await readCampaignStatus(base, id);
+      if (campaign) return { campaign };
     }
   const runs = withInnerRuns(found.runs);
   const live = await liveAmong(runs);
   // A shim line's step keeps the name that the user gave it.
   const stepIds = new Set(runningIn(live).map(({ attempt }) => attempt.stepId));
   const listed = (detail.fault || found.cluster ? undefined : await readRunningSteps(id)) ?? [];
-  const running = listed.filter((step) => !stepIds.has(step.id.replace(/.*\./, '')));
+  const running = listed.filter((step) => !stepIds.has(numberOf(step)));
   const claims = new Set(live.flatMap(({ attempts }) => attempts.map(({ claim }) => claim)));
   const others = foreignSteps(running, claims, isCurrent ? await readEnclosingStep(env) : undefined);
   const pastRuns = runs.filter((run) => !live.includes(run));
@@ -70,13 +77,8 @@ export async function statusOfJob(id: string, env: Environment): Promise<JobStat
   };
   const foreign = others.filter(isForeign);
   const unrecorded = others.length - foreign.length;
-  return {
-    ...(await statusOfRuns(live, pastRuns, id)),
-    state: detail.state,
-    fault: detail.fault,
-    foreign,
-    unrecorded,
-  };
+  const steps = await statusOfRuns(live, pastRuns, id);
+  return { job: { ...steps, state: detail.state, fault: detail.fault, foreign, unrecorded } };
 }
 
 /** `campaign` has been read already, and is not read again. */
@@ -93,10 +95,8 @@ export function runningIn(runs: RunRecord[], job?: string): RunningAttempt[] {
         if (run.job) return { attempt, id: attempt.stepId && `${job ?? jobNameOf(run)}.${attempt.stepId}` };
         const pid = attempt.ranks.find(({ rank }) => rank === 0)?.pid;
         // The rank's own process is the shell that costep put in front of the program.
-        return {
-          attempt,
-          pid: Number.parseInt(readIfThere(`/proc/${pid}/task/${pid}/children`) ?? '', 10) || pid,
-        };
+        const children = readIfThere(`/proc/${pid}/task/${pid}/children`) ?? '';
+        return { attempt, pid: Number.parseInt(children, 10) || pid };
       }),
   );
 }

@@ -84,18 +84,12 @@ async function siteOf(
     return { allocation: await readMachine(env, true), env };
   }
   const isInside = job.id === jobIdIn(process.env);
-  const outside = {
-    ...process.env,
-    ...removing(process.env, /^(SLURM_(?!CONF)|SLURMD_|SRUN_)/),
-    SLURM_JOB_ID: job.id,
-  };
-  const env = isInside ? process.env : outside;
+  const ofOtherJob = removing(process.env, /^(SLURM_(?!CONF)|SLURMD_|SRUN_)/);
+  const env = isInside ? process.env : { ...process.env, ...ofOtherJob, SLURM_JOB_ID: job.id };
   try {
     // The node list serves where the site hides a job's nodes.
-    const allocation = await readJob(job.id, {
-      SLURM_JOB_NODELIST: foldHosts(hosts),
-      ...(isInside ? env : {}),
-    });
+    const known = { SLURM_JOB_NODELIST: foldHosts(hosts), ...(isInside ? env : {}) };
+    const allocation = await readJob(job.id, known);
     if (job.cluster && allocation.job?.cluster && allocation.job.cluster !== job.cluster)
       return `its job is on the cluster ${job.cluster}`;
     return { allocation, env };
@@ -105,17 +99,12 @@ async function siteOf(
   }
 }
 
-function ranksOf(
-  processes: StepProcess[],
-  before: StepProcess[],
-  seconds: number,
-  uses: GpuUse[],
-): LiveRank[] {
+function ranksOf(all: StepProcess[], before: StepProcess[], seconds: number, uses: GpuUse[]): LiveRank[] {
   const usesOf = groupBy(uses, ({ host, pid }) => `${host} ${pid}`);
   const placeOf = ({ host, rank }: StepProcess) => `${host} ${rank}`;
   const cpuSecondsOf = (own: StepProcess[] = []) => sum(own, ({ cpuSeconds }) => cpuSeconds);
   const earlier = groupBy(before, placeOf);
-  const ranks = [...groupBy(processes, placeOf)].flatMap(([place, own]) => {
+  const ranks = [...groupBy(all, placeOf)].flatMap(([place, own]) => {
     const [busiest] = own.filter(({ isWrapper }) => !isWrapper).sort((a, b) => b.cpuSeconds - a.cpuSeconds);
     if (!busiest) return [];
     const { rank, host, pid, command, state } = busiest;

@@ -1,4 +1,5 @@
 import { Refusal } from '../base/errors.ts';
+import { groupBy, unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { listed, shown } from '../base/words.ts';
 import { nameTest } from '../campaign/selection.ts';
@@ -18,7 +19,7 @@ export async function findSteps(name: string, search: RunSearch): Promise<RunSte
   throw new Refusal(`no run of yours ${search.where} has a step of that name. ${howToFind()}`);
 }
 
-/** The steps of these names in all live runs. Each name must match some. */
+/** The steps of these names in all live runs, each run once. Each name must match some. */
 export async function findLiveSteps(wanted: string[], search: RunSearch): Promise<RunSteps[]> {
   const found = new Map<string, RunSteps[]>();
   const known = new Set<string>();
@@ -27,11 +28,18 @@ export async function findLiveSteps(wanted: string[], search: RunSearch): Promis
     const lists: RunSteps[] = [];
     for await (const list of stepsOfRuns(group)) lists.push(list);
     for (const name of missing()) found.set(name, await stepsNamed(name, lists));
-    if (missing().length === 0) return [...found.values()].flat();
+    if (missing().length === 0) return joinedByRun([...found.values()].flat());
     for (const { name } of lists.flatMap(({ steps }) => steps)) known.add(name);
   }
   if (known.size === 0) throw new Refusal(`no run of yours is going on ${search.where}. ${howToFind()}`);
   throw noSuchStep(missing()[0] ?? '', `${search.where}, so nothing was cancelled`, known);
+}
+
+function joinedByRun(lists: RunSteps[]): RunSteps[] {
+  return [...groupBy(lists, ({ run }) => run).values()].map((own) => ({
+    ...(own[0] as RunSteps),
+    steps: unique(own.flatMap(({ steps }) => steps)),
+  }));
 }
 
 /** The runs that have steps of this name, each with only those. The name is a glob only when no step has it. */

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Refusal } from '../base/errors.ts';
 import { unique } from '../base/lists.ts';
+import type { RunSummary } from '../campaign/attempts.ts';
 import { CampaignRecords, type RecordPlace, recordPlaceOf, UNUSED_LINES } from '../campaign/records.ts';
 import { runDirsIn } from '../campaign/submissions.ts';
 import { innerRunsOf } from '../drivers/inner-runs.ts';
@@ -10,7 +11,7 @@ import { isOwn } from '../record/journal-file.ts';
 import { warnIfUnknown } from '../record/liveness.ts';
 import { jobIdIn } from '../slurm/job.ts';
 import { checkedJobId, liveAmong, liveLocalRuns, localRunFolders, readJobRuns } from './job-runs.ts';
-import type { FoundRun } from './steps.ts';
+import { type FoundRun, mayGoOn } from './steps.ts';
 
 /** Where `cancel`, `logs` and `show` look for a step. Records are read only for as long as the caller goes on asking. */
 export interface RunSearch {
@@ -27,9 +28,8 @@ export async function ownRuns(options: { job?: string; run?: string; local?: boo
   if (options.run && options.job) throw new Refusal('--run and --job exclude each other. Keep one.');
   if (options.run) return withLines(inRecord(options.run));
   const job = options.job ? checkedJobId(options.job) : jobIdIn(process.env);
-  return withLines(
-    job && (options.job || !options.local) ? await inJob(job, options.job !== undefined) : nearby(),
-  );
+  if (!job || (options.local && !options.job)) return withLines(nearby());
+  return withLines(await inJob(job, options.job !== undefined));
 }
 
 /** After each run come the srun and mpirun lines of its drivers. */
@@ -55,7 +55,7 @@ function inRecord(folder: string): RunSearch {
   return {
     where: `in ${folder}`,
     async *liveGroups() {
-      yield liveOf(await runsAt([{ folders: [resolve(folder)] }]));
+      yield (await runsAt([{ folders: [resolve(folder)] }])).filter(mayGoOn);
     },
     async *runs() {
       yield* runsIn([resolve(folder)]);
@@ -74,7 +74,7 @@ async function inJob(id: string, mayBeArray: boolean): Promise<RunSearch> {
     where: `in job ${id}`,
     async *liveGroups() {
       yield own(await liveAmong(runs)).reverse();
-      yield liveOf(await tasks());
+      yield (await tasks()).filter(mayGoOn);
     },
     async *runs() {
       yield* own(runs).reverse();
@@ -87,7 +87,7 @@ function nearby(): RunSearch {
   return {
     where: 'in this folder or on this machine',
     async *liveGroups() {
-      yield liveOf(await runsAt(placesIn('.')));
+      yield (await runsAt(placesIn('.'))).filter(mayGoOn);
       yield own(liveLocalRuns(process.env)).reverse();
     },
     async *runs(name) {
@@ -104,18 +104,14 @@ function placesIn(base: string): RecordPlace[] {
   return [recordPlaceOf(undefined, base), ...runDirsIn(base).map((runDir) => recordPlaceOf(runDir))];
 }
 
-async function runsAt(places: RecordPlace[]): Promise<CampaignRecords['runs']> {
-  const runs: CampaignRecords['runs'] = [];
+async function runsAt(places: RecordPlace[]): Promise<RunSummary[]> {
+  const runs: RunSummary[] = [];
   for (const place of new Map(places.map((one) => [one.folders[0], one])).values()) {
     const records = await CampaignRecords.read(place);
     warnIfUnknown(records.fault);
     runs.push(...own(records.runs));
   }
   return runs;
-}
-
-function liveOf(runs: CampaignRecords['runs']): FoundRun[] {
-  return runs.filter(({ liveness }) => liveness !== 'gone');
 }
 
 function* runsIn(folders: string[]): Generator<FoundRun> {

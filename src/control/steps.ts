@@ -47,10 +47,14 @@ export async function* watchSteps({ run, steps }: RunSteps): AsyncGenerator<RunS
     const current = await read();
     isOver = !current.steps.some(isPending);
     // A run may have written its last lines between the reading of its record and the look at its process.
-    yield isOver && !current.steps.every(hasEnded) ? await read() : current;
+    yield isOver && !current.steps.every(hasRecordedEnd) ? await read() : current;
     // Long records are read less often.
     if (!isOver) await sleep(1000 * Math.min(10, Math.max(LEAST_PAUSE_SECONDS, 5 * (now() - from))));
   }
+}
+
+export function mayGoOn({ liveness }: RunSummary): boolean {
+  return liveness !== 'gone';
 }
 
 /** A live run has it, or will take it. */
@@ -64,7 +68,7 @@ export function isQueued({ state, last }: StepResult): boolean {
 }
 
 /** What a killed run left open is no end. */
-export function hasEnded({ outcome }: StepResult): boolean {
+export function hasRecordedEnd({ outcome }: StepResult): boolean {
   return outcome !== undefined && outcome.cause?.kind !== 'unrecorded';
 }
 

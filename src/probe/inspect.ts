@@ -19,12 +19,8 @@ export async function inspect(probe: Probe, attempt: InspectedAttempt): Promise<
   const { processes, failures } = await findProcesses(probe, attempt);
   const [reason] = failures.values();
   if (reason) return { ok: false, reason };
-  return {
-    ok: true,
-    processes,
-    countsWrites: attempt.countsWrites,
-    addStacks: (some) => addStacks(probe, some),
-  };
+  const { countsWrites } = attempt;
+  return { ok: true, processes, countsWrites, addStacks: (some) => addStacks(probe, some) };
 }
 
 /** Those on the nodes that answer, and why each of the others does not. */
@@ -35,12 +31,9 @@ export async function findProcesses(
   const hosts = new Set(placement.shares.map(({ host }) => host));
   const { answers, failures } = await probe.processesOn([...hosts]);
   const ranksOn = groupBy(ranks, ({ host, rank }) => host ?? placement.hosts[rank]);
-  const processes = [...hosts].flatMap((host) =>
-    processesOf(
-      answers.get(host) ?? [],
-      claim,
-      new Map(ranksOn.get(host)?.map(({ pid, rank }) => [pid, rank])),
-    ),
-  );
+  const processes = [...hosts].flatMap((host) => {
+    const ranksByPid = new Map(ranksOn.get(host)?.map(({ pid, rank }) => [pid, rank]));
+    return processesOf(answers.get(host) ?? [], claim, ranksByPid);
+  });
   return { processes, failures: new Map([...failures].filter(([host]) => hosts.has(host))) };
 }

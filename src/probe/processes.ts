@@ -1,4 +1,4 @@
-import { addTo } from '../base/lists.ts';
+import { groupBy } from '../base/lists.ts';
 import { type ProcessStat, parseStat } from '../base/processes.ts';
 import type { StepProcess } from '../engine/ports.ts';
 import { piece } from '../shell/scripts.ts';
@@ -34,8 +34,7 @@ export function parseProcesses(host: string, lines: string[]): NodeProcess[] {
  * `ranks` has the rank of each process that has reported.
  */
 export function processesOf(all: NodeProcess[], claim: string, ranks: Map<number, number>): StepProcess[] {
-  const children = new Map<number, NodeProcess[]>();
-  for (const seen of all) addTo(children, seen.parent, seen);
+  const children = groupBy(all, ({ parent }) => parent);
   const isRoot = (seen: NodeProcess) =>
     ranks.size > 0 ? ranks.has(seen.pid) || ranks.has(seen.group) : seen.claim === claim;
   // The steps of a nested costep are started by Slurm, and descend from no rank.
@@ -58,9 +57,5 @@ export function processesOf(all: NodeProcess[], claim: string, ranks: Map<number
     LAUNCHER.test(seen.command) ||
     isCostep(seen) ||
     (WRAPPER.test(seen.command) && (children.has(seen.pid) || isCostep(found.get(seen.parent))));
-  return [...found.values()].map((seen) => ({
-    ...seen,
-    rank: rankOf(seen),
-    isWrapper: isWrapper(seen),
-  }));
+  return [...found.values()].map((seen) => ({ ...seen, rank: rankOf(seen), isWrapper: isWrapper(seen) }));
 }

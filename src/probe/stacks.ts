@@ -1,9 +1,10 @@
 import { basename } from 'node:path';
-import { addTo, groupBy } from '../base/lists.ts';
+import { groupBy } from '../base/lists.ts';
 import { quote } from '../base/shell.ts';
 import type { Stack, StepProcess } from '../engine/ports.ts';
 import { piece } from '../shell/scripts.ts';
 import type { Probe } from './probe.ts';
+import { tagged } from './session.ts';
 
 /** A node begins no more stacks after this long. */
 const PATIENCE_SECONDS = 8;
@@ -19,17 +20,12 @@ export async function addStacks(probe: Probe, processes: StepProcess[]): Promise
   );
   const script = `patience=${PATIENCE_SECONDS} pids=(); case $host in ${cases.join(' ')} esac; ${piece('read_stacks')}`;
   const { answers, failures } = await probe.ask([...byHost.keys()], script, PATIENCE_SECONDS + 40);
-  const printed = new Map<string, string[]>();
-  for (const [host, lines] of answers)
-    for (const line of lines) {
-      const space = line.indexOf(' ');
-      addTo(printed, `${host} ${line.slice(0, space)}`, line.slice(space + 1));
-    }
   return processes.map((one) => {
-    const own = printed.get(`${one.host} ${one.pid}`);
-    const lines = own?.[0]?.startsWith('same ') ? printed.get(`${one.host} ${own[0].slice(5)}`) : own;
+    const printedFor = (pid: unknown) => tagged(answers.get(one.host) ?? [], String(pid));
+    const own = printedFor(one.pid);
+    const lines = own[0]?.startsWith('same ') ? printedFor(own[0].slice(5)) : own;
     const fault = failures.get(one.host) ?? `it has ended, or was not reached in ${PATIENCE_SECONDS}s`;
-    return { ...one, stack: lines ? parseStack(lines) : { frames: [], fault } };
+    return { ...one, stack: lines.length > 0 ? parseStack(lines) : { frames: [], fault } };
   });
 }
 
@@ -40,13 +36,9 @@ export function parseStack([tool = '', ...lines]: string[]): Stack {
   if (tool.startsWith('kernel ')) return { frames: [`${tool.slice(7)} (kernel)`] };
   const text = lines.filter((line) => !line.includes(']@0x')).join('\n');
   const all = tool === 'py-spy' ? pySpyFrames(text) : nativeFrames(text);
+  const waitsAt = all.findLastIndex((frame) => WAITING_CALL.test(frame));
   const frames = all
-    .slice(
-      Math.max(
-        0,
-        all.findLastIndex((frame) => WAITING_CALL.test(frame)),
-      ),
-    )
+    .slice(Math.max(0, waitsAt))
     .filter((frame) => !START_UP.test(frame))
     .map((frame) => (WAITING_CALL.test(frame) ? frame.replace(/^PMPI/, 'MPI').replace(/ .*/, '') : frame));
   if (all.length > 0) return { frames: frames.length > 0 ? frames : ['??'] };

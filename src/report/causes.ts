@@ -10,13 +10,9 @@ export const ULIMITS = {
 };
 
 /** Why a step ended, in words. Nothing where its state says it all. */
-export function describeEnd({
-  step,
-  outcome: { cause },
-  wait,
-}: Pick<Ended, 'step' | 'outcome' | 'wait'>): string | undefined {
-  if (cause.kind === 'completed' || cause.kind === 'served' || cause.kind === 'run-stopped') return undefined;
-  return wait ? `${describeCause(cause)}: it waited ${describeWait(step, wait)}` : describeCause(cause);
+export function describeEnd({ step, outcome, wait }: Pick<Ended, 'step' | 'outcome' | 'wait'>) {
+  if (['completed', 'served', 'run-stopped'].includes(outcome.cause.kind)) return undefined;
+  return describeCause(outcome.cause) + (wait ? `: it waited ${describeWait(step, wait)}` : '');
 }
 
 export function describeCause(cause: Cause): string {

@@ -1,9 +1,10 @@
 import { relative } from 'node:path';
+import { groupBy, present } from '../base/lists.ts';
 import type { Step } from '../placement/step.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import type { Screen } from './layout.ts';
 import { names } from './resources.ts';
-import { describeCounts, STATE_WORDS } from './results/columns.ts';
+import { describeCounts, STATE_WORDS, stateWordOf } from './results/columns.ts';
 import type { Shortfall, Tally } from './tally.ts';
 import { describeFinding, describePlanHeld, verdictLines } from './verdict.ts';
 
@@ -37,20 +38,27 @@ const FEW_STEPS = 6;
 /** What a run says last. */
 export function closingLines(closing: Closing, summing: Summing, screen: Screen): string[] {
   const { job, lone, folder } = summing;
-  const why = whyUnconfirmed(job);
-  const unconfirmed = summing.isUnconfirmed ? [`--verify=strict could not confirm the plan${why}.`] : [];
+  const unconfirmed =
+    summing.isUnconfirmed && `--verify=strict could not confirm the plan${whyUnconfirmed(job)}.`;
   const failures = lone ? [] : failureLines(closing, screen);
-  if (summing.isBrief) return [...briefLines(closing, failures, job), ...unconfirmed];
+  if (summing.isBrief)
+    return present([
+      failures.length > 0 && tallyLine(closing),
+      ...failures,
+      job?.planHeld === false && describePlanHeld(job),
+      ...(job?.findings.map(describeFinding) ?? []),
+      unconfirmed,
+    ]);
   const isAmiss = failures.length > 0 || job?.planHeld === false || Boolean(job?.findings.length);
   const rows = isAmiss || summing.isVerbose || (job?.steps.length ?? 0) <= FEW_STEPS ? MOST_ROWS : 0;
   const near = relative('.', folder);
-  return [
+  return present([
     screen.paint.bold(tallyLine(closing)),
     ...(job?.steps.length ? verdictLines(job, { ...screen, width: screen.width - 2 }, rows) : []),
     ...failures,
-    ...unconfirmed,
+    unconfirmed,
     screen.paint.dim(`Record: ${near.startsWith('..') ? folder : near || '.'}`),
-  ];
+  ]);
 }
 
 function whyUnconfirmed(job?: JobVerdict): string {
@@ -58,25 +66,15 @@ function whyUnconfirmed(job?: JobVerdict): string {
   return job?.planHeld === null && job.note ? `: ${job.note}` : '';
 }
 
-function briefLines(closing: Closing, failures: string[], job?: JobVerdict): string[] {
-  return [
-    ...(failures.length > 0 ? [tallyLine(closing), ...failures] : []),
-    ...(job?.planHeld === false ? [describePlanHeld(job) ?? ''] : []),
-    ...(job?.findings.map(describeFinding) ?? []),
-  ];
-}
-
 /** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
 function tallyLine({ tally, kept, leftOut, leftIdle }: Closing): string {
   const { submitted, succeeded, elsewhere, shortfalls } = tally;
+  const notStarted = submitted - succeeded - elsewhere - shortfalls.size;
   const counts = new Map(Object.values(STATE_WORDS).map((words) => [words, 0]));
   counts.set(STATE_WORDS.succeeded, succeeded);
-  counts.set(
-    leftIdle ? 'left to other jobs' : STATE_WORDS['not-started'],
-    submitted - succeeded - elsewhere - shortfalls.size,
-  );
+  counts.set(leftIdle ? 'left to other jobs' : STATE_WORDS['not-started'], notStarted);
   for (const { outcome } of shortfalls.values()) {
-    const words = outcome.cause.kind === 'cancelled' ? 'cancelled' : STATE_WORDS[outcome.state];
+    const words = stateWordOf({ state: outcome.state, outcome });
     counts.set(words, (counts.get(words) ?? 0) + 1);
   }
   return describeCounts(submitted + kept + leftOut, [
@@ -89,31 +87,24 @@ function tallyLine({ tally, kept, leftOut, leftIdle }: Closing): string {
 
 /** What went wrong, with the last lines of each failure. Steps that failed alike are told once. */
 function failureLines({ tally, kept, resumeCommand, leftIdle }: Closing, { paint }: Screen): string[] {
-  const alike = new Map<string, Shortfall & { steps: Step[] }>();
-  for (const [step, shortfall] of tally.shortfalls) {
-    const { outcome, detail, lastLines, where } = shortfall;
-    if (outcome.state === 'stopped') continue;
-    const key = JSON.stringify([outcome.state, detail, lastLines, where]);
-    const group = alike.get(key) ?? { ...shortfall, steps: [] };
-    group.steps.push(step);
-    alike.set(key, group);
-  }
+  const failed = [...tally.shortfalls].filter(([, { outcome }]) => outcome.state !== 'stopped');
+  const alike = groupBy(failed, ([, { outcome, detail, lastLines, where }]) =>
+    JSON.stringify([outcome.state, detail, lastLines, where]),
+  );
   const groups = [...alike.values()];
-  const rest = groups.splice(MOST_QUOTED).flatMap((group) => group.steps);
-  return [
-    ...groups.flatMap(({ steps: group, outcome, detail, lastLines, where }) => [
-      paint.red(
-        `${names(group)} ${STATE_WORDS[outcome.state]}${where ? ` in ${where}` : ''}: ${detail?.split('\n')[0]}`,
-      ),
-      ...lastLines.slice(groups.length > 3 ? -2 : 0).map((line) => `  > ${line}`),
-    ]),
-    ...(rest.length > 0
-      ? [paint.red(`${names(rest)} did not succeed either; the run record has each one.`)]
-      : []),
-    ...(!leftIdle && isWorthResuming(tally, kept)
-      ? [`To run only what is unfinished: ${resumeCommand}`]
-      : []),
-  ];
+  const rest = groups.splice(MOST_QUOTED).flat();
+  const namesOf = (some: [Step, Shortfall][]) => names(some.map(([step]) => step));
+  const quoted = groups.flatMap((group) => {
+    const [, { outcome, detail, lastLines, where }] = group[0] as [Step, Shortfall];
+    const ending = `${STATE_WORDS[outcome.state]}${where ? ` in ${where}` : ''}`;
+    const quotes = lastLines.slice(groups.length > 3 ? -2 : 0).map((line) => `  > ${line}`);
+    return [paint.red(`${namesOf(group)} ${ending}: ${detail?.split('\n')[0]}`), ...quotes];
+  });
+  return present([
+    ...quoted,
+    rest.length > 0 && paint.red(`${namesOf(rest)} did not succeed either; the run record has each one.`),
+    !leftIdle && isWorthResuming(tally, kept) && `To run only what is unfinished: ${resumeCommand}`,
+  ]);
 }
 
 /** Something is left that `--resume` would run, and something that it would skip or go on from. */

@@ -8,6 +8,9 @@ import type { Step } from '../placement/step.ts';
 import { names } from './resources.ts';
 import { describeShortage } from './shortage.ts';
 
+const REPAIR =
+  'A service holds its room until its clients have ended. Ask for more, or give a light service --overlap, which claims nothing.';
+
 /** Refuses a run in which one of `steps` would not fit beside its services. `all` is by index. */
 export function refuseCrowding(steps: Step[], all: Step[], nodeSet: NodeSet): void {
   const checked = new Set<string>();
@@ -19,14 +22,12 @@ export function refuseCrowding(steps: Step[], all: Step[], nodeSet: NodeSet): vo
     const pool = new Pool(nodeSet);
     for (const [position, next] of [...services, step].entries()) {
       const placement = place(pool, next.shape);
-      if (placement) pool.add(placement);
-      else
-        throw new Refusal(
-          [
-            `${next.name} cannot run beside ${names(services.slice(0, position)) || 'its clients'}: ${describeShortage(next, shortageOf(pool, next.shape))}`,
-            'A service holds its room until its clients have ended. Ask for more, or give a light service --overlap, which claims nothing.',
-          ].join('\n'),
-        );
+      if (!placement) {
+        const beside = names(services.slice(0, position)) || 'its clients';
+        const why = describeShortage(next, shortageOf(pool, next.shape));
+        throw new Refusal(`${next.name} cannot run beside ${beside}: ${why}\n${REPAIR}`);
+      }
+      pool.add(placement);
     }
   }
 }

@@ -1,5 +1,5 @@
 import type { Allocation } from '../allocation/allocation.ts';
-import { groupBy, sum } from '../base/lists.ts';
+import { groupBy, present, sum } from '../base/lists.ts';
 import { count } from '../base/words.ts';
 import { picksOwnGpus } from '../placement/gpu-sharing.ts';
 import { sharesGpu, usesGpus } from '../placement/shape.ts';
@@ -38,16 +38,11 @@ export function gpuDefaultsNotes(steps: readonly Step[], allocation: Allocation,
   const whyNone = isCrowdedOut
     ? 'the other steps ask for all that there are'
     : 'the steps cannot share them here';
-  return [
-    ...(bare.length > 0
-      ? [`no GPU for ${names(bare)}: ${whyNone}. Ask with --gpus-per-task, or say --gres=none.`]
-      : []),
-    ...(inTurn.length > gpus
-      ? [
-          `${cannotShare}, so ${names(inTurn)} take turns on them. --pack shares them, and --gres=none asks for none.`,
-        ]
-      : []),
-  ];
+  return present([
+    bare.length > 0 && `no GPU for ${names(bare)}: ${whyNone}. Ask with --gpus-per-task, or say --gres=none.`,
+    inTurn.length > gpus &&
+      `${cannotShare}, so ${names(inTurn)} take turns on them. --pack shares them, and --gres=none asks for none.`,
+  ]);
 }
 
 function changesOf({ shape, unfitDefaults }: Step): string[] {
@@ -55,14 +50,10 @@ function changesOf({ shape, unfitDefaults }: Step): string[] {
   const repair = unfitDefaults?.oneGpuEachFits ? ' --gpus-per-task=1 gives each its own.' : '';
   const crowd = sharesGpu(shape) ? 'the ranks that share a GPU' : count(shape.ranks, 'such rank');
   const unfit = (each: string) => `each of the job's tasks has ${each}, and ${crowd} would not fit`;
-  return [
-    ...(shape.gpusPerRank < gpusPerRank
-      ? [
-          `${unfit(count(gpusPerRank, 'GPU'))}, so the ranks on a node share ${count(shape.gpusPerNode, 'GPU')}, as under srun.${repair}`,
-        ]
-      : []),
-    ...(shape.cpusPerRank < cpusPerRank
-      ? [`${unfit(count(cpusPerRank, 'CPU'))}, so each gets ${shape.cpusPerRank}. -c sets another number.`]
-      : []),
-  ];
+  return present([
+    shape.gpusPerRank < gpusPerRank &&
+      `${unfit(count(gpusPerRank, 'GPU'))}, so the ranks on a node share ${count(shape.gpusPerNode, 'GPU')}, as under srun.${repair}`,
+    shape.cpusPerRank < cpusPerRank &&
+      `${unfit(count(cpusPerRank, 'CPU'))}, so each gets ${shape.cpusPerRank}. -c sets another number.`,
+  ]);
 }

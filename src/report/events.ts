@@ -1,3 +1,4 @@
+import { present } from '../base/lists.ts';
 import { commandLine } from '../base/shell.ts';
 import { count, duration, type Settings, size, spelled } from '../base/words.ts';
 import type { Outcome, State } from '../engine/causes.ts';
@@ -30,7 +31,7 @@ export function levelOf(event: EngineEvent): Level | undefined {
     case 'ended':
       return levelOfEnd(event);
     case 'ended-elsewhere':
-      return levelOfEndElsewhere(event);
+      return event.outcome.state === 'succeeded' || event.outcome.state === 'skipped' ? 'detail' : 'failure';
     case 'stopping':
       return event.cause.kind === 'closed-pipe' ? 'detail' : 'notice';
     case 'halted':
@@ -40,11 +41,7 @@ export function levelOf(event: EngineEvent): Level | undefined {
   }
 }
 
-export function describeEvent(
-  event: EngineEvent,
-  resumeCommand: string,
-  settings: Settings = 'flags',
-): string {
+export function describeEvent(event: EngineEvent, resumeCommand: string, settings: Settings = 'flags') {
   switch (event.type) {
     case 'submitted':
     case 'witnessed':
@@ -110,10 +107,6 @@ function levelOfEnd({ outcome: { state, cause, doubtful } }: Ended): Level {
   return state === 'succeeded' || state === 'stopped' ? 'routine' : 'failure';
 }
 
-function levelOfEndElsewhere({ outcome: { state } }: Event<'ended-elsewhere'>): Level {
-  return state === 'succeeded' || state === 'skipped' ? 'detail' : 'failure';
-}
-
 function describeStopping({ cause, running, graceSeconds }: Event<'stopping'>): string {
   if (running === 0) return `${describeStop(cause)}; starting nothing more`;
   return cause.kind === 'preempted'
@@ -148,18 +141,15 @@ function describeBegun({ assignment: { step, placement, attempt }, waitedSeconds
   return `${step.name} started${again}: ${describePlacement(placement)}${waited}`;
 }
 
-function describeWaiting(
-  { step, wait, others, limitSeconds, waitedSeconds }: Event<'waiting'>,
-  settings: Settings,
-): string {
+function describeWaiting(event: Event<'waiting'>, settings: Settings): string {
+  const { step, wait, others, limitSeconds, waitedSeconds } = event;
   const waits = waitedSeconds === undefined ? 'waits' : `still waits, after ${duration(waitedSeconds)},`;
-  return [
+  return present([
     `${step.name} ${waits} ${describeWait(step, wait)}`,
-    ...(others > 0 ? [`${count(others, 'more step waits', 'more steps wait')} too.`] : []),
-    ...(limitSeconds === undefined
-      ? []
-      : [`costep gives up after ${duration(limitSeconds)} (${spelled('max-wait', settings)}).`]),
-  ].join('\n');
+    others > 0 && `${count(others, 'more step waits', 'more steps wait')} too.`,
+    limitSeconds !== undefined &&
+      `costep gives up after ${duration(limitSeconds)} (${spelled('max-wait', settings)}).`,
+  ]).join('\n');
 }
 
 const VERBS: Partial<Record<State, string>> = {
@@ -176,13 +166,8 @@ function describeEnded(event: Ended): string {
   if (outcome.cause.kind === 'needs-time')
     return `${step.name} is left for a later job: ${describeCause(outcome.cause)}. So are any other steps that need as long.`;
   const detail = describeEnd(event);
-  return [
-    `${step.name} ${verbOf(outcome)}${after}`,
-    detail && `: ${detail}`,
-    retry && `; ${describeRetry(event)}`,
-  ]
-    .filter(Boolean)
-    .join('');
+  const next = retry ? `; ${describeRetry(event)}` : '';
+  return `${step.name} ${verbOf(outcome)}${after}${detail ? `: ${detail}` : ''}${next}`;
 }
 
 function verbOf({ state, cause }: Outcome): string {

@@ -41,9 +41,9 @@ export function columns(rows: string[][]): string[] {
       ? maxOf(rows, (row) => widthOf(row[column] ?? ''))
       : 0,
   );
-  return rows.map((row) =>
-    widths.flatMap((width, column) => (width ? [padded(row[column] ?? '', width)] : [])).join('  '),
-  );
+  const padCells = (row: string[]) =>
+    widths.flatMap((width, column) => (width ? [padded(row[column] ?? '', width)] : []));
+  return rows.map((row) => padCells(row).join('  ').trimEnd());
 }
 
 /** Breaks a paragraph at spaces on a terminal. In a log it stays one line, for grep. */
@@ -58,6 +58,18 @@ export function timestamp(seconds: number): string {
   return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().replace(/(\.000)?Z$/, '');
 }
 
-export function timeOfDay(seconds: number): string {
-  return timestamp(seconds).slice(11, 19);
+export function timestampInJson(seconds: number | undefined): string | null {
+  return seconds === undefined ? null : timestamp(seconds);
+}
+
+/** The parts that have lines, with an empty line between them. */
+export function paragraphs(parts: string[][]): string[] {
+  return parts
+    .filter((lines) => lines.length > 0)
+    .flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
+/** A path under `folder` is given from there, and any other whole. */
+export function pathFrom(folder: string, path: string): string {
+  return path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path;
 }

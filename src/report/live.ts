@@ -1,8 +1,9 @@
 import type { Ora } from 'ora';
+import { present } from '../base/lists.ts';
 import { after, now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import { duration, number } from '../base/words.ts';
-import type { EngineEvent } from '../engine/events.ts';
+import type { Ended, EngineEvent } from '../engine/events.ts';
 import type { Step } from '../placement/step.ts';
 import { isInForeground } from '../process/terminal.ts';
 import type { RunOptions } from '../request/options/table.ts';
@@ -50,16 +51,10 @@ export class LiveReport {
 
   tell(event: EngineEvent): void {
     if (event.type === 'submitted') this.noteSubmitted(event.steps);
-    if (
-      event.type === 'ended' &&
-      (event.outcome.state === 'stopped' || event.outcome.cause.kind === 'needs-time')
-    )
-      this.unfinished++;
+    if (event.type === 'ended') this.noteEnded(event);
     const level = levelOf(event);
     if (level && this.worth.decide(event, level, now()))
       this.say(describeEvent(event, this.run.resumeCommand), level);
-    if (event.type === 'ended' && event.killedLeftovers && event.outcome.cause.kind === 'completed')
-      this.withLeftovers.push({ name: event.step.name });
   }
 
   say(text: string, level: Level = 'notice'): void {
@@ -82,6 +77,11 @@ export class LiveReport {
       this.logProgress(PROGRESS_SECONDS.first);
   }
 
+  private noteEnded({ step, outcome: { state, cause }, killedLeftovers }: Ended): void {
+    if (state === 'stopped' || cause.kind === 'needs-time') this.unfinished++;
+    if (killedLeftovers && cause.kind === 'completed') this.withLeftovers.push({ name: step.name });
+  }
+
   private logProgress(seconds: number): void {
     this.cancelProgress = after(seconds, () => {
       if (this.tally) this.say(this.progress(this.tally), 'routine');
@@ -92,13 +92,13 @@ export class LiveReport {
   private progress({ submitted, succeeded, elsewhere, shortfalls, running }: Tally): string {
     const done = succeeded + elsewhere;
     const failed = shortfalls.size - this.unfinished;
-    const parts = [
+    const parts = present([
       `${number(done)} done`,
-      ...(failed > 0 ? [this.screen.paint.red(`${number(failed)} failed`)] : []),
-      ...(this.unfinished > 0 ? [`${number(this.unfinished)} unfinished`] : []),
+      failed > 0 && this.screen.paint.red(`${number(failed)} failed`),
+      this.unfinished > 0 && `${number(this.unfinished)} unfinished`,
       `${number(running.size)} running`,
       `${number(submitted - done - shortfalls.size - running.size)} waiting`,
-    ];
+    ]);
     return `${parts.join(', ')} (${duration(Math.floor(now() - this.startedAt))})`;
   }
 

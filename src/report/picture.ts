@@ -1,5 +1,5 @@
 import { coresOf, type Node } from '../allocation/allocation.ts';
-import { addTo, range } from '../base/lists.ts';
+import { addTo, present, range } from '../base/lists.ts';
 import { number } from '../base/words.ts';
 import type { Planned } from '../placement/plan.ts';
 import type { Share } from '../placement/shape.ts';
@@ -24,49 +24,36 @@ export function picture(nodes: readonly Node[], steps: Planned[], screen: Screen
   }
   const rows: { hosts: string[]; cores: string; gpus: string }[] = [];
   for (const node of nodes) {
-    const cells = <T>(ids: T[], held: (share: Share) => T[]) =>
-      ids.map((id) => {
-        const [first, second] = (onHost.get(node.name) ?? []).filter(({ share }) => held(share).includes(id));
+    const holders = onHost.get(node.name) ?? [];
+    const cells = <T>(ids: T[], held: (share: Share) => T[]) => {
+      const marks = ids.map((id) => {
+        const [first, second] = holders.filter(({ share }) => held(share).includes(id));
         return second ? '*' : (first?.letter ?? '.');
       });
-    const cores = compact(cells(node.cpuIds ?? range(coresOf(node)), (share) => share.cores));
-    const gpus = compact(
-      cells(
-        node.gpus.map(({ id }) => id),
-        (share) => share.gpus,
-      ),
-    );
+      return compact(marks);
+    };
+    const gpuIds = node.gpus.map(({ id }) => id);
+    const cores = cells(node.cpuIds ?? range(coresOf(node)), (share) => share.cores);
+    const gpus = cells(gpuIds, (share) => share.gpus);
     const last = rows.at(-1);
     if (nodes.length > 8 && last?.cores === cores && last.gpus === gpus) last.hosts.push(node.name);
     else rows.push({ hosts: [node.name], cores, gpus });
   }
   const rest = rows.splice(MOST_ROWS).flatMap(({ hosts }) => hosts);
-  const labels = rows.map(({ hosts }) => hostList(hosts));
-  const [heading = '', ...lines] = columns([
-    ['NODE', 'CORES', 'GPUS'],
-    ...rows.map(({ cores, gpus }, index) => [labels[index] ?? '', cores, gpus]),
+  const table = rows.map(({ hosts, cores, gpus }) => [hostList(hosts), cores, gpus]);
+  const [heading = '', ...lines] = columns([['NODE', 'CORES', 'GPUS'], ...table]);
+  const coloured = (letter: string) => stepColour(screen, LETTERS.indexOf(letter))(letter);
+  return present([
+    screen.paint.dim(heading),
+    // The first word is the nodes' names.
+    ...lines.map((line) => line.replace(/ .*/, (cells) => cells.replace(/[A-Za-z]/g, coloured))),
+    rest.length > 0 && `... and ${number(rest.length)} more nodes`,
   ]);
-  const coloured = (line: string, index: number) => {
-    const cut = labels[index]?.length ?? 0;
-    return (
-      line.slice(0, cut) +
-      line
-        .slice(cut)
-        .trimEnd()
-        .replace(/[A-Za-z]/g, (letter) => stepColour(screen, LETTERS.indexOf(letter))(letter))
-    );
-  };
-  return [
-    screen.paint.dim(heading.trimEnd()),
-    ...lines.map(coloured),
-    ...(rest.length > 0 ? [`... and ${number(rest.length)} more nodes`] : []),
-  ];
 }
 
 /** Many cells are counted instead: "A:64 B:32 .:32". */
 function compact(cells: string[]): string {
   const line = cells.join('');
-  return cells.length <= MOST_CELLS
-    ? line
-    : line.replace(/(.)\1*/g, (run) => `${run[0]}:${run.length} `).trimEnd();
+  if (cells.length <= MOST_CELLS) return line;
+  return line.replace(/(.)\1*/g, (run) => `${run[0]}:${run.length} `).trimEnd();
 }

@@ -63,27 +63,18 @@ export function explainFlags(
   const isSrun = argv[0] === 'srun';
   const handedOn = options['launcher-arg'] ?? [];
   const reasons = isSrun ? SRUN_REASONS : MPIRUN_REASONS;
+  const isHandedOn = (at: number) =>
+    handedOn.length > 0 && handedOn.every((word, i) => argv[at + i] === word);
   const flags: ExplainedFlag[] = [];
-  for (const words of ownFlags(argv, handedOn, (flag) => (isSrun ? 0 : (MPIRUN_VALUES[flag] ?? 1)))) {
+  // costep's options end where the user's begin, or else the ranks' command.
+  for (let at = 1; argv[at]?.startsWith('-') && !isHandedOn(at); ) {
+    const values = isSrun ? 0 : (MPIRUN_VALUES[argv[at] ?? ''] ?? 1);
+    const words = argv.slice(at, at + 1 + values);
+    at += words.length;
     const [, why = ''] = reasons.find(([flag]) => flag.test(words.join(' '))) ?? [];
     const last = flags.at(-1);
     if (last?.why === why) last.text += ` ${commandLine(words)}`;
     else flags.push({ text: commandLine(words), why });
   }
   return handedOn.length > 0 ? [...flags, { text: commandLine(handedOn), why: 'yours, handed on' }] : flags;
-}
-
-/** Each with its values. They end where the user's options begin, or else the ranks' command. */
-function* ownFlags(
-  argv: string[],
-  handedOn: string[],
-  valuesOf: (flag: string) => number,
-): Generator<string[]> {
-  const isHandedOn = (at: number) =>
-    handedOn.length > 0 && handedOn.every((word, i) => argv[at + i] === word);
-  for (let at = 1; argv[at]?.startsWith('-') && !isHandedOn(at); ) {
-    const words = argv.slice(at, at + 1 + valuesOf(argv[at] ?? ''));
-    at += words.length;
-    yield words;
-  }
 }

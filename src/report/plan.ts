@@ -1,13 +1,13 @@
 import { basename, dirname } from 'node:path';
 import type { Allocation } from '../allocation/allocation.ts';
-import { groupBy, maxOf, unique } from '../base/lists.ts';
+import { groupBy, maxOf, present, unique } from '../base/lists.ts';
 import { commandLine, quote } from '../base/shell.ts';
 import { count, duration, listed, number, printable } from '../base/words.ts';
 import type { Launch } from '../launchers/launcher.ts';
 import { MPIRUN_LINE } from '../launchers/mpirun/own-call.ts';
 import type { Plan, Planned } from '../placement/plan.ts';
 import type { SharedReason, Step } from '../placement/step.ts';
-import { type Screen, stepColour } from './layout.ts';
+import { paragraphs, type Screen, stepColour } from './layout.ts';
 import { letterOf, picture } from './picture.ts';
 import { explainFlags } from './plan-flags.ts';
 import { describeAllocation, describeNeed, describePlacement, names } from './resources.ts';
@@ -39,44 +39,31 @@ export function planLines(view: PlanView, screen: Screen, showsAll?: boolean): s
   const { plan, allocation } = view;
   const layout = { screen, showsAll, explained: new Set<string>() };
   const turns = [...groupBy(plan.steps, ({ turn }) => turn)].sort(([a], [b]) => a - b);
-  const inTurns = turns.length === 1 ? ', all at once' : `, in ${number(turns.length)} turns`;
-  const how = plan.steps.length < 2 ? '' : inTurns;
-  const { firstWait: wait } = plan;
+  const turnLines = ([turn, planned]: [number, Planned[]]) => {
+    const steps = planned.map(({ step }) => step);
+    const rows = picture(allocation.nodes, planned, screen).map((line) => `  ${line}`);
+    return turns.length > 1 ? [`Turn ${turn + 1} starts ${names(steps, 8)}:`, ...rows] : rows;
+  };
   const shown = showsAll ? plan.steps : plan.steps.slice(0, MOST_STEPS);
-  return [
-    screen.paint.bold(
-      `${count(plan.steps.length, 'step')} on ${describeAllocation(allocation)}${how}${plan.seconds ? `, for about ${duration(plan.seconds)}` : ''}.`,
-    ),
-    ...(wait
-      ? [
-          screen.paint.yellow(
-            `${wait.step.name} cannot run beside ${names(wait.beside)}: ${describeShortage(wait.step, wait.shortage).replaceAll('\n', '\n  ')}`,
-          ),
-        ]
-      : []),
-    ...turns.slice(0, showsAll ? undefined : MOST_TURNS).flatMap(([turn, steps]) => [
-      '',
-      ...(turns.length > 1
-        ? [
-            `Turn ${turn + 1} starts ${names(
-              steps.map(({ step }) => step),
-              8,
-            )}:`,
-          ]
-        : []),
-      ...picture(allocation.nodes, steps, screen).map((line) => `  ${line}`),
-    ]),
-    ...shown.flatMap((planned) => ['', ...stepLines(planned, view, layout)]),
-    ...(shown.length < plan.steps.length
-      ? [
-          '',
-          `... and ${count(plan.steps.length - shown.length, 'more step')}; --verbose and --json show them all`,
-        ]
-      : []),
-    ...(showsAll || shown.length === 0
-      ? []
-      : ['', screen.paint.dim("-v adds each step's whole command line, which can be pasted into the job.")]),
-  ];
+  const more = plan.steps.length - shown.length;
+  const hint = screen.paint.dim("-v adds each step's whole command line, which can be pasted into the job.");
+  return paragraphs([
+    headLines(view, turns.length, screen),
+    ...turns.slice(0, showsAll ? undefined : MOST_TURNS).map(turnLines),
+    ...shown.map((planned) => stepLines(planned, view, layout)),
+    more > 0 ? [`... and ${count(more, 'more step')}; --verbose and --json show them all`] : [],
+    showsAll || shown.length === 0 ? [] : [hint],
+  ]);
+}
+
+function headLines({ plan, allocation }: PlanView, turns: number, { paint }: Screen): string[] {
+  const { steps, seconds, firstWait: wait } = plan;
+  const inTurns = turns === 1 ? ', all at once' : `, in ${number(turns)} turns`;
+  const how = `${steps.length < 2 ? '' : inTurns}${seconds ? `, for about ${duration(seconds)}` : ''}`;
+  const headline = paint.bold(`${count(steps.length, 'step')} on ${describeAllocation(allocation)}${how}.`);
+  if (!wait) return [headline];
+  const why = describeShortage(wait.step, wait.shortage).replaceAll('\n', '\n  ');
+  return [headline, paint.yellow(`${wait.step.name} cannot run beside ${names(wait.beside)}: ${why}`)];
 }
 
 /** What the run record keeps of a step's plan. */
@@ -123,21 +110,20 @@ function stepLines(planned: Planned, { launchOf, whyRuns }: PlanView, layout: St
   const launch = launchOf(planned);
   const why = whyRuns?.(step);
   const hosts = launch.files[0]?.lines ?? [];
-  return [
+  const hasHostfile = step.launcher !== 'local' && step.launcher !== MPIRUN_LINE;
+  const sharedBecause = placement.hold === 'shared' && step.sharedBecause;
+  return present([
     `${stepColour(screen, step.index).bold(`${letterOf(step.index)}  ${step.name}`)}: ${describeNeed(step.shape)}`,
-    ...(why ? [`   runs because ${why}`] : []),
-    ...(waitsFor.length > 0 ? [`   waits for ${names(waitsFor)}`] : []),
-    ...(placement.hold === 'none' ? ['   claims nothing (--overlap)'] : []),
-    ...(placement.hold === 'shared' && step.sharedBecause
-      ? [`   a shared step, because ${SHARED_BECAUSE[step.sharedBecause]}; costep picks its GPUs and cores`]
-      : []),
-    ...(step.launcher === 'local' || step.launcher === MPIRUN_LINE
-      ? []
-      : [`   hostfile: ${hosts.length <= 64 ? hosts.join(' ') : describePlacement(placement)}`]),
+    why && `   runs because ${why}`,
+    waitsFor.length > 0 && `   waits for ${names(waitsFor)}`,
+    placement.hold === 'none' && '   claims nothing (--overlap)',
+    sharedBecause &&
+      `   a shared step, because ${SHARED_BECAUSE[sharedBecause]}; costep picks its GPUs and cores`,
+    hasHostfile && `   hostfile: ${hosts.length <= 64 ? hosts.join(' ') : describePlacement(placement)}`,
     ...flagLines(step, launch, layout),
     `   command: ${printable(commandLine(step.command))}`,
-    ...(showsAll ? [`   ${screen.paint.dim(pasteable(planned, launch))}`] : []),
-  ];
+    showsAll && `   ${screen.paint.dim(pasteable(planned, launch))}`,
+  ]);
 }
 
 /** A step whose flags have all been explained above gets the flags alone. */
@@ -154,17 +140,15 @@ function flagLines(step: Step, launch: Launch, { screen, explained }: StepLayout
   const unset = Object.keys(launch.env).filter(
     (name) => launch.env[name] === undefined && /^S(LURM|RUN)_/.test(name),
   );
-  return [
+  return present([
     `   flags for ${program}:`,
     ...flags.flatMap(({ text, why }) =>
       text.length <= WIDEST_FLAG
         ? [`     ${text.padEnd(width)}  ${screen.paint.dim(why)}`]
         : [`     ${text}`, `     ${' '.repeat(width)}  ${screen.paint.dim(why)}`],
     ),
-    ...(unset.length > 0
-      ? [`   unset: ${listed(unset, 4)}, or the job's header would count for this step`]
-      : []),
-  ];
+    unset.length > 0 && `   unset: ${listed(unset, 4)}, or the job's header would count for this step`,
+  ]);
 }
 
 /** Joins words into lines of at most `width`, where each fits. Further lines are indented to below the second word. */

@@ -1,4 +1,4 @@
-import { groupBy, minOf, rangesOf, unique } from '../base/lists.ts';
+import { groupBy, minOf, present, rangesOf, unique } from '../base/lists.ts';
 import { clipped, count, printable } from '../base/words.ts';
 import type { Stack, StepProcess } from '../engine/ports.ts';
 import { hostList } from './resources.ts';
@@ -42,19 +42,17 @@ export function stackLines(processes: readonly StepProcess[]): string[] {
   // The largest group stays, since it shows what is usual.
   const shown =
     groups.length > MOST.groups ? [...groups.slice(0, MOST.groups - 1), ...groups.slice(-1)] : groups;
-  const lines = shown.flatMap(groupLines);
-  if (groups.length > shown.length)
-    lines.push(`... and ${count(groups.length - shown.length, 'other stack')}`);
-  if (groups.some(({ frames }) => frames.some((frame) => frame.startsWith('_PyEval_'))))
-    lines.push("With py-spy on PATH, these would be Python's own functions and lines.");
-  return lines;
+  const isPython = groups.some(({ frames }) => frames.some((frame) => frame.startsWith('_PyEval_')));
+  return present([
+    ...shown.flatMap(groupLines),
+    groups.length > shown.length && `... and ${count(groups.length - shown.length, 'other stack')}`,
+    isPython && "With py-spy on PATH, these would be Python's own functions and lines.",
+  ]);
 }
 
 function groupLines({ program, ranks, hosts, frames, fault }: StackGroup): string[] {
-  const who =
-    ranks.length > 0
-      ? `${ranks.length > 1 ? 'Ranks' : 'Rank'} ${clipped(rangesOf(ranks) ?? '', 60)}`
-      : 'Processes';
+  const which = `${ranks.length > 1 ? 'Ranks' : 'Rank'} ${clipped(rangesOf(ranks) ?? '', 60)}`;
+  const who = ranks.length > 0 ? which : 'Processes';
   const title = printable(`${who} (${program} on ${clipped(hostList(hosts), 40)})`);
   if (fault) return [`${title}: no stack, since ${printable(fault)}.`];
   const lines = frames.slice(0, MOST.frames).map((frame) => `  ${clipped(printable(frame), 120)}`);

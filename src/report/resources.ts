@@ -1,21 +1,19 @@
 import type { Allocation, Node } from '../allocation/allocation.ts';
 import { foldHosts } from '../base/hostlist.ts';
-import { groupBy, maxOf, sum } from '../base/lists.ts';
+import { groupBy, maxOf, present, sum } from '../base/lists.ts';
+import { toThousandths } from '../base/units.ts';
 import { clipped, count, listed, percent, size } from '../base/words.ts';
 import type { GpuShortage } from '../engine/causes.ts';
 import type { GresCounts, Placement, Shape } from '../placement/shape.ts';
 
 /** "job 12 (3 nodes, 12 CPUs, 12 GPUs)". */
 export function describeAllocation({ kind, job, inside, nodes }: Allocation): string {
-  const gpus = sum(nodes, (node) => node.gpus.length);
-  const totals = [
-    ...(kind === 'local' ? [] : [count(nodes.length, 'node')]),
-    count(
-      sum(nodes, ({ cpus }) => cpus),
-      'CPU',
-    ),
-    ...(gpus ? [count(gpus, 'GPU')] : []),
-  ];
+  const [cpus, gpus] = [sum(nodes, (node) => node.cpus), sum(nodes, (node) => node.gpus.length)];
+  const totals = present([
+    kind !== 'local' && count(nodes.length, 'node'),
+    count(cpus, 'CPU'),
+    gpus && count(gpus, 'GPU'),
+  ]);
   const withoutJob = kind === 'local' ? 'this machine' : 'the allocation';
   const outermost = job ? `job ${job.id}` : withoutJob;
   const whole = inside?.claim ? "the enclosing step's share" : outermost;
@@ -24,19 +22,16 @@ export function describeAllocation({ kind, job, inside, nodes }: Allocation): st
 
 /** Equal nodes on one line: "n[1-3]: 4 CPUs, 4 GPUs and 8G of memory each". */
 export function describeNodes(nodes: readonly Node[]): string[] {
-  const holds = ({ cpus, threads, gpus, gpuParts, gres, memoryMiB }: Node) =>
-    listed(
-      [
-        `${count(cpus, 'CPU')}${threads > 1 ? ` (${threads} a core)` : ''}`,
-        ...[...groupBy(gpus, ({ type }) => type)].map(([type, all]) =>
-          count(all.length, type ? `${type} GPU` : 'GPU'),
-        ),
-        ...(gpuParts ? [count(gpuParts.count, gpuParts.name === 'mps' ? 'MPS part' : 'shard')] : []),
-        ...gresWords(gres),
-        ...(memoryMiB ? [`${size(memoryMiB)} of memory`] : []),
-      ],
-      9,
-    );
+  const holds = ({ cpus, threads, gpus, gpuParts, gres, memoryMiB }: Node) => {
+    const parts = present([
+      `${count(cpus, 'CPU')}${threads > 1 ? ` (${threads} a core)` : ''}`,
+      ...[...groupBy(gpus, ({ type }) => type)].map(([type, all]) => count(all.length, gpuNoun(type))),
+      gpuParts && count(gpuParts.count, gpuParts.name === 'mps' ? 'MPS part' : 'shard'),
+      ...gresWords(gres),
+      memoryMiB && `${size(memoryMiB)} of memory`,
+    ]);
+    return listed(parts, 9);
+  };
   return [...groupBy(nodes, (node) => `${node.hetGroup} ${holds(node)}`).values()].map((equal) => {
     const [first] = equal as [Node];
     const component = first.hetGroup === undefined ? '' : ` (component ${first.hetGroup})`;
@@ -46,51 +41,49 @@ export function describeNodes(nodes: readonly Node[]): string[] {
 
 /** "6 ranks with 1 CPU and 1 GPU each". */
 export function describeNeed(shape: Shape): string {
-  const gpu = shape.gpuType ? `${shape.gpuType} GPU` : 'GPU';
-  const each = [
+  const gpu = gpuNoun(shape.gpuType);
+  const each = present([
     count(shape.cpusPerRank, 'CPU'),
-    ...gpuOfRankWords(shape, gpu),
-    ...(shape.memoryPerRank ? [`${size(shape.memoryPerRank)} of memory`] : []),
+    describeGpuOfRank(shape, gpu),
+    shape.memoryPerRank && `${size(shape.memoryPerRank)} of memory`,
     ...gresWords(shape.gresPerRank),
-  ];
-  const perNode = [
-    ...(shape.gpusPerNode ? [count(shape.gpusPerNode, gpu)] : []),
-    ...(shape.memoryPerNode ? [`${size(shape.memoryPerNode)} of memory`] : []),
+  ]);
+  const perNode = present([
+    shape.gpusPerNode && count(shape.gpusPerNode, gpu),
+    shape.memoryPerNode && `${size(shape.memoryPerNode)} of memory`,
     ...gresWords(shape.gresPerNode),
-  ];
-  return [
+  ]);
+  return present([
     `${count(shape.ranks, 'rank')} with ${listed(each)}${shape.ranks > 1 ? ' each' : ''}`,
-    ...(perNode.length > 0 ? [`${listed(perNode)} a node`] : []),
-    ...(shape.only ? [`on ${hostList(shape.only)}`] : []),
-    ...(shape.nodeCount && !shape.only ? [`on ${count(shape.nodeCount, 'node')}`] : []),
-    ...(shape.allCpus ? ['all the CPUs of its nodes'] : []),
-    ...(shape.allGpus ? ['all the GPUs of its nodes'] : []),
-    ...(shape.maxPerNode ? [`at most ${shape.maxPerNode} a node`] : []),
-    ...(shape.excluded?.length ? [`off ${hostList(shape.excluded)}`] : []),
-  ].join(', ');
+    perNode.length > 0 && `${listed(perNode)} a node`,
+    shape.only ? `on ${hostList(shape.only)}` : shape.nodeCount && `on ${count(shape.nodeCount, 'node')}`,
+    shape.allCpus && 'all the CPUs of its nodes',
+    shape.allGpus && 'all the GPUs of its nodes',
+    shape.maxPerNode && `at most ${shape.maxPerNode} a node`,
+    shape.excluded?.length && `off ${hostList(shape.excluded)}`,
+  ]).join(', ');
 }
 
-function gpuOfRankWords({ gpusPerRank, gpuMiB, gpuPart, isDealt }: Shape, gpu: string): string[] {
-  if (gpusPerRank) return [count(gpusPerRank, gpu)];
-  if (gpuMiB) return [`${gpuMiB} MiB of GPU memory`];
-  if (gpuPart) return [`${Number(gpuPart.toFixed(3))} of a ${gpu}`];
-  return isDealt ? [`a shared ${gpu}`] : [];
+function gpuNoun(type?: string): string {
+  return type ? `${type} GPU` : 'GPU';
+}
+
+function describeGpuOfRank({ gpusPerRank, gpuMiB, gpuPart, isDealt }: Shape, gpu: string) {
+  if (gpusPerRank) return count(gpusPerRank, gpu);
+  if (gpuMiB) return `${gpuMiB} MiB of GPU memory`;
+  if (gpuPart) return `${toThousandths(gpuPart)} of a ${gpu}`;
+  return isDealt && `a shared ${gpu}`;
 }
 
 /** How much of a GPU a step has, after it ran out of memory there. */
-export function describeGpuRoom({
-  gpuPart,
-  mostSharers = 1,
-}: Pick<Shape, 'gpuPart' | 'mostSharers'>): string {
+export function describeGpuRoom({ gpuPart, mostSharers = 1 }: Pick<Shape, 'gpuPart' | 'mostSharers'>) {
   if (gpuPart) return gpuPart < 1 ? `${percent(gpuPart)} of a GPU's memory` : "all of a GPU's memory";
   return mostSharers > 1 ? `at most ${mostSharers} steps on its GPU` : 'a GPU to itself';
 }
 
 export function describeGpuShortage({ greedy }: GpuShortage): string {
-  const blame =
-    greedy &&
-    `: ${greedy.name} claimed ${size(greedy.claimedMiB)} of that GPU, and took ${size(greedy.usedMiB)}`;
-  return `it ran out of GPU memory${blame ?? ''}`;
+  if (!greedy) return 'it ran out of GPU memory';
+  return `it ran out of GPU memory: ${greedy.name} claimed ${size(greedy.claimedMiB)} of that GPU, and took ${size(greedy.usedMiB)}`;
 }
 
 function gresWords(counts: GresCounts = {}): string[] {
@@ -115,8 +108,6 @@ export function hostList(hosts: Iterable<string>): string {
 }
 
 export function names(steps: readonly { name: string }[], most = 4): string {
-  return listed(
-    steps.map(({ name }) => name),
-    most,
-  );
+  const all = steps.map(({ name }) => name);
+  return listed(all, most);
 }

@@ -1,4 +1,4 @@
-import { groupBy, unique } from '../base/lists.ts';
+import { groupBy, present, unique } from '../base/lists.ts';
 import { quote } from '../base/shell.ts';
 import { count, listed, number, printable } from '../base/words.ts';
 import type { Decision } from '../campaign/decide.ts';
@@ -15,22 +15,23 @@ const MOST_OF_A_KIND = 5;
 /** What a run says of its earlier ones, before anything starts. */
 export function resumeNotes({ all, skipsDone }: Decisions, countsDone = skipsDone): string[] {
   const byAction = groupBy(all, ({ action }) => action);
-  const [done = [], runs = []] = [byAction.get('done'), byAction.get('run')];
-  const [unselected, skipped, superseded] = (['not-selected', 'skip', 'superseded'] as const).map((one) =>
-    byAction.get(one),
-  );
-  const notes = [
+  const those = (action: Decision['action']) => byAction.get(action) ?? [];
+  const done = those('done');
+  const rerun = done.filter(({ isNamed }) => isNamed);
+  const [unselected, skipped] = [namesOf(those('not-selected')), namesOf(those('skip'))];
+  const superseded = namesOf(those('superseded'));
+  return present([
     countsDone &&
       done.length > 0 &&
       `resuming: ${number(done.length)} of ${count(all.length, 'step')} succeeded earlier and will not run again`,
-    unselected && `--only leaves out ${namesOf(unselected)}`,
-    skipped && `--skip leaves out ${namesOf(skipped)}`,
-    superseded && `this job leaves out ${namesOf(superseded)}, which a later request has run in another form`,
-    cancelledNote(byAction.get('cancelled') ?? [], byAction.get('after-cancelled') ?? []),
-    rerunNote(done.filter(({ isNamed }) => isNamed)),
-    ...againNotes(runs),
-  ];
-  return notes.filter((note) => typeof note === 'string');
+    unselected && `--only leaves out ${unselected}`,
+    skipped && `--skip leaves out ${skipped}`,
+    superseded && `this job leaves out ${superseded}, which a later request has run in another form`,
+    cancelledNote(those('cancelled'), those('after-cancelled')),
+    rerun.length > 0 &&
+      `--rerun acts once in a job, and has done so for ${namesOf(rerun)}. To run a step once more here, use --only without --resume.`,
+    ...againNotes(those('run')),
+  ]);
 }
 
 /** Why a step in this state would run under `--resume`: "it has not run yet". */
@@ -84,14 +85,9 @@ function placesOf(steps: readonly Pick<Unended, 'run'>[]): string {
 
 function cancelledNote(cancelled: Decision[], dependents: Decision[]): string | undefined {
   if (cancelled.length === 0) return undefined;
-  const skipped =
-    dependents.length > 0 ? `, and ${namesOf(dependents)} ${is(dependents)} skipped for that` : '';
-  return `${namesOf(cancelled)} ${is(cancelled)} cancelled${skipped}. To undo that: --rerun ${quote(cancelled[0]?.step.name ?? '')}`;
-}
-
-function rerunNote(steps: Decision[]): string | undefined {
-  if (steps.length === 0) return undefined;
-  return `--rerun acts once in a job, and has done so for ${namesOf(steps)}. To run a step once more here, use --only without --resume.`;
+  const are = (steps: Decision[]) => `${namesOf(steps)} ${steps.length > 1 ? 'are' : 'is'}`;
+  const skipped = dependents.length > 0 ? `, and ${are(dependents)} skipped for that` : '';
+  return `${are(cancelled)} cancelled${skipped}. To undo that: --rerun ${quote(cancelled[0]?.step.name ?? '')}`;
 }
 
 /** Of the steps that had succeeded, or that lose their saved work. */
@@ -100,16 +96,13 @@ function againNotes(runs: Decision[]): string[] {
   const groups = [...groupBy(again, (decision) => reasonToRunAgain(decision) ?? '')];
   const rest = groups.splice(MOST_OF_A_KIND).flatMap(([, steps]) => steps);
   if (rest.length > 0) groups.push(['of other such changes', rest]);
-  const notes = groups.map(([reason, steps]) => `${namesOf(steps)} will run again, because ${reason}`);
-  if (again.length > MOST_OF_A_KIND && groups.length > 1)
-    notes.push(`in all, ${count(again.length, 'step')} will run again`);
-  const mayKeep = again.some(({ changedInputs }) => changedInputs.length > 0);
-  return mayKeep
-    ? [
-        ...notes,
-        'to let results stand after a change that does not matter, use --keep STEP or --ignore INPUT',
-      ]
-    : notes;
+  const isLong = again.length > MOST_OF_A_KIND && groups.length > 1;
+  return present([
+    ...groups.map(([reason, steps]) => `${namesOf(steps)} will run again, because ${reason}`),
+    isLong && `in all, ${count(again.length, 'step')} will run again`,
+    again.some(({ changedInputs }) => changedInputs.length > 0) &&
+      'to let results stand after a change that does not matter, use --keep STEP or --ignore INPUT',
+  ]);
 }
 
 function reasonToRunAgain({ step, state, last, needs, changedInputs }: Decision): string | undefined {
@@ -125,8 +118,4 @@ function reasonToRunAgain({ step, state, last, needs, changedInputs }: Decision)
 
 function namesOf(decisions: Decision[]): string {
   return listed(decisions.map(({ step }) => step.name));
-}
-
-function is(decisions: Decision[]): string {
-  return decisions.length > 1 ? 'are' : 'is';
 }

@@ -3,6 +3,7 @@ import { count, duration, listed } from '../base/words.ts';
 import { memberName } from '../sharing/entries.ts';
 import type { LogFault } from '../sharing/log.ts';
 import type { AwaitedSteps, ShareNotice } from '../sharing/notices.ts';
+import { names } from './resources.ts';
 
 export function describeNotice(notice: ShareNotice): string {
   switch (notice.kind) {
@@ -29,13 +30,8 @@ export function notSharedNote(folder: string, reason: string): string {
   return `this run shares no steps with other jobs, and may run the same ones as they do. ${folder}: ${reason}. Choose another place with --run-dir.`;
 }
 
-function describeIdleness({
-  awaited,
-  seconds,
-  unknown,
-  folder,
-  maxIdle,
-}: Extract<ShareNotice, { kind: 'idle' }>): string {
+function describeIdleness(notice: Extract<ShareNotice, { kind: 'idle' }>): string {
+  const { awaited, seconds, unknown, folder, maxIdle } = notice;
   const advice = maxIdle === undefined ? ' With --max-idle, a job leaves when it has nothing to do.' : '';
   const doubt =
     unknown.length > 0
@@ -45,38 +41,27 @@ function describeIdleness({
 }
 
 /** What is wrong with a file of the log, to follow its path, and the repair. */
-export function describeFault(
-  { kind, reason }: LogFault,
-  folder: string,
-): { reason: string; repair: string } {
+export function describeFault({ kind, reason }: LogFault, folder: string) {
   const afresh = `When no job is running, remove ${folder} and resume. Finished steps stay done.`;
-  switch (kind) {
-    case 'unwritable':
-      return {
-        reason: `cannot be written: ${reason}`,
-        repair: 'Free some space, or make its folder writable, and resume.',
-      };
-    case 'unreadable':
-      return { reason: `cannot be read: ${reason}`, repair: afresh };
-    case 'damaged':
-      return { reason: 'is damaged', repair: afresh };
-    case 'missing':
-      return { reason: 'is missing from the log of shared steps', repair: afresh };
-    case 'later-release':
-      return { reason: 'is from a later release of costep', repair: 'Use that release in every job.' };
-  }
+  const makeRoom = 'Free some space, or make its folder writable, and resume.';
+  return {
+    unwritable: { reason: `cannot be written: ${reason}`, repair: makeRoom },
+    unreadable: { reason: `cannot be read: ${reason}`, repair: afresh },
+    damaged: { reason: 'is damaged', repair: afresh },
+    missing: { reason: 'is missing from the log of shared steps', repair: afresh },
+    'later-release': {
+      reason: 'is from a later release of costep',
+      repair: 'Use that release in every job.',
+    },
+  }[kind];
 }
 
 function whoHas(awaited: AwaitedSteps): string {
   const groups = [...groupBy(awaited, ({ holder }) => holder && memberName(holder))];
   const holders = groups.flatMap(([holder]) => holder ?? []);
   if (holders.length > 3) return `${count(awaited.length, 'step')} in ${listed(holders)}`;
-  const parts = groups.map(([holder, steps]) => {
-    const names = listed(
-      steps.map(({ name }) => name),
-      3,
-    );
-    return holder ? `${names} in ${holder}` : `a job that is large enough for ${names}`;
-  });
+  const parts = groups.map(([holder, steps]) =>
+    holder ? `${names(steps, 3)} in ${holder}` : `a job that is large enough for ${names(steps, 3)}`,
+  );
   return parts.join('; ');
 }

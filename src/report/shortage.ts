@@ -1,5 +1,5 @@
 import type { Allocation, Node } from '../allocation/allocation.ts';
-import { groupBy, maxOf } from '../base/lists.ts';
+import { groupBy, maxOf, present } from '../base/lists.ts';
 import { count, listed, size } from '../base/words.ts';
 import { gpusOfRank } from '../placement/shape.ts';
 import type { Shortage } from '../placement/shortage.ts';
@@ -22,10 +22,8 @@ export function describeShortage(step: Step, shortage: Shortage): string {
     fittingRanks === 0 ? 'no such place is' : count(fittingRanks, 'such place is', 'such places are');
   const free =
     fittingRanks >= step.shape.ranks ? 'the free places are not laid out that way' : `${counted} free`;
-  const short = lacking.length > 0 ? ` (short of ${listed(lacking.map((resource) => LACKS[resource]))})` : '';
-  return [`it needs ${describeNeed(step.shape)}, and ${free}${short}.`, ...obstacles(step, shortage)].join(
-    '\n',
-  );
+  const fact = `it needs ${describeNeed(step.shape)}, and ${free}${shortOf(lacking)}.`;
+  return [fact, ...obstacles(step, shortage)].join('\n');
 }
 
 /** Why a step would not fit even if nothing else ran, and what to change. */
@@ -35,14 +33,12 @@ export function describeMisfit(step: Step, shortage: Shortage, allocation: Alloc
     tooLargeForAnyNode(step, shortage, allocation) ?? tooLargeInAll(step, shortage, allocation);
   const cures = obstacles(step, shortage);
   const inheritsGpus = defaulted.gpus && shape.gpusPerRank > 0 && shortage.lacking.join() === 'gpus';
-  return [
+  return present([
     `${step.name} can never fit ${describeAllocation(allocation)}: it needs ${describeNeed(shape)}, and ${fact}.`,
     ...(cures.length > 0 ? cures : [repair]),
-    ...(inheritsGpus
-      ? ["A rank gets as many GPUs as one of the job's tasks; --gres=none asks for none."]
-      : []),
-    ...(allocation.components ? ['A step stays within one component of a heterogeneous job.'] : []),
-  ].join('\n');
+    inheritsGpus && "A rank gets as many GPUs as one of the job's tasks; --gres=none asks for none.",
+    allocation.components && 'A step stays within one component of a heterogeneous job.',
+  ]).join('\n');
 }
 
 type Diagnosis = [fact: string, repair: string];
@@ -89,9 +85,13 @@ function tooLargeInAll({ shape }: Step, shortage: Shortage, allocation: Allocati
   if (fittingRanks >= shape.ranks)
     return ['the nodes cannot hold them in that layout', 'Loosen -N, -w or -m.'];
   return [
-    `there is room for ${fittingRanks} (short of ${listed(lacking.map((resource) => LACKS[resource])) || 'nodes'})`,
+    `there is room for ${fittingRanks}${shortOf(lacking) || ' (short of nodes)'}`,
     `Ask for fewer ranks${orLarger(allocation)}${overcommitHelps ? '; or pass --overcommit to share CPUs' : ''}.`,
   ];
+}
+
+function shortOf(lacking: Shortage['lacking']): string {
+  return lacking.length > 0 ? ` (short of ${listed(lacking.map((resource) => LACKS[resource]))})` : '';
 }
 
 function orLarger({ kind }: Allocation): string {
@@ -108,26 +108,17 @@ function obstacles({ shape }: Step, { lopsided, wholeCores, outOfReach }: Shorta
       `Add "#SBATCH ${header}" to the job, or pass --overcommit to share the CPUs.`,
     ];
   }
-  if (outOfReach)
-    return [
-      `A shared step sees only as many GPUs on a node as ${shape.gpuReach === 'job' ? 'the job' : 'it'} has on its poorest one, and these nodes differ. Ask sbatch for --gpus-per-node.`,
-    ];
-  return wholeCores
-    ? [
-        'Slurm hands out whole cores. A core belongs to one step, so the threads that others leave on theirs cannot be used. Ask sbatch for --hint=nomultithread, or pass --overcommit.',
-      ]
-    : [];
+  const advice = outOfReach
+    ? `A shared step sees only as many GPUs on a node as ${shape.gpuReach === 'job' ? 'the job' : 'it'} has on its poorest one, and these nodes differ. Ask sbatch for --gpus-per-node.`
+    : wholeCores &&
+      'Slurm hands out whole cores. A core belongs to one step, so the threads that others leave on theirs cannot be used. Ask sbatch for --hint=nomultithread, or pass --overcommit.';
+  return present([advice]);
 }
 
 function lopsidedLines(nodes: Node[]): string[] {
-  const groups = groupBy(
-    nodes,
-    ({ gpus, cpus }) => `${count(gpus.length, 'GPU')} but only ${count(cpus, 'CPU')}`,
-  );
-  return [...groups]
-    .slice(0, 4)
-    .map(
-      ([holds, equal]) =>
-        `${hostList(equal.map(({ name }) => name))} ${equal.length > 1 ? 'each have' : 'has'} ${holds} in this job.`,
-    );
+  const holdings = ({ gpus, cpus }: Node) => `${count(gpus.length, 'GPU')} but only ${count(cpus, 'CPU')}`;
+  return [...groupBy(nodes, holdings)].slice(0, 4).map(([holds, equal]) => {
+    const hosts = hostList(equal.map(({ name }) => name));
+    return `${hosts} ${equal.length > 1 ? 'each have' : 'has'} ${holds} in this job.`;
+  });
 }

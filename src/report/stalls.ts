@@ -1,31 +1,22 @@
+import { present } from '../base/lists.ts';
 import { duration, listed, printable, type Settings, spelled } from '../base/words.ts';
-import type { Stalled } from '../engine/events.ts';
+import type { EngineEvent, Stalled } from '../engine/events.ts';
 import { MOST_DESCRIBED } from '../engine/stall-watch.ts';
+import { describeCause } from './causes.ts';
 import { describeProcessState, stackLines } from './processes.ts';
 import { names } from './resources.ts';
 
-export function describeStalls(
-  {
-    steps,
-    beganTogether,
-  }: {
-    steps: Stalled[];
-    beganTogether: boolean;
-  },
-  settings: Settings = 'flags',
-): string {
-  const lines = steps.slice(0, MOST_DESCRIBED).flatMap(describeStall);
-  if (steps.length > MOST_DESCRIBED)
-    lines.push(`${names(steps.slice(MOST_DESCRIBED).map(({ step }) => step))} stalled too.`);
-  if (beganTogether)
-    lines.push(
+export function describeStalls(event: Extract<EngineEvent, { type: 'stalled' }>, settings: Settings): string {
+  const { steps, beganTogether } = event;
+  const rest = steps.slice(MOST_DESCRIBED).map(({ step }) => step);
+  return present([
+    ...steps.slice(0, MOST_DESCRIBED).flatMap(describeStall),
+    rest.length > 0 && `${names(rest)} stalled too.`,
+    beganTogether &&
       'These steps began together and stalled together, so they may block each other at start-up. Try --stagger 30s.',
-    );
-  if (steps.some(({ step }) => step.options['on-stall'] === 'warn'))
-    lines.push(
+    steps.some(({ step }) => step.options['on-stall'] === 'warn') &&
       `${spelled('on-stall', settings, 'kill')} stops such a step${settings === 'flags' ? ', and --retries runs it again' : ''}.`,
-    );
-  return lines.join('\n');
+  ]).join('\n');
 }
 
 function describeStall({ step, idleSeconds, byOutput, processes }: Stalled): string[] {
@@ -34,7 +25,7 @@ function describeStall({ step, idleSeconds, byOutput, processes }: Stalled): str
       `${printable(command)} (pid ${pid} on ${host}, ${describeProcessState(state)}, ${duration(cpuSeconds)} of CPU in all)`,
   );
   return [
-    `${step.name} has stalled: no output${byOutput ? '' : ' and no CPU progress'} for ${duration(idleSeconds)}.`,
+    `${step.name} has stalled: ${describeCause({ kind: 'stalled', idleSeconds, byOutput })}.`,
     ...(byOutput ? [] : [`  Idle: ${listed(each)}.`]),
     ...stackLines(processes).map((line) => `  ${line}`),
   ];

@@ -1,8 +1,10 @@
+import { present } from '../base/lists.ts';
+import { toThousandths } from '../base/units.ts';
 import { count, duration, listed, number, percent, printable } from '../base/words.ts';
 import type { Finding } from '../verify/findings.ts';
 import type { Span } from '../verify/spans.ts';
 import type { JobVerdict, RunVerdict } from '../verify/verdict.ts';
-import { type Screen, timestamp, wrapped } from './layout.ts';
+import { type Screen, timestamp, timestampInJson, wrapped } from './layout.ts';
 import { timeline } from './timeline.ts';
 
 /** The verdict on one job, as lines of text. The timeline has up to `mostRows` steps. */
@@ -11,24 +13,24 @@ export function verdictLines(job: JobVerdict, screen: Screen, mostRows: number):
   const heldColour = job.planHeld ? paint.green : paint.red;
   const paragraph = (text: string | undefined, colour: (text: string) => string = String) =>
     text ? wrapped(text, screen).map((line) => colour(line)) : [];
-  return [
+  return present([
     ...paragraph(headline(job), paint.bold),
     ...paragraph(describeClock(job)),
-    ...(job.command ? [`This would settle it: ${job.command}`] : []),
+    job.command && `This would settle it: ${job.command}`,
     ...(job.steps.length > 0 && mostRows > 0 ? timeline(job.steps, screen, mostRows) : []),
     ...paragraph(describeIdle(job)),
     ...paragraph(describePlanHeld(job), job.planHeld === null ? paint.yellow : heldColour),
     ...job.findings.flatMap((finding) => paragraph(describeFinding(finding), paint.yellow)),
-  ];
+  ]);
 }
 
 export function headline({ id, verdict, steps, commonSeconds, peakConcurrency, note }: JobVerdict): string {
   const subject = id === 'local' ? 'This machine' : `Job ${id}`;
-  const all = steps.length === 2 ? 'both steps' : `all ${number(steps.length)} steps`;
+  const all = steps.length === 2 ? 'Both steps' : `All ${number(steps.length)} steps`;
   const soFar = steps.some(({ running }) => running) ? ' so far' : '';
   switch (verdict) {
     case 'overlapped':
-      return `${subject}: overlapped. ${capital(all)} ran at once for ${commonSeconds < 0.1 && !soFar ? 'under 0.1s' : duration(commonSeconds)}${soFar}.`;
+      return `${subject}: overlapped. ${all} ran at once for ${commonSeconds < 0.1 && !soFar ? 'under 0.1s' : duration(commonSeconds)}${soFar}.`;
     case 'partial':
       return `${subject}: partial overlap. Up to ${number(peakConcurrency)} of ${number(steps.length)} steps ran at once${soFar}.`;
     case 'serial':
@@ -47,10 +49,9 @@ export function describeClock({ clock, note, verdict }: JobVerdict): string | un
 }
 
 export function describeIdle({ idle: { cpu, gpu, isOfWholeJob } }: JobVerdict): string | undefined {
-  const parts = [
-    [cpu, 'CPU'],
-    [gpu, 'GPU'],
-  ].flatMap(([share, name]) => (typeof share === 'number' ? [`${percent(share)} of the ${name} time`] : []));
+  const of = (share: number | undefined, name: string) =>
+    share !== undefined && `${percent(share)} of the ${name} time`;
+  const parts = present([of(cpu, 'CPU'), of(gpu, 'GPU')]);
   const window = isOfWholeJob ? 'over the whole job' : 'from the first start to the last end';
   return parts.length > 0 ? `Idle: ${listed(parts)}, ${window}.` : undefined;
 }
@@ -91,27 +92,16 @@ function jobJson(job: JobVerdict): object {
   };
 }
 
-function stepJson({
-  id,
-  name,
-  start,
-  end,
-  running,
-  state,
-  exitCode,
-  waitSeconds,
-  hosts,
-  ranks,
-  attempt,
-}: Span): object {
+function stepJson(span: Span): object {
+  const { id, name, start, end, running, state, exitCode, waitSeconds, hosts, ranks, attempt } = span;
   return {
     id,
     name,
-    start: start === undefined ? null : timestamp(start),
-    end: end === undefined || running ? null : timestamp(end),
+    start: timestampInJson(start),
+    end: running ? null : timestampInJson(end),
     state: state ?? (running ? 'RUNNING' : null),
     exitCode: running ? null : (exitCode ?? null),
-    waitSeconds: waitSeconds === undefined ? null : Math.round(waitSeconds * 1000) / 1000,
+    waitSeconds: waitSeconds === undefined ? null : toThousandths(waitSeconds),
     nodes: hosts ?? null,
     ranks: ranks ?? null,
     witnesses: attempt?.ranks.map(({ rank, host, gpus, cpus, start }) => ({
@@ -122,8 +112,4 @@ function stepJson({
       start: start ? timestamp(start) : null,
     })),
   };
-}
-
-function capital(text: string): string {
-  return text.charAt(0).toUpperCase() + text.slice(1);
 }

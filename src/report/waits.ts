@@ -1,3 +1,4 @@
+import { present } from '../base/lists.ts';
 import { withoutClaim } from '../base/step-names.ts';
 import { count, listed, printable } from '../base/words.ts';
 import type { Wait } from '../engine/events.ts';
@@ -27,27 +28,24 @@ export function describeWait(step: Step, wait: Wait): string {
     case 'gpu-memory': {
       const { ranks, gpuMiB } = step.shape;
       const need = `${wait.best?.needMiB ?? gpuMiB} MiB on one GPU${ranks > 1 ? ` for each of ${ranks} ranks, and there is room for ${wait.shortage.fittingRanks}` : ''}`;
-      const fault = wait.fault ? [`Not every GPU can be measured: ${wait.fault}.`] : [];
-      return [
+      return present([
         `for GPU memory: it needs ${need}.`,
-        ...(wait.best ? describeOffer(wait.best) : []),
-        ...fault,
-      ].join('\n');
+        wait.best && describeOffer(wait.best),
+        wait.fault && `Not every GPU can be measured: ${wait.fault}.`,
+      ]).join('\n');
     }
   }
 }
 
-export function describeForeign({
-  id,
-  name,
-  hosts,
-  holding: { cpus, gpus },
-}: Omit<ForeignStep, 'mayHoldGpus'>): string {
-  const held = [...(cpus ? [count(cpus, 'CPU')] : []), ...(gpus ? [count(gpus, 'GPU')] : [])];
+export function describeForeign({ id, name, hosts, holding }: Omit<ForeignStep, 'mayHoldGpus'>): string {
+  const { cpus, gpus } = holding;
+  const held = present([cpus && count(cpus, 'CPU'), gpus && count(gpus, 'GPU')]);
   return `${id} (${printable(withoutClaim(name))}) ${held.length > 0 ? `holds ${listed(held)}` : 'runs'} on ${hostList(hosts)}`;
 }
 
-function describeOffer({ host, index, roomMiB, totalMiB, strangers, claims }: GpuOffer): string[] {
+function describeOffer({ host, index, roomMiB, totalMiB, strangers, claims }: GpuOffer): string {
+  const offer = `The best on offer is ${roomMiB} MiB of ${totalMiB}, on GPU ${index} of ${host}.`;
+  if (roomMiB >= totalMiB) return offer;
   const holders = [
     ...strangers.map(
       ({ name, pid, user, usedMiB }) =>
@@ -55,10 +53,5 @@ function describeOffer({ host, index, roomMiB, totalMiB, strangers, claims }: Gp
     ),
     ...claims.map(({ name, claimedMiB }) => `costep's ${name} (${claimedMiB} MiB claimed)`),
   ];
-  return [
-    `The best on offer is ${roomMiB} MiB of ${totalMiB}, on GPU ${index} of ${host}.`,
-    ...(roomMiB < totalMiB
-      ? [`The rest is held by ${listed(holders) || 'processes that the driver does not show'}.`]
-      : []),
-  ];
+  return `${offer}\nThe rest is held by ${listed(holders) || 'processes that the driver does not show'}.`;
 }

@@ -1,10 +1,11 @@
+import { present, sum } from '../base/lists.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import { count, listed, size } from '../base/words.ts';
 import type { Row } from '../slurm/sacct/row.ts';
 import type { Holding } from '../slurm/tres.ts';
+import { numberOf } from './rows.ts';
 import type { Span } from './spans.ts';
 
-type Holder = Pick<Span, 'id' | 'name' | 'holding' | 'ranks' | 'hosts' | 'submitLine' | 'attempt' | 'row'>;
 type Resource = 'memoryMiB' | 'cpus' | 'gpus';
 
 export type Shim = 'srun' | 'mpirun';
@@ -21,14 +22,14 @@ interface Cause {
 
 /** The likely reason why `next` could not start while `first` ran, with its cure. Nothing when none shows. */
 export function causeOfTurns(
-  first: Holder,
-  next: Holder,
-  job?: Pick<Row, 'holding'>,
-  shims: readonly Shim[] = [],
+  first: Span,
+  next: Span,
+  job: Row | undefined,
+  shims: Shim[],
 ): string | undefined {
   if (isMpiDaemon(first)) return mpirunCause(job, shims);
   if (!job) return undefined;
-  const name = `step ${first.id.replace(/^.*\./, '')}`;
+  const name = `step ${numberOf(first)}`;
   const claims = [claimsMemory(first), claimsMemory(next)];
   const resources: Resource[] = claims.includes(false) ? ['cpus', 'gpus'] : ['memoryMiB', 'cpus', 'gpus'];
   const causes = resources.flatMap((resource) =>
@@ -39,41 +40,33 @@ export function causeOfTurns(
     first.hosts === next.hosts;
   if (causes.length > 0 && mayShareNodes)
     return describe(name, causes, claims[0] === undefined, shims.includes('srun'));
-  const short = resources
-    .toReversed()
-    .find(
-      (resource) =>
-        (first.holding[resource] ?? 0) + (next.holding[resource] ?? 0) > (job.holding[resource] || Infinity),
-    );
+  const heldByBoth = (resource: Resource) => sum([first, next], ({ holding }) => holding[resource] ?? 0);
+  const short = resources.findLast((resource) => heldByBoth(resource) > (job.holding[resource] || Infinity));
   if (!short) return undefined;
   const [a, b, all] = [first, next, job].map(({ holding }) => amount(short, holding[short] ?? 0));
   return `Likely cause: ${name} held ${a} and the next needed ${b}, but the job had ${all}. Cure: make the steps smaller, or the job larger.`;
 }
 
 /** The step through which a plain mpirun starts its ranks. */
-export function isMpiDaemon({ name, attempt, row, submitLine = row?.submitLine }: Holder): boolean {
+export function isMpiDaemon({ name, attempt, row, submitLine = '' }: Span): boolean {
   if (attempt || claimInStepName(row?.name ?? '')) return false;
-  return [name, ...(submitLine ?? '').split(' ')].some((word) => MPI_DAEMON.test(word));
+  return [name, ...submitLine.split(' ')].some((word) => MPI_DAEMON.test(word));
 }
 
 /** srun's flags are no cure, since mpirun writes that srun line itself. */
-export function mpirunCause(job: Pick<Row, 'holding'> | undefined, shims: readonly Shim[]): string {
-  const cure = shims.includes('mpirun')
-    ? 'The shim did not place it: call mpirun by its bare name, after the eval and with no option that costep hands over.'
-    : 'Cure: put eval "$(costep shim --mpirun)" above the mpirun lines.';
-  return [
+export function mpirunCause(job: Row | undefined, shims: readonly Shim[]): string {
+  return present([
     'Likely cause: a plain mpirun starts its daemons in a step that takes all that the job has on their nodes.',
-    cure,
-    ...(job?.holding.gpus
-      ? [
-          'Before Slurm 22.05 two mpiruns cannot share GPUs at all: there, start the ranks with srun --mpi=pmi2 or pmix.',
-        ]
-      : []),
-  ].join(' ');
+    shims.includes('mpirun')
+      ? 'The shim did not place it: call mpirun by its bare name, after the eval and with no option that costep hands over.'
+      : 'Cure: put eval "$(costep shim --mpirun)" above the mpirun lines.',
+    job?.holding.gpus &&
+      'Before Slurm 22.05 two mpiruns cannot share GPUs at all: there, start the ranks with srun --mpi=pmi2 or pmix.',
+  ]).join(' ');
 }
 
 /** sacct records a step with `--mem=0`, which holds no memory, as holding all. Absent where nothing tells the two apart. */
-function claimsMemory({ attempt, row, submitLine = row?.submitLine }: Holder): boolean | undefined {
+function claimsMemory({ attempt, row, submitLine }: Span): boolean | undefined {
   if (attempt) return attempt.shares.some(({ memoryMiB }) => memoryMiB > 0);
   if (submitLine && /\s--mem[= ]0[KMGT]?(\s|$)/i.test(submitLine)) return false;
   // costep gives a step its own share or --mem=0, and never takes all by default.
@@ -85,18 +78,17 @@ function claimsMemory({ attempt, row, submitLine = row?.submitLine }: Holder): b
 function describe(name: string, causes: Cause[], isMemoryInDoubt: boolean, isShimOn: boolean): string {
   const doubtful = causes.find(({ resource }) => isMemoryInDoubt && resource === 'memoryMiB');
   const shown = causes.filter((cause) => cause !== doubtful);
-  const sentences = [
+  return present([
     shown.length > 0 &&
       `Likely cause: ${name} held ${listed(shown.map(({ held }) => held))}. Cure: ${shown.map(({ cure }) => cure).join('; ')}.`,
     doubtful &&
       `Either ${name} ran with --mem=0 or it held ${doubtful.held}: only sacct's SubmitLine column (from Slurm 21.08) tells which. If it did hold that, ${doubtful.cure}.`,
     !isShimOn && 'Under costep run, or after eval "$(costep shim)", costep does this for you.',
-  ];
-  return sentences.filter(Boolean).join(' ');
+  ]).join(' ');
 }
 
 /** The cause, if the step held all of `resource` that the job had on its nodes. */
-function heldWhole({ holding, ranks }: Holder, job: Holding, resource: Resource): Cause[] {
+function heldWhole({ holding, ranks }: Span, job: Holding, resource: Resource): Cause[] {
   const [nodes, jobNodes] = holding.nodes && job.nodes ? [holding.nodes, job.nodes] : [1, 1];
   const [held, had] = [holding[resource], job[resource]];
   if (!held || !had || held / nodes < had / jobNodes) return [];

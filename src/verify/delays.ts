@@ -1,9 +1,11 @@
 import { lineage } from '../base/step-names.ts';
 import { duration } from '../base/words.ts';
+import { isPacked } from '../placement/packed.ts';
 import type { Row } from '../slurm/sacct/row.ts';
 import { causeOfTurns, type Shim } from './causes.ts';
-import type { Finding } from './findings.ts';
-import { intervalOf, type Span, type Started } from './spans.ts';
+import { breach, type Finding } from './findings.ts';
+import { concurrencyOf } from './overlap.ts';
+import { intervalOf, intervalsOf, type Span, type Started } from './spans.ts';
 
 /** Launches take up to this long on a busy node, so shorter delays prove nothing. */
 const HELD_UP_SECONDS = 1.5;
@@ -11,34 +13,65 @@ const HELD_UP_SECONDS = 1.5;
 const UNSEEN_WAIT_SECONDS = 2.5;
 const LATE_SECONDS = 5;
 /** Steps that costep had room for within this time of each other were meant to start together. */
-export const TOGETHER_SECONDS = 0.5;
+const TOGETHER_SECONDS = 0.5;
+/** Two launches can be this far apart by chance, so shorter steps may miss each other with nothing amiss. */
+const SHORTEST_TELLING_SECONDS = 1.5;
 /** Explaining a delay means looking at every other step, so only this many are explained. */
 const MOST_EXPLAINED = 100;
 
-/** Steps that began long after costep had room for them. `all` has the job's other steps too. */
-export function delayFindings(
+const START_WITH_COSTEP = 'Start that step with costep too, so that both are placed.';
+const LAUNCHER_CAUSES =
+  'A slow prolog, a wrapper round srun that takes a lock, or an option handed on to the launcher can do that.';
+
+/**
+ * Judges whether steps began when costep had room for them. `others` are the job's steps that costep did not start.
+ * With `areTooShort`, steps that missed each other were too short to show whether anything kept them apart.
+ */
+export function judgeStarts(
   started: readonly Started[],
-  all: readonly Span[],
-  job?: Row,
-  shims?: readonly Shim[],
-): Finding[] {
-  return started
+  others: readonly Span[],
+  job: Row | undefined,
+  shims: Shim[],
+): { findings: Finding[]; areTooShort: boolean } {
+  // A packed step waits for no one but its worker.
+  const launched = started.filter(({ attempt }) => !isPacked(attempt));
+  const all = [...started, ...others];
+  const delays = launched
     .filter((span) => delayOf(span) > HELD_UP_SECONDS)
     .sort((a, b) => delayOf(b) - delayOf(a))
     .slice(0, MOST_EXPLAINED)
     .flatMap((span) => {
       const blocker = all.findLast((other) => other !== span && heldUp(other, span));
-      return blocker ? [serialised(blocker, span, job, shims)] : late(span, started);
+      if (!blocker) return late(span, launched);
+      if (blocker.attempt) return serialised(blocker, span);
+      return serialised(blocker, span, causeOfTurns(blocker, span, job, shims) ?? START_WITH_COSTEP);
     });
+  if (delays.some(({ breaksPlan }) => breaksPlan) || haveAnyMet(started))
+    return { findings: delays, areTooShort: false };
+
+  // No launcher stands between costep and a local step.
+  const inOrder = launched
+    .filter(({ attempt }) => attempt.launcher !== 'local')
+    .sort((a, b) => a.own.start - b.own.start);
+  const turns = inOrder.slice(1).map((next, index) => ({ first: inOrder[index] as Started, next }));
+  const needless = turns.filter(({ first, next }) => secondsAwaited(first, next) >= SHORTEST_TELLING_SECONDS);
+  return {
+    findings: [...delays, ...needless.map(({ first, next }) => serialised(first, next))],
+    areTooShort: turns.some(
+      ({ first, next }) => wereDueTogether(first, next) && next.attempt.due < first.own.end,
+    ),
+  };
 }
 
-export function serialised(blocker: Span, span: Started, job?: Row, shims?: readonly Shim[]): Finding {
-  const cause = blocker.attempt
-    ? 'A slow prolog, a wrapper round srun that takes a lock, or an option handed on to the launcher can do that.'
-    : (causeOfTurns(blocker, span, job, shims) ??
-      'Start that step with costep too, so that both are placed.');
+function haveAnyMet(started: readonly Started[]): boolean {
+  const rows = started.flatMap(({ row }) => (row && !row.hasJobsStart ? row : []));
+  const clocks = [started.map(({ own }) => own), intervalsOf(rows)];
+  return clocks.some((intervals) => concurrencyOf(intervals).peakConcurrency > 1);
+}
+
+function serialised(blocker: Span, span: Started, cause = LAUNCHER_CAUSES): Finding {
   const message = `${span.name} was to run beside ${blocker.name}, but began only after that ended, ${duration(delayOf(span))} late. ${cause}`;
-  return { code: 'serialised', message, steps: [blocker.name, span.name], breaksPlan: true };
+  return breach('serialised', [blocker.name, span.name], message);
 }
 
 function late(span: Started, started: readonly Started[]): Finding[] {
@@ -55,9 +88,19 @@ function delayOf({ attempt, own }: Started): number {
   return Math.max(own.start, attempt.witnessedAt ?? 0) - attempt.due;
 }
 
-function isCompanion({ attempt: other }: Span, { attempt }: Started): boolean {
-  const run = attempt.claim.replace(/\d+$/, '');
-  return Boolean(other?.claim.startsWith(run) && Math.abs(other.due - attempt.due) < TOGETHER_SECONDS);
+/** How long `first` ran while costep had room for `next` too. */
+function secondsAwaited(first: Started, next: Started): number {
+  return first.own.end - Math.max(first.own.start, next.attempt.due);
+}
+
+function wereDueTogether({ attempt: other }: Span, { attempt }: Started): boolean {
+  return other !== undefined && Math.abs(other.due - attempt.due) < TOGETHER_SECONDS;
+}
+
+/** Whether one run meant to start both at once. */
+function isCompanion(other: Span, span: Started): boolean {
+  const run = span.attempt.claim.replace(/\d+$/, '');
+  return Boolean(other.attempt?.claim.startsWith(run)) && wereDueTogether(other, span);
 }
 
 /** Whether `span` had to wait for the end of `other`, and was not merely slow to start. */

@@ -7,8 +7,8 @@ import { livenessOf } from '../record/liveness.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
 import type { AccountedJob } from '../slurm/sacct/jobs.ts';
-import { type Accounting, readAccounting } from '../slurm/sacct/query.ts';
-import { CLOCK_SKEW_SECONDS, isWorkerOf, numberOf, Rows } from './rows.ts';
+import { readAccounting } from '../slurm/sacct/query.ts';
+import { CLOCK_SKEW_SECONDS, isWorkerOf, JobRows, numberOf } from './rows.ts';
 import type { Evidence } from './verdict.ts';
 
 /** Past this, a record that sacct lacks is not on its way. */
@@ -25,14 +25,10 @@ export function evidenceOnRuns(
     [...byJob.values()].map(async (runs) => {
       const id = runs[0]?.job?.id;
       const fault = id ? skipBecause : 'there is no Slurm accounting outside a job';
-      const accounting: Accounting =
-        id && !fault
-          ? await readAccounting(id, (jobs) => hasAll(jobs, runs), patienceSeconds)
-          : { jobs: [], fault };
-      const job = accounting.jobs.findLast((one) => runs.some((run) => ranIn(one, run))) ?? {
-        id: id ?? 'local',
-        steps: [],
-      };
+      const asking = id && !fault && readAccounting(id, (jobs) => hasAll(jobs, runs), patienceSeconds);
+      const accounting = (await asking) || { jobs: [], fault };
+      const own = accounting.jobs.findLast((one) => runs.some((run) => ranIn(one, run)));
+      const job = own ?? { id: id ?? 'local', steps: [] };
       return { job, runs: runs.map(withLiveness), onlyRuns: true, fault: accounting.fault };
     }),
   );
@@ -53,18 +49,13 @@ export async function evidenceOnJob(
   let before: number | undefined;
   const isSettled = (jobs: AccountedJob[]) => {
     const steps = own(jobs)[0]?.steps;
-    const [isStable, hasEnded] = [
-      before === steps?.length,
-      steps?.every((step) => !step.running || running.has(numberOf(step))),
-    ];
+    const isStable = before === steps?.length;
     before = steps?.length;
-    return Boolean(isStable && hasEnded);
+    return isStable && Boolean(steps?.every((step) => !step.running || running.has(numberOf(step))));
   };
-  const { jobs: all, fault } = await readAccounting(
-    id,
-    (jobs) => (!isCurrent || isSettled(jobs)) && hasAll(jobs, ranAmong(jobs, records)),
-    patienceSeconds,
-  );
+  const isComplete = (jobs: AccountedJob[]) =>
+    (!isCurrent || isSettled(jobs)) && hasAll(jobs, ranAmong(jobs, records));
+  const { jobs: all, fault } = await readAccounting(id, isComplete, patienceSeconds);
   const jobs = own(all).length > 0 ? own(all) : [{ id, steps: [] }];
   const homeOf = (run: RunRecord) =>
     jobs.findLast((job) => ranIn(job, run)) ??
@@ -86,7 +77,7 @@ function ranIn({ steps, row, id }: AccountedJob, run: RunRecord): boolean {
   if (run.series === undefined || (row?.rawId ?? id) !== run.job?.id) return false;
   // A requeued job keeps its ID, so the run belongs to the last start before it.
   if ((row?.start ?? 0) > run.lastAt + 1) return false;
-  const rows = new Rows(steps);
+  const rows = new JobRows(steps);
   return run.attempts.some((attempt) => rows.of(attempt, run));
 }
 
@@ -105,7 +96,7 @@ function ranAmong(jobs: AccountedJob[], runs: RunRecord[]): RunRecord[] {
 }
 
 function hasAll(jobs: AccountedJob[], runs: RunRecord[]): boolean {
-  const ended = new Rows(jobs.flatMap(({ steps }) => steps.filter(({ running }) => !running)));
+  const ended = new JobRows(jobs.flatMap(({ steps }) => steps.filter(({ running }) => !running)));
   return runs.every((run) =>
     run.attempts.every(
       (attempt) => !isAwaited(attempt, run) || ended.of(attempt, run) || ended.ofWorker(attempt, run),

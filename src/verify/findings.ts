@@ -22,20 +22,18 @@ export interface Finding {
 
 const MOST_OF_A_KIND = 10;
 
+/** A finding that shows that the plan did not hold. */
+export function breach(code: FindingCode, steps: string[], message: string): Finding {
+  return { code, message, steps, breaksPlan: true };
+}
+
 /** One cause can affect a thousand steps. The first few of each kind stand for the rest. */
 export function condensed(findings: Finding[]): Finding[] {
   return [...groupBy(findings, ({ code }) => code)].flatMap(([code, all]) => {
     const rest = all.splice(MOST_OF_A_KIND);
     if (rest.length === 0) return all;
-    const message = `${number(rest.length)} more of this kind.`;
-    return [
-      ...all,
-      {
-        code,
-        message,
-        steps: rest.flatMap(({ steps }) => steps),
-        breaksPlan: rest.some((one) => one.breaksPlan),
-      },
-    ];
+    const steps = rest.flatMap((one) => one.steps);
+    const breaksPlan = rest.some((one) => one.breaksPlan);
+    return [...all, { code, message: `${number(rest.length)} more of this kind.`, steps, breaksPlan }];
   });
 }

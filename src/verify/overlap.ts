@@ -1,4 +1,5 @@
 import { firstIndex, maxOf, minOf } from '../base/lists.ts';
+import { toThousandths } from '../base/units.ts';
 
 export type Overlap = 'overlapped' | 'partial' | 'serial' | 'single' | 'unknown';
 
@@ -24,8 +25,8 @@ export function concurrencyOf(intervals: readonly Interval[]): Concurrency {
   const asOf = maxOf(intervals, ({ end }) => end);
   const common =
     minOf(intervals, ({ end, running }) => (running ? asOf : end)) - maxOf(intervals, ({ start }) => start);
-  const verdict = overlapOf(intervals.length, peak);
-  return { verdict, peakConcurrency: peak, commonSeconds: Math.max(0, Math.round(common * 1000) / 1000) };
+  const commonSeconds = Math.max(0, toThousandths(common));
+  return { verdict: overlapOf(intervals.length, peak), peakConcurrency: peak, commonSeconds };
 }
 
 /**
@@ -51,23 +52,15 @@ function overlapOf(steps: number, peak: number): Overlap {
 /** At one moment, ends come first, then steps of no length, each by itself, and then starts. */
 function peakOf(intervals: readonly Interval[]): number {
   // Typed arrays, since a run may have 100,000 steps.
-  const sorted = (some: readonly Interval[], key: 'start' | 'end') =>
-    Float64Array.from(some, (one) => one[key]).sort();
+  const sorted = (key: 'start' | 'end', counts: (one: Interval) => boolean) =>
+    Float64Array.from(intervals.filter(counts), (one) => one[key]).sort();
   const isInstant = ({ start, end, running }: Interval) => start === end && !running;
-  const lasting = intervals.filter((one) => !isInstant(one));
-  const starts = sorted(lasting, 'start');
-  const ends = sorted(
-    lasting.filter(({ running }) => !running),
-    'end',
-  );
-  const instants = sorted(intervals.filter(isInstant), 'start');
+  const starts = sorted('start', (one) => !isInstant(one));
+  const ends = sorted('end', (one) => !isInstant(one) && !one.running);
+  const endedBy = (time: number) => firstIndex(ends, (end) => end > time);
   let peak = 0;
-  for (const [before, time] of starts.entries()) peak = Math.max(peak, before + 1 - countUpTo(ends, time));
-  for (const time of instants)
-    peak = Math.max(peak, firstIndex(starts, (start) => start >= time) - countUpTo(ends, time) + 1);
+  for (const [before, time] of starts.entries()) peak = Math.max(peak, before + 1 - endedBy(time));
+  for (const time of sorted('start', isInstant))
+    peak = Math.max(peak, firstIndex(starts, (start) => start >= time) - endedBy(time) + 1);
   return peak;
-}
-
-function countUpTo(times: Float64Array, last: number): number {
-  return firstIndex(times, (time) => time > last);
 }

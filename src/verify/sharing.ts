@@ -1,8 +1,8 @@
-import { addTo, expandNumbers, groupBy, unique } from '../base/lists.ts';
+import { addTo, expandNumbers, groupBy, present, unique } from '../base/lists.ts';
 import { lineage } from '../base/step-names.ts';
 import { count, listed } from '../base/words.ts';
 import type { Witness } from '../engine/ports.ts';
-import type { Finding } from './findings.ts';
+import { breach, type Finding } from './findings.ts';
 import type { Interval } from './overlap.ts';
 import { intervalOf, type Started } from './spans.ts';
 
@@ -22,6 +22,10 @@ interface NodeUse {
 
 /** Slurm can hand on an exclusive step's GPUs and cores a moment before costep sees its srun exit. */
 const HANDOVER_SECONDS = 1;
+
+const LOOK_FOR = 'Look for a prolog or an option that overrides the plan, such as';
+const GPU_ADVICE = `${LOOK_FOR} --gpu-bind or CUDA_VISIBLE_DEVICES.`;
+const CPU_ADVICE = `${LOOK_FOR} --cpu-bind or taskset.`;
 
 /** GPUs and cores that two ranks held at once. All times are from one clock, so those of the nodes do not matter. */
 export function sharingFindings(spans: readonly Started[]): Finding[] {
@@ -69,56 +73,33 @@ function nodeUsesOf(span: Started): NodeUse[] {
 }
 
 function withinStep({ span: { name, attempt }, host, ranks, cpus, needsCpus, isSliced }: NodeUse): Finding[] {
-  const findings: Finding[] = [];
   const holders = new Map<string, string[]>();
-  for (const { rank, gpus } of attempt.gpusPerRank > 0 && !isSliced ? ranks : []) {
-    for (const gpu of gpus ?? []) addTo(holders, gpu, String(rank));
-  }
-  for (const [gpu, sharers] of holders) {
-    if (sharers.length > 1)
-      findings.push(
-        finding(
-          'gpu-shared',
-          `ranks ${listed(sharers)} of ${name} held the same GPU, ${gpu} on ${host}.`,
-          name,
-        ),
-      );
-  }
-  if (cpus && cpus.size < needsCpus) {
-    findings.push(
-      finding(
-        'core-shared',
-        `${name} needs ${count(needsCpus, 'CPU')} on ${host}, and was bound to only ${cpuList(cpus)}.`,
-        name,
-      ),
-    );
-  }
-  return findings;
+  if (attempt.gpusPerRank > 0 && !isSliced)
+    for (const { rank, gpus } of ranks) for (const gpu of gpus ?? []) addTo(holders, gpu, String(rank));
+  const findings = [...holders].flatMap(([gpu, sharers]) => {
+    const fact = `ranks ${listed(sharers)} of ${name} held the same GPU, ${gpu} on ${host}.`;
+    return sharers.length > 1 ? breach('gpu-shared', [name], `${fact} ${GPU_ADVICE}`) : [];
+  });
+  if (!cpus || cpus.size >= needsCpus) return findings;
+  const fact = `${name} needs ${count(needsCpus, 'CPU')} on ${host}, and was bound to only ${cpuList(cpus)}.`;
+  return [...findings, breach('core-shared', [name], `${fact} ${CPU_ADVICE}`)];
 }
 
 function betweenSteps(a: NodeUse, b: NodeUse): Finding[] {
   const names = [a.span.name, b.span.name];
-  const gpus =
-    (a.isSliced && b.isSliced) || a.isDealt || b.isDealt ? [] : [...a.gpus].filter((gpu) => b.gpus.has(gpu));
-  const findings =
-    gpus.length > 0
-      ? [finding('gpu-shared', `${listed(names)} both held ${listed(gpus)} on ${a.host}.`, ...names)]
-      : [];
-  const common = new Set([...(a.cpus ?? [])].filter((cpu) => b.cpus?.has(cpu)));
+  const both = listed(names);
+  const mayShareGpus = (a.isSliced && b.isSliced) || a.isDealt || b.isDealt;
+  const gpus = mayShareGpus ? [] : [...a.gpus].filter((gpu) => b.gpus.has(gpu));
+  const cpus = new Set([...(a.cpus ?? [])].filter((cpu) => b.cpus?.has(cpu)));
   // Where Slurm confines only the job, every step sees the same CPUs, and there are enough of them.
-  if (
-    common.size > 0 &&
-    (a.cpus?.size ?? 0) + (b.cpus?.size ?? 0) - common.size < a.needsCpus + b.needsCpus
-  ) {
-    findings.push(
-      finding(
-        'core-shared',
-        `${listed(names)} were both bound to ${cpuList(common)} on ${a.host}.`,
-        ...names,
-      ),
-    );
-  }
-  return findings;
+  const cpusInAll = (a.cpus?.size ?? 0) + (b.cpus?.size ?? 0) - cpus.size;
+  const isCrowded = cpus.size > 0 && cpusInAll < a.needsCpus + b.needsCpus;
+  return present([
+    gpus.length > 0 &&
+      breach('gpu-shared', names, `${both} both held ${listed(gpus)} on ${a.host}. ${GPU_ADVICE}`),
+    isCrowded &&
+      breach('core-shared', names, `${both} were both bound to ${cpuList(cpus)} on ${a.host}. ${CPU_ADVICE}`),
+  ]);
 }
 
 function haveMet(a: Started, b: Started): boolean {
@@ -136,14 +117,4 @@ function commonSeconds(a: Interval, b: Interval): number {
 
 function cpuList(cpus: Set<number>): string {
   return `${cpus.size === 1 ? 'CPU' : 'CPUs'} ${listed([...cpus].map(String), 8)}`;
-}
-
-function finding(code: 'gpu-shared' | 'core-shared', message: string, ...steps: string[]): Finding {
-  const cause = code === 'gpu-shared' ? '--gpu-bind or CUDA_VISIBLE_DEVICES' : '--cpu-bind or taskset';
-  return {
-    code,
-    message: `${message} Look for a prolog or an option that overrides the plan, such as ${cause}.`,
-    steps,
-    breaksPlan: true,
-  };
 }

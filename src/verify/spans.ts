@@ -6,7 +6,7 @@ import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import type { Row } from '../slurm/sacct/row.ts';
 import type { Holding } from '../slurm/tres.ts';
 import type { Interval } from './overlap.ts';
-import type { Rows } from './rows.ts';
+import type { JobRows } from './rows.ts';
 import { workerClock } from './workers.ts';
 
 /** One step as it ran: what sacct and costep's record say of it, joined. */
@@ -25,6 +25,7 @@ export interface Span extends Row {
 export interface Started extends Span {
   attempt: RecordedAttempt;
   own: Interval;
+  ranks: number;
 }
 
 const STATES: Partial<Record<State, string>> = {
@@ -39,7 +40,7 @@ export function accountedSpan(row: Row): Span {
 }
 
 /** The steps that a run started. `runningAt` is the time now, if the run is still going. */
-export function startedSpans(run: RunRecord, rows: Rows, runningAt?: number): Started[] {
+export function startedSpans(run: RunRecord, rows: JobRows, runningAt?: number): Started[] {
   const readySince = new Map<number, number>();
   const byWorker = workerClock(run);
   // An attempt that was cut short and queued again has no recorded end, but sacct has one.
@@ -120,6 +121,11 @@ export function intervalOf({ start, end, running }: Row): Interval | undefined {
   return start === undefined || last === undefined || last < start
     ? undefined
     : { start, end: last, running };
+}
+
+/** Of those that have one. */
+export function intervalsOf(steps: readonly Row[]): Interval[] {
+  return steps.flatMap((step) => intervalOf(step) ?? []);
 }
 
 export function endedBadly({ state, exitCode, running }: Span): boolean {

@@ -1,23 +1,20 @@
 import { EXIT } from '../base/errors.ts';
-import { maxOf, minOf, sum, unique } from '../base/lists.ts';
+import { sum } from '../base/lists.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import { driversIn } from '../drivers/inner-runs.ts';
-import { isPacked } from '../placement/packed.ts';
 import type { RunRecord } from '../record/read.ts';
 import type { AccountedJob } from '../slurm/sacct/jobs.ts';
 import { sacctCommand } from '../slurm/sacct/query.ts';
 import type { Row } from '../slurm/sacct/row.ts';
 import { causeOfTurns, isMpiDaemon, mpirunCause, type Shim } from './causes.ts';
-import { delayFindings } from './delays.ts';
+import { judgeStarts } from './delays.ts';
 import { condensed, type Finding } from './findings.ts';
 import { type Idle, idleOf } from './idle.ts';
-import type { Interval } from './overlap.ts';
 import { hasRankEvidence, rankFindings } from './ranks.ts';
-import { isProbe, isWorkerOf, Rows } from './rows.ts';
+import { isProbe, isWorkerOf, JobRows } from './rows.ts';
 import { sharingFindings } from './sharing.ts';
-import { accountedSpan, intervalOf, type Span, type Started, startedSpans } from './spans.ts';
+import { accountedSpan, type Span, type Started, startedSpans } from './spans.ts';
 import { packedTiming, type Timing, timingOf } from './timing.ts';
-import { type Turns, turnsOf } from './together.ts';
 import { workerFindings, workersOf } from './workers.ts';
 
 /** All that is known of one job. */
@@ -32,14 +29,17 @@ export interface Evidence {
   fault?: string;
 }
 
-export interface JobVerdict extends Timing {
-  id: string;
-  idle: Idle;
-  findings: Finding[];
+interface PlanAnswer {
   /** Null where there is no plan or no evidence. */
   planHeld: boolean | null;
   /** Why a plan is neither confirmed nor refuted. */
   planDoubt?: 'no-evidence' | 'too-short';
+}
+
+export interface JobVerdict extends Timing, PlanAnswer {
+  id: string;
+  idle: Idle;
+  findings: Finding[];
   /** How many ranks reported, and how many of them a whole GPU that could be identified. Only a variable keeps `unseen` of those to it. */
   witnesses: { ranks: number; withGpus: number; unseen: number };
 }
@@ -71,7 +71,7 @@ export function exitCodeFor({ planHeld, hasPlan, jobs }: RunVerdict, expect?: 'o
 }
 
 function judgeJob({ job, runs = [], onlyRuns, shims = [], fault }: Evidence): JobVerdict {
-  const rows = new Rows(job.steps);
+  const rows = new JobRows(job.steps);
   const records = runs.map(({ record }) => record);
   const drivers = driversIn(records);
   const started = runs
@@ -89,53 +89,37 @@ function judgeJob({ job, runs = [], onlyRuns, shims = [], fault }: Evidence): Jo
     (a, b) => (a.start ?? 0) - (b.start ?? 0) || (a.attempt?.launchedAt ?? 0) - (b.attempt?.launchedAt ?? 0),
   );
   const timing = workers.length > 0 ? packedTiming(judged, workers, fault) : timingOf(judged, job, fault);
-  // A packed step waits for no one but its worker.
-  const launched = started.filter(({ attempt }) => !isPacked(attempt));
-  const shimsOn = unique([...shims, ...shimsOf(records)]);
-  const delays = delayFindings(launched, [...started, ...others], job.row, shimsOn);
-  const turns = turnsOf(started);
+  const shimsOn = [...shims, ...shimsOf(records)];
+  const starts = judgeStarts(started, others, job.row, shimsOn);
   const isSerial = timing.verdict === 'serial' && !onlyRuns && others.length > 1;
   const findings = condensed([
-    ...delays,
-    ...(delays.some(({ breaksPlan }) => breaksPlan) ? [] : turns.findings),
+    ...starts.findings,
     ...workers.flatMap(workerFindings),
     ...started.flatMap(rankFindings),
     ...sharingFindings(started),
     ...(isSerial ? [serialFinding(others, job, shimsOn)] : []),
   ]);
-  const intervals = timing.steps.flatMap((span) => intervalOf(span) ?? []);
-  // A run cannot know how long its job will last, and `verify` is to give the figure that the run gave.
-  const wholeJob = runs.length === 0 && job.row && intervalOf(job.row);
-  const window = hull([...(wholeJob ? [wholeJob] : []), hull(intervals)]);
-  const witnesses = (which: (span: Started) => number) => sum(started, which);
+  const unseen = started.filter(({ attempt }) => attempt.hold === 'shared' && !attempt.usage?.maxGpuMiB);
   return {
     id: job.id,
     ...timing,
-    idle:
-      timing.verdict !== 'unknown' && job.row
-        ? { ...idleOf(timing.steps, window, job.row.holding), isOfWholeJob: wholeJob ? true : undefined }
-        : {},
+    // A run cannot know how long its job will last, and `verify` is to give the figure that the run gave.
+    idle: timing.verdict !== 'unknown' && job.row ? idleOf(timing.steps, job.row, runs.length === 0) : {},
     findings,
-    ...planAnswer(started, findings, turns),
+    ...planAnswer(started, findings, starts.areTooShort),
     witnesses: {
-      ranks: witnesses(({ attempt }) => attempt.ranks.length),
-      withGpus: witnesses(ranksWithWholeGpus),
-      unseen: witnesses((span) =>
-        span.attempt.hold === 'shared' && !span.attempt.usage?.maxGpuMiB ? ranksWithWholeGpus(span) : 0,
-      ),
+      ranks: sum(started, ({ attempt }) => attempt.ranks.length),
+      withGpus: sum(started, ranksWithWholeGpus),
+      unseen: sum(unseen, ranksWithWholeGpus),
     },
   };
 }
 
-function planAnswer(
-  started: Started[],
-  findings: Finding[],
-  turns: Turns,
-): Pick<JobVerdict, 'planHeld' | 'planDoubt'> {
+function planAnswer(started: Started[], findings: Finding[], areTooShort: boolean): PlanAnswer {
   if (findings.some(({ breaksPlan }) => breaksPlan)) return { planHeld: false };
   if (started.length === 0) return { planHeld: null };
   if (!started.every(hasRankEvidence)) return { planHeld: null, planDoubt: 'no-evidence' };
-  return turns.areTooShort ? { planHeld: null, planDoubt: 'too-short' } : { planHeld: true };
+  return areTooShort ? { planHeld: null, planDoubt: 'too-short' } : { planHeld: true };
 }
 
 /** A shim's lines are recorded as a series, with the launcher that they went to. */
@@ -144,7 +128,7 @@ function shimsOf(records: RunRecord[]): Shim[] {
   return lines.map(({ launcher }) => (launcher === 'srun' ? 'srun' : 'mpirun'));
 }
 
-function serialFinding(steps: Span[], job: AccountedJob, shims: readonly Shim[]): Finding {
+function serialFinding(steps: Span[], job: AccountedJob, shims: Shim[]): Finding {
   const inOrder = steps.toSorted((a, b) => (a.start ?? 0) - (b.start ?? 0));
   const lasting = inOrder.filter(({ start = 0, end = 0, running }) => running || end > start);
   const suspects = lasting.length > 1 ? lasting : inOrder;
@@ -156,20 +140,11 @@ function serialFinding(steps: Span[], job: AccountedJob, shims: readonly Shim[])
       ? `To see what each held, run: ${sacctCommand(job.id)}`
       : 'None held so much that the next had to wait. Check that the script starts each srun with & and ends with wait.';
   const message = `the ${steps.length} steps of job ${job.id} ran one after the other. ${cause}`;
-  return {
-    code: 'serialised',
-    message,
-    steps: inOrder.slice(0, 100).map(({ name }) => name),
-    breaksPlan: false,
-  };
-}
-
-function hull(intervals: Interval[]): Interval {
-  return { start: minOf(intervals, ({ start }) => start), end: maxOf(intervals, ({ end }) => end) };
+  const names = inOrder.slice(0, 100).map(({ name }) => name);
+  return { code: 'serialised', message, steps: names, breaksPlan: false };
 }
 
 function ranksWithWholeGpus({ attempt: { shares, ranks } }: Started): number {
-  return shares.some(({ gpuMiB }) => gpuMiB !== undefined)
-    ? 0
-    : ranks.filter(({ gpus }) => gpus?.length).length;
+  const isSliced = shares.some(({ gpuMiB }) => gpuMiB !== undefined);
+  return isSliced ? 0 : ranks.filter(({ gpus }) => gpus?.length).length;
 }

@@ -3,12 +3,12 @@ import { count, duration } from '../base/words.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { RecordedAttempt, RunRecord } from '../record/read.ts';
 import type { Row } from '../slurm/sacct/row.ts';
-import type { Finding } from './findings.ts';
+import { breach, type Finding } from './findings.ts';
 import type { Interval } from './overlap.ts';
-import { isSameHost, type Rows } from './rows.ts';
+import { isSameHost, type JobRows } from './rows.ts';
 
 /** The Slurm step that some packed steps ran in. */
-export interface Worker {
+export interface WorkerStep {
   stepId: string;
   host: string;
   attempts: RecordedAttempt[];
@@ -18,7 +18,7 @@ export interface Worker {
 /** sacct counts in whole seconds at either end. */
 const ROUNDING_SECONDS = 2;
 
-export function workersOf(run: RunRecord, rows: Rows): Worker[] {
+export function workersOf(run: RunRecord, rows: JobRows): WorkerStep[] {
   const packed = run.attempts.filter((attempt) => isPacked(attempt) && attempt.stepId !== undefined);
   return [...groupBy(packed, ({ stepId = '' }) => stepId)].map(([stepId, attempts]) => {
     const first = attempts[0] as RecordedAttempt;
@@ -27,28 +27,18 @@ export function workersOf(run: RunRecord, rows: Rows): Worker[] {
 }
 
 /** Where sacct contradicts what a worker told of its steps. Lengths are compared, so the clocks need not agree. */
-export function workerFindings({ stepId, host, attempts, row }: Worker): Finding[] {
-  const found = (what: string): Finding[] => [
-    {
-      code: 'wrong-worker',
-      message: `sacct has the worker of ${count(attempts.length, 'packed step')}, step ${stepId}, ${what}.`,
-      steps: attempts.slice(0, 100).map(({ name }) => name),
-      breaksPlan: true,
-    },
-  ];
+export function workerFindings({ stepId, host, attempts, row }: WorkerStep): Finding[] {
+  const found = (what: string) => {
+    const steps = attempts.slice(0, 100).map(({ name }) => name);
+    const worker = `the worker of ${count(attempts.length, 'packed step')}, step ${stepId}`;
+    return [breach('wrong-worker', steps, `sacct has ${worker}, ${what}.`)];
+  };
   if (row?.hosts && !isSameHost(row.hosts, host)) return found(`on ${row.hosts} instead of ${host}`);
   if (row?.start === undefined || row.end === undefined || row.running) return [];
   const ended = attempts.flatMap(({ ranks: [witness] }) => (witness?.end ? witness : []));
   const busy = maxOf(ended, ({ end = 0 }) => end) - minOf(ended, ({ start }) => start);
   if (busy <= row.end - row.start + ROUNDING_SECONDS) return [];
   return found(`running for ${duration(row.end - row.start)}, and those steps took ${duration(busy)}`);
-}
-
-/** Says how far sacct bears the workers out. */
-export function describeWorkers(workers: readonly Worker[], fault?: string): string {
-  const missing = workers.filter(({ row }) => !row).length;
-  if (missing > 0) return fault ?? `sacct has no record of ${count(missing, 'worker')}`;
-  return `${count(workers.length, 'worker')} ${workers.length === 1 ? 'was' : 'were'} checked against sacct`;
 }
 
 /**

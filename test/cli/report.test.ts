@@ -107,6 +107,7 @@ test.each([
   ['costep report nowhere', 125, 'nowhere is not a folder'],
   ['costep report --csv --json', 125, '--csv and --json exclude each other'],
   ['costep run true; costep report --csv >/dev/full', 74, 'cannot write standard output'],
+  ['costep run -J a -o out echo hi; costep logs a >/dev/full', 74, 'cannot write standard output'],
 ])('%s fails with its reason', async (command, code, message) => {
   const ran = await sh(command);
   expectCode(ran, code);

@@ -1,22 +1,28 @@
-import { groupBy, maxOf, sum } from '../../base/lists.ts';
+import { groupBy, maxOf, present, sum } from '../../base/lists.ts';
 import { count, listed, printable } from '../../base/words.ts';
 import { isDone, type StepResult } from '../../campaign/results.ts';
 import { OUT_OF_MEMORY_CODE } from '../../engine/causes.ts';
-import { lastSecondsOf, secondsOf } from '../results/columns.ts';
-import { gpuUse } from './gpu-use.ts';
+import { heldCpuSecondsOf, lastSecondsOf, secondsOf } from '../results/columns.ts';
 import { nextJob } from './job.ts';
-import { type Advice, cpuUse, type Measured, memoryUse, type ResourceUse, timeUse } from './resources.ts';
+import {
+  type Advice,
+  cpuUse,
+  gpuUse,
+  LEAST_SECONDS,
+  type Measured,
+  memoryUse,
+  type ResourceUse,
+  type Sample,
+  timeUse,
+} from './resources.ts';
 
-/** A shorter step says more about its start-up than about its work. */
-const LEAST_SECONDS = 3;
 /** So many steps speak for any number of others. Fewer must be more than half of them all. */
 const AMPLE_STEPS = 20;
 
 /** A few lines for each written step, those that held the most CPU time first, and then one on the next job. */
 export function adviceOn(results: readonly StepResult[]): Advice[] {
-  const heldSeconds = (step: StepResult) => (step.last?.cpus ?? 0) * (secondsOf(step) ?? 0);
   const byStep = [...groupBy(results, ({ written }) => written)]
-    .map(([name, steps]) => ({ name, steps, held: sum(steps, heldSeconds) }))
+    .map(([name, steps]) => ({ name, steps, held: sum(steps, heldCpuSecondsOf) }))
     .sort((a, b) => b.held - a.held)
     .flatMap(({ name, steps }) => adviceOnStep(name, steps));
   return [...byStep, ...nextJob(results)];
@@ -29,49 +35,46 @@ function adviceOnStep(step: string, steps: StepResult[]): Advice[] {
       ? [{ last: one.last, seconds, totalSeconds: secondsOf(one) ?? seconds, isRetry: one.attempts > 1 }]
       : [];
   });
-  const isEnough = ({ length }: Measured[]) => length >= AMPLE_STEPS || length > steps.length / 2;
+  const sample: Sample = (has) => {
+    const some = measured.filter(has);
+    return some.length >= AMPLE_STEPS || some.length > steps.length / 2 ? some : undefined;
+  };
   const timedOut = steps.filter(({ state }) => state === 'timed-out').length;
   const outOfMemory = steps.filter(ranOutOfMemory).length;
 
-  const cpu = cpuUse(
-    measured.filter(({ seconds }) => seconds >= LEAST_SECONDS),
-    isEnough,
-  );
+  const cpu = cpuUse(sample);
   // The steps that hit a limit needed more than any that can be measured.
   const isLong = maxOf(measured, ({ totalSeconds }) => totalSeconds) >= LEAST_SECONDS;
-  const memory = isLong && outOfMemory === 0 ? memoryUse(measured, isEnough, cpu?.cpusPerRank) : undefined;
-  const time = isLong && timedOut === 0 ? timeUse(measured, isEnough) : undefined;
+  const memory = isLong && outOfMemory === 0 && memoryUse(sample, cpu?.cpusPerRank);
+  const time = isLong && timedOut === 0 && timeUse(sample);
+  const gpu = gpuUse(sample);
 
   const name = printable(step);
-  const limitHit = (steps: number, what: string, option: string) =>
-    steps > 0
-      ? [
-          {
-            text: `${count(steps, 'step')} of ${name} ran out of ${what}: raise ${option}, or let retries do so with --retries and --retry-growth`,
-            try: [],
-          },
-        ]
-      : [];
-  return [
-    ...sentence(name, [cpu, memory]),
-    ...gpuUse(name, measured, isEnough),
-    ...sentence(name, [time]),
-    ...limitHit(outOfMemory, 'memory', '--mem'),
-    ...limitHit(timedOut, 'time', '-t'),
-  ].map((advice) => ({ step, ...advice }));
+  const advice = (facts: string, options: string[] = []): Advice => {
+    const text = options.length > 0 ? `${facts}: try ${options.join(' ')}` : facts;
+    return { step, text, try: options };
+  };
+  const onUses = (uses: ResourceUse[]) =>
+    uses.length > 0 && advice(`${name} ${describeUses(uses)}`, present(uses.map(({ option }) => option)));
+  const onLimit = (hits: number, what: string, option: string) =>
+    hits > 0 &&
+    advice(
+      `${count(hits, 'step')} of ${name} ran out of ${what}: raise ${option}, or let retries do so with --retries and --retry-growth`,
+    );
+  return present([
+    onUses(present([cpu, memory])),
+    gpu && advice(`${name} ${gpu.facts}`, gpu.options),
+    onUses(present([time])),
+    onLimit(outOfMemory, 'memory', '--mem'),
+    onLimit(timedOut, 'time', '-t'),
+  ]);
 }
 
-/** "sim asked for 4 CPUs and 8G, and used 1.0 and at most 1.2G: try -c1 --mem=1500M" */
-function sentence(name: string, candidates: (ResourceUse | undefined)[]): Advice[] {
-  const uses = candidates.filter((use) => use !== undefined);
-  if (uses.length === 0) return [];
-  const asked = uses.flatMap((use) => use.asked ?? []);
+/** "asked for 4 CPUs and 8G, and used 1.0 and at most 1.2G" */
+function describeUses(uses: ResourceUse[]): string {
+  const asked = present(uses.map((use) => use.asked));
   const used = `used ${listed(uses.map((use) => use.used))}`;
-  const facts = asked.length > 0 ? `asked for ${listed(asked)}, and ${used}` : used;
-  const options = uses.flatMap((use) => use.option ?? []);
-  return [
-    { text: `${name} ${facts}${options.length > 0 ? `: try ${options.join(' ')}` : ''}`, try: options },
-  ];
+  return asked.length > 0 ? `asked for ${listed(asked)}, and ${used}` : used;
 }
 
 function ranOutOfMemory({ outcome }: StepResult): boolean {

@@ -1,10 +1,10 @@
 import { expandHosts } from '../../base/hostlist.ts';
-import { groupBy, maxOf, minOf, sum } from '../../base/lists.ts';
+import { groupBy, maxOf, minOf, present, sum } from '../../base/lists.ts';
 import { loadOf } from '../../base/load.ts';
 import { count, duration, listed } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type LastAttempt, type StepResult } from '../../campaign/results.ts';
 import type { JobSize } from '../../record/entries.ts';
-import { secondsOf } from '../results/columns.ts';
+import { heldCpuSecondsOf, secondsOf } from '../results/columns.ts';
 import { type Advice, ampleMinutes } from './resources.ts';
 
 type Timed = LastAttempt & { start: number; end: number };
@@ -22,25 +22,14 @@ export function nextJob(results: readonly StepResult[]): Advice[] {
   if (!results.some(isDone) || timed.some(({ isDriver }) => isDriver)) return [];
 
   const [cpus, gpus] = [mostAtOnce(steps, 'cpus'), mostAtOnce(steps, 'gpus')];
-  const facts = [
-    `job ${steps[0]?.job} had ${describeSize(had)},`,
-    `and these steps held at most ${describeSize({ cpus: Math.min(cpus, had.cpus), gpus: had.gpus && Math.min(gpus, had.gpus) })}`,
-    `for ${duration(spanOf(steps))}`,
-  ].join(' ');
+  const held = { cpus: Math.min(cpus, had.cpus), gpus: had.gpus && Math.min(gpus, had.gpus) };
+  const facts = `job ${steps[0]?.job} had ${describeSize(had)}, and these steps held at most ${describeSize(held)} for ${duration(spanOf(steps))}`;
   const left = results.filter(
     (result) => !result.isSupport && !isDone(result) && !hasGoneWrong(result) && result.state !== 'skipped',
   );
-  const seconds =
-    left.length > 0
-      ? secondsFor(left, results, cpus)
-      : Math.max(
-          sum(jobs, (job) => (spanOf(job) * mostAtOnce(job, 'cpus')) / (cpus || 1)),
-          maxOf(results, (result) => secondsOf(result) ?? 0),
-        );
-  const options = [
-    ...sizeOptions(steps, had, cpus, gpus),
-    ...(seconds ? [`-t ${clock(ampleMinutes(seconds))}`] : []),
-  ];
+  const seconds = left.length > 0 ? secondsFor(left, results, cpus) : secondsForAll(jobs, results, cpus);
+  const options = sizeOptions(steps, had, cpus, gpus);
+  if (seconds) options.push(`-t ${clock(ampleMinutes(seconds))}`);
   const purpose = left.length > 0 ? `For the ${count(left.length, 'step')} left` : 'Next time';
   return [{ text: `${facts}. ${purpose}, try: sbatch ${options.join(' ')}`, try: options }];
 }
@@ -52,18 +41,19 @@ function sizeOptions(steps: Timed[], had: JobSize, cpus: number, gpus: number): 
   const tasks = Math.max(1, Math.ceil(Math.min(cpus, had.cpus) / cpusPerTask));
   const spread = steps.filter(({ ranks, mostRanksOnNode }) => ranks > mostRanksOnNode);
   const nodesFor = (held: number, owned?: number) => (owned ? Math.ceil((held * had.nodes) / owned) : 1);
-  const nodes = Math.max(
-    1,
-    nodesFor(cpus, had.cpus),
-    nodesFor(gpus, had.gpus),
-    maxOf(new Set(spread.map((step) => step.nodes)), (hosts) => expandHosts(hosts).length),
-  );
-  return [
+  const widest = maxOf(new Set(spread.map((step) => step.nodes)), (hosts) => expandHosts(hosts).length);
+  const nodes = Math.max(1, nodesFor(cpus, had.cpus), nodesFor(gpus, had.gpus), widest);
+  return present([
     `-N${Math.min(nodes, had.nodes)}`,
     `-n${tasks}`,
-    ...(cpusPerTask > 1 ? [`-c${cpusPerTask}`] : []),
-    ...(gpus > 0 ? [`--gpus=${Math.min(gpus, had.gpus ?? gpus)}`] : []),
-  ];
+    cpusPerTask > 1 && `-c${cpusPerTask}`,
+    gpus > 0 && `--gpus=${Math.min(gpus, had.gpus ?? gpus)}`,
+  ]);
+}
+
+function secondsForAll(jobs: Timed[][], all: readonly StepResult[], cpus: number): number {
+  const held = sum(jobs, (job) => spanOf(job) * mostAtOnce(job, 'cpus'));
+  return Math.max(longestOf(all), held / (cpus || 1));
 }
 
 /** By the steps of the same written step that have succeeded. Nothing where there is none. */
@@ -73,22 +63,23 @@ function secondsFor(left: StepResult[], all: readonly StepResult[], cpus: number
   for (const [written, { length }] of groupBy(left, (step) => step.written)) {
     const alike = done.get(written);
     if (!alike) return undefined;
-    held += (length * sum(alike, (step) => (secondsOf(step) ?? 0) * (step.last?.cpus ?? 0))) / alike.length;
-    longest = Math.max(
-      longest,
-      maxOf(alike, (step) => secondsOf(step) ?? 0),
-    );
+    held += (length * sum(alike, heldCpuSecondsOf)) / alike.length;
+    longest = Math.max(longest, longestOf(alike));
   }
   return Math.max(longest, held / (cpus || 1));
 }
 
+function longestOf(steps: readonly StepResult[]): number {
+  return maxOf(steps, (step) => secondsOf(step) ?? 0);
+}
+
 function describeSize({ nodes, cpus, gpus, seconds }: Partial<JobSize>): string {
-  return listed([
-    ...(nodes ? [count(nodes, 'node')] : []),
+  const parts = [
+    nodes && count(nodes, 'node'),
     count(cpus ?? 0, 'CPU'),
-    ...(gpus === undefined ? [] : [count(gpus, 'GPU')]),
-    ...(seconds ? [duration(seconds)] : []),
-  ]);
+    gpus !== undefined && count(gpus, 'GPU'),
+  ];
+  return listed(present([...parts, seconds && duration(seconds)]));
 }
 
 /** As sbatch takes it. */

@@ -1,6 +1,7 @@
-import { maxOf, minOf, sum } from '../../base/lists.ts';
-import { duration, size } from '../../base/words.ts';
+import { maxOf, minOf, present, sum } from '../../base/lists.ts';
+import { duration, percent, size } from '../../base/words.ts';
 import type { LastAttempt } from '../../campaign/results.ts';
+import { PROCESS_MIB } from '../../placement/gpu-slices.ts';
 
 /** What some steps used of what they asked for. */
 export interface Advice {
@@ -28,9 +29,11 @@ export interface ResourceUse {
   option?: string;
 }
 
-/** Whether these steps may speak for all of their kind. */
-type IsEnough = (steps: Measured[]) => boolean;
+/** The steps that have some figure, if there are enough of them to speak for all of their kind. */
+export type Sample = (has: (step: Measured) => unknown) => Measured[] | undefined;
 
+/** A shorter step says more about its start-up than about its work. */
+export const LEAST_SECONDS = 3;
 /** A smaller saving is not worth a change. */
 const WORTHWHILE = 2 / 3;
 /** A rank that keeps 1.1 CPUs busy has one thread that works, and some that help. */
@@ -41,13 +44,16 @@ const TIME_MARGIN = 2;
 const LEAST_MIB = 100;
 /** Slurm samples memory as a step starts, and by default every 30 s. The first sample sees only a few MiB. */
 const FIRST_SAMPLE = { mebibytes: 32, untilSeconds: 60 };
+/** Above this, a second step on the GPU would mostly slow the first. */
+const BUSY_GPU = 0.7;
+/** sacct does not tell a GPU's size. Few that a cluster has are smaller. */
+const SMALL_GPU_MIB = 16 * 1024;
 
-export function cpuUse(
-  all: Measured[],
-  isEnough: IsEnough,
-): (ResourceUse & { cpusPerRank?: number }) | undefined {
-  const steps = all.filter(({ last }) => last.cpuSeconds !== undefined && last.cpus > 0);
-  if (!isEnough(steps)) return undefined;
+export function cpuUse(sample: Sample): (ResourceUse & { cpusPerRank?: number }) | undefined {
+  const steps = sample(
+    ({ last, seconds }) => seconds >= LEAST_SECONDS && last.cpuSeconds !== undefined && last.cpus > 0,
+  );
+  if (!steps) return undefined;
   const asked = spreadOf(steps, ({ last }) => last.cpus / last.ranks);
   const busiest = maxOf(steps, ({ last, seconds }) => (last.cpuSeconds ?? 0) / (seconds * last.ranks));
   const mean =
@@ -55,33 +61,28 @@ export function cpuUse(
   const needed = Math.max(1, Math.ceil(busiest - CPU_SLACK));
   // A step that is not bound to its CPUs can use more than it has, at its neighbours' cost.
   const isBetter = needed <= asked.least * WORTHWHILE || busiest > asked.most + 0.5;
-  const each = steps.some(({ last }) => last.ranks > 1) ? ' a rank' : '';
   const peak = busiest - mean >= 0.5 ? ` (${busiest.toFixed(1)} in its busiest step)` : '';
   return {
-    asked: `${describe(asked, String)} CPU${asked.most > 1 ? 's' : ''}${each}`,
+    asked: `${describe(asked, String)} CPU${asked.most > 1 ? 's' : ''}${per('rank', steps)}`,
     used: mean.toFixed(1) + peak,
     ...(isBetter && { option: `-c${needed}`, cpusPerRank: needed }),
   };
 }
 
 /** `cpusPerRank` is what is advised for the CPUs, which changes what `--mem-per-cpu` comes to. */
-export function memoryUse(
-  all: Measured[],
-  isEnough: IsEnough,
-  cpusPerRank?: number,
-): ResourceUse | undefined {
-  const steps = all.filter(
+export function memoryUse(sample: Sample, cpusPerRank?: number): ResourceUse | undefined {
+  const steps = sample(
     ({ last: { maxRssMiB }, seconds }) =>
       maxRssMiB !== undefined &&
       (maxRssMiB >= FIRST_SAMPLE.mebibytes || seconds >= FIRST_SAMPLE.untilSeconds),
   );
-  if (!isEnough(steps)) return undefined;
+  if (!steps) return undefined;
   const ofRank = ({ last }: Measured) => last.maxRssMiB ?? 0;
   if (steps.every(({ last }) => last.asked?.memoryPerNode)) {
     const asked = spreadOf(steps, ({ last }) => last.asked?.memoryPerNode ?? 0);
     const peak = maxOf(steps, (step) => ofRank(step) * step.last.mostRanksOnNode);
     return {
-      asked: describe(asked, roughSize) + (steps.some(({ last }) => last.ranks > 1) ? ' a node' : ''),
+      asked: describe(asked, roughSize) + per('node', steps),
       used: `at most ${roughSize(peak)}`,
       option: memoryOption('--mem', peak, asked),
     };
@@ -96,8 +97,7 @@ export function memoryUse(
       option: memoryOption('--mem-per-cpu', peakWith(cpusPerRank), asked),
     };
   }
-  const each = steps.some(({ last }) => last.ranks > 1) ? ' a rank' : '';
-  return { used: `at most ${roughSize(maxOf(steps, ofRank))} of memory${each}` };
+  return { used: `at most ${roughSize(maxOf(steps, ofRank))} of memory${per('rank', steps)}` };
 }
 
 function memoryOption(flag: string, peak: number, asked: Spread): string | undefined {
@@ -108,9 +108,34 @@ function memoryOption(flag: string, peak: number, asked: Spread): string | undef
   return isBetter ? `${flag}=${size(needed)}` : undefined;
 }
 
-export function timeUse(all: Measured[], isEnough: IsEnough): ResourceUse | undefined {
-  const steps = all.filter(({ last }) => last.asked?.timeLimit);
-  if (!isEnough(steps)) return undefined;
+/** "kept its GPU 30% busy and used 1.4G", with "--gpu-mem 2G" and "--mps". */
+export function gpuUse(sample: Sample): { facts: string; options: string[] } | undefined {
+  const steps = sample(({ last }) => last.maxGpuMiB !== undefined && last.gpuUtilization !== undefined);
+  if (!steps) return undefined;
+  const busySeconds = sum(steps, ({ last, seconds }) => (last.gpuUtilization ?? 0) * seconds);
+  const busy = busySeconds / sum(steps, ({ seconds }) => seconds);
+  const peakMiB = maxOf(steps, ({ last }) => last.maxGpuMiB ?? 0);
+  const facts = `kept its GPU ${percent(busy)} busy and used ${roughSize(peakMiB)}`;
+  return { facts, options: gpuOptions(steps, busy, peakMiB) };
+}
+
+function gpuOptions(steps: Measured[], busy: number, peakMiB: number): string[] {
+  const neededMiB = Math.ceil((peakMiB * MEMORY_MARGIN) / 1024) * 1024;
+  const claimedMiB = minOf(steps, ({ last }) => last.asked?.gpuMiB ?? Infinity);
+  const sizeMiB = minOf(steps, ({ last }) => last.gpuSizeMiB ?? SMALL_GPU_MIB);
+  const memory = `--gpu-mem ${size(neededMiB)}`;
+  if (peakMiB > claimedMiB) return [memory];
+  const fitsTwice = 2 * (neededMiB + PROCESS_MIB) <= sizeMiB;
+  // The ranks of one step wait for each other, so they gain little from GPUs that others use.
+  if (steps.length < 2 || !fitsTwice || busy >= BUSY_GPU || steps.some(({ last }) => last.gpus > 1))
+    return [];
+  const hasMps = steps.every(({ last }) => last.asked?.mps);
+  return present([2 * neededMiB <= claimedMiB && memory, !hasMps && '--mps']);
+}
+
+export function timeUse(sample: Sample): ResourceUse | undefined {
+  const steps = sample(({ last }) => last.asked?.timeLimit);
+  if (!steps) return undefined;
   const asked = spreadOf(steps, ({ last }) => last.asked?.timeLimit ?? 0);
   const longest = maxOf(steps, ({ totalSeconds }) => totalSeconds);
   const needed = 60 * ampleMinutes(longest);
@@ -136,11 +161,13 @@ interface Spread {
 
 function spreadOf(steps: Measured[], value: (step: Measured) => number): Spread {
   const [least, most] = [minOf(steps, value), maxOf(steps, value)];
-  return {
-    least,
-    most,
-    hasGrown: most > least && steps.every((step) => step.isRetry || value(step) === least),
-  };
+  const hasGrown = most > least && steps.every((step) => step.isRetry || value(step) === least);
+  return { least, most, hasGrown };
+}
+
+/** " a rank", where the steps have several. */
+function per(unit: 'rank' | 'node', steps: Measured[]): string {
+  return steps.some(({ last }) => last.ranks > 1) ? ` a ${unit}` : '';
 }
 
 function describe({ least, most }: Spread, show: (value: number) => string): string {

@@ -1,7 +1,7 @@
-import { maxOf, sum } from '../../base/lists.ts';
+import { maxOf, present, sum } from '../../base/lists.ts';
 import { number, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { type Column, whyNotDone } from '../results/columns.ts';
+import { whyNotDone } from '../results/columns.ts';
 import { jobRows } from '../results/jobs.ts';
 import { MORE_STEPS, type Report } from '../results/report.ts';
 import { numberIn } from '../results/sort.ts';
@@ -30,22 +30,18 @@ export function resultsSection(report: Report, folder: string): string {
   const columns = report.columns.filter((column) => onPage.has(column));
   const paragraphs = (texts: string[]) => texts.map((text) => `<p class="legend">${escaped(text)}</p>`);
   const advice = report.advice.slice(0, MOST_ADVICE).map(({ text }) => `<li>${escaped(text)}</li>`);
-  return [
+  const rows = groups.flatMap((group) => group.rows);
+  return present([
     `<section class="results">\n<h1>${escaped(report.summary)}</h1>`,
-    ...paragraphs([...(report.hasOthers ? [MORE_STEPS] : []), ...report.unmatched]),
+    ...paragraphs(present([report.hasOthers && MORE_STEPS, ...report.unmatched])),
     filterControls(columns),
-    plotSection(
-      columns,
-      groups.flatMap(({ rows }) => rows),
-    ),
+    plotSection(columns, rows),
     ...groups.map(({ title, rows, columns }) => stepsTable(title, rows, columns)),
     ...paragraphs(report.gaps.map(({ text }) => text)),
-    ...(report.jobs.length > 1 ? [jobsTable(jobRows(report.jobs))] : []),
-    ...(advice.length > 0
-      ? [`<h2>What the steps used</h2>\n<ul class="advice">${advice.join('')}</ul>`]
-      : []),
+    report.jobs.length > 1 && jobsTable(jobRows(report.jobs)),
+    advice.length > 0 && `<h2>What the steps used</h2>\n<ul class="advice">${advice.join('')}</ul>`,
     '</section>',
-  ].join('\n');
+  ]).join('\n');
 }
 
 function stepsTable(title: string, results: StepResult[], columns: ShownColumn[]): string {
@@ -55,62 +51,47 @@ function stepsTable(title: string, results: StepResult[], columns: ShownColumn[]
     ({ column }) =>
       `<span role="columnheader" data-column="${escaped(column.heading)}"><button>${escaped(column.title)}</button></span>`,
   );
-  const rows = results.slice(0, MOST_ROWS).map((result, index) => {
-    const cells = columns.map(({ column, cells }) => cell(cells[index] ?? '', column, result));
-    return `<div role="row">${cells.join('')}${why(result)}</div>`;
-  });
-  const undrawn = results
-    .slice(MOST_ROWS)
-    .map((result, index) => [
-      columns.map(({ cells }) => printable(cells[MOST_ROWS + index] ?? '')),
-      columns.map(
-        ({ column, cells }) => numberBehind(cells[MOST_ROWS + index] ?? '', column, result) ?? null,
-      ),
-      [whyNotDone(result) ?? '', ...quotedLines(result)].map(printable).join('\n').trim(),
-    ]);
+  const rows: string[] = [];
+  const undrawn: unknown[] = [];
+  for (const [index, result] of results.entries()) {
+    const texts = columns.map(({ cells }) => cells[index] ?? '');
+    // The script sorts, filters and plots by the number, since "2m" and "45s" cannot be compared as text.
+    const numbers = columns.map(({ column }, at) =>
+      texts[at] ? numberIn(column.of(result))?.toString() : undefined,
+    );
+    const reason = whyNotDone(result) ?? '';
+    const lines = (hasGoneWrong(result) && result.last?.lastLines) || [];
+    if (index < MOST_ROWS)
+      rows.push(
+        `<div role="row">${texts.map((text, at) => cell(text, numbers[at])).join('')}${why(reason, lines)}</div>`,
+      );
+    else undrawn.push([texts.map(printable), numbers, [reason, ...lines].map(printable).join('\n').trim()]);
+  }
   const cut = undrawn.length > 0 ? ` <small>The first ${number(MOST_ROWS)} are drawn.</small>` : '';
   return `<h2>${title} (<span>${number(results.length)}</span>)${cut}</h2>
 ${table(`steps ${title.toLowerCase()}-steps`, widths, headings, rows)}
 <script type="application/json">${JSON.stringify(undrawn).replaceAll('<', '\\u003c')}</script>`;
 }
 
-/** The script sorts, filters and plots by the number, since "2m" and "45s" cannot be compared as text. */
-function numberBehind(text: string, column: Column, result: StepResult): string | undefined {
-  return text === '' ? undefined : numberIn(column.of(result))?.toString();
-}
-
-function cell(text: string, column: Column, result: StepResult): string {
-  const value = numberBehind(text, column, result);
+function cell(text: string, value?: string): string {
   return `<span role="cell"${value === undefined ? '' : ` data-number="${value}"`}>${escaped(text)}</span>`;
 }
 
-function quotedLines(result: StepResult): readonly string[] {
-  return hasGoneWrong(result) ? (result.last?.lastLines ?? []) : [];
-}
-
-function why(result: StepResult): string {
-  const reason = whyNotDone(result);
-  const lines = quotedLines(result);
-  const quoted = lines.length > 0 ? `<pre>${lines.map(escaped).join('\n')}</pre>` : '';
-  return reason || quoted ? `<div role="cell" class="why">${escaped(reason ?? '')}${quoted}</div>` : '';
+function why(reason: string, lastLines: string[]): string {
+  const quoted = lastLines.length > 0 ? `<pre>${lastLines.map(escaped).join('\n')}</pre>` : '';
+  return reason || quoted ? `<div role="cell" class="why">${escaped(reason)}${quoted}</div>` : '';
 }
 
 function jobsTable([titles = [], ...jobs]: string[][]): string {
-  const spans = (texts: string[], role: string) =>
-    texts.map((text) => `<span role="${role}">${escaped(text)}</span>`);
+  const headings = titles.map((title) => `<span role="columnheader">${escaped(title)}</span>`);
   const widths = titles.map((title, index) => widthOf([title, ...jobs.map((row) => row[index] ?? '')]));
-  const rows = jobs.map((row) => `<div role="row">${spans(row, 'cell').join('')}</div>`);
-  return `<h2>Jobs (${number(jobs.length)})</h2>\n${table('jobs', widths, spans(titles, 'columnheader'), rows)}`;
+  const rows = jobs.map((row) => `<div role="row">${row.map((text) => cell(text)).join('')}</div>`);
+  return `<h2>Jobs (${number(jobs.length)})</h2>\n${table('jobs', widths, headings, rows)}`;
 }
 
 function widthOf(texts: string[]): number {
-  return (
-    2 +
-    Math.min(
-      WIDEST_CELL,
-      maxOf(texts, ({ length }) => length),
-    )
-  );
+  const widest = maxOf(texts, ({ length }) => length);
+  return 2 + Math.min(WIDEST_CELL, widest);
 }
 
 function table(classes: string, widths: number[], headings: string[], rows: string[]): string {

@@ -3,7 +3,7 @@ import { addTo, groupBy, maxOf, minOf, sum, unique } from '../../base/lists.ts';
 import { didYouMean } from '../../base/suggest.ts';
 import { listed, printable, shown } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { cellIn, secondsOf, whyNotDone } from './columns.ts';
+import { cellIn, extremeOf, keysIn, secondsOf, whyNotDone } from './columns.ts';
 
 /** These describe one step, and so no case. */
 export const NOT_OF_A_CASE = ['name', 'job', 'step_id', 'nodes', 'ranks', 'cpu_efficiency', 'output'];
@@ -19,23 +19,19 @@ export function casesOf(results: readonly StepResult[], list: string): StepResul
   const kinds = [...byValues.values()].map((steps) => ({ steps, values: valuesOf(steps[0] as StepResult) }));
   const whole = kinds.filter(({ values }) => !values.includes(undefined));
   if (whole.length === 0) throw new Refusal(`--by: no step has all of ${listed(names, 9)}. Name fewer.`);
-  const parts = unique(
-    kinds.map(({ values }) => values.map((value) => Number(value !== undefined)).join('')),
-  );
-  const sharedParts = parts.filter((part) => part.includes('0') && part.includes('1'));
+  // For each set of steps with only some of the values, which ones: "10" is the first of two.
+  const masks = kinds.map(({ values }) => values.map((value) => Number(value !== undefined)).join(''));
+  const partial = unique(masks).filter((mask) => mask.includes('0') && mask.includes('1'));
   const titleOf = resultTitles(results);
   return whole.map(({ steps, values }) => {
-    const shared = sharedParts.flatMap(
-      (part) =>
-        byValues.get(JSON.stringify(values.map((value, at) => (part[at] === '1' ? value : null)))) ?? [],
-    );
+    const keyFor = (mask: string) => JSON.stringify(values.map((one, at) => (mask[at] === '1' ? one : null)));
+    const shared = partial.flatMap((mask) => byValues.get(keyFor(mask)) ?? []);
     return caseOf(values.join('-'), steps, shared, titleOf);
   });
 }
 
 function namesIn(list: string, results: readonly StepResult[]): string[] {
-  const known = new Set<string>();
-  for (const { values } of results) for (const name in values) known.add(name);
+  const known = keysIn(results, 'values');
   return (known.has(list) ? [list] : list.split(',')).map((word) => {
     const name = [word.trim(), word.trim().replace(/^each\./, '')].find((one) => known.has(one));
     if (name !== undefined) return name;
@@ -70,9 +66,7 @@ function caseOf(name: string, own: StepResult[], shared: StepResult[], titleOf: 
     open[0] ??
     all.at(-1)) as StepResult;
   const { values, patterns, results } = cellsOf(all, titleOf);
-  const attempts = own.flatMap(({ last }) => last ?? []);
   const last = telling.last ?? all.findLast((step) => step.last)?.last;
-  const finite = (value: number) => (Number.isFinite(value) ? value : undefined);
   const reason = whyNotDone(telling);
   return {
     ...telling,
@@ -81,14 +75,14 @@ function caseOf(name: string, own: StepResult[], shared: StepResult[], titleOf: 
     resultPatterns: Object.fromEntries(patterns),
     outcome: telling.outcome && { ...telling.outcome, detail: reason && `${telling.name}: ${reason}` },
     attempts: sum(own, (step) => step.attempts),
-    caseSeconds: attempts.length > 0 ? sum(own, (step) => secondsOf(step) ?? 0) : undefined,
+    caseSeconds: own.some((step) => step.last) ? sum(own, (step) => secondsOf(step) ?? 0) : undefined,
     last: last && {
       ...last,
       results: Object.fromEntries([...results].map(([key, cells]) => [key, cells.join('; ')])),
-      start: finite(minOf(attempts, ({ start = Infinity }) => start)),
-      end: telling.last?.end && finite(maxOf(attempts, ({ end = -Infinity }) => end)),
-      maxGpuMiB: finite(maxOf(attempts, ({ maxGpuMiB = -Infinity }) => maxGpuMiB)),
-      maxRssMiB: finite(maxOf(attempts, ({ maxRssMiB = -Infinity }) => maxRssMiB)),
+      start: extremeOf(minOf, own, 'start'),
+      end: telling.last?.end && extremeOf(maxOf, own, 'end'),
+      maxGpuMiB: extremeOf(maxOf, own, 'maxGpuMiB'),
+      maxRssMiB: extremeOf(maxOf, own, 'maxRssMiB'),
     },
   };
 }

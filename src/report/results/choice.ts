@@ -36,14 +36,10 @@ function namesIn(list: string, columns: Column[]): string[] {
   const pieces = list.split(',');
   const names: string[] = [];
   while (pieces.length > 0) {
-    const nameUpTo = (last: number) =>
-      pieces
-        .slice(0, last + 1)
-        .join(',')
-        .trim();
-    const last = pieces.findLastIndex((_, at) => at === 0 || find(nameUpTo(at).replace(/^-/, ''), columns));
-    names.push(nameUpTo(last));
-    pieces.splice(0, last + 1);
+    const starts = pieces.map((_, at) => pieces.slice(0, at + 1).join(','));
+    const last = starts.findLastIndex((name, at) => at === 0 || find(name.trim().replace(/^-/, ''), columns));
+    const name = pieces.splice(0, last + 1).join(',');
+    names.push(name.trim());
   }
   return names;
 }

@@ -1,5 +1,7 @@
 import { errorLineOf } from '../../base/error-line.ts';
+import type { maxOf } from '../../base/lists.ts';
 import type { REPORT_COLUMNS } from '../../base/report-columns.ts';
+import { toThousandths } from '../../base/units.ts';
 import { count, duration, listed, number, percent, size } from '../../base/words.ts';
 import { hasGoneWrong, type StepResult } from '../../campaign/results.ts';
 import { timestamp } from '../layout.ts';
@@ -24,7 +26,9 @@ export interface Column {
 /** A step's CPU time includes its start-up, which comes before its clock starts and would swamp a shorter step. */
 export const LEAST_MEASURED_SECONDS = 1;
 
-const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading' | 'kind'>> = {
+type OwnColumn = Omit<Column, 'heading' | 'kind'>;
+
+const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], OwnColumn> = {
   name: { title: 'STEP', of: ({ name }) => name },
   state: { title: 'STATE', of: ({ state }) => state, shown: stateWordOf },
   exit_code: { title: 'EXIT', of: exitCodeOf },
@@ -43,41 +47,16 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], Omit<Column, 'heading
   ranks: { title: 'RANKS', of: ({ last }) => last?.ranks },
   start: { title: 'START', of: ({ last }) => wholeSeconds(last?.start) },
   end: { title: 'END', of: ({ last }) => wholeSeconds(last?.end) },
-  seconds: {
-    title: 'TIME',
-    of: (result) => thousandths(secondsOf(result)),
-    shown: (result) => ifKnown(secondsOf(result), duration),
-    unit: 'seconds',
-  },
-  cpu_efficiency: {
-    title: 'CPU',
-    of: (result) => thousandths(efficiencyOf(result)),
-    shown: (result) => ifKnown(efficiencyOf(result), percent),
-    unit: '1 is 100%',
-  },
-  max_rss_mib: {
-    title: 'MEMORY',
-    of: ({ last }) => last?.maxRssMiB,
-    shown: ({ last }) => ifKnown(last?.maxRssMiB, size),
-    unit: 'MiB',
-  },
+  seconds: measure('TIME', secondsOf, duration, 'seconds'),
+  cpu_efficiency: measure('CPU', efficiencyOf, percent, '1 is 100%'),
+  max_rss_mib: measure('MEMORY', ({ last }) => last?.maxRssMiB, size, 'MiB'),
   output: { title: 'OUTPUT', of: ({ last }) => last?.output },
   error: { title: 'ERROR', of: errorOf },
   reason: { title: 'REASON', of: whyNotDone },
   doubtful: { title: 'DOUBTFUL', of: ({ outcome }) => outcome?.doubtful },
   // Scripts cut the CSV by position, so later columns come last.
-  gpu_utilization: {
-    title: 'GPU',
-    of: ({ last }) => last?.gpuUtilization,
-    shown: ({ last }) => ifKnown(last?.gpuUtilization, percent),
-    unit: '1 is 100%',
-  },
-  max_gpu_mib: {
-    title: 'GPU_MEM',
-    of: ({ last }) => last?.maxGpuMiB,
-    shown: ({ last }) => ifKnown(last?.maxGpuMiB, size),
-    unit: 'MiB',
-  },
+  gpu_utilization: measure('GPU', ({ last }) => last?.gpuUtilization, percent, '1 is 100%'),
+  max_gpu_mib: measure('GPU_MEM', ({ last }) => last?.maxGpuMiB, size, 'MiB'),
 };
 
 export const STATE_WORDS: Record<StepResult['state'], string> = {
@@ -98,29 +77,25 @@ export function columnsOf(results: readonly StepResult[]): Column[] {
     ([heading, column]): Column => ({ heading, kind: 'own', ...column }),
   );
   const taken = new Set(Object.keys(OWN_COLUMNS));
-  const named = (
-    kind: Column['kind'],
-    prefix: string,
-    names: Set<string>,
-    cellsOf: (result: StepResult) => Record<string, string> | undefined,
-  ) =>
-    [...names].map((name): Column => {
+  const named = (kind: 'value' | 'result'): Column[] => {
+    const prefix = kind === 'value' ? 'each' : 'result';
+    const names = keysIn(results, kind === 'value' ? 'values' : 'resultPatterns');
+    const cellsOf = ({ values, last }: StepResult) => (kind === 'value' ? values : last?.results);
+    return [...names].map((name) => {
       let heading = name;
       while (taken.has(heading) || (heading !== name && names.has(heading))) heading = `${prefix}.${heading}`;
       taken.add(heading);
       return { heading, title: heading, kind, of: (result) => cellIn(cellsOf(result), name) };
     });
-  const [valueNames, resultNames] = [new Set<string>(), new Set<string>()];
-  for (const { values, resultPatterns } of results) {
-    for (const name in values) valueNames.add(name);
-    for (const name in resultPatterns) resultNames.add(name);
-  }
-  return [
-    ...own.slice(0, 1),
-    ...named('value', 'each', valueNames, ({ values }) => values),
-    ...named('result', 'result', resultNames, ({ last }) => last?.results),
-    ...own.slice(1),
-  ];
+  };
+  return [...own.slice(0, 1), ...named('value'), ...named('result'), ...own.slice(1)];
+}
+
+/** The names of the values, or of the results, that any of the steps has. */
+export function keysIn(results: readonly StepResult[], field: 'values' | 'resultPatterns'): Set<string> {
+  const names = new Set<string>();
+  for (const result of results) for (const name in result[field]) names.add(name);
+  return names;
 }
 
 /** A name such as `constructor` is the user's to choose. */
@@ -141,7 +116,7 @@ export function describeCounts(total: number, counts: Iterable<readonly [string,
   return `${count(total, 'step')}${parts.length > 0 ? ': ' : ''}${listed(parts, Infinity)}.`;
 }
 
-export function stateWordOf({ state, outcome }: StepResult): string {
+export function stateWordOf({ state, outcome }: Pick<StepResult, 'state' | 'outcome'>): string {
   return outcome?.cause?.kind === 'cancelled' ? 'cancelled' : (STATE_WORDS[state] ?? state);
 }
 
@@ -156,9 +131,23 @@ export function secondsOf(result: StepResult): number | undefined {
   return result.caseSeconds ?? (own === undefined ? undefined : own + (result.last?.earlierSeconds ?? 0));
 }
 
+export function heldCpuSecondsOf(result: StepResult): number {
+  return (result.last?.cpus ?? 0) * (secondsOf(result) ?? 0);
+}
+
 /** What a step used is known of its last attempt only. */
 export function lastSecondsOf({ last }: StepResult): number | undefined {
   return last?.start === undefined || last.end === undefined ? undefined : Math.max(0, last.end - last.start);
+}
+
+/** The least or the greatest figure of the steps' last attempts, if any has one. */
+export function extremeOf(
+  pick: typeof maxOf,
+  steps: StepResult[],
+  field: 'start' | 'end' | 'maxRssMiB' | 'maxGpuMiB',
+): number | undefined {
+  const known = steps.flatMap(({ last }) => last?.[field] ?? []);
+  return known.length > 0 ? pick(known, Number) : undefined;
 }
 
 /** The part of its CPUs' time that the step used. */
@@ -186,15 +175,21 @@ const minuteTexts = new Map<number, string>();
 /** As sacct prints it. Readers of CSV expect one format in a column. */
 export function wholeSeconds(time?: number): string | undefined {
   if (time === undefined) return undefined;
-  const second = Math.floor(Math.round(time * 1000) / 1000);
+  const second = Math.floor(toThousandths(time));
   const minute = Math.floor(second / 60);
   const upToMinute = minuteTexts.get(minute) ?? timestamp(minute * 60).slice(0, 17);
   minuteTexts.set(minute, upToMinute);
   return upToMinute + String(second - minute * 60).padStart(2, '0');
 }
 
-function thousandths(value?: number): number | undefined {
-  return ifKnown(value, (known) => Math.round(known * 1000) / 1000);
+function measure(
+  title: string,
+  amountOf: (result: StepResult) => number | undefined,
+  show: (amount: number) => string,
+  unit: string,
+): OwnColumn {
+  const of = (result: StepResult) => ifKnown(amountOf(result), toThousandths);
+  return { title, unit, of, shown: (result) => ifKnown(amountOf(result), show) };
 }
 
 function ifKnown<T, R>(value: T | undefined, convert: (value: T) => R): R | undefined {

@@ -1,4 +1,5 @@
 import { stringify } from 'csv-stringify/sync';
+import { chunksOf } from '../../base/lists.ts';
 import type { StepResult } from '../../campaign/results.ts';
 import type { Cell, Column } from './columns.ts';
 
@@ -11,11 +12,8 @@ export function* resultsCsv(results: readonly StepResult[], columns: Column[]): 
   // A reader may take a lone carriage return for the end of a row.
   const options = { quoted_match: '\r' };
   yield stringify([columns.map(({ heading }) => csvCell(heading))], options);
-  for (const some of pieces(results))
-    yield stringify(
-      some.map((result) => columns.map(({ of }) => csvCell(of(result)))),
-      options,
-    );
+  const cellsOf = (result: StepResult) => columns.map(({ of }) => csvCell(of(result)));
+  for (const some of chunksOf(results, ROWS_A_PIECE)) yield stringify(some.map(cellsOf), options);
 }
 
 /** The JSON, with one step a line. The keys of `after` follow the steps. */
@@ -25,13 +23,10 @@ export function* resultsJson(
   after = {},
 ): Generator<string> {
   const keys = columns.map(({ heading }) => `${JSON.stringify(heading)}:`);
-  const row = (result: StepResult) =>
-    `\n{${columns.map(({ of }, index) => keys[index] + JSON.stringify(of(result) ?? null)).join(',')}}`;
-  let comma = '';
   yield '{"version":1,"steps":[';
-  for (const some of pieces(results)) {
-    yield comma + some.map(row).join(',');
-    comma = ',';
+  for (const [row, result] of results.entries()) {
+    const cells = columns.map(({ of }, index) => keys[index] + JSON.stringify(of(result) ?? null));
+    yield `${row > 0 ? ',' : ''}\n{${cells.join(',')}}`;
   }
   const rest = Object.entries(after).map(([key, value]) => `,\n"${key}":${JSON.stringify(value)}`);
   yield `\n]${rest.join('')}}\n`;
@@ -41,8 +36,4 @@ export function* resultsJson(
 function csvCell(cell: Cell): string {
   const text = String(cell ?? '');
   return FORMULA.test(text) && !NUMBER.test(text) ? `'${text}` : text;
-}
-
-function* pieces<T>(items: readonly T[]): Generator<T[]> {
-  for (let from = 0; from < items.length; from += ROWS_A_PIECE) yield items.slice(from, from + ROWS_A_PIECE);
 }

@@ -1,3 +1,4 @@
+import { groupBy, present } from '../../base/lists.ts';
 import { count, duration, listed } from '../../base/words.ts';
 import type { LastAttempt, StepResult } from '../../campaign/results.ts';
 import { isPacked } from '../../placement/packed.ts';
@@ -10,24 +11,22 @@ export interface Gap {
 }
 
 export function gapsIn(rows: readonly StepResult[]): Gap[] {
-  return [
-    ...gapOf(rows, 'cpu_efficiency', 'CPU', whyNoCpu),
-    ...gapOf(rows, 'max_rss_mib', 'MEMORY', whyNoMemory),
-  ];
+  return present([
+    gapOf(rows, 'cpu_efficiency', 'CPU', whyNoCpu),
+    gapOf(rows, 'max_rss_mib', 'MEMORY', whyNoMemory),
+  ]);
 }
 
 type Explain = (last: LastAttempt, row: StepResult) => string | undefined;
 
-function gapOf(rows: readonly StepResult[], column: Gap['column'], title: string, why: Explain): Gap[] {
-  const counts = new Map<string, number>();
-  const explain: Explain = (last, row) =>
-    last.isDriver ? 'that only started srun or mpirun' : why(last, row);
-  for (const row of rows) {
-    const reason = row.last && lastSecondsOf(row) !== undefined ? explain(row.last, row) : undefined;
-    if (reason) counts.set(reason, (counts.get(reason) ?? 0) + 1);
-  }
-  const parts = [...counts].map(([reason, steps]) => `for ${count(steps, 'step')} ${reason}`);
-  return parts.length > 0 ? [{ column, text: `${title} is empty ${listed(parts, 9)}.` }] : [];
+function gapOf(rows: readonly StepResult[], column: Gap['column'], title: string, why: Explain): Gap | false {
+  const byReason = groupBy(rows, (row) => {
+    if (!row.last || lastSecondsOf(row) === undefined) return undefined;
+    return row.last.isDriver ? 'that only started srun or mpirun' : why(row.last, row);
+  });
+  byReason.delete(undefined);
+  const parts = [...byReason].map(([reason, { length }]) => `for ${count(length, 'step')} ${reason}`);
+  return parts.length > 0 && { column, text: `${title} is empty ${listed(parts, 9)}.` };
 }
 
 const TOO_SHORT = `that ran for under ${duration(LEAST_MEASURED_SECONDS)} (too short to measure)`;

@@ -1,7 +1,7 @@
-import { groupBy, maxOf, minOf } from '../../base/lists.ts';
-import { listed, number, printable } from '../../base/words.ts';
+import { groupBy, maxOf, minOf, present } from '../../base/lists.ts';
+import { listed, naturalOrder, number, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { wholeSeconds } from './columns.ts';
+import { extremeOf, wholeSeconds } from './columns.ts';
 
 /** One job's part of a campaign. A step counts for the job of the attempt that gave it its state. */
 export interface JobWork {
@@ -19,8 +19,7 @@ export interface JobWork {
 /** In the order of the jobs' numbers. */
 export function workByJob(results: readonly StepResult[]): JobWork[] {
   const byJob = groupBy(results, ({ last }) => last?.job);
-  const jobs = [...byJob.keys()].filter((job) => job !== undefined);
-  if (jobs.length > 1) jobs.sort(new Intl.Collator('en', { numeric: true }).compare);
+  const jobs = present([...byJob.keys()]).sort(naturalOrder);
   return jobs.map((job) => {
     const steps = byJob.get(job) ?? [];
     const [succeeded, failed] = [steps.filter(isDone).length, steps.filter(hasGoneWrong).length];
@@ -30,8 +29,8 @@ export function workByJob(results: readonly StepResult[]): JobWork[] {
       succeeded,
       failed,
       unfinished: steps.length - succeeded - failed,
-      start: timeOf(minOf(steps, ({ last }) => last?.start ?? Infinity)),
-      end: timeOf(maxOf(steps, ({ last }) => last?.end ?? -Infinity)),
+      start: wholeSeconds(extremeOf(minOf, steps, 'start')) ?? null,
+      end: wholeSeconds(extremeOf(maxOf, steps, 'end')) ?? null,
       steps: Object.fromEntries([...written].map(([name, { length }]) => [name, length])),
     };
   });
@@ -50,8 +49,4 @@ export function jobRows(jobs: JobWork[]): string[][] {
       listed(Object.entries(steps).map(([name, n]) => printable(n > 1 ? `${number(n)} of ${name}` : name))),
     ]),
   ];
-}
-
-function timeOf(seconds: number): string | null {
-  return (Number.isFinite(seconds) && wholeSeconds(seconds)) || null;
 }

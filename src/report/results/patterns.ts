@@ -45,13 +45,11 @@ export function unmatchedPatterns(
   unsearched?: ReadonlySet<string>,
 ): string[] {
   const patterns = new UnmatchedPatterns();
-  for (const result of results)
-    if (result.resultPatterns && result.last)
-      patterns.add(
-        Object.keys(result.resultPatterns),
-        result.last.results,
-        isDone(result) && !unsearched?.has(result.name),
-      );
+  for (const result of results) {
+    const { name, resultPatterns, last } = result;
+    if (resultPatterns && last)
+      patterns.add(Object.keys(resultPatterns), last.results, isDone(result) && !unsearched?.has(name));
+  }
   return patterns.lines();
 }
 

@@ -1,3 +1,4 @@
+import { naturalOrder } from '../../base/words.ts';
 import type { StepResult } from '../../campaign/results.ts';
 import type { Cell, Column } from './columns.ts';
 
@@ -29,8 +30,7 @@ function sortedByOne(rows: readonly StepResult[], { column, isDescending }: Sort
   const sign = isDescending ? -1 : 1;
   // The difference of two equal infinities is no number.
   numbers.sort((a, b) => sign * (a.value - b.value || 0));
-  const naturally = new Intl.Collator('en', { numeric: true }).compare;
-  texts.sort((a, b) => sign * naturally(a.value, b.value));
+  texts.sort((a, b) => sign * naturalOrder(a.value, b.value));
   return [...numbers, ...texts, ...empty].map(({ row }) => row);
 }
 

@@ -1,7 +1,7 @@
-import { maxOf } from '../../base/lists.ts';
+import { maxOf, present, sum } from '../../base/lists.ts';
 import { clipped, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone } from '../../campaign/results.ts';
-import { padded, type Screen, widthOf } from '../layout.ts';
+import { padded, pathFrom, type Screen, widthOf } from '../layout.ts';
 import { type Column, errorOf, whyNotDone } from './columns.ts';
 import type { Report } from './report.ts';
 
@@ -23,7 +23,6 @@ export function shownColumns(
   { rows, columns, areChosen, sortedBy }: Pick<Report, 'rows' | 'columns' | 'areChosen' | 'sortedBy'>,
   folder: string,
 ): ShownColumn[] {
-  const near = (path: string) => (path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path);
   const wanted = columns.filter(
     (column) => areChosen || !ONLY_ON_REQUEST.includes(column.heading) || sortedBy.includes(column),
   );
@@ -33,7 +32,7 @@ export function shownColumns(
   for (const row of rows)
     for (const { column, cells, show } of shown) {
       const cell = String(show(row) ?? '');
-      cells.push(column.heading === 'output' ? near(cell) : cell);
+      cells.push(column.heading === 'output' ? pathFrom(folder, cell) : cell);
     }
   return areChosen ? shown : shown.filter((one) => one.cells.some(Boolean) && !repeatsAnother(one, shown));
 }
@@ -64,9 +63,7 @@ export function* resultsTable(
       yield cells.trimEnd();
       continue;
     }
-    const why = report.areChosen
-      ? ''
-      : printable([whyNotDone(result), errorOf(result)].filter(Boolean).join(': '));
+    const why = report.areChosen ? '' : printable(present([whyNotDone(result), errorOf(result)]).join(': '));
     const colour = hasGoneWrong(result) ? paint.red : paint.yellow;
     const isBelow = why && widthOf(cells + why) + 2 > room;
     yield colour(isBelow ? `${cells.trimEnd()}\n  ${why}` : `${cells}  ${why}`.trimEnd());
@@ -90,16 +87,11 @@ function measured({ column, cells }: ShownColumn): Measured {
 
 function fitted(columns: Measured[], room: number, sortedBy: Column[]): Measured[] {
   const kept = new Set(columns);
-  let width = columns.reduce((total, column) => total + column.width + 2, -2);
   const hasNames = columns.some(({ column }) => column.heading === 'name');
   const dispensable = [
     ...columns.filter(({ column }) => column.kind === 'value' && hasNames).reverse(),
     ...DISPENSABLE.flatMap((heading) => columns.filter(({ column }) => column.heading === heading)),
   ].filter(({ column }) => !sortedBy.includes(column));
-  for (const column of dispensable) {
-    if (width <= room) break;
-    kept.delete(column);
-    width -= column.width + 2;
-  }
+  for (const column of dispensable) if (sum(kept, ({ width }) => width + 2) - 2 > room) kept.delete(column);
   return [...kept];
 }

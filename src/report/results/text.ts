@@ -5,34 +5,20 @@ import { jobRows } from './jobs.ts';
 import { MORE_STEPS, type Report } from './report.ts';
 import { resultsTable } from './table.ts';
 
-const LINES_A_PIECE = 1000;
 const MOST_JOBS = 12;
 const MOST_ADVICE = 12;
 
-/** The report for people, in pieces that are whole lines. Paths under `folder` are given from there. */
-export function* resultsText(
-  report: Report,
-  folder: string,
-  screen: Screen,
-  isTerminal: boolean,
-): Generator<string> {
-  let lines: string[] = [];
-  for (const line of report.rows.length > 0 ? resultsTable(report, folder, screen, isTerminal) : []) {
-    if (lines.push(line) < LINES_A_PIECE) continue;
-    yield `${lines.join('\n')}\n`;
-    lines = [];
-  }
-  lines.push(
-    ...jobLines(report, screen),
-    screen.paint.bold(report.summary) + (report.hasOthers ? ` ${MORE_STEPS}` : ''),
-    ...adviceLines(report, screen),
-  );
-  yield `${lines.join('\n')}\n`;
+/** The report for people, a line at a time. Paths under `folder` are given from there. */
+export function* resultsText(report: Report, folder: string, screen: Screen, isTerminal: boolean) {
+  const table = report.rows.length > 0 ? resultsTable(report, folder, screen, isTerminal) : [];
+  const summary = screen.paint.bold(report.summary) + (report.hasOthers ? ` ${MORE_STEPS}` : '');
+  for (const lines of [table, jobLines(report, screen), [summary], adviceLines(report, screen)])
+    for (const line of lines) yield `${line}\n`;
 }
 
 function jobLines({ jobs }: Report, { paint }: Screen): string[] {
   if (jobs.length < 2) return [];
-  const [heading = '', ...rows] = columns(jobRows(jobs.slice(-MOST_JOBS))).map((line) => line.trimEnd());
+  const [heading = '', ...rows] = columns(jobRows(jobs.slice(-MOST_JOBS)));
   return ['', paint.dim(heading), ...rows, ...leftOut(jobs.length - MOST_JOBS, 'earlier job'), ''];
 }
 

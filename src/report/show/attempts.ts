@@ -1,8 +1,10 @@
 import { sum } from '../../base/lists.ts';
+import { toThousandths } from '../../base/units.ts';
 import { clipped, count, duration, printable } from '../../base/words.ts';
 import { jobNameOf } from '../../campaign/results.ts';
 import type { StepDetail } from '../../control/step-detail.ts';
-import { columns, timestamp } from '../layout.ts';
+import { mayGoOn } from '../../control/steps.ts';
+import { columns, timestampInJson } from '../layout.ts';
 import { hostList } from '../resources.ts';
 
 const MOST_ROWS = 10;
@@ -10,15 +12,15 @@ const MOST_ROWS = 10;
 /** Oldest first. One that its run left open has no time. */
 export function attemptsOf({ attempts, at }: StepDetail) {
   return attempts.map(({ attempt: { begunAt, endedAt, outcome, stepId, shares }, run }) => {
-    const open = run.liveness === 'gone' ? { state: 'stopped' } : { state: 'running', end: at };
-    const end = outcome ? endedAt : open.end;
+    const isRunning = !outcome && mayGoOn(run);
+    const end = isRunning ? at : endedAt;
     return {
       job: jobNameOf(run) ?? null,
       stepId: stepId ?? null,
       nodes: hostList(shares.map(({ host }) => host)),
-      start: begunAt === undefined ? null : timestamp(begunAt),
-      seconds: begunAt === undefined || end === undefined ? null : Number((end - begunAt).toFixed(3)),
-      state: outcome?.state ?? open.state,
+      start: timestampInJson(begunAt),
+      seconds: begunAt === undefined || end === undefined ? null : toThousandths(end - begunAt),
+      state: outcome?.state ?? (isRunning ? 'running' : 'stopped'),
       code: outcome?.code ?? null,
       detail: outcome?.detail ?? null,
     };
@@ -41,5 +43,5 @@ export function attemptLines(detail: StepDetail): string[] {
   if (rows.length === 0) return [];
   const table = columns([['ATTEMPT', 'JOB', 'NODES', 'START', 'TIME', 'STATE'], ...rows.slice(-MOST_ROWS)]);
   const total = `${count(rows.length, 'attempt')} took ${duration(totalSecondsOf(detail))} in all.`;
-  return [...table.map((line) => line.trimEnd()), ...(rows.length > 1 ? [total] : [])];
+  return rows.length > 1 ? [...table, total] : table;
 }

@@ -1,3 +1,4 @@
+import { toThousandths } from '../../base/units.ts';
 import type { LiveRanks } from '../../control/live-ranks.ts';
 import type { StepDetail } from '../../control/step-detail.ts';
 import { describeProcessState, mergeStacks } from '../processes.ts';
@@ -24,7 +25,7 @@ export function detailJson(detail: StepDetail): object {
     outputs: outputs.map((path) => ({ path, missing: gone.has(path) })),
     results: step.last?.results ?? {},
     attempts: attemptsOf(detail),
-    seconds: Number(totalSecondsOf(detail).toFixed(3)),
+    seconds: toThousandths(totalSecondsOf(detail)),
     ...liveJson(live ?? { ranks: [], processes: [], failures: new Map() }),
   };
 }

@@ -1,4 +1,4 @@
-import { groupBy, maxOf, minOf } from '../../base/lists.ts';
+import { groupBy, maxOf, minOf, present } from '../../base/lists.ts';
 import { count, duration, percent, printable, size } from '../../base/words.ts';
 import type { LiveRank, LiveRanks } from '../../control/live-ranks.ts';
 import { columns } from '../layout.ts';
@@ -14,22 +14,14 @@ export function rankLines({ ranks, failures }: LiveRanks): string[] {
   );
   if (ranks.length === 0) return unreached.length > 0 ? unreached : ['None of its processes was found.'];
   // Of many ranks, a few of each kind are shown, so that an odd one is among them.
-  const kinds = [
-    ...groupBy(ranks, ({ command, state, cpuUse }) => `${command} ${state} ${cpuUse > 0.05}`).values(),
-  ];
-  const rests =
-    ranks.length > MOST_ROWS
-      ? kinds.map((kind) => kind.slice(ROWS_OF_A_KIND)).filter((rest) => rest.length > 0)
-      : [];
+  const kinds = groupBy(ranks, ({ command, state, cpuUse }) => `${command} ${state} ${cpuUse > 0.05}`);
+  const rests = [...kinds.values()]
+    .map((kind) => kind.slice(ROWS_OF_A_KIND))
+    .filter((rest) => rest.length > 0 && ranks.length > MOST_ROWS);
   const hidden = new Set(rests.flat());
   const rows = ranks.filter((rank) => !hidden.has(rank)).map(rowOf);
-  return [
-    ...columns([['RANK', 'HOST', 'PID', 'PROGRAM', 'STATE', 'CPU', 'CPU TIME', 'GPU'], ...rows]).map((line) =>
-      line.trimEnd(),
-    ),
-    ...rests.map(describeRest),
-    ...unreached,
-  ];
+  const table = columns([['RANK', 'HOST', 'PID', 'PROGRAM', 'STATE', 'CPU', 'CPU TIME', 'GPU'], ...rows]);
+  return [...table, ...rests.map(describeRest), ...unreached];
 }
 
 function rowOf({ rank, host, pid, command, state, cpuUse, cpuSeconds, gpus }: LiveRank): string[] {
@@ -46,9 +38,9 @@ function rowOf({ rank, host, pid, command, state, cpuUse, cpuSeconds, gpus }: Li
 }
 
 function describeGpuUse({ gpu, utilization, usedMiB }: LiveRank['gpus'][number]): string {
-  return [gpu, utilization !== undefined && percent(utilization), usedMiB && size(usedMiB)]
-    .filter(Boolean)
-    .join(' ');
+  return present([gpu, utilization !== undefined && percent(utilization), usedMiB && size(usedMiB)]).join(
+    ' ',
+  );
 }
 
 function describeRest(rest: LiveRank[]): string {

@@ -1,8 +1,10 @@
+import { present } from '../../base/lists.ts';
 import { commandLine } from '../../base/shell.ts';
 import { number, printable } from '../../base/words.ts';
 import type { StepDetail } from '../../control/step-detail.ts';
 import { isPending } from '../../control/steps.ts';
 import { lineOf } from '../../launchers/shell-line.ts';
+import { paragraphs, pathFrom } from '../layout.ts';
 import { stackLines } from '../processes.ts';
 import { stateWordOf, whyNotDone } from '../results/columns.ts';
 import { whyItRuns } from '../resuming.ts';
@@ -14,17 +16,13 @@ const MOST_LINES_OF_A_FIELD = 12;
 
 export function detailLines(detail: StepDetail): string[] {
   const { live } = detail;
-  const heading = [...headline(detail).split('\n'), describeStanding(detail) ?? []].flat();
-  const parts = [
-    heading.map(printable),
+  return paragraphs([
+    present([...headline(detail).split('\n'), describeStanding(detail)]).map(printable),
     fieldLines(detail),
     attemptLines(detail),
     live ? rankLines(live) : [],
     stackLines(live?.processes ?? []),
-  ];
-  return parts
-    .filter((lines) => lines.length > 0)
-    .flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+  ]);
 }
 
 function headline({ step, waiting, at }: StepDetail): string {
@@ -44,22 +42,13 @@ export function describeStanding({ step, state, isLine }: StepDetail): string | 
   return `--resume would run it again, because ${whyItRuns(state, step.name)}.`;
 }
 
-function fieldLines({
-  step,
-  command,
-  folder,
-  program,
-  modules,
-  inputs,
-  outputs,
-  goneOutputs,
-}: StepDetail): string[] {
+function fieldLines(detail: StepDetail): string[] {
+  const { step, command, folder, program, modules, inputs, outputs, goneOutputs } = detail;
   const pairs = (values = {}) =>
     Object.entries(values)
       .map(([name, value]) => `${name}=${value}`)
       .join(' ');
-  const short = (path: string) =>
-    folder && path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path;
+  const short = (path: string) => (folder ? pathFrom(folder, path) : path);
   const gone = new Set(goneOutputs);
   // What has changed comes first, so that a long list cannot hide it.
   const isOdd = ({ now = 'same' }) => now !== 'same';
@@ -80,7 +69,7 @@ function fieldLines({
     Results: [pairs(step.last?.results)],
   };
   return Object.entries(fields).flatMap(([title, all = []]) => {
-    const lines = all.flatMap((line) => line || []);
+    const lines = present(all);
     const rest = title === 'Command' ? [] : lines.splice(MOST_LINES_OF_A_FIELD);
     if (rest.length > 0) lines.push(`... and ${number(rest.length)} more; --json lists them`);
     return lines.map((line, index) => `${(index === 0 ? title : '').padEnd(9)}${printable(line)}`);

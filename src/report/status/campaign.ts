@@ -1,4 +1,4 @@
-import { groupBy, sum, unique } from '../../base/lists.ts';
+import { groupBy, present, sum, unique } from '../../base/lists.ts';
 import { clipped, count, duration, listed, number, printable } from '../../base/words.ts';
 import type { StepResult } from '../../campaign/results.ts';
 import type { CampaignStatus, LiveJob } from '../../control/campaign-status.ts';
@@ -6,12 +6,12 @@ import { columns, type Screen } from '../layout.ts';
 import { errorOf, stateWordOf, whyNotDone } from '../results/columns.ts';
 import {
   type Counts,
-  countsOf,
-  type Progress,
   progressOf,
   type Stage,
+  stageCounts,
   stageOf,
   timeLeft,
+  type WrittenCounts,
 } from './progress.ts';
 import { firstOf, fixed, type Section } from './screen.ts';
 
@@ -25,32 +25,34 @@ const MARKS = [
   ['left', '.', 'dim'],
 ] as const;
 
-export function campaignSections(
-  status: CampaignStatus,
-  screen: Screen,
-  { withFailures }: { withFailures: boolean },
-): Section[] {
+export function campaignSections(status: CampaignStatus, screen: Screen, withFailures: boolean): Section[] {
+  const { submitted, results, otherSteps } = status;
   return [
-    ...progressSections(status, screen),
+    fixed([headline(status)]),
+    barsSection(status, screen),
     jobsSection(status),
-    fixed([...pendingLines(status), ...submissionLines(status)]),
+    fixed([
+      describePending(status),
+      submitted &&
+        results.length > 0 &&
+        `The newest submission has yet to begin. It had ${count(submitted.steps, 'step')} to do.`,
+    ]),
     ...(withFailures ? [failuresSection(status, screen)] : []),
-    fixed([...outlookLines(status), ...otherStepsLines(status)]),
+    fixed([
+      ...outlookLines(status),
+      otherSteps > 0 &&
+        `Other runs here had ${count(otherSteps, 'other step')}; costep report --all lists them.`,
+    ]),
   ];
 }
 
-/** The totals, and a bar for each written step. */
-function progressSections(status: CampaignStatus, screen: Screen): Section[] {
-  const all = progressOf(status.results);
-  const lines = (shown: number) => {
-    const rows = folded(all, shown).map((progress) => barRow(progress));
-    const [header = '', ...bars] = columns([
-      ['STEP', ' ', 'DONE', 'RUNNING', 'FAILED', 'SKIPPED', 'LEFT', 'EACH'],
-      ...rows,
-    ]);
-    return [header.trimEnd(), ...bars.map((line) => painted(line.trimEnd(), screen))];
-  };
-  return [fixed([headline(status)]), { rows: all.length, most: MOST.bars, lines }];
+/** A bar for each written step. */
+function barsSection({ results }: CampaignStatus, screen: Screen): Section {
+  const all = progressOf(results);
+  const heading = ['STEP', ' ', 'DONE', 'RUNNING', 'FAILED', 'SKIPPED', 'LEFT', 'EACH'];
+  const lines = (shown: number) =>
+    columns([heading, ...folded(all, shown).map(barRow)]).map((line) => painted(line, screen));
+  return { rows: all.length, most: MOST.bars, lines };
 }
 
 function failuresSection({ results }: CampaignStatus, { width }: Screen): Section {
@@ -67,10 +69,10 @@ function outlookLines(status: CampaignStatus): string[] {
   if (fault) return [];
   const { left, failed } = totalsOf(status);
   if (jobs.length + pending.length === 0 && left + failed > 0)
-    return [
-      ...whyStopped(status),
+    return present([
+      whyStopped(status),
       `Nothing is running or queued. To ${left > 0 ? 'go on' : 'try again'}, repeat the submit, or run with --resume.`,
-    ];
+    ]);
   const estimate = timeLeft(results, at);
   if (!estimate) return [];
   const { seconds, untimed } = estimate;
@@ -78,23 +80,18 @@ function outlookLines(status: CampaignStatus): string[] {
   return [`About ${duration(rounded(seconds))} left at this pace${apart}.`];
 }
 
-export function whyStopped({ notRequeued, results }: CampaignStatus): string[] {
-  if (notRequeued) return [`Job ${notRequeued.job} was not requeued: ${notRequeued.why}`];
+export function whyStopped({ notRequeued, results }: CampaignStatus): string | undefined {
+  if (notRequeued) return `Job ${notRequeued.job} was not requeued: ${notRequeued.why}`;
   const unfinished = results.filter((result) => stageOf(result) === 'left' && result.outcome);
   const step = unfinished.find(({ last }) => last) ?? unfinished[0];
-  return step ? [printable(`${step.name} is unfinished: ${whyNotDone(step) ?? stateWordOf(step)}.`)] : [];
+  return step && printable(`${step.name} is unfinished: ${whyNotDone(step) ?? stateWordOf(step)}.`);
 }
 
 /** By the submission until it has a run. */
 export function totalsOf({ results, submitted }: CampaignStatus): Counts {
-  if (!submitted || results.length > 0) return countsOf(results);
+  if (!submitted || results.length > 0) return stageCounts(results);
   const { steps: left, done = 0, leftOut: skipped = 0 } = submitted;
   return { total: left + done + skipped, done, running: 0, failed: 0, skipped, left };
-}
-
-function submissionLines({ submitted, results }: CampaignStatus): string[] {
-  if (!submitted || results.length === 0) return [];
-  return [`The newest submission has yet to begin. It had ${count(submitted.steps, 'step')} to do.`];
 }
 
 function headline(status: CampaignStatus): string {
@@ -110,9 +107,9 @@ function headline(status: CampaignStatus): string {
 }
 
 /** At most `rows` rows. The last then stands for the rest, and those with something going on keep their own. */
-function folded(all: Progress[], rows: number): Progress[] {
+function folded(all: WrittenCounts[], rows: number): WrittenCounts[] {
   if (all.length <= rows) return all;
-  const interest = ({ running, failed, left }: Progress) => Math.sign(running + failed) * 2 + Math.sign(left);
+  const interest = ({ running, failed, left }: Counts) => Math.sign(running + failed) * 2 + Math.sign(left);
   const kept = new Set(
     all.toSorted((a, b) => interest(b) - interest(a) || b.total - a.total).slice(0, rows - 1),
   );
@@ -123,7 +120,7 @@ function folded(all: Progress[], rows: number): Progress[] {
   return [...all.filter((progress) => kept.has(progress)), { name, ...counts }];
 }
 
-function barRow(progress: Progress): string[] {
+function barRow(progress: WrittenCounts): string[] {
   const { name, done, total, secondsEach } = progress;
   return [
     clipped(printable(name), 24),
@@ -163,36 +160,28 @@ function jobsSection({ jobs, results }: CampaignStatus): Section {
   ];
   // Without Slurm, one machine's runs are no news.
   return firstOf(jobs.length === 1 && !jobs[0]?.label ? [] : jobs, MOST.jobs, 'jobs', (shown) =>
-    columns([['JOB', 'STATE', 'NODES', 'RUNNING', 'DONE', 'ENDS IN'], ...shown.map(row)]).map((line) =>
-      line.trimEnd(),
-    ),
+    columns([['JOB', 'STATE', 'NODES', 'RUNNING', 'DONE', 'ENDS IN'], ...shown.map(row)]),
   );
 }
 
 /** The steps whose newest attempt was in that job. */
 export function countsByJob(results: StepResult[]): (job: LiveJob) => Counts {
   const groups = groupBy(results, ({ last }) => last && (last.job ?? last.nodes));
-  const counts = new Map([...groups].map(([job, own]) => [job, countsOf(own)]));
-  return ({ label, nodes }) => counts.get(label ?? nodes) ?? countsOf([]);
+  const counts = new Map([...groups].map(([job, own]) => [job, stageCounts(own)]));
+  return ({ label, nodes }) => counts.get(label ?? nodes) ?? stageCounts([]);
 }
 
-function pendingLines({ pending }: CampaignStatus): string[] {
-  if (pending.length === 0) return [];
+function describePending({ pending }: CampaignStatus): string | undefined {
+  if (pending.length === 0) return undefined;
   const reasons = unique(pending.map(({ reason }) => reason)).filter((reason) => reason !== 'None');
   const why = reasons.length > 0 ? ` (${clipped(listed(reasons, 3), 60)})` : '';
   const labels = listed(pending.map(({ label }) => label));
-  return [`${count(pending.length, 'job is', 'jobs are')} pending${why}: ${labels}.`];
-}
-
-function otherStepsLines({ otherSteps }: CampaignStatus): string[] {
-  return otherSteps > 0
-    ? [`Other runs here had ${count(otherSteps, 'other step')}; costep report --all lists them.`]
-    : [];
+  return `${count(pending.length, 'job is', 'jobs are')} pending${why}: ${labels}.`;
 }
 
 function failureLine(result: StepResult): string {
   const { name, last } = result;
-  const why = [whyNotDone(result) ?? stateWordOf(result), errorOf(result)].filter(Boolean).join(': ');
+  const why = present([whyNotDone(result) ?? stateWordOf(result), errorOf(result)]).join(': ');
   return printable(`  ${name}${last?.job ? ` (job ${last.job})` : ''}: ${why}`);
 }
 

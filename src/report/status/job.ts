@@ -1,19 +1,12 @@
-import { groupBy, sum, unique } from '../../base/lists.ts';
+import { groupBy, present, sum, unique } from '../../base/lists.ts';
 import { clipped, count, duration, number } from '../../base/words.ts';
-import type { CampaignStatus } from '../../control/campaign-status.ts';
-import type { JobStatus, RunningAttempt, WaitingStep } from '../../control/job-status.ts';
+import type { JobStatus, RunningAttempt, Status, WaitingStep } from '../../control/job-status.ts';
 import type { RecordedAttempt } from '../../record/read.ts';
 import { columns, type Screen } from '../layout.ts';
 import { hostList } from '../resources.ts';
 import { describeForeign } from '../waits.ts';
 import { campaignSections } from './campaign.ts';
 import { firstOf, fitted, fixed, type Section } from './screen.ts';
-
-/** Without Slurm there are both: this machine's steps, and this folder's campaign. */
-export interface Status {
-  job?: JobStatus;
-  campaign?: CampaignStatus;
-}
 
 const MOST_ROWS = 40;
 const MOST_LINES = 10;
@@ -24,8 +17,7 @@ export function statusLines({ job, campaign }: Status, screen: Screen, height: n
   const sections = job ? jobSections(job) : [];
   // A bar for one step would only repeat what the machine's status says.
   if (!campaign || (job && campaign.results.length === 1)) return fitted(sections);
-  const hasFailures = job !== undefined && job.failed.length > 0;
-  return fitted([...sections, ...campaignSections(campaign, screen, { withFailures: !hasFailures })], height);
+  return fitted([...sections, ...campaignSections(campaign, screen, !job?.failed.length)], height);
 }
 
 function jobSections(status: JobStatus): Section[] {
@@ -34,13 +26,10 @@ function jobSections(status: JobStatus): Section[] {
   return [
     fixed([headline(status)]),
     firstOf(running, MOST_ROWS, 'running', (shown) => runningTable(shown, status)),
-    fixed(
-      unrecorded > 0
-        ? [
-            `Slurm lists ${count(unrecorded, 'more step')} of costep's. The record is a moment behind, or in a --run-dir: give that with --run.`,
-          ]
-        : [],
-    ),
+    fixed([
+      unrecorded > 0 &&
+        `Slurm lists ${count(unrecorded, 'more step')} of costep's. The record is a moment behind, or in a --run-dir: give that with --run.`,
+    ]),
     firstOf(explained, MOST_LINES, 'waiting', (shown) => shown.map((step) => waitLine(step, at))),
     firstOf(failed, MOST_LINES, 'failed', (shown) => [
       `${count(failed.length, 'step')} failed:`,
@@ -72,8 +61,7 @@ function runningTable(running: RunningAttempt[], { job, at }: JobStatus): string
     begunAt === undefined ? `starting for ${duration(at - launchedAt)}` : duration(at - begunAt),
     hostList(shares.map(({ host }) => host)),
   ]);
-  const header = ['RUNNING', job ? 'ID' : 'PID', 'RANKS', 'GPU IDS', 'TIME', 'NODES'];
-  return columns([header, ...rows]).map((line) => line.trimEnd());
+  return columns([['RUNNING', job ? 'ID' : 'PID', 'RANKS', 'GPU IDS', 'TIME', 'NODES'], ...rows]);
 }
 
 /** "0,1" where all its nodes are alike, and else "n1:0,1,2 n2:0". */
@@ -81,7 +69,7 @@ function describeGpus(shares: RecordedAttempt['shares']): string {
   const groups = [...groupBy(shares, ({ gpus }) => unique(gpus).join(','))];
   if (groups.length === 1) return groups[0]?.[0] ?? '';
   const parts = groups.map(([gpus, alike]) => gpus && `${hostList(alike.map(({ host }) => host))}:${gpus}`);
-  return clipped(parts.filter(Boolean).join(' '), 60);
+  return clipped(present(parts).join(' '), 60);
 }
 
 export function waitLine({ name, waiting: wait }: WaitingStep, at: number): string {

@@ -1,13 +1,14 @@
 import { expandHosts } from '../../base/hostlist.ts';
 import { unique } from '../../base/lists.ts';
+import { toThousandths } from '../../base/units.ts';
 import type { CampaignStatus } from '../../control/campaign-status.ts';
-import { runningIn, withWaits } from '../../control/job-status.ts';
+import { runningIn, type Status, withWaits } from '../../control/job-status.ts';
 import { isPending, isQueued } from '../../control/steps.ts';
 import { readRun } from '../../record/journal-file.ts';
-import { timestamp } from '../layout.ts';
+import { timestampInJson } from '../layout.ts';
 import { countsByJob, totalsOf, whyStopped } from './campaign.ts';
-import { IN_LINE, type Status } from './job.ts';
-import { countsOf, progressOf, stageOf, timeLeft } from './progress.ts';
+import { IN_LINE } from './job.ts';
+import { progressOf, stageCounts, stageOf, timeLeft } from './progress.ts';
 
 export function statusJson({ job, campaign }: Status): object {
   const { running, waiting, ended, failed } = job ?? stepsOfCampaign(campaign);
@@ -18,7 +19,7 @@ export function statusJson({ job, campaign }: Status): object {
       name: attempt.name,
       id: id ?? null,
       hosts: expandHosts(attempt.hosts),
-      start: attempt.begunAt === undefined ? null : timestamp(attempt.begunAt),
+      start: timestampInJson(attempt.begunAt),
       gpus: attempt.shares.flatMap(({ host, gpus }) => unique(gpus).map((index) => ({ host, index }))),
       pid: pid ?? null,
     })),
@@ -26,7 +27,7 @@ export function statusJson({ job, campaign }: Status): object {
       name,
       reason: wait?.reason ?? IN_LINE,
       cause: wait?.cause ?? null,
-      since: wait ? timestamp(wait.since) : null,
+      since: timestampInJson(wait?.since),
     })),
     ended,
     failed: failed.map(({ name, outcome }) => ({
@@ -51,13 +52,11 @@ export function statusJson({ job, campaign }: Status): object {
 function stepsOfCampaign(campaign?: CampaignStatus) {
   const results = campaign?.results ?? [];
   const runs = campaign?.runs.flatMap((run) => readRun(run) ?? []) ?? [];
-  const { done, failed, skipped } = countsOf(results);
+  const { done, failed, skipped } = stageCounts(results);
+  const left = results.filter((one) => stageOf(one) === 'left' && (isQueued(one) || !isPending(one)));
   return {
     running: runningIn(runs),
-    waiting: withWaits(
-      results.filter((result) => stageOf(result) === 'left' && (isQueued(result) || !isPending(result))),
-      runs,
-    ),
+    waiting: withWaits(left, runs),
     ended: done + failed + skipped,
     failed: results.filter((result) => stageOf(result) === 'failed'),
   };
@@ -74,7 +73,7 @@ function campaignJson(status: CampaignStatus): object {
     ...totalsOf(status),
     steps: progressOf(results).map((progress) => ({
       ...progress,
-      secondsEach: progress.secondsEach === undefined ? null : Number(progress.secondsEach.toFixed(3)),
+      secondsEach: progress.secondsEach === undefined ? null : toThousandths(progress.secondsEach),
     })),
     jobs: jobs.map((job) => ({
       id: job.label ?? null,
@@ -86,7 +85,7 @@ function campaignJson(status: CampaignStatus): object {
     })),
     pending: pending.map(({ label, reason }) => ({ id: label, reason })),
     secondsLeft: estimate ? Math.round(estimate.seconds) : null,
-    stopped: (jobs.length + pending.length === 0 && whyStopped(status)[0]) || null,
+    stopped: (jobs.length + pending.length === 0 && whyStopped(status)) || null,
     untimed: estimate?.untimed ?? [],
   };
 }

@@ -1,18 +1,19 @@
 import { groupBy, maxOf, sum } from '../../base/lists.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
+import { heldCpuSecondsOf, secondsOf } from '../results/columns.ts';
 
 /** `skipped` steps were cancelled, or come after one that did not succeed. `left` ones have yet to start, or to start again. */
 export type Stage = 'done' | 'running' | 'failed' | 'skipped' | 'left';
 export type Counts = Record<Stage | 'total', number>;
 
 /** The steps that one written step has become. */
-export interface Progress extends Counts {
+export interface WrittenCounts extends Counts {
   name: string;
   /** The mean time of those that are done. */
   secondsEach?: number;
 }
 
-export interface TimeLeft {
+interface Estimate {
   seconds: number;
   /** The written steps that it leaves out, since too few of theirs have ended. */
   untimed: string[];
@@ -30,16 +31,16 @@ export function stageOf(result: StepResult): Stage {
   return result.state === 'skipped' || result.outcome?.cause?.kind === 'cancelled' ? 'skipped' : 'left';
 }
 
-export function countsOf(results: readonly StepResult[]): Counts {
+export function stageCounts(results: readonly StepResult[]): Counts {
   const counts = { total: results.length, done: 0, running: 0, failed: 0, skipped: 0, left: 0 };
   for (const result of results) counts[stageOf(result)]++;
   return counts;
 }
 
-export function progressOf(results: readonly StepResult[]): Progress[] {
-  return [...byWrittenStep(results)].map(([name, own]) => {
-    const samples = samplesOf(own);
-    return { name, ...countsOf(own), secondsEach: samples.length > 0 ? mean(samples, 'seconds') : undefined };
+export function progressOf(results: readonly StepResult[]): WrittenCounts[] {
+  return [...groupBy(results, ({ written }) => written)].map(([name, own]) => {
+    const { samples, each } = paceOf(own);
+    return { name, ...stageCounts(own), secondsEach: samples > 0 ? each : undefined };
   });
 }
 
@@ -47,24 +48,21 @@ export function progressOf(results: readonly StepResult[]): Progress[] {
  * The CPU time that the remaining steps will take, by the mean of their kind, over the CPUs that are in use now.
  * It is never less than the longest single step still needs. Nothing where there is too little to go by.
  */
-export function timeLeft(results: readonly StepResult[], at: number): TimeLeft | undefined {
-  const kinds = [...byWrittenStep(results)]
+export function timeLeft(results: readonly StepResult[], at: number): Estimate | undefined {
+  const kinds = [...groupBy(results, ({ written }) => written)]
     .map(([name, own]) => remainingOf(name, own, at))
     .filter(({ steps }) => steps > 0);
   const [timed, untimed] = [kinds.filter(({ isTimed }) => isTimed), kinds.filter(({ isTimed }) => !isTimed)];
   const cpus = sum(timed, (kind) => kind.cpusInUse);
   const mayLack = Math.max(1, MOST_UNTIMED * sum(kinds, ({ steps }) => steps));
   if (cpus === 0 || sum(untimed, ({ steps }) => steps) > mayLack) return undefined;
-  const seconds = Math.max(
-    sum(timed, ({ cpuSeconds }) => cpuSeconds) / cpus,
-    maxOf(timed, ({ longest }) => longest),
-  );
-  return { seconds, untimed: untimed.map(({ name }) => name) };
+  const ifSpread = sum(timed, ({ cpuSeconds }) => cpuSeconds) / cpus;
+  const longest = maxOf(timed, (kind) => kind.longest);
+  return { seconds: Math.max(ifSpread, longest), untimed: untimed.map(({ name }) => name) };
 }
 
 function remainingOf(name: string, own: StepResult[], at: number) {
-  const samples = samplesOf(own);
-  const [each, slowest] = [mean(samples, 'seconds'), maxOf(samples, ({ seconds }) => seconds)];
+  const { samples, each, cpuSecondsEach, slowest } = paceOf(own);
   const left = own.filter((result) => stageOf(result) === 'left').length;
   const running = own
     .filter((result) => stageOf(result) === 'running')
@@ -78,25 +76,21 @@ function remainingOf(name: string, own: StepResult[], at: number) {
   return {
     name,
     steps: left + running.length,
-    isTimed: samples.length >= LEAST_SAMPLES && overdue <= running.length / 2,
+    isTimed: samples >= LEAST_SAMPLES && overdue <= running.length / 2,
     cpusInUse: sum(running, ({ cpus }) => cpus),
-    cpuSeconds: left * mean(samples, 'cpuSeconds') + sum(running, (step) => rest(step) * step.cpus),
+    cpuSeconds: left * cpuSecondsEach + sum(running, (step) => rest(step) * step.cpus),
     longest: left > 0 ? each : maxOf(running, rest),
   };
 }
 
-function byWrittenStep(results: readonly StepResult[]): Map<string, StepResult[]> {
-  return groupBy(results, ({ written }) => written);
-}
-
-function samplesOf(results: StepResult[]): { seconds: number; cpuSeconds: number }[] {
-  return results.filter(isDone).flatMap(({ last }) => {
-    if (last?.start === undefined || last.end === undefined) return [];
-    const seconds = Math.max(0, last.end - last.start) + (last.earlierSeconds ?? 0);
-    return [{ seconds, cpuSeconds: seconds * last.cpus }];
-  });
-}
-
-function mean<K extends string>(samples: Record<K, number>[], key: K): number {
-  return sum(samples, (sample) => sample[key]) / samples.length;
+/** By the steps that are done. */
+function paceOf(results: StepResult[]) {
+  const done = results.filter((result) => isDone(result) && secondsOf(result) !== undefined);
+  const seconds = (result: StepResult) => secondsOf(result) ?? 0;
+  return {
+    samples: done.length,
+    each: sum(done, seconds) / done.length,
+    cpuSecondsEach: sum(done, heldCpuSecondsOf) / done.length,
+    slowest: maxOf(done, seconds),
+  };
 }

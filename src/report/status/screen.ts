@@ -1,4 +1,4 @@
-import { sum } from '../../base/lists.ts';
+import { present, sum } from '../../base/lists.ts';
 import { number } from '../../base/words.ts';
 
 /** A part of the status. One with no rows is left out. */
@@ -23,7 +23,8 @@ export function fitted(sections: Section[], height = Infinity): string[] {
   return parts.flatMap(({ shown, lines }) => lines(shown));
 }
 
-export function fixed(lines: string[]): Section {
+export function fixed(candidates: (string | false | undefined)[]): Section {
+  const lines = present(candidates);
   return { rows: Math.min(1, lines.length), most: 1, lines: () => lines };
 }
 
@@ -35,9 +36,6 @@ export function firstOf<T>(
   linesOf: (shown: T[]) => string[],
 ): Section {
   const more = (n: number) => (n > 0 ? [`... and ${number(n)} more ${what}`] : []);
-  return {
-    rows: items.length,
-    most,
-    lines: (shown) => [...linesOf(items.slice(0, shown)), ...more(items.length - shown)],
-  };
+  const lines = (shown: number) => [...linesOf(items.slice(0, shown)), ...more(items.length - shown)];
+  return { rows: items.length, most, lines };
 }
