@@ -30,8 +30,8 @@ export interface Grounds extends Pick<RunSummary, 'cwd' | 'firstCwd' | 'variant'
   recorded: AttemptIndex;
   /** The newest run whose record cannot be read. */
   lostRun?: { at: number; message: string };
-  /** Whether one of its own steps has this key. */
-  hasStep(key: StepKey): boolean;
+  /** Of its own steps. */
+  keys: Set<StepKey>;
 }
 
 /** What a run does with a step. With any but the first two, the step is left out and keeps its state. */
@@ -62,6 +62,8 @@ export interface Needs {
   lasting: Before;
   /** By all that are up to date, though they may run again. */
   unchanged: Before;
+  /** By their newest attempts, whatever has changed since. */
+  newest: Before;
   /** The first that will run. */
   waitsFor?: string;
   /** One that will run is new, or has changed. */
@@ -143,6 +145,7 @@ export function needsOf(steps: readonly Decision[], mayFail: (step: Decision) =>
   return {
     lasting,
     unchanged: areDone ? lasting : withSuccess((need) => !need.hasChanged && isSuccess(need.last?.outcome)),
+    newest: areDone ? lasting : withSuccess((need) => isSuccess(need.last?.outcome)),
     waitsFor: steps.find(({ action }) => action === 'run')?.step.name,
     willChange: steps.some((need) => need.action === 'run' && need.hasChanged),
     areSettled: steps.every((need) => need.action === 'done' || (isCancelled(need) && mayFail(need))),

@@ -7,7 +7,7 @@ import { stampsIn } from '../files/inputs.ts';
 import { pathsIn } from '../files/outputs.ts';
 import { pathIn } from '../files/paths.ts';
 import { missingOutput } from '../launchers/step-paths.ts';
-import type { ListHash, StepIdentity, StepKey } from '../record/entries.ts';
+import type { ListHash, StepIdentity } from '../record/entries.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { Request } from '../request/request.ts';
 import type { StepRequest } from '../request/step-request.ts';
@@ -17,7 +17,7 @@ import { checkCopies, checkReads } from './checks.ts';
 import { changedInputsOf, type Decision, decide, type Grounds, type Needs, needsOf } from './decide.ts';
 import { listHashOf, stepIdentifier, variantOf } from './fingerprint.ts';
 import { hasLaterVersion } from './rivals.ts';
-import type { Present } from './state.ts';
+import { hasFollowed, type Present } from './state.ts';
 
 const NO_NEEDS = needsOf([], () => false);
 
@@ -32,9 +32,8 @@ export class Decisions {
   readonly amender: Amender;
   /** The files that the steps are made from. */
   readonly sources: ReadonlyMap<string, string>;
-  private identify: (step: StepRequest) => StepIdentity;
-  private readonly identities: StepIdentity[];
-  private keys?: Set<StepKey>;
+  /** Of a run whose steps are streamed. It remembers them all. */
+  private identify?: (step: StepRequest) => StepIdentity;
   private exists = existenceCheck();
   /** By the `after` that steps have in common. */
   private readonly needs = new WeakMap<number[], Needs>();
@@ -50,6 +49,8 @@ export class Decisions {
   ) {
     const { steps } = request;
     const { inputs, outputs, firstName, recorded = new AttemptIndex() } = given;
+    const identify = stepIdentifier(request, firstName);
+    const identities = steps.map(identify);
     const [cwd, firstCwd] = [process.cwd(), firstName('.')];
     this.grounds = {
       ...given,
@@ -57,18 +58,16 @@ export class Decisions {
       cwd,
       firstCwd: firstCwd === cwd ? undefined : firstCwd,
       variant: variantOf(request),
-      hasStep: (key) => this.hasStep(key),
+      keys: new Set(identities.map(({ key }) => key)),
     };
     this.amender = new Amender(this.grounds);
     this.sources = sourceFilesOf(request);
-    this.identify = stepIdentifier(request, firstName);
-    this.identities = steps.map(this.identify);
-    this.list = listHashOf(this.identities);
+    this.identify = request.stream && identify;
+    this.list = listHashOf(identities);
     this.all.length = steps.length;
     inputs.stamps.atOneMoment(() => {
       this.noteFilesBeingWritten();
-      for (const step of inDependencyOrder(steps))
-        this.decide(step, this.identities[step.index] as StepIdentity);
+      for (const step of inDependencyOrder(steps)) this.decide(step, identities[step.index] as StepIdentity);
     });
     refuseResultOverSource(request, this.sources);
     if (this.left > 0) refuseClashes(outputs.writers.keys(), outputs, this.sources);
@@ -97,11 +96,10 @@ export class Decisions {
     this.exists = existenceCheck();
     try {
       refuseClashes(paths, outputs, this.sources);
-      const identity = this.identify(step);
+      const identity = this.identify?.(step) as StepIdentity;
       const decision = inputs.stamps.atOneMoment(() => this.decide(step, identity));
       checkCopies(decision, this.grounds, this.exists);
-      this.identities.push(identity);
-      this.keys?.add(identity.key);
+      this.grounds.keys.add(identity.key);
       return decision;
     } catch (error) {
       outputs.remove(paths);
@@ -111,11 +109,11 @@ export class Decisions {
 
   /** Frees what was kept of each step once the run is over, since judging a long one needs the memory. */
   release(): void {
-    const { steps, places } = this.grounds.recorded;
-    this.all.length = this.identities.length = 0;
-    this.identify = () => this.identities[0] as StepIdentity;
-    for (const entries of [steps, places, this.keys]) entries?.clear();
-    this.grounds.outputs.release();
+    const { recorded, keys, outputs } = this.grounds;
+    this.all.length = 0;
+    this.identify = undefined;
+    for (const entries of [recorded.steps, recorded.places, keys]) entries.clear();
+    outputs.release();
   }
 
   private decide(step: StepRequest, identity: StepIdentity): Decision {
@@ -175,17 +173,14 @@ export class Decisions {
     if (!last) return undefined;
     const { chdir, writes } = step.options;
     const isThere = (name: string) => inputs.stamps.stat(pathIn(chdir, name)) || inputs.stamps.stat(name);
-    // A step before it may be about to write a file that is missing.
-    const counts = (name: string) => !needs.waitsFor || name.startsWith('$') || isThere(name);
+    // A step before it that has run again has changed its files, and one that will run may write a file that is missing.
+    const hasSameNeeds = hasFollowed(last, needs.newest) || hasFollowed(last, needs.lasting);
+    const counts = (name: string) =>
+      name.startsWith('$') || (hasSameNeeds && (!needs.waitsFor || isThere(name)));
     const changedInputs = changedInputsOf(step, last, this.grounds).filter(counts);
     if (this.toBeWritten.size > 0)
       for (const { path } of stampsIn(last.inputs, chdir))
         if (this.toBeWritten.has(path) && !changedInputs.includes(path)) changedInputs.push(path);
     return { changedInputs, missingOutput: writes && (() => missingOutput(step, this.exists)) };
-  }
-
-  private hasStep(key: StepKey): boolean {
-    this.keys ??= new Set(this.identities.map((identity) => identity.key));
-    return this.keys.has(key);
   }
 }

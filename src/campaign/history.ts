@@ -2,6 +2,7 @@
 
 import { resolve } from 'node:path';
 import { existsNow } from '../base/fresh-files.ts';
+import { unique } from '../base/lists.ts';
 import { foundBy } from '../files/cleaning.ts';
 import { pathsIn } from '../files/outputs.ts';
 import { Stamps } from '../files/stamps.ts';
@@ -55,28 +56,30 @@ export function historyOf({ key, last, standing }: StepResult, runs: readonly Ru
       written.add(resolve(run.cwd ?? '.', path));
     Object.assign(history, descriptionIn(run, index));
   }
-  return last ? withFiles(history, last, runs, written) : history;
-}
-
-function withFiles(
-  history: StepHistory,
-  last: NewestAttempt,
-  runs: readonly RunSummary[],
-  written: ReadonlySet<string>,
-): StepHistory {
-  const standing = history.state;
+  if (!last) return history;
   const cwd = runs.find(({ id }) => id === last.run)?.cwd ?? '.';
   const inputs = inputsOf(last, cwd, history.folder ?? cwd).filter(
     ({ name, isStated }) => isStated || !written.has(name),
   );
+  return {
+    ...history,
+    state: stateByFiles(standing, last, inputs, cwd),
+    inputs,
+    outputs: outputsOf(last, cwd),
+  };
+}
+
+function stateByFiles(
+  standing: StepState,
+  last: NewestAttempt,
+  inputs: InputState[],
+  cwd: string,
+): StepState {
+  if (standing.kind !== 'done' && standing.kind !== 'changed') return standing;
   const changed = inputs.filter(({ now, isStated }) => now === 'changed' || (now === 'gone' && isStated));
-  const missing = last.outputs?.writes?.find((path) => !existsNow(resolve(cwd, path)));
-  const hasSucceeded = ['done', 'changed'].includes(standing.kind);
-  let state = standing;
-  if (hasSucceeded && missing) state = { kind: 'output-missing', path: missing };
-  if (hasSucceeded && changed.length > 0)
-    state = { kind: 'inputs-changed', inputs: changed.map(({ name }) => name) };
-  return { ...history, state, inputs, outputs: outputsOf(last, cwd) };
+  if (changed.length > 0) return { kind: 'inputs-changed', inputs: changed.map(({ name }) => name) };
+  const path = last.outputs?.writes?.find((one) => !existsNow(resolve(cwd, one)));
+  return path ? { kind: 'output-missing', path } : standing;
 }
 
 function descriptionIn({ descriptions, cwd = '.', modules }: RunRecord, index: number): Partial<StepHistory> {
@@ -115,5 +118,5 @@ function outputsOf({ outputs = {} }: NewestAttempt, cwd: string): string[] {
   const folder = outputs.folder && resolve(cwd, outputs.folder);
   const found = foundBy({ ...outputs, folder }).map((name) => `${folder}/${name}`);
   const stated = [...pathsIn(outputs), ...(outputs.logs ?? []), ...(outputs.common ?? [])];
-  return [...new Set([...stated.map((path) => resolve(cwd, path)), ...found])];
+  return unique([...stated.map((path) => resolve(cwd, path)), ...found]);
 }

@@ -27,7 +27,7 @@ export function logsToEmpty(decisions: Decisions): string[] {
     const running = writers.filter(({ action }) => action === 'run');
     const newNames = new Set(running.flatMap(({ step, last }) => (last ? [] : step.name)));
     const strangers = [...recorded.steps].flatMap(([key, { last }]) =>
-      hasWritten(last) && !grounds.hasStep(key) ? [last] : [],
+      hasWritten(last) && !grounds.keys.has(key) ? [last] : [],
     );
     const outdated = [
       ...running.flatMap(({ hasChanged, last }) => (hasChanged && hasWritten(last) ? [last] : [])),

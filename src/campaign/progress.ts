@@ -1,4 +1,4 @@
-import { addTo, oncePerList } from '../base/lists.ts';
+import { addTo } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
 import type { Emit } from '../engine/events.ts';
 import type { Past } from '../files/attempt.ts';
@@ -18,7 +18,14 @@ import { beforeOf, type Predecessor } from './state.ts';
 /** Another run, by where its journal is. */
 type OtherRun = { run: string; file: string };
 
-const NO_ENDS = { follows: '', hasChanged: false } as const;
+/** How the steps that a step comes after have ended. */
+interface Ends {
+  follows: Follows;
+  hasChanged: boolean;
+  states: StateBefore[];
+}
+
+const NO_ENDS: Ends = { follows: '', hasChanged: false, states: [] };
 const NO_PAST: Past = { replaced: [], taken: {} };
 
 /** What has become of a run's steps since it decided on them: in this run, or in others that share its steps. */
@@ -32,8 +39,8 @@ export class Progress {
   private readonly touchedBy = new Map<number, OtherRun[]>();
   /** By run: how long its journal was when it was last read. */
   private readonly learned = new Map<string, number | undefined>();
-  private before = this.newMemo();
-  private states = oncePerList((after: number[]) => this.statesOf(after));
+  /** By `after`, once all its steps have ended. */
+  private settled = new WeakMap<number[], Ends>();
 
   constructor(readonly decisions: Decisions) {}
 
@@ -44,11 +51,9 @@ export class Progress {
   };
 
   note(index: number, { state, cause }: Outcome, claim = ''): void {
-    if (this.successOf(index) || this.shortfalls.has(index))
-      this.states = oncePerList((after) => this.statesOf(after));
     // Another run has done it again.
     if (this.successOf(index)) {
-      this.before = this.newMemo();
+      this.settled = new WeakMap();
       this.changed.add(index);
     }
     if (state !== 'succeeded') {
@@ -74,18 +79,7 @@ export class Progress {
     return this.endsBefore(step).follows;
   }
 
-  readonly statesBefore = ({ after }: StepRequest): StateBefore[] => this.states(after);
-
-  private statesOf(after: number[]): StateBefore[] {
-    return after.map((index) => {
-      const { step, action, last } = this.decisions.all[index] as Decision;
-      const before = action === 'cancelled' ? action : action === 'not-selected' && last?.outcome?.state;
-      const state = this.successOf(index)
-        ? 'succeeded'
-        : (this.shortfalls.get(index) ?? (before || 'skipped'));
-      return { name: step.name, state };
-    });
-  }
+  readonly statesBefore = (step: StepRequest): StateBefore[] => this.endsBefore(step).states;
 
   /** What earlier attempts have left in the way of a step that starts now. */
   pastOf(step: StepRequest, outputs: Outputs): Past {
@@ -125,12 +119,33 @@ export class Progress {
     );
   }
 
-  private endsBefore({ after }: StepRequest): { follows: Follows; hasChanged: boolean } {
-    if (after.length === 0) return NO_ENDS;
-    const known = this.before(after);
+  private endsBefore({ after }: StepRequest): Ends {
+    const known = after.length === 0 ? NO_ENDS : this.settled.get(after);
+    if (known) return known;
+    const { all, done } = this.decisions;
+    const steps = after.map((index) => ({
+      key: all[index]?.identity.key ?? '',
+      success: this.successOf(index),
+    }));
+    const ends = {
+      follows: beforeOf(steps).follows,
+      hasChanged: after.some((index) => this.changed.has(index)),
+      states: after.map((index) => this.stateBefore(index)),
+    };
     // Another run's end may be heard before those of the steps before it.
-    if (!known.isSettled) this.before = this.newMemo();
-    return known;
+    const hasEnded = (index: number) =>
+      done.has(index) || this.successes.has(index) || this.shortfalls.has(index);
+    if (after.every(hasEnded)) this.settled.set(after, ends);
+    return ends;
+  }
+
+  private stateBefore(index: number): StateBefore {
+    const { step, action, last } = this.decisions.all[index] as Decision;
+    const earlier = action === 'cancelled' ? action : action === 'not-selected' && last?.outcome?.state;
+    const state = this.successOf(index)
+      ? 'succeeded'
+      : (this.shortfalls.get(index) ?? (earlier || 'skipped'));
+    return { name: step.name, state };
   }
 
   /** The other run has synced its journal before it let go of the step. */
@@ -140,21 +155,5 @@ export class Progress {
     if (!run) return;
     this.learned.set(id, bytes);
     addRun(this.decisions.grounds.recorded, run, 'unknown');
-  }
-
-  private newMemo() {
-    return oncePerList((after: number[]) => {
-      const hasEnded = (index: number) =>
-        this.decisions.done.has(index) || this.successes.has(index) || this.shortfalls.has(index);
-      const steps = after.map((index) => ({
-        key: this.decisions.all[index]?.identity.key ?? '',
-        success: this.successOf(index),
-      }));
-      return {
-        follows: beforeOf(steps).follows,
-        hasChanged: after.some((index) => this.changed.has(index)),
-        isSettled: after.every(hasEnded),
-      };
-    });
   }
 }

@@ -32,14 +32,12 @@ export async function addResultsFromFiles(
   if (outdated.length === 0) return [];
 
   const byFile = groupBy(steps, ({ last }) => last?.output);
-  const compiled = new Map<string, RegExp>();
   const unread: UnreadOutput[] = [];
   async function update(step: StepResult, last: LastAttempt): Promise<UnreadOutput | undefined> {
-    const patterns = changedPatterns(step).map(([name, source]) => {
-      const pattern = compiled.get(source) ?? new RegExp(source, 'm');
-      compiled.set(source, pattern);
-      return { name, pattern };
-    });
+    const patterns = changedPatterns(step).map(([name, source]) => ({
+      name,
+      pattern: new RegExp(source, 'm'),
+    }));
     const isKept = ([name]: [string, string]) => patterns.every((changed) => changed.name !== name);
     last.results = Object.fromEntries(Object.entries(last.results ?? {}).filter(isKept));
     const path = last.output;

@@ -21,7 +21,7 @@ export function rivalsOf({ identity, last }: Decision, outputs: Outputs, grounds
   if (places.size === 0) return [];
   const isOther = (one?: Occupant): one is Occupant =>
     one?.key !== undefined && one.key !== identity.key && one.claim !== last?.claim;
-  const isGone = ({ key }: Occupant) => !grounds.hasStep(key as StepKey);
+  const isGone = ({ key }: Occupant) => !grounds.keys.has(key as StepKey);
   const namesake = identity.nameKey && places.get(identity.nameKey);
   const rivals: Rival[] =
     namesake && isOther(namesake) ? [{ occupant: namesake, isVersion: isGone(namesake) }] : [];

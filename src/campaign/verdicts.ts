@@ -1,8 +1,9 @@
-import { groupBy, maxOf } from '../base/lists.ts';
+import { groupBy } from '../base/lists.ts';
 import type { RunRecord } from '../record/read.ts';
 import { evidenceOnRuns } from '../verify/evidence.ts';
 import { type JobVerdict, judge } from '../verify/verdict.ts';
 
+/** A timeline is drawn to scale, so after a longer pause the runs would be specks on it. */
 const LONGEST_PAUSE_SECONDS = 60;
 
 /** The verdicts on these runs' jobs, newest first, by the records alone. */
@@ -17,15 +18,16 @@ export async function recordedVerdicts(runs: RunRecord[]): Promise<JobVerdict[]>
 
 /** Numbers what stands for a job without Slurm. A new sitting begins after a pause, and when steps are taken up again. */
 function sittingsOf(runs: RunRecord[]): Map<RunRecord, number> {
-  const sittings: RunRecord[][] = [];
+  const sittings = new Map<RunRecord, number>();
+  let [sitting, lastAt] = [0, -Infinity];
+  let previous: RunRecord | undefined;
   for (const run of runs.toSorted((a, b) => a.startedAt - b.startedAt)) {
-    const current = sittings.at(-1) ?? [];
-    const pause = run.startedAt - maxOf(current, ({ lastAt }) => lastAt);
+    const pause = run.startedAt - lastAt;
     const names = new Set(run.series ? [] : run.steps.map(({ name }) => name));
-    const isResumed =
-      pause > 0 && names.size > 1 && current.at(-1)?.steps.some(({ name }) => names.has(name));
-    if (current.length === 0 || pause > LONGEST_PAUSE_SECONDS || isResumed) sittings.push([run]);
-    else current.push(run);
+    const isResumed = pause > 0 && names.size > 1 && previous?.steps.some(({ name }) => names.has(name));
+    if (pause > LONGEST_PAUSE_SECONDS || isResumed) sitting++;
+    sittings.set(run, sitting);
+    [previous, lastAt] = [run, Math.max(lastAt, run.lastAt)];
   }
-  return new Map(sittings.flatMap((sitting, index) => sitting.map((run) => [run, index] as const)));
+  return sittings;
 }

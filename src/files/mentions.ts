@@ -30,7 +30,8 @@ interface Call {
 
 const INTERPRETER =
   /(^|\/)((ba|da|z|k|t?c)?sh|(python|pypy|perl|ruby|lua|tclsh|php)[\d.]*|Rscript|R|julia|node|octave|gnuplot|[gm]?awk|java)$/;
-const PLAIN_LINE = /^[\w .,:+@%/=-]*(>>? ?[\w.,:+@%/=-]+)?$/;
+/** Plain words, which may be in quotes, and at most one redirection. */
+const PLAIN_LINE = /^([\w .,:+@%/=-]|"[\w .,:+@%/=-]*"|'[\w .,:+@%/=-]*')*(>>? ?[\w.,:+@%/=-]+)?$/;
 const TRUNCATES = /^([12]?>\|?|&>)$/;
 const MOST_PATH_LENGTH = 4096;
 
@@ -122,12 +123,10 @@ function callsIn(script: string, { options }: Command, env: Environment): Call[]
   // Most lines of a long list are of this kind.
   if (PLAIN_LINE.test(script) && !/\d>/.test(script)) {
     const [text = '', operator, path = ''] = script.split(/(>>?) ?/);
-    return [
-      {
-        words: text.split(' ').filter(Boolean),
-        redirections: operator ? [{ operator, path, isLiteral: true }] : [],
-      },
-    ];
+    const words = Array.from(text.matchAll(/([^ "']|"[^"]*"|'[^']*')+/g), ([word]) =>
+      word.replace(/["']/g, ''),
+    );
+    return [{ words, redirections: operator ? [{ operator, path, isLiteral: true }] : [] }];
   }
   const own = Object.fromEntries(options.env ?? []);
   const isAssigned = (name: string) =>

@@ -15,7 +15,7 @@ import { errorCode, orUndefined } from '../base/errors.ts';
 import { now } from '../base/timers.ts';
 import { say } from '../base/voice.ts';
 import type { Entry, Header, Line } from './entries.ts';
-import { parseLine, readLines } from './lines.ts';
+import { parseJournalLine, readLines } from './lines.ts';
 import type { RunRecord } from './read.ts';
 import { Replays } from './replay.ts';
 import { shortened } from './short.ts';
@@ -116,7 +116,7 @@ export class Journal {
     this.release();
     this.header = { ...this.header, steps: [] };
     const lost = this.isLost ? this.ownLines() : this.unwritten;
-    return lost.flatMap((text) => parseLine(text, this.file) ?? []);
+    return lost.flatMap((text) => parseJournalLine(text, this.file) ?? []);
   }
 
   /** The open file can still be read once it is deleted, unless that was done on another node. */

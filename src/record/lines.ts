@@ -41,7 +41,7 @@ export function readLines(
 }
 
 /** Nothing where it is torn or damaged. Refuses a journal of a later format. */
-export function parseLine(text: string, file: string): Line | undefined {
+export function parseJournalLine(text: string, file: string): Line | undefined {
   const line = parsed(text);
   if (line?.type === 'run' && line.format > FORMAT) throw tooNew(file, line.format, line.costep);
   return line && isSound(line) ? line : undefined;

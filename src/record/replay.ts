@@ -1,7 +1,7 @@
 import { sum } from '../base/lists.ts';
 import { isPacked } from '../placement/packed.ts';
 import type { FileStamp, Line, Outcome, RecordedWitness } from './entries.ts';
-import { isTorn, parseLine } from './lines.ts';
+import { isTorn, parseJournalLine } from './lines.ts';
 import {
   DONE_EARLIER,
   LOST_STEP,
@@ -47,7 +47,7 @@ export class Replays {
   add(text: string, offset?: number): void {
     this.lineNumber++;
     if (!text || this.skipped.some((opening) => text.startsWith(opening))) return;
-    const line = parseLine(text, this.file);
+    const line = parseJournalLine(text, this.file);
     const replay = line && this.replays.get(line.run);
     if (!line) this.noteUnreadable(text);
     else if (line.type === 'run') this.replays.set(line.run, new Replay(line, offset));

@@ -36,3 +36,27 @@ test('after kill -9 at any moment, every step is finished and none that was reco
   const succeeded = ran.folder.read('said').match(/\S+ succeeded after/g);
   expect(new Set(succeeded).size).toBe(succeeded.length);
 });
+
+test('a step behind an unfinished one runs again for that, and not for the files that it has written', async () => {
+  const ran = await sh(
+    `run() { costep run -Q --resume -f steps.yaml; }
+     echo 'echo 1 >data' >sim.sh; run; echo 'echo 2 >>data; exit 85' >sim.sh; run 2>/dev/null; run`,
+    {
+      'steps.yaml': `steps:
+        - { name: sim, unfinished-code: 85, command: sh sim.sh }
+        - { name: plot, after: sim, command: cat data }`,
+    },
+  );
+  expect(ran.err).toContain('plot will run again, because a step before runs');
+  expect(ran.err).not.toContain('--keep');
+});
+
+test('show takes an input that it can no longer read as unchanged', async () => {
+  // Root reads any file, unless it gives that right up.
+  const asUser = process.getuid() === 0 ? 'setpriv --bounding-set -dac_override,-dac_read_search' : '';
+  const ran = await sh(`costep run -Q cat input >/dev/null; chmod 0 input; ${asUser} costep show cat`, {
+    input: 'x',
+  });
+  expectCode(ran);
+  expect(ran.out).not.toContain('changed');
+});
