@@ -15,6 +15,7 @@ import { isKeptForLine } from '../ledger/accounts.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
 import { type Share, usesGpus } from '../placement/shape.ts';
+import type { Step } from '../placement/step.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import { type StepShim, writeStepShim } from '../shim/write.ts';
 import { CallingAttempt } from './calling-attempt.ts';
@@ -30,8 +31,8 @@ import {
   type Welcome,
 } from './protocol.ts';
 
-export interface DriversContext
-  extends Pick<RunContext, 'allocation' | 'nodeSet' | 'env' | 'probe' | 'steps' | 'say'> {
+export interface DriversContext extends Pick<RunContext, 'allocation' | 'nodeSet' | 'env' | 'probe' | 'say'> {
+  steps: readonly Step[];
   ledger: Ledger;
   options: RunOptions;
   /** The run's record. */

@@ -34,7 +34,7 @@ export class GpuWatch {
 
   /** Starts an attempt whose end then tells what it used of its GPUs, and what it lacked. */
   measured(start: Starter['start'], spec: RunSpec, emit: (event: AttemptEvent) => void): AttemptHandle {
-    if (!mayUseGpus(spec)) return start(spec, emit);
+    if (!usesGpus(spec.step.shape) && !(this.canSample && keepsGpus(spec))) return start(spec, emit);
     const tally = new GpuTally(spec);
     const end = (ending: Ending) => emit({ ...ending, ...this.remove(tally, ending), type: 'ended' });
     const explainAndEnd = async (ending: Ending) => {
@@ -112,8 +112,8 @@ export class GpuWatch {
 }
 
 /** On a workstation, and beside other steps under `--overlap`, a step may keep GPUs that it never asked for. */
-function mayUseGpus({ step: { shape, defaulted }, allocation }: RunSpec): boolean {
+function keepsGpus({ step: { shape, defaulted }, allocation }: RunSpec): boolean {
   const seesAll =
     allocation.kind === 'local' || (shape.hold === 'none' && allocation.nodes.some(({ gpus }) => gpus[0]));
-  return usesGpus(shape) || (defaulted.gpus && seesAll);
+  return defaulted.gpus && seesAll;
 }

@@ -3,22 +3,20 @@ import { headerOn } from '../allocation/components.ts';
 import { maxOf, minOf } from '../base/lists.ts';
 import type { LaunchSpec } from './launcher.ts';
 
-type Spec = Pick<LaunchSpec, 'step' | 'placement' | 'allocation' | 'nodeSet'>;
-
 const GPU_PART = /^(shard|mps)(:|$)/;
 
 /** What a step asks srun's `--gres` for, beside whole GPUs. */
-export function otherGresOf(spec: Spec): string[] {
+export function otherGresOf(spec: LaunchSpec): string[] {
   return spec.step.options.gres?.others ?? defaultGpuParts(spec);
 }
 
 /** It has shards, or a part of an MPS server. Slurm then sets CUDA_VISIBLE_DEVICES to a GPU that others use too. */
-export function usesGpuParts(spec: Spec): boolean {
+export function usesGpuParts(spec: LaunchSpec): boolean {
   return otherGresOf(spec).some((entry) => GPU_PART.test(entry));
 }
 
 /** A step that says nothing of GPUs gets its ranks' part of the job's shards, and at least one. */
-function defaultGpuParts({ step, placement, allocation, nodeSet }: Spec): string[] {
+function defaultGpuParts({ step, placement, allocation, nodeSet }: LaunchSpec): string[] {
   const first = nodeSet.node(placement.hosts[0] ?? '');
   if (!first?.gpuParts || !step.defaulted.gpus) return [];
   const held = minOf(placement.shares, ({ host }) => nodeSet.node(host)?.gpuParts?.count ?? 0);

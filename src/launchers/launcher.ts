@@ -42,8 +42,6 @@ export interface Starter {
 /** What the attempts of one run share. */
 export interface RunContext {
   runId: string;
-  /** As known at the start. */
-  steps: readonly Step[];
   /** For a launcher's own notice. */
   say: (text: string) => void;
   allocation: Allocation;

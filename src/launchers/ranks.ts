@@ -5,6 +5,7 @@ import type { AttemptEvent, AttemptHandle, Witness } from '../engine/ports.ts';
 import { inspect } from '../probe/inspect.ts';
 import type { Exit, Stdio } from '../process/child.ts';
 import type { Cost } from '../process/headroom.ts';
+import type { Writer } from '../process/lines.ts';
 import { type MessageSource, StderrFilter } from '../process/stderr-filter.ts';
 import type { Stream } from '../process/tail.ts';
 import { aroundSuspension, isInForeground, relayInput } from '../process/terminal.ts';
@@ -81,12 +82,11 @@ export class Ranks extends Children implements LaunchedAttempt {
     isTaken = (_: string) => false,
   ): void {
     if (!stream) return;
-    this.streams.push(stream);
-    const writer = this.output.writer(to, stream);
+    const writer = this.writerOf(stream, to);
     const filter = new StderrFilter(this.spec.watched.claim, messagesOf, {
       report: (fields) => this.report(fields),
       message: (line) => isTaken(line) || writer.write(Buffer.from(`${line}\n`)),
-      output: this.noting(stream, 'err', writer.write),
+      output: writer.write,
     });
     stream.on('data', (bytes: Buffer) => filter.write(bytes));
     stream.on('close', () => {
@@ -175,24 +175,21 @@ export class Ranks extends Children implements LaunchedAttempt {
 
   private carry(out?: Readable): void {
     if (!out) return;
-    this.streams.push(out);
-    const writer = this.output.writer('out', out);
-    const write = this.noting(out, 'out', writer.write);
+    const writer = this.writerOf(out, 'out');
     out.on('data', (bytes: Buffer) => {
       if (this.launch.reports === 'none') this.begin();
-      write(bytes);
+      writer.write(bytes);
     });
     out.on('close', writer.end);
   }
 
-  /** Where each rank has a command of its own, its streams are its own too. */
-  private noting(source: Readable, stream: Stream, write: (bytes: Buffer) => void): (bytes: Buffer) => void {
-    if (this.launch.commands.length === 1) return write;
-    const rank = this.children.findIndex(({ streams }) => streams.includes(source));
-    return (bytes) => {
-      this.output.lastLines.hear(rank, bytes, stream);
-      write(bytes);
-    };
+  private writerOf(source: Readable, to: Stream | 'launcher'): Writer {
+    const { children } = this;
+    this.streams.push(source);
+    // Where each rank has a command of its own, its streams are its own too.
+    const rank =
+      children.length > 1 ? children.findIndex(({ streams }) => streams.includes(source)) : undefined;
+    return this.output.writer(to, source, rank);
   }
 
   private report(fields: string): void {

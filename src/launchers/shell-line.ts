@@ -39,11 +39,12 @@ export function hasTraps({ step, watched, env }: Spec): boolean {
  */
 export function editedCommandOf(spec: Spec): { command: string[]; hasReaders?: boolean; hasJobs?: boolean } {
   const { step, env, watched } = spec;
+  const line = lineOf(step);
+  const isLine = line !== undefined;
+  if (isLine && onlyProgramOf(line, env) !== undefined) return { command: step.command };
   const at = /(^|\/)bash$/.test(step.command[0] ?? '') ? scriptIndex(step.command) : -1;
   const script = step.command[at] ?? '';
-  const isLine = lineOf(step) !== undefined;
-  if (isLine ? onlyProgramOf(script, env) !== undefined : !script.includes('>('))
-    return { command: step.command };
+  if (!isLine && !script.includes('>(')) return { command: step.command };
   const { pipelines, readers, hasJobs, finalJob } = outlineOf(script);
   const insertions = announcingReaders(readers);
   if (isLine) {

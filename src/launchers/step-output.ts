@@ -84,7 +84,7 @@ export class StepOutput {
   }
 
   /** `launcher` is for the launcher's own words. As with srun, they go to the console even when the ranks' go to a file. */
-  writer(stream: Stream | 'launcher', source: Source): Writer {
+  writer(stream: Stream | 'launcher', source: Source, rank?: number): Writer {
     const file = stream === 'launcher' ? undefined : this.outputs[stream];
     const inner =
       file && !file.perRank ? this.toFile(file, source, stream === 'out') : this.toConsole(stream, source);
@@ -96,6 +96,7 @@ export class StepOutput {
         inner.write(bytes);
         if (stream === 'launcher') return;
         this.tail.push(bytes, stream);
+        if (rank !== undefined) this.lastLines.hear(rank, bytes, stream);
         this.attempt.spec.watched.onOutput?.(bytes, stream);
         scanned?.write(bytes);
       },

@@ -1,4 +1,5 @@
 import { GPU_VARIABLES, NO_INTEL_GPU } from '../allocation/allocation.ts';
+import { present } from '../base/lists.ts';
 import type { OutputPattern } from '../base/output-pattern.ts';
 import { bashCommand, quote } from '../base/shell.ts';
 import type { Environment } from '../base/tool.ts';
@@ -84,11 +85,7 @@ function exporting({ rank, env, prelude }: Wrapping): string[] {
     if (value === undefined) removed.push(name);
     else exported += ` ${name}=${quote(value)}`;
   }
-  return [
-    exported,
-    ...(removed.length > 0 ? [`unset ${removed.join(' ')}`] : []),
-    ...(prelude ? [prelude] : []),
-  ];
+  return present([exported, removed.length > 0 && `unset ${removed.join(' ')}`, prelude]);
 }
 
 /** On a workstation costep has chosen the variable itself. A plan's plainest line stays as short as it can. */
@@ -113,12 +110,14 @@ function binding({ step, placement, nodeSet }: LaunchSpec, { bindings }: Wrappin
 export const VISIBLE = GPU_VARIABLES.reduceRight((inner, name) => `\${${name}-${inner}}`, '?');
 
 function reporting({ watched }: LaunchSpec, { reports, reportTo, outputs }: Wrapping): string[] {
-  const host = reports === 'witness' || outputs.out || outputs.err ? [piece('find_host')] : [];
-  const closing = reportTo ? [`exec ${reportTo}>&-`] : [];
-  if (reports === 'none') return [...host, ...closing];
+  const needsHost = reports === 'witness' || outputs.out || outputs.err;
   const report =
     reports === 'witness' ? `visible=${VISIBLE}; ${piece('report_witness')}` : piece('report_start');
-  return [...host, `claim=${watched?.claim}`, `${report} >&${reportTo ?? 2}`, ...closing];
+  return present([
+    needsHost && piece('find_host'),
+    reports !== 'none' && `claim=${watched?.claim}; ${report} >&${reportTo ?? 2}`,
+    reportTo && `exec ${reportTo}>&-`,
+  ]);
 }
 
 function opening({ out, err, append }: Outputs): string[] {
@@ -127,8 +126,7 @@ function opening({ out, err, append }: Outputs): string[] {
     const redirect = append || !file.has('t') ? '>>' : '>';
     return `name=${file.inShell}; ${piece('make_folder')}; exec ${descriptor}${redirect}"$name"`;
   };
-  const errors = err && (err === out ? 'exec 2>&1' : open(err, 2));
-  return [...(out ? [open(out, 1)] : []), ...(errors ? [errors] : [])];
+  return present([out && open(out, 1), err && (err === out ? 'exec 2>&1' : open(err, 2))]);
 }
 
 function kept(script: string, spec: LaunchSpec, { keep, rank }: Wrapping): string {

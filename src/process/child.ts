@@ -1,11 +1,11 @@
-import { closeSync } from 'node:fs';
+import { closeSync, readdirSync } from 'node:fs';
 import type { Readable, Writable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { execa, type Options } from 'execa';
-import { EXIT, reasonOf } from '../base/errors.ts';
-import { signalIfThere } from '../base/processes.ts';
+import { EXIT, orUndefined, reasonOf } from '../base/errors.ts';
+import { signalIfThere, statOf } from '../base/processes.ts';
 import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
-import { outlivesLeader } from './leftovers.ts';
 import { takePipe } from './pipes.ts';
 
 /** A `pipe` is one of Node's sockets. A `fifo` is a real pipe, for output only. `stdout` shares that one's `fifo`. */
@@ -38,6 +38,8 @@ export type ChildOptions = { env: Environment; cwd?: string; stdio: Stdio[]; nee
 const LINGER_MS = 1000;
 /** No pipe holds this much, so what comes past it was written after the child's end. */
 const MOST_LEFT_BYTES = 4 * 2 ** 20;
+/** A process that only finishes its input, such as the `tee` of `> >(tee log)`, gets these pauses to end by itself. */
+const PAUSES_MS = [5, 45, 150];
 
 /**
  * Starts a process. Unless it needs the terminal it gets a session of its own, so that Ctrl-C reaches
@@ -86,6 +88,18 @@ export function startChild([file = '', ...args]: string[], options: ChildOptions
   });
   const stdin = subprocess.stdin?.on('error', () => {});
   return { pid, target, stdin, streams, exited, drained, signal };
+}
+
+/** Whether a process group whose leader has ended still has a process at work a moment later. */
+async function outlivesLeader(group: number): Promise<boolean> {
+  const exists = () => orUndefined(() => process.kill(-group, 0)) ?? false;
+  for (const pause of PAUSES_MS) {
+    if (!exists()) return false;
+    await sleep(pause);
+  }
+  // In a container, nothing may ever collect the zombies.
+  const pids = exists() ? readdirSync('/proc').map(Number).filter(Boolean) : [];
+  return pids.map(statOf).some((stat) => stat?.group === group && stat.state !== 'Z');
 }
 
 function takePipes(stdio: Stdio[]): (ReturnType<typeof takePipe> | undefined)[] {

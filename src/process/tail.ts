@@ -44,6 +44,7 @@ export class Tail {
     const { out, err } = this.ends;
     const ends = out.at - err.at > FLUSH_SECONDS ? [err, out] : [out, err];
     return ends.flatMap(({ bytes, exhausted = '' }) => {
+      if (bytes.length === 0) return [];
       const text = `${bytes.includes(EXHAUSTED) ? '' : exhausted}\n${textOf(bytes)}`;
       return linesOf(omitted ? text.replace(omitted, '') : text);
     });

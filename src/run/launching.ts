@@ -39,7 +39,7 @@ export interface RunParts extends Pick<RunContext, 'prefixOf' | 'say'> {
 
 /** Sets up what a run's launchers share. `stop` is called when costep's own output cannot be written, or the steps get `--stop-on`'s signal. */
 export function openLaunching(
-  { allocation, nodeSet, env, steps, samples, request: { lone, options } }: Runnable,
+  { allocation, nodeSet, env, steps, request: { lone, options } }: Runnable,
   { journal, ledger, prefixOf, say, standIn, statesBefore, gpus, files }: RunParts,
   stop: (cause: StopCause) => void,
 ) {
@@ -62,7 +62,6 @@ export function openLaunching(
     {
       ...shared,
       runId: journal.run,
-      steps: samples ?? steps,
       headroom: new Headroom(),
       hearSignals: () => jobSignal.catchUp(),
     },

@@ -17,7 +17,6 @@ export class TaskPipe {
   readonly redirection: string;
   isComplete = false;
   private readonly pipe = takePipe();
-  private readonly drained = drainOf(this.pipe.reader);
   private writer?: Writer;
   private isWritable = true;
 
@@ -37,7 +36,8 @@ export class TaskPipe {
 
   drain(): void {
     this.closeWriteEnd();
-    void this.drained().then((hasEnded) => hasEnded || this.listener.lingered());
+    if (!this.isComplete)
+      void drainOf(this.pipe.reader)().then((hasEnded) => hasEnded || this.listener.lingered());
   }
 
   drop(): void {

@@ -1,6 +1,6 @@
 import type { Allocation } from '../../allocation/allocation.ts';
 import { headerOn, hetGroupFlags } from '../../allocation/components.ts';
-import { maxOf, sum } from '../../base/lists.ts';
+import { maxOf, present, sum } from '../../base/lists.ts';
 import { slurmStepName } from '../../base/step-names.ts';
 import { fullGpuMask } from '../../placement/holding.ts';
 import { type Share, usesGpus } from '../../placement/shape.ts';
@@ -80,15 +80,15 @@ function conductFlags(spec: LaunchSpec, variables: string[]): string[] {
   const { step, watched } = spec;
   const { name, options } = step;
   const { only } = exportsOf(options);
-  return [
+  return present([
     `--export=${only ? [...only, ...variables].join(',') : 'ALL'}`, // overrides sbatch --export=NONE
     '--wait=0', // a site's WaitTime would kill the other ranks soon after one ends
     `--kill-on-bad-exit=${stopsOtherRanks(spec) ? 0 : 1}`,
-    ...(watched ? ['--immediate'] : []), // srun gives up after a second, and costep does the waiting aloud
+    watched && '--immediate', // srun gives up after a second, and costep does the waiting aloud
     `--job-name=${watched ? slurmStepName(name, watched.claim) : name}`,
-    ...(options.time && !watched ? [`--time=${Math.ceil(options.time / 60)}`] : []),
-    ...(options.chdir ? [`--chdir=${options.chdir}`] : []),
-  ];
+    options.time && !watched && `--time=${Math.ceil(options.time / 60)}`,
+    options.chdir && `--chdir=${options.chdir}`,
+  ]);
 }
 
 /**
@@ -172,14 +172,15 @@ function exclusiveFlags({ step: { shape, options }, allocation }: LaunchSpec): s
   const memory = shape.memoryPerRank
     ? `--mem-per-cpu=${shape.memoryPerRank / shape.cpusPerRank}M`
     : `--mem=${shape.memoryPerNode ? `${shape.memoryPerNode}M` : 0}`; // 0 is not charged; the job's own would take it all
-  return [
+  return present([
     `--cpus-per-task=${shape.cpusPerRank}`,
     allocation.release.exactFlag, // or the step takes all the job's CPUs on its nodes
-    ...(options.overcommit ? [...(allocation.release.hasOverlap ? ['--overlap'] : []), '--overcommit'] : []),
+    options.overcommit && allocation.release.hasOverlap && '--overlap',
+    options.overcommit && '--overcommit',
     memory,
-    ...(options['threads-per-core'] ? [`--threads-per-core=${options['threads-per-core']}`] : []),
-    ...(options.hint ? [`--hint=${options.hint}`] : []),
-  ];
+    options['threads-per-core'] && `--threads-per-core=${options['threads-per-core']}`,
+    options.hint && `--hint=${options.hint}`,
+  ]);
 }
 
 function gpuRequest(spec: LaunchSpec): GpuRequest {
@@ -233,15 +234,13 @@ function byNodeFlag({ placement: { shares }, allocation, nodeSet }: LaunchSpec, 
 }
 
 function outputFlags({ out, err, append }: Outputs, { options }: Step): string[] {
-  const flag = (name: 'output' | 'error', pattern?: string) => {
-    const value = isRank(options[name]) ? options[name] : pattern;
-    return value ? [`--${name}=${value}`] : [];
-  };
-  return [
-    ...flag('output', out?.text),
-    ...(err === out ? [] : flag('error', err?.text)),
-    ...(out || err ? [`--open-mode=${append ? 'append' : 'truncate'}`] : []),
-  ];
+  const output = isRank(options.output) ? options.output : out?.text;
+  const error = isRank(options.error) ? options.error : err?.text;
+  return present([
+    output && `--output=${output}`,
+    error && err !== out && `--error=${error}`,
+    (out || err) && `--open-mode=${append ? 'append' : 'truncate'}`,
+  ]);
 }
 
 /** Whether a value of `-o` or `-e` names the one rank whose output is shown. */

@@ -5,7 +5,6 @@ import { claimInStepName } from '../../base/step-names.ts';
 import type { Signal } from '../../engine/ports.ts';
 import { askSlurm } from '../../slurm/client.ts';
 import { readRunningSteps } from '../../slurm/queries.ts';
-import type { RunningStep } from '../../slurm/scontrol.ts';
 import type { Ranks } from '../ranks.ts';
 import type { SrunMessageReader } from './message-reader.ts';
 
@@ -14,26 +13,17 @@ export const SILENT_START_SECONDS = 1.5;
 /** A signal waits this long for the ranks that have yet to start, since it cannot be sent to them alone. */
 const STRAGGLER_SECONDS = 2;
 
-/** The attempts of one run share these, so that stopping them all takes one call to Slurm. */
-export interface SignalTools {
-  scancel: (order: { signal: Signal; id: string }) => Promise<boolean>;
-  runningSteps: (jobId: string) => Promise<RunningStep[]>;
-}
-
-export function signalTools(): SignalTools {
-  return {
-    scancel: batched(async (orders: { signal: Signal; id: string }[]) => {
-      const answers = await Promise.all(
-        [...groupBy(orders, ({ signal }) => signal)].map(([signal, alike]) =>
-          askSlurm('scancel', [`--signal=${signal.slice('SIG'.length)}`, ...alike.map(({ id }) => id)]),
-        ),
-      );
-      // scancel complains of steps that have just ended, so only its absence counts as failure.
-      return answers.every((answer) => answer.ok || !answer.missing);
-    }),
-    runningSteps: batched(async ([jobId]: string[]) => (await readRunningSteps(jobId ?? '')) ?? []),
-  };
-}
+// These are batched, so that stopping all of a run's attempts takes one call to Slurm.
+const runningSteps = batched(async ([jobId = '']: string[]) => (await readRunningSteps(jobId)) ?? []);
+const scancel = batched(async (orders: { signal: Signal; id: string }[]) => {
+  const answers = await Promise.all(
+    [...groupBy(orders, ({ signal }) => signal)].map(([signal, alike]) =>
+      askSlurm('scancel', [`--signal=${signal.slice('SIG'.length)}`, ...alike.map(({ id }) => id)]),
+    ),
+  );
+  // scancel complains of steps that have just ended, so only its absence counts as failure.
+  return answers.every((answer) => answer.ok || !answer.missing);
+});
 
 /** Gets signals to a Slurm step's ranks. srun itself cannot be trusted with one: it answers SIGTERM by killing them. */
 export class StepSignals {
@@ -42,7 +32,6 @@ export class StepSignals {
   constructor(
     private readonly ranks: Ranks,
     private readonly srunMessages: SrunMessageReader,
-    private readonly tools: SignalTools,
   ) {}
 
   readonly signal = (signal: Signal): void => {
@@ -70,7 +59,7 @@ export class StepSignals {
   async slurmId(): Promise<string | undefined> {
     const { allocation, placement, watched } = this.ranks.spec;
     if (this.ranks.stepId) return `${jobIdOn(allocation, placement.hosts[0])}.${this.ranks.stepId}`;
-    const steps = await this.tools.runningSteps(allocation.job?.id ?? '');
+    const steps = await runningSteps(allocation.job?.id ?? '');
     const pid = this.ranks.children[0]?.pid;
     const own = steps.find(({ name }) => claimInStepName(name) === watched.claim);
     return (own ?? steps.find(({ srun }) => srun?.pid === pid))?.id;
@@ -80,7 +69,7 @@ export class StepSignals {
     const signals = this.unsent.splice(0);
     const id = signals.length > 0 ? await this.slurmId() : undefined;
     for (const signal of signals) {
-      const wasSent = id !== undefined && (await this.tools.scancel({ signal, id }));
+      const wasSent = id !== undefined && (await scancel({ signal, id }));
       if (!wasSent && signal === 'SIGTERM') this.kill();
     }
   }

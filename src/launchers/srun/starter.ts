@@ -15,10 +15,9 @@ import { containerOf, exitWithoutBash, NO_BASH, needsBash } from './container.ts
 import { allowForHeldOutput, SLURM_LINE_BYTES } from './held-output.ts';
 import { secondLevelNote } from './layout.ts';
 import { SrunMessageReader } from './message-reader.ts';
-import { SILENT_START_SECONDS, type SignalTools, StepSignals, signalTools } from './signals.ts';
+import { SILENT_START_SECONDS, StepSignals } from './signals.ts';
 
 export function srunStarter(context: RunContext): Starter {
-  const tools = signalTools();
   const withoutBash = new Set<string>();
   const said = new Set<string>();
   return {
@@ -28,7 +27,7 @@ export function srunStarter(context: RunContext): Starter {
       if (note) said.add(note);
       const container = containerOf(spec.step, spec.env) ?? '';
       const known = withoutBash.has(container) && !needsBash(spec) ? { ...spec, lacksBash: true } : spec;
-      return new SrunAttempt(known, context, emit, tools, () => withoutBash.add(container)).handle;
+      return new SrunAttempt(known, context, emit, () => withoutBash.add(container)).handle;
     },
   };
 }
@@ -44,7 +43,6 @@ class SrunAttempt {
     private readonly spec: RunSpec,
     private readonly context: RunContext,
     private readonly emit: (event: AttemptEvent) => void,
-    tools: SignalTools,
     private readonly onNoBash: () => void,
   ) {
     const { shape, options } = spec.step;
@@ -63,7 +61,7 @@ class SrunAttempt {
       throw error;
     }
     const { ranks } = this;
-    this.signals = new StepSignals(ranks, this.srunMessages, tools);
+    this.signals = new StepSignals(ranks, this.srunMessages);
     ranks.listen(ranks.children[0]?.streams[2], 'launcher', 'srun', (line) => this.hearSrun(line));
     ranks.listen(reader, 'err', 'slurmstepd', (line) => this.hearSlurmstepd(line));
     ranks.onReport = () => this.signals.sendOnceStarted();

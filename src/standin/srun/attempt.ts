@@ -3,7 +3,7 @@ import type { ExitReason } from '../../launchers/blame.ts';
 import { Ranks, type Wiring } from '../../launchers/ranks.ts';
 import { ReportFiles } from '../../launchers/report-files.ts';
 import { SrunMessageReader } from '../../launchers/srun/message-reader.ts';
-import { SILENT_START_SECONDS, StepSignals, signalTools } from '../../launchers/srun/signals.ts';
+import { SILENT_START_SECONDS, StepSignals } from '../../launchers/srun/signals.ts';
 import { readSrunMessage, type SrunMessage } from '../../slurm/messages.ts';
 import { readRunningSteps } from '../../slurm/queries.ts';
 import type { LineAttempt } from '../line/run.ts';
@@ -41,7 +41,7 @@ export class StandInAttempt {
     const ranks = new Ranks(spec, lineLaunch(srun, resources, spec, reportsTo), context, emit);
     this.ranks = ranks;
     this.srunMessages = new SrunMessageReader(spec.step.shape.ranks);
-    this.signals = new StepSignals(ranks, this.srunMessages, signalTools());
+    this.signals = new StepSignals(ranks, this.srunMessages);
     if (reportsTo) this.files = new ReportFiles(reportsTo);
     ranks.start(WIRING);
     const errors = ranks.children[0]?.streams[2];
