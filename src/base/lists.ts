@@ -38,6 +38,12 @@ export function addTo<K, T>(groups: Map<K, T[]>, key: K, item: T): void {
   else groups.set(key, [item]);
 }
 
+/** What `known` has for `key`, which `make` gives the first time. */
+export function remembered<K, T>(known: Map<K, T>, key: K, make: () => T): T {
+  if (!known.has(key)) known.set(key, make());
+  return known.get(key) as T;
+}
+
 /** Returns `compute`, remembering its result for each list. Many steps may share one `after`. */
 export function oncePerList<List extends object, T>(compute: (list: List) => T): (list: List) => T {
   const results = new WeakMap<List, T>();

@@ -13,12 +13,7 @@ import { checkSweeps, needlessSweep } from './sweeps/checks.ts';
 import { type Grid, gridOf, NO_GRID } from './sweeps/combinations.ts';
 import type { SetValues } from './sweeps/set-values.ts';
 import type { TemplateReader } from './templates/source.ts';
-import {
-  checkFillable,
-  type TemplateOption,
-  templateOptionsIn,
-  templateSourcesOf,
-} from './templates/step-templates.ts';
+import { checkFillable, templateSourcesOf } from './templates/step-templates.ts';
 import { namesAskedBy, type WrittenStep } from './written-step.ts';
 
 /** What holds for every written step of a run. */
@@ -39,8 +34,8 @@ export interface Expansion {
   /** The settings, its file's defaults, the flags and its own options. Each beats those before it. */
   layers: RawOption[][];
   options: RawOption[];
-  grid: Grid;
-  templates: TemplateOption[];
+  /** None where its values have been refused. */
+  grid?: Grid;
   fillCommand: ReturnType<typeof commandFiller>;
 }
 
@@ -53,31 +48,23 @@ export function expansionOf(
   const { settings, flags, set, problems } = context;
   const layers = withResultsReplaced([settings, written.defaults ?? [], flags, written.options], problems);
   const options = layered(STEP_OPTIONS, ...layers);
-  const step = { written, layers, options, templates: templateOptionsIn(options) };
   const hasValues = set.values.size > 0 || inRun.size > 0;
-  const checked = hasValues ? problems.collect(() => checkedGrid(step, context, inRun)) : NO_GRID;
-  // With no values their paths could not be filled in.
-  const templates = checked ? step.templates : [];
-  const grid = checked ?? NO_GRID;
-  return {
-    written,
-    layers,
-    options,
-    templates,
-    grid,
-    fillCommand: commandFiller(written.command, grid.variables),
-  };
+  const grid = hasValues
+    ? problems.collect(() => checkedGrid({ written, layers, options }, context, inRun))
+    : NO_GRID;
+  const fillCommand = commandFiller(written.command, (grid ?? NO_GRID).variables);
+  return { written, layers, options, grid, fillCommand };
 }
 
 function checkedGrid(
-  { written, layers, options, templates }: Omit<Expansion, 'grid' | 'fillCommand'>,
+  { written, layers, options }: Omit<Expansion, 'fillCommand'>,
   { flags, set, env, readTemplate, problems }: ExpansionContext,
   inRun: NameScope['inRun'],
 ): Grid {
   let asked = namesAskedBy(written, options);
   let grid = gridOf(written.place, options, asked, set.values);
   // A template's path may hold values, and its text may name more of them.
-  const sources = templateSourcesOf(templates, grid, readTemplate, problems);
+  const sources = templateSourcesOf(options, grid, readTemplate, problems);
   const inTemplates = unique(sources.flatMap(({ names }) => names)).flatMap(namesMeantBy);
   if (inTemplates.length > 0) {
     asked = namesAskedBy(written, options, inTemplates);

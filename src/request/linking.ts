@@ -1,6 +1,6 @@
 import { Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
-import { addTo, oncePerList, sum, unique } from '../base/lists.ts';
+import { addTo, oncePerList, remembered, sum, unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { clipped, number, shown } from '../base/words.ts';
 import { inDependencyOrder } from './dependencies.ts';
@@ -26,7 +26,7 @@ export interface Unlinked {
 type FilledNeed = Need & { glob?: string };
 
 /** Where its name was chosen, or else where it was written. */
-export function placeOf({ chosen, written }: Unlinked): string {
+export function placeOfName({ chosen, written }: Unlinked): string {
   return chosen?.place ?? written.place;
 }
 
@@ -69,13 +69,12 @@ function linkSharer() {
   const idOf = oncePerList(() => lists++);
   return (found: Found[], place: string) => {
     const key = found.map(({ mayFail, indexes }) => `${idOf(indexes)}${mayFail ? '?' : ''}`).join();
-    if (shared.has(key)) return shared.get(key);
-    links += sum(found, ({ indexes }) => indexes.length);
+    if (!shared.has(key)) links += sum(found, ({ indexes }) => indexes.length);
     if (links > LIMITS.links)
       throw new Refusal(
         `${place}: after makes more than the limit of ${number(LIMITS.links)} links, since each step waits for a long list of its own. Let one step wait for what the lists have in common, and name that step here.`,
       );
-    return shared.set(key, joinLinks(found)).get(key);
+    return remembered(shared, key, () => joinLinks(found));
   };
 }
 

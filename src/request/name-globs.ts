@@ -1,5 +1,5 @@
 import picomatch from 'picomatch';
-import { firstIndex } from '../base/lists.ts';
+import { firstIndex, remembered } from '../base/lists.ts';
 import { fillText, PLACEHOLDER, type Swept } from './filling/placeholders.ts';
 
 const SPECIAL = /[*?[\]{}()!@+|\\]/g;
@@ -28,7 +28,7 @@ export function globFinder(names: readonly string[]): (glob: string) => number[]
       .filter((index) => matches(names[index] ?? ''))
       .sort((a, b) => a - b);
   };
-  return (glob) => found.get(glob) ?? (found.set(glob, find(glob)).get(glob) as number[]);
+  return (glob) => remembered(found, glob, () => find(glob));
 }
 
 function prefixFinder(keys: readonly string[]): (prefix: string) => Uint32Array {

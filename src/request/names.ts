@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { groupBy } from '../base/lists.ts';
 import { printable, shown } from '../base/words.ts';
 import { fillText } from './filling/placeholders.ts';
-import { placeOf, type Unlinked } from './linking.ts';
+import { placeOfName, type Unlinked } from './linking.ts';
 import type { Problems } from './problems.ts';
 import { type Combination, NAME_COLUMN } from './sweeps/combinations.ts';
 import type { WrittenStep } from './written-step.ts';
@@ -72,7 +72,7 @@ function noteSharedName(group: Unlinked[], problems: Problems): void {
   const [first, ...others] = group.filter(isNamedInFile);
   for (const other of others.filter(({ written }) => written !== first?.written))
     problems.add(
-      placeOf(other),
+      placeOfName(other),
       `${shown(other.request.name)} is also the name of the step at ${first?.written.place}. Rename one.`,
     );
 }

@@ -1,6 +1,6 @@
 import { LIMITS } from '../base/limits.ts';
 import { itemsOf, parseValue, type Value } from './document.ts';
-import { entriesOf, isNull, optionsIn, textOf, unknownKey, wrongType } from './options/entries.ts';
+import { entriesOf, isNull, optionsIn, scalarOf, unknownKey, wrongType } from './options/entries.ts';
 import type { RawOption } from './options/raw.ts';
 import { STEP_OPTIONS } from './options/table.ts';
 import { type Problems, tooManySteps } from './problems.ts';
@@ -39,7 +39,7 @@ export function parseStepFile(text: string, file: string, problems: Problems): W
 
 function readVars(vars: Value, problems: Problems): RawOption[] {
   return entriesOf(vars, 'vars', problems).flatMap(({ key, place, value }) => {
-    const texts = value.type === 'empty' ? [''] : textOf(value, key, problems);
+    const texts = value.type === 'empty' ? [''] : scalarOf(value, key, problems);
     return texts.map((text) => ({ name: 'set', text: `${key}=${text}`, place: `${place}: vars` }));
   });
 }
@@ -61,7 +61,7 @@ function readStep(step: Value, common: RawOption[], problems: Problems): Written
     (key) => step.entries.find((entry) => entry.key === key && !isNull(entry.value))?.value,
   );
   const own = optionsIn(step.entries, STEP_OPTIONS, STEP_KEYS, problems);
-  for (const text of name ? textOf(name, 'name', problems) : []) {
+  for (const text of name ? scalarOf(name, 'name', problems) : []) {
     own.push({ name: 'job-name', text, place: `${name?.place}: name` });
   }
   const words = readCommand(command, step.place, problems);
@@ -71,14 +71,14 @@ function readStep(step: Value, common: RawOption[], problems: Problems): Written
 
 function readNeeds(value: Value | undefined, key: 'after' | 'after-any', problems: Problems): Need[] {
   return (value && value.type !== 'empty' ? itemsOf(value) : []).flatMap((item) =>
-    textOf(item, key, problems).map((text) => ({ text, place: item.place, mayFail: key === 'after-any' })),
+    scalarOf(item, key, problems).map((text) => ({ text, place: item.place, mayFail: key === 'after-any' })),
   );
 }
 
 function readCommand(command: Value | undefined, stepPlace: string, problems: Problems): string | string[] {
   if (command?.type === 'text' && command.text.trim()) return command.text;
   if (command?.type === 'list' && command.items.length > 0) {
-    return command.items.flatMap((word) => textOf(word, 'each word of a command', problems));
+    return command.items.flatMap((word) => scalarOf(word, 'each word of a command', problems));
   }
   if (command?.type === 'map')
     wrongType(command, 'command', 'a single line for the shell, or a list of words', problems);

@@ -1,4 +1,4 @@
-import { at } from '../base/errors.ts';
+import { at, unlessRefused } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
 import { printable } from '../base/words.ts';
 import { type Expansion, type ExpansionContext, expansionOf } from './expansion.ts';
@@ -12,12 +12,18 @@ import { globOf } from './name-globs.ts';
 import { defaultName, makeNamesDistinct, nameWrittenSteps, stepNamesOf } from './names.ts';
 import { type RawOption, settle } from './options/raw.ts';
 import { STEP_OPTIONS, type StepOptions, SWEEP_OPTIONS } from './options/table.ts';
-import { Problems, tooManySteps } from './problems.ts';
+import { type Problems, tooManySteps } from './problems.ts';
 import { checkResultNames, isResult } from './result-names.ts';
 import type { StepRequest } from './step-request.ts';
 import { linkSupport } from './support.ts';
 import { sweptNames } from './sweeps/checks.ts';
-import { type Combination, combinations, stepCountOf, valuesOf } from './sweeps/combinations.ts';
+import {
+  type Combination,
+  combinations,
+  NO_GRID,
+  recordedValuesOf,
+  stepCountOf,
+} from './sweeps/combinations.ts';
 import { refuseClashingCopies } from './templates/clashes.ts';
 import type { TemplateSource } from './templates/source.ts';
 import { copiesOf } from './templates/step-templates.ts';
@@ -42,7 +48,7 @@ export function expandSteps(
   const results = new Set<RawOption>();
   for (const written of writtenSteps) {
     const expansion = expansionOf(written, context, sweptInRun);
-    const { grid, options } = expansion;
+    const { grid = NO_GRID, options } = expansion;
     if (steps.length + stepCountOf(grid) > LIMITS.steps) throw tooManySteps(written.place);
     for (const raw of options.filter(isResult)) results.add(raw);
     for (const combination of combinations(grid)) {
@@ -70,8 +76,8 @@ function oneStep(
   index: number,
   { readTemplate, problems }: ExpansionContext,
 ): Unlinked {
-  const { written, grid, templates, fillCommand } = expansion;
-  const { swept, row } = combination;
+  const { written, fillCommand } = expansion;
+  const { grid, swept, row } = combination;
   const place = row?.place ?? written.place;
   const hasEmpty = [...swept.values()].includes('');
   const unfilled = hasEmpty ? optionsBesideEmpty(expansion.layers, combination) : expansion.options;
@@ -99,11 +105,11 @@ function oneStep(
     command,
     options,
     after: [],
-    values: valuesOf(combination),
+    values: recordedValuesOf(combination),
   };
-  // With options that could not be read, the step's folder is not known.
-  if (options.template) {
-    const copies = () => copiesOf(templates, options.chdir, combination, readTemplate);
+  // With options or values that could not be read, the step's folder is not known.
+  if (options.template && expansion.grid) {
+    const copies = () => copiesOf(expansion.options, options.chdir, combination, readTemplate);
     Object.assign(request, problems.collect(copies));
     lacks(request.templates?.map(({ source }) => source) ?? []);
   }
@@ -117,11 +123,11 @@ function oneStep(
 
 /** Notes every option that is wrong, and reads the rest. */
 function readOptions(rawOptions: RawOption[], problems: Problems): StepOptions {
-  const read = (some: RawOption[], found: Problems) => found.collect(() => settle(STEP_OPTIONS, some));
+  const read = (some: RawOption[]) => () => settle(STEP_OPTIONS, some);
   // Braces that are left have been refused already, if anything has.
   const isSound = (raw: RawOption) =>
-    read([raw], raw.text.includes('{') && problems.hasAny ? new Problems() : problems);
-  const options = read(rawOptions, new Problems()) ?? settle(STEP_OPTIONS, rawOptions.filter(isSound));
+    raw.text.includes('{') && problems.hasAny ? unlessRefused(read([raw])) : problems.collect(read([raw]));
+  const options = unlessRefused(read(rawOptions)) ?? settle(STEP_OPTIONS, rawOptions.filter(isSound));
   if (options.torch && !rawOptions.some(({ name }) => name === 'gpu-visibility'))
     options['gpu-visibility'] = 'step';
   return options;

@@ -1,9 +1,9 @@
-import { groupBy, oncePerList, unique } from '../base/lists.ts';
+import { groupBy, oncePerList, remembered, unique } from '../base/lists.ts';
 import { nearest } from '../base/suggest.ts';
 import { ADDRESS, isSupport } from '../base/support.ts';
 import { listed } from '../base/words.ts';
 import { inDependencyOrder } from './dependencies.ts';
-import { joinLinks, placeOf, type Unlinked } from './linking.ts';
+import { joinLinks, placeOfName, type Unlinked } from './linking.ts';
 import type { Problems } from './problems.ts';
 import type { StepRequest } from './step-request.ts';
 
@@ -26,9 +26,8 @@ export function linkSupport(steps: Unlinked[], isCommandLine: boolean, problems:
       .map(({ index }) => index)
       .filter((index) => index !== request.index);
     if (added.length === 0) continue;
-    const lists = extended(request.after);
-    request.after = lists.get(String(added)) ?? unique([...request.after, ...added]);
-    lists.set(String(added), request.after);
+    const { after } = request;
+    request.after = remembered(extended(after), String(added), () => unique([...after, ...added]));
   }
   checkOptions(steps, problems);
   if (support.length === 0) return;
@@ -37,7 +36,7 @@ export function linkSupport(steps: Unlinked[], isCommandLine: boolean, problems:
   const sound = new Set(ordered);
   for (const step of steps.filter(({ request }) => isSupport(request) && !sound.has(request)))
     problems.add(
-      placeOf(step),
+      placeOfName(step),
       `${step.request.name} waits for a step that waits for it. Remove one of the links.`,
     );
   problems.refuseIfAny();
@@ -54,7 +53,7 @@ function checkOptions(steps: Unlinked[], problems: Problems): void {
   const hasService = steps.some(({ request }) => request.options.service);
   for (const step of steps) {
     const { options } = step.request;
-    const refuse = (message: string) => problems.add(placeOf(step), message);
+    const refuse = (message: string) => problems.add(placeOfName(step), message);
     if (options.ready && !hasService) refuse('--ready is for a service. Add --service.');
     if (!isSupport(step.request)) continue;
     if (options.service && options.setup) refuse('--service and --setup exclude each other. Keep one.');
@@ -74,13 +73,15 @@ function moveLinks(ordered: StepRequest[], all: StepRequest[]): void {
   const linksOf = (step: StepRequest): Links => {
     const before = step.after.map((index) => all[index] as StepRequest);
     const uses = unique(before.flatMap((one) => passedOnBy(one, all))).sort((a, b) => a - b);
-    if (uses.length > 0 && !shared.has(String(uses))) shared.set(String(uses), uses);
-    const links = before.some(isSupport) ? withoutSupport(step, before) : step;
-    return { after: links.after, afterAny: links.afterAny, uses: shared.get(String(uses)) };
+    const { after, afterAny } = before.some(isSupport) ? withoutSupport(step, before) : step;
+    return {
+      after,
+      afterAny,
+      uses: uses.length > 0 ? remembered(shared, String(uses), () => uses) : undefined,
+    };
   };
   for (const step of ordered) {
-    const links = byAfter.get(step.after) ?? linksOf(step);
-    byAfter.set(step.after, links);
+    const links = remembered(byAfter, step.after, () => linksOf(step));
     Object.assign(step, links);
   }
 }
@@ -116,7 +117,7 @@ function refuseUnused(steps: Unlinked[], problems: Problems): void {
     if (!isSupport(request) || used.has(request.index)) continue;
     const option = request.options.service ? '--service' : '--setup';
     problems.add(
-      placeOf(step),
+      placeOfName(step),
       `${request.name} would never run: ${option} runs only for the steps after it, and there is none. Add one with "after: [${request.name}]" or behind --and, or drop ${option}.`,
     );
   }
@@ -136,7 +137,7 @@ function serviceFinder(all: StepRequest[], problems: Problems): (step: Unlinked)
         services.length > 1 ? services.filter(({ index }) => index === own || after.includes(index)) : [];
       const meant = linked.length > 0 ? linked : services;
       const fault = meant.length === 1 ? undefined : whyNoService(name, named, meant, all);
-      if (fault) problems.add(placeOf(step), `{${name}.host} and {${name}.port}: ${fault}`);
+      if (fault) problems.add(placeOfName(step), `{${name}.host} and {${name}.port}: ${fault}`);
       return meant;
     });
 }

@@ -1,25 +1,13 @@
 import type { Allocation } from '../allocation/allocation.ts';
 import { Refusal } from '../base/errors.ts';
-import { unique } from '../base/lists.ts';
 import { after } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import type { Step } from '../placement/step.ts';
 import { SignalListener } from '../probe/signal-listener.ts';
 import type { RunOptions } from '../request/options/table.ts';
+import { SIGNALS } from '../request/options/values.ts';
 import { readJobsWarning } from '../slurm/warning-signal.ts';
 
-/** Those on which programs save their work. */
-const HEARD: NodeJS.Signals[] = [
-  'SIGHUP',
-  'SIGINT',
-  'SIGQUIT',
-  'SIGTERM',
-  'SIGUSR1',
-  'SIGUSR2',
-  'SIGALRM',
-  'SIGURG',
-  'SIGXCPU',
-];
 /**
  * From the first step's start. A run that does not resume is spared the step while it waits or if it is short, as
  * are the many lone runs of a loop. Under a rate limit, an array's own steps go first.
@@ -74,12 +62,12 @@ export class JobSignal {
   }
 
   private listen(): void {
-    const { 'stop-on': stopOn } = this.options;
     const lost = (reason: string) =>
       this.say(
         `costep cannot see signals that go to the job's steps: ${reason}. Send them with scancel --batch.`,
       );
-    const signals = unique([...HEARD, ...(stopOn ? [stopOn] : [])]);
+    // Programs save their work on any that `--stop-on` takes.
+    const signals = SIGNALS.map((name) => `SIG${name}` as const);
     this.listener = new SignalListener(signals, this.allocation, this.env, {
       signalled: this.onSignal,
       lost,

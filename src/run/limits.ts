@@ -1,4 +1,4 @@
-import { maxOf } from '../base/lists.ts';
+import { maxOf, present } from '../base/lists.ts';
 import { after, now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
 import { count, duration, number } from '../base/words.ts';
@@ -57,6 +57,6 @@ export const warnOfStepLimit: Attachment = async ({ allocation, queue, subscribe
 /** It never repeats the command line, which may hold a secret. In another job `--rerun` would act once more. */
 export function resumeCommandOf({ resume, requeue, rerun, keep }: RunOptions, env: Environment): string {
   if (env.COSTEP_SUBMITTED_JOB) return 'the same costep submit again';
-  const changes = [!resume && !requeue && !keep && 'with --resume', rerun && 'without --rerun'];
-  return `the same command ${changes.filter(Boolean).join(' and ') || 'again'}`;
+  const changes = present([!resume && !requeue && !keep && 'with --resume', rerun && 'without --rerun']);
+  return `the same command ${changes.join(' and ') || 'again'}`;
 }

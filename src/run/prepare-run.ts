@@ -45,7 +45,7 @@ export async function prepareRun(
   const isIdle = decisions.left === 0 && !earlier.shareLog?.log.holdings.members.size;
   const options = { ...request.options, 'resume-scope': earlier.scope };
   const toFit = { ...request, options, steps: isIdle ? [] : request.steps };
-  const prepared = await fitSteps(toFit, job, decisions.done, leavesLargeSteps);
+  const prepared = fitSteps(toFit, job, decisions.done, leavesLargeSteps);
   return { prepared, earlier, decisions, logsToEmpty: logs };
 }
 

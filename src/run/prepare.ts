@@ -79,12 +79,12 @@ export async function discoverJob(
 }
 
 /** The steps in `passedOver` will not run, and so need not fit. With `leavesLargeSteps` none must. */
-export async function fitSteps(
+export function fitSteps(
   request: Request,
   { env, allocation, flavours, ownHosts }: Discovered,
   passedOver?: ReadonlySet<number>,
   leavesLargeSteps = false,
-): Promise<Prepared> {
+): Prepared {
   const requests = request.stream?.samples ?? request.steps;
   const nodeSet = new NodeSet(
     allocation.nodes,

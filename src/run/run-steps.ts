@@ -3,7 +3,7 @@
 import { join } from 'node:path';
 import { digest } from '../base/digest.ts';
 import { EXIT, isSystemError, Refusal, reasonOf } from '../base/errors.ts';
-import { maxOf, rangesOf } from '../base/lists.ts';
+import { maxOf, present, rangesOf } from '../base/lists.ts';
 import { signalCode } from '../base/signals.ts';
 import { isSupport } from '../base/support.ts';
 import { now } from '../base/timers.ts';
@@ -140,17 +140,13 @@ async function settleFiles(
   sharing?: Sharing,
 ): Promise<void> {
   const { amendments, renames } = decisions.amender.take();
-  if (renames.length > 0 && !sharing) renameAll(renames);
-  else if (renames.length > 0 && sharing) {
-    const turn = digest([
-      renames,
-      amendments.map(({ claim, moves }) => moves && [claim, moves]).filter(Boolean),
-    ]);
+  if (renames.length > 0 && sharing) {
+    const turn = digest([renames, present(amendments.map(({ claim, moves }) => moves && [claim, moves]))]);
     if (!(await renameOnce(renames, join(sharing.log.folder, 'renames', turn)))) {
       journal.add({ type: 'emptied', logs: renames.flat() });
       throw new Refusal('another job died as it renamed output files. Resume, and their steps run again.');
     }
-  }
+  } else renameAll(renames);
   if (amendments.length > 0) journal.add({ type: 'amended', steps: amendments });
   const { samples = [], steps, allocation } = prepared;
   const streamed = decisions.skipsDone
@@ -161,10 +157,8 @@ async function settleFiles(
     ...streamed.flatMap((one) => decisions.grounds.outputs.of(one).logs ?? []),
   ];
   if (logs.length === 0) return;
-  const [ranks, hosts] = [
-    maxOf([...samples, ...steps], ({ shape }) => shape.ranks),
-    allocation.nodes.map(({ name }) => name),
-  ];
+  const ranks = maxOf([...samples, ...steps], ({ shape }) => shape.ranks);
+  const hosts = allocation.nodes.map(({ name }) => name);
   journal.add({ type: 'emptied', logs });
   for (const log of logs) files.emptyLog(log, ranks, hosts);
 }

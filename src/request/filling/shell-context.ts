@@ -1,11 +1,11 @@
 import { forEachChild, parse, type Redirection, type SyntaxNode } from 'unbash';
-import { holds, type ShellWord, type SimpleCommand, type Span, unquoted } from './shell-words.ts';
+import { holds, type ShellWord, type SimpleCommand, type TextRange, unquoted } from './shell-words.ts';
 
 export type Context =
   'bare' | 'single' | 'double' | 'ansi' | 'arithmetic' | 'document' | 'literal-document' | 'unknown';
 
 /** The text inside a pair of quotes, a substitution or a here-document. */
-export interface Frame extends Span {
+export interface Frame extends TextRange {
   context: Context;
   endWord?: string;
 }

@@ -1,14 +1,14 @@
 /** A stretch of a script: `from` is its first character, and `to` the one after its last. */
-export interface Span {
+export interface TextRange {
   from: number;
   to: number;
 }
 
-export function holds(outer: Span, inner: Span): boolean {
+export function holds(outer: TextRange, inner: TextRange): boolean {
   return outer.from <= inner.from && inner.from < outer.to;
 }
 
-export interface ShellWord extends Span {
+export interface ShellWord extends TextRange {
   written: string;
   /** As `unquoted` gives it. */
   text: string;

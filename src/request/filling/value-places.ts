@@ -6,7 +6,7 @@ import {
   outOfDoubleQuotes,
   type ShellWord,
   type SimpleCommand,
-  type Span,
+  type TextRange,
   textsOf,
   unquoted,
 } from './shell-words.ts';
@@ -47,7 +47,7 @@ const REFERENCES: Partial<Record<Context, ValuePlace['refer']>> = {
 };
 
 /** Returns the function that describes a placeholder of `script`. */
-export function valuePlacesIn(script: string): (placeholder: Span) => ValuePlace {
+export function valuePlacesIn(script: string): (placeholder: TextRange) => ValuePlace {
   const scanned = scanScript(script);
   const secondReadings = secondReadingsIn(scanned.commands);
   const asSum = HAS_SUM.test(script) ? ({ name: 'bash', context: 'arithmetic' } as const) : undefined;
@@ -73,7 +73,7 @@ export function readerAfter(name: string, before: string): ValueReader {
 /** A placeholder, with all that lies around it. */
 interface Site {
   script: string;
-  placeholder: Span;
+  placeholder: TextRange;
   /** Outermost first. */
   frames: Frame[];
   commands: SimpleCommand[];
@@ -152,7 +152,7 @@ function throughReader(reading: Reading, { script, placeholder, frames }: Site):
 function insideQuotes(
   script: string,
   { context, from, to }: Frame,
-  placeholder: Span,
+  placeholder: TextRange,
   isWrapped: boolean,
 ): ValuePlace {
   const isDouble = context === 'double';

@@ -30,7 +30,7 @@ export function optionsIn(
 
 function rawOptionsOf({ key: name, value }: MapEntry, { kind }: Option, problems: Problems): RawOption[] {
   const single = (item: Value, prefix = '') =>
-    textOf(item, name, problems).map((text) => ({
+    scalarOf(item, name, problems).map((text) => ({
       name,
       text: prefix + text,
       place: `${item.place}: ${name}`,
@@ -48,7 +48,7 @@ function rawOptionsOf({ key: name, value }: MapEntry, { kind }: Option, problems
 /** `each` as a list of maps is a table. */
 function listedRows({ items, place }: Value & { type: 'list' }, problems: Problems): RawOption {
   const cellOf = ({ key, value }: MapEntry) =>
-    [key, value.type === 'empty' ? '' : (textOf(value, key, problems)[0] ?? '')] as const;
+    [key, value.type === 'empty' ? '' : (scalarOf(value, key, problems)[0] ?? '')] as const;
   const maps = items.map((item) => ({
     place: item.place,
     values: new Map(entriesOf(item, 'a row of each', problems).map(cellOf)),
@@ -57,7 +57,7 @@ function listedRows({ items, place }: Value & { type: 'list' }, problems: Proble
 }
 
 function listedSweep(key: string, { items, place }: Value & { type: 'list' }, problems: Problems): RawOption {
-  const list = items.flatMap((item) => textOf(item, key, problems));
+  const list = items.flatMap((item) => scalarOf(item, key, problems));
   if (items.length === 0) problems.add(place, `${key} has no values. List at least one.`);
   return { name: 'each', text: `${key}=`, list, place: `${place}: each` };
 }
@@ -68,7 +68,7 @@ export function isNull(value: Value): boolean {
 }
 
 /** The text of a value, as a list of one; none when it is something else. */
-export function textOf(value: Value, key: string, problems: Problems): string[] {
+export function scalarOf(value: Value, key: string, problems: Problems): string[] {
   if (value.type === 'text') return [value.text];
   wrongType(value, key, 'a single value', problems);
   return [];

@@ -91,7 +91,7 @@ export function paths(hint: string): Kind<string[]> {
   return { ...repeated(hint), parse: (value) => [text('PATH').parse(value)] };
 }
 
-const SIGNALS = ['USR1', 'USR2', 'HUP', 'INT', 'TERM', 'QUIT', 'ALRM', 'XCPU', 'URG'] as const;
+export const SIGNALS = ['USR1', 'USR2', 'HUP', 'INT', 'TERM', 'QUIT', 'ALRM', 'XCPU', 'URG'] as const;
 
 /** A signal that costep can catch, with or without SIG in front. */
 export const signal: Kind<NodeJS.Signals> = {

@@ -78,7 +78,7 @@ export function* combinations(grid: Grid): Generator<Combination> {
 }
 
 /** For the record: the values that reach the step, and every cell of the row. */
-export function valuesOf(combination: Combination): Record<string, string> | undefined {
+export function recordedValuesOf(combination: Combination): Record<string, string> | undefined {
   const { swept } = combination;
   return swept.size > 0 ? Object.fromEntries([...cellsOf(combination), ...swept]) : undefined;
 }

@@ -17,7 +17,7 @@ import { isSystemError, Refusal, reasonOf } from '../../base/errors.ts';
 import { isWithin } from '../../base/files.ts';
 import { listFolder } from '../../base/fresh-files.ts';
 import { LIMITS } from '../../base/limits.ts';
-import { unique } from '../../base/lists.ts';
+import { remembered, unique } from '../../base/lists.ts';
 import { didYouMean } from '../../base/suggest.ts';
 import { number, shown } from '../../base/words.ts';
 import {
@@ -33,11 +33,7 @@ const PIECE_BYTES = 2 ** 22;
 /** Each template is read once, however many steps copy it. */
 export function templateReader(): TemplateReader {
   const sources = new Map<string, TemplateSource>();
-  return (path) => {
-    const source = sources.get(path) ?? readSource(path);
-    sources.set(path, source);
-    return source;
-  };
+  return (path) => remembered(sources, path, () => readSource(path));
 }
 
 function readSource(path: string): TemplateSource {

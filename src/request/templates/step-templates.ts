@@ -10,14 +10,14 @@ import { type Combination, combinations, type Grid } from '../sweeps/combination
 import type { TemplateCopy, TemplateReader, TemplateSource } from './source.ts';
 
 /** One `--template PATH[=NAME]` of a written step. */
-export interface TemplateOption {
+interface TemplateOption {
   place: string;
   path: string;
   name?: string;
 }
 
 /** The last `=` starts the name. With nothing behind it, the copy keeps the template's name. */
-export function templateOptionsIn(options: RawOption[]): TemplateOption[] {
+function templateOptionsIn(options: RawOption[]): TemplateOption[] {
   return options.flatMap(({ name, text, place }) => {
     if (name !== 'template' || text === '') return [];
     const cut = text.lastIndexOf('=');
@@ -29,13 +29,13 @@ export function templateOptionsIn(options: RawOption[]): TemplateOption[] {
 
 /** Every template that a step of the grid copies. A path may hold values, so there can be one for each step. */
 export function templateSourcesOf(
-  templates: TemplateOption[],
+  options: RawOption[],
   grid: Grid,
   read: TemplateReader,
   problems: Problems,
 ): TemplateSource[] {
   const sources = new Set<TemplateSource>();
-  for (const template of templates) {
+  for (const template of templateOptionsIn(options)) {
     const needed = placeholdersIn(template.path).filter((name) => grid.variables.has(name));
     for (const combination of combinations(grid)) {
       // An empty value has a message of its own.
@@ -50,13 +50,13 @@ export function templateSourcesOf(
 
 /** The fields of a step that has templates. No text is filled in here: that is left to the step's start. */
 export function copiesOf(
-  templates: TemplateOption[],
+  options: RawOption[],
   chdir: string | undefined,
   combination: Combination,
   read: TemplateReader,
 ): Pick<StepRequest, 'templates' | 'templateDigest'> {
   const { grid, swept: values } = combination;
-  const copies = templates.map((template) => {
+  const copies = templateOptionsIn(options).map((template) => {
     const source = sourceOf(template, combination, read);
     const name = at(placeOf(template, combination), () => nameOf(template, source, grid, values));
     return { source, name, target: resolve(chdir ?? '.', name), values };
