@@ -10,7 +10,10 @@ type AttemptState = 'launching' | 'running' | 'stopping' | 'draining' | 'ended';
 export type Begun = Extract<AttemptEvent, { type: 'begun' }>;
 
 /** The events that bear on more than the attempt itself. */
-export type Progress = Extract<AttemptEvent, { type: 'spawned' | 'begun' | 'ready' | 'not-ready' | 'ended' }>;
+export type AttemptNews = Extract<
+  AttemptEvent,
+  { type: 'spawned' | 'begun' | 'ready' | 'not-ready' | 'ended' }
+>;
 
 interface Context {
   clock: Clock;
@@ -65,7 +68,7 @@ export class Attempt {
     readonly assignment: Assignment,
     readonly isTrial: boolean,
     private readonly context: Context,
-    private readonly tell: (event: Progress) => void,
+    private readonly tell: (event: AttemptNews) => void,
   ) {
     this.step = assignment.step;
     this.launchedAt = context.clock.now();

@@ -20,7 +20,7 @@ export function isBlockedFromOutside({ claims, foreign, nodes, ports }: RunState
   return !foreign.within(idle, () => placeAll(idle, shapes));
 }
 
-export function explainWait(run: RunState, shapes: Shape[], isTogether: boolean, head?: Head): Wait {
+export function obstacleOf(run: RunState, shapes: Shape[], isTogether: boolean, head?: Head): Wait {
   const { claims, foreign } = run;
   const { gpuMemory, ledger } = run.ports;
   const { pool } = claims.occupancy;

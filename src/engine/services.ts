@@ -25,7 +25,7 @@ interface Live {
 /** Takes each attempt at a service from its start, through being ready, to an end that comes after its clients'. */
 export class Services {
   private readonly live = new Map<Attempt, Live>();
-  /** The shapes for whose sake their own services were started again, on an emptier job. */
+  /** The kinds of client for which their services were started again on an emptier job, until such a client begins. */
   private readonly retried = new Set<string>();
 
   constructor(
@@ -50,16 +50,17 @@ export class Services {
     this.live.set(service, { isReady: false, lack: 'it has not been looked at yet', timers: [] });
   }
 
-  begun(service: Attempt): void {
-    const live = this.live.get(service);
+  begun(attempt: Attempt): void {
+    if (this.retried.size > 0) this.retried.delete(kindOf(attempt.step));
+    const live = this.live.get(attempt);
     if (!live) return;
     const limitSeconds = (this.run.settings.launchTimeout ?? OUTSIDE_WAIT_SECONDS) || undefined;
     const seconds = Math.min(SLOW_SECONDS, (limitSeconds ?? Infinity) / 2);
     const report = () =>
-      this.run.emit({ type: 'not-ready', step: service.step, reason: live.lack, seconds, limitSeconds });
+      this.run.emit({ type: 'not-ready', step: attempt.step, reason: live.lack, seconds, limitSeconds });
     live.timers.push(this.run.clock.after(seconds, report));
     if (!limitSeconds) return;
-    const giveUp = () => service.stop({ kind: 'not-ready', seconds: limitSeconds, reason: live.lack });
+    const giveUp = () => attempt.stop({ kind: 'not-ready', seconds: limitSeconds, reason: live.lack });
     live.timers.push(this.run.jobTime.after(limitSeconds, giveUp));
   }
 
@@ -112,7 +113,7 @@ export class Services {
     const client = backlog.ready.find(({ uses }) => all.some(({ index }) => uses?.includes(index)));
     const step = client ?? backlog.readyByShape[0] ?? support.firstHeld;
     if (!step) return false;
-    const kind = `${step.uses} ${keyOf(step.shape)}`;
+    const kind = kindOf(step);
     const others = all.filter(
       ({ index, shape, uses }) => !step.uses?.includes(index) && (shape.hold !== 'none' || uses),
     );
@@ -162,4 +163,8 @@ export class Services {
 
 function hasFaltered({ state, hasFailedFirst }: Attempt): boolean {
   return hasFailedFirst || (state !== 'launching' && state !== 'running');
+}
+
+function kindOf({ uses, shape }: Step): string {
+  return `${uses} ${keyOf(shape)}`;
 }

@@ -3,7 +3,7 @@ import { signalCode } from '../base/signals.ts';
 import type { Step } from '../placement/step.ts';
 import type { Health } from '../slurm/health.ts';
 import type { AdmittedStep } from './admission.ts';
-import { Attempt, type Begun, type Progress } from './attempt.ts';
+import { Attempt, type AttemptNews, type Begun } from './attempt.ts';
 import type { LaunchCause, StopCause } from './causes.ts';
 import { outcomeOf } from './outcome.ts';
 import type { Ending } from './ports.ts';
@@ -65,7 +65,7 @@ export class Supervisor {
     this.run.emit({ type: 'short-of-time', step, secondsLeft });
   }
 
-  private hear(attempt: Attempt, event: Progress, readyAt: number): void {
+  private hear(attempt: Attempt, event: AttemptNews, readyAt: number): void {
     const { run } = this;
     const { assignment } = attempt;
     if (event.type === 'spawned') {

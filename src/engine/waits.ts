@@ -3,7 +3,7 @@ import { keyOf } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { Admission } from './admission.ts';
 import type { Wait } from './events.ts';
-import { explainWait, hasOtherProcesses, isBlockedFromOutside } from './obstacles.ts';
+import { hasOtherProcesses, isBlockedFromOutside, obstacleOf } from './obstacles.ts';
 import type { RunState } from './run-state.ts';
 import { OUTSIDE_WAIT_SECONDS } from './settings.ts';
 
@@ -111,7 +111,7 @@ export class Waits {
     return blocked.flatMap((step, position) => {
       const shapes = admission.shapesWith(step);
       const isOutside = (awaitsNothing && !hasOtherProcesses(run)) || isBlockedFromOutside(run, shapes);
-      const explain = () => explainWait(run, shapes, admission.isTogether, admission.head);
+      const explain = () => obstacleOf(run, shapes, admission.isTogether, admission.head);
       if (this.isWorthExplaining(step, position, isOutside))
         this.tell(step, explain(), backlog.readyCount - 1, isOutside);
       const late = this.lateInQueue(step, isOutside);

@@ -52,7 +52,7 @@ export function clientVariables(env: Environment): Environment {
 }
 
 /** Nothing where there was no answer. */
-export function textOf(answer: Answer): string {
+export function answerText(answer: Answer): string {
   return answer.ok ? answer.text : '';
 }
 

@@ -3,7 +3,7 @@ import { expandHosts, foldHosts } from '../base/hostlist.ts';
 import { groupBy } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
 import type { Environment } from '../base/tool.ts';
-import { askSlurm, textOf } from './client.ts';
+import { answerText, askSlurm } from './client.ts';
 import { configValue, field, type Hardware, hostsAt, parseNodes } from './scontrol.ts';
 
 /** A cluster as a login node sees it. A part that Slurm would not show is empty. */
@@ -40,7 +40,7 @@ interface Saved {
 /** `name` is that of another cluster than this node's. */
 export async function readCluster(name?: string): Promise<Cluster> {
   const show = (...words: string[]) =>
-    askSlurm('scontrol', words, { cluster: name, timeoutMs: TIMEOUT_MS }).then(textOf);
+    askSlurm('scontrol', words, { cluster: name, timeoutMs: TIMEOUT_MS }).then(answerText);
   const [config, nodes, partitions] = await Promise.all([
     show('show', 'config'),
     show('--all', '--oneliner', 'show', 'node'),

@@ -1,5 +1,5 @@
 import { foldHosts } from '../base/hostlist.ts';
-import { askSlurm, textOf } from './client.ts';
+import { answerText, askSlurm } from './client.ts';
 import { holdsNodes } from './job-states.ts';
 import { readJobDetail } from './queries.ts';
 import type { Suspension } from './scontrol.ts';
@@ -20,7 +20,7 @@ export async function readHealth(jobId: string, hosts: string[]): Promise<Health
   ]);
   const { state = 'RUNNING', hosts: held, isPreempted } = job;
   if (!holdsNodes(state)) return { lostHosts: [], endState: state };
-  const down = downNodesIn(textOf(nodes));
+  const down = downNodesIn(answerText(nodes));
   const kept = new Set(held);
   const lostHosts = hosts.filter((host) => down.has(host) || (kept.size > 0 && !kept.has(host)));
   return { lostHosts, ...(isPreempted && { isPreempted }) };

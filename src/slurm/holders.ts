@@ -1,5 +1,5 @@
 import { readIfThere } from '../base/files.ts';
-import { askSlurm, textOf } from './client.ts';
+import { answerText, askSlurm } from './client.ts';
 import type { RunningStep } from './scontrol.ts';
 
 /**
@@ -17,7 +17,7 @@ export async function readOverlapping(
   const remote = steps.filter((step) => !isHere(step)).map(({ id }) => id);
   if (remote.length === 0 || !here.hasAccounting) return new Set(own);
   const args = ['-nP', '-j', remote.join(','), '--format=JobID,SubmitLine'];
-  const rows = textOf(await askSlurm('sacct', args, { timeoutMs: 5000 })).split('\n');
+  const rows = answerText(await askSlurm('sacct', args, { timeoutMs: 5000 })).split('\n');
   const recorded = rows.flatMap((row) => {
     const [id = '', line = ''] = row.split(/\|(.*)/);
     return hasOverlapFlag(line.split(' ')) ? [id] : [];

@@ -1,6 +1,6 @@
 import { groupBy, unique } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
-import { askSlurm, faultOf, textOf } from './client.ts';
+import { answerText, askSlurm, faultOf } from './client.ts';
 import { jobIdIn } from './job.ts';
 import { hasEnded } from './job-states.ts';
 import { configValue } from './scontrol.ts';
@@ -103,7 +103,7 @@ async function readQueue(
   const answer = await askSlurm('squeue', args, { env, cluster, timeoutMs: TIMEOUT_MS });
   const fault = faultOf(answer);
   if (fault) return { fault };
-  return parseQueue(textOf(answer)) ?? { fault: NOT_THE_COLUMNS };
+  return parseQueue(answerText(answer)) ?? { fault: NOT_THE_COLUMNS };
 }
 
 /** `queued` is absent once the controller has forgotten the job. */

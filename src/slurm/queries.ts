@@ -4,7 +4,7 @@ import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { now } from '../base/timers.ts';
 import type { Answer, Environment } from '../base/tool.ts';
-import { askPatiently, askSlurm, faultOf, isUnknownToSlurm, textOf } from './client.ts';
+import { answerText, askPatiently, askSlurm, faultOf, isUnknownToSlurm } from './client.ts';
 import { readSavedCluster } from './cluster.ts';
 import { readEnclosingStep } from './inherited.ts';
 import {
@@ -41,13 +41,13 @@ export async function readJob(id: string, env: Environment): Promise<Allocation>
   const known = saved?.hasGres === false ? detailByVariables(env) : undefined;
   const [detailAnswer, config, hardware, stepId] = await Promise.all([
     known ? NOT_ASKED : show(['--details', 'show', 'job', id], askPatiently),
-    saved?.config ?? askPatiently('scontrol', ['show', 'config']).then(textOf),
+    saved?.config ?? askPatiently('scontrol', ['show', 'config']).then(answerText),
     saved ?? readHardware(hosts),
     readEnclosingStep(env),
   ]);
   const hidesNodes = /nodes/.test(configValue(config, 'PrivateData') ?? '');
   const jobAnswer = hidesNodes ? await despiteHiddenNodes(id, detailAnswer) : detailAnswer;
-  const detail = known ?? parseJob(textOf(jobAnswer), id);
+  const detail = known ?? parseJob(answerText(jobAnswer), id);
   refuseUnusable(id, detail, jobAnswer);
 
   const release = await readRelease(config);
@@ -73,7 +73,7 @@ export function jobKeyIn(env: Environment): { cluster: string; restarts: number 
 /** The job's record, without `nodes`. It has no `state` if Slurm knows no such job, and a `fault` too if Slurm gave no answer. */
 export async function readJobDetail(id: string, ask = askSlurm): Promise<JobDetail & { fault?: string }> {
   const answer = await show(['show', 'job', id], ask);
-  return { ...parseJob(textOf(answer), id), fault: faultOf(answer) };
+  return { ...parseJob(answerText(answer), id), fault: faultOf(answer) };
 }
 
 /** Of a heterogeneous job, those of all its components. Nothing when scontrol cannot say. */
@@ -82,7 +82,7 @@ export async function readRunningSteps(jobId: string): Promise<RunningStep[] | u
   const answers = await Promise.all(ids.map((id) => show(['show', 'step', id])));
   // For a job or component with no step, as under salloc, scontrol fails with "not found".
   if (answers.some(faultOf)) return undefined;
-  const steps = answers.flatMap((answer) => parseSteps(textOf(answer)));
+  const steps = answers.flatMap((answer) => parseSteps(answerText(answer)));
   return steps.some(({ id }) => id.startsWith(`${jobId}_`)) ? ownStepsOfLastTask(jobId, steps) : steps;
 }
 
@@ -117,7 +117,7 @@ async function despiteHiddenNodes(id: string, answer: Answer): Promise<Answer> {
 }
 
 async function readRelease(config: string): Promise<Release | undefined> {
-  const version = configValue(config, 'SLURM_VERSION') ?? textOf(await askSlurm('srun', ['--version']));
+  const version = configValue(config, 'SLURM_VERSION') ?? answerText(await askSlurm('srun', ['--version']));
   return /\d\.\d/.test(version) ? releaseOf(version) : undefined;
 }
 
@@ -210,5 +210,5 @@ async function readHardware(hosts: string[]): Promise<HardwareReading> {
     ['--oneliner', 'show', 'node', ...(list.length < 100_000 ? [list] : [])],
     askPatiently,
   );
-  return { hardware: parseNodes(textOf(answer)), fault: answer.ok ? undefined : answer.reason };
+  return { hardware: parseNodes(answerText(answer)), fault: answer.ok ? undefined : answer.reason };
 }

@@ -2,7 +2,7 @@ import type { Job } from '../allocation/allocation.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import type { Answer } from '../base/tool.ts';
 import { parseClock } from '../base/units.ts';
-import { askPatiently, askSlurm, textOf } from './client.ts';
+import { answerText, askPatiently, askSlurm } from './client.ts';
 
 /** One job, or one task of an array. */
 export interface QueuedJob {
@@ -43,7 +43,7 @@ export async function readExitCode(arrayId: string, cluster?: string): Promise<n
   const args = ['--all', '--states=all', '--noheader', `--jobs=${arrayId}`, '--Format=exit_code'];
   const answer = await askSlurm('squeue', args, { cluster });
   // "CODE:SIGNAL", or on older releases the status as wait(2) gives it.
-  const codes = [...textOf(answer).matchAll(/^(\d+)(:?)/gm)].map(([, code, colon]) =>
+  const codes = [...answerText(answer).matchAll(/^(\d+)(:?)/gm)].map(([, code, colon]) =>
     colon ? Number(code) : Number(code) >> 8,
   );
   return Math.max(0, ...codes);

@@ -115,6 +115,23 @@ test('a client that no longer fits beside its service is given up, also while an
   expect([await run.finish(), run.states.wide]).toEqual([137, 'succeeded']);
 });
 
+test("a service that has landed in its clients' way is moved each time that this happens", async () => {
+  const job = new FakeJob(2, 4);
+  // Beside the three ranks of `early` or `late`, the service gets a CPU on each node.
+  const wholeNode = (after) => client({ shape: { cpusPerRank: 4 }, after });
+  const run = job.run({
+    early: { ranks: 3, seconds: 5 },
+    db: service({ ranks: 2 }),
+    one: wholeNode([]),
+    all: { ranks: 8, seconds: 1, after: ['one'] },
+    late: { ranks: 3, seconds: 5, after: ['all'] },
+    gate: { seconds: 1, after: ['all'] },
+    two: wholeNode(['gate']),
+  });
+  expect(await run.finish()).toBe(0);
+  expect(run.events('making-room').map(({ step }) => step.name)).toEqual(['one', 'all', 'two']);
+});
+
 test('a cancel of a setup step that has succeeded does not reach its clients', async () => {
   const job = new FakeJob();
   const run = job.run({ stage: setup(), c: client({ uses: ['stage'] }) });

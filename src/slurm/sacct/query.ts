@@ -3,7 +3,7 @@ import { claimInStepName } from '../../base/step-names.ts';
 import { now } from '../../base/timers.ts';
 import { sayIfSlow } from '../../base/voice.ts';
 import { duration } from '../../base/words.ts';
-import { askSlurm, textOf } from '../client.ts';
+import { answerText, askSlurm } from '../client.ts';
 import { type AccountedJob, jobsOf } from './jobs.ts';
 import type { Row } from './row.ts';
 import { parseSacctTable } from './table.ts';
@@ -83,7 +83,7 @@ async function addSubmitLines(jobs: AccountedJob[]): Promise<void> {
   const ids = steps.slice(0, MOST_SUBMIT_LINES).map(({ id }) => id);
   const args = ['-j', ids.join(','), '--duplicates', '--noheader', '--parsable2', `--delimiter=${SEPARATOR}`];
   const answer = await askSlurm('sacct', [...args, '--format=JobID,Start,SubmitLine'], { timeoutMs: 5000 });
-  const rows = textOf(answer)
+  const rows = answerText(answer)
     .split('\n')
     .map((line) => line.split(SEPARATOR));
   const lines = new Map(rows.map(([id, start, line]) => [`${id} ${start}`, line]));
