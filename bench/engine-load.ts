@@ -6,7 +6,7 @@ import { systemClock as clock } from '../src/base/timers.ts';
 import { Engine } from '../src/engine/engine.ts';
 import type { Emit } from '../src/engine/events.ts';
 import type { Ports } from '../src/engine/ports.ts';
-import { Ledger } from '../src/ledger/ledger.ts';
+import { JobLedger } from '../src/ledger/ledger.ts';
 import { FakeAttempt } from '../test/engine/fakes/launcher.ts';
 import { FakeSite } from '../test/engine/fakes/site.ts';
 import { nodeSetOf, shapeOf, stepOf } from '../test/engine/fakes/steps.ts';
@@ -78,7 +78,7 @@ async function stream(count: number): Promise<{ seconds: number }> {
 }
 
 function engineOn(nodes: number, launch: Ports['launch'], emit: Emit = () => {}): Engine {
-  const ports = { clock, launch, ledger: new Ledger(join(folder, 'job')), site: new FakeSite(clock) };
+  const ports = { clock, launch, ledger: new JobLedger(join(folder, 'job')), site: new FakeSite(clock) };
   return new Engine(nodeSetOf(nodes, CPUS_A_NODE), { claimPrefix: 'bench', grace: 0 }, ports, emit);
 }
 

@@ -49,9 +49,12 @@ export function readIfThere(path: string): string | undefined {
   return orUndefined(() => readFileSync(path, 'utf8'));
 }
 
+/** One for the process, so that writes that fail again and again leave one draft. */
+const DRAFT = `${process.pid}-${Math.random().toString(36).slice(2)}`;
+
 /** No reader sees a part of the file, even while processes on many nodes write it at once. */
 export function writeAtomically(path: string, text: string, mode: number): void {
-  const draft = `${path}.${process.pid}-${Math.random().toString(36).slice(2)}`;
+  const draft = `${path}.${DRAFT}`;
   writeFileSync(draft, text, { mode });
   renameSync(draft, path);
 }

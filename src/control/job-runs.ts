@@ -3,7 +3,7 @@ import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import { jobNameOf } from '../campaign/results.ts';
 import { runDirsIn, submissionsIn } from '../campaign/submissions.ts';
-import { Ledger } from '../ledger/ledger.ts';
+import { JobLedger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
 import { readAllRuns, runFoldersIn } from '../record/folders.ts';
 import { livenessOf, livenessOfRuns, warnIfUnknown } from '../record/liveness.ts';
@@ -43,7 +43,9 @@ export async function readJobRuns(jobId: string, env: Environment): Promise<JobR
   const restarts = detail.restarts ?? (isCurrent ? key.restarts : undefined);
   const bases = ['.', ...(detail.workDir ? [detail.workDir] : [])];
   const folders = [
-    ...(id ? new Ledger(ledgerPath(env, { job: { ...key, id, restarts: restarts ?? 0 } })).runFolders() : []),
+    ...(id
+      ? new JobLedger(ledgerPath(env, { job: { ...key, id, restarts: restarts ?? 0 } })).runFolders()
+      : []),
     ...bases.flatMap((base) => [...runFoldersIn(base, id), ...runDirsIn(base)]),
   ];
   const isOfJob = (run: RunRecord) =>
@@ -64,11 +66,11 @@ export async function liveAmong(runs: RunRecord[]): Promise<RunRecord[]> {
 
 /** The runs outside any job that go on on this machine. No finished run's record is read. */
 export function liveLocalRuns(env: Environment): RunRecord[] {
-  const folders = new Ledger(ledgerPath(env, {})).liveRunFolders();
+  const folders = new JobLedger(ledgerPath(env, {})).liveRunFolders();
   return readAllRuns(folders).filter((run) => !run.job && livenessOf(run) !== 'gone');
 }
 
 /** The folders of all runs outside any job that this machine knows of, newest first. */
 export function localRunFolders(env: Environment): string[] {
-  return new Ledger(ledgerPath(env, {})).runFolders().reverse();
+  return new JobLedger(ledgerPath(env, {})).runFolders().reverse();
 }

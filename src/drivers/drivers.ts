@@ -12,7 +12,7 @@ import type { AttemptEvent, AttemptHandle, Claim } from '../engine/ports.ts';
 import { exportsOf, stepVariables } from '../launchers/environment.ts';
 import type { RunContext, RunSpec, Starter } from '../launchers/launcher.ts';
 import { isKeptForLine } from '../ledger/accounts.ts';
-import { Ledger } from '../ledger/ledger.ts';
+import { JobLedger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
 import { type Share, usesGpus } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
@@ -33,7 +33,7 @@ import {
 
 export interface DriversContext extends Pick<RunContext, 'allocation' | 'nodeSet' | 'env' | 'probe' | 'say'> {
   steps: readonly Step[];
-  ledger: Ledger;
+  ledger: JobLedger;
   options: RunOptions;
   /** The run's record. */
   folder: string;
@@ -52,7 +52,7 @@ export class Drivers {
   private readonly key = randomBytes(16).toString('hex');
   private readonly attempts = new Map<string, CallingAttempt>();
   private readonly me = identify(process.pid);
-  private markLedger?: Ledger;
+  private markLedger?: JobLedger;
   private accounts = 0;
   private shim?: StepShim;
   private address = '';
@@ -170,10 +170,10 @@ export class Drivers {
   }
 
   /** An account of its own in the job's ledger, or in that of a room. It gives way only to other lines of drivers. */
-  private ledgerFor(room?: string): Ledger {
+  private ledgerFor(room?: string): JobLedger {
     const { env, allocation } = this.context;
     const scope = room ? { ...allocation, inside: { claim: room } } : allocation;
-    const ledger = new Ledger(ledgerPath(env, scope), `${this.me}-${this.accounts++}`);
+    const ledger = new JobLedger(ledgerPath(env, scope), `${this.me}-${this.accounts++}`);
     ledger.accounts.overlooked = { waitsOf: (owner) => !isKeptForLine(owner) };
     return ledger;
   }

@@ -1,5 +1,5 @@
 import type { Claim, LedgerChange } from '../engine/ports.ts';
-import type { Ledger } from '../ledger/ledger.ts';
+import type { JobLedger } from '../ledger/ledger.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import { Pool } from '../placement/pool.ts';
 import { NOTHING, type Placement, type Shape, usesGpus } from '../placement/shape.ts';
@@ -40,7 +40,7 @@ export class LineAccount {
   private readonly timer = setInterval(() => this.look(), LOOK_MS).unref();
 
   constructor(
-    private readonly ledger: Ledger,
+    private readonly ledger: JobLedger,
     private readonly shape: Shape,
     private readonly send: (message: FromRun) => void,
     outside?: Claim,

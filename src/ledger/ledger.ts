@@ -4,7 +4,7 @@ import { errorCode, isSystemError, orUndefined, Refusal, reasonOf } from '../bas
 import { readIfThere } from '../base/files.ts';
 import { unique } from '../base/lists.ts';
 import { identify, processStateOf } from '../base/processes.ts';
-import type { LedgerChange, Ledger as LedgerPort, NamedWaiter } from '../engine/ports.ts';
+import type { Ledger, LedgerChange, NamedWaiter } from '../engine/ports.ts';
 import { Accounts } from './accounts.ts';
 import { Lock } from './lock.ts';
 import { SharedLog } from './shared-log.ts';
@@ -13,7 +13,7 @@ const CHECK_MS = 1000;
 const MAX_REWRITES = 10;
 
 /** All costep processes of a job claim from one file, with no daemon. A dead process's claims count for nothing. */
-export class Ledger implements LedgerPort {
+export class JobLedger implements Ledger {
   readonly accounts: Accounts;
   private readonly lock: Lock;
   private readonly log: SharedLog;
@@ -34,13 +34,13 @@ export class Ledger implements LedgerPort {
     this.log = new SharedLog(`${path}.jsonl`);
   }
 
-  read(): ReturnType<LedgerPort['read']> {
+  read(): ReturnType<Ledger['read']> {
     this.catchUp();
     this.accounts.dropDead();
     return this.accounts.takeChanges();
   }
 
-  async locked(action: () => unknown, rewritesLeft = MAX_REWRITES): ReturnType<LedgerPort['locked']> {
+  async locked(action: () => unknown, rewritesLeft = MAX_REWRITES): ReturnType<Ledger['locked']> {
     let hasRun = false;
     try {
       await this.lock.hold(() => {

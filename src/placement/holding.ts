@@ -51,9 +51,12 @@ export function checkAgainstOtherNodes({ shape }: Form, { release }: Allocation,
   );
 }
 
-export function holdOf(step: Form, allocation: Allocation): Pick<Shape, 'hold' | 'gpuReach'> {
+export function holdOf(
+  step: Pick<Form, 'shape' | 'sharedBecause'> & { options?: Form['options'] },
+  allocation: Allocation,
+): Pick<Shape, 'hold' | 'gpuReach'> {
   const { release } = allocation;
-  if (step.options.overlap) return { hold: 'none' };
+  if (step.options?.overlap) return { hold: 'none' };
   if (step.shape.ranks > LIMITS.boundRanks && (step.sharedBecause || allocation.kind === 'local'))
     throw new Refusal(
       `${number(step.shape.ranks)} ranks are more than the limit of ${number(LIMITS.boundRanks)} for a step whose cores costep picks. Lower -n.`,

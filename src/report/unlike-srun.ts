@@ -5,7 +5,12 @@ import type { Environment } from '../base/tool.ts';
 import { count } from '../base/words.ts';
 import type { NodeSet } from '../placement/node-set.ts';
 import { place } from '../placement/place.ts';
-import { hasAllTasksThere, type Layout, layoutOf, type Shortfall } from '../placement/plain-srun/layout.ts';
+import {
+  hasAllTasksThere,
+  type Layout,
+  type LessThanSrun,
+  layoutOf,
+} from '../placement/plain-srun/layout.ts';
 import { SrunOptions } from '../placement/plain-srun/options.ts';
 import { Pool } from '../placement/pool.ts';
 import { type Share, usesGpus } from '../placement/shape.ts';
@@ -69,7 +74,8 @@ function loneNotes(step: Step, job: Job): string[] {
   const layout = layoutUnderSrun(step, job);
   if (!layout || (step.options.ntasks && !hasAllTasksThere(layout, allocation))) return [];
   const { shares = [] } = place(new Pool(nodeSet), step.shape) ?? {};
-  const first = layoutShortfall(step, shares, layout) ?? cpuShortfall(step, shares, nodeSet);
+  const fewerCpus = layout.isExact ? undefined : cpuShortfall(step, shares, nodeSet);
+  const first = layoutShortfall(step, shares, layout) ?? fewerCpus;
   const shortfalls = [first, gpuShortfall(step, shares, job)].filter((one) => one !== undefined);
   return shortfalls.map(
     ({ gets, instead, flag }) =>
@@ -94,7 +100,11 @@ function layoutUnderSrun({ options, shape, command }: Step, { allocation, env }:
   return unlessRefused(() => layoutOf(new SrunOptions({ options: onLine, command }, env), allocation));
 }
 
-function layoutShortfall({ options, shape }: Step, shares: Share[], layout: Layout): Shortfall | undefined {
+function layoutShortfall(
+  { options, shape }: Step,
+  shares: Share[],
+  layout: Layout,
+): LessThanSrun | undefined {
   if (options['ntasks-per-node']) return undefined;
   const { ranks, nodes } = layout;
   if (ranks > shape.ranks)
@@ -111,7 +121,11 @@ function layoutShortfall({ options, shape }: Step, shares: Share[], layout: Layo
   return { gets: count(shares.length, 'node'), instead: String(nodes.length), flag: `-N${nodes.length}` };
 }
 
-function cpuShortfall({ defaulted, shape }: Step, shares: Share[], nodeSet: NodeSet): Shortfall | undefined {
+function cpuShortfall(
+  { defaulted, shape }: Step,
+  shares: Share[],
+  nodeSet: NodeSet,
+): LessThanSrun | undefined {
   const [share] = shares;
   const node = share && nodeSet.node(share.host);
   if (!defaulted.cpus || !node || share.cores.length * node.threads >= node.cpus) return undefined;
@@ -124,7 +138,7 @@ function gpuShortfall(
   { defaulted, shape, options }: Step,
   shares: Share[],
   { allocation }: Job,
-): Shortfall | undefined {
+): LessThanSrun | undefined {
   const isConfined = defaulted.gpus && shape.gpusPerRank > 0 && options['gpu-visibility'] === 'rank';
   const onNode = maxOf(shares, ({ gpus }) => gpus.length);
   const isWished =

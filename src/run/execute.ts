@@ -7,7 +7,7 @@ import { Engine } from '../engine/engine.ts';
 import type { Emit } from '../engine/events.ts';
 import type { Ports } from '../engine/ports.ts';
 import type { EngineSettings } from '../engine/settings.ts';
-import { Ledger } from '../ledger/ledger.ts';
+import { JobLedger } from '../ledger/ledger.ts';
 import { ledgerPath } from '../ledger/location.ts';
 import { inQueueOrder } from '../placement/priority.ts';
 import type { Step } from '../placement/step.ts';
@@ -60,7 +60,7 @@ export async function execute(
 ): Promise<Executed> {
   const { allocation, nodeSet, env } = prepared;
   const { prefixOf, say = sayPlainly } = reporter;
-  const ledger = new Ledger(ledgerPath(env, allocation));
+  const ledger = new JobLedger(ledgerPath(env, allocation));
   // A line of the shim means what it does to srun or mpirun, and must start as fast.
   const gpus = extras.standIn ? undefined : await openGpus(prepared, say);
   const journal = await openRecord(prepared, steps);

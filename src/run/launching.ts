@@ -12,7 +12,7 @@ import { AttemptStart } from '../launchers/attempt-start.ts';
 import { Dispatcher } from '../launchers/dispatch.ts';
 import type { RunContext, Starter, StartingLauncher, WatchedAttempt } from '../launchers/launcher.ts';
 import { inputPaths } from '../launchers/step-paths.ts';
-import type { Ledger } from '../ledger/ledger.ts';
+import type { JobLedger } from '../ledger/ledger.ts';
 import { avoidingListeners } from '../placement/rendezvous.ts';
 import type { Step } from '../placement/step.ts';
 import { readListeners } from '../probe/listeners.ts';
@@ -28,7 +28,7 @@ import type { Runnable } from './prepare.ts';
 
 export interface RunParts extends Pick<RunContext, 'prefixOf' | 'say'> {
   journal: Journal;
-  ledger: Ledger;
+  ledger: JobLedger;
   gpus?: RunGpus;
   /** In place of the registry's launchers. */
   standIn?: StartingLauncher;

@@ -4,7 +4,7 @@ import { findProgram } from '../base/files.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import type { Site } from '../engine/ports.ts';
 import { foreignSteps } from '../ledger/foreign.ts';
-import type { Ledger } from '../ledger/ledger.ts';
+import type { JobLedger } from '../ledger/ledger.ts';
 import { readHealth, readSuspension } from '../slurm/health.ts';
 import { readOverlapping } from '../slurm/holders.ts';
 import { readRunningSteps } from '../slurm/queries.ts';
@@ -12,7 +12,7 @@ import type { RunningStep } from '../slurm/scontrol.ts';
 import { isSubmitted } from './requeue/submitted-job.ts';
 
 /** Answers the engine's questions from Slurm. */
-export function siteOf(allocation: Allocation, ledger: Ledger): Site {
+export function siteOf(allocation: Allocation, ledger: JobLedger): Site {
   const { job, inside, nodes, release } = allocation;
   if (!job || !findProgram('scontrol'))
     return {

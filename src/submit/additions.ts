@@ -7,7 +7,7 @@ import { signal as stopSignals } from '../request/options/values.ts';
 import { CLOSING_SECONDS } from '../run/requeue/rules.ts';
 import { configValue } from '../slurm/scontrol.ts';
 import { readWarningSignal, type WarningSignal } from '../slurm/warning-signal.ts';
-import type { Submission } from './submission.ts';
+import type { SubmitRequest } from './submit-request.ts';
 
 /** They go before the user's own arguments, which can override them. */
 export const SHARING_WORDS = ['--resume', '--resume-scope', 'shared'];
@@ -17,7 +17,7 @@ const MAX_IDLE = '30s';
 const EXPORTS_ALL = /(^|,)ALL(,|$)/i;
 
 /** The `--array` that costep adds. The user may have given one, and a site may allow none. */
-export function addedArray({ jobs, given, target }: Submission): string | undefined {
+export function addedArray({ jobs, given, target }: SubmitRequest): string | undefined {
   if (jobs === undefined && given('array') !== undefined) return undefined;
   if (!/^[01]$/.test(configValue(target.cluster.config, 'MaxArraySize') ?? ''))
     return `--array=1-${jobs ?? 1}`;
@@ -28,7 +28,7 @@ export function addedArray({ jobs, given, target }: Submission): string | undefi
 }
 
 /** Each option's words, for sbatch. Those of the user follow costep's, and so override them. */
-export function sbatchWordsOf(submission: Submission, requeues: boolean): string[][] {
+export function sbatchWordsOf(submission: SubmitRequest, requeues: boolean): string[][] {
   const { sbatchOptions: typed, given } = submission;
   const warning = stoppingSignalOf(submission);
   const exported = given('export') ?? 'ALL';
@@ -50,7 +50,7 @@ export function sbatchWordsOf(submission: Submission, requeues: boolean): string
 }
 
 /** Those of this shell's variables that the jobs get. Under a typed `--export` with no ALL, the script sets PATH. */
-export function variablesOfJobs({ sbatchOptions }: Submission): { env: Environment; path?: string } {
+export function variablesOfJobs({ sbatchOptions }: SubmitRequest): { env: Environment; path?: string } {
   const exported = sbatchOptions.findLast(({ name }) => name === 'export')?.value ?? 'ALL';
   const listed = Object.fromEntries(
     exported.split(',').flatMap((entry) => {
@@ -63,7 +63,7 @@ export function variablesOfJobs({ sbatchOptions }: Submission): { env: Environme
   return { env: { PATH, ...listed }, path: 'PATH' in listed ? undefined : PATH };
 }
 
-export function addedRunWords(submission: Submission, requeues: boolean): string[] {
+export function addedRunWords(submission: SubmitRequest, requeues: boolean): string[] {
   const { options } = submission.request;
   const warning = stoppingSignalOf(submission);
   const grace = (warning?.seconds ?? 0) - CLOSING_SECONDS;
@@ -80,7 +80,7 @@ export function addedRunWords(submission: Submission, requeues: boolean): string
 }
 
 /** sbatch's `--signal`, if the run can stop on it. Any other goes to the steps as it was typed. */
-function stoppingSignalOf({ given, request }: Submission): WarningSignal | undefined {
+function stoppingSignalOf({ given, request }: SubmitRequest): WarningSignal | undefined {
   const warning = readWarningSignal(given('signal'));
   const { 'stop-on': stopOn = warning?.signal } = request.options;
   const canStop = stopSignals.choices?.some((name) => `SIG${name}` === stopOn);

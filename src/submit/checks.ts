@@ -13,7 +13,7 @@ import { discoverJob } from '../run/prepare.ts';
 import { prepareRun } from '../run/prepare-run.ts';
 import { variablesOfJobs } from './additions.ts';
 import { jobOnPaper } from './job-size.ts';
-import type { Submission } from './submission.ts';
+import type { SubmitRequest } from './submit-request.ts';
 
 /** A request's steps, by what the earlier runs make of them. */
 export interface WorkLeft {
@@ -31,14 +31,14 @@ const JOB_AS_ASKED =
 const PIPE = /^(--[\w-]+=)?\/(dev|proc\/self)\/fd\/[1-9]\d$/;
 
 /** Refuses what only a submitted job could not do. */
-export function checkSubmission(submission: Submission): void {
+export function checkSubmission(submission: SubmitRequest): void {
   refuseForBatch(submission);
   if (hasSeveralJobs(submission)) refuseUnshared(submission.request);
   checkRuntime(submission);
 }
 
 /** Prepares the run as a job would, and so refuses all that it would. Nothing is written. */
-export async function prepareOnPaper(submission: Submission): Promise<WorkLeft & { notes: string[] }> {
+export async function prepareOnPaper(submission: SubmitRequest): Promise<WorkLeft & { notes: string[] }> {
   const { request, given, target } = submission;
   const { env } = variablesOfJobs(submission);
   for (const path of [request.options.report, request.options.html]) if (path) checkWritable(path);
@@ -58,11 +58,11 @@ export async function prepareOnPaper(submission: Submission): Promise<WorkLeft &
   };
 }
 
-function hasSeveralJobs({ jobs = 1, given }: Submission): boolean {
+function hasSeveralJobs({ jobs = 1, given }: SubmitRequest): boolean {
   return jobs > 1 || given('array') !== undefined;
 }
 
-function refuseForBatch({ request: { options }, sbatchOptions, given, jobs, runWords }: Submission): void {
+function refuseForBatch({ request: { options }, sbatchOptions, given, jobs, runWords }: SubmitRequest): void {
   if (given('wrap') !== undefined)
     throw new Refusal(
       "sbatch's --wrap has no place, since costep writes the script. Put the command after --.",
@@ -103,7 +103,7 @@ function refuseUnshared({ options, lone }: Request): void {
 }
 
 /** The script names a program of this machine's. */
-function checkRuntime({ runtime, target }: Submission): void {
+function checkRuntime({ runtime, target }: SubmitRequest): void {
   if (runtime !== undefined && !isProgram(runtime))
     throw new Refusal(
       `--runtime: there is no program ${shown(runtime)}. Give its whole path.`,

@@ -8,10 +8,10 @@ import {
 } from '../run/requeue/submitted-job.ts';
 import { SPARE_NAME } from '../slurm/queue.ts';
 import { addedRunWords, sbatchWordsOf, variablesOfJobs } from './additions.ts';
-import type { Submission } from './submission.ts';
+import type { SubmitRequest } from './submit-request.ts';
 
 /** The whole batch script. It can also be given to sbatch by hand. */
-export function scriptText(submission: Submission, requeues: boolean): string {
+export function scriptText(submission: SubmitRequest, requeues: boolean): string {
   const { runWords, runtime } = submission;
   const { env, path } = variablesOfJobs(submission);
   const variables = Object.keys(env).filter((name) => /^\w+$/.test(name));

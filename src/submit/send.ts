@@ -5,7 +5,7 @@ import { noteSubmission, removeScript, saveCluster, saveScript } from '../campai
 import { SAVED_CLUSTER_VARIABLE, savedText } from '../slurm/cluster.ts';
 import { findSubmitted, type SubmittedJobs, sbatch } from '../slurm/sbatch.ts';
 import type { WorkLeft } from './checks.ts';
-import type { Submission } from './submission.ts';
+import type { SubmitRequest } from './submit-request.ts';
 
 /** By sbatch's words, which differ a little between releases. The first that matches counts. */
 const REPAIRS: [said: RegExp, repair: string][] = [
@@ -48,7 +48,7 @@ const REPAIRS: [said: RegExp, repair: string][] = [
 
 /** Gives the script to sbatch, and notes the jobs in the folder. Under `--test-only` there are none. */
 export async function send(
-  submission: Submission,
+  submission: SubmitRequest,
   words: string[],
   text: string,
   work: WorkLeft,

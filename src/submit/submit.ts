@@ -15,12 +15,12 @@ import { addedArray, sbatchWordsOf } from './additions.ts';
 import { checkSubmission, prepareOnPaper, type WorkLeft } from './checks.ts';
 import { scriptText } from './script.ts';
 import { send } from './send.ts';
-import type { Submission } from './submission.ts';
+import type { SubmitRequest } from './submit-request.ts';
 import { readTarget } from './target.ts';
 import { awaitJobs } from './wait.ts';
 
 /** Checks a request on the login node, and sends one array of jobs that share it. Returns the exit code. */
-export async function submit(typed: Omit<Submission, 'target'>): Promise<number> {
+export async function submit(typed: Omit<SubmitRequest, 'target'>): Promise<number> {
   const { given, jobs = 1, 'dry-run': isDryRun } = typed;
   if (!isDryRun) refuseWhereSbatchCannotRun();
   const submission = { ...typed, target: await readTarget(given) };
@@ -61,7 +61,7 @@ function describeWork({ left, done, leftOut }: WorkLeft): string {
 }
 
 /** After a time-out, or a day later, the user may not know that they are there. */
-async function mentionEarlierJobs({ given }: Submission): Promise<void> {
+async function mentionEarlierJobs({ given }: SubmitRequest): Promise<void> {
   const scripts = new Set(submissionsIn('.').map(({ script }) => script));
   const queue = scripts.size > 0 ? await readOwnJobs(given('clusters')) : [];
   if ('fault' in queue) return;
@@ -88,7 +88,7 @@ function refuseWhereSbatchCannotRun(): void {
 }
 
 /** Also warns where the jobs may not see each other's records at all. */
-function canRequeue({ given, request, jobs = 1 }: Submission): boolean {
+function canRequeue({ given, request, jobs = 1 }: SubmitRequest): boolean {
   const folder = resolve(request.options['run-dir'] ?? '.');
   const storage = storageOf(folder);
   if (storage.kind !== 'shared')
@@ -99,7 +99,7 @@ function canRequeue({ given, request, jobs = 1 }: Submission): boolean {
 }
 
 /** Before Slurm 23.02, a job whose log has no folder fails with no message. */
-function makeLogFolders({ given }: Submission): void {
+function makeLogFolders({ given }: SubmitRequest): void {
   for (const name of ['output', 'error']) {
     const folder = dirname(given(name) ?? '');
     try {

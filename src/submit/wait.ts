@@ -6,13 +6,13 @@ import { hasEnded } from '../slurm/job-states.ts';
 import { type QueuedJob, readExitCode, readOwnJobs } from '../slurm/queue.ts';
 import type { SubmittedJobs } from '../slurm/sbatch.ts';
 import { prepareOnPaper } from './checks.ts';
-import type { Submission } from './submission.ts';
+import type { SubmitRequest } from './submit-request.ts';
 
 /** Under a rate limit, each question is one that the jobs cannot ask. */
 const PAUSE = { firstSeconds: 1, rateLimitedSeconds: 10, mostSeconds: 30, growth: 1.2 };
 
 /** `--wait`: returns the jobs' highest exit code once they have ended, and 0 only if the records show no work left. */
-export async function awaitJobs(submission: Submission, jobs: SubmittedJobs): Promise<number> {
+export async function awaitJobs(submission: SubmitRequest, jobs: SubmittedJobs): Promise<number> {
   say('waiting for the jobs to end');
   const ended = await untilEnded(
     jobs,

@@ -4,7 +4,7 @@ import { appendFileSync, existsSync, mkdirSync, readdirSync, rmSync, statSync, w
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { identify } from '../../src/base/processes.ts';
-import { Ledger } from '../../src/ledger/ledger.ts';
+import { JobLedger } from '../../src/ledger/ledger.ts';
 import { scratch, sh } from '../rig/local.ts';
 
 const NO_CHANGE = { added: [], removed: [], processes: {} };
@@ -21,7 +21,7 @@ function living() {
 /** The ledger as one costep process has it. */
 function costep(path) {
   const { identity, kill } = living();
-  const ledger = new Ledger(path, identity);
+  const ledger = new JobLedger(path, identity);
   onTestFinished(() => ledger.close());
   const known = new Set();
   return {

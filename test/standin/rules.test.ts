@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { NEWEST, releaseOf } from '../../src/allocation/slurm-release.ts';
 import { JobRefusal } from '../../src/base/errors.ts';
 import { NodeSet } from '../../src/placement/node-set.ts';
-import { parseLine, wordOf } from '../../src/placement/plain-srun/line.ts';
+import { parseSrunLine, wordOf } from '../../src/placement/plain-srun/line.ts';
 import { SrunOptions } from '../../src/placement/plain-srun/options.ts';
 import { resourcesOfLine } from '../../src/standin/srun/rules.ts';
 import { isStartedByMpirun, refuseUnplaceable } from '../../src/standin/srun/unplaceable.ts';
@@ -12,7 +12,7 @@ import { THREE_NODES } from '../rig/steps.ts';
 const JOB = { SLURM_JOB_ID: '7', SLURM_JOB_NUM_NODES: '3', SLURM_NTASKS: '12', SLURM_NTASKS_PER_NODE: '4' };
 
 function srunOptionsOf(line: string, env = {}) {
-  return new SrunOptions(parseLine(line.split(' ')), { ...JOB, ...env });
+  return new SrunOptions(parseSrunLine(line.split(' ')), { ...JOB, ...env });
 }
 
 function rule(line: string, env = {}, release = NEWEST) {
@@ -52,7 +52,7 @@ test.each([
   ['-n1 --gpus=1 --whole app', { allCpus: true }, false],
 ])('in a job of one task, srun %s gets as large a part of the CPUs as of the GPUs', (line, shape, isLess) => {
   const nodes = THREE_NODES.slice(0, 1);
-  const srunOptions = new SrunOptions(parseLine(line.split(' ')), { SLURM_JOB_NUM_NODES: '1' });
+  const srunOptions = new SrunOptions(parseSrunLine(line.split(' ')), { SLURM_JOB_NUM_NODES: '1' });
   const allocation = { kind: 'slurm', nodes, release: NEWEST, header: { tasks: 1, cpusPerTask: 1 } };
   const resources = resourcesOfLine(srunOptions, allocation, new NodeSet(nodes));
   expect(resources.shape).toMatchObject(shape);
@@ -111,7 +111,9 @@ test.each([
 });
 
 test('a line is cut as getopt cuts it', () => {
-  const { options, command } = parseLine('-ln2 --dist cyclic -K -K0 --tasks-per-node 2 app -n 3'.split(' '));
+  const { options, command } = parseSrunLine(
+    '-ln2 --dist cyclic -K -K0 --tasks-per-node 2 app -n 3'.split(' '),
+  );
   expect(options.map(wordOf).join(' ')).toBe(
     '--label --ntasks=2 --distribution=cyclic --kill-on-bad-exit --kill-on-bad-exit=0 --ntasks-per-node=2',
   );
@@ -121,9 +123,9 @@ test('a line is cut as getopt cuts it', () => {
 test("an option's value and the command are kept, whatever they hold", () => {
   fc.assert(
     fc.property(fc.string({ minLength: 1 }), fc.array(fc.string()), (value, words) => {
-      const line = parseLine(['-J', value, '--', ...words]);
+      const line = parseSrunLine(['-J', value, '--', ...words]);
       expect(line).toEqual({ options: [{ name: 'job-name', value }], command: words });
-      expect(parseLine([...line.options.map(wordOf), '--', ...words])).toEqual(line);
+      expect(parseSrunLine([...line.options.map(wordOf), '--', ...words])).toEqual(line);
     }),
   );
 });

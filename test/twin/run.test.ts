@@ -75,6 +75,14 @@ onCluster({ release: '24.11', confine: true, accounting: false }, (cluster) => {
     expect(ran.err).toContain('1 rank, where srun would give it 4. For that, add -n4');
   });
 
+  test("under a header's -c1, srun gives no more CPUs than costep run, which says nothing", async () => {
+    const ran = await job(
+      '-N2 -c1 --exclusive',
+      'for tool in srun "costep run"; do $tool -N1 -n4 --gres=none printenv SLURM_CPUS_ON_NODE | sort -u; done',
+    );
+    expect([ran.out, ran.err]).toEqual(['4\n4\n', '']);
+  });
+
   test('lines that call srun run, though they fill the job', async () => {
     const ran = await job(PER_NODE, SRUN_LINES);
     expectCode(ran);

@@ -15,6 +15,8 @@ export interface Layout extends Spread {
   /** The `-c` that srun itself goes by. */
   cpusPerTask?: number;
   threadsPerCore?: number;
+  /** It gets just the CPUs of its ranks, and not all that the job has on its nodes. */
+  isExact: boolean;
 }
 
 interface Spread {
@@ -30,7 +32,7 @@ interface Spread {
 }
 
 /** In words: what a step gets, what srun would give it instead, and the flag that asks for that. */
-export interface Shortfall {
+export interface LessThanSrun {
   gets: string;
   instead: string;
   flag: string;
@@ -38,6 +40,7 @@ export interface Shortfall {
 
 /** It refuses what srun would, and what it cannot foretell. `hostfile` holds the lines of SLURM_HOSTFILE. */
 export function layoutOf(srunOptions: SrunOptions, allocation: Allocation, hostfile?: string[]): Layout {
+  const cpusPerTask = cpusPerTaskSeen(srunOptions, allocation);
   const spread = spreadOf(srunOptions, allocation, hostfile);
   const { ranks, nodes, shape, isPacked } = spread;
   const room = nodes.map(({ cpus }) => cpus);
@@ -49,8 +52,10 @@ export function layoutOf(srunOptions: SrunOptions, allocation: Allocation, hostf
     ...spread,
     fewestOnANode: minOf(counts, (n) => n),
     mostOnANode: maxOf(counts, (n) => n),
-    cpusPerTask: cpusPerTaskSeen(srunOptions, allocation),
+    cpusPerTask,
     threadsPerCore: countIn(srunOptions.get('threads-per-core')) ?? (usesOneThread ? 1 : undefined),
+    isExact:
+      Boolean(cpusPerTask && allocation.release.cpusImplyExact) || srunOptions.has('exact', 'exclusive'),
   };
 }
 

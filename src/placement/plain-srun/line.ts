@@ -33,7 +33,7 @@ const SPELLINGS: Spellings<Spelling> = {
 };
 
 /** Reads a line by getopt's rules. It refuses an option that costep does not know, such as `--help` or a plugin's. */
-export function parseLine(words: readonly string[]): SrunLine {
+export function parseSrunLine(words: readonly string[]): SrunLine {
   const rest = words.toReversed();
   const options: LineOption[] = [];
   while (/^-./s.test(rest.at(-1) ?? '')) {

@@ -10,7 +10,7 @@ import { withRawBytes } from '../../shim/become.ts';
 import { isNewsInJob } from './job-notes.ts';
 import { releaseMemorySoon } from './memory-use.ts';
 import type { RealTool } from './real-tool.ts';
-import { explainWait, type Watch } from './waiting.ts';
+import { type Watch, watchRealSrun } from './waiting.ts';
 
 const PASSED_ON = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGALRM'] as const;
 
@@ -31,7 +31,7 @@ export async function handOver(tool: RealTool, words: string[], watch?: Watch): 
   const reaper = new Reaper();
   reaper.guard([child]);
   releaseMemorySoon();
-  const endWatch = watch && explainWait(watch, child);
+  const endWatch = watch && watchRealSrun(watch, child);
   const { code } = await child.exited;
   const hasGivenUp = endWatch?.();
   reaper.release([child]);

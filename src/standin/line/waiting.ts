@@ -32,7 +32,7 @@ const MOST_NAMED = 5;
  * Says at growing intervals what srun waits for, until it has its step, and ends it after `maxWait`. Returns the
  * function that ends the watch, and says whether it came to that.
  */
-export function explainWait(watch: Watch, { pid = 0, signal }: Child): () => boolean {
+export function watchRealSrun(watch: Watch, { pid = 0, signal }: Child): () => boolean {
   const { jobId, name, maxWait = Infinity, speak = say } = watch;
   const startedAt = now();
   let [isOver, hasGivenUp, nextWordAt] = [false, false, 0];

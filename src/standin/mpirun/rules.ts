@@ -6,13 +6,13 @@ import type { Environment } from '../../base/tool.ts';
 import type { Welcome } from '../../drivers/protocol.ts';
 import type { MpirunCall } from '../../launchers/mpirun/call.ts';
 import { type MpirunRequest, setsGpus } from '../../launchers/mpirun/request.ts';
+import { holdOf } from '../../placement/holding.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
 import { place } from '../../placement/place.ts';
 import { Pool } from '../../placement/pool.ts';
 import { NOTHING, type Shape, sharesGpu } from '../../placement/shape.ts';
 import { hostsIn, parseCpusPerNode } from '../../slurm/job.ts';
 import type { LineJob } from '../line/job.ts';
-import { sharedShape } from '../line/shared-shape.ts';
 import type { HostEntry } from './hosts.ts';
 import { type MpirunJob, type MpirunLayout, mpirunLayoutOf, type NodeRanks } from './layout.ts';
 
@@ -98,15 +98,16 @@ export function resourcesInRoom(
 
 /** Best first: its ranks' part of some nodes, or else all of as many nodes as it would use alone. */
 function partsOfJob(common: Unshaped, { allocation, nodeSet, env }: MpirunContext): MpirunResources[] {
-  const { request, alone, slots } = common;
+  const { request, alone } = common;
   const whole = { ...common, shape: wholeNodes(nodesOf(request, alone, true), nodeSet) };
   if (!/^(|0|no|false)$/i.test(env.COSTEP_WHOLE ?? '')) return [whole];
   if (!allocation.release.sharesAll && nodeSet.gpus > 0)
     return [{ ...whole, cannotShareOn: allocation.release.version }];
   const gpus = gpusOf(common, nodeSet);
-  const parts = cpuChoices(request, slots, nodeSet).map((cpusPerRank) => {
+  const parts = cpuChoices(common, nodeSet).map((cpusPerRank) => {
     const shape = { ...NOTHING, ...nodesOf(request, alone, gpus.gpusPerNode > 0), ...gpus, cpusPerRank };
-    return { ...common, binding: request.binding, shape: sharedShape(shape, allocation, 'mpirun') };
+    const hold = holdOf({ shape, sharedBecause: 'mpirun' }, allocation);
+    return { ...common, binding: request.binding, shape: { ...shape, ...hold } };
   });
   return [...parts, whole];
 }
@@ -133,11 +134,8 @@ function hasOwnGpus(env: Environment, gpusHere: number): boolean {
 }
 
 /** Best first: what the line states, or enough for its threads, or a task's part of the job. */
-function cpuChoices(
-  { cpusPerRank, threads = 0, binding }: MpirunRequest,
-  slots: number,
-  { cpus }: NodeSet,
-): number[] {
+function cpuChoices({ request, slots }: Unshaped, { cpus }: NodeSet): number[] {
+  const { cpusPerRank, threads = 0, binding } = request;
   if (cpusPerRank) return [cpusPerRank];
   const part = Math.max(1, Math.floor(cpus / slots));
   return threads > part && binding !== 'core' ? [threads, part, 1] : [part, 1];
@@ -161,9 +159,8 @@ function nodesOf(request: MpirunRequest, alone: NodeRanks[], keepsNodeCount: boo
   const isMapped = request.perNode !== undefined || request.mapping === 'node';
   if (request.hosts || (isMapped && ranks !== most * alone.length)) return fixedTo(alone);
   if (isMapped) return { ranks, nodeCount: alone.length, maxPerNode: most };
-  return keepsNodeCount
-    ? { ranks, nodeCount: alone.length }
-    : { ranks, prefersOneNode: ranks > 1 || undefined };
+  if (keepsNodeCount) return { ranks, nodeCount: alone.length };
+  return { ranks, prefersOneNode: ranks > 1 || undefined };
 }
 
 /** For a line that is left to mpirun's own choice of nodes. Ranks beyond a node's CPUs are not counted. */

@@ -11,13 +11,12 @@ const CPU_MAP = /\b(map_|mask_|rank)/i;
 
 /** The CPUs that a line may get, best first. `gpus` is what it gets of those. */
 export function cpuGrants(question: Question, gpus: Grant['shape']): Grant[] {
-  const { srunOptions, allocation, layout } = question;
+  const { srunOptions, layout } = question;
   const { cpusPerTask, threadsPerCore } = layout;
   if (srunOptions.has('cpus-per-gpu') && !cpusPerTask)
     return [{ shape: { ...cpusForGpus(question, gpus), threadsPerCore } }];
   const exact = { cpusPerRank: cpusPerTask ?? 1, threadsPerCore };
-  if ((cpusPerTask && allocation.release.cpusImplyExact) || srunOptions.has('exact', 'exclusive'))
-    return [{ shape: exact }];
+  if (layout.isExact) return [{ shape: exact }];
 
   const whole = { shape: { ...exact, allCpus: true } };
   const part = partOf(question, gpus);

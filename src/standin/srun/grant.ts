@@ -1,7 +1,7 @@
 import type { Allocation } from '../../allocation/allocation.ts';
 import type { Environment } from '../../base/tool.ts';
 import type { NodeSet } from '../../placement/node-set.ts';
-import type { Layout, Shortfall } from '../../placement/plain-srun/layout.ts';
+import type { Layout, LessThanSrun } from '../../placement/plain-srun/layout.ts';
 import type { SrunOptions } from '../../placement/plain-srun/options.ts';
 import type { Shape } from '../../placement/shape.ts';
 
@@ -35,7 +35,7 @@ export interface LineChange {
 export interface Grant extends LineChange {
   shape: Partial<Shape>;
   /** Present when this is less than srun gives the line alone. */
-  less?: Shortfall;
+  less?: LessThanSrun;
   /** It is a part of the job's GPUs or other generic resources, whose flag depends on the placement. */
   isPart?: boolean;
   /** Each rank has GPUs of its own, and sees no others. */

@@ -4,10 +4,10 @@ import { NO_FILES } from '../../launchers/outputs.ts';
 import { restoring } from '../../launchers/srun/variables.ts';
 import { hidingGpus, wrap } from '../../launchers/wrapper.ts';
 import { gresEntries } from '../../placement/gres.ts';
+import { holdOf } from '../../placement/holding.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { allGpusFlag, sharedFlags, unboundFlags } from '../../placement/shared-flags.ts';
 import { cleaning } from '../../slurm/leaked-variables.ts';
-import { sharedShape } from '../line/shared-shape.ts';
 import type { LineChange } from './grant.ts';
 import type { LineResources } from './rules.ts';
 
@@ -21,7 +21,7 @@ const CPU_BINDING = ['cpu-bind', 'cpu_bind', 'hint', 'threads-per-core'];
 export function asShared(resources: LineResources): LineResources {
   const { shape, allocation } = resources;
   if (!allocation.release.sharesAll && usesGpus(shape)) return resources;
-  return { ...resources, shape: sharedShape(shape, allocation, 'inside') };
+  return { ...resources, shape: { ...shape, ...holdOf({ shape, sharedBecause: 'inside' }, allocation) } };
 }
 
 export function sharedChange({ shape }: LineResources, spec: LaunchSpec): LineChange {

@@ -3,7 +3,7 @@ import { JobRefusal, orUndefined, Refusal } from '../../base/errors.ts';
 import { asSaid, say } from '../../base/voice.ts';
 import { listed } from '../../base/words.ts';
 import { type Caller, isInStep } from '../../drivers/caller.ts';
-import { parseLine } from '../../placement/plain-srun/line.ts';
+import { parseSrunLine } from '../../placement/plain-srun/line.ts';
 import { SrunOptions } from '../../placement/plain-srun/options.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { shimsThatWereOn } from '../../shim/path.ts';
@@ -53,7 +53,7 @@ async function placeOrHandOver(
   if (isForDaemons) return handOverDaemons(besideStep(srun), words, watch);
   let hasProgram = false;
   try {
-    const srunOptions = new SrunOptions(parseLine(words), env);
+    const srunOptions = new SrunOptions(parseSrunLine(words), env);
     hasProgram = srunOptions.line.command.length > 0;
     watch.jobId = srunOptions.onLine('jobid') ?? watch.jobId;
     watch.name = srunOptions.name || watch.name;

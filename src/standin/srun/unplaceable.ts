@@ -1,6 +1,6 @@
 import { JobRefusal, Refusal, unlessRefused } from '../../base/errors.ts';
 import { statOf } from '../../base/processes.ts';
-import { parseLine } from '../../placement/plain-srun/line.ts';
+import { parseSrunLine } from '../../placement/plain-srun/line.ts';
 import { type SrunOptions, variablesFor } from '../../placement/plain-srun/options.ts';
 import { jobIdIn } from '../../slurm/job.ts';
 
@@ -15,7 +15,7 @@ const MPIRUN = /^(mpirun|mpiexec|orterun|prterun|prte$|hydra_)/;
 
 /** Whether these words after `srun` come from an mpirun that is starting its daemons. */
 export function isStartedByMpirun(words: readonly string[]): boolean {
-  const program = unlessRefused(() => parseLine(words).command[0]);
+  const program = unlessRefused(() => parseSrunLine(words).command[0]);
   return MPIRUN.test(statOf(process.ppid)?.command ?? '') || MPI_DAEMON.test(program ?? '');
 }
 

@@ -3,7 +3,7 @@ import type { SbatchOption, SbatchValues } from '../slurm/sbatch-options.ts';
 
 import type { Target } from './target.ts';
 
-export interface Submission {
+export interface SubmitRequest {
   jobs?: number;
   'dry-run'?: boolean;
   runtime?: string;
