@@ -46,16 +46,12 @@ export async function readInvocation(words: string[]): Promise<Invocation<Comman
   const typed = parseInvocation(words);
   if (!typed) return undefined;
   const table = tableOf(typed.command);
+  const { loadSettings } = await import('../request/options/settings.ts');
   // A fault in the settings must not keep a script from its srun lines.
-  const all =
-    typed.command === 'shim'
-      ? []
-      : await (await import('../request/options/settings.ts')).loadSettings(process.env);
+  const all = typed.command === 'shim' ? [] : await loadSettings(process.env);
   const settings = all.filter(({ name }) => !optionIn(table, name)?.once);
-  return {
-    ...typed,
-    options: settle(table, layered(table, settings, typed.options)),
-  } as Invocation<CommandName>;
+  const options = settle(table, layered(table, settings, typed.options));
+  return { ...typed, options } as Invocation<CommandName>;
 }
 
 /** Nothing when the words asked for help, the version or completions, which are printed. */
@@ -83,11 +79,8 @@ function parseCommand(command: CommandName, words: string[]): TypedCommand {
     .fail((message) => {
       throw new Refusal(message);
     });
-  const {
-    _: positionals,
-    $0: _,
-    ...values
-  } = parser.parseSync(words.map((word) => withPlainFlag(word, table)));
+  const plainWords = words.map((word) => withPlainFlag(word, table));
+  const { _: positionals, $0: _, ...values } = parser.parseSync(plainWords);
   const options = Object.entries(values).flatMap(([name, given]) =>
     [given].flat().map((value) => checkedOption(command, name, value)),
   );

@@ -28,10 +28,8 @@ export async function printPlan(request: Request): Promise<number> {
 /** The run's notes are said on the way. */
 async function planOf(request: Request): Promise<PlanView> {
   const env = { ...process.env };
-  const { prepared, decisions } = await prepareRun(
-    request,
-    await discoverJob(request, env).catch(suggestPaper),
-  );
+  const job = await discoverJob(request, env).catch(suggestPaper);
+  const { prepared, decisions } = await prepareRun(request, job);
   const { done, all, skipsDone } = decisions;
   const { allocation, nodeSet, positions, notes, steps } = prepared;
   const { together, 'max-parallel': maxParallel } = request.options;
@@ -40,18 +38,13 @@ async function planOf(request: Request): Promise<PlanView> {
   for (const note of [...notes, ...resumeNotes(decisions)]) say(note);
   const plan = makePlan(found, nodeSet, { positions, done, together, maxParallel });
 
-  const ports = new Set<number>();
   const folder = resolve('.costep', 'plan');
+  const ports = new Set<number>();
   const launchOf = ({ step, placement }: Planned) => {
     const port = freePort(`${allocation.job?.id} ${step.name}`, ports);
     ports.add(port);
-    const own = {
-      step,
-      placement,
-      port,
-      serial: step.index,
-      hostfile: `${folder}/${pathPart(step.name)}.hosts`,
-    };
+    const hostfile = `${folder}/${pathPart(step.name)}.hosts`;
+    const own = { step, placement, port, hostfile, serial: step.index };
     return launcherOf(step).describe({ ...own, allocation, nodeSet, env, lone: request.lone });
   };
   const whyRuns = ({ index }: Step) => {

@@ -1,5 +1,6 @@
 import { appendFileSync } from 'node:fs';
-import { groupBy } from '../base/lists.ts';
+import { orUndefined } from '../base/errors.ts';
+import { groupBy, unique } from '../base/lists.ts';
 import { claimInStepName } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
 import type { StepResult } from '../campaign/results.ts';
@@ -21,19 +22,17 @@ const MOST_JOBS = 200;
  * a verdict that rests on sacct, it takes what sacct has at once.
  */
 export async function recordUsage(run: RunRecord, verdict?: RunVerdict): Promise<void> {
-  if (!run.job || !run.file || run.attempts.every(isPacked)) return;
+  const { job, file } = run;
+  if (!job || !file || run.attempts.every(isPacked)) return;
   const rows = verdict
     ? verdict.jobs.flatMap(({ steps }) => steps.flatMap(({ row }) => row ?? []))
-    : await readUsage([run.job.id], STOPPED_RUN_SECONDS);
+    : await readUsage([job.id], STOPPED_RUN_SECONDS);
   const claims = new Set(run.attempts.map(({ claim }) => claim));
   const used = [...byClaim(rows)].filter(([claim]) => claims.has(claim));
   if (used.length === 0) return;
   const line: Line = { type: 'usage', used: Object.fromEntries(used), run: run.id, at: now() };
-  try {
-    appendFileSync(run.file, `\n${JSON.stringify(line)}\n`, { mode: 0o600 });
-  } catch {
-    // The run's result does not depend on it, and report asks sacct for what is missing.
-  }
+  // The run's result does not depend on it, and report asks sacct for what is missing.
+  orUndefined(() => appendFileSync(file, `\n${JSON.stringify(line)}\n`, { mode: 0o600 }));
 }
 
 /** A driver only waits for the steps that it starts, so what it used says nothing of what it needs. */
@@ -51,7 +50,7 @@ export async function addUsage(results: readonly StepResult[]): Promise<void> {
       ? [last]
       : [],
   );
-  const jobs = [...groupBy(lacking, ({ jobId = '' }) => jobId).keys()].slice(-MOST_JOBS);
+  const jobs = unique(lacking.map(({ jobId = '' }) => jobId)).slice(-MOST_JOBS);
   if (jobs.length === 0) return;
   const rows = await readUsage(jobs, REPORT_SECONDS);
   const named = byClaim(rows);
