@@ -100,7 +100,7 @@ function stepsByHolder({ run, runs, steps }: RunSteps): Map<FoundRun, StepResult
   );
   const held = new Map<FoundRun, StepResult[]>();
   for (const step of steps.filter(isPending)) {
-    // One that waits and has an attempt is being started, or retried, by that attempt's run.
+    // A waiting step that has an attempt is being started, or retried, by that attempt's run.
     const holder = live.get(step.last?.run ?? '');
     for (const one of holder ? [holder] : takers) addTo(held, one, step);
   }

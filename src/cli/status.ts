@@ -30,10 +30,9 @@ async function readStatus(
 ): Promise<Status> {
   if (named && run) throw new Refusal('--run and a job ID exclude each other. Keep one.');
   const id = local || run ? undefined : named || jobIdIn(process.env);
-  if (id) return statusOfJob(id, process.env);
+  if (id) return statusOfJob(id);
   const campaign = await readCampaignStatus(run ?? '.');
-  if (!run && (local || !findProgram('srun')))
-    return { job: await statusOfMachine(process.env, campaign), campaign };
+  if (!run && (local || !findProgram('srun'))) return { job: await statusOfMachine(campaign), campaign };
   if (campaign) return { campaign };
   throw new Refusal(
     run

@@ -62,7 +62,7 @@ async function gatherEvidence({ argument, options }: Invocation<'verify'>): Prom
   const current = jobIdIn(process.env);
   const id = asked ?? current;
   if (id) {
-    const { runs } = await readJobRuns(id, process.env);
+    const { runs } = await readJobRuns(id);
     const evidence = await evidenceOnJob(id, runs, patience, id === current);
     // In the job itself, this shell shows which shims are on.
     return id === current ? evidence.map((one) => ({ ...one, shims: shimsThatWereOn() })) : evidence;

@@ -21,13 +21,13 @@ export interface CampaignStatus {
   cluster?: string;
   /** None until a run has begun, and none while they are older than `submitted`. A service or setup step is among them only if it failed. */
   results: StepResult[];
-  /** Its newest submission, until a run of that has begun. */
+  /** The newest submission, until one of its runs has begun. */
   submitted?: Submission;
   /** Why its last job ended with work left, although it was to be requeued. */
   notRequeued?: { job: string; why: string };
   /** How many steps other runs in the folder have started. */
   otherSteps: number;
-  /** Those that may still go on. */
+  /** The runs that may still go on. */
   runs: RunSummary[];
   jobs: LiveJob[];
   pending: QueuedJob[];
@@ -97,7 +97,7 @@ function isYetToBegin({ arrayId, script, at }: Submission, runs: RunSummary[], q
   return Boolean(isQueued) || runs.every(({ startedAt }) => startedAt < at);
 }
 
-/** Of the newest run's job, or another task of its array. */
+/** Why the newest run's job, or another task of its array, was not requeued. */
 function notRequeuedAmong(runs: RunSummary[]): CampaignStatus['notRequeued'] {
   for (const run of runs) {
     if (!runs[0] || arrayIdOf(run) !== arrayIdOf(runs[0])) break;
@@ -129,7 +129,7 @@ async function viewFor(
   return chosen.list === newest.list ? usual : campaignOf(chosen);
 }
 
-/** Those that were submitted for it or have run in it, and others of the same script and folder. */
+/** The jobs that were submitted for the campaign or have run in it, and others of the same script and folder. */
 function jobsOfCampaign(queue: QueuedJob[], runs: RunSummary[], submissions: Submission[]): QueuedJob[] {
   const ids = new Set(runs.map(arrayIdOf));
   const scripts = new Set(submissions.map(({ script }) => script));

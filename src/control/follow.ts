@@ -1,10 +1,11 @@
-import type { Stats } from 'node:fs';
-import { type FileHandle, open } from 'node:fs/promises';
+import { closeSync, fstatSync, openSync, readSync, type Stats } from 'node:fs';
 import { errorCode, Refusal, reasonOf } from '../base/errors.ts';
 import { existsNow } from '../base/fresh-files.ts';
 import { forgetCachedSize } from '../base/fresh-size.ts';
 import { printBytes } from '../base/output.ts';
 import { replacedPath } from '../files/replaced.ts';
+
+const PIECE_BYTES = 2 ** 20;
 
 /** Prints files as they grow, as `tail -F` does. */
 export class FileFollower {
@@ -37,11 +38,13 @@ export class FileFollower {
 
   /** The file is opened anew each time, since only that makes NFS show what another node wrote. */
   private async copy(path: string, isTitled: boolean): Promise<void> {
-    const print = async (file: FileHandle, start: number, end: number) => {
-      if (start >= end) return;
-      await this.turnTo(path, isTitled);
-      for await (const bytes of file.createReadStream({ start, end: end - 1, autoClose: false }))
-        await printBytes(bytes);
+    const print = async (file: number, start: number, end: number) => {
+      for (let at = start; at < end; at += PIECE_BYTES) {
+        const bytes = Buffer.allocUnsafe(Math.min(PIECE_BYTES, end - at));
+        const length = readSync(file, bytes, { position: at });
+        await this.turnTo(path, isTitled);
+        await printBytes(bytes.subarray(0, length));
+      }
     };
     await reading(path, async (file, { ino, size }) => {
       const before = this.printed.get(path) ?? { inode: ino, bytes: 0 };
@@ -56,12 +59,12 @@ export class FileFollower {
   }
 }
 
-async function reading(path: string, read: (file: FileHandle, stats: Stats) => Promise<void>): Promise<void> {
+async function reading(path: string, read: (file: number, stats: Stats) => Promise<void>): Promise<void> {
   forgetCachedSize(path);
-  const file = await open(path);
+  const file = openSync(path, 'r');
   try {
-    await read(file, await file.stat());
+    await read(file, fstatSync(file));
   } finally {
-    await file.close();
+    closeSync(file);
   }
 }

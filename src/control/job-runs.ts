@@ -1,5 +1,4 @@
 import { Refusal } from '../base/errors.ts';
-import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import { jobNameOf } from '../campaign/results.ts';
 import { runDirsIn, submissionsIn } from '../campaign/submissions.ts';
@@ -31,7 +30,8 @@ export function checkedJobId(text: string): string {
 }
 
 /** The runs that the ledger here knows, and those under the current folder and the job's. */
-export async function readJobRuns(jobId: string, env: Environment): Promise<JobRuns> {
+export async function readJobRuns(jobId: string): Promise<JobRuns> {
+  const { env } = process;
   // After `submit -M`, the job that has this ID here is somebody else's.
   const submitted = submissionsIn('.').find(({ arrayId }) => arrayId === jobId.split('_')[0]);
   const cluster = jobId === jobIdIn(env) ? undefined : submitted?.cluster;
@@ -57,7 +57,7 @@ export async function readJobRuns(jobId: string, env: Environment): Promise<JobR
   return { detail, cluster, bases, runs };
 }
 
-/** Those that may still go on. */
+/** The runs that may still go on. Slurm is asked about those on other nodes. */
 export async function liveAmong(runs: RunRecord[]): Promise<RunRecord[]> {
   const liveness = await livenessOfRuns(runs);
   warnIfUnknown(liveness.fault);
@@ -65,12 +65,12 @@ export async function liveAmong(runs: RunRecord[]): Promise<RunRecord[]> {
 }
 
 /** The runs outside any job that go on on this machine. No finished run's record is read. */
-export function liveLocalRuns(env: Environment): RunRecord[] {
-  const folders = new JobLedger(ledgerPath(env, {})).liveRunFolders();
+export function liveLocalRuns(): RunRecord[] {
+  const folders = new JobLedger(ledgerPath(process.env, {})).liveRunFolders();
   return readAllRuns(folders).filter((run) => !run.job && livenessOf(run) !== 'gone');
 }
 
 /** The folders of all runs outside any job that this machine knows of, newest first. */
-export function localRunFolders(env: Environment): string[] {
-  return new JobLedger(ledgerPath(env, {})).runFolders().reverse();
+export function localRunFolders(): string[] {
+  return new JobLedger(ledgerPath(process.env, {})).runFolders().reverse();
 }

@@ -2,7 +2,6 @@ import { readIfThere } from '../base/files.ts';
 import { sum } from '../base/lists.ts';
 import { claimInStepName, lineage } from '../base/step-names.ts';
 import { now } from '../base/timers.ts';
-import type { Environment } from '../base/tool.ts';
 import { keyIn } from '../campaign/add-run.ts';
 import { hasGoneWrong, jobNameOf, type StepResult } from '../campaign/results.ts';
 import { withInnerRuns } from '../drivers/inner-runs.ts';
@@ -45,16 +44,16 @@ export interface RunningAttempt {
   attempt: RecordedAttempt;
   /** Slurm's, such as 12.3. */
   id?: string;
-  /** That of its first rank's program. Under Slurm the step's ID serves better. */
+  /** The process of the first rank's program. Under Slurm the step's ID serves better. */
   pid?: number;
 }
 
 export type WaitingStep = Pick<StepRecord, 'name' | 'waiting'>;
 
 /** A job's status, or its array's where the ID means that. */
-export async function statusOfJob(id: string, env: Environment): Promise<Status> {
-  const isCurrent = id === jobIdIn(env);
-  const found = await readJobRuns(id, env);
+export async function statusOfJob(id: string): Promise<Status> {
+  const isCurrent = id === jobIdIn(process.env);
+  const found = await readJobRuns(id);
   const { detail } = found;
   if (!isCurrent && meansArray(id, found, await liveAmong(found.runs)))
     for (const base of found.bases) {
@@ -68,7 +67,7 @@ export async function statusOfJob(id: string, env: Environment): Promise<Status>
   const listed = (detail.fault || found.cluster ? undefined : await readRunningSteps(id)) ?? [];
   const running = listed.filter((step) => !stepIds.has(numberOf(step)));
   const claims = new Set(live.flatMap(({ attempts }) => attempts.map(({ claim }) => claim)));
-  const others = foreignSteps(running, claims, isCurrent ? await readEnclosingStep(env) : undefined);
+  const others = foreignSteps(running, claims, isCurrent ? await readEnclosingStep(process.env) : undefined);
   const pastRuns = runs.filter((run) => !live.includes(run));
   // A record on a shared disk lags, so a step is known as costep's by its name. What a killed run left is nobody's.
   const isForeign = ({ name }: RunningStep) => {
@@ -82,8 +81,8 @@ export async function statusOfJob(id: string, env: Environment): Promise<Status>
 }
 
 /** `campaign` has been read already, and is not read again. */
-export function statusOfMachine(env: Environment, campaign?: CampaignStatus): Promise<JobStatus> {
-  return statusOfRuns(liveLocalRuns(env), [], undefined, campaign);
+export function statusOfMachine(campaign?: CampaignStatus): Promise<JobStatus> {
+  return statusOfRuns(liveLocalRuns(), [], undefined, campaign);
 }
 
 /** `job` is the job's name where the user gave one. */

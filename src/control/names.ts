@@ -2,6 +2,7 @@ import { Refusal } from '../base/errors.ts';
 import { groupBy, unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { listed, shown } from '../base/words.ts';
+import type { StepResult } from '../campaign/results.ts';
 import { nameTest } from '../campaign/selection.ts';
 import { submissionsIn } from '../campaign/submissions.ts';
 import type { RunSearch } from './search.ts';
@@ -11,45 +12,40 @@ import { type RunSteps, stepsOfRuns } from './steps.ts';
 export async function findSteps(name: string, search: RunSearch): Promise<RunSteps> {
   const known = new Set<string>();
   for await (const list of stepsOfRuns(search.runs(name))) {
-    const [found] = await stepsNamed(name, [list]);
-    if (found) return found;
+    const steps = await stepsNamed(name, list.steps);
+    if (steps.length > 0) return { ...list, steps };
     for (const step of list.steps) known.add(step.name);
   }
   if (known.size > 0) throw noSuchStep(name, search.where, known);
   throw new Refusal(`no run of yours ${search.where} has a step of that name. ${howToFind()}`);
 }
 
-/** The steps of these names in all live runs, each run once. Each name must match some. */
+/** The live runs that have steps of these names, each with only those steps. Each name must match some. */
 export async function findLiveSteps(wanted: string[], search: RunSearch): Promise<RunSteps[]> {
-  const found = new Map<string, RunSteps[]>();
+  const found: RunSteps[] = [];
   const known = new Set<string>();
-  const missing = () => wanted.filter((name) => !found.get(name)?.length);
+  let missing = wanted;
   for await (const group of search.liveGroups()) {
-    const lists: RunSteps[] = [];
-    for await (const list of stepsOfRuns(group)) lists.push(list);
-    for (const name of missing()) found.set(name, await stepsNamed(name, lists));
-    if (missing().length === 0) return joinedByRun([...found.values()].flat());
-    for (const { name } of lists.flatMap(({ steps }) => steps)) known.add(name);
+    const listOf = new Map<StepResult, RunSteps>();
+    for await (const list of stepsOfRuns(group)) for (const step of list.steps) listOf.set(step, list);
+    const all = [...listOf.keys()];
+    const matches = await Promise.all(missing.map((name) => stepsNamed(name, all)));
+    for (const [list, steps] of groupBy(unique(matches.flat()), (step) => listOf.get(step) as RunSteps))
+      found.push({ ...list, steps });
+    missing = missing.filter((_, index) => matches[index]?.length === 0);
+    if (missing.length === 0) return found;
+    for (const { name } of all) known.add(name);
   }
   if (known.size === 0) throw new Refusal(`no run of yours is going on ${search.where}. ${howToFind()}`);
-  throw noSuchStep(missing()[0] ?? '', `${search.where}, so nothing was cancelled`, known);
+  throw noSuchStep(missing[0] ?? '', `${search.where}, so nothing was cancelled`, known);
 }
 
-function joinedByRun(lists: RunSteps[]): RunSteps[] {
-  return [...groupBy(lists, ({ run }) => run).values()].map((own) => ({
-    ...(own[0] as RunSteps),
-    steps: unique(own.flatMap(({ steps }) => steps)),
-  }));
-}
-
-/** The runs that have steps of this name, each with only those. The name is a glob only when no step has it. */
-async function stepsNamed(name: string, lists: RunSteps[]): Promise<RunSteps[]> {
-  const having = (test: (name: string) => boolean) =>
-    lists
-      .map((list) => ({ ...list, steps: list.steps.filter((step) => test(step.name)) }))
-      .filter(({ steps }) => steps.length > 0);
-  const exact = having((one) => one === name);
-  return exact.length > 0 ? exact : having(await nameTest('name', [name]));
+/** The name is a glob only when no step has it. */
+async function stepsNamed(name: string, steps: StepResult[]): Promise<StepResult[]> {
+  const exact = steps.filter((step) => step.name === name);
+  if (exact.length > 0) return exact;
+  const matches = await nameTest('name', [name]);
+  return steps.filter((step) => matches(step.name));
 }
 
 function noSuchStep(name: string, place: string, known: ReadonlySet<string>): Refusal {

@@ -65,7 +65,7 @@ function inRecord(folder: string): RunSearch {
 
 /** An array's ID stands for its last task first, whose own ID it is, and then for all its tasks. */
 async function inJob(id: string, mayBeArray: boolean): Promise<RunSearch> {
-  const { detail, bases, runs } = await readJobRuns(id, process.env);
+  const { detail, bases, runs } = await readJobRuns(id);
   warnIfUnknown(detail.fault);
   const isArray = mayBeArray && (detail.id === undefined || detail.array?.id === id);
   const tasks = async () =>
@@ -88,13 +88,13 @@ function nearby(): RunSearch {
     where: 'in this folder or on this machine',
     async *liveGroups() {
       yield (await runsAt(placesIn('.'))).filter(mayGoOn);
-      yield own(liveLocalRuns(process.env)).reverse();
+      yield own(liveLocalRuns()).reverse();
     },
     async *runs(name) {
       const here = [...runFoldersIn('.'), ...runDirsIn('.')];
       yield* runsIn(here);
-      yield* own(liveLocalRuns(process.env)).reverse();
-      for (const folder of localRunFolders(process.env))
+      yield* own(liveLocalRuns()).reverse();
+      for (const folder of localRunFolders())
         if (!here.includes(folder) && mayName(folder, name)) yield* runsIn([folder]);
     },
   };

@@ -57,17 +57,17 @@ export function mayGoOn({ liveness }: RunSummary): boolean {
   return liveness !== 'gone';
 }
 
-/** A live run has it, or will take it. */
+/** A live run has the step, or will take it. */
 export function isPending({ state }: StepResult): boolean {
   return state === 'running' || state === 'waiting';
 }
 
-/** One with an attempt that has not ended is being started. */
+/** A waiting step whose attempt has not ended is being started, and so is no longer queued. */
 export function isQueued({ state, last }: StepResult): boolean {
   return state === 'waiting' && (!last || last.outcome !== undefined);
 }
 
-/** What a killed run left open is no end. */
+/** False for a step that a killed run left open, although that shows as stopped. */
 export function hasRecordedEnd({ outcome }: StepResult): boolean {
   return outcome !== undefined && outcome.cause?.kind !== 'unrecorded';
 }

@@ -8,7 +8,7 @@ import { addStacks } from './stacks.ts';
 interface InspectedAttempt {
   claim: string;
   placement: Pick<Placement, 'shares' | 'hosts'>;
-  /** Those that have reported. `host` is there where the launcher need not follow the placement. */
+  /** The ranks that have reported. `host` is there where the launcher need not follow the placement. */
   ranks: readonly { rank: number; pid: number; host?: string }[];
   /** costep does not see all of its output. */
   countsWrites: boolean;
@@ -23,7 +23,7 @@ export async function inspect(probe: Probe, attempt: InspectedAttempt): Promise<
   return { ok: true, processes, countsWrites, addStacks: (some) => addStacks(probe, some) };
 }
 
-/** Those on the nodes that answer, and why each of the others does not. */
+/** The attempt's processes on the nodes that answer, and why each other node does not. */
 export async function findProcesses(
   probe: Probe,
   { claim, placement, ranks }: Omit<InspectedAttempt, 'countsWrites'>,

@@ -7,7 +7,7 @@ import { type Child, startChild } from '../process/child.ts';
 const END = '\x04';
 
 export interface ProbeRound {
-  /** Of the nodes that answered in full. */
+  /** The answer of each node that answered in full. */
   lines: Map<string, string[]>;
   /** Why the others did not. */
   fault?: { reason: string; isTimeout: boolean };

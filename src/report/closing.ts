@@ -4,15 +4,15 @@ import type { Step } from '../placement/step.ts';
 import type { JobVerdict } from '../verify/verdict.ts';
 import type { Screen } from './layout.ts';
 import { names } from './resources.ts';
-import { describeCounts, STATE_WORDS, stateWordOf } from './results/columns.ts';
-import type { Shortfall, Tally } from './tally.ts';
+import { describeCounts, STATE_WORDS, stateWordOf } from './step-facts.ts';
+import type { StepShortfall, Tally } from './tally.ts';
 import { describeFinding, describePlanHeld, verdictLines } from './verdict.ts';
 
 export interface Closing {
   tally: Tally;
   /** The steps that an earlier run had finished. */
   kept: number;
-  /** Those that are cancelled, or that `--only` does not name. */
+  /** The steps that are cancelled, or that `--only` does not name. */
   leftOut: number;
   resumeCommand: string;
   leftIdle?: boolean;
@@ -93,9 +93,9 @@ function failureLines({ tally, kept, resumeCommand, leftIdle }: Closing, { paint
   );
   const groups = [...alike.values()];
   const rest = groups.splice(MOST_QUOTED).flat();
-  const namesOf = (some: [Step, Shortfall][]) => names(some.map(([step]) => step));
+  const namesOf = (some: [Step, StepShortfall][]) => names(some.map(([step]) => step));
   const quoted = groups.flatMap((group) => {
-    const [, { outcome, detail, lastLines, where }] = group[0] as [Step, Shortfall];
+    const [, { outcome, detail, lastLines, where }] = group[0] as [Step, StepShortfall];
     const ending = `${STATE_WORDS[outcome.state]}${where ? ` in ${where}` : ''}`;
     const quotes = lastLines.slice(groups.length > 3 ? -2 : 0).map((line) => `  > ${line}`);
     return [paint.red(`${namesOf(group)} ${ending}: ${detail?.split('\n')[0]}`), ...quotes];

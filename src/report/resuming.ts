@@ -90,7 +90,7 @@ function cancelledNote(cancelled: Decision[], dependents: Decision[]): string | 
   return `${are(cancelled)} cancelled${skipped}. To undo that: --rerun ${quote(cancelled[0]?.step.name ?? '')}`;
 }
 
-/** Of the steps that had succeeded, or that lose their saved work. */
+/** Says why steps run again that had succeeded, or that lose their saved work. */
 function againNotes(runs: Decision[]): string[] {
   const again = runs.filter((one) => reasonToRunAgain(one) !== undefined);
   const groups = [...groupBy(again, (decision) => reasonToRunAgain(decision) ?? '')];

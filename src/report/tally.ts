@@ -4,7 +4,7 @@ import type { EngineEvent } from '../engine/events.ts';
 import type { Step } from '../placement/step.ts';
 import { describeCause, describeEnd } from './causes.ts';
 
-export interface Shortfall {
+export interface StepShortfall {
   outcome: Outcome;
   detail?: string;
   lastLines: string[];
@@ -19,7 +19,7 @@ export class Tally {
   /** How many succeeded in other jobs. */
   elsewhere = 0;
   /** The steps that have ended in any other way, in the order in which they did. */
-  readonly shortfalls = new Map<Step, Shortfall>();
+  readonly shortfalls = new Map<Step, StepShortfall>();
   /** All that have not succeeded, ended or not. */
   readonly unfinished = new Set<Step>();
   readonly running = new Set<Step>();

@@ -95,15 +95,10 @@ function heldWhole({ holding, ranks }: Span, job: Holding, resource: Resource): 
   const cure = cureFor(resource, job.cpus === 1 || (ranks ?? 0) >= (job.cpus ?? 0));
   if (had === 1) return [{ resource, cure, held: `the job's only ${amount(resource, 1).slice(2)}` }];
   const isEven = jobNodes > 1 && Number.isInteger(held / nodes);
-  const share = isEven
-    ? `${amount(resource, held / nodes)} on ${where(nodes, jobNodes)}`
-    : amount(resource, held);
-  return [{ resource, cure, held: `all ${share}` }];
-}
-
-function where(nodes: number, jobNodes: number): string {
-  if (nodes === jobNodes) return 'each node';
-  return nodes === 1 ? 'its node' : 'each of its nodes';
+  if (!isEven) return [{ resource, cure, held: `all ${amount(resource, held)}` }];
+  const own = nodes === 1 ? 'its node' : 'each of its nodes';
+  const where = nodes === jobNodes ? 'each node' : own;
+  return [{ resource, cure, held: `all ${amount(resource, held / nodes)} on ${where}` }];
 }
 
 function cureFor(resource: Resource, usesEveryTask: boolean): string {

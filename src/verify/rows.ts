@@ -9,7 +9,7 @@ export const CLOCK_SKEW_SECONDS = 300;
 /** Finds a run's steps among a job's rows in sacct. */
 export class JobRows {
   private readonly byClaim = new Map<string, Row>();
-  /** Those with no claim in their name. */
+  /** The rows with no claim in their name. */
   private readonly byNumber = new Map<string, Row>();
 
   constructor(rows: readonly Row[]) {

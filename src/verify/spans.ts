@@ -123,7 +123,7 @@ export function intervalOf({ start, end, running }: Row): Interval | undefined {
     : { start, end: last, running };
 }
 
-/** Of those that have one. */
+/** Leaves out the steps that lack a start or an end. */
 export function intervalsOf(steps: readonly Row[]): Interval[] {
   return steps.flatMap((step) => intervalOf(step) ?? []);
 }

@@ -2,7 +2,7 @@ import { groupBy, maxOf, present, sum } from '../../base/lists.ts';
 import { count, listed, printable } from '../../base/words.ts';
 import { isDone, type StepResult } from '../../campaign/results.ts';
 import { OUT_OF_MEMORY_CODE } from '../../engine/causes.ts';
-import { heldCpuSecondsOf, lastSecondsOf, secondsOf } from '../results/columns.ts';
+import { heldCpuSecondsOf, lastSecondsOf, secondsOf } from '../step-facts.ts';
 import { nextJob } from './job.ts';
 import {
   type Advice,

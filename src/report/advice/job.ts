@@ -4,7 +4,7 @@ import { loadOf } from '../../base/load.ts';
 import { count, duration, listed } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type LastAttempt, type StepResult } from '../../campaign/results.ts';
 import type { JobSize } from '../../record/entries.ts';
-import { heldCpuSecondsOf, secondsOf } from '../results/columns.ts';
+import { heldCpuSecondsOf, secondsOf } from '../step-facts.ts';
 import { type Advice, ampleMinutes } from './resources.ts';
 
 type Timed = LastAttempt & { start: number; end: number };
@@ -56,7 +56,7 @@ function secondsForAll(jobs: Timed[][], all: readonly StepResult[], cpus: number
   return Math.max(longestOf(all), held / (cpus || 1));
 }
 
-/** By the steps of the same written step that have succeeded. Nothing where there is none. */
+/** The time that the steps left will take. It is known only if each of their written steps has had a success. */
 function secondsFor(left: StepResult[], all: readonly StepResult[], cpus: number): number | undefined {
   const done = groupBy(all.filter(isDone), ({ written }) => written);
   let [held, longest] = [0, 0];

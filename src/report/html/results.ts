@@ -1,11 +1,11 @@
 import { maxOf, present, sum } from '../../base/lists.ts';
 import { number, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { whyNotDone } from '../results/columns.ts';
 import { jobRows } from '../results/jobs.ts';
 import { MORE_STEPS, type Report } from '../results/report.ts';
 import { numberIn } from '../results/sort.ts';
 import { type ShownColumn, shownColumns } from '../results/table.ts';
+import { whyNotDone } from '../step-facts.ts';
 import { filterControls, plotSection } from './controls.ts';
 import { escaped, inGroups } from './text.ts';
 

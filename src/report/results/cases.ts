@@ -3,7 +3,8 @@ import { addTo, groupBy, maxOf, minOf, sum, unique } from '../../base/lists.ts';
 import { didYouMean } from '../../base/suggest.ts';
 import { listed, printable, shown } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { cellIn, extremeOf, keysIn, secondsOf, whyNotDone } from './columns.ts';
+import { extremeOf, secondsOf, whyNotDone } from '../step-facts.ts';
+import { cellIn, keysIn } from './columns.ts';
 
 /** These describe one step, and so no case. */
 export const NOT_OF_A_CASE = ['name', 'job', 'step_id', 'nodes', 'ranks', 'cpu_efficiency', 'output'];
@@ -19,7 +20,7 @@ export function casesOf(results: readonly StepResult[], list: string): StepResul
   const kinds = [...byValues.values()].map((steps) => ({ steps, values: valuesOf(steps[0] as StepResult) }));
   const whole = kinds.filter(({ values }) => !values.includes(undefined));
   if (whole.length === 0) throw new Refusal(`--by: no step has all of ${listed(names, 9)}. Name fewer.`);
-  // For each set of steps with only some of the values, which ones: "10" is the first of two.
+  // A mask says which of the values some steps have: "10" is the first of two.
   const masks = kinds.map(({ values }) => values.map((value) => Number(value !== undefined)).join(''));
   const partial = unique(masks).filter((mask) => mask.includes('0') && mask.includes('1'));
   const titleOf = resultTitles(results);

@@ -1,12 +1,11 @@
-import { errorLineOf } from '../../base/error-line.ts';
-import type { maxOf } from '../../base/lists.ts';
 import type { REPORT_COLUMNS } from '../../base/report-columns.ts';
 import { toThousandths } from '../../base/units.ts';
-import { count, duration, listed, number, percent, size } from '../../base/words.ts';
-import { hasGoneWrong, type StepResult } from '../../campaign/results.ts';
+import { duration, percent, size } from '../../base/words.ts';
+import type { StepResult } from '../../campaign/results.ts';
 import { timestamp } from '../layout.ts';
+import { efficiencyOf, errorOf, secondsOf, stateWordOf, whyNotDone } from '../step-facts.ts';
 
-/** Nothing where it is not known. */
+/** `undefined` where the value is not known. */
 export type Cell = string | number | boolean | undefined;
 
 export interface Column {
@@ -19,12 +18,9 @@ export interface Column {
   of: (result: StepResult) => Cell;
   /** The cell as people read it, where that differs. */
   shown?: (result: StepResult) => string | undefined;
-  /** Of the numbers behind what is shown. */
+  /** The unit of the numbers that `of` gives. */
   unit?: string;
 }
-
-/** A step's CPU time includes its start-up, which comes before its clock starts and would swamp a shorter step. */
-export const LEAST_MEASURED_SECONDS = 1;
 
 type OwnColumn = Omit<Column, 'heading' | 'kind'>;
 
@@ -47,8 +43,8 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], OwnColumn> = {
   ranks: { title: 'RANKS', of: ({ last }) => last?.ranks },
   start: { title: 'START', of: ({ last }) => wholeSeconds(last?.start) },
   end: { title: 'END', of: ({ last }) => wholeSeconds(last?.end) },
-  seconds: measure('TIME', secondsOf, duration, 'seconds'),
-  cpu_efficiency: measure('CPU', efficiencyOf, percent, '1 is 100%'),
+  seconds: measure('TIME', secondsOf, duration, 'seconds', toThousandths),
+  cpu_efficiency: measure('CPU', efficiencyOf, percent, '1 is 100%', toThousandths),
   max_rss_mib: measure('MEMORY', ({ last }) => last?.maxRssMiB, size, 'MiB'),
   output: { title: 'OUTPUT', of: ({ last }) => last?.output },
   error: { title: 'ERROR', of: errorOf },
@@ -57,18 +53,6 @@ const OWN_COLUMNS: Record<(typeof REPORT_COLUMNS)[number], OwnColumn> = {
   // Scripts cut the CSV by position, so later columns come last.
   gpu_utilization: measure('GPU', ({ last }) => last?.gpuUtilization, percent, '1 is 100%'),
   max_gpu_mib: measure('GPU_MEM', ({ last }) => last?.maxGpuMiB, size, 'MiB'),
-};
-
-export const STATE_WORDS: Record<StepResult['state'], string> = {
-  succeeded: 'succeeded',
-  failed: 'failed',
-  'timed-out': 'timed out',
-  stalled: 'stalled',
-  stopped: 'stopped',
-  skipped: 'skipped',
-  'not-started': 'not started',
-  running: 'running',
-  waiting: 'waiting',
 };
 
 /** All the columns: the name, the swept values, the `--result`s, and the rest of the report's own. */
@@ -103,70 +87,9 @@ export function cellIn(cells: Record<string, string> | undefined, name: string):
   return cells && Object.hasOwn(cells, name) ? cells[name] : undefined;
 }
 
-/** "24 steps: 22 succeeded, 1 failed and 1 skipped." */
-export function summaryOf(results: readonly StepResult[]): string {
-  const counts = new Map([...Object.values(STATE_WORDS), 'cancelled'].map((word) => [word, 0]));
-  for (const word of results.map(stateWordOf)) counts.set(word, (counts.get(word) ?? 0) + 1);
-  return describeCounts(results.length, counts);
-}
-
-/** `counts` says how many steps each phrase holds for. */
-export function describeCounts(total: number, counts: Iterable<readonly [string, number]>): string {
-  const parts = [...counts].flatMap(([words, n]) => (n > 0 ? [`${number(n)} ${words}`] : []));
-  return `${count(total, 'step')}${parts.length > 0 ? ': ' : ''}${listed(parts, Infinity)}.`;
-}
-
-export function stateWordOf({ state, outcome }: Pick<StepResult, 'state' | 'outcome'>): string {
-  return outcome?.cause?.kind === 'cancelled' ? 'cancelled' : (STATE_WORDS[state] ?? state);
-}
-
 /** A step that never ran has none, and nor has one whose end was not recorded. */
 function exitCodeOf({ outcome, last }: StepResult): number | undefined {
   return last?.end !== undefined || outcome?.state === 'succeeded' ? outcome?.code : undefined;
-}
-
-/** With that of the earlier attempts whose saved work it continued. */
-export function secondsOf(result: StepResult): number | undefined {
-  const own = lastSecondsOf(result);
-  return result.caseSeconds ?? (own === undefined ? undefined : own + (result.last?.earlierSeconds ?? 0));
-}
-
-export function heldCpuSecondsOf(result: StepResult): number {
-  return (result.last?.cpus ?? 0) * (secondsOf(result) ?? 0);
-}
-
-/** What a step used is known of its last attempt only. */
-export function lastSecondsOf({ last }: StepResult): number | undefined {
-  return last?.start === undefined || last.end === undefined ? undefined : Math.max(0, last.end - last.start);
-}
-
-/** The least or the greatest figure of the steps' last attempts, if any has one. */
-export function extremeOf(
-  pick: typeof maxOf,
-  steps: StepResult[],
-  field: 'start' | 'end' | 'maxRssMiB' | 'maxGpuMiB',
-): number | undefined {
-  const known = steps.flatMap(({ last }) => last?.[field] ?? []);
-  return known.length > 0 ? pick(known, Number) : undefined;
-}
-
-/** The part of its CPUs' time that the step used. */
-export function efficiencyOf(result: StepResult): number | undefined {
-  const { cpuSeconds, cpus = 0 } = result.last ?? {};
-  const seconds = lastSecondsOf(result) ?? 0;
-  if (cpuSeconds === undefined || cpus === 0 || seconds < LEAST_MEASURED_SECONDS) return undefined;
-  return cpuSeconds / (cpus * seconds);
-}
-
-export function errorOf(result: StepResult): string | undefined {
-  return hasGoneWrong(result) ? errorLineOf(result.last?.lastLines ?? []) : undefined;
-}
-
-export function whyNotDone({ outcome }: StepResult): string | undefined {
-  if (outcome?.cause?.kind === 'unrecorded') return 'its run ended without recording what became of it';
-  return (
-    outcome?.detail?.split('\n')[0] ?? (outcome?.state === 'stopped' ? 'the run was stopped' : undefined)
-  );
 }
 
 /** A `Date` for each of 100,000 rows is slow. */
@@ -187,8 +110,9 @@ function measure(
   amountOf: (result: StepResult) => number | undefined,
   show: (amount: number) => string,
   unit: string,
+  round = (amount: number) => amount,
 ): OwnColumn {
-  const of = (result: StepResult) => ifKnown(amountOf(result), toThousandths);
+  const of = (result: StepResult) => ifKnown(amountOf(result), round);
   return { title, unit, of, shown: (result) => ifKnown(amountOf(result), show) };
 }
 

@@ -2,7 +2,7 @@ import { groupBy, present } from '../../base/lists.ts';
 import { count, duration, listed } from '../../base/words.ts';
 import type { LastAttempt, StepResult } from '../../campaign/results.ts';
 import { isPacked } from '../../placement/packed.ts';
-import { efficiencyOf, LEAST_MEASURED_SECONDS, lastSecondsOf } from './columns.ts';
+import { efficiencyOf, LEAST_MEASURED_SECONDS, lastSecondsOf } from '../step-facts.ts';
 
 /** A column with empty cells in steps that have ended, and why. */
 export interface Gap {

@@ -1,7 +1,8 @@
 import { groupBy, maxOf, minOf, present } from '../../base/lists.ts';
 import { listed, naturalOrder, number, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { extremeOf, wholeSeconds } from './columns.ts';
+import { extremeOf } from '../step-facts.ts';
+import { wholeSeconds } from './columns.ts';
 
 /** One job's part of a campaign. A step counts for the job of the attempt that gave it its state. */
 export interface JobWork {

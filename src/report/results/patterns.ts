@@ -14,7 +14,6 @@ export class UnmatchedPatterns {
   /** By result name, how many steps succeeded without a match. */
   private readonly missed = new Map<string, number>();
 
-  /** For a run's events. */
   hear(event: EngineEvent): void {
     if (event.type !== 'ended' || !event.step.options.result) return;
     const names = event.step.options.result.map(({ name }) => name);
@@ -28,7 +27,7 @@ export class UnmatchedPatterns {
     }
   }
 
-  /** One for each such pattern. */
+  /** A warning for each pattern that is in doubt. */
   lines(): string[] {
     return [...this.missed].flatMap(([name, steps]) =>
       this.matched.has(name)
@@ -39,7 +38,7 @@ export class UnmatchedPatterns {
   }
 }
 
-/** The same for the steps of a report. Those in `unsearched` say nothing about a pattern. */
+/** The warnings for a report. The steps in `unsearched` say nothing about a pattern. */
 export function unmatchedPatterns(
   results: readonly StepResult[],
   unsearched?: ReadonlySet<string>,

@@ -2,9 +2,10 @@ import { Refusal } from '../../base/errors.ts';
 import { isDone, type StepResult } from '../../campaign/results.ts';
 import { adviceOn } from '../advice/advice.ts';
 import type { Advice } from '../advice/resources.ts';
+import { summaryOf } from '../step-facts.ts';
 import { casesOf, NOT_OF_A_CASE } from './cases.ts';
 import { chosenColumns, sortKeysOf } from './choice.ts';
-import { type Column, columnsOf, summaryOf } from './columns.ts';
+import { type Column, columnsOf } from './columns.ts';
 import { type Gap, gapsIn } from './gaps.ts';
 import { type JobWork, workByJob } from './jobs.ts';
 import { unmatchedPatterns } from './patterns.ts';
@@ -29,14 +30,14 @@ export interface Report {
   hasOthers: boolean;
 }
 
-export interface ReportChoices {
+interface ReportChoices {
   by?: string;
   failed?: boolean;
   sort?: string;
   columns?: string;
 }
 
-export interface ReportedSteps {
+interface ReportedSteps {
   results: readonly StepResult[];
   hasOthers?: boolean;
   /** The names of those whose output `report --result` could not search. */

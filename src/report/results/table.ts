@@ -2,7 +2,8 @@ import { maxOf, present, sum } from '../../base/lists.ts';
 import { clipped, printable } from '../../base/words.ts';
 import { hasGoneWrong, isDone } from '../../campaign/results.ts';
 import { padded, pathFrom, type Screen, widthOf } from '../layout.ts';
-import { type Column, errorOf, whyNotDone } from './columns.ts';
+import { errorOf, whyNotDone } from '../step-facts.ts';
+import type { Column } from './columns.ts';
 import type { Report } from './report.ts';
 
 /** A column for people to read, with a cell for each row. */
@@ -18,7 +19,7 @@ const ONLY_ON_REQUEST = ['step_id', 'end', 'error', 'reason', 'doubtful'];
 /** What a narrow terminal does without, first to last. The swept values go before these, since names show them. */
 const DISPENSABLE = ['ranks', 'nodes', 'start', 'cpu_efficiency', 'attempts', 'job'];
 
-/** Those of `--columns`, or else the ones that have something to show. Paths under `folder` are given from there. */
+/** The columns that `--columns` names, or else all that have something to show. Paths under `folder` are given from there. */
 export function shownColumns(
   { rows, columns, areChosen, sortedBy }: Pick<Report, 'rows' | 'columns' | 'areChosen' | 'sortedBy'>,
   folder: string,

@@ -6,9 +6,9 @@ import { isPending } from '../../control/steps.ts';
 import { lineOf } from '../../launchers/shell-line.ts';
 import { paragraphs, pathFrom } from '../layout.ts';
 import { stackLines } from '../processes.ts';
-import { stateWordOf, whyNotDone } from '../results/columns.ts';
 import { whyItRuns } from '../resuming.ts';
 import { waitLine } from '../status/job.ts';
+import { stateWordOf, whyNotDone } from '../step-facts.ts';
 import { attemptLines } from './attempts.ts';
 import { rankLines } from './ranks.ts';
 
@@ -31,7 +31,7 @@ function headline({ step, waiting, at }: StepDetail): string {
   return `${step.name}: ${stateWordOf(step)}${why ? ` (${why})` : ''}.`;
 }
 
-/** Nothing while a run has the step. */
+/** Whether `--resume` would run the step again. Nothing is said while a run has it. */
 export function describeStanding({ step, state, isLine }: StepDetail): string | undefined {
   if (isPending(step) || isLine) return undefined;
   if (step.isSupport) return 'Each job that needs it runs it anew.';

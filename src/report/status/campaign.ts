@@ -3,7 +3,7 @@ import { clipped, count, duration, listed, number, printable } from '../../base/
 import type { StepResult } from '../../campaign/results.ts';
 import type { CampaignStatus, LiveJob } from '../../control/campaign-status.ts';
 import { columns, type Screen } from '../layout.ts';
-import { errorOf, stateWordOf, whyNotDone } from '../results/columns.ts';
+import { errorOf, stateWordOf, whyNotDone } from '../step-facts.ts';
 import {
   type Counts,
   progressOf,

@@ -1,6 +1,6 @@
 import { groupBy, maxOf, sum } from '../../base/lists.ts';
 import { hasGoneWrong, isDone, type StepResult } from '../../campaign/results.ts';
-import { heldCpuSecondsOf, secondsOf } from '../results/columns.ts';
+import { heldCpuSecondsOf, secondsOf } from '../step-facts.ts';
 
 /** `skipped` steps were cancelled, or come after one that did not succeed. `left` ones have yet to start, or to start again. */
 export type Stage = 'done' | 'running' | 'failed' | 'skipped' | 'left';
