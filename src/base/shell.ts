@@ -23,3 +23,20 @@ export function commandLine(words: readonly string[]): string {
 export function isPlainWord(word: string): boolean {
   return /^[\w.,:+@%/=-]+$/.test(word);
 }
+
+/** Text to put into a script, in front of the character at `at`, or in place of `length` characters there. */
+export interface Edit {
+  at: number;
+  length?: number;
+  text: string;
+}
+
+/** Edits at one place keep their order. */
+export function edited(script: string, edits: readonly Edit[]): string {
+  let [result, from] = ['', 0];
+  for (const { at, length = 0, text } of edits.toSorted((a, b) => a.at - b.at)) {
+    result += script.slice(from, at) + text;
+    from = at + length;
+  }
+  return result + script.slice(from);
+}

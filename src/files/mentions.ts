@@ -136,10 +136,10 @@ function callsIn(script: string, { options }: Command, env: Environment): Call[]
   const [ownValue, inheritedValue] = [valueIn(own), valueIn(env)];
   const anyValue = (name: string) => ownValue(name) ?? inheritedValue(name);
   return scanScript(script).commands.flatMap(({ words, redirections }): Call[] => {
-    const texts = words.map(({ from, to }) => script.slice(from, to));
+    const texts = words.map(({ written }) => written);
     if (texts.includes('[[')) return [];
-    const targets = redirections.flatMap(({ operator, target: { from, to } }) => {
-      const text = /<<|&$/.test(operator) ? '' : script.slice(from, to);
+    const targets = redirections.flatMap(({ operator, target }) => {
+      const text = /<<|&$/.test(operator) ? '' : target.written;
       const path = expanded(text, anyValue);
       return path ? [{ operator, path, isLiteral: expanded(text, ownValue) !== undefined }] : [];
     });

@@ -1,11 +1,8 @@
-import { forEachChild, type Pipeline, parse, type Statement, type SyntaxNode } from 'unbash';
-import { piece } from '../shell/scripts.ts';
+// No edit has a line end, so bash's line numbers hold.
 
-/** Bash to put into a script, in front of the character at `at`. It has no line end, so bash's line numbers hold. */
-export interface Insertion {
-  at: number;
-  text: string;
-}
+import { forEachChild, type Pipeline, parse, type Statement, type SyntaxNode } from 'unbash';
+import type { Edit } from '../base/shell.ts';
+import { piece } from '../shell/scripts.ts';
 
 /** Where a script's pipelines and `>(...)` are. Of a script that has a syntax error, nothing is known. */
 export interface Outline {
@@ -50,7 +47,7 @@ export function forgivingSigpipe(
   script: string,
   pipelines: readonly Pipeline[],
   runsShellCode: (name: string) => boolean,
-): Insertion[] {
+): Edit[] {
   const calls = pipelines.flatMap(({ commands, end }) => {
     const next = pipelines.find(({ pos }) => pos >= end);
     if (script.slice(end, next?.end).includes('PIPESTATUS')) return [];
@@ -72,19 +69,9 @@ export function forgivingSigpipe(
 }
 
 /** Has the process of each `>(...)` make itself known to the shell that will wait for it. */
-export function announcingReaders(readers: Outline['readers']): Insertion[] {
+export function announcingReaders(readers: Outline['readers']): Edit[] {
   return readers.flatMap(({ pos, end }) => [
     { at: pos + '>('.length, text: `${piece('join_readers')}; ` },
     { at: end, text: `$(${piece('await_joining')})` },
   ]);
-}
-
-/** Insertions at one place keep their order. */
-export function inserted(script: string, insertions: readonly Insertion[]): string {
-  let [edited, from] = ['', 0];
-  for (const { at, text } of insertions.toSorted((a, b) => a.at - b.at)) {
-    edited += script.slice(from, at) + text;
-    from = at;
-  }
-  return edited + script.slice(from);
 }

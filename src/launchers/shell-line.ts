@@ -1,9 +1,9 @@
-import { BASH } from '../base/shell.ts';
+import { BASH, edited } from '../base/shell.ts';
 import { signalCode } from '../base/signals.ts';
 import type { Environment } from '../base/tool.ts';
 import { scriptIndex } from '../request/filling/script-readers.ts';
 import type { LaunchSpec } from './launcher.ts';
-import { announcingReaders, forgivingSigpipe, inserted, outlineOf } from './shell-edits.ts';
+import { announcingReaders, forgivingSigpipe, outlineOf } from './shell-edits.ts';
 
 type Spec = Pick<LaunchSpec, 'step' | 'watched' | 'env'>;
 
@@ -56,7 +56,7 @@ export function editedCommandOf(spec: Spec): { command: string[]; hasReaders?: b
     if (finalJob) insertions.push({ at: script.length, text: waitingForAll(finalJob.command.type) });
   }
   return {
-    command: step.command.with(at, inserted(script, insertions)),
+    command: step.command.with(at, edited(script, insertions)),
     hasReaders: readers.length > 0,
     hasJobs: isLine && hasJobs,
   };

@@ -1,6 +1,6 @@
 import { Refusal } from '../../base/errors.ts';
 import { LIMITS } from '../../base/limits.ts';
-import { BASH, isPlainWord, quote } from '../../base/shell.ts';
+import { BASH, type Edit, edited, isPlainWord, quote } from '../../base/shell.ts';
 import { shown } from '../../base/words.ts';
 import { fillText, nameIn, PLACEHOLDER, type Swept } from './placeholders.ts';
 import { scriptIndex, scriptReadersIn, shellIndex } from './script-readers.ts';
@@ -119,10 +119,10 @@ function fillScript(script: string, slots: Slot[], swept: Swept): string {
     const { name, variable, offset, length, place } = slot;
     const value = swept.get(name) ?? '';
     const isWrittenOut = isPlainWord(value) && !place.misreads.some((pattern) => pattern.test(value));
-    edits.push({ offset, length, text: isWrittenOut ? value : referenceTo(slot, value) });
+    edits.push({ at: offset, length, text: isWrittenOut ? value : referenceTo(slot, value) });
     if (isWrittenOut || !place.exportAt) continue;
     const text = place.exportAt.escape(`export ${variable}=${quote(value)} ${variable}; `);
-    exports.set(`${place.exportAt.offset} ${name}`, { offset: place.exportAt.offset, length: 0, text });
+    exports.set(`${place.exportAt.offset} ${name}`, { at: place.exportAt.offset, text });
   }
   return edited(script, [...exports.values(), ...edits]);
 }
@@ -159,19 +159,4 @@ function repairFor(reader: ValueReader, name: string, variable: string): string 
 
 export function tooLong(what: string): string {
   return `${what} is longer than ${LIMITS.wordBytes / 1024} KiB, the most that Linux hands to a program. Put it in a file.`;
-}
-
-interface Edit {
-  offset: number;
-  length: number;
-  text: string;
-}
-
-function edited(script: string, edits: Edit[]): string {
-  let [text, from] = ['', 0];
-  for (const edit of edits.toSorted((a, b) => a.offset - b.offset)) {
-    text += script.slice(from, edit.offset) + edit.text;
-    from = edit.offset + edit.length;
-  }
-  return text + script.slice(from);
 }
