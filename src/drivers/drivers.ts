@@ -112,12 +112,8 @@ export class Drivers {
     };
     const clear = () => this.killProcessesOf(claim, spec.placement.shares);
     const variables = options.export === 'ALL' ? undefined : { [CALLS]: this.address };
-    const attempt: CallingAttempt = new CallingAttempt(
-      this.starter,
-      { ...spec, env, shim, variables },
-      hear,
-      clear,
-    );
+    const withShim = { ...spec, env, shim, variables };
+    const attempt: CallingAttempt = new CallingAttempt(this.starter, withShim, hear, clear);
     this.attempts.set(claim, attempt);
     return attempt;
   }

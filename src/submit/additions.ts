@@ -67,16 +67,16 @@ export function addedRunWords(submission: SubmitRequest, requeues: boolean): str
   const { options } = submission.request;
   const warning = stoppingSignalOf(submission);
   const grace = (warning?.seconds ?? 0) - CLOSING_SECONDS;
-  return [
-    ...SHARING_WORDS,
-    ...(options['max-idle'] === undefined ? ['--max-idle', MAX_IDLE] : []),
-    ...(requeues ? ['--requeue'] : []),
+  return present([
+    SHARING_WORDS,
+    options['max-idle'] === undefined && ['--max-idle', MAX_IDLE],
+    requeues && ['--requeue'],
     // The steps get the signal, and the time that it leaves them to save their work.
-    ...(warning && !options['stop-on'] ? ['--stop-on', warning.signal.slice('SIG'.length)] : []),
-    ...(grace > options.grace ? ['--grace', `${grace}s`] : []),
+    warning && !options['stop-on'] && ['--stop-on', warning.signal.slice('SIG'.length)],
+    grace > options.grace && ['--grace', `${grace}s`],
     // A setting that is meant for the login node would hide the allocation.
-    ...(options.local ? ['--no-local'] : []),
-  ];
+    options.local && ['--no-local'],
+  ]).flat();
 }
 
 /** sbatch's `--signal`, if the run can stop on it. Any other goes to the steps as it was typed. */

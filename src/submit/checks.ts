@@ -50,12 +50,9 @@ export async function prepareOnPaper(submission: SubmitRequest): Promise<WorkLef
   withPrograms(prepared.steps, env, decisions.done);
   const toRun = steps.filter(({ index }) => !decisions.done.has(index));
   refuseBeyondTimeLimit(toRun, given('time') ?? '');
-  return {
-    left: decisions.left,
-    done: decisions.passedOver.kept,
-    leftOut: decisions.passedOver.leftOut,
-    notes: [...prepared.notes.filter((note) => note !== JOB_AS_ASKED), ...resumeNotes(decisions, false)],
-  };
+  const { kept: done, leftOut } = decisions.passedOver;
+  const notes = [...prepared.notes.filter((note) => note !== JOB_AS_ASKED), ...resumeNotes(decisions, false)];
+  return { left: decisions.left, done, leftOut, notes };
 }
 
 function hasSeveralJobs({ jobs = 1, given }: SubmitRequest): boolean {
@@ -131,10 +128,6 @@ function refuseBeyondTimeLimit(steps: StepRequest[], limit: string): void {
 function onAnyNodes(step: StepRequest): StepRequest {
   const { nodelist, exclude, distribution } = step.options;
   if (!nodelist && !exclude && !distribution.arbitrary) return step;
-  const anywhere = {
-    nodelist: undefined,
-    exclude: undefined,
-    distribution: { ...distribution, arbitrary: false },
-  };
-  return { ...step, options: { ...step.options, ...anywhere } };
+  const options = { ...step.options, nodelist: undefined, exclude: undefined };
+  return { ...step, options: { ...options, distribution: { ...distribution, arbitrary: false } } };
 }

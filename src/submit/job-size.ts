@@ -18,14 +18,7 @@ const OTHER_CPU_OPTIONS =
   tres-per-task`.split(/\s+/);
 const OTHER_GPU_OPTIONS = ['gpus-per-socket', 'ntasks-per-gpu', 'tres-per-task'];
 
-interface Asked {
-  tasks?: number;
-  tasksPerNode?: number;
-  cpusPerTask?: number;
-  gpus?: number;
-  gpusPerTask?: number;
-  gpusPerNode?: number;
-}
+type Asked = ReturnType<typeof askedBy>;
 
 /** One job as sbatch's options describe it, on the fewest nodes. Where they leave an amount open, it is the most that a node has. */
 export function jobOnPaper(given: SbatchValues, target: Target): Allocation {
@@ -83,7 +76,7 @@ function largestNode(given: SbatchValues, target: Target): typeof ANY_NODE {
   };
 }
 
-function askedBy(given: SbatchValues): Asked {
+function askedBy(given: SbatchValues) {
   const number = (name: string) => Number(given(name)) || undefined;
   const gres = given('gres')?.match(/(?<=^|,|gres[/:])gpu\b[^,]*/g);
   const [gpus, gpusPerTask] = [gpuCount(given('gpus')), gpuCount(given('gpus-per-task'))];

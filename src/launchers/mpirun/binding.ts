@@ -45,9 +45,8 @@ export function mappingOf(stated: string | undefined): Mapping {
 /** Of several, the most exact one. `threads` is OMP_NUM_THREADS. It refuses CPUs that are named by number. */
 export function bindingOf(options: MpirunOption[], threads?: number): StatedBinding {
   const each = options.map((option) => intelBinding(option, threads) ?? namedBinding(option));
-  const stated =
-    each.find(({ cpusPerRank }) => cpusPerRank) ?? each.find(({ binding }) => binding !== 'rank');
-  return stated ?? { binding: 'rank' };
+  const withCount = each.find(({ cpusPerRank }) => cpusPerRank);
+  return withCount ?? each.find(({ binding }) => binding !== 'rank') ?? { binding: 'rank' };
 }
 
 /** Open MPI's "core:overload-allowed", and Hydra's "core:4" and "numa". */
