@@ -8,11 +8,10 @@ import type { AttemptEvent, AttemptHandle, Inspection, Signal } from '../engine/
 import { UlimitReached } from '../process/headroom.ts';
 import { copyTemplates } from '../request/templates/copy.ts';
 import { writeAfterFile } from './after-file.ts';
-import type { ExitReason } from './blame.ts';
+import { type ExitReason, ownExit } from './blame.ts';
 import { ulimitCause } from './children.ts';
 import type { FileFault, RunSpec, Starter } from './launcher.ts';
-
-const PASSED_ON: readonly Signal[] = ['SIGUSR1', 'SIGUSR2'];
+import { PASSED_ON } from './shell-line.ts';
 
 /**
  * An attempt under any launcher. It makes the files that the step needs before the launcher starts it, notes
@@ -56,13 +55,13 @@ export class AttemptStart implements AttemptHandle {
     const isStop = signal === watched.stopOn || !PASSED_ON.includes(signal);
     watched.isStopped ||= isStop && !this.hasFailed;
     if (this.started) this.started.signal(signal);
-    else if (isStop) this.endUnstarted(killedBy(signal));
+    else if (isStop) this.endUnstarted(ownExit(signalCode(signal)));
   }
 
   kill(): void {
     this.spec.watched.isStopped ||= !this.hasFailed;
     if (this.started) this.started.kill();
-    else this.endUnstarted(killedBy('SIGKILL'));
+    else this.endUnstarted(ownExit(signalCode('SIGKILL')));
   }
 
   lastOutputAt(): number {
@@ -125,9 +124,4 @@ function causeOf(error: unknown, { hostfile }: RunSpec): LaunchCause {
   if (!isSystemError(error)) throw error;
   const path = error.path ?? hostfile;
   return ulimitCause(error.code) ?? { kind: 'cannot-write', path, reason: reasonOf(error) };
-}
-
-function killedBy(signal: Signal): ExitReason {
-  const code = signalCode(signal);
-  return { code, cause: { kind: 'exited', code, signal } };
 }

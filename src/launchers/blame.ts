@@ -40,3 +40,8 @@ export function blame({ ranks, code, failures, unfinishedCode }: RankExits): Exi
     suspectsNode: first.code === KILLED,
   };
 }
+
+/** For a process whose exit code is known to be its own doing, or costep's. */
+export function ownExit(code: number): ExitReason {
+  return { ...blame({ ranks: 1, code, failures: [] }), suspectsNode: false };
+}

@@ -2,7 +2,7 @@ import type { Facts } from '../base/output-pattern.ts';
 import type { Step } from '../placement/step.ts';
 import { lastLinesOfFile, lastWithError, type Stream, Tail } from '../process/tail.ts';
 import { handsOn } from '../request/options/srun.ts';
-import type { Outputs } from './launcher.ts';
+import type { OutputFiles } from './launcher.ts';
 
 /** The boxes in which Open MPI's and MPICH's mpirun explain that a rank has failed. */
 const MPIRUN_BOILERPLATE = /^-{74}\n.*?^-{74}\n|^={83}\n= {3}BAD TERMINATION.*/gms;
@@ -19,7 +19,7 @@ export class LastLines {
   constructor(
     private readonly step: Pick<Step, 'options' | 'shape'>,
     private readonly merged: Tail,
-    private readonly outputs: Outputs,
+    private readonly outputs: OutputFiles,
   ) {}
 
   hear(rank: number, bytes: Buffer, stream: Stream): void {

@@ -127,7 +127,7 @@ export interface LaunchedAttempt {
 }
 
 /** The files of `-o` and `-e`: absolute, with all filled in but what only a rank or Slurm can know: %t, %n, %N and %s. */
-export interface Outputs {
+export interface OutputFiles {
   /** Absent: costep's own standard output. */
   out?: OutputPattern;
   /** Absent: costep's own standard error. It is `out` itself when only `-o` was given, as with srun. */
@@ -144,7 +144,7 @@ export interface Launch {
   /** To be written first. */
   files: { path: string; lines: string[]; executable?: true }[];
   /** The files that `-o` and `-e` name, unless the launcher's own program opens them. */
-  outputs: Outputs;
+  outputs: OutputFiles;
   /** What each rank tells costep as it starts: all that it sees, only that it runs, or nothing. */
   reports: 'witness' | 'start' | 'none';
 }

@@ -3,19 +3,19 @@ import type { Allocation } from '../allocation/allocation.ts';
 import { pathPart } from '../base/hash.ts';
 import { type Facts, OutputPattern } from '../base/output-pattern.ts';
 import type { Environment } from '../base/tool.ts';
-import type { LaunchSpec, Outputs } from './launcher.ts';
+import type { LaunchSpec, OutputFiles } from './launcher.ts';
 
-export function outputsOf(spec: LaunchSpec): Outputs {
+export function outputsOf(spec: LaunchSpec): OutputFiles {
   const { output, error, 'open-mode': mode } = spec.step.options;
   const [out, own] = [output, error].map((pattern) => fileOf(pattern, spec));
   const err = error === undefined || own?.text === out?.text ? out : own;
   return { out, err, append: spec.watched?.files?.append ?? mode === 'append' };
 }
 
-export const NO_FILES: Outputs = { append: false };
+export const NO_FILES: OutputFiles = { append: false };
 
 /** The files that the ranks open themselves. costep writes the others. */
-export function perRankOf({ out, err, append }: Outputs): Outputs {
+export function perRankOf({ out, err, append }: OutputFiles): OutputFiles {
   return { out: out?.perRank ? out : undefined, err: err?.perRank ? err : undefined, append };
 }
 

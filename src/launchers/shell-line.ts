@@ -9,7 +9,8 @@ type Spec = Pick<LaunchSpec, 'step' | 'watched' | 'env'>;
 
 /** One command whose words mean themselves, with nothing to expand, redirect or join. The group is its first word. */
 const ONE_COMMAND = /^([\w.,:+@%/=-]*)(?: (?:[\w .,:+@%/=-]|'[ -&(-~]*'|"[ #%-[\]-_a-~]*")*)?$/;
-const PASSED_ON = ['SIGUSR1', 'SIGUSR2'] as const;
+/** These are meant for the programs, and do not stop a step unless `--stop-on` names them. */
+export const PASSED_ON: readonly NodeJS.Signals[] = ['SIGUSR1', 'SIGUSR2'];
 /** Added to 128+n, for a line that signal n cut short after its program had exited 0. No signal has such a code. */
 const CUT_SHORT = 64;
 

@@ -10,7 +10,7 @@ import { ResultScanner, type Results, resultsInFile, resultsInRanksFiles } from 
 import { fileSink, prepareFile, type Sink, type Source } from '../process/sinks.ts';
 import { type Stream, Tail } from '../process/tail.ts';
 import { LastLines } from './last-lines.ts';
-import type { FileFault, LaunchedAttempt, Outputs } from './launcher.ts';
+import type { FileFault, LaunchedAttempt, OutputFiles } from './launcher.ts';
 
 /** Carries one attempt's output to the console, under its prefix, or to its files. */
 export class StepOutput {
@@ -34,7 +34,7 @@ export class StepOutput {
 
   constructor(
     readonly attempt: LaunchedAttempt,
-    readonly outputs: Outputs,
+    readonly outputs: OutputFiles,
   ) {
     const { step } = attempt.spec;
     this.lastLines = new LastLines(step, this.tail, outputs);

@@ -7,7 +7,7 @@ import { usesGpus } from '../placement/shape.ts';
 import { piece } from '../shell/scripts.ts';
 import type { RankBinding } from './bindings.ts';
 import { usesGpuParts } from './gpu-parts.ts';
-import type { Launch, LaunchSpec, Outputs } from './launcher.ts';
+import type { Launch, LaunchSpec, OutputFiles } from './launcher.ts';
 import { cutShortCodes, isUnderShell } from './shell-line.ts';
 import { commandOf, execWithUsersOptions } from './step-command.ts';
 import { torchSetUp } from './torch.ts';
@@ -28,7 +28,7 @@ export interface Wrapping {
   /** One a rank, or one alone when every rank has a command of its own. */
   bindings?: RankBinding[];
   /** The files that the ranks open themselves. */
-  outputs: Outputs;
+  outputs: OutputFiles;
   reports: Launch['reports'];
   /** The descriptor on which to report (default: 2). */
   reportTo?: 3;
@@ -120,7 +120,7 @@ function reporting({ watched }: LaunchSpec, { reports, reportTo, outputs }: Wrap
   ]);
 }
 
-function opening({ out, err, append }: Outputs): string[] {
+function opening({ out, err, append }: OutputFiles): string[] {
   // A file that several ranks share is emptied beforehand by costep, since none of them knows that it is first.
   const open = (file: OutputPattern, descriptor: 1 | 2) => {
     const redirect = append || !file.has('t') ? '>>' : '>';

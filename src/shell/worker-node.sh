@@ -21,12 +21,6 @@ w_greet() {
   w_report "ready $w_line $w_now"
 }
 
-w_read_cpus() {
-  local w_lines w_line
-  mapfile -t w_lines </proc/self/status
-  for w_line in "${w_lines[@]}"; do [[ $w_line == Cpus_allowed_list:* ]] && w_cpus=${w_line#*:?}; done
-}
-
 # The file that counts this step's processes that the kernel has killed for lack of memory, under either version of
 # cgroups. Without Slurm the cgroup is not the worker's alone.
 w_find_memory_file() {

@@ -14,8 +14,11 @@ const ASKED = ['SLURMD_NODENAME', 'SLURM_STEP_ID', 'SLURM_STEP_GPUS', ...GPU_VAR
 /** Every fork copies what the worker has in memory, so the comments are left out. */
 const CODE = [node, processes, relay, lane, main].join('\n').replace(/^\s*(#.*\n)*\s*/gm, '');
 
-/** As the wrapper of an unpacked rank does it. */
-const FIND_GPUS = `w_find_gpus() { local p i all list devices; ${piece('find_devices')}; ${piece('keep_one_amd_variable')}; w_devices=$devices; }`;
+/** As the wrapper of an unpacked rank does these. */
+const SHARED_WITH_WRAPPER = [
+  `w_find_gpus() { local p i all list devices; ${piece('find_devices')}; ${piece('keep_one_amd_variable')}; w_devices=$devices; }`,
+  `w_read_cpus() { local i all cpus; ${piece('find_cpus')}; w_cpus=$cpus; }`,
+];
 
 const BOOTSTRAP = 'read -r w_size; read -r -N "$w_size" w_script; eval "$w_script"';
 
@@ -39,7 +42,7 @@ export function workerScript(secret: string, isSlurm: boolean): string {
     `w_flush_mark=$'\\376${secret} flush' w_end_mark=$'\\376${secret} end'`,
     isSlurm ? 'w_in_slurm=1 w_leftover_signal=KILL' : 'w_in_slurm= w_leftover_signal=TERM',
     `w_asked=(${ASKED.join(' ')})`,
-    FIND_GPUS,
+    ...SHARED_WITH_WRAPPER,
     CODE,
   ].join('\n');
   return `${script.length}\n${script}`;

@@ -26,7 +26,7 @@ export class TaskPipe {
     private readonly listener: PipeListener,
   ) {
     const { reader, writeEnd } = this.pipe;
-    this.redirection = ` ${name === 'out' ? '' : 2}>/proc/${process.pid}/fd/${writeEnd}`;
+    this.redirection = `${name === 'out' ? 1 : 2}>/proc/${process.pid}/fd/${writeEnd}`;
     reader.on('data', (bytes: Buffer) => {
       this.writer ??= output.writer(name, reader);
       this.writer.write(bytes);

@@ -4,7 +4,7 @@ import type { AttemptEvent, Ending, Signal, Witness } from '../../engine/ports.t
 import { usesGpus } from '../../placement/shape.ts';
 import type { Stream } from '../../process/tail.ts';
 import { endAttempt } from '../attempt-end.ts';
-import { blame, type ExitReason } from '../blame.ts';
+import { type ExitReason, ownExit } from '../blame.ts';
 import type { LaunchedAttempt, RunContext, RunSpec } from '../launcher.ts';
 import { outputsOf } from '../outputs.ts';
 import { isUnderShell } from '../shell-line.ts';
@@ -114,12 +114,11 @@ export class Task implements LaunchedAttempt {
     if (host.isSlurm) this.stepId = view.stepId;
     output.prepare();
     output.open();
-    const piping = this.streams
-      .map((stream) => (stream instanceof TaskPipe ? stream.redirection : ''))
-      .join('');
+    const pipes = this.streams.filter((stream) => stream instanceof TaskPipe);
+    const piping = pipes.length > 0 ? `exec ${pipes.map((pipe) => pipe.redirection).join(' ')}||exit;` : '';
     const { text, program } = taskScript(spec, taskVariables(spec, gpus.variables), output, view);
     this.program = program;
-    this.lane.send('run', (piping && `exec${piping}||exit;`) + text);
+    this.lane.send('run', piping + text);
   }
 
   begin(pid: number, start: number): void {
@@ -146,7 +145,7 @@ export class Task implements LaunchedAttempt {
     if (seconds >= MEASURABLE_SECONDS) this.usage = { cpuSeconds };
     if (isSlurm && (seconds > WORTH_A_SWEEP_SECONDS || usesGpus(this.spec.step.shape)))
       processes.markForSweep(this.spec.watched.claim);
-    const drain = (wasForMemory = false) => this.drain(wasForMemory ? OUT_OF_MEMORY : exited(code));
+    const drain = (wasForMemory = false) => this.drain(wasForMemory ? OUT_OF_MEMORY : ownExit(code));
     // The worker may be being killed with it, a process at a time.
     if (code > 128 && !this.wasSignalled) heartbeat.confirm(memoryKillsBefore, drain);
     else if (isSlurm && seconds >= WORTH_A_SYNC_SECONDS) heartbeat.sync(() => drain());
@@ -156,7 +155,7 @@ export class Task implements LaunchedAttempt {
   signal(signal: Signal): void {
     if (this.hasEnded) return;
     this.wasSignalled = true;
-    if (!this.lane) this.end(exited(signalCode(signal)));
+    if (!this.lane) this.end(ownExit(signalCode(signal)));
     else if (this.witness) this.host.processes.signal(signal, this.allProcesses(this.witness.pid));
     else this.pendingSignals.push(signal);
   }
@@ -223,8 +222,4 @@ export class Task implements LaunchedAttempt {
       processes.sweep();
     } else if (this.killedLeftovers) processes.signal('SIGKILL', `-${this.witness?.pid}`);
   }
-}
-
-function exited(code: number): ExitReason {
-  return { ...blame({ ranks: 1, code, failures: [] }), suspectsNode: false };
 }

@@ -12,7 +12,7 @@ import { cleaning } from '../../slurm/leaked-variables.ts';
 import { type BindingChoices, bindingsOf } from '../bindings.ts';
 import { exportsOf, stepVariables } from '../environment.ts';
 import { otherGresOf } from '../gpu-parts.ts';
-import type { Launch, LaunchSpec, Outputs } from '../launcher.ts';
+import type { Launch, LaunchSpec, OutputFiles } from '../launcher.ts';
 import { NO_FILES, outputsOf, perRankOf } from '../outputs.ts';
 import { hasTraps, lineOf, posixLineOf } from '../shell-line.ts';
 import { commandOf } from '../step-command.ts';
@@ -67,7 +67,7 @@ export function srunLaunch(spec: LaunchSpec, ranksStderr?: string): Launch {
 }
 
 /** `isCarried`: costep writes the files of `-o` and `-e`, and not srun. */
-function outputRouteOf(spec: LaunchSpec, { out, err }: Outputs, isWrapped: boolean) {
+function outputRouteOf(spec: LaunchSpec, { out, err }: OutputFiles, isWrapped: boolean) {
   const { output, error, 'launcher-arg': handedOn = [] } = spec.step.options;
   // A terminal, or a filter on which rank's output is shown, would swallow or show the reports.
   const isFiltered = isRank(output) || isRank(error) || handsOn(handedOn, 'pty');
@@ -123,7 +123,7 @@ function wrapped(
   command: string[],
   choices: BindingChoices,
   reports: Launch['reports'],
-  outputs: Outputs,
+  outputs: OutputFiles,
 ): string[] {
   const { shape, options } = spec.step;
   const seesOthers = options['gpu-visibility'] === 'step' || (shape.gpusPerNode > 1 && shape.ranks > 1);
@@ -233,7 +233,7 @@ function byNodeFlag({ placement: { shares }, allocation, nodeSet }: LaunchSpec, 
     : `--gpus=${type}${total}`;
 }
 
-function outputFlags({ out, err, append }: Outputs, { options }: Step): string[] {
+function outputFlags({ out, err, append }: OutputFiles, { options }: Step): string[] {
   const output = isRank(options.output) ? options.output : out?.text;
   const error = isRank(options.error) ? options.error : err?.text;
   return present([
