@@ -8,7 +8,7 @@ import { beforeOf, type Predecessor, type StepState, stateOf } from './state.ts'
 
 /** What became of one step over all the runs that had it. */
 export interface StepResult
-  extends Pick<RecordedStep, 'name' | 'key' | 'values' | 'resultPatterns' | 'isSupport'> {
+  extends Pick<RecordedStep, 'name' | 'key' | 'nameKey' | 'values' | 'resultPatterns' | 'isSupport'> {
   /** The written step that it came from. */
   written: string;
   state: State | 'running' | 'waiting';
@@ -85,6 +85,7 @@ export function resultsOf(list: StepList, recorded: AttemptIndex): StepResult[] 
     results[index] = {
       name: step.name,
       key: step.key,
+      nameKey: step.nameKey,
       written: step.written ?? step.name,
       values: step.values,
       isSupport: step.isSupport,

@@ -27,7 +27,7 @@ export interface CampaignView {
   wholeRuns(mostAttempts: number): { runs: RunRecord[]; undrawn: number };
 }
 
-export interface ViewOptions {
+interface ViewOptions {
   /** A folder that costep ran in, a run's own, or one or two levels above that. */
   dir?: string;
   /** List every run's steps, and not only the newest run's. */
@@ -39,12 +39,8 @@ export interface ViewOptions {
 }
 
 /** Nothing where no such run is recorded. */
-export async function viewCampaign({
-  dir = '.',
-  all,
-  joinsLoneRuns,
-  arrayId,
-}: ViewOptions = {}): Promise<CampaignView | undefined> {
+export async function viewCampaign(options: ViewOptions): Promise<CampaignView | undefined> {
+  const { dir = '.', all, joinsLoneRuns, arrayId } = options;
   if (!isFolder(dir))
     throw new Refusal(`${dir} is not a folder. Give the one that costep ran in, or a run's record.`);
   const { place, ownFolders } = placeUnder(dir);
@@ -88,16 +84,13 @@ export function viewOfRun(records: CampaignRecords, run: RunSummary): CampaignVi
   const listing = run.series
     ? runs.filter(({ series, folder }) => series === run.series && folder === run.folder).reverse()
     : [run];
-  const lists = listing.map((one) => listOf(one, records, runs));
-  const results = lists.flatMap((list) => resultsOf(list, recorded));
-  const listed = new Set<string>(
-    lists.flatMap(({ steps }) => steps.flatMap(({ key, nameKey }) => (nameKey ? [key, nameKey] : key))),
-  );
+  const results = listing.flatMap((one) => resultsOf(listOf(one, records, runs), recorded));
+  const listed = new Set<string>(results.flatMap(({ key, nameKey }) => (nameKey ? [key, nameKey] : key)));
   // An older version of a listed row is no other step.
   const known = sum(recorded.steps, ([key, { last }]) =>
     Number(listed.has(key) || listed.has(last?.nameKey ?? '')),
   );
-  return viewOf(records, runs, results, records.stepCount - known);
+  return viewOf(results, runs, records.stepCount - known, records.fault);
 }
 
 /** The steps of runs that have been read already, as `verify` has them. */
@@ -117,42 +110,31 @@ function viewOfAll(records: CampaignRecords, listing: readonly RunSummary[]): Ca
     if (!isNew(seenLists, `${task} ${run.toRun === undefined || run.series ? run.id : run.list}`)) return [];
     const recorded = recordedFor.get(task) ?? records.recordedBy((other) => taskOf(other) === task);
     recordedFor.set(task, recorded);
-    const list = listOf(run, records, records.runs);
-    return resultsOf(list, recorded).filter(({ key }, index) => {
-      const { nameKey = key } = list.steps[index] ?? {};
+    return resultsOf(listOf(run, records, records.runs), recorded).filter(({ key, nameKey = key }) => {
       const isNewKey = isNew(seenSteps, `${task} ${key}`);
       return (nameKey === key || isNew(seenSteps, `${task} ${nameKey}`)) && isNewKey;
     });
   });
-  return viewOf(records, records.runs, parts.reverse().flat(), 0);
+  return viewOf(parts.reverse().flat(), records.runs, 0, records.fault);
 }
 
-function viewOf(
-  records: CampaignRecords,
-  runs: RunSummary[],
-  results: StepResult[],
-  otherSteps: number,
-): CampaignView {
+function viewOf(results: StepResult[], runs: RunSummary[], otherSteps: number, fault?: string): CampaignView {
+  return { results, otherSteps, runs, fault, wholeRuns: (most) => wholeRunsOf(results, runs, most) };
+}
+
+function wholeRunsOf(results: StepResult[], runs: RunSummary[], mostAttempts: number) {
+  const [ids, lists] = [new Set(results.map(({ last }) => last?.run)), new Set<string | undefined>()];
+  for (const run of runs) if (ids.has(run.id) && run.list && !run.series) lists.add(run.list);
+  const relevant = runs.filter((run) => run.attempts > 0 && (ids.has(run.id) || lists.has(run.list)));
+  let room = mostAttempts;
+  const drawn = relevant.filter(({ attempts }) => {
+    if (attempts > room) return false;
+    room -= attempts;
+    return true;
+  });
   return {
-    results,
-    otherSteps,
-    runs,
-    fault: records.fault,
-    wholeRuns(mostAttempts) {
-      const [ids, lists] = [new Set(results.map(({ last }) => last?.run)), new Set<string | undefined>()];
-      for (const run of runs) if (ids.has(run.id) && run.list && !run.series) lists.add(run.list);
-      const relevant = runs.filter((run) => run.attempts > 0 && (ids.has(run.id) || lists.has(run.list)));
-      let room = mostAttempts;
-      const drawn = relevant.filter(({ attempts }) => {
-        if (attempts > room) return false;
-        room -= attempts;
-        return true;
-      });
-      return {
-        runs: drawn.flatMap((run) => readRun(run, ['waiting']) ?? []),
-        undrawn: relevant.length - drawn.length,
-      };
-    },
+    runs: drawn.flatMap((run) => readRun(run, ['waiting']) ?? []),
+    undrawn: relevant.length - drawn.length,
   };
 }
 

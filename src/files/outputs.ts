@@ -7,7 +7,7 @@ import type { StepRequest } from '../request/step-request.ts';
 import { copiedFiles } from '../request/templates/copy.ts';
 import { isDevice, isIgnored, truncatedBy } from './mentions.ts';
 import type { StepOrder } from './order.ts';
-import { foldersAbove, holdsRun, pathIn } from './paths.ts';
+import { holdsRun, pathIn } from './paths.ts';
 
 /** So many steps in one folder are not taken to run one after another. */
 const MOST_STAGES = 64;
@@ -19,11 +19,11 @@ export const OWN_KINDS = ['streams', 'writes', 'targets', 'checkpoints'] as cons
 export type OwnKind = (typeof OWN_KINDS)[number];
 
 /** The steps of a run by their paths. */
-class Writers {
-  readonly byPath = new Map<string, StepRequest[]>();
-  readonly byFolder = new Map<string, StepRequest[]>();
+interface Writers {
+  byPath: Map<string, StepRequest[]>;
+  byFolder: Map<string, StepRequest[]>;
   /** For each folder, the one step whose files it holds, or null for several. */
-  readonly tenants = new Map<string, StepRequest | null>();
+  tenants: Map<string, StepRequest | null>;
 }
 
 /** What each step of a run writes, as far as its options and its command say. Nothing here looks at the disk. */
@@ -51,8 +51,7 @@ export class RunOutputs {
     for (const path of paths) addTo(byPath, path, step);
     const folder = step.options.chdir && pathIn(step.options.chdir, '.');
     if (folder) addTo(byFolder, folder, step);
-    for (const above of (folder ? [...paths, `${folder}/.`] : paths).flatMap(foldersAbove))
-      tenants.set(above, tenants.has(above) && tenants.get(above) !== step ? null : step);
+    for (const path of folder ? [...paths, `${folder}/.`] : paths) settle(tenants, step, path);
     return paths;
   }
 
@@ -150,9 +149,19 @@ export class RunOutputs {
 
   private get built(): Writers {
     if (this.index) return this.index;
-    this.index = new Writers();
+    this.index = { byPath: new Map(), byFolder: new Map(), tenants: new Map() };
     for (const step of this.steps) this.add(step);
     return this.index;
+  }
+}
+
+/** Goes up from the path for as long as that is news to a folder. */
+function settle(tenants: Writers['tenants'], step: StepRequest, path: string): void {
+  for (let end = path.lastIndexOf('/'); end > 0; end = path.lastIndexOf('/', end - 1)) {
+    const folder = path.slice(0, end);
+    const tenant = tenants.get(folder);
+    if (tenant === null || tenant === step) return;
+    tenants.set(folder, tenant ? null : step);
   }
 }
 

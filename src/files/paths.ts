@@ -11,14 +11,6 @@ export function pathIn(folder: string | undefined, path: string): string {
   return whole.startsWith(`${cwd}/`) ? whole.slice(cwd.length + 1) : whole;
 }
 
-/** Those that lead to a path of the records, the nearest first. */
-export function foldersAbove(path: string): string[] {
-  const folders: string[] = [];
-  for (let end = path.lastIndexOf('/'); end > 0; end = path.lastIndexOf('/', end - 1))
-    folders.push(path.slice(0, end));
-  return folders;
-}
-
 /** Whether it is the run's folder, or one above that. */
 export function holdsRun(path: string): boolean {
   return path === '.' || path === '/' || process.cwd().startsWith(`${path}/`);
