@@ -8,7 +8,7 @@ import { describeCounts, STATE_WORDS, stateWordOf } from './step-facts.ts';
 import type { StepShortfall, Tally } from './tally.ts';
 import { describeFinding, describePlanHeld, verdictLines } from './verdict.ts';
 
-export interface Closing {
+interface Closing {
   tally: Tally;
   /** The steps that an earlier run had finished. */
   kept: number;
@@ -19,7 +19,7 @@ export interface Closing {
 }
 
 /** How a run is to be summed up. */
-export interface Summing {
+interface Summing {
   /** Absent under `--verify off`. */
   job?: JobVerdict;
   isUnconfirmed: boolean;

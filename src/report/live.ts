@@ -8,7 +8,7 @@ import type { Step } from '../placement/step.ts';
 import { isInForeground } from '../process/terminal.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import { describeEvent, describeLeftovers, type Level, levelOf } from './events.ts';
-import { type Screen, screenOf } from './layout.ts';
+import { screenOf } from './layout.ts';
 import type { Tally } from './tally.ts';
 import { WorthSaying } from './worth-saying.ts';
 
@@ -18,7 +18,7 @@ const PROGRESS_SECONDS = { first: 10, longest: 1800 };
 
 /** Tells of a run as it goes: live progress on a terminal, and in a log a line an event, or for a sweep now and then. */
 export class LiveReport {
-  readonly screen: Screen = screenOf(process.stderr);
+  private readonly paint = screenOf(process.stderr).paint;
   private readonly startedAt = now();
   private readonly isLive: boolean;
   private readonly worth: WorthSaying;
@@ -53,12 +53,12 @@ export class LiveReport {
     if (event.type === 'submitted') this.noteSubmitted(event.steps);
     if (event.type === 'ended') this.noteEnded(event);
     const level = levelOf(event);
-    if (level && this.worth.decide(event, level, now()))
+    if (level && this.worth.isWorthALine(event, level))
       this.say(describeEvent(event, this.run.resumeCommand), level);
   }
 
   say(text: string, level: Level = 'notice'): void {
-    const { paint } = this.screen;
+    const { paint } = this;
     say({ detail: paint.dim, routine: String, notice: paint.yellow, failure: paint.red }[level](text));
   }
 
@@ -94,7 +94,7 @@ export class LiveReport {
     const failed = shortfalls.size - this.unfinished;
     const parts = present([
       `${number(done)} done`,
-      failed > 0 && this.screen.paint.red(`${number(failed)} failed`),
+      failed > 0 && this.paint.red(`${number(failed)} failed`),
       this.unfinished > 0 && `${number(this.unfinished)} unfinished`,
       `${number(running.size)} running`,
       `${number(submitted - done - shortfalls.size - running.size)} waiting`,

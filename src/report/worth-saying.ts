@@ -1,3 +1,4 @@
+import { now } from '../base/timers.ts';
 import type { EngineEvent } from '../engine/events.ts';
 import { keyOf } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
@@ -9,7 +10,7 @@ const SMALL_SWEEP = 3;
 /** Steps of one shape queue behind another process's all through a sweep. */
 const QUEUE_REPEAT_SECONDS = 600;
 
-export interface Audience {
+interface Audience {
   lone: boolean;
   quiet?: boolean;
   verbose?: boolean;
@@ -43,7 +44,7 @@ export class WorthSaying {
         this.logged.add(step);
   }
 
-  decide(event: EngineEvent, level: Level, now: number): boolean {
+  isWorthALine(event: EngineEvent, level: Level): boolean {
     const { lone, quiet, verbose, isLive } = this.audience;
     this.hasWaited ||= lone && event.type === 'waiting';
     if (verbose) return true;
@@ -54,7 +55,7 @@ export class WorthSaying {
         // Whoever was told of a wait is told of its end.
         return lone ? this.endsWait(event) : !isLive && !quiet && this.isLogged(event);
       case 'notice':
-        return this.isNews(event, now);
+        return this.isNews(event);
       case 'failure':
         return !lone || !speaksForItself(event);
     }
@@ -72,29 +73,26 @@ export class WorthSaying {
     return !step || this.logged.has(step);
   }
 
-  private isNews(event: EngineEvent, now: number): boolean {
-    if (event.type === 'waiting') return this.isNewWait(event, now);
+  private isNews(event: EngineEvent): boolean {
+    if (event.type === 'waiting') return this.isNewWait(event);
     if (event.type !== 'ended' || event.outcome.cause.kind !== 'needs-time') return true;
     const { size } = this.toldNeeds;
     return this.toldNeeds.add(event.outcome.cause.seconds).size > size;
   }
 
   /** The steps of a sweep are meant to take turns. Steps that were written one by one are meant to run at once. */
-  private isNewWait(
-    { step, wait, isBehindOwn }: Extract<EngineEvent, { type: 'waiting' }>,
-    now: number,
-  ): boolean {
+  private isNewWait({ step, wait, isBehindOwn }: Extract<EngineEvent, { type: 'waiting' }>): boolean {
     if (this.sizes.size === this.submitted && !this.isSummarizing) return true;
     if (isBehindOwn) return false;
     if (wait.kind !== 'room' && wait.kind !== 'turn') return true;
     const key = keyOf(step.shape);
-    if (now - (this.queueToldAt.get(key) ?? -Infinity) < QUEUE_REPEAT_SECONDS) return false;
-    this.queueToldAt.set(key, now);
+    if (now() - (this.queueToldAt.get(key) ?? -Infinity) < QUEUE_REPEAT_SECONDS) return false;
+    this.queueToldAt.set(key, now());
     return true;
   }
 }
 
-/** A lone program's own failure does, through its exit code. */
+/** A lone program's own failure needs no line, since its exit code tells of it. */
 function speaksForItself(event: EngineEvent): boolean {
   if (event.type !== 'ended' || event.retry) return false;
   const { cause } = event.outcome;
