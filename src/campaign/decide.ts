@@ -100,7 +100,8 @@ export function decide(
   const state: StepState = isRerun ? { kind: 'rerun' } : heeded;
   const action = isSkipped ? 'skip' : actionOf(step, state, needs, isSelected);
   const changedInputs = present?.changedInputs.length ? present.changedInputs : NONE;
-  const isRedone = isRerun || found.kind === 'rerun' || changedInputs.length > 0;
+  const isRedone =
+    isRerun || found.kind === 'rerun' || changedInputs.length > 0 || Boolean(present?.rewrittenInput);
   const hasChanged = action !== 'done' && (isRedone || !isSameVersion(last, identity, needs, recorded));
   return { step, identity, action, state, last, hasChanged, changedInputs, needs, isNamed, isRerun, rerunIn };
 }
@@ -180,7 +181,7 @@ export function recordedStepOf(decision: Decision): RecordedStep {
 
 /** For a reason that the records alone do not show. */
 export function isOutdated({ kind }: StepState): boolean {
-  return kind === 'inputs-changed' || kind === 'output-missing';
+  return kind === 'inputs-changed' || kind === 'input-rewritten' || kind === 'output-missing';
 }
 
 function actionOf(step: StepRequest, state: StepState, needs: Needs, isSelected: boolean): Action {

@@ -177,10 +177,14 @@ export class Decisions {
     const hasSameNeeds = hasFollowed(last, needs.newest) || hasFollowed(last, needs.lasting);
     const counts = (name: string) =>
       name.startsWith('$') || (hasSameNeeds && (!needs.waitsFor || isThere(name)));
-    const changedInputs = changedInputsOf(step, last, this.grounds).filter(counts);
-    if (this.toBeWritten.size > 0)
-      for (const { path } of stampsIn(last.inputs, chdir))
-        if (this.toBeWritten.has(path) && !changedInputs.includes(path)) changedInputs.push(path);
-    return { changedInputs, missingOutput: writes && (() => missingOutput(step, this.exists)) };
+    const read = this.toBeWritten.size > 0 ? [...stampsIn(last.inputs, chdir)] : [];
+    const rewritten = read.filter(({ path }) => this.toBeWritten.has(path));
+    return {
+      changedInputs: changedInputsOf(step, last, this.grounds).filter(
+        (name) => counts(name) && !rewritten.some((file) => file.name === name),
+      ),
+      rewrittenInput: rewritten[0]?.path,
+      missingOutput: writes && (() => missingOutput(step, this.exists)),
+    };
   }
 }

@@ -23,6 +23,8 @@ export type StepState =
   | { kind: 'overwritten'; path: string; by: string }
   /** Paths, and variables with their `$`. */
   | { kind: 'inputs-changed'; inputs: string[] }
+  /** Of steps that run in turn: one before it will run, and write a file that it has read. */
+  | { kind: 'input-rewritten'; path: string }
   | { kind: 'output-missing'; path: string }
   /** It did not follow the attempts that now stand of the steps that it now comes after. */
   | { kind: 'after-changed' };
@@ -44,6 +46,7 @@ export interface Before {
 /** What the step's files and variables are now. A report does not look at them. */
 export interface Present {
   changedInputs: string[];
+  rewrittenInput?: string;
   /** A path in `--writes` that is not there. It is asked only of a step that has succeeded. */
   missingOutput?: () => string | undefined;
 }
@@ -69,11 +72,10 @@ export function stateOf(
   if (isReset(last, attempts.reset, recorded)) return { kind: 'rerun' };
   if (last.launchedAt < (attempts.damaged?.at ?? 0)) return { kind: 'damaged' };
   if (!isSuccess(last.outcome)) return { kind: 'unfinished', outcome: last.outcome };
-  if (present?.changedInputs.length) return { kind: 'inputs-changed', inputs: present.changedInputs };
-  const missing = present?.missingOutput?.();
-  if (missing !== undefined) return { kind: 'output-missing', path: missing };
   return (
-    overwritingOf(last, recorded) ?? (before && !hasFollowed(last, before) ? { kind: 'after-changed' } : DONE)
+    (present && changeIn(present)) ??
+    overwritingOf(last, recorded) ??
+    (before && !hasFollowed(last, before) ? { kind: 'after-changed' } : DONE)
   );
 }
 
@@ -134,4 +136,11 @@ function overwritingOf(
       return { kind: 'overwritten', path, by: writer.name };
   }
   return undefined;
+}
+
+function changeIn({ changedInputs, rewrittenInput, missingOutput }: Present): StepState | undefined {
+  if (changedInputs.length > 0) return { kind: 'inputs-changed', inputs: changedInputs };
+  if (rewrittenInput) return { kind: 'input-rewritten', path: rewrittenInput };
+  const path = missingOutput?.();
+  return path === undefined ? undefined : { kind: 'output-missing', path };
 }

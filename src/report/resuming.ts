@@ -53,6 +53,8 @@ export function whyItRuns(state: StepState, name: string, waitsFor?: string): st
       const inputs = unique(state.inputs).map(printable);
       return `${listed(inputs)} ${inputs.length > 1 ? 'have' : 'has'} changed`;
     }
+    case 'input-rewritten':
+      return `a step before will write ${printable(state.path)} again`;
     case 'output-missing':
       return `${state.path} is missing`;
     case 'overwritten':

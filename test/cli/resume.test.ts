@@ -51,6 +51,16 @@ test('a step behind an unfinished one runs again for that, and not for the files
   expect(ran.err).not.toContain('--keep');
 });
 
+test('and so does one that runs in turn after it', async () => {
+  const ran = await sh(
+    `run() { costep run -Q --resume --max-parallel 1 --unfinished-code 85 sh -c 'echo x >data; exit 85' --and cat data; }
+     run 2>/dev/null; run`,
+  );
+  expect(ran.out.match(/x$/gm)).toHaveLength(2);
+  expect(ran.err).toContain('cat will run again, because a step before will write data again');
+  expect(ran.err).not.toContain('--keep');
+});
+
 test('show takes an input that it can no longer read as unchanged', async () => {
   // Root reads any file, unless it gives that right up.
   const asUser = process.getuid() === 0 ? 'setpriv --bounding-set -dac_override,-dac_read_search' : '';
