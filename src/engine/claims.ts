@@ -33,6 +33,14 @@ export class Claims {
     return this.others.size > 0;
   }
 
+  get ofOthers(): Claim[] {
+    return this.all.filter(({ id }) => this.others.has(id));
+  }
+
+  has(id: string): boolean {
+    return this.byId.has(id);
+  }
+
   /** Whether the ledger lacks a change of this run's. */
   get isDirty(): boolean {
     const { added, removed, processes } = this.unposted;

@@ -130,7 +130,8 @@ export class Engine extends RunState {
       this.mayStart ? Math.min(maxParallel + services.size, requeues.maxRunning) - this.attempts.size : 0;
     if (this.mayStart) this.steps.dropTooLate();
     this.reviewSupport();
-    const admitted = await this.admission.admit(slots, this.waits.isHeldBack);
+    const isHeldBack = (step: Step) => this.waits.isHeldBack(step) || services.isStayingAway(step);
+    const admitted = await this.admission.admit(slots, isHeldBack);
     const shared = admitted.flatMap(({ step }) => (isSupport(step) ? [] : step));
     const taking = shared.length > 0 && this.mayStart && this.ports.take?.(shared);
     if (taking) await taking;
@@ -146,7 +147,9 @@ export class Engine extends RunState {
     services.review(isOver ? (this.stopReason ?? { kind: 'served' }) : undefined);
     if (isOver) return;
     if (this.steps.release()) this.alarm.wake();
-    if (services.areAllThatRuns && services.makeRoom()) this.alarm.wake();
+    if (!services.areAllThatRuns) return;
+    const { head } = this.admission;
+    if (services.makeRoom() || (head && services.giveWay(head.since))) this.alarm.wake();
   }
 
   /** Since it was admitted, the step may have been ended or parked, or the run or its service stopped. */

@@ -74,6 +74,8 @@ export type EngineEvent =
   | { type: 'service-lost'; step: Step; clients: Step[] }
   /** The services are stopped, since the step cannot start beside them. */
   | { type: 'making-room'; step: Step; services: Step[] }
+  /** The services stop for another process's step, and stay away until its `rivals` have ended. */
+  | { type: 'giving-way'; waiter: string; services: Step[]; rivals: { name: string }[] }
   /** The attempt does not count, and the step is queued again. */
   | { type: 'requeued'; assignment: Assignment; cause: LaunchCause | ServiceLost; hadBegun: boolean }
   /** With `isBehindOwn`, nothing is in its way but other steps of this run. */

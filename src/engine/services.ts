@@ -1,10 +1,10 @@
-import { place } from '../placement/place.ts';
+import { place, placeAll } from '../placement/place.ts';
 import { Pool } from '../placement/pool.ts';
-import { keyOf } from '../placement/shape.ts';
+import { keyOf, SERVICE_SINCE } from '../placement/shape.ts';
 import type { Step } from '../placement/step.ts';
 import type { Attempt } from './attempt.ts';
 import type { StopReason } from './causes.ts';
-import type { AttemptEvent, Ending } from './ports.ts';
+import type { AttemptEvent, Claim, Ending } from './ports.ts';
 import type { RunState } from './run-state.ts';
 import { OUTSIDE_WAIT_SECONDS } from './settings.ts';
 import { type Steps, TOO_FEW_NODES } from './steps.ts';
@@ -27,6 +27,7 @@ export class Services {
   private readonly live = new Map<Attempt, Live>();
   /** The kinds of client for which their services were started again on an emptier job, until such a client begins. */
   private readonly retried = new Set<string>();
+  private gaveWay?: { rivals: Claim[]; at: number };
 
   constructor(
     private readonly run: RunState,
@@ -126,6 +127,33 @@ export class Services {
     this.run.emit({ type: 'making-room', step, services: evicted });
     for (const service of evicted) support.evict(service);
     return true;
+  }
+
+  /**
+   * The services of several costep processes can fill the job, so that no client of any fits. Each process but the one
+   * that has waited longest then stops its own. Returns whether this one has.
+   */
+  giveWay(waitingSince: number): boolean {
+    const { backlog, claims, clock, nodes, ports, support } = this.run;
+    const { pool } = claims.occupancy;
+    const waiter = nodes.asSeenHere(ports.ledger.oldestWaiter(waitingSince));
+    const rivals = claims.ofOthers;
+    if (!waiter || rivals.length === 0 || rivals.some(({ since }) => since !== SERVICE_SINCE)) return false;
+    if (placeAll(pool, waiter.shapes) || backlog.readyByShape.some(({ shape }) => place(pool, shape)))
+      return false;
+    const services = [...this.live.keys()].map(({ step }) => step);
+    this.gaveWay = { rivals, at: clock.now() };
+    this.run.emit({ type: 'giving-way', waiter: waiter.name, services, rivals });
+    for (const service of services) support.evict(service);
+    return true;
+  }
+
+  /** A service that gave way would take its room back between any two of the other process's clients. */
+  isStayingAway({ options }: Step): boolean {
+    if (!options.service || !this.gaveWay) return false;
+    const { claims, clock, settings } = this.run;
+    const { rivals, at } = this.gaveWay;
+    return clock.now() - at < (settings.maxWait ?? Infinity) && rivals.some(({ id }) => claims.has(id));
   }
 
   /** Stops the clients of a service that has ended. It settles once they have ended too. */

@@ -3,7 +3,7 @@ import type { Occupancy } from './occupancy.ts';
 import { place, placeAll } from './place.ts';
 import type { Pool } from './pool.ts';
 import { type Reservation, reserve, type Waiter } from './reservation.ts';
-import type { Holder, Placement } from './shape.ts';
+import { type Holder, type Placement, SERVICE_SINCE } from './shape.ts';
 import type { Step } from './step.ts';
 
 export interface Start {
@@ -95,8 +95,7 @@ export function placeTogether(steps: readonly Step[], pool: Pool): Start[] | und
 }
 
 function hold({ step, placement }: Start, { occupancy, now }: Situation): HeldStart {
-  // A service counts as older than any waiting step, whose reservation would keep out the clients that let it end.
-  const since = step.options.service ? 0 : now;
+  const since = step.options.service ? SERVICE_SINCE : now;
   const holder = { hold: placement.hold, shares: placement.shares, since, endsAt: endOf(step, now) };
   occupancy.add(holder);
   return { step, placement, holder };

@@ -104,6 +104,9 @@ export interface Held {
 }
 
 /** Something that holds resources now. */
+/** A service's `since`. It counts as older than any waiting step, whose reservation would keep out the clients that let it end. */
+export const SERVICE_SINCE = 0;
+
 export interface Holder extends Held {
   since: number;
   /** From its estimate. */

@@ -58,6 +58,8 @@ export function describeEvent(event: EngineEvent, resumeCommand: string, setting
       return `${event.step.name} has ended, so costep stops ${names(event.clients)}. That uses no retry.`;
     case 'making-room':
       return `stopping ${names(event.services)} to make room for ${event.step.name}; a service starts again when a step after it is due`;
+    case 'giving-way':
+      return `stopping ${names(event.services)} to make room for ${event.waiter} of another costep process; this run goes on after the end of ${names(event.rivals)} there`;
     case 'requeued':
       return `${event.assignment.step.name} is queued again, using no retry: ${describeCause(event.cause)}`;
     case 'waiting':

@@ -132,6 +132,29 @@ test("a service that has landed in its clients' way is moved each time that this
   expect(run.events('making-room').map(({ step }) => step.name)).toEqual(['one', 'all', 'two']);
 });
 
+test.for([2, 3])(
+  '%i processes whose services together leave no room for a client take turns',
+  async (count) => {
+    const job = new FakeJob(1, count + 1);
+    const runs = Array.from({ length: count }, (_, n) =>
+      job.run({ [`db${n}`]: service(), ...many(`c${n}-`, 4, client({ uses: [`db${n}`], ranks: count })) }),
+    );
+    await job.advance(count * 30);
+    expect(job.live).toEqual([]);
+    for (const run of runs) expect(await run.finish()).toBe(0);
+    const starts = runs.map((_, n) => job.attemptsOf(`db${n}`).length);
+    expect(starts.toSorted()).toEqual([1, 2, 3].slice(0, count));
+  },
+);
+
+test("a service stays up while another process's clients can run beside it", async () => {
+  const job = new FakeJob(1, 4);
+  const narrow = job.run({ db: service(), ...many('c', 6, client({ ranks: 2 })) });
+  const wide = job.run({ llm: service(), w: client({ uses: ['llm'], ranks: 3 }) });
+  expect([await narrow.finish(), await wide.finish()]).toEqual([0, 0]);
+  expect([job.attemptsOf('db').length, job.attemptsOf('llm').length]).toEqual([1, 1]);
+});
+
 test('a cancel of a setup step that has succeeded does not reach its clients', async () => {
   const job = new FakeJob();
   const run = job.run({ stage: setup(), c: client({ uses: ['stage'] }) });
@@ -195,4 +218,40 @@ test('any run ends with every step done, and each client ran wholly beside its r
     },
   );
   await fc.assert(property, { numRuns: Number(process.env.COSTEP_TEST_SIMULATIONS ?? 60) });
+});
+
+test('any processes with services of their own all finish', async () => {
+  const anyRun = fc.record({
+    delay: fc.nat(4),
+    ranks: fc.integer({ min: 1, max: 3 }),
+    readySeconds: fc.nat(3),
+    clients: fc.array(fc.integer({ min: 1, max: 3 }), { minLength: 1, maxLength: 4 }),
+    plain: fc.array(fc.constantFrom(1, 6), { maxLength: 1 }),
+  });
+  const property = fc.asyncProperty(fc.array(anyRun, { minLength: 2, maxLength: 4 }), async (given) => {
+    const job = new FakeJob(2, 3);
+    const runs = [];
+    for (const { delay, ranks, readySeconds, clients, plain } of given) {
+      await job.advance(delay);
+      const steps = {
+        db: service({ ranks, readySeconds }),
+        ...many('c', clients.length, (n) => client({ ranks: clients[n] })),
+        ...many('p', plain.length, (n) => ({ ranks: plain[n], seconds: 2 })),
+      };
+      runs.push(job.run(steps));
+    }
+    await job.advance(300);
+    assert.equal(job.live.length, 0);
+    for (const run of runs) assert.equal(await run.finish(), 0);
+  });
+  await fc.assert(property, { numRuns: Number(process.env.COSTEP_TEST_SIMULATIONS ?? 40) });
+});
+
+test('--max-wait also bounds the wait of a run that has given way', async () => {
+  const job = new FakeJob(1, 3);
+  job.run({ db: service(), long: client({ ranks: 2, seconds: 1000 }) });
+  const run = job.run({ llm: service(), c: client({ uses: ['llm'], ranks: 2 }) }, { maxWait: 20 });
+  await job.advance(60);
+  expect(run.events('giving-way')).toHaveLength(1);
+  expect(run.states).toEqual({ llm: 'not-started', c: 'skipped' });
 });
