@@ -6,7 +6,7 @@ import type { StepResult } from '../campaign/results.ts';
 import { addResultsFromFiles } from '../campaign/results-from-files.ts';
 import { recordedVerdicts } from '../campaign/verdicts.ts';
 import { viewCampaign } from '../campaign/view.ts';
-import { checkWritable } from '../launchers/preflight.ts';
+import { checkWritable } from '../launchers/writable.ts';
 import { warnIfUnknown } from '../record/liveness.ts';
 import { writePage } from '../report/html/file.ts';
 import { screenOf } from '../report/layout.ts';

@@ -9,7 +9,7 @@ import { count } from '../base/words.ts';
 import type { StepResult } from '../campaign/results.ts';
 import { viewOfRecords } from '../campaign/view.ts';
 import { checkedJobId, readJobRuns } from '../control/job-runs.ts';
-import { checkWritable } from '../launchers/preflight.ts';
+import { checkWritable } from '../launchers/writable.ts';
 import { JOURNAL, readAllRuns, readRuns, runFoldersIn } from '../record/folders.ts';
 import { writePage } from '../report/html/file.ts';
 import { screenOf } from '../report/layout.ts';

@@ -1,11 +1,9 @@
 import { constants } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import type { Allocation } from '../allocation/allocation.ts';
 import { at, EXIT, Refusal } from '../base/errors.ts';
 import { type findProgram, isAllowed, isFolder, isProgram, programFinder } from '../base/files.ts';
-import { existenceCheck } from '../base/fresh-files.ts';
 import { unique } from '../base/lists.ts';
-import { OutputPattern } from '../base/output-pattern.ts';
 import type { Environment } from '../base/tool.ts';
 import { shown } from '../base/words.ts';
 import type { Step } from '../placement/step.ts';
@@ -17,6 +15,7 @@ import { identifyMpirun, type MpiFlavour } from './mpirun/flavours.ts';
 import { launcherOf } from './registry.ts';
 import { takesWrapper } from './srun/command.ts';
 import { containerOf } from './srun/container.ts';
+import { WritablePlaces } from './writable.ts';
 
 /** The flavour of each mpirun that the steps name. */
 export async function detectFlavours(steps: readonly StepRequest[]): Promise<Map<string, MpiFlavour>> {
@@ -51,7 +50,7 @@ export function checkOptions(step: Step, allocation: Allocation): void {
  */
 export function withPrograms(steps: readonly Step[], env: Environment, done?: ReadonlySet<number>): Step[] {
   const found = new Map<string, string>();
-  const [exists, find] = [existenceCheck(), programFinder()];
+  const [places, find] = [new WritablePlaces(), programFinder()];
   return steps.map((step) =>
     at(step.name, () => {
       const { options, command } = step;
@@ -63,7 +62,7 @@ export function withPrograms(steps: readonly Step[], env: Environment, done?: Re
       const { chdir, mkdir, template, output, error } = options;
       const key = JSON.stringify([program, path, chdir, mkdir, template, output, error, Boolean(only)]);
       if (!found.has(key)) {
-        checkFolders(step, exists);
+        places.checkStep(step);
         found.set(key, locate(step, path, Boolean(only), find));
       }
       const located = found.get(key) ?? program;
@@ -99,28 +98,4 @@ function locate(
     ? "For a line of shell, write: bash -c '...'"
     : 'Check the name, or load its module.';
   throw new Refusal(`no such program: ${shown(program)}; ${where}. ${repair}`, EXIT.notFound);
-}
-
-function checkFolders({ options }: Step, exists: (path: string) => boolean): void {
-  const { chdir, mkdir } = options;
-  if (chdir && !exists(chdir)) {
-    if (!mkdir) throw new Refusal(`-D ${shown(chdir)} is not a folder. Create it first, or add --mkdir.`);
-    checkWritable(chdir, exists);
-  } else if (chdir && !isFolder(chdir))
-    throw new Refusal(`-D ${shown(chdir)} is not a folder. Choose another place.`);
-  for (const pattern of [options.output, options.error])
-    if (OutputPattern.namesFile(pattern)) checkWritable(resolve(chdir ?? '.', pattern), exists);
-}
-
-/** Missing folders on the way are created when the file is opened. */
-export function checkWritable(path: string, exists = existenceCheck()): void {
-  let nearest = resolve(path);
-  while (!exists(nearest)) nearest = dirname(nearest);
-  const isItself = nearest === resolve(path);
-  const fault =
-    isFolder(nearest) === isItself
-      ? `is ${isItself ? 'a' : 'not a'} folder`
-      : !isAllowed(nearest, constants.W_OK) && 'is not writable';
-  if (fault)
-    throw new Refusal(`cannot write ${path}: ${isItself ? 'it' : nearest} ${fault}. Choose another place.`);
 }
