@@ -1,8 +1,10 @@
 import { Refusal } from '../base/errors.ts';
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 import type { Allocation, Header, Node } from './allocation.ts';
 
-const groupByHost = oncePerList((nodes: Node[]) => new Map(nodes.map((node) => [node.name, node.hetGroup])));
+const groupByHost = oncePerObject(
+  (nodes: Node[]) => new Map(nodes.map((node) => [node.name, node.hetGroup])),
+);
 
 /** The component of a heterogeneous job that a node belongs to. Nothing in any other job. */
 export function hetGroupOf(allocation: Allocation, host = ''): number | undefined {

@@ -44,12 +44,12 @@ export function remembered<K, T>(known: Map<K, T>, key: K, make: () => T): T {
   return known.get(key) as T;
 }
 
-/** Returns `compute`, remembering its result for each list. Many steps may share one `after`. */
-export function oncePerList<List extends object, T>(compute: (list: List) => T): (list: List) => T {
-  const results = new WeakMap<List, T>();
-  return (list) => {
-    if (!results.has(list)) results.set(list, compute(list));
-    return results.get(list) as T;
+/** Returns `compute`, remembering its result for each object, such as the `after` that many steps share. */
+export function oncePerObject<Key extends object, T>(compute: (key: Key) => T): (key: Key) => T {
+  const results = new WeakMap<Key, T>();
+  return (key) => {
+    if (!results.has(key)) results.set(key, compute(key));
+    return results.get(key) as T;
   };
 }
 

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { resolve } from 'node:path';
 import { DIGEST_LENGTH, digest, digestOfText } from '../base/digest.ts';
-import { chunksOf, oncePerList, rangesOf } from '../base/lists.ts';
+import { chunksOf, oncePerObject, rangesOf } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
 import type { Fingerprint, ListHash, NameKey, StepIdentity, StepKey } from '../record/entries.ts';
 import { withoutValueExports } from '../request/filling/command.ts';
@@ -68,8 +68,8 @@ export function stepIdentifier(
     return tables.get(path);
   };
   const repeats = new Map<Fingerprint, number>();
-  const ranges = oncePerList((indexes: number[]) => rangesOf(indexes));
-  const supportOf = oncePerList((uses: readonly number[]) =>
+  const ranges = oncePerObject((indexes: number[]) => rangesOf(indexes));
+  const supportOf = oncePerObject((uses: readonly number[]) =>
     uses.map((index) => fingerprintOf(substanceOf(request.steps[index] as StepRequest))).sort(),
   );
   const substanceOf = (step: StepRequest): Substance => ({

@@ -1,4 +1,4 @@
-import { expandNumbers, oncePerList } from '../base/lists.ts';
+import { expandNumbers, oncePerObject } from '../base/lists.ts';
 import type { JobSize, Outcome, RecordedStep, State } from '../record/entries.ts';
 import { isSuccess } from '../record/outcomes.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
@@ -65,10 +65,10 @@ export function resultsOf(list: StepList, recorded: AttemptIndex): StepResult[] 
   });
   const predecessors = new Array<Predecessor>(links.length);
   const results = new Array<StepResult>(links.length);
-  const standing = oncePerList((after: number[]) =>
+  const standing = oncePerObject((after: number[]) =>
     beforeOf(after.map((need) => predecessors[need] as Predecessor)),
   );
-  const blocking = oncePerList((after: number[]) =>
+  const blocking = oncePerObject((after: number[]) =>
     after.some((need) => blocks(results[need] as StepResult)),
   );
   for (const { index, after } of inDependencyOrder(links)) {

@@ -1,4 +1,4 @@
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { RunOptions } from '../request/options/table.ts';
 import type { Request } from '../request/request.ts';
@@ -52,7 +52,7 @@ export async function rulesOf({ options, steps }: Request, rerunIn: string): Pro
  */
 function applySkip(steps: readonly StepRequest[], isNamed: NameTest): Set<number> {
   const skipped = new Set<number>();
-  const staying = oncePerList((indexes: number[]) => indexes.filter((index) => !skipped.has(index)));
+  const staying = oncePerObject((indexes: number[]) => indexes.filter((index) => !skipped.has(index)));
   for (const step of inDependencyOrder(steps)) {
     const after = staying(step.after);
     if (isNamed(step.name) || (step.after.length > 0 && after.length === 0)) skipped.add(step.index);

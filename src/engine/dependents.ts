@@ -1,4 +1,4 @@
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
 import type { Waiters } from '../placement/backlog.ts';
 import type { Step } from '../placement/step.ts';
@@ -22,7 +22,7 @@ export class Dependents {
   hasSkipped = false;
   /** For dependents that are submitted later. */
   private readonly unsuccessful = new Map<number, Unsuccessful>();
-  private readonly afterAny = oncePerList((indexes: readonly number[]) => new Set(indexes));
+  private readonly afterAny = oncePerObject((indexes: readonly number[]) => new Set(indexes));
 
   constructor(private readonly run: RunState) {}
 

@@ -1,4 +1,4 @@
-import { maxOf, oncePerList } from '../base/lists.ts';
+import { maxOf, oncePerObject } from '../base/lists.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { StepRequest } from '../request/step-request.ts';
 
@@ -6,7 +6,7 @@ import type { StepRequest } from '../request/step-request.ts';
 export class StepOrder {
   /** By index: the length of the longest chain that leads to the step. */
   private depths?: Uint32Array;
-  private readonly setOf = oncePerList((after: number[]) => new Set(after));
+  private readonly setOf = oncePerObject((after: number[]) => new Set(after));
 
   /** With `inTurn` the steps run one at a time, as they were written. */
   constructor(
@@ -43,7 +43,7 @@ export class StepOrder {
   private depthOf({ index }: StepRequest): number {
     if (!this.depths) {
       const depths = new Uint32Array(this.steps.length);
-      const depthAfter = oncePerList((after: number[]) => maxOf(after, (need) => depths[need] ?? 0) + 1);
+      const depthAfter = oncePerObject((after: number[]) => maxOf(after, (need) => depths[need] ?? 0) + 1);
       for (const step of inDependencyOrder(this.steps))
         if (step.after.length > 0) depths[step.index] = depthAfter(step.after);
       this.depths = depths;

@@ -1,10 +1,10 @@
 import { batched } from '../base/batch.ts';
 import { unique } from '../base/lists.ts';
 import { now } from '../base/timers.ts';
-import { forwardTo } from '../engine/handles.ts';
 import type { AttemptEvent, AttemptHandle, Ending } from '../engine/ports.ts';
 import type { RunSpec, Starter } from '../launchers/launcher.ts';
 import { usesGpus } from '../placement/shape.ts';
+import { forwardTo } from './handles.ts';
 import { gpuShortageOf, ranOutOfGpuMemory } from './out-of-memory.ts';
 import type { GpuProbes } from './probes.ts';
 import { GpuTally } from './tally.ts';

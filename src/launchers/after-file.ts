@@ -1,6 +1,6 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 
 export interface StateBefore {
   name: string;
@@ -13,7 +13,7 @@ export interface AfterFile {
   steps: StateBefore[];
 }
 
-const csvOf = oncePerList(async (steps: StateBefore[]) => {
+const csvOf = oncePerObject(async (steps: StateBefore[]) => {
   const { stringify } = await import('csv-stringify/sync');
   return stringify(steps, { header: true, columns: ['name', 'state'], quoted_match: '\r' });
 });

@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 import { OutputPattern } from '../base/output-pattern.ts';
 import type { StepRequest } from '../request/step-request.ts';
 
@@ -38,7 +38,7 @@ export function inputPaths(
   return [...inputs];
 }
 
-const outputsOfAll = oncePerList((steps: readonly Located[]) =>
+const outputsOfAll = oncePerObject((steps: readonly Located[]) =>
   steps.flatMap(outputsNamedBy).slice(0, MOST_INPUTS),
 );
 

@@ -2,7 +2,7 @@ import { type Allocation, gpusOfJob, type Node } from '../allocation/allocation.
 import { Refusal } from '../base/errors.ts';
 import { foldHosts } from '../base/hostlist.ts';
 import { LIMITS } from '../base/limits.ts';
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 import { clipped, number } from '../base/words.ts';
 import { handsOn } from '../request/options/srun.ts';
 import type { StepOptions } from '../request/options/table.ts';
@@ -79,7 +79,7 @@ export function holdOf(
 }
 
 /** A mask of all the GPUs of a node. Slurm rejects a wider one, so there is none where nodes differ. */
-export const fullGpuMask = oncePerList((nodes: readonly Node[]): string | undefined => {
+export const fullGpuMask = oncePerObject((nodes: readonly Node[]): string | undefined => {
   const withGpus = nodes.filter(({ gpus }) => gpus.length > 0);
   const [installed, other] = new Set(withGpus.map((node) => node.installedGpus ?? 0));
   if (!installed || other !== undefined || installed > WIDEST_MASK) return undefined;

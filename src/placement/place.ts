@@ -1,6 +1,6 @@
 import type { Node } from '../allocation/allocation.ts';
 import { LIMITS } from '../base/limits.ts';
-import { groupBy, oncePerList, sum } from '../base/lists.ts';
+import { groupBy, oncePerObject, sum } from '../base/lists.ts';
 import { asRound, atLeastOneEach, countsOf, deal } from './deal.ts';
 import type { NodeSet } from './node-set.ts';
 import { Pool } from './pool.ts';
@@ -43,8 +43,8 @@ export function fitsIdle(nodeSet: NodeSet, shapes: readonly Shape[]): boolean {
 }
 
 /** The narrower forms of a shape that are tried in turn. */
-const variantsOn = oncePerList((nodeSet: NodeSet) =>
-  oncePerList((shape: Shape) =>
+const variantsOn = oncePerObject((nodeSet: NodeSet) =>
+  oncePerObject((shape: Shape) =>
     nodeSet.nodes.length > 1 ? byComponent(shape, nodeSet).flatMap(leastCrowdedFirst) : [shape],
   ),
 );

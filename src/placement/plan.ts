@@ -1,4 +1,4 @@
-import { addTo, minOf, oncePerList, unique } from '../base/lists.ts';
+import { addTo, minOf, oncePerObject, unique } from '../base/lists.ts';
 import { Backlog } from './backlog.ts';
 import type { NodeSet } from './node-set.ts';
 import { Occupancy } from './occupancy.ts';
@@ -136,7 +136,7 @@ class DryRun {
     }
   }
 
-  private readonly needsOf = oncePerList((after: readonly number[]) =>
+  private readonly needsOf = oncePerObject((after: readonly number[]) =>
     after.flatMap((index) => (this.rules.done?.has(index) ? [] : (this.steps[index] ?? []))),
   );
 

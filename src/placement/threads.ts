@@ -1,4 +1,4 @@
-import { groupBy, maxOf, oncePerList, sum } from '../base/lists.ts';
+import { groupBy, maxOf, oncePerObject, sum } from '../base/lists.ts';
 import { inDependencyOrder } from '../request/dependencies.ts';
 import type { Request } from '../request/request.ts';
 import type { NodeSet } from './node-set.ts';
@@ -24,7 +24,7 @@ export function setThreadCounts(steps: Step[], request: Request, isLocal: boolea
 function stagesOf(steps: Step[]): Step[][] {
   if (steps.every(({ after }) => after.length === 0)) return [steps];
   const depths: number[] = [];
-  const depthAfter = oncePerList((after: readonly number[]) =>
+  const depthAfter = oncePerObject((after: readonly number[]) =>
     Math.max(0, 1 + maxOf(after, (need) => depths[need] ?? 0)),
   );
   for (const { index, after } of inDependencyOrder(steps)) depths[index] = depthAfter(after);

@@ -1,6 +1,6 @@
 import { Refusal } from '../base/errors.ts';
 import { LIMITS } from '../base/limits.ts';
-import { addTo, oncePerList, remembered, sum, unique } from '../base/lists.ts';
+import { addTo, oncePerObject, remembered, sum, unique } from '../base/lists.ts';
 import { didYouMean } from '../base/suggest.ts';
 import { clipped, number, shown } from '../base/words.ts';
 import { inDependencyOrder } from './dependencies.ts';
@@ -66,7 +66,7 @@ export function joinLinks(found: Found[]): Pick<StepRequest, 'after' | 'afterAny
 function linkSharer() {
   const shared = new Map<string, ReturnType<typeof joinLinks>>();
   let [lists, links] = [0, 0];
-  const idOf = oncePerList(() => lists++);
+  const idOf = oncePerObject(() => lists++);
   return (found: Found[], place: string) => {
     const key = found.map(({ mayFail, indexes }) => `${idOf(indexes)}${mayFail ? '?' : ''}`).join();
     if (!shared.has(key)) links += sum(found, ({ indexes }) => indexes.length);
@@ -88,9 +88,9 @@ function needFinder(
   for (const { request, family } of steps)
     for (const name of new Set([request.name, family])) addTo(byName, name, request.index);
   let matching: ReturnType<typeof globFinder> | undefined;
-  const withoutOwn = oncePerList((matches: readonly number[]) => {
+  const withoutOwn = oncePerObject((matches: readonly number[]) => {
     const owners = new Set(matches.map((index) => steps[index]?.written));
-    const others = oncePerList((own: WrittenStep) =>
+    const others = oncePerObject((own: WrittenStep) =>
       matches.filter((index) => steps[index]?.written !== own),
     );
     return (own: WrittenStep) => (owners.has(own) ? others(own) : matches);
@@ -114,7 +114,7 @@ function needFinder(
 function cyclesIn(steps: StepRequest[]): StepRequest[][] {
   const sound = new Set(inDependencyOrder(steps).map(({ index }) => index));
   const seen = new Set<StepRequest>();
-  const firstUnsound = oncePerList((after: number[]) => after.find((need) => !sound.has(need)));
+  const firstUnsound = oncePerObject((after: number[]) => after.find((need) => !sound.has(need)));
   return steps.flatMap((start) => {
     const path: StepRequest[] = [];
     let step: StepRequest | undefined = start;

@@ -15,7 +15,7 @@ export interface StepRequest {
   options: StepOptions;
   /**
    * The indexes of the steps that must end first, and succeed unless they are in `afterAny`. Steps that wait for
-   * the same steps share both lists, so walk them with `oncePerList`, and never change them.
+   * the same steps share both lists, so walk them with `oncePerObject`, and never change them.
    */
   after: number[];
   /** Those of `after` that may fail. */

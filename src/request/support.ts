@@ -1,4 +1,4 @@
-import { groupBy, oncePerList, remembered, unique } from '../base/lists.ts';
+import { groupBy, oncePerObject, remembered, unique } from '../base/lists.ts';
 import { nearest } from '../base/suggest.ts';
 import { ADDRESS, isSupport } from '../base/support.ts';
 import { listed } from '../base/words.ts';
@@ -18,7 +18,7 @@ export function linkSupport(steps: Unlinked[], isCommandLine: boolean, problems:
   const support = requests.filter(isSupport);
   const servicesNamedBy = serviceFinder(requests, problems);
   // Steps that share one `after` list go on doing so.
-  const extended = oncePerList((_after: number[]) => new Map<string, number[]>());
+  const extended = oncePerObject((_after: number[]) => new Map<string, number[]>());
   for (const step of steps) {
     const { request } = step;
     const implied = isCommandLine ? support.filter((one) => precedes(one, request)) : [];
@@ -97,7 +97,7 @@ function passedOnBy(earlier: StepRequest, all: StepRequest[]): number[] {
 
 /** A step waits for what its support steps wait for, so that it is due only when they can start. */
 function withoutSupport(step: StepRequest, before: StepRequest[]): Links {
-  const setOf = oncePerList((indexes: number[]) => new Set(indexes));
+  const setOf = oncePerObject((indexes: number[]) => new Set(indexes));
   const linkOf = ({ afterAny }: StepRequest, index: number) => ({
     indexes: [index],
     mayFail: afterAny !== undefined && setOf(afterAny).has(index),

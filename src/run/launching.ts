@@ -2,7 +2,7 @@ import { join, resolve } from 'node:path';
 import { errorCode, reasonOf } from '../base/errors.ts';
 import { isCached } from '../base/fresh-files.ts';
 import { pathPart } from '../base/hash.ts';
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 import { Drivers } from '../drivers/drivers.ts';
 import type { StopCause } from '../engine/causes.ts';
 import type { Assignment, AttemptEvent } from '../engine/ports.ts';
@@ -71,7 +71,7 @@ export function openLaunching(
   const hostfiles = join(journal.folder, 'hostfiles');
   let listening: Set<number> | undefined;
   const hasCaches = allocation.kind === 'slurm' && isCached('.');
-  const stepsAt = oncePerList((after: number[]) => after.flatMap((index) => steps[index] ?? []));
+  const stepsAt = oncePerObject((after: number[]) => after.flatMap((index) => steps[index] ?? []));
   const watch = (assignment: Assignment): WatchedAttempt => {
     const { step, claim, interruptions, attempt } = assignment;
     const own = files?.open(assignment);

@@ -1,5 +1,5 @@
 import { digest, digestOfText } from '../base/digest.ts';
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 import { OutputPattern } from '../base/output-pattern.ts';
 import { placeOf } from '../campaign/attempts.ts';
 import type { Decision } from '../campaign/decide.ts';
@@ -20,7 +20,7 @@ export function keyPartOf(keyOrId: string): string {
  */
 export function shareIdsOf({ all, grounds }: Decisions): string[] {
   const ids = new Array<string>(all.length);
-  const before = oncePerList((after: number[]) => digest(after.map((index) => ids[index]).sort()));
+  const before = oncePerObject((after: number[]) => digest(after.map((index) => ids[index]).sort()));
   const namesItself = (text?: string) => text !== undefined && OutputPattern.written(text).has('x');
   for (const step of inDependencyOrder(all.map((decision) => decision.step))) {
     const { identity, rerunIn } = all[step.index] as Decision;

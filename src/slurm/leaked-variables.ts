@@ -1,4 +1,4 @@
-import { oncePerList } from '../base/lists.ts';
+import { oncePerObject } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import { stepIdIn } from './job.ts';
 
@@ -28,7 +28,7 @@ export function removing(env: Environment, pattern: RegExp): Environment {
 }
 
 /** The changes that rid `env` of all that would shape a step behind costep's back. */
-export const cleaning = oncePerList((env: Environment): Environment => {
+export const cleaning = oncePerObject((env: Environment): Environment => {
   const isRank = stepIdIn(env) !== undefined || env.COSTEP_CLAIM !== undefined;
   return { ...removing(env, LEAKED), ...(isRank ? removing(env, OF_ENCLOSING_RANK) : {}) };
 });

@@ -1,4 +1,4 @@
-import { oncePerList } from '../../base/lists.ts';
+import { oncePerObject } from '../../base/lists.ts';
 import type { Environment } from '../../base/tool.ts';
 import { usesGpus } from '../../placement/shape.ts';
 import { exportsOf, stepVariables } from '../environment.ts';
@@ -6,7 +6,7 @@ import type { LaunchSpec } from '../launcher.ts';
 import { hidingGpus } from '../wrapper.ts';
 import { FOR_TASKS_ONLY } from './script.ts';
 
-const keptFromWorker = oncePerList((env: Environment) =>
+const keptFromWorker = oncePerObject((env: Environment) =>
   Object.keys(env).filter((name) => FOR_TASKS_ONLY.test(name)),
 );
 

@@ -1,5 +1,5 @@
 import { at, Refusal } from '../../base/errors.ts';
-import { oncePerList } from '../../base/lists.ts';
+import { oncePerObject } from '../../base/lists.ts';
 import type { SweepTable } from '../sweeps/rows.ts';
 import type { Option, Settled, Table } from './table.ts';
 
@@ -51,7 +51,7 @@ export function settle<T extends Table>(table: T, rawOptions: RawOption[]): Sett
   return values as Settled<T>;
 }
 
-const fallbacksOf = oncePerList((table: Table) =>
+const fallbacksOf = oncePerObject((table: Table) =>
   Object.fromEntries(
     Object.entries(table).flatMap(([name, { kind, fallback }]) =>
       fallback ? [[name, kind.parse(fallback)]] : [],

@@ -1,4 +1,4 @@
-import type { AttemptHandle } from './ports.ts';
+import type { AttemptHandle } from '../engine/ports.ts';
 
 /** A handle that does what `own` says, and otherwise what the `current` one does. */
 export function forwardTo(current: () => AttemptHandle, own: Partial<AttemptHandle>): AttemptHandle {
