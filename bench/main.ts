@@ -2,7 +2,7 @@
 
 import { cpus } from 'node:os';
 import { Cluster } from '../test/rig/cluster.ts';
-import { installImages, whyNoCluster } from '../test/rig/images.ts';
+import { installImages, RELEASES, whyNoCluster } from '../test/rig/images.ts';
 import { campaign } from './campaign.ts';
 import { control } from './control.ts';
 import { drivers } from './drivers.ts';
@@ -25,7 +25,8 @@ import { waiting } from './waiting.ts';
 
 type Benchmarks = Record<string, (shell: Shell) => Promise<Figure[]>>;
 
-const RELEASE = '24.11';
+const RELEASE = RELEASES.find((release) => release === (process.env.BENCH_SLURM ?? '24.11'));
+if (!RELEASE) throw new Error(`BENCH_SLURM must be one of ${RELEASES.join(', ')}.`);
 const LOCAL: Benchmarks = {
   start,
   scale,

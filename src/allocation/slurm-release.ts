@@ -45,6 +45,8 @@ export function releaseOf(text: string) {
     linesGpusBeatJobs: since('24.05.5'),
     /** A job that ends within its GraceTime counts as pre-empted, and Slurm requeues it. Before, it just ended. */
     requeuesAfterGrace: since('24.05'),
+    /** A step's streams have no TCP_NODELAY, so a short write waits until the one before it has been acknowledged. */
+    delaysShortWrites: !since('24.11'),
   };
 }
 

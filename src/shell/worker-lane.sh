@@ -4,9 +4,10 @@
 # The loop calls no function for a task: bash copies a function's body at each call, and after a fork every
 # page that this touches is a fault.
 w_run_lane() {
-  local w_pid w_code w_user w_system w_left w_memory w_memory_kills
+  local w_setup w_pid w_code w_user w_system w_left w_memory w_memory_kills
   while IFS=' ' read -r -u 6 -d ';' w_verb w_size && read -r -u 6 -N "$w_size" w_rest; do
     case $w_verb in
+      setup) w_setup=$w_rest ;;
       pin) w_pin "$w_rest" ;;
       end) w_mark_end "$w_rest" ;;
     esac

@@ -43,7 +43,7 @@ w_serve() {
   # With -N bash reads the rest in one go, and otherwise a byte at a time.
   while IFS=' ' read -r -d ';' w_verb w_lane w_size && read -r -N "$w_size" w_rest; do
     case $w_verb in
-      run | pin | end) w_tell "${w_lanes[w_lane]}" "$w_verb $w_size;$w_rest" ;;
+      run | setup | pin | end) w_tell "${w_lanes[w_lane]}" "$w_verb $w_size;$w_rest" ;;
       open) if [[ $w_in_slurm ]]; then w_open_lane; else w_open_bare_lane; fi ;;
       more) w_tell "${w_relays[w_lane * 2 + w_rest]}" $'\n' ;;
       sync) w_tell "$w_watcher" "$w_rest"$'\n' ;;

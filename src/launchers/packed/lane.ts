@@ -3,9 +3,10 @@ import type { Send, Verb } from './protocol.ts';
 /** The unit of the times in /proc, on every machine that Slurm runs on. */
 const TICKS_A_SECOND = 100;
 
-/** A shell in the worker that runs one task at a time. It keeps its CPUs from task to task. */
+/** A shell in the worker that runs one task at a time. It keeps its CPUs and its setup from task to task. */
 export class Lane {
   pinnedTo: string;
+  private setup = '';
   private cpuTicks = 0;
 
   /** `cpus` are those that it may run on, as the kernel lists them. */
@@ -21,6 +22,13 @@ export class Lane {
   pin(cpus: string): void {
     if (cpus !== this.pinnedTo) this.send('pin', cpus);
     this.pinnedTo = cpus;
+  }
+
+  /** srun cuts its input into pieces of 1 KiB, and before 24.11 the second comes 40 ms late. A PATH alone may be longer. */
+  run(setup: string, text: string): void {
+    if (setup !== this.setup) this.send('setup', setup);
+    this.setup = setup;
+    this.send('run', text);
   }
 
   /** The CPU time of the task that has just ended, from that of all the lane's tasks so far. */

@@ -3,6 +3,7 @@
 // To the worker, in ASCII: `VERB LANE SIZE;` and then SIZE bytes.
 //   open LANE                 start a lane, which runs one task at a time
 //   pin LANE CPUS             bind it to these CPUs
+//   setup LANE BASH           keep this as $w_setup, for its tasks to run
 //   run LANE BASH             start a task
 //   more LANE STREAM          go on with its output (1) or its standard error (2)
 //   end LANE STREAM           write the end mark behind what that stream holds
@@ -10,6 +11,7 @@
 //   sweep CLAIM...            kill what these tasks left running
 //   sync SERIAL               answer once all the signals so far are reported
 //   check SERIAL              answer if every lane lives
+//   ack                       nothing: it only carries TCP's acknowledgement
 //   leave
 //
 // From the worker, frames: a mark that no task knows, some words and a newline. Each is one short write, so a frame
@@ -25,7 +27,8 @@
 
 import { isPlainWord } from '../../base/shell.ts';
 
-export type Verb = 'open' | 'pin' | 'run' | 'more' | 'end' | 'signal' | 'sweep' | 'sync' | 'check' | 'leave';
+export type Verb =
+  'open' | 'pin' | 'setup' | 'run' | 'more' | 'end' | 'signal' | 'sweep' | 'sync' | 'check' | 'ack' | 'leave';
 
 export type Send = (verb: Verb, text?: string, lane?: number) => void;
 

@@ -10,11 +10,14 @@ import type { StepOutput } from '../step-output.ts';
 import type { NodeView } from './node-view.ts';
 import { asciiWord } from './protocol.ts';
 
-interface TaskScript {
+interface Becoming {
   text: string;
   /** To count as proven once it has started. */
   program?: string;
 }
+
+/** These differ from task to task. The others seldom do, and are the lane's `setup`. */
+const OF_ONE_TASK = /^(COSTEP_(STEP|CLAIM|PORT|AFTER|EACH_.*)|SLURM_JOB_NAME)$/;
 
 /** bash cannot set these itself. */
 const NEEDS_ENV = /^(SHELLOPTS|BASHOPTS|BASH_VERSINFO|E?UID|PPID|\d.*|.*\W.*)$/s;
@@ -39,16 +42,19 @@ export function taskScript(
   variables: Environment,
   output: StepOutput,
   view: NodeView,
-): TaskScript {
+): Becoming & { setup: string } {
   const { chdir } = spec.step.options;
   const throughEnv: string[] = [];
   const folder = chdir ? `w_enter ${asciiWord(resolve(chdir))};` : '';
   const pid = spec.allocation.kind === 'local' ? '' : 'export SLURM_TASK_PID=$BASHPID;';
-  const before = folder + assignments(variables, throughEnv) + pid + redirections(output);
+  const [own, usual]: [string[], string[]] = [[], []];
+  for (const name in variables) (OF_ONE_TASK.test(name) ? own : usual).push(name);
+  const setup = assignments(usual, variables, throughEnv);
+  const before = `${folder}eval "$w_setup";${assignments(own, variables, throughEnv)}${pid}${redirections(output)}`;
   if (throughEnv.length > 0)
-    return { text: before + exec(['/usr/bin/env', ...throughEnv, ...commandOf(spec)]) };
+    return { setup, text: before + exec(['/usr/bin/env', ...throughEnv, ...commandOf(spec)]) };
   const { text, program } = becomingCommand(spec, variables, view);
-  return { text: before + text, program };
+  return { setup, text: before + text, program };
 }
 
 function redirections(output: StepOutput): string {
@@ -65,9 +71,9 @@ function redirections(output: StepOutput): string {
 }
 
 /** Those that bash cannot set are added to `throughEnv`. */
-function assignments(variables: Environment, throughEnv: string[]): string {
+function assignments(names: string[], variables: Environment, throughEnv: string[]): string {
   let [set, unset] = ['', ''];
-  for (const name in variables) {
+  for (const name of names) {
     const value = variables[name];
     if (value === undefined) unset += ` ${name}`;
     else if (NEEDS_ENV.test(name)) throughEnv.push(`${name}=${value}`);
@@ -80,7 +86,7 @@ function assignments(variables: Environment, throughEnv: string[]): string {
  * Starting a new bash is about half of what a short task costs its node, so one plain command does without. Only a
  * program that has run before is started so, since a new bash says better why one cannot be.
  */
-function becomingCommand(spec: LaunchSpec, variables: Environment, view: NodeView): TaskScript {
+function becomingCommand(spec: LaunchSpec, variables: Environment, view: NodeView): Becoming {
   const command = commandOf(spec);
   const line = lineOf(spec.step);
   const name = line === undefined ? command[0] : command[3] === line && onlyProgramOf(line, spec.env);

@@ -116,9 +116,9 @@ export class Task implements LaunchedAttempt {
     output.open();
     const pipes = this.streams.filter((stream) => stream instanceof TaskPipe);
     const piping = pipes.length > 0 ? `exec ${pipes.map((pipe) => pipe.redirection).join(' ')}||exit;` : '';
-    const { text, program } = taskScript(spec, taskVariables(spec, gpus.variables), output, view);
+    const { setup, text, program } = taskScript(spec, taskVariables(spec, gpus.variables), output, view);
     this.program = program;
-    this.lane.send('run', piping + text);
+    this.lane.run(setup, piping + text);
   }
 
   begin(pid: number, start: number): void {

@@ -18,10 +18,14 @@ interface ProcessListener {
   bytes: (bytes: Buffer) => boolean;
   /** Slurm is ending the step, so no exit that follows is a task's own. */
   cancelled: () => void;
+  /** Whether the worker may be the next to speak. */
+  awaitsMore: () => boolean;
 }
 
 /** srun gets this long to end by itself. */
 const PATIENCE_SECONDS = 10;
+/** By then the rest of what the worker said at one moment is here, and costep has sent any answer to it. */
+const ACK_MS = 2;
 const MEMORY = /oom[-_]kill|out of memory|exceeded (job )?memory limit/i;
 
 /** A worker's srun, or without Slurm its bash: what goes in, what comes out, and what Slurm says of it. */
@@ -41,6 +45,7 @@ export class WorkerProcess extends Children {
   private complaint?: string;
   private unsent = '';
   private isClosed = false;
+  private ackTimer?: NodeJS.Timeout;
 
   /** Throws a system error when nothing could be started. */
   constructor(
@@ -55,6 +60,7 @@ export class WorkerProcess extends Children {
     this.child = this.children[0] as Child;
     this.child.stdin?.write(workerScript(this.secret, spec.allocation.kind !== 'local'));
     this.listen();
+    if (spec.allocation.kind !== 'local' && spec.allocation.release.delaysShortWrites) this.acknowledgeSoon();
     this.ended = Promise.all([this.child.exited, this.child.drained]).then(([exit]) => {
       this.isClosed = true;
       this.exit = faultIn([exit]) ?? this.srunMessages.verdict(exit.code || 1);
@@ -100,6 +106,7 @@ export class WorkerProcess extends Children {
   }
 
   private flush(): void {
+    clearTimeout(this.ackTimer);
     if (this.unsent && !this.isClosed) this.child.stdin?.write(this.unsent);
     this.unsent = '';
   }
@@ -112,6 +119,15 @@ export class WorkerProcess extends Children {
     const ofErr = new FrameReader(framing, { frame, bytes: this.remarks() });
     out?.on('data', (chunk: Buffer) => ofOut.write(chunk));
     err?.on('data', (chunk: Buffer) => ofErr.write(chunk));
+  }
+
+  /** slurmstepd holds a task's end back until its start is acknowledged. With nothing to send, TCP does that after 40 ms. */
+  private acknowledgeSoon(): void {
+    const heard = () => {
+      clearTimeout(this.ackTimer);
+      this.ackTimer = setTimeout(() => this.listener.awaitsMore() && this.send('ack'), ACK_MS);
+    };
+    for (const stream of this.child.streams.slice(1)) stream?.on('data', heard);
   }
 
   /** Hears what srun, slurmstepd or a prolog writes between the frames. */

@@ -61,6 +61,7 @@ export class Worker implements TaskHost {
         return this.piece !== undefined;
       },
       cancelled: () => this.die(),
+      awaitsMore: () => this.tasks.size > 0,
     });
     const { send, ended, identities } = this.process;
     this.identities = identities;
