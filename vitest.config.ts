@@ -5,7 +5,7 @@ const NOT_QUICK = [
   'test/{cluster,twin}/**',
   'test/project/install.test.ts',
   'test/packed/{local,worker}.test.ts',
-  'test/cli/{campaign,control,faults,gpu-memory,results,sharing,show,stale-results,stream}.test.ts',
+  'test/cli/{campaign,control,faults,gpu-memory,result-files,results,sharing,show,stale-results,stream}.test.ts',
   'test/record/released.test.ts',
   'test/report/html.test.ts',
 ];
