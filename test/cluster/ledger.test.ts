@@ -66,13 +66,14 @@ for (const site of [{ release: '20.11' }, { release: '22.05' }, { release: '24.1
 
 onCluster({ release: '24.11' }, (cluster) => {
   test('many processes on 12 GPUs all finish, with no GPU held twice and no srun left waiting', async () => {
+    // A run that lasts five seconds, as on a busy machine, also starts the step that listens for signals.
     // On two slow cores, a hundred take nearly all the time that a test's job has.
     const processes = process.env.COSTEP_TEST_LONG ? 100 : 50;
     const ran = await cluster().sbatch(
       HEADER,
       `mkdir bin; printf '#!/bin/bash\\nexec /usr/bin/srun "$@" 2> >(tee -a srun.log >&2)\\n' >bin/srun; chmod +x bin/srun
       for i in {1..${processes}}; do MEET_STAY=0.5 PATH=$PWD/bin:$PATH costep run -J s$i -n1 meet 0 || echo failed & done; wait
-      sacct -nPj $SLURM_JOB_ID -o JobID | grep -c '\\.[0-9]'`,
+      sacct -nPj $SLURM_JOB_ID -o JobID,JobName | grep '\\.[0-9]' | grep -cv '|costep-probe'`,
     );
     expect(ran.out).toBe(`${processes}\n`);
     expect(ranksOf(ran)).toHaveLength(processes);
