@@ -9,6 +9,7 @@ import {
 } from 'node:fs';
 import { resolve } from 'node:path';
 import { orUndefined, Refusal, reasonOf } from './errors.ts';
+import { remembered } from './lists.ts';
 import { sayIfSlow } from './voice.ts';
 
 /** Reads a user's text file, or standard input for "-". */
@@ -92,7 +93,6 @@ export function programFinder(): typeof findProgram {
   return (name, path = process.env.PATH ?? '', from = '.') => {
     const isRelative = name.includes('/') ? !name.startsWith('/') : /(^|:)(?!\/)/.test(path);
     const key = `${name}\0${path}\0${isRelative ? from : ''}`;
-    if (!found.has(key)) found.set(key, findProgram(name, path, from));
-    return found.get(key);
+    return remembered(found, key, () => findProgram(name, path, from));
   };
 }

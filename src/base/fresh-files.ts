@@ -15,6 +15,7 @@ import {
 } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { orUndefined } from './errors.ts';
+import { remembered } from './lists.ts';
 
 /** NFS, FUSE, BeeGFS, CIFS, SMB2 and Cray DVS, by the type that statfs gives. */
 const CACHING_TYPES = new Set([0x6969, 0x65735546, 0x19830326, 0xff534d42, 0xfe534d42, 0x3e3f]);
@@ -28,10 +29,8 @@ const MOST_LINKS = 40;
 export function existenceCheck(): (path: string) => boolean {
   const here = `${process.cwd()}/`;
   const listings = new Map<string, Set<string> | undefined>();
-  const listingOf = (folder: string, links: number): Set<string> | undefined => {
-    if (!listings.has(folder)) listings.set(folder, exists(folder, links) ? namesIn(folder) : new Set());
-    return listings.get(folder);
-  };
+  const listingOf = (folder: string, links: number): Set<string> | undefined =>
+    remembered(listings, folder, () => (exists(folder, links) ? namesIn(folder) : new Set()));
   const exists = (path: string, links = 0): boolean => {
     const folder = dirname(path);
     if (folder === path || here.startsWith(`${path}/`)) return true;

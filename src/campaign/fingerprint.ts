@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { resolve } from 'node:path';
 import { DIGEST_LENGTH, digest, digestOfText } from '../base/digest.ts';
-import { chunksOf, oncePerObject, rangesOf } from '../base/lists.ts';
+import { chunksOf, oncePerObject, rangesOf, remembered } from '../base/lists.ts';
 import { isSupport } from '../base/support.ts';
 import type { Fingerprint, ListHash, NameKey, StepIdentity, StepKey } from '../record/entries.ts';
 import { withoutValueExports } from '../request/filling/command.ts';
@@ -63,10 +63,7 @@ export function stepIdentifier(
   const source = request.source && firstName(request.source);
   const [cwd, firstCwd] = [process.cwd(), firstName('.')];
   const tables = new Map<string, string>();
-  const tableOf = (path = '') => {
-    if (!tables.has(path)) tables.set(path, firstName(path));
-    return tables.get(path);
-  };
+  const tableOf = (path = '') => remembered(tables, path, () => firstName(path));
   const repeats = new Map<Fingerprint, number>();
   const ranges = oncePerObject((indexes: number[]) => rangesOf(indexes));
   const supportOf = oncePerObject((uses: readonly number[]) =>

@@ -1,4 +1,5 @@
 import { digest } from '../base/digest.ts';
+import { remembered } from '../base/lists.ts';
 import type { Environment } from '../base/tool.ts';
 import type { Inputs } from '../record/entries.ts';
 import type { StepRequest } from '../request/step-request.ts';
@@ -51,7 +52,6 @@ export class Variables {
   /** Empty for one that is not set. */
   private hashOf(name: string): string {
     const value = this.env[name];
-    if (!this.hashes.has(name)) this.hashes.set(name, value === undefined ? '' : digest([name, value]));
-    return this.hashes.get(name) ?? '';
+    return remembered(this.hashes, name, () => (value === undefined ? '' : digest([name, value])));
   }
 }
